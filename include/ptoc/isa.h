@@ -1,0 +1,105 @@
+/* The vocabulary of PTO-ISA, shared by the compiler and the simulator. */
+#ifndef PTOC_ISA_H
+#define PTOC_ISA_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum { PTOC_ARCH_A2A3, PTOC_ARCH_A5 } ptoc_arch;
+
+/* The first seven are the types of the stage language. */
+typedef enum {
+    PTOC_F16,
+    PTOC_BF16,
+    PTOC_F32,
+    PTOC_I8,
+    PTOC_I32,
+    PTOC_I64,
+    PTOC_BOOL,
+    PTOC_I16,
+    PTOC_U8,
+    PTOC_U16,
+    PTOC_U32,
+    PTOC_U64,
+    PTOC_DTYPE_COUNT,
+} ptoc_dtype;
+
+static inline int ptoc_dtype_bytes(ptoc_dtype dtype)
+{
+    static const int bytes[PTOC_DTYPE_COUNT] = {2, 2, 4, 1, 4, 8, 1, 2, 1, 2, 4, 8};
+    return bytes[dtype];
+}
+
+static inline const char *ptoc_dtype_name(ptoc_dtype dtype)
+{
+    static const char *const names[PTOC_DTYPE_COUNT] = {"f16",  "bf16", "f32", "i8",  "i32", "i64",
+                                                        "bool", "i16",  "u8",  "u16", "u32", "u64"};
+    return names[dtype];
+}
+
+static inline bool ptoc_is_float(ptoc_dtype dtype)
+{
+    return dtype == PTOC_F16 || dtype == PTOC_BF16 || dtype == PTOC_F32;
+}
+
+typedef enum { PTOC_UB, PTOC_L1, PTOC_L0A, PTOC_L0B, PTOC_L0C, PTOC_BIAS, PTOC_SCALING, PTOC_MEMORY_COUNT } ptoc_memory;
+
+typedef enum {
+    PTOC_PIPE_S,
+    PTOC_PIPE_V,
+    PTOC_PIPE_M,
+    PTOC_PIPE_MTE1,
+    PTOC_PIPE_MTE2,
+    PTOC_PIPE_MTE3,
+    PTOC_PIPE_FIX,
+    PTOC_PIPE_ALL,
+} ptoc_pipe;
+enum { PTOC_PIPE_COUNT = PTOC_PIPE_ALL };
+
+typedef enum { PTOC_ND, PTOC_DN, PTOC_NZ, PTOC_ZN, PTOC_ZZ } ptoc_layout;
+typedef enum { PTOC_PAD_NULL, PTOC_PAD_ZERO, PTOC_PAD_MAX, PTOC_PAD_MIN } ptoc_pad;
+
+typedef enum {
+    PTOC_CAST_NONE,
+    PTOC_CAST_RINT,
+    PTOC_CAST_ROUND,
+    PTOC_CAST_FLOOR,
+    PTOC_CAST_CEIL,
+    PTOC_CAST_TRUNC,
+    PTOC_CAST_ODD,
+} ptoc_rounding;
+typedef enum { PTOC_SATURATE_DEFAULT, PTOC_SATURATE_ON, PTOC_SATURATE_OFF } ptoc_saturation;
+typedef enum { PTOC_CMP_EQ, PTOC_CMP_NE, PTOC_CMP_LT, PTOC_CMP_LE, PTOC_CMP_GT, PTOC_CMP_GE } ptoc_comparison;
+typedef enum {
+    PTOC_PATTERN_NONE,
+    PTOC_P0101,
+    PTOC_P1010,
+    PTOC_P0001,
+    PTOC_P0010,
+    PTOC_P0100,
+    PTOC_P1000,
+} ptoc_pattern;
+
+/* An instruction's template arguments and mode arguments. Zero is the plain form. */
+typedef struct {
+    ptoc_rounding rounding;     /* TCVT */
+    ptoc_saturation saturation; /* TCVT */
+    ptoc_comparison comparison; /* TCMP, TCMPS */
+    ptoc_pattern pattern;       /* TGATHER without indices */
+    bool atomic_add;            /* TSTORE */
+    bool relu;                  /* TSTORE of an accumulator */
+    bool upper;                 /* TTRI */
+    bool descending;            /* TCI */
+    bool binary;                /* TCOLSUM with scratch */
+} ptoc_modifiers;
+
+/* One opcode per C++ name, PTOC_TADD for TADD. Operands come in the order of the C++ call. Besides the instructions
+ * proper there are PTOC_GET_VALUE (tile, offset) and PTOC_SET_VALUE (tile, offset, value). */
+typedef enum {
+#define PTOC_INSTRUCTION(name, ...) PTOC_##name,
+#include "ptoc/instructions.def"
+#undef PTOC_INSTRUCTION
+    PTOC_OPCODE_COUNT,
+} ptoc_opcode;
+
+#endif

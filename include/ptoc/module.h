@@ -1,0 +1,94 @@
+/* A module: one kernel's contract, and its body at graph level or at tile level. */
+#ifndef PTOC_MODULE_H
+#define PTOC_MODULE_H
+
+#include "ptoc/chip.h"
+#include "ptoc/extent.h"
+
+/* Users may write rank 8. Passes add axes of their own. */
+enum { PTOC_MAX_RANK = 12 };
+
+/* Interned: equal types compare by pointer. */
+typedef struct {
+    ptoc_dtype dtype;
+    int rank;
+    const ptoc_extent *shape[PTOC_MAX_RANK];
+} ptoc_type;
+
+const ptoc_type *ptoc_tensor_type(ptoc_context *context, ptoc_dtype dtype, int rank, const ptoc_extent *const *shape);
+const ptoc_type *ptoc_with_dtype(ptoc_context *context, const ptoc_type *type, ptoc_dtype dtype);
+const ptoc_extent *ptoc_element_count(ptoc_context *context, const ptoc_type *type);
+const ptoc_extent *ptoc_byte_count(ptoc_context *context, const ptoc_type *type);
+
+/* A dim as the user declared it. Types in the IR mention only dynamic dims; the rest are folded away. */
+typedef struct {
+    const char *name;
+    ptoc_location location;
+    const ptoc_symbol *symbol; /* NULL unless dynamic */
+    const ptoc_extent *value;  /* the symbol, a constant, or a polynomial over dynamic dims */
+    PTOC_ARRAY(int64_t) sweep;
+    const char *assumed; /* why it is a guess, or NULL */
+    bool overridden;     /* set on the command line */
+} ptoc_dim;
+
+typedef enum {
+    PTOC_DRAW_DEFAULT,
+    PTOC_DRAW_NORMAL,
+    PTOC_DRAW_UNIFORM,
+    PTOC_DRAW_RANDINT,
+    PTOC_DRAW_DISTINCT,
+    PTOC_DRAW_OFFSETS,
+} ptoc_draw;
+
+/* A number that may depend on dynamic dims, such as `K ** -0.5`. */
+typedef struct ptoc_number {
+    enum {
+        PTOC_NUMBER_CONSTANT,
+        PTOC_NUMBER_EXTENT,
+        PTOC_NUMBER_ADD,
+        PTOC_NUMBER_SUB,
+        PTOC_NUMBER_MUL,
+        PTOC_NUMBER_DIV,
+        PTOC_NUMBER_POW,
+    } kind;
+    double constant;
+    const ptoc_extent *extent;
+    const struct ptoc_number *left, *right;
+} ptoc_number;
+
+typedef enum { PTOC_INPUT, PTOC_INOUT, PTOC_OUTPUT, PTOC_WORKSPACE } ptoc_role;
+
+/* Dense, row-major global memory: an argument of the kernel, or (at tile level) a part of its workspace. */
+typedef struct {
+    const char *name;
+    ptoc_location location;
+    ptoc_role role;
+    const ptoc_type *type;
+    ptoc_draw draw; /* an input's typical values */
+    const ptoc_number *draw_arguments[2];
+    double rtol, atol;         /* of an output or inout */
+    const ptoc_extent *offset; /* bytes into the workspace; NULL until it is allocated */
+} ptoc_tensor;
+
+typedef enum { PTOC_LEVEL_GRAPH, PTOC_LEVEL_TILE } ptoc_level;
+
+typedef struct {
+    ptoc_context *context;
+    const char *name;
+    ptoc_level level;
+    PTOC_ARRAY(ptoc_dim *) dims;       /* in declaration order */
+    PTOC_ARRAY(ptoc_tensor *) tensors; /* in argument order, then the workspace's */
+    struct ptoc_graph *graph;          /* kept after tiling, but no longer printed */
+    struct ptoc_program *program;      /* NULL at graph level */
+} ptoc_module;
+
+ptoc_module *ptoc_new_module(ptoc_context *context, const char *name);
+
+/* The text form of either level. Parsing reports what is wrong and returns NULL; it does not verify. */
+void ptoc_print_module(ptoc_text *text, const ptoc_module *module);
+ptoc_module *ptoc_parse_module(ptoc_context *context, const ptoc_source *source);
+
+/* Reports every broken rule of the module's level. */
+bool ptoc_verify(const ptoc_module *module);
+
+#endif
