@@ -171,7 +171,7 @@ const ptoc_extent *ptoc_emit_for(ptoc_emitter *e, const char *name, const ptoc_e
 void ptoc_emit_if(ptoc_emitter *e, const ptoc_extent *left, ptoc_relation relation, const ptoc_extent *right);
 void ptoc_emit_else(ptoc_emitter *e);
 void ptoc_emit_end(ptoc_emitter *e);
-/* Names a value, unless it is a constant or a symbol already. The caller vouches for `min` and `max`. */
+/* Names a value, unless it is a constant or a symbol with that range already. The caller vouches for the range. */
 const ptoc_extent *ptoc_emit_let(ptoc_emitter *e, const char *name, const ptoc_extent *value);
 const ptoc_extent *ptoc_emit_let_within(ptoc_emitter *e, const char *name, const ptoc_extent *value, int64_t min,
                                         int64_t max);
