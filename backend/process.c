@@ -1,0 +1,312 @@
+#include "backend/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static const ptoc_location nowhere;
+
+void ptoc_add_word_list(ptoc_context *context, ptoc_command *command, const char *const *words)
+{
+    for (; *words; words++)
+        ptoc_push(context, command, *words);
+}
+
+static void quote_word(ptoc_text *text, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:=@_";
+    if (*word && !word[strspn(word, plain)]) {
+        ptoc_print(text, "%s", word);
+        return;
+    }
+    ptoc_print(text, "'");
+    for (; *word; word++) {
+        if (*word == '\'')
+            ptoc_print(text, "'\\''");
+        else
+            ptoc_print(text, "%c", *word);
+    }
+    ptoc_print(text, "'");
+}
+
+const char *ptoc_quote_command(ptoc_context *context, const ptoc_command *command)
+{
+    ptoc_text text = {.context = context};
+    for (int i = 0; i < command->count; i++) {
+        ptoc_print(&text, "%s", i ? " " : "");
+        quote_word(&text, command->items[i]);
+    }
+    return ptoc_text_string(&text);
+}
+
+typedef struct {
+    pid_t id; /* 0 once it has been waited for, or if it never started */
+    ptoc_text output;
+} child;
+
+/* Returns an errno value. */
+static int spawn(const char **words, int output, pid_t *id)
+{
+    posix_spawn_file_actions_t actions;
+    int error = posix_spawn_file_actions_init(&actions);
+    if (error)
+        return error;
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+    error = posix_spawnp(id, words[0], &actions, NULL, (char *const *)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return error;
+}
+
+/* Returns the pipe on which the child's output arrives, or -1. */
+static int start(ptoc_context *context, const ptoc_command *command, child *started, ptoc_outcome *outcome)
+{
+    const char **words = ptoc_new_array(context, const char *, command->count + 1);
+    for (int i = 0; i < command->count; i++)
+        words[i] = command->items[i];
+    int ends[2] = {-1, -1};
+    int error = pipe2(ends, O_CLOEXEC) ? errno : 0;
+    if (!error) {
+        error = spawn(words, ends[1], &started->id);
+        close(ends[1]);
+        if (error)
+            close(ends[0]);
+    }
+    if (!error)
+        return ends[0];
+    started->id = 0;
+    outcome->failure = ptoc_format(context, "could not be started: %s", strerror(error));
+    return -1;
+}
+
+static void hang_up(struct pollfd *pipe_end)
+{
+    if (pipe_end->fd >= 0)
+        close(pipe_end->fd);
+    pipe_end->fd = -1;
+}
+
+static bool collect_output(struct pollfd *pipe_end, child *running)
+{
+    char chunk[16384];
+    if (pipe_end->fd < 0 || poll(pipe_end, 1, 0) <= 0)
+        return false;
+    ssize_t length = read(pipe_end->fd, chunk, sizeof chunk);
+    if (length > 0)
+        ptoc_print(&running->output, "%.*s", (int)length, chunk);
+    else if (length == 0 || errno != EINTR)
+        hang_up(pipe_end);
+    return length > 0;
+}
+
+/* Returns whether the child has ended. */
+static bool reap(ptoc_context *context, child *running, int options, ptoc_outcome *outcome)
+{
+    int status = 0;
+    pid_t ended = waitpid(running->id, &status, options);
+    if (ended == 0 || (ended < 0 && errno == EINTR))
+        return false;
+    running->id = 0;
+    if (ended < 0) {
+        outcome->failure = ptoc_format(context, "could not be waited for: %s", strerror(errno));
+    } else if (WIFSIGNALED(status)) {
+        outcome->failure = ptoc_format(context, "was ended by signal %d", WTERMSIG(status));
+    } else {
+        outcome->exit_status = WEXITSTATUS(status);
+        if (outcome->exit_status)
+            outcome->failure = ptoc_format(context, "exited with status %d", outcome->exit_status);
+    }
+    return true;
+}
+
+static int64_t milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void kill_child(ptoc_context *context, child *running, int timeout_seconds, ptoc_outcome *outcome)
+{
+    kill(running->id, SIGKILL);
+    while (!reap(context, running, 0, outcome)) {
+    }
+    outcome->timed_out = true;
+    outcome->failure = ptoc_format(context, "did not finish in %d s", timeout_seconds);
+}
+
+void ptoc_run_commands(ptoc_context *context, int count, const ptoc_command *commands, int timeout_seconds,
+                       ptoc_outcome *outcomes)
+{
+    child *children = ptoc_new_array(context, child, count);
+    struct pollfd *pipes = ptoc_new_array(context, struct pollfd, count);
+    for (int i = 0; i < count; i++) {
+        outcomes[i] = (ptoc_outcome){.exit_status = -1};
+        children[i].output.context = context;
+        pipes[i] = (struct pollfd){.fd = start(context, &commands[i], &children[i], &outcomes[i]), .events = POLLIN};
+    }
+
+    /* A child may close its output early, or leave it open in a child of its own: so poll for its end as well. */
+    int64_t deadline = milliseconds_now() + (int64_t)timeout_seconds * 1000;
+    for (int pause = 0; pause >= 0;) {
+        poll(pipes, (nfds_t)count, pause);
+        pause = -1;
+        for (int i = 0; i < count; i++) {
+            if (!children[i].id)
+                continue;
+            collect_output(&pipes[i], &children[i]);
+            if (reap(context, &children[i], WNOHANG, &outcomes[i])) {
+                while (milliseconds_now() < deadline && collect_output(&pipes[i], &children[i])) {
+                }
+                hang_up(&pipes[i]);
+            } else if (milliseconds_now() >= deadline) {
+                kill_child(context, &children[i], timeout_seconds, &outcomes[i]);
+                hang_up(&pipes[i]);
+            } else if (pause != 1) {
+                pause = pipes[i].fd < 0 ? 1 : 100;
+            }
+        }
+    }
+    for (int i = 0; i < count; i++)
+        outcomes[i].output = ptoc_text_string(&children[i].output);
+}
+
+ptoc_outcome ptoc_run_command(ptoc_context *context, const ptoc_command *command, int timeout_seconds)
+{
+    ptoc_outcome outcome;
+    ptoc_run_commands(context, 1, command, timeout_seconds, &outcome);
+    return outcome;
+}
+
+static bool is_program(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+const char *ptoc_find_program(ptoc_context *context, const char *name)
+{
+    if (strchr(name, '/'))
+        return is_program(name) ? name : NULL;
+    for (const char *folders = getenv("PATH"); folders && *folders;) {
+        int length = (int)strcspn(folders, ":");
+        const char *path = ptoc_format(context, "%.*s/%s", length, folders, name);
+        if (length && is_program(path))
+            return path;
+        folders += length + (folders[length] == ':');
+    }
+    return NULL;
+}
+
+const char *ptoc_installed_path(ptoc_context *context, const char *relative)
+{
+    char prefix[PATH_MAX];
+    if (!realpath("/proc/self/exe", prefix)) {
+        ptoc_error(context, nowhere, "cannot tell where ptoc is installed: %s", strerror(errno));
+        return NULL;
+    }
+    for (int level = 0; level < 2; level++) {
+        char *slash = strrchr(prefix, '/');
+        if (slash)
+            *slash = '\0';
+    }
+    const char *path = ptoc_format(context, "%s/%s", prefix, relative);
+    if (access(path, R_OK) == 0)
+        return path;
+    ptoc_error(context, nowhere, "this installation of ptoc is incomplete: %s: %s", path, strerror(errno));
+    return NULL;
+}
+
+const char *ptoc_make_temporary_folder(ptoc_context *context)
+{
+    const char *parent = getenv("TMPDIR");
+    if (!parent || !*parent)
+        parent = "/tmp";
+    const char *folder = mkdtemp(ptoc_format(context, "%s/ptoc-XXXXXX", parent));
+    if (!folder)
+        ptoc_error(context, nowhere, "cannot make a temporary folder in %s: %s", parent, strerror(errno));
+    return folder;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+void ptoc_remove_folder(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+const char *ptoc_read_whole_file(ptoc_context *context, const char *path, size_t *size)
+{
+    struct stat status;
+    if (stat(path, &status) != 0) {
+        ptoc_error(context, nowhere, "cannot read %s: %s", path, strerror(errno));
+        return NULL;
+    }
+    if (!S_ISREG(status.st_mode)) {
+        ptoc_error(context, nowhere, "cannot read %s: it is not a file", path);
+        return NULL;
+    }
+    size_t length = (size_t)status.st_size;
+    char *bytes = ptoc_allocate(context, length + 1, 1);
+    FILE *file = fopen(path, "rb");
+    bool whole = file && fread(bytes, 1, length, file) == length;
+    if (!whole)
+        ptoc_error(context, nowhere, "cannot read %s: %s", path, strerror(errno));
+    if (file)
+        (void)fclose(file);
+    if (size)
+        *size = length;
+    return whole ? bytes : NULL;
+}
+
+static bool write_and_close(int file, const char *bytes, size_t size)
+{
+    while (size > 0) {
+        ssize_t written = write(file, bytes, size);
+        if (written < 0 && errno != EINTR)
+            break;
+        if (written > 0) {
+            bytes += written;
+            size -= (size_t)written;
+        }
+    }
+    return close(file) == 0 && size == 0;
+}
+
+bool ptoc_replace_file(ptoc_context *context, const char *path, const void *bytes, size_t size, bool executable)
+{
+    /* Renaming would put a plain file in the place of /dev/null or of a pipe. */
+    struct stat status;
+    bool special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    const char *draft = special ? path : ptoc_format(context, "%s.%ld.part", path, (long)gettid());
+    int file = open(draft, O_WRONLY | O_CLOEXEC | (special ? 0 : O_CREAT | O_EXCL), executable ? 0777 : 0666);
+    if (file >= 0 && write_and_close(file, bytes, size) && (special || rename(draft, path) == 0))
+        return true;
+    ptoc_error(context, nowhere, "cannot write %s: %s", path, strerror(errno));
+    if (file >= 0 && !special)
+        unlink(draft);
+    return false;
+}
+
+bool ptoc_publish_library(ptoc_context *context, const char *built, const char *path)
+{
+    size_t size = 0;
+    const char *bytes = ptoc_read_whole_file(context, built, &size);
+    return bytes && ptoc_replace_file(context, path, bytes, size, true);
+}
