@@ -69,7 +69,7 @@ void *ptoc_grow(ptoc_context *context, void *items, int count, int *capacity, si
      (array)->items[(array)->count++] = __VA_ARGS__)
 /* Declares `item` as a pointer to each element. The array must not grow meanwhile. */
 #define ptoc_foreach(item, array)                                                                                      \
-    for (__typeof__((array)->items) item = (array)->items; item && item < (array)->items + (array)->count; item++)
+    for (__typeof__(*(array)->items) *item = (array)->items; item && item < (array)->items + (array)->count; item++)
 
 /* A hash table from keys of any bytes to pointers. A zeroed one is empty. It has no iteration order. */
 typedef struct {

@@ -82,6 +82,10 @@ void ptoc_visit_symbols(const ptoc_extent *a, void (*visit)(const ptoc_symbol *s
 /* These say true only where it holds for all values of the symbols. False means "not shown". */
 bool ptoc_always_le(const ptoc_extent *a, const ptoc_extent *b);
 bool ptoc_always_multiple(const ptoc_extent *a, int64_t of);
+int64_t ptoc_known_divisor(const ptoc_extent *a); /* the largest that can be shown; 0 for zero */
+
+int64_t ptoc_gcd(int64_t a, int64_t b);
+int64_t ptoc_floor_div(int64_t a, int64_t b);
 
 /* Replaces each symbol for which `lookup` gives an extent. */
 typedef const ptoc_extent *ptoc_symbol_lookup(const ptoc_symbol *symbol, void *user);
