@@ -80,6 +80,9 @@ typedef enum {
     PTOC_P1000,
 } ptoc_pattern;
 
+typedef enum { PTOC_TO_VECTOR0, PTOC_TO_VECTOR1, PTOC_SPLIT_ROWS, PTOC_SPLIT_COLUMNS } ptoc_delivery;
+typedef enum { PTOC_BOUNDS_UNCHECKED, PTOC_BOUNDS_CLAMP, PTOC_BOUNDS_WRAP, PTOC_BOUNDS_SKIP } ptoc_bounds;
+
 /* An instruction's template arguments and mode arguments. Zero is the plain form. */
 typedef struct {
     ptoc_rounding rounding;     /* TCVT */
@@ -91,7 +94,35 @@ typedef struct {
     bool upper;                 /* TTRI */
     bool descending;            /* TCI */
     bool binary;                /* TCOLSUM with scratch */
+    bool by_element;            /* MGATHER, MSCATTER: an index names an element rather than a row */
+    bool until_exhausted;       /* TMRGSORT of lists: stop when one runs out */
+    bool unit_flag;             /* a matmul and the store of its result hand over in hardware, with no flag */
+    ptoc_bounds bounds;         /* MGATHER, MSCATTER; a skipped gather gives zero */
+    ptoc_delivery delivery;     /* TMOV from L0C to UB */
 } ptoc_modifiers;
+
+typedef enum { PTOC_ISA_TILE, PTOC_ISA_GLOBAL, PTOC_ISA_INTEGER, PTOC_ISA_REAL } ptoc_isa_kind;
+enum { PTOC_GLOBAL_RANK = 5, PTOC_MAX_OPERANDS = 6 };
+
+/* An operand as a chip sees it. A scalar is converted to the type that the instruction takes there. */
+typedef struct {
+    ptoc_isa_kind kind;
+    ptoc_dtype dtype;   /* tiles and globals */
+    ptoc_layout layout; /* tiles and globals */
+    ptoc_memory memory;
+    ptoc_pad pad;
+    bool custom_pad; /* pad with the bits in `integer` instead */
+    bool compact;    /* L0 only: fractals are packed to the valid extents */
+    bool k_aligned;  /* SetKAligned */
+    bool dynamic;    /* a valid extent is DYNAMIC in the C++ type */
+    int64_t rows, columns, valid_rows, valid_columns;
+    uint64_t address; /* bytes into a tile's memory, or a global's pointer */
+    union {
+        int64_t integer;
+        double real;
+    };
+    int64_t shape[PTOC_GLOBAL_RANK], stride[PTOC_GLOBAL_RANK]; /* a global's, in elements */
+} ptoc_isa_operand;
 
 /* One opcode per C++ name, PTOC_TADD for TADD. Operands come in the order of the C++ call. Besides the instructions
  * proper there are PTOC_GET_VALUE (tile, offset) and PTOC_SET_VALUE (tile, offset, value). */

@@ -1,0 +1,296 @@
+/* Questions about instructions, answered from instructions.def for the compiler and the simulator alike.
+ *
+ * None of the answers depends on an address. Where a valid extent is not known, its upper bound gives a safe answer. */
+#ifndef PTOC_INSTRUCTION_H
+#define PTOC_INSTRUCTION_H
+
+#include "ptoc/isa.h"
+
+#include <stddef.h>
+
+enum { PTOC_BLOCK_BYTES = 32, PTOC_REPEAT_BYTES = 256, PTOC_FRACTAL_ROWS = 16 };
+
+typedef struct {
+    ptoc_opcode opcode;
+    ptoc_modifiers modifiers;
+    int count;
+    const ptoc_isa_operand *operands;
+} ptoc_instruction;
+
+typedef enum {
+    PTOC_ACCESS_WRITE = 'w',
+    PTOC_ACCESS_READ = 'r',
+    PTOC_ACCESS_UPDATE = 'u',
+    PTOC_ACCESS_SCRATCH = 't',
+    PTOC_ACCESS_SCALAR = 's',
+    PTOC_ACCESS_IGNORED = '-',
+} ptoc_access;
+
+/* Whether the result may be exactly a source of its own shape and element size. A partial overlap is never safe. */
+typedef enum { PTOC_IN_PLACE_NEVER, PTOC_IN_PLACE_DISCOURAGED, PTOC_IN_PLACE_ALLOWED } ptoc_in_place;
+
+typedef enum {
+    PTOC_COST_TRANSFER,
+    PTOC_COST_INDEXED_TRANSFER,
+    PTOC_COST_TRANSPOSE,
+    PTOC_COST_MATMUL,
+    PTOC_COST_ADD,
+    PTOC_COST_MULTIPLY,
+    PTOC_COST_DIVIDE,
+    PTOC_COST_MAXIMUM,
+    PTOC_COST_ADD_SCALAR,
+    PTOC_COST_MULTIPLY_SCALAR,
+    PTOC_COST_MAXIMUM_SCALAR,
+    PTOC_COST_EXP,
+    PTOC_COST_LOG,
+    PTOC_COST_SQRT,
+    PTOC_COST_RSQRT,
+    PTOC_COST_ABS,
+    PTOC_COST_BITWISE,
+    PTOC_COST_CONVERT,
+    PTOC_COST_COMPARE,
+    PTOC_COST_SELECT,
+    PTOC_COST_ROW_SUM,
+    PTOC_COST_ROW_MAXIMUM,
+    PTOC_COST_COLUMN_REDUCE,
+    PTOC_COST_ROW_EXPAND,
+    PTOC_COST_COLUMN_EXPAND,
+    PTOC_COST_FILL,
+    PTOC_COST_TRIANGLE,
+    PTOC_COST_IOTA,
+    PTOC_COST_GATHER,
+    PTOC_COST_SORT,
+    PTOC_COST_MERGE,
+    PTOC_COST_SCALAR,
+    PTOC_COST_SCALAR_LOOP,
+    PTOC_COST_COUNT,
+} ptoc_cost_class;
+
+/* Sets of types, a bit for each. */
+enum {
+    PTOC_TYPES_8 = 1 << PTOC_I8 | 1 << PTOC_U8 | 1 << PTOC_BOOL,
+    PTOC_TYPES_64 = 1 << PTOC_I64 | 1 << PTOC_U64,
+    PTOC_TYPES_SHIFT = 1 << PTOC_I16 | 1 << PTOC_U16 | 1 << PTOC_I32 | 1 << PTOC_U32,
+    PTOC_TYPES_BITS = PTOC_TYPES_SHIFT | PTOC_TYPES_8,
+    PTOC_TYPES_F = 1 << PTOC_F16 | 1 << PTOC_F32,
+    PTOC_TYPES_F_I32 = PTOC_TYPES_F | 1 << PTOC_I32,
+    PTOC_TYPES_FI = PTOC_TYPES_F_I32 | 1 << PTOC_I16,
+    PTOC_TYPES_FI_I8 = PTOC_TYPES_FI | 1 << PTOC_I8,
+    PTOC_TYPES_FI_64 = PTOC_TYPES_FI | PTOC_TYPES_64,
+    PTOC_TYPES_FI_8_64 = PTOC_TYPES_FI_64 | PTOC_TYPES_8,
+    PTOC_TYPES_CUBE = PTOC_TYPES_F | 1 << PTOC_BF16 | 1 << PTOC_I8,
+    PTOC_TYPES_WORD_NO_BF16 = PTOC_TYPES_F | PTOC_TYPES_SHIFT,
+    PTOC_TYPES_WORD = PTOC_TYPES_WORD_NO_BF16 | 1 << PTOC_BF16,
+    PTOC_TYPES_NARROW = PTOC_TYPES_WORD | PTOC_TYPES_8,
+    PTOC_TYPES_QUOTIENT = PTOC_TYPES_WORD_NO_BF16 | PTOC_TYPES_64,
+    PTOC_TYPES_PRODUCT = PTOC_TYPES_WORD | PTOC_TYPES_64,
+    PTOC_TYPES_WIDE_NO_BF16 = PTOC_TYPES_QUOTIENT | PTOC_TYPES_8,
+    PTOC_TYPES_ANY = PTOC_TYPES_NARROW | PTOC_TYPES_64,
+};
+
+typedef struct {
+    const char *name, *forms;
+    ptoc_pipe pipe;
+    int types[2]; /* by architecture */
+    ptoc_in_place in_place;
+    ptoc_cost_class cost;
+} ptoc_opcode_info;
+
+static inline const ptoc_opcode_info *ptoc_describe_opcode(ptoc_opcode opcode)
+{
+    static const ptoc_opcode_info table[PTOC_OPCODE_COUNT] = {
+#define PTOC_INSTRUCTION(name, forms, pipe, a2a3, a5, in_place, cost)                                                  \
+    {#name, forms, PTOC_PIPE_##pipe, {PTOC_TYPES_##a2a3, PTOC_TYPES_##a5}, PTOC_IN_PLACE_##in_place, PTOC_COST_##cost},
+#include "ptoc/instructions.def"
+#undef PTOC_INSTRUCTION
+    };
+    return &table[opcode];
+}
+
+static inline const char *ptoc_opcode_name(ptoc_opcode opcode)
+{
+    return ptoc_describe_opcode(opcode)->name;
+}
+
+static inline bool ptoc_is_scalar_operand(const ptoc_isa_operand *operand)
+{
+    return operand->kind == PTOC_ISA_INTEGER || operand->kind == PTOC_ISA_REAL;
+}
+
+static inline bool ptoc_is_tile_in(const ptoc_isa_operand *operand, ptoc_memory memory)
+{
+    return operand->kind == PTOC_ISA_TILE && operand->memory == memory;
+}
+
+/* A `ptoc_access` for each operand (not terminated), or NULL if the instruction has no such form. The functions below
+ * want an instruction that has one. */
+static inline const char *ptoc_instruction_form(const ptoc_instruction *instruction)
+{
+    for (const char *form = ptoc_describe_opcode(instruction->opcode)->forms;;) {
+        int length = 0;
+        bool matches = true;
+        for (; form[length] && form[length] != '|'; length++)
+            matches = matches && length < instruction->count &&
+                      (form[length] == PTOC_ACCESS_SCALAR) == ptoc_is_scalar_operand(&instruction->operands[length]);
+        if (matches && length == instruction->count)
+            return form;
+        if (!form[length])
+            return NULL;
+        form += length + 1;
+    }
+}
+
+static inline ptoc_pipe ptoc_move_pipe(const ptoc_isa_operand *to, const ptoc_isa_operand *from)
+{
+    if (from->memory == PTOC_L0C || ptoc_is_tile_in(to, PTOC_SCALING))
+        return PTOC_PIPE_FIX;
+    if (to->kind == PTOC_ISA_GLOBAL || to->memory == PTOC_L1)
+        return PTOC_PIPE_MTE3;
+    return from->memory == PTOC_L1 ? PTOC_PIPE_MTE1 : PTOC_PIPE_V;
+}
+
+static inline ptoc_pipe ptoc_instruction_pipe(ptoc_arch arch, const ptoc_instruction *instruction)
+{
+    const ptoc_isa_operand *operands = instruction->operands;
+    switch (instruction->opcode) {
+    case PTOC_TSTORE:
+    case PTOC_TEXTRACT:
+    case PTOC_TINSERT:
+    case PTOC_TMOV:
+        return ptoc_move_pipe(&operands[0], &operands[1]);
+    case PTOC_TEXPANDS:
+    case PTOC_TFILLPAD:
+        return operands[0].memory == PTOC_L1 ? PTOC_PIPE_MTE2 : PTOC_PIPE_V;
+    case PTOC_TCI:
+        return instruction->count == 2 ? PTOC_PIPE_S : PTOC_PIPE_V;
+    case PTOC_MGATHER:
+    case PTOC_MSCATTER:
+        return arch == PTOC_ARCH_A5 ? PTOC_PIPE_V : ptoc_describe_opcode(instruction->opcode)->pipe;
+    default:
+        return ptoc_describe_opcode(instruction->opcode)->pipe;
+    }
+}
+
+/* The library reaches some operands from the scalar pipe without waiting, so earlier work on them must be ordered
+ * before that pipe too. Later work need only follow the instruction's own pipe. */
+static inline bool ptoc_scalar_pipe_touches(ptoc_arch arch, const ptoc_instruction *instruction, int operand)
+{
+    ptoc_opcode opcode = instruction->opcode;
+    if (arch != PTOC_ARCH_A2A3)
+        return false;
+    if (opcode == PTOC_MGATHER || opcode == PTOC_MSCATTER)
+        return operand == 2;
+    return opcode == PTOC_TSELS && operand == 3;
+}
+
+static inline bool ptoc_is_row_expand_operation(ptoc_opcode opcode)
+{
+    return opcode >= PTOC_TROWEXPANDADD && opcode <= PTOC_TROWEXPANDEXPDIF;
+}
+
+static inline bool ptoc_is_column_expand_operation(ptoc_opcode opcode)
+{
+    return opcode >= PTOC_TCOLEXPANDADD && opcode <= PTOC_TCOLEXPANDEXPDIF;
+}
+
+/* Whether it uses the end of UB as scratch, so that two such instructions depend on each other. */
+static inline bool ptoc_uses_reserved_ub(ptoc_arch arch, const ptoc_instruction *instruction)
+{
+    const ptoc_isa_operand *operands = instruction->operands;
+    if (arch != PTOC_ARCH_A2A3)
+        return false;
+    if (ptoc_is_row_expand_operation(instruction->opcode))
+        return instruction->count == 3 && (operands[1].layout == PTOC_DN || operands[2].layout == PTOC_DN);
+    return instruction->opcode == PTOC_TCVT && instruction->count == 2 &&
+           instruction->modifiers.saturation != PTOC_SATURATE_ON && ptoc_is_float(operands[1].dtype) &&
+           (operands[0].dtype == PTOC_I16 || operands[0].dtype == PTOC_I8);
+}
+
+/* Whether the library may work on the scalar pipe inside it, with EVENT_ID0 between that pipe and the others. */
+static inline bool ptoc_uses_library_event(ptoc_arch arch, const ptoc_instruction *instruction)
+{
+    if (arch != PTOC_ARCH_A2A3)
+        return false;
+    switch (instruction->opcode) {
+    case PTOC_TROWSUM:
+    case PTOC_TROWMAX:
+    case PTOC_TROWMIN:
+    case PTOC_TDIVS:
+    case PTOC_TRECIP:
+        return !ptoc_is_float(instruction->operands[0].dtype);
+    case PTOC_TFILLPAD:
+        return instruction->operands[0].memory == PTOC_UB;
+    case PTOC_TFILLPAD_INPLACE:
+    case PTOC_TFILLPAD_EXPAND:
+    case PTOC_TROWARGMAX:
+    case PTOC_TROWARGMIN:
+    case PTOC_TROWEXPAND:
+    case PTOC_TSELS:
+    case PTOC_TSHL:
+    case PTOC_TSHR:
+    case PTOC_MGATHER:
+    case PTOC_MSCATTER:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static inline ptoc_in_place ptoc_instruction_in_place(const ptoc_instruction *instruction)
+{
+    if (instruction->opcode == PTOC_TDIVS && ptoc_is_scalar_operand(&instruction->operands[1]))
+        return PTOC_IN_PLACE_NEVER;
+    return ptoc_describe_opcode(instruction->opcode)->in_place;
+}
+
+/* `dtype` is that of the data worked on: the sources of a product, a comparison or an argmax. */
+static inline bool ptoc_supports_type(ptoc_arch arch, ptoc_opcode opcode, ptoc_dtype dtype)
+{
+    return ptoc_describe_opcode(opcode)->types[arch] >> dtype & 1;
+}
+
+/* Whether one TCVT does it. */
+static inline bool ptoc_can_convert(ptoc_arch arch, ptoc_dtype from, ptoc_dtype to)
+{
+    enum {
+        F16 = 1 << PTOC_F16,
+        BF16 = 1 << PTOC_BF16,
+        F32 = 1 << PTOC_F32,
+        I8 = 1 << PTOC_I8,
+        U8 = 1 << PTOC_U8 | 1 << PTOC_BOOL,
+        I16 = 1 << PTOC_I16,
+        U16 = 1 << PTOC_U16,
+        I32 = 1 << PTOC_I32,
+        U32 = 1 << PTOC_U32,
+        I64 = 1 << PTOC_I64,
+    };
+    static const int targets[PTOC_DTYPE_COUNT][2] = {
+        [PTOC_F32] = {F16 | BF16 | F32 | I16 | I32 | I64, F16 | BF16 | F32 | I16 | I32 | I64},
+        [PTOC_F16] = {F32 | I32 | I16 | I8 | U8, F32 | I32 | I16 | I8 | U8},
+        [PTOC_BF16] = {F32 | I32, F32 | I32 | F16},
+        [PTOC_I32] = {F32 | I16 | I64 | F16, F32 | I16 | U16 | I64 | U8},
+        [PTOC_I16] = {F16 | F32, F16 | F32 | I32 | U32 | U8},
+        [PTOC_I8] = {F16, F16 | I16 | I32},
+        [PTOC_U8] = {F16, F16 | U16},
+        [PTOC_BOOL] = {F16, F16 | U16},
+        [PTOC_I64] = {F32 | I32, F32 | I32},
+        [PTOC_U32] = {0, U8 | U16 | I16},
+    };
+    return targets[from][arch] >> to & 1;
+}
+
+/* How far from its address the instruction may touch a tile operand. */
+static inline int64_t ptoc_touched_bytes(const ptoc_instruction *instruction, int operand)
+{
+    const ptoc_isa_operand *tile = &instruction->operands[operand];
+    int64_t size = ptoc_dtype_bytes(tile->dtype), whole = tile->rows * tile->columns * size;
+    ptoc_cost_class cost = ptoc_describe_opcode(instruction->opcode)->cost;
+    bool heeds_valid_rows = cost != PTOC_COST_FILL && cost != PTOC_COST_GATHER && cost != PTOC_COST_SCALAR &&
+                            cost != PTOC_COST_TRANSPOSE &&
+                            ptoc_instruction_form(instruction)[operand] != PTOC_ACCESS_SCRATCH;
+    if (tile->memory != PTOC_UB || tile->layout != PTOC_ND || !heeds_valid_rows || tile->valid_rows > tile->rows)
+        return whole;
+    return tile->valid_rows * tile->columns * size;
+}
+
+#endif
