@@ -1,0 +1,34 @@
+"""The lit suite. Run it from the build tree: `lit -sv build/test`, or `lit -sv build/test/tools` for one folder."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import lit.formats
+
+config: Any = globals()["config"]
+build = Path(config.build_root)
+
+config.name = "ptoc"
+config.test_format = lit.formats.ShTest(execute_external=True)
+config.suffixes = [".pto", ".ir", ".test", ".c", ".cpp"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(Path(config.source_root) / "test")
+config.test_exec_root = str(build / "test")
+
+folders = [build / "bin", build / "test" / "bin", config.llvm_tools, os.environ["PATH"]]
+config.environment["PATH"] = os.pathsep.join(map(str, folders))
+config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+for name in ("HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    if name in os.environ:
+        config.environment[name] = os.environ[name]
+
+config.substitutions += [
+    ("%{root}", shlex.quote(config.source_root)),
+    ("%{build}", shlex.quote(config.build_root)),
+    ("%{python}", shlex.quote(sys.executable)),
+    ("%{cc}", config.cc),
+    ("%{cxx}", config.cxx),
+]

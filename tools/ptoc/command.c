@@ -1,0 +1,248 @@
+/* Parses the command line against the tables of commands and options, and writes --help from them. */
+#include "tools/ptoc/command.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct {
+    const char *spelling;
+    enum { KIND_FLAG, KIND_TEXT, KIND_NUMBER, KIND_CHOICE } kind;
+    const char *value, *help;
+} option_info;
+
+static const option_info option_table[] = {
+#define OPTION(name, spelling, kind, value, help) {spelling, KIND_##kind, value, help},
+#include "tools/ptoc/options.def"
+#undef OPTION
+};
+
+static const command *const commands[] = {
+#define COMMAND(name) &name##_command,
+#include "tools/ptoc/commands.def"
+#undef COMMAND
+};
+
+exit_status fail(ptoc_context *context, const char *format, ...)
+{
+    ptoc_text message = {.context = context};
+    va_list arguments;
+    va_start(arguments, format);
+    ptoc_vprint(&message, format, arguments);
+    va_end(arguments);
+    ptoc_error(context, (ptoc_location){0}, "%s", ptoc_text_string(&message));
+    return STATUS_FAILED;
+}
+
+/* Compiling is what ptoc does when no command is named. */
+static const char *command_prefix(const invocation *call, const command *of)
+{
+    return of == &compile_command ? "ptoc" : ptoc_format(call->context, "ptoc %s", of->name);
+}
+
+exit_status usage_error(const invocation *call, const char *format, ...)
+{
+    ptoc_text message = {.context = call->context};
+    va_list arguments;
+    va_start(arguments, format);
+    ptoc_vprint(&message, format, arguments);
+    va_end(arguments);
+    fail(call->context, "%s; see '%s --help'", ptoc_text_string(&message), command_prefix(call, call->command));
+    return STATUS_USAGE;
+}
+
+static bool takes(const command *of, option_id option)
+{
+    return (of->options | TAKES(HELP) | TAKES(VERSION)) >> option & 1;
+}
+
+static void print_help(const invocation *call)
+{
+    enum { HELP_COLUMN = 26 };
+    const command *of = call->command;
+    printf("Usage: %s %s\n\n%s.\n", command_prefix(call, of), of->synopsis, of->summary);
+    if (of == &compile_command) {
+        printf("\nOther commands (each takes --help):\n");
+        for (int i = 0; i < PTOC_COUNT(commands); i++)
+            if (commands[i] != of)
+                printf("  %-*s%s\n", HELP_COLUMN, command_prefix(call, commands[i]), commands[i]->summary);
+    }
+    printf("\nOptions:\n");
+    for (option_id option = 0; option < OPTION_COUNT; option++) {
+        if (!takes(of, option))
+            continue;
+        const option_info *info = &option_table[option];
+        const char *form = ptoc_format(call->context, "%s %s", info->spelling, info->value);
+        if (strlen(form) < HELP_COLUMN)
+            printf("  %-*s%s\n", HELP_COLUMN, form, info->help);
+        else
+            printf("  %s\n  %*s%s\n", form, HELP_COLUMN, "", info->help);
+    }
+    printf("\nExit status: 0 success, 1 a rejected input or a failed check, 2 a wrong command line,\n"
+           "3 a missing toolchain or device.\n");
+}
+
+/* Returns where the digits end, or NULL. */
+static const char *parse_number(const char *text, int64_t *value)
+{
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return isdigit((unsigned char)*text) && errno == 0 ? end : NULL;
+}
+
+bool has_choice(const invocation *call, option_id option, const char *word)
+{
+    return has_option(call, option) && strcmp(call->options[option].text, word) == 0;
+}
+
+static bool is_among(const char *choices, const char *word)
+{
+    while (*choices) {
+        size_t length = strcspn(choices, "|");
+        if (length == strlen(word) && strncmp(choices, word, length) == 0)
+            return true;
+        choices += length + (choices[length] == '|');
+    }
+    return false;
+}
+
+static exit_status parse_sizes(const invocation *call, option_id option, const char *text, named_sizes *sizes)
+{
+    const char *spelling = option_table[option].spelling;
+    for (const char *rest = text;; rest++) {
+        rest += strspn(rest, " ");
+        size_t length = strcspn(rest, "=,");
+        named_size size = {.name = ptoc_copy_string(call->context, rest, length)};
+        rest = length > 0 && rest[length] == '=' ? parse_number(rest + length + 1, &size.value) : NULL;
+        if (!rest || (*rest && *rest != ','))
+            return usage_error(call, "%s takes a dim and a whole number, such as M=256, not '%s'", spelling, text);
+        ptoc_foreach (earlier, sizes)
+            if (strcmp(earlier->name, size.name) == 0)
+                return usage_error(call, "%s sets %s twice", spelling, size.name);
+        ptoc_push(call->context, sizes, size);
+        if (!*rest)
+            return STATUS_OK;
+    }
+}
+
+exit_status read_sizes(const invocation *call, option_id option, named_sizes *sizes)
+{
+    ptoc_foreach (text, &call->options[option].all)
+        if (parse_sizes(call, option, *text, sizes) != STATUS_OK)
+            return STATUS_USAGE;
+    return STATUS_OK;
+}
+
+static exit_status set_option(invocation *call, option_id option, const char *text)
+{
+    const option_info *info = &option_table[option];
+    int64_t *number = &call->options[option].number;
+    call->options[option].text = text;
+    ptoc_push(call->context, &call->options[option].all, text);
+    switch (info->kind) {
+    case KIND_FLAG:
+    case KIND_TEXT:
+        break;
+    case KIND_NUMBER: {
+        const char *end = parse_number(text, number);
+        if (!end || *end || *number > INT32_MAX)
+            return usage_error(call, "%s takes a whole number from 0 to %d, not '%s'", info->spelling, INT32_MAX, text);
+        break;
+    }
+    case KIND_CHOICE:
+        if (!is_among(info->value, text))
+            return usage_error(call, "%s takes %s, not '%s'", info->spelling, info->value, text);
+        break;
+    }
+    return STATUS_OK;
+}
+
+/* Returns OPTION_COUNT for an unknown one. `attached` is the value in `--name=value` and `-Dvalue`, else NULL. */
+static option_id find_option(const char *word, const char **attached)
+{
+    *attached = NULL;
+    if (strcmp(word, "-h") == 0)
+        return OPTION_HELP;
+    for (option_id option = 0; option < OPTION_COUNT; option++) {
+        const char *spelling = option_table[option].spelling;
+        size_t length = strlen(spelling);
+        bool is_short = spelling[1] != '-';
+        if (strncmp(word, spelling, length) != 0 || (!is_short && word[length] && word[length] != '='))
+            continue;
+        if (word[length])
+            *attached = word + length + !is_short;
+        return option;
+    }
+    return OPTION_COUNT;
+}
+
+/* Takes the option at `*position`, and moves past its value. */
+static exit_status parse_option(invocation *call, int count, const char *const *arguments, int *position)
+{
+    const char *value;
+    option_id option = find_option(arguments[*position], &value);
+    if (option == OPTION_COUNT)
+        return usage_error(call, "unknown option '%s'", arguments[*position]);
+    const option_info *info = &option_table[option];
+    if (!takes(call->command, option))
+        return usage_error(call, "'%s' does not take %s", command_prefix(call, call->command), info->spelling);
+    if (info->kind == KIND_FLAG)
+        return value ? usage_error(call, "%s takes no value", info->spelling) : set_option(call, option, "");
+    if (!value && *position + 1 < count)
+        value = arguments[++*position];
+    if (!value || !*value)
+        return usage_error(call, "%s needs a value: %s", info->spelling, info->value);
+    return set_option(call, option, value);
+}
+
+static const command *find_command(const char *name)
+{
+    for (int i = 0; i < PTOC_COUNT(commands); i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+static exit_status parse_arguments(invocation *call, int count, const char *const *arguments)
+{
+    const command *named = count > 0 ? find_command(arguments[0]) : NULL;
+    call->command = named ? named : &compile_command;
+    if (!named && count > 0 && !strpbrk(arguments[0], "-./") && access(arguments[0], F_OK) != 0)
+        return usage_error(call, "'%s' is neither a command nor a file", arguments[0]);
+
+    bool only_operands = false;
+    for (int position = named ? 1 : 0; position < count; position++) {
+        const char *word = arguments[position];
+        if (only_operands || word[0] != '-' || !word[1])
+            ptoc_push(call->context, &call->operands, word);
+        else if (strcmp(word, "--") == 0)
+            only_operands = true;
+        else if (parse_option(call, count, arguments, &position) != STATUS_OK)
+            return STATUS_USAGE;
+    }
+    return STATUS_OK;
+}
+
+exit_status run_command_line(ptoc_context *context, int count, const char *const *arguments)
+{
+    invocation call = {.context = context};
+    if (parse_arguments(&call, count, arguments) != STATUS_OK)
+        return STATUS_USAGE;
+    if (has_option(&call, OPTION_HELP)) {
+        print_help(&call);
+        return STATUS_OK;
+    }
+    if (has_option(&call, OPTION_VERSION)) {
+        printf("ptoc %s\n", PTOC_VERSION);
+        return STATUS_OK;
+    }
+    if (call.operands.count < call.command->least_operands)
+        return usage_error(&call, "no input file");
+    if (call.operands.count > call.command->most_operands)
+        return usage_error(&call, "unexpected argument '%s'", call.operands.items[call.command->most_operands]);
+    return call.command->run(&call);
+}

@@ -1,0 +1,77 @@
+/* The command line: commands, their options, and what a command is given when it runs. */
+#ifndef PTOC_TOOLS_COMMAND_H
+#define PTOC_TOOLS_COMMAND_H
+
+#include "ptoc/context.h"
+
+typedef enum {
+    STATUS_OK,
+    STATUS_FAILED,  /* a rejected input or a failed check */
+    STATUS_USAGE,   /* a wrong command line */
+    STATUS_MISSING, /* a missing toolchain or device */
+} exit_status;
+
+typedef enum {
+#define OPTION(name, ...) OPTION_##name,
+#include "tools/ptoc/options.def"
+#undef OPTION
+    OPTION_COUNT,
+} option_id;
+
+#define TAKES(name) (UINT64_C(1) << OPTION_##name)
+#define TOOLCHAIN_OPTIONS                                                                                              \
+    (TAKES(CANN) | TAKES(PTO_LIB) | TAKES(PTO_INCLUDE) | TAKES(PTO_REPO) | TAKES(PYTHON) | TAKES(CXX))
+/* The options of every command that builds a kernel. */
+#define BUILD_OPTIONS                                                                                                  \
+    (TAKES(TARGET) | TAKES(CHIP) | TAKES(DEFINE) | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) |                    \
+     TAKES(NO_L2_BYPASS) | TOOLCHAIN_OPTIONS | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) | TAKES(VERBOSE))
+
+typedef struct {
+    const char *name;
+    int64_t value;
+} named_size;
+typedef PTOC_ARRAY(named_size) named_sizes;
+
+typedef struct {
+    ptoc_context *context;
+    const struct command *command;
+    PTOC_ARRAY(const char *) operands;
+    struct {
+        const char *text;             /* NULL if not given, "" for a flag */
+        int64_t number;               /* a NUMBER; 0 if not given */
+        PTOC_ARRAY(const char *) all; /* the text of each time it was given */
+    } options[OPTION_COUNT];
+} invocation;
+
+typedef struct command {
+    const char *name;
+    const char *synopsis; /* what follows the name in the usage line */
+    const char *summary;
+    uint64_t options;
+    int least_operands, most_operands;
+    /* Runs under a guard, and reports what goes wrong through the context. */
+    exit_status (*run)(const invocation *call);
+} command;
+
+#define COMMAND(name) extern const command name##_command;
+#include "tools/ptoc/commands.def"
+#undef COMMAND
+
+static inline bool has_option(const invocation *call, option_id option)
+{
+    return call->options[option].text != NULL;
+}
+
+bool has_choice(const invocation *call, option_id option, const char *word);
+
+/* Reads an option of the form M=256,N=128, which may be given several times. */
+exit_status read_sizes(const invocation *call, option_id option, named_sizes *sizes);
+
+/* Parses a command line, without the program's name, and runs it. Call it under a guard. */
+exit_status run_command_line(ptoc_context *context, int count, const char *const *arguments);
+
+/* Both report an error that has no place in a file. They return STATUS_FAILED and STATUS_USAGE. */
+exit_status fail(ptoc_context *context, const char *format, ...) PTOC_PRINTF(2, 3);
+exit_status usage_error(const invocation *call, const char *format, ...) PTOC_PRINTF(2, 3);
+
+#endif

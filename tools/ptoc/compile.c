@@ -1,0 +1,140 @@
+/* `ptoc FILE`: a kernel.so, or with --emit one of the texts on the way to it. */
+#include "backend/backend.h"
+#include "ir/chip_reader.h"
+#include "tools/ptoc/console.h"
+#include "tools/ptoc/driver.h"
+#include "tools/ptoc/files.h"
+
+#include <string.h>
+
+static bool emit_graph(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    (void)settings;
+    ptoc_print_module(text, module);
+    return true;
+}
+
+static bool emit_tile(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    if (!lower_module(settings, module))
+        return false;
+    ptoc_print_module(text, module);
+    return true;
+}
+
+static bool emit_cpp(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    return lower_module(settings, module) && ptoc_emit_cpp(text, module);
+}
+
+static bool emit_llvm(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    return lower_module(settings, module) && ptoc_emit_llvm(text, module);
+}
+
+typedef struct {
+    const char *kind;
+    bool needs_graph;
+    bool (*emit)(const build_settings *settings, ptoc_module *module, ptoc_text *text);
+} emitter;
+
+static const emitter emitters[] = {
+    {"cpp", false, emit_cpp},
+    {"graph", true, emit_graph},
+    {"tile", false, emit_tile},
+    {"llvm", false, emit_llvm},
+};
+
+static exit_status emit_text(const invocation *call, const build_settings *settings)
+{
+    const char *path = call->operands.items[0];
+    const emitter *chosen = emitters;
+    while (chosen + 1 < emitters + PTOC_COUNT(emitters) && !has_choice(call, OPTION_EMIT, chosen->kind))
+        chosen++;
+    ptoc_module *module = load_module(settings, path);
+    if (!module)
+        return STATUS_FAILED;
+    if (chosen->needs_graph && module->level != PTOC_LEVEL_GRAPH)
+        return fail(call->context, "--emit %s needs a program, and %s is tile IR", chosen->kind, path);
+    ptoc_text text = {.context = call->context};
+    bool written = chosen->emit(settings, module, &text) && write_text(call->options[OPTION_OUTPUT].text, &text);
+    return written ? STATUS_OK : STATUS_FAILED;
+}
+
+static exit_status build_from_cpp(const invocation *call, build_settings *settings)
+{
+    ptoc_context *context = call->context;
+    const source_file *file = read_source(context, call->operands.items[0]);
+    ptoc_cpp_traits traits;
+    if (!file || !ptoc_read_cpp_traits(context, &file->source, &traits))
+        return STATUS_FAILED;
+    if (traits.chip && !has_option(call, OPTION_CHIP) &&
+        !(settings->options.chip = ptoc_load_chip(context, traits.chip)))
+        return STATUS_FAILED;
+    if (settings->target == PTOC_TARGET_SIM && !ptoc_preflight(context, &settings->toolchain, PTOC_TARGET_SIM))
+        return STATUS_MISSING;
+
+    ptoc_cpp_build build = cpp_build_for(settings);
+    build.source = file->source;
+    build.output = call->options[OPTION_OUTPUT].text;
+    build.cores = has_choice(call, OPTION_CORES, "cube")     ? PTOC_CORES_CUBE
+                  : has_choice(call, OPTION_CORES, "vector") ? PTOC_CORES_VECTOR
+                  : has_choice(call, OPTION_CORES, "mixed")  ? PTOC_CORES_MIXED
+                                                             : PTOC_CORES_UNKNOWN;
+    ptoc_foreach (definition, &call->options[OPTION_DEFINE].all)
+        ptoc_push(context, &build.definitions, *definition);
+    ptoc_foreach (folder, &call->options[OPTION_INCLUDE].all)
+        ptoc_push(context, &build.includes, *folder);
+    return ptoc_build_cpp(context, &build) ? STATUS_OK : STATUS_FAILED;
+}
+
+static exit_status build_from_module(const invocation *call, const build_settings *settings)
+{
+    ptoc_module *module = load_module(settings, call->operands.items[0]);
+    return module && build_kernel(settings, module, call->options[OPTION_OUTPUT].text) ? STATUS_OK : STATUS_FAILED;
+}
+
+static exit_status check_usage(const invocation *call)
+{
+    const char *input = call->operands.items[0], *output = call->options[OPTION_OUTPUT].text;
+    bool emits = has_option(call, OPTION_EMIT);
+    if (!emits && (!output || strcmp(output, "-") == 0))
+        return usage_error(call, "name the kernel with -o kernel.so, or ask for text with --emit");
+    if (output && is_same_file(input, output))
+        return usage_error(call, "-o would overwrite the input, %s", input);
+    if (emits && is_cpp_path(input))
+        return usage_error(call, "--emit needs a program, and %s is C++", input);
+    if (emits && has_option(call, OPTION_JSON) && !has_choice(call, OPTION_EMIT, "plan"))
+        return usage_error(call, "--emit %s writes text, not JSON", call->options[OPTION_EMIT].text);
+    if (!is_cpp_path(input) && (has_option(call, OPTION_CORES) || has_option(call, OPTION_INCLUDE)))
+        return usage_error(call, "--cores and -I are only for C++ files");
+    return STATUS_OK;
+}
+
+static exit_status compile(const invocation *call)
+{
+    build_settings settings;
+    exit_status status;
+    if ((status = check_usage(call)) || (status = read_settings(call, &settings)))
+        return status;
+    if (has_option(call, OPTION_EMIT))
+        return emit_text(call, &settings);
+    if ((status = choose_target(&settings)))
+        return status;
+    status =
+        is_cpp_path(call->operands.items[0]) ? build_from_cpp(call, &settings) : build_from_module(call, &settings);
+    if (status == STATUS_OK && has_option(call, OPTION_JSON))
+        print_json(json_pack("{s:i, s:o, s:s}", "version", 1, "output", json_text(call->options[OPTION_OUTPUT].text),
+                             "target", settings.target == PTOC_TARGET_NPU ? "npu" : "sim"));
+    return status;
+}
+
+const command compile_command = {
+    .name = "compile",
+    .synopsis = "FILE (-o kernel.so | --emit KIND [-o FILE]) [OPTION...]",
+    .summary = "Compile a stage program (.pto), IR (.ir) or PTO C++ (.cpp) to a kernel for Ascend NPUs",
+    .options = BUILD_OPTIONS | TAKES(OUTPUT) | TAKES(EMIT) | TAKES(JSON) | TAKES(CORES) | TAKES(INCLUDE),
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = compile,
+};

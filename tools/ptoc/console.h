@@ -1,0 +1,27 @@
+/* What commands show: diagnostics, colour, a line of progress and JSON. */
+#ifndef PTOC_TOOLS_CONSOLE_H
+#define PTOC_TOOLS_CONSOLE_H
+
+#include "ptoc/context.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+typedef enum { COLOUR_RED = 31, COLOUR_GREEN = 32, COLOUR_YELLOW = 33 } text_colour;
+
+/* Prints in colour only on a terminal, and never under NO_COLOR. */
+void print_coloured(FILE *stream, text_colour colour, const char *text);
+
+/* A sink that writes to standard error. */
+void print_diagnostic(void *user, const ptoc_diagnostic *diagnostic);
+
+/* Replaces the line of progress on standard error, if that is a terminal. "" removes it. */
+void show_progress(const char *text);
+
+/* Prints to standard output, and releases the value. */
+void print_json(json_t *value);
+
+/* A JSON string for any bytes: what is not UTF-8 becomes '?'. */
+json_t *json_text(const char *text);
+
+#endif

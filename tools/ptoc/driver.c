@@ -1,0 +1,141 @@
+#include "tools/ptoc/driver.h"
+
+#include "backend/backend.h"
+#include "ir/chip_reader.h"
+#include "ptoc/frontend.h"
+#include "tools/ptoc/files.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+static const char default_chip[] = "910b2";
+
+ptoc_toolchain find_toolchain(const invocation *call)
+{
+    ptoc_toolchain_arguments arguments = {
+        .cann = call->options[OPTION_CANN].text,
+        .pto_lib = call->options[OPTION_PTO_LIB].text,
+        .pto_include = call->options[OPTION_PTO_INCLUDE].text,
+        .pto_repo = call->options[OPTION_PTO_REPO].text,
+        .python = call->options[OPTION_PYTHON].text,
+        .cxx = call->options[OPTION_CXX].text,
+    };
+    return ptoc_find_toolchain(call->context, &arguments);
+}
+
+exit_status read_settings(const invocation *call, build_settings *settings)
+{
+    ptoc_context *context = call->context;
+    *settings = (build_settings){
+        .context = context,
+        .options.schedule = ptoc_new(context, ptoc_schedule),
+        .options.fuse_all = has_option(call, OPTION_FUSE),
+        .options.single_launch = has_choice(call, OPTION_COMPOSE, "single"),
+        .options.no_l2_bypass = has_option(call, OPTION_NO_L2_BYPASS),
+        .target = has_choice(call, OPTION_TARGET, "npu")   ? PTOC_TARGET_NPU
+                  : has_choice(call, OPTION_TARGET, "sim") ? PTOC_TARGET_SIM
+                                                           : PTOC_TARGET_AUTO,
+        .toolchain = find_toolchain(call),
+        .flag_set = call->options[OPTION_BISHENG_FLAGS].text,
+        .print_debug = has_option(call, OPTION_PRINT_DEBUG),
+        .verbose = has_option(call, OPTION_VERBOSE),
+    };
+    /* For C++, -D defines a macro. */
+    if (!is_cpp_path(call->operands.items[0]) && read_sizes(call, OPTION_DEFINE, &settings->defines) != STATUS_OK)
+        return STATUS_USAGE;
+    const char *chip = call->options[OPTION_CHIP].text;
+    settings->options.chip = ptoc_load_chip(context, chip ? chip : default_chip);
+    return settings->options.chip ? STATUS_OK : STATUS_FAILED;
+}
+
+exit_status choose_target(build_settings *settings)
+{
+    const char *reason;
+    settings->target = ptoc_choose_target(settings->context, &settings->toolchain, settings->target, &reason);
+    if (reason)
+        fprintf(stderr, "%s\n", reason);
+    if (settings->target == PTOC_TARGET_NPU &&
+        !ptoc_preflight(settings->context, &settings->toolchain, PTOC_TARGET_NPU))
+        return STATUS_MISSING;
+    return STATUS_OK;
+}
+
+const source_file *read_source(ptoc_context *context, const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size > PTOC_MAX_SOURCE_BYTES) {
+        fail(context, "%s is larger than the limit of %d MiB", path, PTOC_MAX_SOURCE_BYTES >> 20);
+        return NULL;
+    }
+    source_file *file = ptoc_new(context, source_file);
+    file->source.path = path;
+    file->source.text = ptoc_read_whole_file(context, path, &file->length);
+    return file->source.text ? file : NULL;
+}
+
+static ptoc_module *parse_ir(const build_settings *settings, const source_file *file)
+{
+    if (settings->defines.count > 0) {
+        fail(settings->context, "-D sets the dims of a program, and %s is IR", file->source.path);
+        return NULL;
+    }
+    ptoc_module *module = ptoc_parse_module(settings->context, &file->source);
+    return module && ptoc_verify(module) ? module : NULL;
+}
+
+ptoc_module *parse_source(const build_settings *settings, const source_file *file)
+{
+    if (has_suffix(file->source.path, ".ir"))
+        return parse_ir(settings, file);
+    int count = settings->defines.count;
+    ptoc_override *overrides = ptoc_new_array(settings->context, ptoc_override, count);
+    for (int i = 0; i < count; i++)
+        overrides[i] = (ptoc_override){settings->defines.items[i].name, settings->defines.items[i].value};
+    return ptoc_parse_program(settings->context, &file->source, file->length, count, overrides);
+}
+
+ptoc_module *load_module(const build_settings *settings, const char *path)
+{
+    const source_file *file = read_source(settings->context, path);
+    return file ? parse_source(settings, file) : NULL;
+}
+
+bool lower_module(const build_settings *settings, ptoc_module *module)
+{
+    if (module->level == PTOC_LEVEL_GRAPH)
+        return ptoc_run_pipeline(module, &settings->options, NULL, NULL);
+    /* Tile IR carries its own chip. Once allocated it is taken as it stands, faults and all. */
+    ptoc_options options = settings->options;
+    options.chip = &module->program->chip;
+    return module->program->workspace_bytes || ptoc_run_pipeline(module, &options, "tile", NULL);
+}
+
+ptoc_cpp_build cpp_build_for(const build_settings *settings)
+{
+    return (ptoc_cpp_build){
+        .target = settings->target,
+        .toolchain = &settings->toolchain,
+        .chip = settings->options.chip,
+        .flag_set = settings->flag_set,
+        .print_debug = settings->print_debug,
+        .verbose = settings->verbose,
+    };
+}
+
+bool build_kernel(const build_settings *settings, ptoc_module *module, const char *path)
+{
+    if (!lower_module(settings, module))
+        return false;
+    if (settings->target == PTOC_TARGET_SIM)
+        return ptoc_build_sim_library(module, path);
+
+    ptoc_text text = {.context = settings->context};
+    if (!ptoc_emit_cpp(&text, module))
+        return false;
+    ptoc_cpp_build build = cpp_build_for(settings);
+    build.source = (ptoc_source){ptoc_format(settings->context, "%s.cpp", module->name), ptoc_text_string(&text)};
+    build.generated = true;
+    build.chip = &module->program->chip;
+    build.output = path;
+    return ptoc_build_cpp(settings->context, &build);
+}

@@ -1,0 +1,49 @@
+/* The steps from a file to a kernel.so, which all commands share. Each reports what goes wrong. */
+#ifndef PTOC_TOOLS_DRIVER_H
+#define PTOC_TOOLS_DRIVER_H
+
+#include "backend/build_cpp.h"
+#include "ptoc/pass.h"
+#include "tools/ptoc/command.h"
+
+/* How to compile. Copy it to vary it; `options.schedule` is then shared until it is replaced. */
+typedef struct {
+    ptoc_context *context;
+    ptoc_options options;
+    named_sizes defines;
+    ptoc_target target;
+    ptoc_toolchain toolchain;
+    const char *flag_set;
+    bool print_debug, verbose;
+} build_settings;
+
+/* What TOOLCHAIN_OPTIONS, the environment and a search say. */
+ptoc_toolchain find_toolchain(const invocation *call);
+
+/* Reads BUILD_OPTIONS. The target may still be `auto`. */
+exit_status read_settings(const invocation *call, build_settings *settings);
+
+/* Settles `auto` and says how. STATUS_MISSING if `npu` cannot be built for. */
+exit_status choose_target(build_settings *settings);
+
+typedef struct {
+    ptoc_source source;
+    size_t length;
+} source_file;
+const source_file *read_source(ptoc_context *context, const char *path);
+
+/* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so
+ * parse the source again for each build; warnings come each time. */
+ptoc_module *parse_source(const build_settings *settings, const source_file *file);
+ptoc_module *load_module(const build_settings *settings, const char *path);
+
+/* Runs the passes that the module still needs before a back end. */
+bool lower_module(const build_settings *settings, ptoc_module *module);
+
+/* Lowers the module and writes its kernel.so. The target must have been chosen. */
+bool build_kernel(const build_settings *settings, ptoc_module *module, const char *path);
+
+/* What the settings say about building C++; the source and the output are left to the caller. */
+ptoc_cpp_build cpp_build_for(const build_settings *settings);
+
+#endif

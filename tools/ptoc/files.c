@@ -1,0 +1,74 @@
+#include "tools/ptoc/files.h"
+
+#include "backend/process.h"
+#include "tools/ptoc/command.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+bool has_suffix(const char *path, const char *suffix)
+{
+    size_t length = strlen(path);
+    return length >= strlen(suffix) && strcasecmp(path + length - strlen(suffix), suffix) == 0;
+}
+
+bool is_cpp_path(const char *path)
+{
+    return has_suffix(path, ".cpp") || has_suffix(path, ".cc") || has_suffix(path, ".cxx") || has_suffix(path, ".cce");
+}
+
+bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+bool write_text(const char *path, const ptoc_text *text)
+{
+    if (path && strcmp(path, "-") != 0)
+        return ptoc_replace_file(text->context, path, ptoc_text_string(text), text->length, false);
+    if (fwrite(ptoc_text_string(text), 1, text->length, stdout) == text->length)
+        return true;
+    fail(text->context, "cannot write to standard output: %s", strerror(errno));
+    return false;
+}
+
+bool make_folders(ptoc_context *context, const char *path)
+{
+    char *prefix = ptoc_format(context, "%s/./", path);
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(prefix, 0777) != 0 && errno != EEXIST) {
+            fail(context, "cannot create the folder %s: %s", path, strerror(errno));
+            return false;
+        }
+        *slash = '/';
+    }
+    return true;
+}
+
+typedef struct {
+    bool (*work)(const char *folder, void *user);
+    const char *folder;
+    void *user;
+} scratch_job;
+
+static bool run_scratch_job(ptoc_context *context, void *user)
+{
+    (void)context;
+    const scratch_job *job = user;
+    return job->work(job->folder, job->user);
+}
+
+bool with_scratch_folder(ptoc_context *context, bool (*work)(const char *folder, void *user), void *user)
+{
+    const char *folder = ptoc_make_temporary_folder(context);
+    if (!folder)
+        return false;
+    bool succeeded = ptoc_guard(context, run_scratch_job, &(scratch_job){work, folder, user});
+    ptoc_remove_folder(folder);
+    return succeeded;
+}

@@ -1,0 +1,19 @@
+/* Paths and output files. Each function reports what goes wrong. */
+#ifndef PTOC_TOOLS_FILES_H
+#define PTOC_TOOLS_FILES_H
+
+#include "ptoc/context.h"
+
+bool has_suffix(const char *path, const char *suffix);
+bool is_cpp_path(const char *path);
+bool is_same_file(const char *a, const char *b);
+
+/* A NULL path, or "-", is standard output. A failure leaves the old file as it was. */
+bool write_text(const char *path, const ptoc_text *text);
+
+bool make_folders(ptoc_context *context, const char *path);
+
+/* Runs `work` under a guard, with a new temporary folder that is removed however it ends. */
+bool with_scratch_folder(ptoc_context *context, bool (*work)(const char *folder, void *user), void *user);
+
+#endif
