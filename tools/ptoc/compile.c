@@ -1,6 +1,5 @@
 /* `ptoc FILE`: a kernel.so, or with --emit one of the texts on the way to it. */
 #include "backend/backend.h"
-#include "ir/chip_reader.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
 #include "tools/ptoc/files.h"

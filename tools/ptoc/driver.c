@@ -1,7 +1,6 @@
 #include "tools/ptoc/driver.h"
 
 #include "backend/backend.h"
-#include "ir/chip_reader.h"
 #include "ptoc/frontend.h"
 #include "tools/ptoc/files.h"
 

@@ -30,6 +30,7 @@ typedef struct {
     ptoc_source source;
     size_t length;
 } source_file;
+const ptoc_chip *ptoc_load_chip(ptoc_context *context, const char *name);
 const source_file *read_source(ptoc_context *context, const char *path);
 
 /* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so
