@@ -1,11 +1,107 @@
-/* A chip description. Plain data with no pointers, so that a kernel built for the simulator can carry a copy. */
+/* A chip description. Plain data with no pointers, so that a kernel built for the simulator can carry a copy.
+ *
+ * Costs within a core count its cycles. The memory system that all cores share is in GB/s, which is bytes per
+ * nanosecond, and in nanoseconds. The values and their sources are in ir/chips/. */
 #ifndef PTOC_CHIP_H
 #define PTOC_CHIP_H
 
 #include "ptoc/isa.h"
 
+enum { PTOC_BLOCK_BYTES = 32, PTOC_REPEAT_BYTES = 256, PTOC_MAX_SOCS = 8 };
+
+/* Where a transfer goes. */
+typedef enum {
+    PTOC_GM_TO_UB,
+    PTOC_GM_TO_L1,
+    PTOC_UB_TO_GM,
+    PTOC_L1_TO_GM,
+    PTOC_L0C_TO_GM,
+    PTOC_L1_TO_L0A,
+    PTOC_L1_TO_L0B,
+    PTOC_L1_TO_TABLE, /* the bias table or the fixpipe buffer */
+    PTOC_L0C_TO_L1,
+    PTOC_L0C_TO_UB,
+    PTOC_UB_TO_L1,
+    PTOC_L1_FILL,
+    PTOC_PATH_COUNT,
+} ptoc_path;
+
+/* A transfer holds its pipe for the start-up, and then for its bytes. */
+typedef struct {
+    double startup_cycles, bytes_per_cycle;
+} ptoc_path_cost;
+
+/* What the vector unit itself does. The PTO library builds each instruction from one or more of these. */
+typedef enum {
+    PTOC_VECTOR_ADD, /* also subtract, maximum, minimum and the bit operations, of two tiles */
+    PTOC_VECTOR_MULTIPLY,
+    PTOC_VECTOR_MULTIPLY_ADD,
+    PTOC_VECTOR_WITH_SCALAR, /* one tile and a number; also abs and relu */
+    PTOC_VECTOR_DIVIDE,      /* a repeat of this and the next three is 64 elements of any type */
+    PTOC_VECTOR_EXP,
+    PTOC_VECTOR_LOG,
+    PTOC_VECTOR_SQRT,
+    PTOC_VECTOR_RSQRT,
+    PTOC_VECTOR_COPY,    /* also fill */
+    PTOC_VECTOR_CONVERT, /* repeats of the wider type */
+    PTOC_VECTOR_COMPARE,
+    PTOC_VECTOR_SELECT,
+    PTOC_VECTOR_REDUCE_REPEAT, /* each repeat to one value */
+    PTOC_VECTOR_REDUCE_BLOCK,  /* each block to one value */
+    PTOC_VECTOR_SPREAD,        /* eight values to a block each */
+    PTOC_VECTOR_GATHER,
+    PTOC_VECTOR_PATTERN_GATHER,
+    PTOC_VECTOR_TRANSPOSE, /* a repeat is 16 blocks */
+    PTOC_VECTOR_SORT,      /* a repeat is 32 elements */
+    PTOC_VECTOR_MERGE,     /* a repeat is 128 records */
+    PTOC_VECTOR_OPERATION_COUNT,
+} ptoc_vector_operation;
+
+/* Back-to-back operations hide the latency. A barrier or a flag exposes it. */
+typedef struct {
+    double cycles_per_repeat, latency_cycles;
+} ptoc_vector_cost;
+
+typedef struct {
+    double f16_macs_per_cycle; /* bf16 too */
+    double f32_macs_per_cycle;
+    double i8_macs_per_cycle;
+    double startup_cycles;
+} ptoc_cube_costs;
+
+typedef struct {
+    double issue_cycles;      /* to hand one operation to its pipe, with the address arithmetic around it */
+    double access_cycles;     /* to read or write one element of UB */
+    double count_mode_cycles; /* extra, to set and restore the mask for a length that is not whole repeats */
+    double queue_depth;       /* operations that a pipe takes before the scalar unit has to wait */
+} ptoc_scalar_costs;
+
+typedef struct {
+    double flag_cycles;       /* from a set to the end of its wait */
+    double cross_core_cycles; /* the same, within a group */
+    double all_core_cycles;   /* a barrier across the launch */
+    double launch_ns;         /* from a call to its first instruction; also the least time between launches */
+    double queued_launch_ns;  /* from the end of a launch to the start of one that was already queued */
+} ptoc_sync_costs;
+
+/* Reads and writes add up on HBM. L2 serves them side by side. */
+typedef struct {
+    double uncached_read_gbps; /* the best measured rate, and so the roofline's */
+    double fill_gbps;          /* reads that miss L2 and fill it */
+    double write_gbps;
+    double mixing_factor;        /* how much longer HBM takes while it serves both reads and writes */
+    double burst_overhead_bytes; /* what each row of a strided transfer costs HBM beyond its length */
+    double write_behind_bytes;   /* how far stores may run ahead of HBM */
+    double miss_latency_ns;
+    double l2_read_gbps, l2_write_gbps;
+    double hit_latency_ns;
+    double transfers_in_flight; /* per pipe */
+} ptoc_memory_system;
+
 typedef struct {
     char name[32];
+    char socs[PTOC_MAX_SOCS][32]; /* how the SoC names that it serves begin; empty after the last */
+    bool is_calibrated;           /* the cycle model has been held against measurements of this chip's kind */
     ptoc_arch arch;
     int groups;            /* cube cores */
     int vectors_per_group; /* vector cores beside each */
@@ -13,11 +109,38 @@ typedef struct {
     int64_t l2_bytes;
     int64_t memory_bytes[PTOC_MEMORY_COUNT]; /* what one core has */
     int64_t ub_reserved_bytes;               /* the end of UB belongs to the PTO library */
+
+    ptoc_path_cost paths[PTOC_PATH_COUNT];
+    ptoc_vector_cost vector[PTOC_VECTOR_OPERATION_COUNT];
+    ptoc_cube_costs cube;
+    ptoc_scalar_costs scalar;
+    ptoc_sync_costs sync;
+    ptoc_memory_system gm;
 } ptoc_chip;
 
 static inline int64_t ptoc_usable_bytes(const ptoc_chip *chip, ptoc_memory memory)
 {
     return chip->memory_bytes[memory] - (memory == PTOC_UB ? chip->ub_reserved_bytes : 0);
+}
+
+static inline double ptoc_cycles_per_ns(const ptoc_chip *chip)
+{
+    return chip->megahertz / 1000.0;
+}
+
+/* Of one cube core, for operands of this type. */
+static inline double ptoc_macs_per_cycle(const ptoc_chip *chip, ptoc_dtype dtype)
+{
+    const int bytes = ptoc_dtype_bytes(dtype);
+    if (bytes == 1)
+        return chip->cube.i8_macs_per_cycle;
+    return bytes == 2 ? chip->cube.f16_macs_per_cycle : chip->cube.f32_macs_per_cycle;
+}
+
+/* Of one core, leaving aside what it waits for the shared memory system. */
+static inline double ptoc_transfer_cycles(const ptoc_chip *chip, ptoc_path path, double bytes)
+{
+    return chip->paths[path].startup_cycles + bytes / chip->paths[path].bytes_per_cycle;
 }
 
 #endif

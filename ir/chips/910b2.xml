@@ -1,0 +1,65 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- The other descriptions start from this one. "Published" values come from pto-isa's cost model and kernels and from
+     npu-skillyard's probes; "fitted" ones were set against the calibration table; "assumed" ones have no measurement. -->
+<chip version="1" name="910b2" arch="a2a3" calibrated="true">
+  <soc prefix="Ascend910B2"/>
+  <cores groups="24" vectors-per-group="2" megahertz="1800"/>
+  <memories l2-mib="192" ub-kib="192" ub-reserved-kib="8" l1-kib="512" l0a-kib="64" l0b-kib="64" l0c-kib="128"
+            bias-kib="1" scaling-kib="2"/>
+
+  <!-- Fitted to the busy times of the published GEMM. -->
+  <path name="gm-to-l1" startup-cycles="20" bytes-per-cycle="90"/>
+  <path name="l0c-to-gm" startup-cycles="20" bytes-per-cycle="74"/>
+  <path name="l1-to-l0a" startup-cycles="45" bytes-per-cycle="256"/>
+  <path name="l1-to-l0b" startup-cycles="45" bytes-per-cycle="128"/>
+  <!-- Published rates; assumed start-ups. -->
+  <path name="gm-to-ub" startup-cycles="20" bytes-per-cycle="128"/>
+  <path name="ub-to-gm" startup-cycles="20" bytes-per-cycle="109"/>
+  <path name="l1-to-gm" startup-cycles="20" bytes-per-cycle="19"/>
+  <path name="l1-to-table" startup-cycles="20" bytes-per-cycle="19"/>
+  <path name="l0c-to-l1" startup-cycles="20" bytes-per-cycle="74"/>
+  <path name="l1-fill" startup-cycles="20" bytes-per-cycle="19"/>
+  <!-- Only A5 has these two. Assumed. -->
+  <path name="l0c-to-ub" startup-cycles="20" bytes-per-cycle="128"/>
+  <path name="ub-to-l1" startup-cycles="20" bytes-per-cycle="128"/>
+
+  <!-- Published fits to a 910B3. -->
+  <vector name="add" cycles-per-repeat="2" latency-cycles="24"/>
+  <vector name="multiply" cycles-per-repeat="2" latency-cycles="25"/>
+  <vector name="with-scalar" cycles-per-repeat="1" latency-cycles="25"/>
+  <vector name="divide" cycles-per-repeat="4" latency-cycles="31"/>
+  <vector name="exp" cycles-per-repeat="2" latency-cycles="31"/>
+  <vector name="log" cycles-per-repeat="2" latency-cycles="33"/>
+  <vector name="rsqrt" cycles-per-repeat="1" latency-cycles="24"/>
+  <vector name="reduce-repeat" cycles-per-repeat="7" latency-cycles="40"/>
+  <vector name="merge" cycles-per-repeat="78" latency-cycles="20"/>
+  <!-- Published without a measurement. -->
+  <vector name="multiply-add" cycles-per-repeat="2" latency-cycles="25"/>
+  <vector name="sqrt" cycles-per-repeat="2" latency-cycles="39"/>
+  <vector name="copy" cycles-per-repeat="1" latency-cycles="24"/>
+  <vector name="convert" cycles-per-repeat="2" latency-cycles="32"/>
+  <vector name="compare" cycles-per-repeat="2" latency-cycles="36"/>
+  <vector name="select" cycles-per-repeat="2" latency-cycles="27"/>
+  <vector name="reduce-block" cycles-per-repeat="1" latency-cycles="35"/>
+  <vector name="pattern-gather" cycles-per-repeat="14" latency-cycles="34"/>
+  <!-- Assumed: no faster than UB can be read and written, and a gather no faster than one by a pattern. -->
+  <vector name="spread" cycles-per-repeat="1" latency-cycles="18"/>
+  <vector name="gather" cycles-per-repeat="14" latency-cycles="24"/>
+  <vector name="transpose" cycles-per-repeat="4" latency-cycles="24"/>
+  <vector name="sort" cycles-per-repeat="32" latency-cycles="24"/>
+
+  <!-- Published rates; the start-up is fitted to the GEMM's busy time. -->
+  <cube f16-macs-per-cycle="4096" f32-macs-per-cycle="1024" i8-macs-per-cycle="8192" startup-cycles="19"/>
+
+  <!-- The count mode's cost is published; the rest is assumed. -->
+  <scalar issue-cycles="6" access-cycles="10" count-mode-cycles="16" queue-depth="32"/>
+
+  <!-- The all-core barrier and the launch are published, and a signal within a group is the vendor simulator's.
+       The flag and the queued launch are assumed. -->
+  <sync flag-cycles="8" cross-core-cycles="220" all-core-cycles="3400" launch-ns="5000" queued-launch-ns="2000"/>
+
+  <!-- HBM's three rates and the hit latency are published, the transfers in flight assumed, and the rest fitted. -->
+  <gm uncached-read-gbps="1530" fill-gbps="920" write-gbps="1456" mixing-factor="1.15" burst-overhead-bytes="150"
+      write-behind-bytes="4194304" miss-latency-ns="330" l2-read-gbps="5000" l2-write-gbps="4000" hit-latency-ns="115"
+      transfers-in-flight="4"/>
+</chip>

@@ -1,0 +1,17 @@
+# Writes the schema and the descriptions of this folder as C strings, for chip_reader.c to include.
+function(ptoc_c_string file result)
+  file(READ ${file} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${bytes}")
+  set(${result} "\"${escaped}\"" PARENT_SCOPE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endfunction()
+
+ptoc_c_string(${CMAKE_CURRENT_LIST_DIR}/chip.xsd schema)
+set(text "static const char chip_schema[] = ${schema};\nstatic const builtin_file builtin_chips[] = {\n")
+file(GLOB descriptions CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.xml)
+foreach(description ${descriptions})
+  get_filename_component(name ${description} NAME_WE)
+  ptoc_c_string(${description} xml)
+  string(APPEND text "    {\"${name}\", ${xml}},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/builtin_chips.inc CONTENT "${text}};\n" @ONLY)
