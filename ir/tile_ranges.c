@@ -10,42 +10,6 @@ static int64_t common_divisor(int64_t a, int64_t b)
     return a < 0 ? -a : a;
 }
 
-static int64_t known_divisor(const ptoc_extent *extent);
-
-static int64_t known_divisor_of_atom(const ptoc_atom *atom)
-{
-    switch (atom->kind) {
-    case PTOC_ATOM_SYMBOL:
-        return atom->symbol->step;
-    case PTOC_ATOM_DIV: {
-        int64_t divisor = known_divisor(atom->left);
-        bool is_exact = ptoc_is_constant(atom->right) && divisor % atom->right->min == 0;
-        return is_exact ? divisor / atom->right->min : 1;
-    }
-    case PTOC_ATOM_MOD:
-    case PTOC_ATOM_MIN:
-    case PTOC_ATOM_MAX:
-        break;
-    }
-    return common_divisor(known_divisor(atom->left), known_divisor(atom->right));
-}
-
-/* The largest number shown to divide every value; 0 for zero, which all numbers divide. */
-static int64_t known_divisor(const ptoc_extent *extent)
-{
-    int64_t divisor = 0;
-    for (const ptoc_term *term = extent->terms; term < extent->terms + extent->term_count; term++) {
-        int64_t product = term->coefficient;
-        for (int64_t i = 0; i < term->factor_count; i++) {
-            int64_t larger = 0;
-            if (!__builtin_mul_overflow(product, known_divisor_of_atom(term->factors[i]), &larger))
-                product = larger;
-        }
-        divisor = common_divisor(divisor, product);
-    }
-    return divisor;
-}
-
 static int64_t remainder_of(int64_t value, int64_t divisor)
 {
     int64_t rest = value % divisor;
@@ -68,16 +32,16 @@ static ptoc_range aligned_range(int64_t min, int64_t max, int64_t step)
 ptoc_range ptoc_range_of_loop(const ptoc_extent *start, const ptoc_extent *limit, const ptoc_extent *stride)
 {
     int64_t last = limit->max == INT64_MAX || limit->max == INT64_MIN ? limit->max : limit->max - 1;
-    int64_t stride_divisor = known_divisor(stride);
+    int64_t stride_divisor = ptoc_known_divisor(stride);
     int64_t span = 0;
     if (ptoc_is_constant(start) && stride_divisor > 0 && last != INT64_MAX && last >= start->min &&
         !__builtin_sub_overflow(last, start->min, &span))
         last -= span % stride_divisor;
-    return aligned_range(start->min, last, common_divisor(known_divisor(start), stride_divisor));
+    return aligned_range(start->min, last, common_divisor(ptoc_known_divisor(start), stride_divisor));
 }
 
 ptoc_range ptoc_range_within(const ptoc_extent *value, int64_t min, int64_t max)
 {
     return aligned_range(min > value->min ? min : value->min, max < value->max ? max : value->max,
-                         known_divisor(value));
+                         ptoc_known_divisor(value));
 }

@@ -5,6 +5,7 @@
 #ifndef PTOC_TILE_H
 #define PTOC_TILE_H
 
+#include "ptoc/instruction.h"
 #include "ptoc/module.h"
 
 typedef struct ptoc_step ptoc_step;
@@ -179,6 +180,14 @@ ptoc_buffer *ptoc_emit_claim(ptoc_emitter *e, const char *name, ptoc_memory memo
 ptoc_step *ptoc_emit_instruction(ptoc_emitter *e, ptoc_opcode opcode, int count, const ptoc_argument *arguments);
 #define ptoc_emit(e, opcode, ...)                                                                                      \
     ptoc_emit_instruction(e, opcode, PTOC_COUNT(((ptoc_argument[]){__VA_ARGS__})), (ptoc_argument[]){__VA_ARGS__})
+
+/* An instruction step as instruction.h wants it, with each extent at its upper bound and no addresses. */
+ptoc_instruction ptoc_describe_step(const ptoc_step *step, ptoc_isa_operand operands[PTOC_MAX_OPERANDS]);
+/* The type that a scalar argument is converted to; i64 for an index or a count. */
+ptoc_dtype ptoc_scalar_type(const ptoc_step *step, int argument);
+int64_t ptoc_tile_bytes(const ptoc_tile *tile);
+/* Each extent that the step itself reads, the slots of its tiles included. */
+void ptoc_visit_extents(const ptoc_step *step, void (*visit)(const ptoc_extent *extent, void *user), void *user);
 
 static inline ptoc_argument ptoc_tile_argument(ptoc_tile tile)
 {

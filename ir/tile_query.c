@@ -1,0 +1,124 @@
+/* Questions about single steps of the tile IR. */
+#include "ptoc/tile.h"
+
+#include <assert.h>
+
+int64_t ptoc_tile_bytes(const ptoc_tile *tile)
+{
+    return (int64_t)tile->rows * tile->columns * ptoc_dtype_bytes(tile->dtype);
+}
+
+static ptoc_isa_operand describe_tile(const ptoc_tile *tile)
+{
+    return (ptoc_isa_operand){
+        .kind = PTOC_ISA_TILE,
+        .dtype = tile->dtype,
+        .layout = tile->layout,
+        .memory = tile->buffer->memory,
+        .pad = tile->pad,
+        .compact = tile->compact,
+        .dynamic =
+            !ptoc_equals_int(tile->valid_rows, tile->rows) || !ptoc_equals_int(tile->valid_columns, tile->columns),
+        .rows = tile->rows,
+        .columns = tile->columns,
+        .valid_rows = tile->valid_rows->max < tile->rows ? tile->valid_rows->max : tile->rows,
+        .valid_columns = tile->valid_columns->max < tile->columns ? tile->valid_columns->max : tile->columns,
+    };
+}
+
+static ptoc_isa_operand describe_window(const ptoc_window *window)
+{
+    bool by_rows = window->layout == PTOC_ND;
+    int64_t stride = window->stride->max;
+    return (ptoc_isa_operand){
+        .kind = PTOC_ISA_GLOBAL,
+        .dtype = window->dtype,
+        .layout = window->layout,
+        .shape = {1, 1, window->planes ? window->planes->max : 1, window->rows->max, window->columns->max},
+        .stride = {1, 1, window->planes ? window->plane_stride->max : 1, by_rows ? stride : 1, by_rows ? 1 : stride},
+    };
+}
+
+static ptoc_isa_operand describe_argument(const ptoc_argument *argument)
+{
+    switch (argument->kind) {
+    case PTOC_ARGUMENT_TILE:
+        return describe_tile(&argument->tile);
+    case PTOC_ARGUMENT_WINDOW:
+        return describe_window(&argument->window);
+    case PTOC_ARGUMENT_CONSTANT:
+        return (ptoc_isa_operand){.kind = PTOC_ISA_REAL, .real = argument->constant};
+    case PTOC_ARGUMENT_EXTENT:
+        return (ptoc_isa_operand){.kind = PTOC_ISA_INTEGER, .integer = argument->extent->max};
+    case PTOC_ARGUMENT_REGISTER:
+        break;
+    }
+    return (ptoc_isa_operand){.kind = PTOC_ISA_REAL};
+}
+
+ptoc_instruction ptoc_describe_step(const ptoc_step *step, ptoc_isa_operand operands[PTOC_MAX_OPERANDS])
+{
+    assert(step->kind == PTOC_STEP_INSTRUCTION && step->argument_count <= PTOC_MAX_OPERANDS);
+    for (int i = 0; i < step->argument_count; i++)
+        operands[i] = describe_argument(&step->arguments[i]);
+    return (ptoc_instruction){step->opcode, step->modifiers, step->argument_count, operands};
+}
+
+ptoc_dtype ptoc_scalar_type(const ptoc_step *step, int argument)
+{
+    switch (step->opcode) {
+    case PTOC_TSTORE:
+    case PTOC_TEXTRACT:
+    case PTOC_TINSERT:
+    case PTOC_TMOV:
+    case PTOC_TTRI:
+    case PTOC_TMRGSORT:
+    case PTOC_GET_VALUE:
+        return PTOC_I64;
+    case PTOC_SET_VALUE:
+        return argument == 1 ? PTOC_I64 : step->arguments[0].tile.dtype;
+    case PTOC_TCMPS:
+    case PTOC_TAXPY:
+        return step->arguments[1].tile.dtype;
+    default:
+        return step->arguments[0].tile.dtype;
+    }
+}
+
+typedef struct {
+    void (*visit)(const ptoc_extent *extent, void *user);
+    void *user;
+} extent_visitor;
+
+static void visit_present(extent_visitor visitor, int count, const ptoc_extent *const *extents)
+{
+    for (int i = 0; i < count; i++)
+        if (extents[i])
+            visitor.visit(extents[i], visitor.user);
+}
+
+static void visit_argument(extent_visitor visitor, const ptoc_argument *argument)
+{
+    if (argument->kind == PTOC_ARGUMENT_TILE) {
+        const ptoc_tile *tile = &argument->tile;
+        const ptoc_extent *extents[] = {tile->buffer->slot, tile->offset, tile->valid_rows, tile->valid_columns};
+        visit_present(visitor, PTOC_COUNT(extents), extents);
+    } else if (argument->kind == PTOC_ARGUMENT_WINDOW) {
+        const ptoc_window *window = &argument->window;
+        const ptoc_extent *extents[] = {window->offset, window->rows,   window->columns,
+                                        window->stride, window->planes, window->planes ? window->plane_stride : NULL};
+        visit_present(visitor, PTOC_COUNT(extents), extents);
+    } else if (argument->kind == PTOC_ARGUMENT_EXTENT) {
+        visit_present(visitor, 1, &argument->extent);
+    }
+}
+
+void ptoc_visit_extents(const ptoc_step *step, void (*visit)(const ptoc_extent *extent, void *user), void *user)
+{
+    extent_visitor visitor = {visit, user};
+    const ptoc_extent *extents[] = {step->value, step->limit, step->stride, step->condition.left,
+                                    step->condition.right};
+    visit_present(visitor, PTOC_COUNT(extents), extents);
+    for (int i = 0; i < step->argument_count; i++)
+        visit_argument(visitor, &step->arguments[i]);
+}
