@@ -17,6 +17,8 @@ static ptoc_isa_operand describe_tile(const ptoc_tile *tile)
         .memory = tile->buffer->memory,
         .pad = tile->pad,
         .compact = tile->compact,
+        /* A transposing load lays f32 out with K in whole groups of 16, which a ragged product must be told. */
+        .k_aligned = tile->compact && tile->dtype == PTOC_F32 && tile->buffer->memory == PTOC_L0A,
         .dynamic =
             !ptoc_equals_int(tile->valid_rows, tile->rows) || !ptoc_equals_int(tile->valid_columns, tile->columns),
         .rows = tile->rows,

@@ -1,8 +1,8 @@
 /* Reads the text of the tile IR. Each function is headed by its rule; docs/tile-ir.md says what the words mean. */
+#include "ir/chip_reader.h"
 #include "ir/text.h"
 #include "ir/tile_ranges.h"
 #include "ir/tile_spelling.h"
-#include "ptoc/chips.h"
 
 #include <string.h>
 
@@ -476,12 +476,12 @@ void ptoc_read_program(ptoc_reader *r)
     ptoc_expect(r, "for");
     ptoc_location where = r->token.location;
     const char *chip_name = ptoc_read_name(r);
-    const ptoc_chip *chip = r->failed ? NULL : ptoc_load_chip(r->context, chip_name);
-    if (!chip) {
+    ptoc_chip chip;
+    if (r->failed || !ptoc_load_chip(r->context, chip_name, &chip)) {
         ptoc_fail(r, where, "the program's chip has no description");
         return;
     }
-    ptoc_program *program = ptoc_new_program(r->module, chip);
+    ptoc_program *program = ptoc_new_program(r->module, &chip);
     if (ptoc_accept(r, "workspace"))
         program->workspace_bytes = ptoc_read_extent(r);
     ptoc_read_line_end(r, where);

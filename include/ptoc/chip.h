@@ -7,7 +7,7 @@
 
 #include "ptoc/isa.h"
 
-enum { PTOC_BLOCK_BYTES = 32, PTOC_REPEAT_BYTES = 256, PTOC_MAX_SOCS = 8 };
+enum { PTOC_MAX_SOCS = 8 };
 
 /* Where a transfer goes. */
 typedef enum {

@@ -8,8 +8,6 @@
 
 #include <stddef.h>
 
-enum { PTOC_BLOCK_BYTES = 32, PTOC_REPEAT_BYTES = 256, PTOC_FRACTAL_ROWS = 16 };
-
 typedef struct {
     ptoc_opcode opcode;
     ptoc_modifiers modifiers;

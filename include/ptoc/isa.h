@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { PTOC_BLOCK_BYTES = 32, PTOC_REPEAT_BYTES = 256, PTOC_FRACTAL_ROWS = 16 };
+
 typedef enum { PTOC_ARCH_A2A3, PTOC_ARCH_A5 } ptoc_arch;
 
 /* The first seven are the types of the stage language. */

@@ -1,0 +1,132 @@
+/* The generated half of a kernel.so's interface: `call_kernel`, and the description that runtime/kernel reads. */
+#include "backend/llvm/generator.h"
+#include "runtime/kernel/kernel.h"
+
+static LLVMValueRef generate_core_program(ptoc_generator *g, const ptoc_kernel *kernel, bool is_cube)
+{
+    if (g->cores == (is_cube ? PTOC_CORES_VECTOR : PTOC_CORES_CUBE))
+        return g->api->ConstNull(g->pointer);
+    /* The dot keeps the name apart from every C function's. */
+    const char *name = ptoc_format(g->source->context, "%s.%s", is_cube ? "cube" : "vector", kernel->name);
+    return ptoc_llvm_program(g, name, kernel, is_cube ? &kernel->cube : &kernel->vector);
+}
+
+static LLVMValueRef generate_run(ptoc_generator *g)
+{
+    for (int i = 0; i < g->source->tensors.count; i++)
+        ptoc_llvm_bind(g, g->source->tensors.items[i], ptoc_llvm_i64(g, i));
+    ptoc_foreach (kernel, &g->source->program->kernels) {
+        ptoc_llvm_bind(g, &(*kernel)->cube, generate_core_program(g, *kernel, true));
+        ptoc_llvm_bind(g, &(*kernel)->vector, generate_core_program(g, *kernel, false));
+    }
+    return ptoc_llvm_program(g, "host", NULL, &g->source->program->host);
+}
+
+static LLVMValueRef generate_bytes_of(ptoc_generator *g, int tensor_count)
+{
+    const ptoc_llvm_api *api = g->api;
+    ptoc_llvm_begin_function(g, "bytes_of", api->FunctionType(g->i64, (LLVMTypeRef[]){g->pointer, g->i64}, 2, false));
+    LLVMBasicBlockRef workspace = ptoc_llvm_new_block(g, "workspace");
+    LLVMValueRef choice =
+        api->BuildSwitch(g->builder, api->GetParam(g->function, 1), workspace, (unsigned)tensor_count);
+    api->PositionBuilderAtEnd(g->builder, workspace);
+    api->BuildRet(g->builder, ptoc_llvm_extent(g, ptoc_workspace_size(g->source)));
+    for (int i = 0; i < tensor_count; i++) {
+        const ptoc_tensor *tensor = g->source->tensors.items[i];
+        LLVMBasicBlockRef block = ptoc_llvm_new_block(g, tensor->name);
+        api->AddCase(choice, ptoc_llvm_i64(g, i), block);
+        api->PositionBuilderAtEnd(g->builder, block);
+        api->BuildRet(g->builder, ptoc_llvm_extent(g, ptoc_byte_count(g->source->context, tensor->type)));
+    }
+    return ptoc_llvm_end_function(g);
+}
+
+/* Gathers consecutive parameters of 64 bits into an array. */
+static LLVMValueRef gather_parameters(const ptoc_generator *g, int first, int count)
+{
+    LLVMValueRef array = g->api->BuildAlloca(g->builder, g->api->ArrayType(g->i64, (unsigned)count + 1), "");
+    for (int i = 0; i < count; i++)
+        ptoc_llvm_store(g, g->api->GetParam(g->function, (unsigned)(first + i)), array, (size_t)i * sizeof(int64_t));
+    return array;
+}
+
+static void generate_call_kernel(ptoc_generator *g, int tensor_count, int dim_count)
+{
+    enum { BLOCK_DIM, STREAM, FIRST_TENSOR };
+    const ptoc_llvm_api *api = g->api;
+    int workspace = FIRST_TENSOR + tensor_count, count = workspace + 1 + dim_count;
+    LLVMTypeRef *parameters = ptoc_new_array(g->source->context, LLVMTypeRef, count);
+    parameters[BLOCK_DIM] = g->i32;
+    for (int i = STREAM; i < count; i++)
+        parameters[i] = i <= workspace ? g->pointer : g->i64;
+    LLVMTypeRef type = api->FunctionType(g->none, parameters, (unsigned)count, false);
+    g->function = api->AddFunction(g->module, "call_kernel", type);
+    api->PositionBuilderAtEnd(g->builder, ptoc_llvm_new_block(g, "start"));
+
+    LLVMValueRef tensors = gather_parameters(g, FIRST_TENSOR, tensor_count);
+    LLVMValueRef dims = gather_parameters(g, workspace + 1, dim_count);
+    ptoc_llvm_call(g, g->i32, "ptoc_launch_blocks",
+                   PTOC_VALUES(api->GetParam(g->function, BLOCK_DIM), api->GetParam(g->function, STREAM), tensors,
+                               api->GetParam(g->function, (unsigned)workspace), dims));
+    api->BuildRetVoid(g->builder);
+}
+
+typedef PTOC_ARRAY(LLVMValueRef) value_list;
+
+static value_list describe_dims(ptoc_generator *g)
+{
+    value_list records = {0};
+    ptoc_foreach (dim, &g->source->dims) {
+        const ptoc_symbol *symbol = (*dim)->symbol;
+        if (!symbol)
+            continue;
+        LLVMValueRef record =
+            ptoc_llvm_record(g, PTOC_VALUES(ptoc_llvm_string(g, (*dim)->name), ptoc_llvm_i64(g, symbol->min),
+                                            ptoc_llvm_i64(g, symbol->max), ptoc_llvm_i64(g, symbol->step)));
+        ptoc_push(g->source->context, &records, record);
+    }
+    return records;
+}
+
+static value_list describe_tensors(ptoc_generator *g)
+{
+    static const ptoc_sim_role roles[] = {
+        [PTOC_INPUT] = PTOC_SIM_INPUT, [PTOC_INOUT] = PTOC_SIM_INOUT, [PTOC_OUTPUT] = PTOC_SIM_OUTPUT};
+    value_list records = {0};
+    for (int i = 0, count = ptoc_argument_count(g->source); i < count; i++) {
+        const ptoc_tensor *tensor = g->source->tensors.items[i];
+        LLVMValueRef record =
+            ptoc_llvm_record(g, PTOC_VALUES(ptoc_llvm_string(g, tensor->name), ptoc_llvm_i64(g, roles[tensor->role])));
+        ptoc_push(g->source->context, &records, record);
+    }
+    return records;
+}
+
+static LLVMValueRef table_of(const ptoc_generator *g, const char *name, value_list records)
+{
+    return ptoc_llvm_global(g, name, ptoc_llvm_record(g, records.count, records.items));
+}
+
+void ptoc_llvm_generate(ptoc_generator *g)
+{
+    ptoc_text manifest = {.context = g->source->context};
+    ptoc_print_manifest(&manifest, g->source, "sim");
+    value_list dims = describe_dims(g), tensors = describe_tensors(g);
+
+    /* In the order of `ptoc_kernel_description`. */
+    LLVMValueRef fields[8];
+    fields[0] = ptoc_llvm_string(g, ptoc_text_string(&manifest));
+    fields[1] = ptoc_llvm_bytes(g, "chip", &g->source->program->chip, sizeof(ptoc_chip));
+    fields[2] = ptoc_llvm_i64(g, dims.count);
+    fields[3] = table_of(g, "dims", dims);
+    fields[4] = ptoc_llvm_i64(g, tensors.count);
+    fields[5] = table_of(g, "tensors", tensors);
+    fields[6] = generate_bytes_of(g, tensors.count);
+    fields[7] = generate_run(g);
+    _Static_assert(sizeof fields == sizeof(ptoc_kernel_description), "a field of the description is not generated");
+
+    LLVMValueRef description = ptoc_llvm_global(g, "ptoc_this_kernel", ptoc_llvm_record(g, PTOC_COUNT(fields), fields));
+    g->api->SetLinkage(description, LLVMExternalLinkage);
+    g->api->SetVisibility(description, LLVMHiddenVisibility);
+    generate_call_kernel(g, tensors.count, dims.count);
+}

@@ -1,0 +1,94 @@
+/* The manifest of a kernel.so. It has a line per dim and per tensor, since people read it in the C++. */
+#include "backend/lowering.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { ABI_VERSION = 1 };
+
+static void print_string(ptoc_text *text, const char *string)
+{
+    json_t *value = json_string(string);
+    if (!value) {
+        /* A file's name, and so a kernel's, need not be UTF-8. */
+        char *ascii = ptoc_format(text->context, "%s", string);
+        for (char *at = ascii; *at; at++)
+            if ((unsigned char)*at >= 0x80)
+                *at = '?';
+        value = json_string(ascii);
+    }
+    size_t flags = JSON_ENCODE_ANY | JSON_ENSURE_ASCII;
+    size_t size = json_dumpb(value, NULL, 0, flags);
+    char *quoted = ptoc_new_array(text->context, char, size + 1);
+    json_dumpb(value, quoted, size, flags);
+    json_decref(value);
+    ptoc_print(text, "%s", quoted);
+}
+
+/* With the fewest digits that read back exactly. JSON has no infinity. */
+static void print_tolerance(ptoc_text *text, const char *key, double tolerance)
+{
+    double finite = fmin(tolerance, 1e308);
+    const char *digits = ptoc_format(text->context, "%.15g", finite);
+    if (strtod(digits, NULL) != finite)
+        digits = ptoc_format(text->context, "%.17g", finite);
+    ptoc_print(text, ", \"%s\": %s", key, digits);
+}
+
+static void print_dim(ptoc_text *text, const ptoc_dim *dim)
+{
+    ptoc_print(text, "{\"name\": ");
+    print_string(text, dim->name);
+    ptoc_print(text, ", \"min\": %" PRId64 ", \"max\": %" PRId64 ", \"step\": %" PRId64, dim->symbol->min,
+               dim->symbol->max, dim->symbol->step);
+    for (int i = 0; i < dim->sweep.count; i++)
+        ptoc_print(text, "%s%" PRId64, i ? ", " : ", \"sweep\": [", dim->sweep.items[i]);
+    ptoc_print(text, "%s}", dim->sweep.count ? "]" : "");
+}
+
+static void print_tensor(ptoc_text *text, const ptoc_tensor *tensor)
+{
+    static const char *const roles[] = {[PTOC_INPUT] = "input", [PTOC_INOUT] = "inout", [PTOC_OUTPUT] = "output"};
+    ptoc_print(text, "{\"name\": ");
+    print_string(text, tensor->name);
+    ptoc_print(text, ", \"role\": \"%s\", \"dtype\": \"%s\", \"shape\": [", roles[tensor->role],
+               ptoc_dtype_name(tensor->type->dtype));
+    for (int axis = 0; axis < tensor->type->rank; axis++) {
+        const ptoc_extent *extent = tensor->type->shape[axis];
+        ptoc_print(text, "%s", axis ? ", " : "");
+        if (ptoc_is_constant(extent))
+            ptoc_print(text, "%" PRId64, extent->min);
+        else
+            print_string(text, ptoc_extent_string(extent));
+    }
+    ptoc_print(text, "]");
+    if (tensor->role != PTOC_INPUT) {
+        print_tolerance(text, "rtol", tensor->rtol);
+        print_tolerance(text, "atol", tensor->atol);
+    }
+    ptoc_print(text, "}");
+}
+
+void ptoc_print_manifest(ptoc_text *text, const ptoc_module *module, const char *target)
+{
+    ptoc_print(text, "{\n  \"abi\": %d,\n  \"name\": ", ABI_VERSION);
+    print_string(text, module->name);
+    ptoc_print(text, ",\n  \"target\": \"%s\",\n  \"chip\": ", target);
+    print_string(text, module->program->chip.name);
+    ptoc_print(text, ",\n  \"max_blocks\": %d,\n  \"dims\": [", module->program->chip.groups);
+    int printed = 0;
+    ptoc_foreach (dim, &module->dims) {
+        if ((*dim)->symbol) {
+            ptoc_print(text, "%s\n    ", printed++ ? "," : "");
+            print_dim(text, *dim);
+        }
+    }
+    ptoc_print(text, "%s],\n  \"tensors\": [", printed ? "\n  " : "");
+    for (int i = 0, count = ptoc_argument_count(module); i < count; i++) {
+        ptoc_print(text, "%s\n    ", i ? "," : "");
+        print_tensor(text, module->tensors.items[i]);
+    }
+    ptoc_print(text, "\n  ]\n}");
+}
