@@ -119,7 +119,25 @@ static inline ptoc_op *ptoc_defining_op(const ptoc_value *value)
 
 void ptoc_set_operand(ptoc_op *op, int index, ptoc_value *value);
 void ptoc_replace_uses(ptoc_value *old_value, ptoc_value *new_value);
-void ptoc_erase_op(ptoc_op *op); /* its results must be unused */
+void ptoc_erase_op(ptoc_op *op);                      /* its results must be unused */
+void ptoc_replace_op(ptoc_op *op, ptoc_value *value); /* the value inherits the result's name if it has none */
+bool ptoc_is_inside(const ptoc_op *op, const ptoc_op *loop);
+/* Erases the ops, other than inputs, on which no output depends. Seams that nothing reads go too. */
+void ptoc_remove_dead_ops(ptoc_module *module);
+
+/* Calls `visit` on each extent in the op's attributes and result types. */
+void ptoc_visit_extents(const ptoc_op *op, void (*visit)(const ptoc_extent *extent, void *user), void *user);
+
+static inline ptoc_op_class ptoc_class_of(const ptoc_op *op)
+{
+    return ptoc_op_info_of(op->kind)->op_class;
+}
+
+/* The op that gives the value, if it is of this kind; else NULL. */
+static inline ptoc_op *ptoc_defined_by(const ptoc_value *value, ptoc_op_kind kind)
+{
+    return !value->is_carried && value->op->kind == kind ? value->op : NULL;
+}
 
 /* A cursor, and the location and stage that new ops get. */
 typedef struct {
@@ -163,5 +181,24 @@ ptoc_value *ptoc_build_matmul(ptoc_builder *b, ptoc_value *x, ptoc_value *y);
 /* The body is empty; end it with a `yield`. */
 ptoc_op *ptoc_build_loop(ptoc_builder *b, const ptoc_symbol *variable, const ptoc_extent *start,
                          const ptoc_extent *limit, int carried_count, ptoc_value *const *initial);
+void ptoc_build_yield(ptoc_builder *b, int count, ptoc_value *const *values);
+void ptoc_build_let(ptoc_builder *b, const ptoc_symbol *symbol, const ptoc_extent *value);
+
+/* Moves an op to the cursor and into its stage, with its body. */
+void ptoc_move_op(ptoc_builder *b, ptoc_op *op);
+/* An op with the kind, attributes, location and names of `model`, which is not a loop, and these operands and types. */
+ptoc_op *ptoc_build_like(ptoc_builder *b, const ptoc_op *model, ptoc_value *const *operands,
+                         const ptoc_type *const *result_types);
+
+/* What stands for each value and symbol in a copy. Whatever it does not hold stands for itself. Start from zero. */
+typedef struct {
+    ptoc_map values, symbols;
+} ptoc_mapping;
+void ptoc_map_value(ptoc_context *context, ptoc_mapping *mapping, const ptoc_value *from, ptoc_value *to);
+void ptoc_map_symbol(ptoc_mapping *mapping, const ptoc_symbol *from, const ptoc_extent *to);
+ptoc_value *ptoc_mapped_value(const ptoc_mapping *mapping, ptoc_value *value);
+const ptoc_extent *ptoc_mapped_extent(const ptoc_mapping *mapping, const ptoc_extent *extent);
+/* Copies an op and its body to the cursor, with new symbols for those that it defines, and maps its results. */
+ptoc_op *ptoc_clone_op(ptoc_builder *b, const ptoc_op *op, ptoc_mapping *mapping);
 
 #endif

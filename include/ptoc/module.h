@@ -17,6 +17,7 @@ typedef struct {
 
 const ptoc_type *ptoc_tensor_type(ptoc_context *context, ptoc_dtype dtype, int rank, const ptoc_extent *const *shape);
 const ptoc_type *ptoc_with_dtype(ptoc_context *context, const ptoc_type *type, ptoc_dtype dtype);
+const char *ptoc_type_string(ptoc_context *context, const ptoc_type *type); /* `f16[M, 512]` */
 const ptoc_extent *ptoc_element_count(ptoc_context *context, const ptoc_type *type);
 const ptoc_extent *ptoc_byte_count(ptoc_context *context, const ptoc_type *type);
 
@@ -80,8 +81,10 @@ typedef struct {
     PTOC_ARRAY(ptoc_tensor *) tensors; /* in argument order, then the workspace's */
     struct ptoc_graph *graph;          /* kept after tiling, but no longer printed */
     struct ptoc_program *program;      /* NULL at graph level */
+    const ptoc_source *text;           /* the IR text that it was parsed from, or NULL */
 } ptoc_module;
 
+/* At graph level, with an empty graph. */
 ptoc_module *ptoc_new_module(ptoc_context *context, const char *name);
 
 /* The text form of either level. Parsing reports what is wrong and returns NULL; it does not verify. */

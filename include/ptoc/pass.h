@@ -26,12 +26,15 @@ typedef struct {
 } ptoc_pass;
 
 const ptoc_pass *ptoc_find_pass(const char *name);
+/* Every pass, and the passes of the default pipeline in order. Both end with NULL. */
+const ptoc_pass *const *ptoc_all_passes(void);
+const ptoc_pass *const *ptoc_default_pipeline(void);
 
 /* Runs one pass, then the verifier. */
 bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_options *options);
 
 /* Runs the default pipeline from after the pass named `after` through the one named `through`. NULL means its start,
- * or its end. */
+ * or its end. A pass that runs twice is named by its first run. */
 bool ptoc_run_pipeline(ptoc_module *module, const ptoc_options *options, const char *after, const char *through);
 
 #endif

@@ -1,0 +1,58 @@
+/* Running passes, with the verifier after each. */
+#include "ptoc/pass.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* The entry with this name, or else the NULL that ends the list. */
+static const ptoc_pass *const *find_in(const ptoc_pass *const *passes, const char *name)
+{
+    while (*passes && strcmp((*passes)->name, name) != 0)
+        passes++;
+    return passes;
+}
+
+const ptoc_pass *ptoc_find_pass(const char *name)
+{
+    return *find_in(ptoc_all_passes(), name);
+}
+
+static const char *level_name(ptoc_level level)
+{
+    return level == PTOC_LEVEL_GRAPH ? "graph" : "tile";
+}
+
+bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_options *options)
+{
+    ptoc_context *context = module->context;
+    if (pass->level != module->level) {
+        ptoc_error(context, (ptoc_location){0}, "the pass '%s' takes %s IR, but this is %s IR", pass->name,
+                   level_name(pass->level), level_name(module->level));
+        return false;
+    }
+    int errors_before = ptoc_error_count(context);
+    if (!pass->run(module, options) || ptoc_error_count(context) > errors_before)
+        return false;
+    if (ptoc_verify(module))
+        return true;
+    ptoc_note(context, (ptoc_location){0}, "the pass '%s' left the IR broken, which is a fault in that pass",
+              pass->name);
+    return false;
+}
+
+bool ptoc_run_pipeline(ptoc_module *module, const ptoc_options *options, const char *after, const char *through)
+{
+    const ptoc_pass *const *next = ptoc_default_pipeline();
+    if (after) {
+        next = find_in(next, after);
+        assert(*next);
+        next++;
+    }
+    for (; *next; next++) {
+        if (!ptoc_run_pass(*next, module, options))
+            return false;
+        if (through && strcmp((*next)->name, through) == 0)
+            break;
+    }
+    return true;
+}

@@ -1,0 +1,18 @@
+/* The built-in passes. */
+#ifndef PTOC_PASSES_PASSES_H
+#define PTOC_PASSES_PASSES_H
+
+#include "ptoc/pass.h"
+
+extern const ptoc_pass ptoc_pass_contract;
+extern const ptoc_pass ptoc_pass_simplify;
+extern const ptoc_pass ptoc_pass_decompose;
+extern const ptoc_pass ptoc_pass_fuse;
+extern const ptoc_pass ptoc_pass_expand_math;
+extern const ptoc_pass ptoc_pass_tile;
+extern const ptoc_pass ptoc_pass_compose;
+extern const ptoc_pass ptoc_pass_pipeline;
+extern const ptoc_pass ptoc_pass_allocate;
+extern const ptoc_pass ptoc_pass_sync;
+
+#endif

@@ -1,0 +1,31 @@
+/* Every pass, and the order in which they run. A new pass is a file, an entry here and a test. */
+#include "passes/passes.h"
+
+static const ptoc_pass *const all_passes[] = {
+    NULL,
+};
+
+static const ptoc_pass *const default_pipeline[] = {
+    /* contract */
+    /* simplify */
+    /* decompose */
+    /* fuse */
+    /* expand-math */
+    /* simplify */
+    /* tile */
+    /* compose */
+    /* pipeline */
+    /* allocate */
+    /* sync */
+    NULL,
+};
+
+const ptoc_pass *const *ptoc_all_passes(void)
+{
+    return all_passes;
+}
+
+const ptoc_pass *const *ptoc_default_pipeline(void)
+{
+    return default_pipeline;
+}
