@@ -14,7 +14,7 @@ typedef enum {
 void ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc_nest_sharing sharing,
                             int64_t bytes[PTOC_MEMORY_COUNT]);
 
-/* Gives the buffers of one core's program their addresses. Reports what does not fit and returns false. */
-bool ptoc_assign_addresses(ptoc_context *context, const ptoc_chip *chip, const ptoc_steps *program);
+/* Gives the buffers of a kernel their addresses. Reports what does not fit and returns false. */
+bool ptoc_assign_addresses(ptoc_context *context, const ptoc_chip *chip, const ptoc_kernel *kernel);
 
 #endif

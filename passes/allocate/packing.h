@@ -1,0 +1,17 @@
+/* Packing of rectangles in time and address. */
+#ifndef PTOC_PASSES_ALLOCATE_PACKING_H
+#define PTOC_PASSES_ALLOCATE_PACKING_H
+
+#include "ptoc/context.h"
+
+typedef struct {
+    int start, end; /* inclusive */
+    int64_t bytes;
+    int64_t address;
+} ptoc_parcel;
+
+/* Sets the addresses so that parcels which are live together are apart, and returns the bytes that takes. Each address
+ * is a sum of sizes, and so as aligned as they are. */
+int64_t ptoc_pack(ptoc_context *context, ptoc_parcel *parcels, int count);
+
+#endif
