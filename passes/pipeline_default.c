@@ -2,6 +2,10 @@
 #include "passes/passes.h"
 
 static const ptoc_pass *const all_passes[] = {
+    &ptoc_pass_compose,
+    &ptoc_pass_pipeline,
+    &ptoc_pass_allocate,
+    &ptoc_pass_sync,
     NULL,
 };
 
@@ -13,10 +17,10 @@ static const ptoc_pass *const default_pipeline[] = {
     /* expand-math */
     /* simplify */
     /* tile */
-    /* compose */
-    /* pipeline */
-    /* allocate */
-    /* sync */
+    &ptoc_pass_compose,
+    &ptoc_pass_pipeline,
+    &ptoc_pass_allocate,
+    &ptoc_pass_sync,
     NULL,
 };
 
