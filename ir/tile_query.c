@@ -115,7 +115,7 @@ static void visit_argument(extent_visitor visitor, const ptoc_argument *argument
     }
 }
 
-void ptoc_visit_extents(const ptoc_step *step, void (*visit)(const ptoc_extent *extent, void *user), void *user)
+void ptoc_visit_step_extents(const ptoc_step *step, void (*visit)(const ptoc_extent *extent, void *user), void *user)
 {
     extent_visitor visitor = {visit, user};
     const ptoc_extent *extents[] = {step->value, step->limit, step->stride, step->condition.left,

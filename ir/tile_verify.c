@@ -136,7 +136,7 @@ static bool check_scope(verifier *v)
 {
     const ptoc_step *step = v->step;
     v->undefined = NULL;
-    ptoc_visit_extents(step, look_for_undefined, v);
+    ptoc_visit_step_extents(step, look_for_undefined, v);
     if (step->kind == PTOC_STEP_CLAIM && step->buffer->slot)
         look_for_undefined(step->buffer->slot, v);
     if (v->undefined)

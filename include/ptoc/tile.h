@@ -187,7 +187,7 @@ ptoc_instruction ptoc_describe_step(const ptoc_step *step, ptoc_isa_operand oper
 ptoc_dtype ptoc_scalar_type(const ptoc_step *step, int argument);
 int64_t ptoc_tile_bytes(const ptoc_tile *tile);
 /* Each extent that the step itself reads, the slots of its tiles included. */
-void ptoc_visit_extents(const ptoc_step *step, void (*visit)(const ptoc_extent *extent, void *user), void *user);
+void ptoc_visit_step_extents(const ptoc_step *step, void (*visit)(const ptoc_extent *extent, void *user), void *user);
 
 static inline ptoc_argument ptoc_tile_argument(ptoc_tile tile)
 {
