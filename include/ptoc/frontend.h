@@ -10,7 +10,7 @@ typedef struct {
     int64_t value;
 } ptoc_override;
 
-enum { PTOC_MAX_SOURCE_BYTES = 16 << 20 };
+enum { PTOC_MAX_SOURCE_BYTES = 4 << 20 };
 
 /* Returns a verified graph module, or reports what is wrong and returns NULL. `length` counts the bytes of the text,
  * which must also end in a NUL; the source must live as long as the context. A reader may stop one byte past
