@@ -1,0 +1,217 @@
+/* ACL inside a kernel.so for the simulator: one device, the chip that it was built for, whose memory is the host's. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "acl/acl.h"
+#include "runtime/pto/task.h"
+#include "runtime/sim/sim.h"
+
+enum { INVALID_PARAMETER = 100000, UNSUPPORTED = 207000, OUT_OF_MEMORY = 207001, CORE_EXCEPTION = 507015 };
+enum { ALIGNMENT = 64, FFTS_BYTES = 32 };
+
+static _Thread_local const char *unreported_fault, *recent_message;
+
+void rtLaunchSimulatedTask(ptoc_pto_task *task, void *stream)
+{
+    (void)stream;
+    const char *fault = task->run(task, 0, NULL);
+    if (fault)
+        unreported_fault = recent_message = fault;
+    free(task);
+}
+
+static aclError valid_if(bool condition)
+{
+    return condition ? ACL_SUCCESS : INVALID_PARAMETER;
+}
+
+aclError aclInit(const char *configuration)
+{
+    (void)configuration;
+    return ACL_SUCCESS;
+}
+
+aclError aclFinalize(void)
+{
+    return ACL_SUCCESS;
+}
+
+aclError aclrtGetDeviceCount(uint32_t *count)
+{
+    *count = 1;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtSetDevice(int32_t device)
+{
+    return valid_if(device == 0);
+}
+
+aclError aclrtGetDevice(int32_t *device)
+{
+    *device = 0;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtResetDevice(int32_t device)
+{
+    return valid_if(device == 0);
+}
+
+const char *aclrtGetSocName(void)
+{
+    return ptoc_pto_chip.socs[0];
+}
+
+aclError aclrtGetDeviceInfo(uint32_t device, aclrtDevAttr attribute, int64_t *value)
+{
+    const ptoc_chip *chip = &ptoc_pto_chip;
+    *value = 0;
+    switch (attribute) {
+    case ACL_DEV_ATTR_AICORE_CORE_NUM:
+    case ACL_DEV_ATTR_CUBE_CORE_NUM:
+        *value = chip->groups;
+        break;
+    case ACL_DEV_ATTR_VECTOR_CORE_NUM:
+        *value = (int64_t)chip->groups * chip->vectors_per_group;
+        break;
+    case ACL_DEV_ATTR_UBUF_PER_VECTOR_CORE:
+        *value = chip->memory_bytes[PTOC_UB];
+        break;
+    case ACL_DEV_ATTR_L2_CACHE_SIZE:
+        *value = chip->l2_bytes;
+        break;
+    }
+    return valid_if(device == 0 && *value);
+}
+
+aclError aclGetDeviceCapability(uint32_t device, aclDeviceInfo attribute, int64_t *value)
+{
+    static const aclrtDevAttr twins[] = {ACL_DEV_ATTR_AICORE_CORE_NUM, ACL_DEV_ATTR_VECTOR_CORE_NUM,
+                                         ACL_DEV_ATTR_L2_CACHE_SIZE};
+    return attribute <= ACL_DEVICE_INFO_L2_SIZE ? aclrtGetDeviceInfo(device, twins[attribute], value)
+                                                : INVALID_PARAMETER;
+}
+
+aclError aclrtGetResInCurrentThread(aclrtDevResLimitType kind, uint32_t *cores)
+{
+    int per_group = kind == ACL_RT_DEV_RES_VECTOR_CORE ? ptoc_pto_chip.vectors_per_group : 1;
+    *cores = (uint32_t)(ptoc_sim_granted_groups(&ptoc_pto_chip) * per_group);
+    return ACL_SUCCESS;
+}
+
+/* No launch is ever refused, and a fault is reported by a wait. */
+aclError aclrtGetLastError(aclrtLastErrLevel level)
+{
+    (void)level;
+    return ACL_SUCCESS;
+}
+
+const char *aclGetRecentErrMsg(void)
+{
+    const char *message = recent_message;
+    recent_message = NULL;
+    return message;
+}
+
+aclError aclrtCreateStream(aclrtStream *stream)
+{
+    static char the_stream;
+    *stream = &the_stream;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtDestroyStream(aclrtStream stream)
+{
+    return valid_if(stream != NULL);
+}
+
+aclError aclrtSynchronizeStream(aclrtStream stream)
+{
+    (void)stream;
+    aclError result = unreported_fault ? CORE_EXCEPTION : ACL_SUCCESS;
+    unreported_fault = NULL;
+    return result;
+}
+
+aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t milliseconds)
+{
+    return milliseconds > 0 || milliseconds == -1 ? aclrtSynchronizeStream(stream) : INVALID_PARAMETER;
+}
+
+aclError aclrtMallocHost(void **memory, size_t bytes)
+{
+    if (bytes == 0)
+        return INVALID_PARAMETER;
+    return posix_memalign(memory, ALIGNMENT, bytes) ? OUT_OF_MEMORY : ACL_SUCCESS;
+}
+
+aclError aclrtFreeHost(void *memory)
+{
+    aclError result = valid_if(memory != NULL);
+    free(memory);
+    return result;
+}
+
+aclError aclrtMalloc(void **memory, size_t bytes, aclrtMemMallocPolicy policy)
+{
+    (void)policy;
+    return aclrtMallocHost(memory, bytes);
+}
+
+aclError aclrtFree(void *memory)
+{
+    return aclrtFreeHost(memory);
+}
+
+aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t bytes, aclrtMemcpyKind kind)
+{
+    if (bytes > room || kind > ACL_MEMCPY_DEVICE_TO_DEVICE)
+        return INVALID_PARAMETER;
+    memmove(to, from, bytes);
+    return ACL_SUCCESS;
+}
+
+aclError aclrtMemcpyAsync(void *to, size_t room, const void *from, size_t bytes, aclrtMemcpyKind kind,
+                          aclrtStream stream)
+{
+    (void)stream;
+    return aclrtMemcpy(to, room, from, bytes, kind);
+}
+
+aclError aclrtMemset(void *memory, size_t room, int32_t value, size_t bytes)
+{
+    if (bytes > room)
+        return INVALID_PARAMETER;
+    memset(memory, value, bytes);
+    return ACL_SUCCESS;
+}
+
+aclError aclrtMemsetAsync(void *memory, size_t room, int32_t value, size_t bytes, aclrtStream stream)
+{
+    (void)stream;
+    return aclrtMemset(memory, room, value, bytes);
+}
+
+rtError_t rtGetC2cCtrlAddr(uint64_t *address, uint32_t *length)
+{
+    if (ptoc_pto_chip.arch == PTOC_ARCH_A5)
+        return UNSUPPORTED;
+    *address = PTOC_PTO_FFTS_ADDRESS;
+    *length = FFTS_BYTES;
+    return ACL_SUCCESS;
+}
+
+aclError aclrtGetHardwareSyncAddr(void **address)
+{
+    if (ptoc_pto_chip.arch == PTOC_ARCH_A5)
+        return UNSUPPORTED;
+    *address = (void *)PTOC_PTO_FFTS_ADDRESS;
+    return ACL_SUCCESS;
+}
+
+rtError_t rtGetL2CacheOffset(uint32_t device, uint64_t *offset)
+{
+    *offset = PTOC_SIM_UNCACHED_OFFSET;
+    return valid_if(device == 0);
+}

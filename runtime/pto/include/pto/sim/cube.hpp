@@ -1,0 +1,62 @@
+// Matrix products.
+#pragma once
+
+namespace ptoc_sim {
+
+template <class C, class A, class B> constexpr bool check_product()
+{
+    constexpr Form result = C::form, left = A::form, right = B::form;
+    static_assert(result.is(TileType::Acc) && left.is(TileType::Left) && right.is(TileType::Right),
+                  "a product takes an Acc, a Left and a Right tile");
+    static_assert(left.dtype == right.dtype && supports(PTOC_TMATMUL, left.dtype) &&
+                      result.dtype == (left.dtype == PTOC_I8 ? PTOC_I32 : PTOC_F32),
+                  "a product takes two tiles of half, bfloat16_t or float to float, or two of int8_t to int32_t");
+    return true;
+}
+
+template <class C, class Bias> constexpr bool check_bias()
+{
+    static_assert(Bias::form.is(TileType::Bias) && Bias::Rows == 1 && Bias::form.dtype == C::form.dtype,
+                  "a bias is a one-row Bias tile of the result's type");
+    return true;
+}
+
+constexpr ptoc_modifiers in_phase(pto::AccPhase phase)
+{
+    ptoc_modifiers modifiers = {};
+    modifiers.unit_flag = phase != pto::AccPhase::Unspecified;
+    return modifiers;
+}
+
+} // namespace ptoc_sim
+
+namespace pto {
+
+#define PTOC_PRODUCTS(name, phase, ...)                                                                                \
+    template <__VA_ARGS__> RecordEvent name(C &c, A &a, B &b, PTOC_EVENTS)                                             \
+    {                                                                                                                  \
+        static_assert(ptoc_sim::check_product<C, A, B>());                                                             \
+        return ptoc_sim::issue(site, PTOC_##name, ptoc_sim::in_phase(phase), c, a, b);                                 \
+    }                                                                                                                  \
+    template <__VA_ARGS__> RecordEvent name##_ACC(C &c, A &a, B &b, PTOC_EVENTS)                                       \
+    {                                                                                                                  \
+        static_assert(ptoc_sim::check_product<C, A, B>());                                                             \
+        return ptoc_sim::issue(site, PTOC_##name##_ACC, ptoc_sim::in_phase(phase), c, a, b);                           \
+    }                                                                                                                  \
+    template <__VA_ARGS__> RecordEvent name##_ACC(C &c, C &ignored, A &a, B &b, PTOC_EVENTS)                           \
+    {                                                                                                                  \
+        static_assert(ptoc_sim::check_product<C, A, B>());                                                             \
+        return ptoc_sim::issue(site, PTOC_##name##_ACC, ptoc_sim::in_phase(phase), c, ignored, a, b);                  \
+    }                                                                                                                  \
+    template <__VA_ARGS__, class Bias> RecordEvent name##_BIAS(C &c, A &a, B &b, Bias &bias, PTOC_EVENTS)              \
+    {                                                                                                                  \
+        static_assert(ptoc_sim::check_product<C, A, B>() && ptoc_sim::check_bias<C, Bias>());                          \
+        return ptoc_sim::issue(site, PTOC_##name##_BIAS, ptoc_sim::in_phase(phase), c, a, b, bias);                    \
+    }
+PTOC_PRODUCTS(TMATMUL, AccPhase::Unspecified, class C, class A, class B)
+PTOC_PRODUCTS(TMATMUL, Phase, AccPhase Phase, class C, class A, class B)
+PTOC_PRODUCTS(TGEMV, AccPhase::Unspecified, class C, class A, class B)
+PTOC_PRODUCTS(TGEMV, Phase, AccPhase Phase, class C, class A, class B)
+#undef PTOC_PRODUCTS
+
+} // namespace pto
