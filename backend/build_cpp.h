@@ -27,7 +27,7 @@ typedef struct {
     ptoc_target target; /* not `auto`; it has passed the preflight */
     const ptoc_toolchain *toolchain;
     const ptoc_chip *chip;
-    ptoc_cores cores;         /* --cores; if unknown, what the file says, else mixed */
+    ptoc_cores cores;         /* --cores; if unknown, what the file says, else a guess from its text */
     ptoc_command definitions; /* -D: NAME or NAME=VALUE */
     ptoc_command includes;    /* -I */
     const char *flag_set;     /* --bisheng-flags: full, minimal or a description's path; NULL goes by CANN's version */

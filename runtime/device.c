@@ -205,6 +205,7 @@ static bool open_kernel(ptoc_device *device, const char *path, ptoc_loaded_kerne
     return find_function(device, path, library, "ptoc_manifest", (void *)&kernel->manifest) &&
            find_function(device, path, library, "ptoc_workspace_bytes", (void *)&kernel->workspace_bytes) &&
            find_function(device, path, library, "ptoc_launch", (void *)&kernel->launch) &&
+           find_function(device, path, library, "ptoc_launch_blocks", (void *)&kernel->launch_blocks) &&
            find_function(device, path, library, "ptoc_last_error", (void *)&kernel->last_error);
 }
 
@@ -241,9 +242,11 @@ bool ptoc_device_launch(ptoc_device *device, const ptoc_device_call *call)
 {
     if (!is_responsive(device))
         return false;
-    if (call->kernel->launch(device->state->stream, call->tensors, call->workspace, call->dims) == 0)
-        return true;
-    return ptoc_device_fail(device, "%s", call->kernel->last_error());
+    const ptoc_loaded_kernel *kernel = call->kernel;
+    void *stream = device->state->stream;
+    int status = call->blocks ? kernel->launch_blocks(call->blocks, stream, call->tensors, call->workspace, call->dims)
+                              : kernel->launch(stream, call->tensors, call->workspace, call->dims);
+    return status == 0 || ptoc_device_fail(device, "%s", kernel->last_error());
 }
 
 bool ptoc_device_synchronise(ptoc_device *device)

@@ -21,7 +21,6 @@ typedef struct {
     bool npu;
     bool hung;                    /* a wait timed out: only closing is left, and it will not wait again */
     char soc[64];                 /* an NPU's own name, such as Ascend910B2 */
-    const char *chip;             /* ptoc's name for it, such as 910b2, or NULL */
     int cube_cores, vector_cores; /* of an NPU */
     struct ptoc_device_state *state;
 } ptoc_device;
@@ -50,6 +49,7 @@ typedef struct {
     const char *(*manifest)(void);
     int64_t (*workspace_bytes)(const int64_t *dims);
     int (*launch)(void *stream, void *const *tensors, void *workspace, const int64_t *dims);
+    int (*launch_blocks)(uint32_t blocks, void *stream, void *const *tensors, void *workspace, const int64_t *dims);
     const char *(*last_error)(void);
 } ptoc_loaded_kernel;
 
@@ -61,6 +61,7 @@ typedef struct {
     void *const *tensors; /* device memory, as is the workspace */
     void *workspace;
     const int64_t *dims;
+    uint32_t blocks; /* 0 lets the kernel choose */
 } ptoc_device_call;
 
 /* An NPU only queues the call, and reports a fault at the next wait. */

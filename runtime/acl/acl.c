@@ -129,9 +129,6 @@ static bool identify(ptoc_device *device)
     if (!soc)
         return ptoc_device_fail(device, "aclrtGetSocName gave no name: look at the driver or the container");
     (void)snprintf(device->soc, sizeof device->soc, "%s", soc);
-    device->chip = ptoc_chip_of_soc(soc);
-    if (!device->chip)
-        return ptoc_device_fail(device, "the NPU is an %s, but PTO-ISA needs a 910B1 to 910B4, an A3 or an A5", soc);
     return count_cores(device, ATTRIBUTE_AI_CORES, CAPABILITY_AI_CORES, &device->cube_cores) &&
            count_cores(device, ATTRIBUTE_VECTOR_CORES, CAPABILITY_VECTOR_CORES, &device->vector_cores);
 }

@@ -1,7 +1,6 @@
 #include "runtime/acl/explain.h"
 
 #include <stddef.h>
-#include <string.h>
 
 #define AFTER_A_FAULT " A fault can outlive the process: rerun a kernel known to work before believing a second one."
 #define UNBALANCED ": the usual cause is a wait_flag without its set_flag, which --target sim would locate."
@@ -52,20 +51,4 @@ const char *ptoc_explain_acl_error(int code)
         if (errors[i].code == code)
             return errors[i].meaning;
     return "ptoc does not know this code: see CANN's logs under ~/ascend/log.";
-}
-
-/* No shorter prefix will do: Ascend910B is the first generation, and Ascend910_9599 is an A5. */
-static const struct {
-    const char *prefix, *chip;
-} chips[] = {
-    {"Ascend910B1", "910b1"}, {"Ascend910B2", "910b2"}, {"Ascend910B3", "910b3"}, {"Ascend910B4", "910b4"},
-    {"Ascend910_93", "a3"},   {"Ascend910_95", "a5"},   {"Ascend950", "a5"},
-};
-
-const char *ptoc_chip_of_soc(const char *soc)
-{
-    for (size_t i = 0; i < sizeof chips / sizeof chips[0]; i++)
-        if (strncmp(soc, chips[i].prefix, strlen(chips[i].prefix)) == 0)
-            return chips[i].chip;
-    return NULL;
 }
