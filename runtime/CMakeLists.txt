@@ -3,3 +3,7 @@ foreach(list ${lists})
   get_filename_component(folder ${list} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+file(GLOB acl_sources CONFIGURE_DEPENDS acl/*.c)
+add_library(ptoc_device STATIC device.c ${acl_sources})
+target_link_libraries(ptoc_device PUBLIC ${CMAKE_DL_LIBS})

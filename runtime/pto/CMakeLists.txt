@@ -24,3 +24,6 @@ foreach(name acl/acl_base.h acl/acl_rt.h rt_ffts.h runtime/rt.h runtime/rt_ffts.
              runtime/runtime/rt_ffts.h)
   file(CONFIGURE OUTPUT ${share}/include/${name} CONTENT "#include <acl/acl.h>\n")
 endforeach()
+
+install(TARGETS ptoc_pto ptoc_host_acl ARCHIVE DESTINATION lib/ptoc)
+install(DIRECTORY ${share}/include ${share}/kernel DESTINATION share/ptoc)

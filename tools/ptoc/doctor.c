@@ -1,0 +1,149 @@
+/* `ptoc doctor`: what was found of the toolchain and the device, where, and what is missing. */
+#include "ir/chip_reader.h"
+#include "runtime/device.h"
+#include "tools/ptoc/console.h"
+#include "tools/ptoc/driver.h"
+
+typedef struct {
+    const char *key, *title;
+    ptoc_setting setting;
+    const char *detail; /* or NULL */
+} finding;
+
+static const char *const origin_names[] = {"argument", "environment", "detection", "default"};
+
+static finding examine_device(ptoc_context *context, const ptoc_toolchain *toolchain)
+{
+    finding found = {.key = "device", .title = "device", .setting.origin = PTOC_FROM_DETECTION};
+    ptoc_device *device = ptoc_new(context, ptoc_device);
+    if (toolchain->cann.problem) {
+        found.setting.problem = "an NPU is reached through CANN";
+        return found;
+    }
+    if (!ptoc_device_open(device, &(ptoc_device_options){.npu = true, .cann = toolchain->cann.value})) {
+        found.setting.problem = device->error;
+        return found;
+    }
+    ptoc_device_close(device);
+    const char *chip = ptoc_chip_for_soc(context, device->soc);
+    found.setting.value = device->soc;
+    if (chip)
+        found.detail = ptoc_format(context, "chip %s, %d cube and %d vector cores", chip, device->cube_cores,
+                                   device->vector_cores);
+    else
+        found.setting.problem = ptoc_format(context, "%s is not supported: the chips are %s", device->soc,
+                                            ptoc_builtin_chip_names(context));
+    return found;
+}
+
+static finding examine_python(ptoc_context *context, const ptoc_setting *python)
+{
+    enum { TIMEOUT_SECONDS = 30 };
+    static const char script[] = "import importlib.util as u, platform\n"
+                                 "names = ['torch', 'torch_npu', 'matplotlib']\n"
+                                 "words = [('with ' if u.find_spec(n) else 'no ') + n for n in names]\n"
+                                 "print(', '.join(['version ' + platform.python_version()] + words), end='')";
+    finding found = {.key = "python", .title = "Python", .setting = *python};
+    if (python->problem)
+        return found;
+    ptoc_command probe = {0};
+    ptoc_add_words(context, &probe, python->value, "-c", script);
+    ptoc_outcome outcome = ptoc_run_command(context, &probe, TIMEOUT_SECONDS);
+    if (outcome.failure)
+        found.setting.problem = ptoc_format(context, "%s %s: set PTO_PYTHON to a Python 3 interpreter", python->value,
+                                            outcome.failure);
+    else
+        found.detail = outcome.output;
+    return found;
+}
+
+static finding examine_preamble(const ptoc_toolchain *toolchain)
+{
+    finding found = {.key = "pto_include", .title = "kernel_common.h", .setting = toolchain->pto_include};
+    if (!found.setting.value)
+        found.setting.value = "ptoc's own";
+    return found;
+}
+
+static void print_finding(const finding *found)
+{
+    const ptoc_setting *setting = &found->setting;
+    print_coloured(stdout, setting->problem ? COLOUR_YELLOW : COLOUR_GREEN, setting->problem ? "missing" : "found  ");
+    printf("  %-16s ", found->title);
+    if (setting->problem) {
+        printf("%s\n", setting->problem);
+        return;
+    }
+    if (setting->source)
+        printf("%s (from %s)", setting->value, setting->source);
+    else
+        printf("%s (by %s)", setting->value, origin_names[setting->origin]);
+    printf("%s%s\n", found->detail ? ", " : "", found->detail ? found->detail : "");
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text ? json_text(text) : json_null();
+}
+
+static json_t *finding_json(const finding *found)
+{
+    const ptoc_setting *setting = &found->setting;
+    return json_pack("{s:b, s:o, s:s, s:o, s:o, s:o}", "found", !setting->problem, "value",
+                     text_or_null(setting->value), "origin", origin_names[setting->origin], "source",
+                     text_or_null(setting->source), "detail", text_or_null(found->detail), "problem",
+                     text_or_null(setting->problem));
+}
+
+/* The simulator needs nothing installed, and building for an NPU needs no device. */
+static bool is_ready(const ptoc_toolchain *toolchain, ptoc_target target)
+{
+    return target == PTOC_TARGET_SIM || !(toolchain->cann.problem || toolchain->toolkit.problem ||
+                                          toolchain->bisheng.problem || toolchain->pto_lib.problem ||
+                                          toolchain->pto_include.problem);
+}
+
+static exit_status doctor(const invocation *call)
+{
+    ptoc_context *context = call->context;
+    ptoc_toolchain toolchain = find_toolchain(call);
+    const char *reason;
+    ptoc_target target = ptoc_choose_target(context, &toolchain, asked_target(call), &reason);
+    if (has_option(call, OPTION_FIX) && target == PTOC_TARGET_NPU)
+        ptoc_fetch_pto_isa(context, &toolchain);
+
+    const char *version = toolchain.cann_version;
+    const finding findings[] = {
+        {"cann", "CANN", toolchain.cann, version ? ptoc_format(context, "version %s", version) : NULL},
+        {"toolkit", "CANN toolkit", toolchain.toolkit, NULL},
+        {"bisheng", "bisheng", toolchain.bisheng, NULL},
+        {"pto_lib", "pto-isa", toolchain.pto_lib, NULL},
+        {"pto_repo", "pto-isa's source", toolchain.pto_repo, NULL},
+        examine_preamble(&toolchain),
+        examine_python(context, &toolchain.python),
+        {"cxx", "host C++", toolchain.cxx, NULL},
+        examine_device(context, &toolchain),
+    };
+    const char *name = target == PTOC_TARGET_NPU ? "npu" : "sim";
+    bool ready = is_ready(&toolchain, target);
+    if (has_option(call, OPTION_JSON)) {
+        json_t *report = json_pack("{s:i, s:s, s:b}", "version", 1, "target", name, "ready", ready);
+        for (int i = 0; i < PTOC_COUNT(findings); i++)
+            json_object_set_new(report, findings[i].key, finding_json(&findings[i]));
+        print_json(report);
+    } else {
+        for (int i = 0; i < PTOC_COUNT(findings); i++)
+            print_finding(&findings[i]);
+        printf("\n%s: %s\n", reason ? reason : ptoc_format(context, "target %s", name),
+               ready ? "ready to build" : "not ready to build");
+    }
+    return ready ? STATUS_OK : STATUS_MISSING;
+}
+
+const command doctor_command = {
+    .name = "doctor",
+    .synopsis = "[--fix] [OPTION...]",
+    .summary = "Show what was found of CANN, bisheng, pto-isa, Python and the device, and what is missing",
+    .options = TOOLCHAIN_OPTIONS | TAKES(TARGET) | TAKES(FIX) | TAKES(JSON),
+    .run = doctor,
+};
