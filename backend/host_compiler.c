@@ -128,7 +128,7 @@ static bool link_passes(const host_build *build, const ptoc_command *runtime)
     ptoc_add_words(context, &command, "-Wl,--whole-archive", bridge, simulator, "-Wl,--no-whole-archive");
     ptoc_foreach (word, runtime)
         ptoc_push(context, &command, *word);
-    ptoc_add_words(context, &command, "-lopenblas", "-ldl", "-pthread", "-o", build->job->library);
+    ptoc_add_words(context, &command, "-ldl", "-pthread", "-o", build->job->library);
     ptoc_outcome outcome;
     return ptoc_run_job_commands(build->job, 1, &command, &outcome);
 }

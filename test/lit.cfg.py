@@ -28,6 +28,7 @@ for name in ("HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 config.substitutions += [
     ("%{root}", shlex.quote(config.source_root)),
     ("%{build}", shlex.quote(config.build_root)),
+    ("%{cann}", shlex.quote(str(build / "test" / "cann"))),
     ("%{python}", shlex.quote(sys.executable)),
     ("%{cc}", config.cc),
     ("%{cxx}", config.cxx),

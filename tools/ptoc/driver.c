@@ -22,6 +22,13 @@ ptoc_toolchain find_toolchain(const invocation *call)
     return ptoc_find_toolchain(call->context, &arguments);
 }
 
+ptoc_target asked_target(const invocation *call)
+{
+    if (has_choice(call, OPTION_TARGET, "npu"))
+        return PTOC_TARGET_NPU;
+    return has_choice(call, OPTION_TARGET, "sim") ? PTOC_TARGET_SIM : PTOC_TARGET_AUTO;
+}
+
 exit_status read_settings(const invocation *call, build_settings *settings)
 {
     ptoc_context *context = call->context;
@@ -31,9 +38,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         .options.fuse_all = has_option(call, OPTION_FUSE),
         .options.single_launch = has_choice(call, OPTION_COMPOSE, "single"),
         .options.no_l2_bypass = has_option(call, OPTION_NO_L2_BYPASS),
-        .target = has_choice(call, OPTION_TARGET, "npu")   ? PTOC_TARGET_NPU
-                  : has_choice(call, OPTION_TARGET, "sim") ? PTOC_TARGET_SIM
-                                                           : PTOC_TARGET_AUTO,
+        .target = asked_target(call),
         .toolchain = find_toolchain(call),
         .flag_set = call->options[OPTION_BISHENG_FLAGS].text,
         .print_debug = has_option(call, OPTION_PRINT_DEBUG),

@@ -19,6 +19,7 @@ typedef struct {
 
 /* What TOOLCHAIN_OPTIONS, the environment and a search say. */
 ptoc_toolchain find_toolchain(const invocation *call);
+ptoc_target asked_target(const invocation *call);
 
 /* Reads BUILD_OPTIONS. The target may still be `auto`. */
 exit_status read_settings(const invocation *call, build_settings *settings);
