@@ -16,4 +16,5 @@
 #include "pto/sim/vector.hpp"
 
 #include "pto/sim/cube.hpp"
+#include "pto/sim/fifo.hpp"
 #include "pto/sim/not_modelled.hpp"
