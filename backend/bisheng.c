@@ -157,7 +157,8 @@ static void add_user_flags(const ptoc_cpp_job *job, ptoc_command *command)
         return;
     ptoc_push(job->context, command, ptoc_format(job->context, "-I%s/include", toolchain->pto_lib.value));
     if (job->build->print_debug)
-        ptoc_warning(job->context, nowhere, "with --print-debug, bisheng prefers any PTO headers in CANN to those in %s",
+        ptoc_warning(job->context, nowhere,
+                     "with --print-debug, bisheng prefers any PTO headers in CANN to those in %s",
                      toolchain->pto_lib.value);
 }
 

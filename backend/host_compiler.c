@@ -89,7 +89,8 @@ static bool run_for_passes(const host_build *build, void (*make)(const host_buil
 
 static void define_chip(ptoc_text *text, const ptoc_chip *chip)
 {
-    ptoc_print(text, "\nextern \"C\" { alignas(%zu) extern const unsigned char ptoc_pto_chip[] = {", _Alignof(ptoc_chip));
+    ptoc_print(text, "\nextern \"C\" { alignas(%zu) extern const unsigned char ptoc_pto_chip[] = {",
+               _Alignof(ptoc_chip));
     for (size_t i = 0; i < sizeof *chip; i++)
         ptoc_print(text, "%d,", ((const unsigned char *)chip)[i]);
     ptoc_print(text, "}; }\n");

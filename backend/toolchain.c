@@ -144,7 +144,8 @@ static ptoc_setting find_tool(ptoc_context *context, ptoc_setting tool, const ch
 {
     if (tool.value) {
         if (!ptoc_find_program(context, tool.value))
-            tool.problem = ptoc_format(context, "%s is %s, which is not a program: %s", tool.source, tool.value, remedy);
+            tool.problem =
+                ptoc_format(context, "%s is %s, which is not a program: %s", tool.source, tool.value, remedy);
         return tool;
     }
     for (const char *const *name = names; *name && !tool.value; name++)
@@ -160,7 +161,8 @@ static const char *read_cann_version(ptoc_context *context, const ptoc_setting *
     struct utsname system;
     if (cann->problem || uname(&system) != 0)
         return NULL;
-    FILE *file = fopen(ptoc_format(context, "%s/%s-linux/ascend_toolkit_install.info", cann->value, system.machine), "r");
+    FILE *file =
+        fopen(ptoc_format(context, "%s/%s-linux/ascend_toolkit_install.info", cann->value, system.machine), "r");
     if (!file)
         return NULL;
     char line[256];

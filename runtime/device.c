@@ -170,7 +170,8 @@ void ptoc_device_free(ptoc_device *device, void *memory)
 
 bool ptoc_device_copy_in(ptoc_device *device, void *memory, const void *host, size_t bytes)
 {
-    return ptoc_device_synchronise(device) && (!bytes || device->state->driver->copy(device, memory, host, bytes, true));
+    return ptoc_device_synchronise(device) &&
+           (!bytes || device->state->driver->copy(device, memory, host, bytes, true));
 }
 
 bool ptoc_device_copy_out(ptoc_device *device, void *host, const void *memory, size_t bytes)

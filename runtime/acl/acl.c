@@ -99,8 +99,10 @@ static bool load_acl(ptoc_device *device, const char *cann)
     /* libascendcl.so is being retired in favour of libacl_rt.so. A full build also links libprofapi.so. */
     if (!open_library(cann, "libruntime.so") ||
         (!open_library(cann, "libacl_rt.so") && !open_library(cann, "libascendcl.so")))
-        return ptoc_device_fail(device, "cannot load ACL: %s; set ASCEND_HOME_PATH to CANN's root and source its "
-                                        "set_env.sh", dlerror());
+        return ptoc_device_fail(device,
+                                "cannot load ACL: %s; set ASCEND_HOME_PATH to CANN's root and source its "
+                                "set_env.sh",
+                                dlerror());
     open_library(cann, "libprofapi.so");
     ptoc_acl *acl = device->state->acl;
 #define FIND(result, name, parameters, required) &&find_function(device, #name, (void *)&acl->name, required)

@@ -36,8 +36,8 @@ static const struct {
     {507016, "an AI Core ran into a trap." AFTER_A_FAULT},
     {507033, "the device did not start" NOT_THE_KERNEL},
     {507034, "a vector core timed out" UNBALANCED},
-    {507035, "a vector core raised an exception: suspect an index out of range, or a kernel built for another --chip."
-             AFTER_A_FAULT},
+    {507035, "a vector core raised an exception: suspect an index out of range, or a kernel built for another "
+             "--chip." AFTER_A_FAULT},
     {507036, "a vector core ran into a trap." AFTER_A_FAULT},
     {507046, "the stream did not finish in time, which suggests a deadlock" UNBALANCED},
     {507047, "an event did not come in time, which suggests a deadlock" UNBALANCED},

@@ -125,8 +125,9 @@ static void print_element(ptoc_pto_site site, const ptoc_isa_operand *tile, int6
 {
     ptoc_isa_operand offset = {.kind = PTOC_ISA_INTEGER};
     offset.integer = tile->layout == PTOC_ND ? row * tile->columns + column : column * tile->rows + row;
-    ptoc_isa_operand value = {.integer = ptoc_pto_execute(site, PTOC_GET_VALUE, NULL,
-                                                          (const ptoc_isa_operand *[PTOC_MAX_OPERANDS]){tile, &offset})};
+    ptoc_isa_operand value = {
+        .integer =
+            ptoc_pto_execute(site, PTOC_GET_VALUE, NULL, (const ptoc_isa_operand *[PTOC_MAX_OPERANDS]){tile, &offset})};
     if (ptoc_is_float(tile->dtype))
         printf(" %8.4f", value.real);
     else

@@ -67,8 +67,7 @@ static exit_status build_from_cpp(const invocation *call, build_settings *settin
     ptoc_cpp_traits traits;
     if (!file || !ptoc_read_cpp_traits(context, &file->source, &traits))
         return STATUS_FAILED;
-    if (traits.chip && !has_option(call, OPTION_CHIP) &&
-        !(settings->options.chip = ptoc_load_chip(context, traits.chip)))
+    if (traits.chip && !has_option(call, OPTION_CHIP) && !(settings->options.chip = load_chip(context, traits.chip)))
         return STATUS_FAILED;
     if (settings->target == PTOC_TARGET_SIM && !ptoc_preflight(context, &settings->toolchain, PTOC_TARGET_SIM))
         return STATUS_MISSING;

@@ -50,8 +50,8 @@ static finding examine_python(ptoc_context *context, const ptoc_setting *python)
     ptoc_add_words(context, &probe, python->value, "-c", script);
     ptoc_outcome outcome = ptoc_run_command(context, &probe, TIMEOUT_SECONDS);
     if (outcome.failure)
-        found.setting.problem = ptoc_format(context, "%s %s: set PTO_PYTHON to a Python 3 interpreter", python->value,
-                                            outcome.failure);
+        found.setting.problem =
+            ptoc_format(context, "%s %s: set PTO_PYTHON to a Python 3 interpreter", python->value, outcome.failure);
     else
         found.detail = outcome.output;
     return found;
@@ -98,9 +98,9 @@ static json_t *finding_json(const finding *found)
 /* The simulator needs nothing installed, and building for an NPU needs no device. */
 static bool is_ready(const ptoc_toolchain *toolchain, ptoc_target target)
 {
-    return target == PTOC_TARGET_SIM || !(toolchain->cann.problem || toolchain->toolkit.problem ||
-                                          toolchain->bisheng.problem || toolchain->pto_lib.problem ||
-                                          toolchain->pto_include.problem);
+    return target == PTOC_TARGET_SIM ||
+           !(toolchain->cann.problem || toolchain->toolkit.problem || toolchain->bisheng.problem ||
+             toolchain->pto_lib.problem || toolchain->pto_include.problem);
 }
 
 static exit_status doctor(const invocation *call)

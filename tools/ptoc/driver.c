@@ -1,13 +1,18 @@
 #include "tools/ptoc/driver.h"
 
 #include "backend/backend.h"
+#include "ir/chip_reader.h"
 #include "ptoc/frontend.h"
 #include "tools/ptoc/files.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
-static const char default_chip[] = "910b2";
+const ptoc_chip *load_chip(ptoc_context *context, const char *name_or_path)
+{
+    ptoc_chip *chip = ptoc_new(context, ptoc_chip);
+    return ptoc_load_chip(context, name_or_path, chip) ? chip : NULL;
+}
 
 ptoc_toolchain find_toolchain(const invocation *call)
 {
@@ -48,7 +53,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     if (!is_cpp_path(call->operands.items[0]) && read_sizes(call, OPTION_DEFINE, &settings->defines) != STATUS_OK)
         return STATUS_USAGE;
     const char *chip = call->options[OPTION_CHIP].text;
-    settings->options.chip = ptoc_load_chip(context, chip ? chip : default_chip);
+    settings->options.chip = load_chip(context, chip ? chip : PTOC_DEFAULT_CHIP);
     return settings->options.chip ? STATUS_OK : STATUS_FAILED;
 }
 

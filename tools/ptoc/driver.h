@@ -21,6 +21,9 @@ typedef struct {
 ptoc_toolchain find_toolchain(const invocation *call);
 ptoc_target asked_target(const invocation *call);
 
+/* A built-in chip or a description, or NULL. */
+const ptoc_chip *load_chip(ptoc_context *context, const char *name_or_path);
+
 /* Reads BUILD_OPTIONS. The target may still be `auto`. */
 exit_status read_settings(const invocation *call, build_settings *settings);
 
@@ -31,7 +34,6 @@ typedef struct {
     ptoc_source source;
     size_t length;
 } source_file;
-const ptoc_chip *ptoc_load_chip(ptoc_context *context, const char *name);
 const source_file *read_source(ptoc_context *context, const char *path);
 
 /* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so

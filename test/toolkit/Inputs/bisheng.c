@@ -10,16 +10,34 @@
 static const ptoc_location nowhere;
 
 static const char *const old_flags[] = {
-    "-fPIC", "-shared", "-xcce", "-O2", "-O3", "-std=c++17", "-std=gnu++17", "--cce-enable-print", "--cce-fatobj-link",
-    "-lruntime", "-lprofapi", NULL,
+    "-fPIC",
+    "-shared",
+    "-xcce",
+    "-O2",
+    "-O3",
+    "-std=c++17",
+    "-std=gnu++17",
+    "--cce-enable-print",
+    "--cce-fatobj-link",
+    "-lruntime",
+    "-lprofapi",
+    NULL,
 };
 static const char *const new_flags[] = {
-    "--cce-auto-sync=off", "--cce-disable-kernel-global-attr-check", "--enable-pto-tile-fusion", NULL,
+    "--cce-auto-sync=off",
+    "--cce-disable-kernel-global-attr-check",
+    "--enable-pto-tile-fusion",
+    NULL,
 };
 static const char *const llvm_flags[] = {
-    "-cce-aicore-stack-size=0x8000", "-cce-aicore-function-stack-size=0x8000", "-cce-aicore-record-overflow=false",
-    "-cce-aicore-addr-transform", "-cce-aicore-dcci-insert-for-scalar=false",
-    "-tile-fusion-skip-reduceop-fusion=true", "-tile-fusion-skip-legality-check=false", NULL,
+    "-cce-aicore-stack-size=0x8000",
+    "-cce-aicore-function-stack-size=0x8000",
+    "-cce-aicore-record-overflow=false",
+    "-cce-aicore-addr-transform",
+    "-cce-aicore-dcci-insert-for-scalar=false",
+    "-tile-fusion-skip-reduceop-fusion=true",
+    "-tile-fusion-skip-legality-check=false",
+    NULL,
 };
 
 static const struct {

@@ -160,8 +160,8 @@ aclError aclrtGetDevice(int32_t *device)
 aclError aclrtGetDeviceInfo(uint32_t device, aclrtDevAttr attribute, int64_t *value)
 {
     bool of_vectors = attribute == ACL_DEV_ATTR_VECTOR_CORE_NUM;
-    ADMIT(NEEDS_INITIALISATION, (int)device < number_in("STAND_IN_DEVICES", 1) &&
-                                    (of_vectors || attribute <= ACL_DEV_ATTR_CUBE_CORE_NUM));
+    ADMIT(NEEDS_INITIALISATION,
+          (int)device < number_in("STAND_IN_DEVICES", 1) && (of_vectors || attribute <= ACL_DEV_ATTR_CUBE_CORE_NUM));
     *value = cube_cores() * (of_vectors ? 2 : 1);
     return ACL_SUCCESS;
 }
@@ -492,6 +492,7 @@ __attribute__((destructor)) static void look_for_leaks(void)
     bool excused = state.hung || (read_injection("STAND_IN_FAIL", &fail) &&
                                   (strstr(fail.name, "Free") || strstr(fail.name, "Destroy") ||
                                    strstr(fail.name, "Reset") || strstr(fail.name, "Finalize")));
-    if (!excused && (state.allocation_count || state.events || state.streams || state.device_users || state.initialised))
+    if (!excused &&
+        (state.allocation_count || state.events || state.streams || state.device_users || state.initialised))
         misuse("memory, an event, a stream or the device was not released");
 }

@@ -52,7 +52,8 @@ enum dcci_dst_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC }
 enum mem_dsb_t { DSB_ALL, DSB_DDR, DSB_UB, DSB_SEQ };
 
 #pragma GCC visibility push(hidden)
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 #if defined(PTOC_SIM_A5)
 constexpr ptoc_arch arch = PTOC_ARCH_A5;
@@ -81,7 +82,8 @@ struct Site : ptoc_pto_site {
 #define PTOC_HERE ::ptoc_sim::Site site = ::ptoc_sim::Site(__builtin_FILE(), __builtin_LINE())
 
 #if defined(__CCE_AICORE__)
-namespace {
+namespace
+{
 template <class Kernel, class Body> struct Enlisted {
     static void run(void *body) { (*static_cast<Body *>(body))(); }
     Enlisted() { ptoc_pto_enlist(&entry); }
@@ -209,7 +211,8 @@ inline void trap(PTOC_HERE)
     ptoc_pto_fault(site, "the kernel called trap()");
 }
 
-namespace cce {
+namespace cce
+{
 template <class... Values> void printf(const char *format, Values... values)
 {
     __builtin_printf(format, values...);

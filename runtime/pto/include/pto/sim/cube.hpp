@@ -1,7 +1,8 @@
 // Matrix products.
 #pragma once
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 template <class C, class A, class B> constexpr bool check_product()
 {
@@ -30,7 +31,8 @@ constexpr ptoc_modifiers in_phase(pto::AccPhase phase)
 
 } // namespace ptoc_sim
 
-namespace pto {
+namespace pto
+{
 
 #define PTOC_PRODUCTS(name, phase, ...)                                                                                \
     template <__VA_ARGS__> RecordEvent name(C &c, A &a, B &b, PTOC_EVENTS)                                             \

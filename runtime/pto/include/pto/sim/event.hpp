@@ -3,12 +3,14 @@
 
 // Where an instruction runs on one of several pipes, an event names the form.
 #define PTOC_OTHER_OPS(X)                                                                                              \
-    X(SCALAR, S) X(VECTOR, V) X(TRESHAPE, S) X(TSTORE_VEC, MTE3) X(TSTORE_MAT, MTE3) X(TSTORE_ACC, FIX)                \
-    X(TMOV_V2V, V) X(TMOV_V2M, FIX) X(TMOV_M2B, MTE1) X(TMOV_M2L, MTE1) X(TMOV_M2R, MTE1) X(TMOV_M2S, FIX)             \
-    X(TMOV_A2V, FIX) X(TMOV_A2M, FIX) X(TEXTRACT_M2LR, MTE1) X(TEXTRACT_V2M, FIX) X(TEXTRACT_A2M, FIX)                 \
-    X(TINSERT_A2M, FIX) X(TEXPANDS_MAT, MTE2) X(TFILLPAD_VEC, V) X(TFILLPAD_MAT, MTE2) X(MGATHER_VEC, V)
+    X(SCALAR, S)                                                                                                       \
+    X(VECTOR, V) X(TRESHAPE, S) X(TSTORE_VEC, MTE3) X(TSTORE_MAT, MTE3) X(TSTORE_ACC, FIX) X(TMOV_V2V, V)              \
+        X(TMOV_V2M, FIX) X(TMOV_M2B, MTE1) X(TMOV_M2L, MTE1) X(TMOV_M2R, MTE1) X(TMOV_M2S, FIX) X(TMOV_A2V, FIX)       \
+            X(TMOV_A2M, FIX) X(TEXTRACT_M2LR, MTE1) X(TEXTRACT_V2M, FIX) X(TEXTRACT_A2M, FIX) X(TINSERT_A2M, FIX)      \
+                X(TEXPANDS_MAT, MTE2) X(TFILLPAD_VEC, V) X(TFILLPAD_MAT, MTE2) X(MGATHER_VEC, V)
 
-namespace pto {
+namespace pto
+{
 
 enum class Op : uint16_t {
 #define PTOC_INSTRUCTION(name, ...) name,
@@ -24,7 +26,8 @@ struct RecordEvent {
 
 } // namespace pto
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 // The pipe that the library's events take an instruction to run on, which for MSCATTER is not the true one.
 constexpr pipe_t pipe_of(pto::Op op)
@@ -59,7 +62,8 @@ inline pto::RecordEvent not_modelled(Site site, const char *what)
 // The last parameters of an instruction: up to four events to wait for.
 #define PTOC_EVENTS PTOC_HERE, ::ptoc_sim::Site = {}, ::ptoc_sim::Site = {}, ::ptoc_sim::Site = {}
 
-namespace pto {
+namespace pto
+{
 
 template <Op Source, Op Target, bool PicksItsId = true, event_t Id = EVENT_ID0> struct Event {
     using IsEvent = void;

@@ -1,7 +1,8 @@
 // The FIFO between a cube core and its vector cores: a ring in global memory, and two cross-core flags a direction.
 #pragma once
 
-namespace pto {
+namespace pto
+{
 
 enum TileSplitAxis : uint8_t { TILE_NO_SPLIT, TILE_UP_DOWN, TILE_LEFT_RIGHT };
 enum Direction : uint8_t { DIR_C2V = 1, DIR_V2C = 2, DIR_BOTH = 3 };
@@ -9,7 +10,8 @@ enum TSyncCVMode : uint8_t { CUBE_ALL_CORE_SYNC = 0, VEC_ALL_CORE_SYNC = 0, VEC_
 
 } // namespace pto
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 // One core's end of a ring.
 struct RingEnd {
@@ -50,7 +52,8 @@ template <pto::TileSplitAxis Split, class G> void point_at_slot(uint64_t slot, G
 
 } // namespace ptoc_sim
 
-namespace pto {
+namespace pto
+{
 
 template <uint8_t FirstFlag, uint8_t Directions, uint32_t SlotBytes, uint32_t Slots, uint32_t LocalSlots = 2,
           bool IsNoSplit = false, bool HasUnitFlag = false>

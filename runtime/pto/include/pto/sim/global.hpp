@@ -1,7 +1,8 @@
 // Views of global memory.
 #pragma once
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 // Five numbers, each a constant or DYNAMIC. A constructor takes a value for each DYNAMIC one, or all five.
 template <int64_t... Declared> struct Five {
@@ -49,7 +50,8 @@ template <class Element> constexpr int64_t block_elements = pto::BLOCK_BYTE_SIZE
 
 } // namespace ptoc_sim
 
-namespace pto {
+namespace pto
+{
 
 template <int64_t N0 = DYNAMIC, int64_t N1 = DYNAMIC, int64_t N2 = DYNAMIC, int64_t N3 = DYNAMIC, int64_t N4 = DYNAMIC>
 struct Shape : ptoc_sim::Five<N0, N1, N2, N3, N4> {

@@ -1,7 +1,8 @@
 // Instructions of PTO-ISA that the simulator does not model. Using one is an error that says so.
 #pragma once
 
-namespace pto {
+namespace pto
+{
 
 #define PTOC_REFUSE(name, Parameter)                                                                                   \
     template <Parameter, class... Operands> RecordEvent name(Operands &&...)                                           \

@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 template <int ExponentBits> class SmallFloat
 {

@@ -1,7 +1,8 @@
 // Tiles, and binding them to addresses. A tile carries the operand that the simulator is given for it.
 #pragma once
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 template <class Element> constexpr ptoc_dtype dtype_of()
 {
@@ -104,7 +105,8 @@ constexpr int64_t memory_bytes[PTOC_MEMORY_COUNT] = {PTOC_SIM_MEMORY_BYTES};
 
 } // namespace ptoc_sim
 
-namespace pto {
+namespace pto
+{
 
 template <TileType Place, class Element, int RowCount, int ColumnCount, BLayout Outer = BLayout::RowMajor,
           int RowValid = RowCount, int ColValid = ColumnCount, SLayout Inner = SLayout::NoneBox,
@@ -126,9 +128,16 @@ struct Tile : ptoc_sim::TileBase {
     static constexpr int fractal_depth = FractalBytes / BLOCK_LEN / int{sizeof(Element)};
     static constexpr int InnerRows = !isBoxedLayout ? 1 : Inner == SLayout::RowMajor ? BLOCK_LEN : fractal_depth;
     static constexpr int InnerCols = !isBoxedLayout ? 1 : Inner == SLayout::ColMajor ? BLOCK_LEN : fractal_depth;
-    static constexpr ptoc_sim::Form form = {
-        Place, ptoc_sim::dtype_of<Element>(), ptoc_sim::layout_of(Outer, Inner), sizeof(Element), Rows, Cols, RowValid,
-        ColValid, static_cast<PadValue>(Pad), Packing};
+    static constexpr ptoc_sim::Form form = {Place,
+                                            ptoc_sim::dtype_of<Element>(),
+                                            ptoc_sim::layout_of(Outer, Inner),
+                                            sizeof(Element),
+                                            Rows,
+                                            Cols,
+                                            RowValid,
+                                            ColValid,
+                                            static_cast<PadValue>(Pad),
+                                            Packing};
 
     static_assert(Rows > 0 && Cols > 0 && RowValid <= Rows && ColValid <= Cols,
                   "a tile's valid shape must lie within its declared shape");
@@ -141,7 +150,8 @@ struct Tile : ptoc_sim::TileBase {
                   "a tile with a fractal layout must be declared as whole fractals");
 
     Tile() : TileBase(form, RowValid, ColValid) {}
-    Tile(unsigned valid) : TileBase(form, RowValid == DYNAMIC ? valid : RowValid, ColValid == DYNAMIC ? valid : ColValid)
+    Tile(unsigned valid)
+        : TileBase(form, RowValid == DYNAMIC ? valid : RowValid, ColValid == DYNAMIC ? valid : ColValid)
     {
         static_assert((RowValid == DYNAMIC) != (ColValid == DYNAMIC), "a tile takes one argument per DYNAMIC extent");
     }

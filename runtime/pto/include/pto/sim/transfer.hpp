@@ -1,17 +1,20 @@
 // Instructions that move data, with the rules that bisheng enforces on their types.
 #pragma once
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 using pto::TileType;
 
-template <class G> constexpr ptoc_layout global_layout = G::layout <= pto::Layout::NZ ? ptoc_layout(G::layout) : PTOC_ZZ;
+template <class G>
+constexpr ptoc_layout global_layout = G::layout <= pto::Layout::NZ ? ptoc_layout(G::layout) : PTOC_ZZ;
 
 template <class T, class G> constexpr bool check_load()
 {
     constexpr Form tile = T::form;
     constexpr ptoc_layout from = global_layout<G>;
-    constexpr bool is_tiled = (from == PTOC_ND && tile.layout == PTOC_NZ) || (from == PTOC_DN && tile.layout == PTOC_ZN);
+    constexpr bool is_tiled =
+        (from == PTOC_ND && tile.layout == PTOC_NZ) || (from == PTOC_DN && tile.layout == PTOC_ZN);
     constexpr bool is_turned = is_a5 && from == PTOC_DN && tile.layout == PTOC_NZ;
     static_assert(tile.is(TileType::Vec) || tile.is(TileType::Mat), "TLOAD fills a Vec or a Mat tile");
     static_assert(sizeof(typename G::DType) == tile.element_bytes, "TLOAD does not convert between element sizes");
@@ -72,7 +75,9 @@ template <class D, class S> constexpr bool check_move()
         static_assert(std::is_same_v<typename D::DType, typename S::DType>, "a move into L0 does not convert");
         static_assert(from.layout == PTOC_NZ || from.layout == PTOC_ZN || from.rows == 1,
                       "the source of a move into L0 is NZ or ZN");
-        static_assert(to.layout == (to.is(TileType::Right) ? PTOC_ZN : is_a5 ? PTOC_NZ : PTOC_ZZ),
+        static_assert(to.layout == (to.is(TileType::Right) ? PTOC_ZN
+                                    : is_a5                ? PTOC_NZ
+                                                           : PTOC_ZZ),
                       "a cube operand needs the layout of TileLeft or TileRight");
         static_assert(is_a5 || !is_transposed || (to.rows | to.columns | from.rows | from.columns) % square == 0,
                       "a transposing move into L0 needs extents in multiples of 16, or of 32 for bytes");
@@ -125,7 +130,8 @@ template <class T> using IfGlobal = std::enable_if_t<pto::is_global_data_v<T>, p
 
 } // namespace ptoc_sim
 
-namespace pto {
+namespace pto
+{
 
 template <class D, class S> RecordEvent TRESHAPE(D &dst, S &src, PTOC_EVENTS)
 {

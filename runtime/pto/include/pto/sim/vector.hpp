@@ -1,7 +1,8 @@
 // Instructions of the vector unit, with the rules that bisheng enforces on their types.
 #pragma once
 
-namespace ptoc_sim {
+namespace ptoc_sim
+{
 
 // A type that is not modelled is left for the simulator to report.
 constexpr bool supports(ptoc_opcode opcode, ptoc_dtype dtype)
@@ -68,7 +69,8 @@ inline pto::RecordEvent merge_lists(Site site, bool until_exhausted, pto::MrgSor
 
 } // namespace ptoc_sim
 
-namespace pto {
+namespace pto
+{
 
 // The trailing macro arguments are the template parameters that come before the tiles' types.
 #define PTOC_UNARY(name, check, ...)                                                                                   \

@@ -19,19 +19,22 @@
 #define PTO_NPU_ARCH_A2A3
 #endif
 
-namespace pto {
+namespace pto
+{
 
 constexpr int DYNAMIC = -1;
 constexpr int BLOCK_BYTE_SIZE = 32, C0_SIZE_BYTE = 32, REPEAT_BYTE = 256, REPEAT_MAX = 255, CUBE_BLOCK_SIZE = 512;
 constexpr int BLOCK_LEN = 16, FRACTAL_NZ_ROW = 16;
 constexpr uint32_t TMP_UB_OFFSET = 184 * 1024, TMP_UB_SIZE = 8 * 1024;
 
-namespace TileConfig {
+namespace TileConfig
+{
 constexpr int alignedSize = 32, fixedRowSize = 16, fixedColSize = 16;
 constexpr int fractalABSize = 512, fractalCSize = 1024, fractalMxSize = 32;
 } // namespace TileConfig
 
-namespace GlobalTensorDim {
+namespace GlobalTensorDim
+{
 constexpr int DIM_0 = 0, DIM_1 = 1, DIM_2 = 2, DIM_3 = 3, DIM_4 = 4, TOTAL_DIM = 5;
 } // namespace GlobalTensorDim
 
