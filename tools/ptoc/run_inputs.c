@@ -1,0 +1,167 @@
+#include "tools/ptoc/run_inputs.h"
+
+#include "backend/process.h"
+#include "tools/ptoc/command.h"
+#include "tools/ptoc/files.h"
+#include "tools/tensors/tensor_files.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    ptoc_context *context;
+    const ptoc_module *contract;
+    tensor_data *arguments;
+    const char **origins; /* the word that gave each argument */
+} input_reading;
+
+/* -1 if the kernel reads no tensor of this name. */
+static int find_input(const ptoc_module *contract, const char *name)
+{
+    for (int i = 0; i < contract->tensors.count; i++)
+        if (contract->tensors.items[i]->role != PTOC_OUTPUT && strcmp(contract->tensors.items[i]->name, name) == 0)
+            return i;
+    return -1;
+}
+
+static const char *input_names(const ptoc_module *contract)
+{
+    ptoc_text names = {.context = contract->context};
+    ptoc_foreach (tensor, &contract->tensors)
+        if ((*tensor)->role != PTOC_OUTPUT)
+            ptoc_print(&names, "%s%s", names.length ? ", " : "", (*tensor)->name);
+    return names.length ? ptoc_text_string(&names) : "none";
+}
+
+static tensor_data converted(ptoc_context *context, const tensor_data *from, ptoc_dtype dtype)
+{
+    tensor_data to = new_tensor(context, dtype, from->shape);
+    for (int64_t i = 0, count = element_count(&to.shape); i < count; i++)
+        store_element(&to, i, load_element(from, i));
+    return to;
+}
+
+static void check_values(ptoc_context *context, const char *name, const tensor_data *data)
+{
+    if (data->dtype != PTOC_I64 && data->dtype != PTOC_BOOL)
+        return;
+    for (int64_t i = 0, count = element_count(&data->shape); i < count; i++) {
+        double value = load_element(data, i);
+        if (value != cast_to(data->dtype, value)) {
+            fail(context, "element %lld of %s is %.0f, but %s", (long long)i, name, value,
+                 data->dtype == PTOC_I64 ? "i64 values must fit in 32 bits" : "a bool is 0 or 1");
+            return;
+        }
+    }
+}
+
+static void bind(const input_reading *r, int index, const stored_tensor *stored, const char *origin)
+{
+    const ptoc_tensor *tensor = r->contract->tensors.items[index];
+    ptoc_dtype wanted = tensor->type->dtype;
+    const char *earlier = r->origins[index];
+    r->origins[index] = origin;
+    bool stands_for_bf16 = wanted == PTOC_BF16 && stored->data.dtype == PTOC_F32 && !stored->name;
+    if (earlier) {
+        fail(r->context, "%s is given twice, by %s and by %s", tensor->name, earlier, origin);
+    } else if (stored->foreign_type || (stored->data.dtype != wanted && !stands_for_bf16)) {
+        fail(r->context, "%s must be %s%s, but %s holds %s", tensor->name, ptoc_dtype_name(wanted),
+             wanted == PTOC_BF16 && !stored->name ? " (f32 in a .npy file)" : "", origin,
+             stored->foreign_type ? stored->foreign_type : ptoc_dtype_name(stored->data.dtype));
+    } else {
+        r->arguments[index] = stands_for_bf16 ? converted(r->context, &stored->data, wanted) : stored->data;
+        check_values(r->context, tensor->name, &r->arguments[index]);
+    }
+}
+
+static bool read_tensor_file(ptoc_context *context, const char *path, stored_tensors *tensors)
+{
+    file_contents file = {.path = path};
+    if (!(file.bytes = ptoc_read_whole_file(context, path, &file.size)))
+        return false;
+    if (is_npy(&file) || has_suffix(path, ".npy"))
+        return parse_npy(context, &file, tensors);
+    if (has_suffix(path, ".safetensors"))
+        return parse_safetensors(context, &file, tensors);
+    fail(context, "%s is neither a .npy nor a .safetensors file", path);
+    return false;
+}
+
+static bool bind_number(const input_reading *r, int index, const char *text)
+{
+    const ptoc_tensor *tensor = r->contract->tensors.items[index];
+    char *end;
+    double value = strtod(text, &end);
+    if (tensor->type->rank != 0 || end == text || *end)
+        return false;
+    ptoc_dtype dtype = tensor->type->dtype;
+    if (!ptoc_is_float(dtype) && cast_to(dtype, value) != value)
+        fail(r->context, "%s is %s, which cannot hold %s", tensor->name, ptoc_dtype_name(dtype), text);
+    stored_tensor scalar = {.data = new_tensor(r->context, dtype, (tensor_shape){0})};
+    store_element(&scalar.data, 0, value);
+    bind(r, index, &scalar, text);
+    return true;
+}
+
+static void read_named(const input_reading *r, const char *name, const char *value)
+{
+    int index = find_input(r->contract, name);
+    if (index < 0) {
+        fail(r->context, "%s has no input named %s (its inputs: %s)", r->contract->name, name, input_names(r->contract));
+        return;
+    }
+    stored_tensors tensors = {0};
+    if (bind_number(r, index, value) || !read_tensor_file(r->context, value, &tensors))
+        return;
+    ptoc_foreach (stored, &tensors) {
+        if (tensors.count == 1 || strcmp(stored->name, name) == 0) {
+            bind(r, index, stored, value);
+            return;
+        }
+    }
+    fail(r->context, "%s holds no tensor named %s", value, name);
+}
+
+/* A .safetensors file gives each input that it holds, and a .npy file the one that it is named after. */
+static void read_unnamed(const input_reading *r, const char *path)
+{
+    if (has_suffix(path, ".npy")) {
+        const char *file_name = basename(path);
+        read_named(r, ptoc_copy_string(r->context, file_name, strlen(file_name) - strlen(".npy")), path);
+        return;
+    }
+    stored_tensors tensors = {0};
+    if (!read_tensor_file(r->context, path, &tensors))
+        return;
+    bool is_used = false;
+    ptoc_foreach (stored, &tensors) {
+        int index = stored->name ? find_input(r->contract, stored->name) : -1;
+        if (index >= 0)
+            bind(r, index, stored, path);
+        is_used |= index >= 0;
+    }
+    if (!is_used)
+        fail(r->context, "%s holds none of the inputs of %s (%s)", path, r->contract->name, input_names(r->contract));
+}
+
+bool read_inputs(const ptoc_module *contract, int count, const char *const *words, tensor_data *arguments)
+{
+    ptoc_context *context = contract->context;
+    input_reading r = {context, contract, arguments, ptoc_new_array(context, const char *, contract->tensors.count)};
+    int errors = ptoc_error_count(context);
+    for (int i = 0; i < count; i++) {
+        size_t name_length = strcspn(words[i], "=/");
+        if (words[i][name_length] == '=')
+            read_named(&r, ptoc_copy_string(context, words[i], name_length), words[i] + name_length + 1);
+        else
+            read_unnamed(&r, words[i]);
+    }
+    if (ptoc_error_count(context) > errors)
+        return false;
+    for (int i = 0; i < contract->tensors.count; i++) {
+        const ptoc_tensor *tensor = contract->tensors.items[i];
+        if (tensor->role != PTOC_OUTPUT && !r.origins[i])
+            fail(context, "the input %s: %s is missing; pass %s=FILE", tensor->name, ptoc_type_string(context, tensor->type), tensor->name);
+    }
+    return ptoc_error_count(context) == errors;
+}

@@ -1,0 +1,96 @@
+/* `ptoc validate`. */
+#include "tools/validation/validate.h"
+
+#include "tools/ptoc/console.h"
+#include "tools/ptoc/kernel.h"
+
+static void show_activity(const char *activity, void *user)
+{
+    (void)user;
+    show_progress(activity);
+}
+
+static void show_point(const point_result *result, void *module)
+{
+    print_point_result(module, result);
+}
+
+static void show_point_unless_passed(const point_result *result, void *module)
+{
+    if (result->left_out || first_failure(result))
+        print_point_result(module, result);
+}
+
+static exit_status choose_points(const invocation *call, const ptoc_module *module, point_list *points)
+{
+    if (!has_option(call, OPTION_EVERY)) {
+        if (has_option(call, OPTION_AT))
+            return read_points(call, module, points);
+        *points = usual_points(module);
+        return STATUS_OK;
+    }
+    int64_t *held;
+    exit_status status = read_at(call, module, &held);
+    if (status != STATUS_OK)
+        return status;
+    add_every_size(module, points, call->options[OPTION_EVERY].number, held);
+    if (points->count == 0)
+        return fail(call->context, "no dynamic dim of %s has a size of %s or less", module->name, call->options[OPTION_EVERY].text);
+    return STATUS_OK;
+}
+
+static exit_status validate_with(const invocation *call, const build_settings *settings)
+{
+    const source_file *file = read_source(call->context, call->operands.items[0]);
+    ptoc_module *module = file ? parse_source(settings, file) : NULL;
+    if (!module)
+        return STATUS_FAILED;
+    bool wants_json = has_option(call, OPTION_JSON);
+    validation_request request = {
+        .blocks = (int)call->options[OPTION_BLOCKS].number,
+        .seed = (uint64_t)call->options[OPTION_SEED].number,
+        .operation_limit = call->options[OPTION_LIMIT].number,
+        .chain_only = has_option(call, OPTION_CHAIN_ONLY),
+        .kernel_path = call->options[OPTION_KERNEL].text,
+        .on_progress = show_activity,
+        .on_point = wants_json ? NULL : has_option(call, OPTION_EVERY) ? show_point_unless_passed : show_point,
+        .user = module,
+    };
+    validation_report report;
+    exit_status status;
+    if ((status = choose_points(call, module, &request.points)) || (status = validate_program(settings, file, &request, &report)))
+        return status;
+    show_progress("");
+    if (wants_json)
+        print_json(validation_json(&report));
+    else
+        print_validation_summary(&report);
+    if (!report.passed)
+        report_validation_failure(&report);
+    return report.passed ? STATUS_OK : STATUS_FAILED;
+}
+
+static exit_status validate(const invocation *call)
+{
+    build_settings settings;
+    exit_status status = read_settings(call, &settings);
+    if (status != STATUS_OK)
+        return status;
+    if (has_option(call, OPTION_KERNEL)) {
+        status = refuse_options(call, PROGRAM_OPTIONS & ~TAKES(DEFINE), "a kernel that is already built");
+        take_target_from(&settings, call->options[OPTION_KERNEL].text);
+    } else {
+        status = choose_target(&settings);
+    }
+    return status == STATUS_OK ? validate_with(call, &settings) : status;
+}
+
+const command validate_command = {
+    .name = "validate",
+    .synopsis = "FILE.pto [OPTION...]",
+    .summary = "Check every stage and the chain against float64",
+    .options = BUILD_OPTIONS | TAKES(AT) | TAKES(BLOCKS) | TAKES(EVERY) | TAKES(LIMIT) | TAKES(SEED) | TAKES(CHAIN_ONLY) | TAKES(KERNEL) | TAKES(JSON),
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = validate,
+};

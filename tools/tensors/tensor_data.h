@@ -1,0 +1,39 @@
+/* Dense, row-major tensors in the host's memory, and the shapes that a contract's types have at one point.
+ *
+ * A point is a `const int64_t *dims`: the sizes of the module's dynamic dims, in order of declaration. */
+#ifndef PTOC_TOOLS_TENSOR_DATA_H
+#define PTOC_TOOLS_TENSOR_DATA_H
+
+#include "ptoc/module.h"
+
+typedef struct {
+    int rank;
+    int64_t sizes[PTOC_MAX_RANK];
+} tensor_shape;
+
+typedef struct {
+    ptoc_dtype dtype;
+    tensor_shape shape;
+    void *bytes;
+} tensor_data;
+
+/* A symbol that is no dim of the module counts as its maximum. */
+int64_t symbol_at(const ptoc_module *module, const int64_t *dims, const ptoc_symbol *symbol);
+int64_t extent_at(const ptoc_module *module, const int64_t *dims, const ptoc_extent *extent);
+tensor_shape shape_at(const ptoc_module *module, const int64_t *dims, const ptoc_type *type);
+
+int64_t element_count(const tensor_shape *shape); /* saturates */
+size_t byte_count(const tensor_data *tensor);
+const char *shape_string(ptoc_context *context, const tensor_shape *shape); /* `[3, 512]` */
+
+/* Zeros, in the context's memory. */
+tensor_data new_tensor(ptoc_context *context, ptoc_dtype dtype, tensor_shape shape);
+
+double load_element(const tensor_data *tensor, int64_t index);
+/* Converts as a cast does. */
+void store_element(const tensor_data *tensor, int64_t index, double value);
+
+/* What a cast gives: floats round to the nearest even, and integers truncate and saturate (i64 at 32 bits). */
+double cast_to(ptoc_dtype dtype, double value);
+
+#endif
