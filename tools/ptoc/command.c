@@ -54,6 +54,14 @@ exit_status usage_error(const invocation *call, const char *format, ...)
     return STATUS_USAGE;
 }
 
+exit_status refuse_options(const invocation *call, uint64_t options, const char *situation)
+{
+    for (option_id option = 0; option < OPTION_COUNT; option++)
+        if (options >> option & 1 && has_option(call, option))
+            return usage_error(call, "%s does not apply to %s", option_table[option].spelling, situation);
+    return STATUS_OK;
+}
+
 static bool takes(const command *of, option_id option)
 {
     return (of->options | TAKES(HELP) | TAKES(VERSION)) >> option & 1;

@@ -21,10 +21,10 @@ typedef enum {
 #define TAKES(name) (UINT64_C(1) << OPTION_##name)
 #define TOOLCHAIN_OPTIONS                                                                                              \
     (TAKES(CANN) | TAKES(PTO_LIB) | TAKES(PTO_INCLUDE) | TAKES(PTO_REPO) | TAKES(PYTHON) | TAKES(CXX))
-/* The options of every command that builds a kernel. */
-#define BUILD_OPTIONS                                                                                                  \
-    (TAKES(TARGET) | TAKES(CHIP) | TAKES(DEFINE) | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) |                    \
-     TAKES(NO_L2_BYPASS) | TOOLCHAIN_OPTIONS | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) | TAKES(VERBOSE))
+/* The options that shape a kernel, and those of every command that builds one. */
+#define PROGRAM_OPTIONS                                                                                                \
+    (TAKES(TARGET) | TAKES(CHIP) | TAKES(DEFINE) | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) | TAKES(NO_L2_BYPASS))
+#define BUILD_OPTIONS (PROGRAM_OPTIONS | TOOLCHAIN_OPTIONS | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) | TAKES(VERBOSE))
 
 typedef struct {
     const char *name;
@@ -63,6 +63,9 @@ static inline bool has_option(const invocation *call, option_id option)
 }
 
 bool has_choice(const invocation *call, option_id option, const char *word);
+
+/* A usage error if any of the options was given: it "does not apply to" the situation. */
+exit_status refuse_options(const invocation *call, uint64_t options, const char *situation);
 
 /* Reads an option of the form M=256,N=128, which may be given several times. */
 exit_status read_sizes(const invocation *call, option_id option, named_sizes *sizes);

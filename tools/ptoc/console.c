@@ -24,16 +24,42 @@ void print_coloured(FILE *stream, text_colour colour, const char *text)
         fputs(text, stream);
 }
 
-void print_diagnostic(void *user, const ptoc_diagnostic *diagnostic)
+typedef struct {
+    json_t *texts;
+    bool hiding; /* the last warning, and so its notes */
+} shown_warnings;
+
+static bool is_repeat(shown_warnings *shown, const char *text)
 {
-    (void)user;
-    fflush(stdout);
-    show_progress("");
-    if (!diagnostic->location.source)
-        fputs("ptoc: ", stderr);
+    bool was_shown = json_object_get(shown->texts, text) != NULL;
+    json_object_set_new_nocheck(shown->texts, text, json_true());
+    return was_shown;
+}
+
+static void print_diagnostic(void *user, const ptoc_diagnostic *diagnostic)
+{
+    shown_warnings *shown = user;
     char *text = ptoc_render_diagnostic(diagnostic, wants_colour(stderr));
-    fputs(text ? text : diagnostic->message, stderr);
+    if (diagnostic->severity != PTOC_NOTE)
+        shown->hiding = diagnostic->severity == PTOC_WARNING && text && is_repeat(shown, text);
+    if (!shown->hiding || !diagnostic->location.source) {
+        fflush(stdout);
+        show_progress("");
+        fprintf(stderr, "%s%s", diagnostic->location.source ? "" : "ptoc: ", text ? text : diagnostic->message);
+    }
     free(text);
+}
+
+bool run_with_console(bool (*work)(ptoc_context *context, void *user), void *user)
+{
+    shown_warnings shown = {.texts = json_object()};
+    ptoc_context *context = ptoc_context_create(print_diagnostic, &shown);
+    if (!context)
+        fputs("ptoc: error: out of memory\n", stderr);
+    bool succeeded = context && ptoc_guard(context, work, user);
+    ptoc_context_destroy(context);
+    json_decref(shown.texts);
+    return succeeded;
 }
 
 void show_progress(const char *text)

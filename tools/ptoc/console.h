@@ -12,8 +12,9 @@ typedef enum { COLOUR_RED = 31, COLOUR_GREEN = 32, COLOUR_YELLOW = 33 } text_col
 /* Prints in colour only on a terminal, and never under NO_COLOR. */
 void print_coloured(FILE *stream, text_colour colour, const char *text);
 
-/* A sink that writes to standard error. */
-void print_diagnostic(void *user, const ptoc_diagnostic *diagnostic);
+/* Runs `work` under a guard, in a new context whose diagnostics go to standard error. A program that is built
+ * several times warns only once. */
+bool run_with_console(bool (*work)(ptoc_context *context, void *user), void *user);
 
 /* Replaces the line of progress on standard error, if that is a terminal. "" removes it. */
 void show_progress(const char *text);

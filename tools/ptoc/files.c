@@ -3,6 +3,7 @@
 #include "backend/process.h"
 #include "tools/ptoc/command.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,6 +18,16 @@ bool has_suffix(const char *path, const char *suffix)
 bool is_cpp_path(const char *path)
 {
     return has_suffix(path, ".cpp") || has_suffix(path, ".cc") || has_suffix(path, ".cxx") || has_suffix(path, ".cce");
+}
+
+bool is_library(const char *path)
+{
+    char start[SELFMAG] = {0};
+    FILE *file = fopen(path, "rb");
+    bool is_elf = file && fread(start, 1, SELFMAG, file) == SELFMAG && memcmp(start, ELFMAG, SELFMAG) == 0;
+    if (file)
+        fclose(file);
+    return is_elf || has_suffix(path, ".so");
 }
 
 bool is_same_file(const char *a, const char *b)
@@ -70,5 +81,23 @@ bool with_scratch_folder(ptoc_context *context, bool (*work)(const char *folder,
         return false;
     bool succeeded = ptoc_guard(context, run_scratch_job, &(scratch_job){work, folder, user});
     ptoc_remove_folder(folder);
+    return succeeded;
+}
+
+static void forward_diagnostic(void *context, const ptoc_diagnostic *diagnostic)
+{
+    ptoc_severity severity = diagnostic->severity;
+    (severity == PTOC_ERROR     ? ptoc_error
+     : severity == PTOC_WARNING ? ptoc_warning
+                                : ptoc_note)(context, diagnostic->location, "%s", diagnostic->message);
+}
+
+bool with_scratch_context(ptoc_context *context, bool (*work)(ptoc_context *scratch, void *user), void *user)
+{
+    ptoc_context *scratch = ptoc_context_create(forward_diagnostic, context);
+    if (!scratch)
+        ptoc_abandon(context, (ptoc_location){0}, "out of memory");
+    bool succeeded = ptoc_guard(scratch, work, user);
+    ptoc_context_destroy(scratch);
     return succeeded;
 }

@@ -24,7 +24,8 @@ static bool run_device_job(ptoc_context *context, void *user)
     return true;
 }
 
-exit_status with_device(const build_settings *settings, exit_status (*work)(ptoc_device *device, void *user), void *user)
+exit_status with_device(const build_settings *settings, exit_status (*work)(ptoc_device *device, void *user),
+                        void *user)
 {
     ptoc_device device;
     ptoc_device_options options = {.npu = settings->target == PTOC_TARGET_NPU, .cann = settings->toolchain.cann.value};
@@ -67,10 +68,12 @@ static bool build_in(const char *folder, void *user)
 {
     const build_job *job = user;
     const char *path = ptoc_format(job->settings->context, "%s/kernel.so", folder);
-    return build_kernel(job->settings, job->module, path) && load_kernel(job->settings->context, job->device, path, job->kernel);
+    return build_kernel(job->settings, job->module, path) &&
+           load_kernel(job->settings->context, job->device, path, job->kernel);
 }
 
-bool build_and_load_kernel(const build_settings *settings, ptoc_device *device, ptoc_module *module, loaded_kernel *kernel)
+bool build_and_load_kernel(const build_settings *settings, ptoc_device *device, ptoc_module *module,
+                           loaded_kernel *kernel)
 {
     return with_scratch_folder(settings->context, build_in, &(build_job){settings, device, module, kernel});
 }
@@ -101,7 +104,8 @@ static bool guards_are_intact(const guarded_memory *memory)
 }
 
 /* The workspace is the last of the `count` pieces of memory. */
-static bool run_on_device(ptoc_device *device, ptoc_device_call call, int count, guarded_memory *memory, void **pointers)
+static bool run_on_device(ptoc_device *device, ptoc_device_call call, int count, guarded_memory *memory,
+                          void **pointers)
 {
     for (int i = 0; i < count; i++) {
         memory[i].device = ptoc_device_mirror(device, memory[i].host, memory[i].bytes + 2 * (size_t)GUARD_BYTES);
@@ -130,7 +134,8 @@ const char *launch_kernel(ptoc_context *context, const loaded_kernel *kernel, co
     int count = kernel->contract->tensors.count;
     guarded_memory *memory = ptoc_new_array(context, guarded_memory, count + 1);
     for (int i = 0; i < count; i++)
-        memory[i] = new_guarded(context, tensors[i]->name, byte_count(&arguments[i]), tensors[i]->role == PTOC_OUTPUT ? NULL : arguments[i].bytes);
+        memory[i] = new_guarded(context, tensors[i]->name, byte_count(&arguments[i]),
+                                tensors[i]->role == PTOC_OUTPUT ? NULL : arguments[i].bytes);
     memory[count] = new_guarded(context, "the workspace", (size_t)workspace_bytes, NULL);
 
     ptoc_device_call call = {.kernel = kernel->library, .dims = dims, .blocks = (uint32_t)blocks};

@@ -14,7 +14,8 @@ typedef struct {
 } loaded_kernel;
 
 /* Runs `work` under a guard, on an NPU or on the simulator's host, and closes the device however it ends. */
-exit_status with_device(const build_settings *settings, exit_status (*work)(ptoc_device *device, void *user), void *user);
+exit_status with_device(const build_settings *settings, exit_status (*work)(ptoc_device *device, void *user),
+                        void *user);
 
 /* Sets the target to the one that a kernel.so was built for. */
 void take_target_from(build_settings *settings, const char *path);
@@ -22,7 +23,8 @@ void take_target_from(build_settings *settings, const char *path);
 /* Loading silences the simulator, whose faults then come only from the launch. */
 bool load_kernel(ptoc_context *context, ptoc_device *device, const char *path, loaded_kernel *kernel);
 /* Lowers the module, and leaves no file behind. */
-bool build_and_load_kernel(const build_settings *settings, ptoc_device *device, ptoc_module *module, loaded_kernel *kernel);
+bool build_and_load_kernel(const build_settings *settings, ptoc_device *device, ptoc_module *module,
+                           loaded_kernel *kernel);
 
 /* Fills in the contract, target and chip. */
 bool read_manifest(ptoc_context *context, const char *path, const char *manifest, loaded_kernel *kernel);

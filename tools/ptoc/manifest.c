@@ -35,7 +35,8 @@ static bool read_dim(ptoc_context *context, manifest_reading *m, json_t *entry)
 static const ptoc_extent *read_extent(ptoc_context *context, const manifest_reading *m, const json_t *entry)
 {
     if (!json_is_string(entry))
-        return json_is_integer(entry) && json_integer_value(entry) >= 0 ? ptoc_int(context, json_integer_value(entry)) : NULL;
+        return json_is_integer(entry) && json_integer_value(entry) >= 0 ? ptoc_int(context, json_integer_value(entry))
+                                                                        : NULL;
     ptoc_source source = {m->path, json_string_value(entry)};
     ptoc_reader reader = ptoc_open_reader(context, &source);
     ptoc_foreach (dim, &m->module->dims)
@@ -50,7 +51,8 @@ static bool read_tensor(ptoc_context *context, const manifest_reading *m, json_t
     const char *name, *role, *type;
     json_t *sizes;
     if (json_unpack(entry, "{s:s, s:s, s:s, s:o, s?F, s?F}", "name", &name, "role", &role, "dtype", &type, "shape",
-                    &sizes, "rtol", &tensor->rtol, "atol", &tensor->atol) != 0 || json_array_size(sizes) > PTOC_MAX_RANK)
+                    &sizes, "rtol", &tensor->rtol, "atol", &tensor->atol) != 0 ||
+        json_array_size(sizes) > PTOC_MAX_RANK)
         return false;
     ptoc_dtype dtype = 0;
     while (dtype <= PTOC_BOOL && strcmp(ptoc_dtype_name(dtype), type) != 0)
@@ -73,8 +75,8 @@ static bool read_contract(ptoc_context *context, manifest_reading *m)
 {
     const char *name, *target, *chip;
     json_t *dims, *tensors;
-    if (json_unpack(m->json, "{s:s, s:s, s:s, s:o, s:o}", "name", &name, "target", &target, "chip", &chip, "dims", &dims,
-                    "tensors", &tensors) != 0)
+    if (json_unpack(m->json, "{s:s, s:s, s:s, s:o, s:o}", "name", &name, "target", &target, "chip", &chip, "dims",
+                    &dims, "tensors", &tensors) != 0)
         return false;
     m->kernel->contract = m->module = ptoc_new_module(context, ptoc_format(context, "%s", name));
     m->kernel->target = ptoc_format(context, "%s", target);

@@ -51,8 +51,8 @@ exit_status read_at(const invocation *call, const ptoc_module *module, int64_t *
             return report_unknown_dim(module, size->name);
         const ptoc_symbol *symbol = dynamic.items[i]->symbol;
         if (size->value < symbol->min || size->value > symbol->max || size->value % symbol->step != 0)
-            return fail(call->context, "--at %s=%" PRId64 " is outside the contract: %s is in %s", size->name, size->value,
-                        size->name, range_string(call->context, symbol));
+            return fail(call->context, "--at %s=%" PRId64 " is outside the contract: %s is in %s", size->name,
+                        size->value, size->name, range_string(call->context, symbol));
         (*dims)[i] = size->value;
     }
     return STATUS_OK;

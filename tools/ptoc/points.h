@@ -34,8 +34,8 @@ void add_awkward_sizes(const ptoc_module *module, point_list *points);
 /* Each dim in turn takes every size up to `largest`. The others are as in `held`, or awkward where that has 0. */
 void add_every_size(const ptoc_module *module, point_list *points, int64_t largest, const int64_t *held);
 
-const char *point_string(const ptoc_module *module, const int64_t *dims); /* `M=256,N=128`, or "" */
-json_t *point_json(const ptoc_module *module, const int64_t *dims);       /* {"M": 256, "N": 128} */
+const char *point_string(const ptoc_module *module, const int64_t *dims);   /* `M=256,N=128`, or "" */
+json_t *point_json(const ptoc_module *module, const int64_t *dims);         /* {"M": 256, "N": 128} */
 const char *range_string(ptoc_context *context, const ptoc_symbol *symbol); /* `128..4096 step 128` */
 
 #endif

@@ -36,7 +36,8 @@ static result_files name_results(const ptoc_module *contract, const tensor_data 
         for (char *slash; (slash = strchr(stem, '/'));)
             *slash = '_';
         const char *path = ptoc_format(context, "%s%s%s.npy", folder, has_suffix(folder, "/") ? "" : "/", stem);
-        ptoc_push(context, &files, (result_file){tensor->name, path, ptoc_format(context, "%s.%d", path, getpid()), &arguments[i]});
+        ptoc_push(context, &files,
+                  (result_file){tensor->name, path, ptoc_format(context, "%s.%d", path, getpid()), &arguments[i]});
     }
     return files;
 }
@@ -64,7 +65,8 @@ static bool write_results(ptoc_context *context, const result_files *files)
 static void print_results(ptoc_context *context, const result_files *files)
 {
     ptoc_foreach (file, files)
-        printf("%s: %s%s -> %s\n", file->name, ptoc_dtype_name(file->data->dtype), shape_string(context, &file->data->shape), file->path);
+        printf("%s: %s%s -> %s\n", file->name, ptoc_dtype_name(file->data->dtype),
+               shape_string(context, &file->data->shape), file->path);
 }
 
 static void print_results_as_json(const loaded_kernel *kernel, const int64_t *dims, const result_files *files)
@@ -74,11 +76,13 @@ static void print_results_as_json(const loaded_kernel *kernel, const int64_t *di
         json_t *shape = json_array();
         for (int axis = 0; axis < file->data->shape.rank; axis++)
             json_array_append_new(shape, json_integer(file->data->shape.sizes[axis]));
-        json_array_append_new(outputs, json_pack("{s:s, s:s, s:o, s:o}", "name", file->name, "dtype", ptoc_dtype_name(file->data->dtype),
-                                                 "shape", shape, "path", json_text(file->path)));
+        json_array_append_new(outputs, json_pack("{s:s, s:s, s:o, s:o}", "name", file->name, "dtype",
+                                                 ptoc_dtype_name(file->data->dtype), "shape", shape, "path",
+                                                 json_text(file->path)));
     }
-    print_json(json_pack("{s:i, s:s, s:s, s:s, s:o, s:o}", "version", 1, "kernel", kernel->contract->name, "target", kernel->target,
-                         "chip", kernel->chip, "dims", point_json(kernel->contract, dims), "outputs", outputs));
+    print_json(json_pack("{s:i, s:s, s:s, s:s, s:o, s:o}", "version", 1, "kernel", kernel->contract->name, "target",
+                         kernel->target, "chip", kernel->chip, "dims", point_json(kernel->contract, dims), "outputs",
+                         outputs));
 }
 
 static exit_status run_loaded(const invocation *call, const loaded_kernel *kernel)
@@ -90,7 +94,8 @@ static exit_status run_loaded(const invocation *call, const loaded_kernel *kerne
     if (status != STATUS_OK)
         return status;
     tensor_data *arguments = ptoc_new_array(context, tensor_data, contract->tensors.count);
-    if (!read_inputs(contract, call->operands.count - 1, call->operands.items + 1, arguments) || !solve_dims(contract, arguments, dims))
+    if (!read_inputs(contract, call->operands.count - 1, call->operands.items + 1, arguments) ||
+        !solve_dims(contract, arguments, dims))
         return STATUS_FAILED;
     for (int i = 0; i < contract->tensors.count; i++) {
         const ptoc_type *type = contract->tensors.items[i]->type;

@@ -82,7 +82,9 @@ static bool match_shape(const solver *s, const ptoc_tensor *tensor, const tensor
         int64_t size;
         int fitting = count_fitting_sizes(s, extent, unknown, actual->sizes[axis], &size);
         if (fitting == 0)
-            return report_shape(s, tensor, actual, ptoc_format(extent->context, " with %s in %s", dim->name, range_string(extent->context, dim->symbol)));
+            return report_shape(
+                s, tensor, actual,
+                ptoc_format(extent->context, " with %s in %s", dim->name, range_string(extent->context, dim->symbol)));
         if (fitting == 1) {
             s->dims[unknown] = size;
             *progress = true;

@@ -107,7 +107,8 @@ static void read_named(const input_reading *r, const char *name, const char *val
 {
     int index = find_input(r->contract, name);
     if (index < 0) {
-        fail(r->context, "%s has no input named %s (its inputs: %s)", r->contract->name, name, input_names(r->contract));
+        fail(r->context, "%s has no input named %s (its inputs: %s)", r->contract->name, name,
+             input_names(r->contract));
         return;
     }
     stored_tensors tensors = {0};
@@ -161,7 +162,8 @@ bool read_inputs(const ptoc_module *contract, int count, const char *const *word
     for (int i = 0; i < contract->tensors.count; i++) {
         const ptoc_tensor *tensor = contract->tensors.items[i];
         if (tensor->role != PTOC_OUTPUT && !r.origins[i])
-            fail(context, "the input %s: %s is missing; pass %s=FILE", tensor->name, ptoc_type_string(context, tensor->type), tensor->name);
+            fail(context, "the input %s: %s is missing; pass %s=FILE", tensor->name,
+                 ptoc_type_string(context, tensor->type), tensor->name);
     }
     return ptoc_error_count(context) == errors;
 }

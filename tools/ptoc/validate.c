@@ -35,7 +35,8 @@ static exit_status choose_points(const invocation *call, const ptoc_module *modu
         return status;
     add_every_size(module, points, call->options[OPTION_EVERY].number, held);
     if (points->count == 0)
-        return fail(call->context, "no dynamic dim of %s has a size of %s or less", module->name, call->options[OPTION_EVERY].text);
+        return fail(call->context, "no dynamic dim of %s has a size of %s or less", module->name,
+                    call->options[OPTION_EVERY].text);
     return STATUS_OK;
 }
 
@@ -53,12 +54,15 @@ static exit_status validate_with(const invocation *call, const build_settings *s
         .chain_only = has_option(call, OPTION_CHAIN_ONLY),
         .kernel_path = call->options[OPTION_KERNEL].text,
         .on_progress = show_activity,
-        .on_point = wants_json ? NULL : has_option(call, OPTION_EVERY) ? show_point_unless_passed : show_point,
+        .on_point = wants_json                       ? NULL
+                    : has_option(call, OPTION_EVERY) ? show_point_unless_passed
+                                                     : show_point,
         .user = module,
     };
     validation_report report;
     exit_status status;
-    if ((status = choose_points(call, module, &request.points)) || (status = validate_program(settings, file, &request, &report)))
+    if ((status = choose_points(call, module, &request.points)) ||
+        (status = validate_program(settings, file, &request, &report)))
         return status;
     show_progress("");
     if (wants_json)
@@ -89,7 +93,8 @@ const command validate_command = {
     .name = "validate",
     .synopsis = "FILE.pto [OPTION...]",
     .summary = "Check every stage and the chain against float64",
-    .options = BUILD_OPTIONS | TAKES(AT) | TAKES(BLOCKS) | TAKES(EVERY) | TAKES(LIMIT) | TAKES(SEED) | TAKES(CHAIN_ONLY) | TAKES(KERNEL) | TAKES(JSON),
+    .options = BUILD_OPTIONS | TAKES(AT) | TAKES(BLOCKS) | TAKES(EVERY) | TAKES(LIMIT) | TAKES(SEED) |
+               TAKES(CHAIN_ONLY) | TAKES(KERNEL) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,
     .run = validate,

@@ -170,7 +170,8 @@ static void walk_axis(const walk *plan, int axis, element_function *function, do
     const int64_t *step = plan->strides[axis];
     for (int64_t i = 0; i < plan->sizes[axis]; i++)
         if (axis + 1 < plan->rank)
-            walk_axis(plan, axis + 1, function, result + i * step[0], a + i * step[1], b + i * step[2], c + i * step[3]);
+            walk_axis(plan, axis + 1, function, result + i * step[0], a + i * step[1], b + i * step[2],
+                      c + i * step[3]);
         else
             result[i * step[0]] = function(a[i * step[1]], b[i * step[2]], c[i * step[3]]);
 }

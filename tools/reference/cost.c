@@ -49,7 +49,8 @@ static evaluation_cost cost_of_block(const ptoc_module *module, const int64_t *d
             cost.bytes = fmax(cost.bytes, turn.bytes);
         } else if (op->result_count > 0 && !is_free) {
             cost.operations += OPERATIONS_PER_OP + operations_of(module, dims, op);
-            cost.bytes = fmax(cost.bytes, elements_of(module, dims, ptoc_result(op)->type) * LIVE_VALUES * sizeof(double));
+            cost.bytes =
+                fmax(cost.bytes, elements_of(module, dims, ptoc_result(op)->type) * LIVE_VALUES * sizeof(double));
         }
     }
     return cost;
@@ -60,7 +61,8 @@ evaluation_cost estimate_cost(const ptoc_module *module, const int64_t *dims)
     evaluation_cost cost = cost_of_block(module, dims, &module->graph->body);
     ptoc_foreach (tensor, &module->tensors) {
         const ptoc_type *type = (*tensor)->type;
-        cost.bytes += elements_of(module, dims, type) * (COPIES_OF_ARGUMENTS * ptoc_dtype_bytes(type->dtype) + sizeof(double));
+        cost.bytes +=
+            elements_of(module, dims, type) * (COPIES_OF_ARGUMENTS * ptoc_dtype_bytes(type->dtype) + sizeof(double));
     }
     return cost;
 }

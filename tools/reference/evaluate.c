@@ -162,7 +162,8 @@ static array window(evaluation *e, const ptoc_op *op, array of, tensor_shape sha
     for (int axis = 0; axis < shape.rank; axis++) {
         int64_t start = size_of(e, op->starts[axis]), step = op->steps ? op->steps[axis] : 1;
         if (shape.sizes[axis] > 0 && (start < 0 || start + (shape.sizes[axis] - 1) * step >= of.shape.sizes[axis]))
-            ptoc_abandon(e->heap.context, op->location, "this %s reaches outside axis %d of its tensor", ptoc_op_info_of(op->kind)->name, axis);
+            ptoc_abandon(e->heap.context, op->location, "this %s reaches outside axis %d of its tensor",
+                         ptoc_op_info_of(op->kind)->name, axis);
         of = narrow(of, axis, start, shape.sizes[axis]);
         of.strides[axis] *= step;
     }
@@ -232,7 +233,8 @@ static array accumulate(evaluation *e, const ptoc_op *op, const array *terms)
         return evaluate_reduction(&e->heap, op, terms, shape);
     if (op->kind == PTOC_OP_CUMSUM)
         return evaluate_cumsum(&e->heap, op, terms);
-    array result = op->kind == PTOC_OP_MATMUL ? evaluate_matmul(&e->heap, &terms[0], &terms[1], shape)
+    array result = op->kind == PTOC_OP_MATMUL
+                       ? evaluate_matmul(&e->heap, &terms[0], &terms[1], shape)
                        : evaluate_grouped_matmul(&e->heap, &terms[0], &terms[1], operand(e, op, 2), shape);
     wrap_in_place(&result, ptoc_result(op)->type->dtype);
     return result;
@@ -373,7 +375,8 @@ static void evaluate_op(evaluation *e, const ptoc_op *op)
         define(e, op->symbol, size_of(e, op->extent));
         break;
     case PTOC_OP_READ:
-        define(e, op->symbol, (int64_t)fmin(fmax(*operand(e, op, 0)->elements, (double)op->symbol->min), (double)op->symbol->max));
+        define(e, op->symbol,
+               (int64_t)fmin(fmax(*operand(e, op, 0)->elements, (double)op->symbol->min), (double)op->symbol->max));
         break;
     case PTOC_OP_SORT:
         evaluate_sort(&e->heap, op, operand(e, op, 0), result_shape(e, op), &result, &indices);

@@ -26,7 +26,8 @@ array evaluate_gather(array_heap *heap, int axis, const array *x, const array *i
     heads.shape = index->shape;
     heads.strides[axis] = 0;
     for (int64_t i = element_count(&index->shape) - 1; i >= 0; i--)
-        result.elements[i] = element_at(&heads, i)[position_to_read(result.elements[i], x->shape.sizes[axis]) * x->strides[axis]];
+        result.elements[i] =
+            element_at(&heads, i)[position_to_read(result.elements[i], x->shape.sizes[axis]) * x->strides[axis]];
     return result;
 }
 

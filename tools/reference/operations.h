@@ -17,11 +17,13 @@ array evaluate_elementwise(array_heap *heap, const ptoc_op *op, const array *ope
 array evaluate_reduction(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape);
 array evaluate_argmax(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape);
 array evaluate_cumsum(array_heap *heap, const ptoc_op *op, const array *x);
-void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape, array *values, array *indices);
+void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape, array *values,
+                   array *indices);
 
 /* products.c */
 array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_shape shape);
-array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends, tensor_shape shape);
+array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends,
+                              tensor_shape shape);
 array evaluate_inverse_unit_lower(array_heap *heap, const array *x);
 
 /* indexing.c */

@@ -13,7 +13,8 @@ typedef struct {
 
 static bool fits_blas(const array *x, int major, int minor)
 {
-    return x->strides[minor] == 1 && x->strides[major] >= x->shape.sizes[minor] && x->strides[major] > 0 && x->strides[major] <= INT_MAX;
+    return x->strides[minor] == 1 && x->strides[major] >= x->shape.sizes[minor] && x->strides[major] > 0 &&
+           x->strides[major] <= INT_MAX;
 }
 
 static matrices as_matrices(array_heap *heap, const array *x)
@@ -29,11 +30,13 @@ static matrices as_matrices(array_heap *heap, const array *x)
         distinct.shape.sizes[columns] = x->shape.sizes[columns];
         all = stretch(dense_copy(heap, &distinct), x->shape);
     }
-    return (matrices){all, leading_axes(all, rows), transposed ? CblasTrans : CblasNoTrans, (int)all.strides[transposed ? columns : rows]};
+    return (matrices){all, leading_axes(all, rows), transposed ? CblasTrans : CblasNoTrans,
+                      (int)all.strides[transposed ? columns : rows]};
 }
 
 /* Adds to `result`, which is dense. */
-static void multiply(const matrices *x, const double *left, const matrices *y, const double *right, int64_t rows, double *result)
+static void multiply(const matrices *x, const double *left, const matrices *y, const double *right, int64_t rows,
+                     double *result)
 {
     const int64_t *sizes = y->all.shape.sizes + y->heads.shape.rank;
     int depth = (int)sizes[0], columns = (int)sizes[1];
@@ -55,7 +58,8 @@ array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_s
     return result;
 }
 
-array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends, tensor_shape shape)
+array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends,
+                              tensor_shape shape)
 {
     matrices left = as_matrices(heap, x), right = as_matrices(heap, weights);
     array result = filled_array(heap, shape, 0);

@@ -6,7 +6,9 @@
 
 array evaluate_reduction(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape)
 {
-    ptoc_op_kind combine = op->kind == PTOC_OP_SUM ? PTOC_OP_ADD : op->kind == PTOC_OP_AMAX ? PTOC_OP_MAXIMUM : PTOC_OP_MINIMUM;
+    ptoc_op_kind combine = op->kind == PTOC_OP_SUM    ? PTOC_OP_ADD
+                           : op->kind == PTOC_OP_AMAX ? PTOC_OP_MAXIMUM
+                                                      : PTOC_OP_MINIMUM;
     double identity = op->kind == PTOC_OP_SUM ? 0 : op->kind == PTOC_OP_AMAX ? -INFINITY : INFINITY;
     array result = filled_array(heap, shape, identity);
     array running = stretch(result, x->shape);
@@ -59,7 +61,8 @@ static int descending(const void *a, const void *b)
     return is_above(x[0], y[0]) ? -1 : is_above(y[0], x[0]) ? 1 : x[1] < y[1] ? -1 : 1;
 }
 
-void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape, array *values, array *indices)
+void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape, array *values,
+                   array *indices)
 {
     int last = shape.rank - 1;
     int64_t length = x->shape.sizes[last], kept = shape.sizes[last];

@@ -9,7 +9,7 @@
  * rounded to their types, and each result that float32 cannot hold is a few of its last places off. */
 typedef struct {
     bool round_seams;
-    uint64_t seed;  /* picks the direction of each error */
+    uint64_t seed; /* picks the direction of each error */
     bool mirrored; /* reverses them all */
 } reference_errors;
 

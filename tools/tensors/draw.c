@@ -67,8 +67,8 @@ const char *obstacle_to_drawing(ptoc_context *context, const ptoc_module *module
         tensor_shape shape = shape_at(module, dims, tensor->type);
         double needed = from.kind == PTOC_DRAW_DISTINCT ? (double)element_count(&shape) : 1;
         if (!(choice_count(from) >= needed && choice_count(from) <= 0x1p53))
-            return ptoc_format(context, "%s needs %.0f different values, and its range holds %.0f", tensor->name, needed,
-                               choice_count(from));
+            return ptoc_format(context, "%s needs %.0f different values, and its range holds %.0f", tensor->name,
+                               needed, choice_count(from));
     }
     return NULL;
 }

@@ -57,7 +57,7 @@ static bool parse_header(ptoc_context *context, const char *text, npy_header *he
 
 static const char *foreign_type_name(ptoc_context *context, const char *code)
 {
-    static const char *const names[][2] = {{"f8", "float64"}, {"i2", "int16"},  {"u1", "uint8"},    {"u2", "uint16"},
+    static const char *const names[][2] = {{"f8", "float64"}, {"i2", "int16"},  {"u1", "uint8"},     {"u2", "uint16"},
                                            {"u4", "uint32"},  {"u8", "uint64"}, {"c8", "complex64"}, {"O", "object"}};
     for (int i = 0; i < PTOC_COUNT(names); i++)
         if (strcmp(names[i][0], code) == 0)
@@ -103,7 +103,8 @@ bool parse_npy(ptoc_context *context, const file_contents *file, stored_tensors 
         return reject(context, file, "it does not start like one");
     size_t length_bytes = file->size > MAGIC_BYTES && file->bytes[MAGIC_BYTES] == 1 ? 2 : 4;
     size_t header_at = LENGTH_AT + length_bytes;
-    size_t data_at = header_at + (file->size < header_at ? 0 : read_little_endian(file->bytes + LENGTH_AT, length_bytes));
+    size_t data_at =
+        header_at + (file->size < header_at ? 0 : read_little_endian(file->bytes + LENGTH_AT, length_bytes));
     if (file->size < data_at)
         return reject(context, file, "it ends inside its header");
     npy_header header = {0};
@@ -119,8 +120,9 @@ bool parse_npy(ptoc_context *context, const file_contents *file, stored_tensors 
     } else {
         size_t width = (size_t)ptoc_dtype_bytes(dtype), held = file->size - data_at;
         if (held % width != 0 || held / width != (size_t)element_count(&header.shape))
-            return reject(context, file, ptoc_format(context, "%zu bytes of data do not make %s%s", held,
-                                      ptoc_dtype_name(dtype), shape_string(context, &header.shape)));
+            return reject(context, file,
+                          ptoc_format(context, "%zu bytes of data do not make %s%s", held, ptoc_dtype_name(dtype),
+                                      shape_string(context, &header.shape)));
         tensor.data = new_tensor(context, dtype, header.shape);
         copy_elements(&header, file->bytes + data_at, &tensor.data);
     }

@@ -56,7 +56,9 @@ static bool parse_entry(ptoc_context *context, const reading *r, const char *nam
         /* The format does not promise alignment. */
         const char *bytes = r->file->bytes + r->data_at + begin;
         tensor.data.dtype = dtype;
-        tensor.data.bytes = (uintptr_t)bytes % (uintptr_t)width ? ptoc_copy_string(context, bytes, (size_t)(end - begin)) : (void *)bytes;
+        tensor.data.bytes = (uintptr_t)bytes % (uintptr_t)width
+                                ? ptoc_copy_string(context, bytes, (size_t)(end - begin))
+                                : (void *)bytes;
     }
     ptoc_push(context, r->tensors, tensor);
     return true;

@@ -62,7 +62,8 @@ const char *shape_string(ptoc_context *context, const tensor_shape *shape)
 
 tensor_data new_tensor(ptoc_context *context, ptoc_dtype dtype, tensor_shape shape)
 {
-    return (tensor_data){dtype, shape, ptoc_allocate(context, (size_t)element_count(&shape), (size_t)ptoc_dtype_bytes(dtype))};
+    return (tensor_data){dtype, shape,
+                         ptoc_allocate(context, (size_t)element_count(&shape), (size_t)ptoc_dtype_bytes(dtype))};
 }
 
 static uint32_t bits_of(float value)

@@ -25,7 +25,8 @@ static double error_of(const ptoc_tensor *tensor, double got, double wanted)
     return fabs(got - wanted) / (tensor->atol + tensor->rtol * fabs(wanted));
 }
 
-static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tensor, const tensor_data *got, const double *wanted)
+static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tensor, const tensor_data *got,
+                                 const double *wanted)
 {
     comparison result = {.tensor = tensor->name};
     int64_t count = element_count(&got->shape), wrong = 0, first_wrong = 0;
@@ -42,19 +43,23 @@ static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tenso
     }
     if (wrong > 0) {
         int digits = ptoc_is_float(got->dtype) ? 7 : 19;
-        result.mismatch = ptoc_format(context, "%s is %.*g, but should be %.*g (%" PRId64 " of %" PRId64 " elements are outside rtol=%g, atol=%g)",
-                                      element_name(context, tensor->name, &got->shape, first_wrong), digits,
-                                      load_element(got, first_wrong), digits, wanted[first_wrong], wrong, count, tensor->rtol, tensor->atol);
+        result.mismatch = ptoc_format(
+            context,
+            "%s is %.*g, but should be %.*g (%" PRId64 " of %" PRId64 " elements are outside rtol=%g, atol=%g)",
+            element_name(context, tensor->name, &got->shape, first_wrong), digits, load_element(got, first_wrong),
+            digits, wanted[first_wrong], wrong, count, tensor->rtol, tensor->atol);
     } else if (tensor->rtol > 0 && count >= LEAST_FOR_L2) {
         double relative = sqrt(error_squares) / fmax(sqrt(wanted_squares), 1e-30);
         result.worst = fmax(result.worst, relative / tensor->rtol);
         if (relative > tensor->rtol)
-            result.mismatch = ptoc_format(context, "%s has a relative L2 error of %.3g, over rtol=%g", tensor->name, relative, tensor->rtol);
+            result.mismatch = ptoc_format(context, "%s has a relative L2 error of %.3g, over rtol=%g", tensor->name,
+                                          relative, tensor->rtol);
     }
     return result;
 }
 
-comparison compare_results(ptoc_context *context, const ptoc_module *module, const tensor_data *got, double *const *wanted)
+comparison compare_results(ptoc_context *context, const ptoc_module *module, const tensor_data *got,
+                           double *const *wanted)
 {
     comparison all = {0};
     for (int i = 0; i < module->tensors.count; i++) {
@@ -68,7 +73,8 @@ comparison compare_results(ptoc_context *context, const ptoc_module *module, con
     return all;
 }
 
-tensor_data *store_results(ptoc_context *context, const ptoc_module *module, const tensor_data *arguments, double *const *results)
+tensor_data *store_results(ptoc_context *context, const ptoc_module *module, const tensor_data *arguments,
+                           double *const *results)
 {
     tensor_data *stored = ptoc_new_array(context, tensor_data, module->tensors.count);
     for (int i = 0; i < module->tensors.count; i++) {
@@ -91,7 +97,8 @@ bool is_ill_conditioned(ptoc_context *context, const ptoc_module *module, const 
     };
     for (int i = 0; i < PTOC_COUNT(samples); i++) {
         double **results = evaluate_reference(context, module, dims, arguments, &samples[i]);
-        if (results && compare_results(context, module, store_results(context, module, arguments, results), wanted).worst > 0.5)
+        if (results &&
+            compare_results(context, module, store_results(context, module, arguments, results), wanted).worst > 0.5)
             return true;
     }
     return false;

@@ -11,7 +11,8 @@ typedef struct {
 } comparison;
 
 /* Compares the outputs and inouts. Both arrays have an entry per tensor of the module. */
-comparison compare_results(ptoc_context *context, const ptoc_module *module, const tensor_data *got, double *const *wanted);
+comparison compare_results(ptoc_context *context, const ptoc_module *module, const tensor_data *got,
+                           double *const *wanted);
 
 /* Whether the roundings that the language allows can break the tolerance on these inputs, whatever the kernel.
  * A few evaluations sample those roundings; since a kernel's are another sample, half the tolerance counts. */
@@ -19,6 +20,7 @@ bool is_ill_conditioned(ptoc_context *context, const ptoc_module *module, const 
                         const tensor_data *arguments, double *const *wanted);
 
 /* The arguments, with the outputs and inouts replaced by the evaluator's results in their types. */
-tensor_data *store_results(ptoc_context *context, const ptoc_module *module, const tensor_data *arguments, double *const *results);
+tensor_data *store_results(ptoc_context *context, const ptoc_module *module, const tensor_data *arguments,
+                           double *const *results);
 
 #endif

@@ -20,13 +20,19 @@ void print_point_result(const ptoc_module *module, const point_result *result)
     const char *sizes = point_string(module, result->at.dims);
     const check_result *failure = first_failure(result);
     show_progress("");
-    print_coloured(stdout, result->left_out ? COLOUR_YELLOW : failure ? COLOUR_RED : COLOUR_GREEN,
-                   result->left_out ? "left out" : failure ? "FAILED  " : "ok      ");
+    print_coloured(stdout,
+                   result->left_out ? COLOUR_YELLOW
+                   : failure        ? COLOUR_RED
+                                    : COLOUR_GREEN,
+                   result->left_out ? "left out"
+                   : failure        ? "FAILED  "
+                                    : "ok      ");
     printf("  %-24s %-8s ", *sizes ? sizes : "fixed sizes", kind_names[result->at.kind]);
     if (result->left_out) {
         puts(result->left_out);
     } else if (failure) {
-        printf("%s: %.*s\n", subject_name(module->context, failure), (int)strcspn(failure->message, "\n"), failure->message);
+        printf("%s: %.*s\n", subject_name(module->context, failure), (int)strcspn(failure->message, "\n"),
+               failure->message);
     } else {
         double worst = 0;
         ptoc_foreach (check, &result->checks)
@@ -69,9 +75,11 @@ void report_validation_failure(const validation_report *report)
         const check_result *failure = first_failure(result);
         if (!failure)
             continue;
-        ptoc_error(context, failure->location, "%s fails%s: %s", subject_name(context, failure), where, failure->message);
+        ptoc_error(context, failure->location, "%s fails%s: %s", subject_name(context, failure), where,
+                   failure->message);
         if (failure->is_ill_conditioned)
-            ptoc_note(context, (ptoc_location){0}, "the roundings that the language allows cause errors of about the tolerance here; "
+            ptoc_note(context, (ptoc_location){0},
+                      "the roundings that the language allows cause errors of about the tolerance here; "
                       "widen a type, or the tolerance");
         return;
     }
@@ -80,8 +88,9 @@ void report_validation_failure(const validation_report *report)
 
 static json_t *check_json(const check_result *check)
 {
-    json_t *object = json_pack("{s:s?, s:s, s:o}", "stage", check->stage, "verdict", verdict_names[check->verdict], "worst_error",
-                               isfinite(check->worst_error) && !check->is_fault ? json_real(check->worst_error) : json_null());
+    json_t *object =
+        json_pack("{s:s?, s:s, s:o}", "stage", check->stage, "verdict", verdict_names[check->verdict], "worst_error",
+                  isfinite(check->worst_error) && !check->is_fault ? json_real(check->worst_error) : json_null());
     if (check->message)
         json_object_set_new(object, "message", json_text(check->message));
     return object;
@@ -95,9 +104,11 @@ json_t *validation_json(const validation_report *report)
         ptoc_foreach (check, &result->checks)
             json_array_append_new(checks, check_json(check));
         const char *verdict = result->left_out ? "left_out" : first_failure(result) ? "failed" : "passed";
-        json_array_append_new(points, json_pack("{s:o, s:s, s:s, s:s*, s:o}", "dims", point_json(report->module, result->at.dims), "kind",
-                                                kind_names[result->at.kind], "verdict", verdict, "reason", result->left_out, "checks", checks));
+        json_array_append_new(points, json_pack("{s:o, s:s, s:s, s:s*, s:o}", "dims",
+                                                point_json(report->module, result->at.dims), "kind",
+                                                kind_names[result->at.kind], "verdict", verdict, "reason",
+                                                result->left_out, "checks", checks));
     }
-    return json_pack("{s:i, s:o, s:s, s:s, s:b, s:o}", "version", 1, "kernel", json_text(report->module->name), "target",
-                     report->target, "chip", report->chip, "passed", report->passed, "points", points);
+    return json_pack("{s:i, s:o, s:s, s:s, s:b, s:o}", "version", 1, "kernel", json_text(report->module->name),
+                     "target", report->target, "chip", report->chip, "passed", report->passed, "points", points);
 }

@@ -1,11 +1,14 @@
 #include "tools/validation/validate.h"
 
+#include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"
 #include "tools/tensors/draw.h"
 #include "tools/validation/compare.h"
 
 #include <string.h>
 #include <unistd.h>
+
+ptoc_module *ptoc_extract_stage(const ptoc_module *module, const ptoc_stage *stage);
 
 /* A stage alone, or the chain. */
 typedef struct {
@@ -54,7 +57,8 @@ static void announce(const validation *v, const char *verb, const ptoc_stage *st
 {
     if (v->request->on_progress)
         v->request->on_progress(ptoc_format(v->settings->context, "%s %s%s%s", verb, stage ? "stage " : "the chain",
-                                            stage ? stage->name : "", detail), v->request->user);
+                                            stage ? stage->name : "", detail),
+                                v->request->user);
 }
 
 static bool prepare_stage(validation *v, const ptoc_stage *stage)
@@ -77,7 +81,10 @@ static const char *signature_of(const ptoc_module *module)
 {
     ptoc_text text = {.context = module->context};
     ptoc_foreach (tensor, &module->tensors)
-        ptoc_print(&text, "%s%s%s: %s", text.length ? ", " : "", (*tensor)->role == PTOC_OUTPUT ? "output " : (*tensor)->role == PTOC_INOUT ? "inout " : "",
+        ptoc_print(&text, "%s%s%s: %s", text.length ? ", " : "",
+                   (*tensor)->role == PTOC_OUTPUT  ? "output "
+                   : (*tensor)->role == PTOC_INOUT ? "inout "
+                                                   : "",
                    (*tensor)->name, ptoc_type_string(module->context, (*tensor)->type));
     dim_list dims = dynamic_dims(module);
     ptoc_foreach (dim, &dims)
@@ -121,7 +128,8 @@ static const char *kept(const point_run *run, const char *text)
     return ptoc_format(run->v->settings->context, "%s", text);
 }
 
-static void judge(const point_run *run, const subject *of, const tensor_data *arguments, double *const *wanted, check_result *check)
+static void judge(const point_run *run, const subject *of, const tensor_data *arguments, double *const *wanted,
+                  check_result *check)
 {
     const validation_request *request = run->v->request;
     const int64_t *dims = run->result->at.dims;
@@ -155,8 +163,9 @@ static double **check_subject(const point_run *run, const subject *of, const ten
 {
     const validation *v = run->v;
     const char *sizes = point_string(v->chain.reference, run->result->at.dims);
-    announce(v, "checking", of->stage, ptoc_format(run->scratch, "%s%s (%d of %d)", *sizes ? " at " : "", sizes,
-                         v->report->points.count + 1, v->request->points.count));
+    announce(v, "checking", of->stage,
+             ptoc_format(run->scratch, "%s%s (%d of %d)", *sizes ? " at " : "", sizes, v->report->points.count + 1,
+                         v->request->points.count));
     double **wanted = evaluate_reference(run->scratch, of->reference, run->result->at.dims, arguments, NULL);
     if (!wanted)
         return NULL;
@@ -187,7 +196,8 @@ static bool check_stage(point_run *run, const subject *stage)
         const ptoc_tensor *tensor = module->tensors.items[i];
         arguments[i] = (tensor_data){tensor->type->dtype, shape_at(module, run->result->at.dims, tensor->type), NULL};
         if (tensor->role != PTOC_OUTPUT)
-            arguments[i].bytes = ((const tensor_data *)ptoc_map_get(&run->tensors, tensor->name, strlen(tensor->name)))->bytes;
+            arguments[i].bytes =
+                ((const tensor_data *)ptoc_map_get(&run->tensors, tensor->name, strlen(tensor->name)))->bytes;
     }
     double **wanted = check_subject(run, stage, arguments);
     if (wanted)
@@ -224,7 +234,8 @@ static const char *reason_to_leave_out(const validation *v, point at)
         return ptoc_format(context, "too large: about %.3g GB of memory, over half of this machine's", bytes / 1e9);
     int64_t limit = v->request->operation_limit ? v->request->operation_limit : DEFAULT_OPERATION_LIMIT;
     if (!is_required(at) && cost.operations / 1e6 > (double)limit)
-        return ptoc_format(context, "too large: about %.0f million operations, over --limit %lld", cost.operations / 1e6, (long long)limit);
+        return ptoc_format(context, "too large: about %.0f million operations, over --limit %lld",
+                           cost.operations / 1e6, (long long)limit);
     return obstacle_to_drawing(context, v->chain.reference, at.dims);
 }
 
@@ -242,7 +253,8 @@ static exit_status validate_on(ptoc_device *device, void *user)
     for (int i = 0; i < v->request->points.count && !device->hung; i++) {
         point at = v->request->points.items[i];
         point_result result = {.at = at, .left_out = reason_to_leave_out(v, at)};
-        if (!result.left_out && !with_scratch_context(v->settings->context, check_point, &(point_run){.v = v, .result = &result}))
+        if (!result.left_out &&
+            !with_scratch_context(v->settings->context, check_point, &(point_run){.v = v, .result = &result}))
             return STATUS_FAILED;
         ran |= !result.left_out;
         failed |= result.left_out ? is_required(at) : first_failure(&result) != NULL;
@@ -261,7 +273,10 @@ exit_status validate_program(const build_settings *settings, const source_file *
     if (!report->module)
         return STATUS_FAILED;
     if (report->module->level != PTOC_LEVEL_GRAPH)
-        return fail(settings->context, "%s is tile IR, which has no reference; build it, and give its program with --kernel", file->source.path);
-    validation v = {.settings = settings, .file = file, .request = request, .report = report, .chain.reference = report->module};
+        return fail(settings->context,
+                    "%s is tile IR, which has no reference; build it, and give its program with --kernel",
+                    file->source.path);
+    validation v = {
+        .settings = settings, .file = file, .request = request, .report = report, .chain.reference = report->module};
     return with_device(settings, validate_on, &v);
 }

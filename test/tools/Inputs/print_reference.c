@@ -1,0 +1,40 @@
+/* print-reference FILE [NAME=FILE]...
+ *
+ * Prints each output of the reference on a line, in full precision. The inputs are as for `ptoc run`. */
+#include "tools/ptoc/console.h"
+#include "tools/ptoc/driver.h"
+#include "tools/ptoc/run_inputs.h"
+#include "tools/reference/reference.h"
+
+#include <math.h>
+
+static bool print_reference(ptoc_context *context, void *user)
+{
+    const char *const *words = user;
+    int count = 0;
+    while (words[count])
+        count++;
+    const ptoc_module *module = load_module(&(build_settings){.context = context}, words[0]);
+    if (!module)
+        return false;
+    tensor_data *arguments = ptoc_new_array(context, tensor_data, module->tensors.count);
+    int64_t *dims = ptoc_new_array(context, int64_t, module->dims.count);
+    if (!read_inputs(module, count - 1, words + 1, arguments) || !solve_dims(module, arguments, dims))
+        return false;
+    double **results = evaluate_reference(context, module, dims, arguments, NULL);
+    for (int i = 0; results && i < module->tensors.count; i++) {
+        if (!results[i])
+            continue;
+        tensor_shape shape = shape_at(module, dims, module->tensors.items[i]->type);
+        printf("%s:", module->tensors.items[i]->name);
+        for (int64_t at = 0; at < element_count(&shape); at++)
+            printf(" %.15g", isnan(results[i][at]) ? NAN : results[i][at]);
+        putchar('\n');
+    }
+    return results != NULL;
+}
+
+int main(int count, char **arguments)
+{
+    return count > 1 && run_with_console(print_reference, arguments + 1) ? STATUS_OK : STATUS_FAILED;
+}
