@@ -8,6 +8,11 @@ int64_t ptoc_tile_bytes(const ptoc_tile *tile)
     return (int64_t)tile->rows * tile->columns * ptoc_dtype_bytes(tile->dtype);
 }
 
+bool ptoc_is_k_aligned(const ptoc_tile *tile)
+{
+    return tile->compact && tile->dtype == PTOC_F32 && tile->buffer->memory == PTOC_L0A;
+}
+
 static ptoc_isa_operand describe_tile(const ptoc_tile *tile)
 {
     return (ptoc_isa_operand){
@@ -17,8 +22,7 @@ static ptoc_isa_operand describe_tile(const ptoc_tile *tile)
         .memory = tile->buffer->memory,
         .pad = tile->pad,
         .compact = tile->compact,
-        /* A transposing load lays f32 out with K in whole groups of 16, which a ragged product must be told. */
-        .k_aligned = tile->compact && tile->dtype == PTOC_F32 && tile->buffer->memory == PTOC_L0A,
+        .k_aligned = ptoc_is_k_aligned(tile),
         .dynamic =
             !ptoc_equals_int(tile->valid_rows, tile->rows) || !ptoc_equals_int(tile->valid_columns, tile->columns),
         .rows = tile->rows,

@@ -1,0 +1,269 @@
+/* An instruction as a call of PTO-ISA. Its modifiers become template arguments or trailing arguments. */
+#include "backend/cpp/writer.h"
+
+typedef struct {
+    ptoc_cpp_writer *w;
+    const ptoc_step *step;
+    ptoc_words templates, arguments;
+} call;
+
+/* Whether PTO's template gives this operand and the result one C++ type. */
+static bool shares_type_with_result(const ptoc_step *step, int index)
+{
+    switch (step->opcode) {
+    case PTOC_TSEL:
+        return index == 0 || index == 2 || index == 3;
+    case PTOC_TFILLPAD:
+        return step->arguments[0].tile.buffer->memory == PTOC_L1;
+    case PTOC_TMATMUL_ACC:
+    case PTOC_TGEMV_ACC:
+        return step->argument_count == 4 && index < 2;
+    default:
+        return false;
+    }
+}
+
+static const char *tile_operand(const call *c, int index)
+{
+    const ptoc_step *step = c->step;
+    ptoc_tile tile = step->arguments[index].tile;
+    ptoc_dynamic_extents dynamic = ptoc_dynamic_extents_of(&tile);
+    if (!shares_type_with_result(step, index))
+        return ptoc_cpp_tile(c->w, &tile, dynamic);
+    for (int i = 0; i < step->argument_count; i++) {
+        if (shares_type_with_result(step, i)) {
+            ptoc_dynamic_extents other = ptoc_dynamic_extents_of(&step->arguments[i].tile);
+            dynamic = (ptoc_dynamic_extents){dynamic.rows || other.rows, dynamic.columns || other.columns};
+        }
+    }
+    tile.pad = step->arguments[0].tile.pad;
+    return ptoc_cpp_tile(c->w, &tile, dynamic);
+}
+
+/* The type of the C++ parameter. */
+static ptoc_dtype parameter_type(const ptoc_step *step, int index)
+{
+    switch (step->opcode) {
+    case PTOC_TEXTRACT:
+    case PTOC_TINSERT:
+        return index >= step->argument_count - 2 ? PTOC_U16 : PTOC_U64;
+    case PTOC_TSTORE:
+    case PTOC_TMOV:
+        return PTOC_U64;
+    case PTOC_TTRI:
+        return PTOC_I32;
+    case PTOC_TMRGSORT:
+        return PTOC_U32;
+    default:
+        return ptoc_scalar_type(step, index);
+    }
+}
+
+static const char *operand(const call *c, int index)
+{
+    const ptoc_argument *argument = &c->step->arguments[index];
+    if (argument->kind == PTOC_ARGUMENT_TILE)
+        return tile_operand(c, index);
+    if (argument->kind == PTOC_ARGUMENT_WINDOW)
+        return ptoc_cpp_window(c->w, &argument->window);
+    ptoc_dtype dtype = parameter_type(c->step, index);
+    if (argument->kind == PTOC_ARGUMENT_EXTENT && !ptoc_is_float(dtype)) {
+        const ptoc_extent *extent = argument->extent;
+        bool is_offset = index == 1 && (c->step->opcode == PTOC_GET_VALUE || c->step->opcode == PTOC_SET_VALUE);
+        bool fits_any_type = ptoc_is_constant(extent) && extent->min >= 0 && extent->min <= INT8_MAX;
+        if (is_offset || fits_any_type)
+            return ptoc_cpp_extent(c->w, extent);
+    }
+    return ptoc_cpp_scalar(c->w, argument, dtype);
+}
+
+static void add_type_of(call *c, int index)
+{
+    ptoc_cpp_add(c->w, &c->templates, "decltype(%s)", c->arguments.items[index]);
+}
+
+static void add_template(call *c, const char *scope, const char *name)
+{
+    ptoc_cpp_add(c->w, &c->templates, "%s%s", scope, name);
+}
+
+static void add_store_modes(call *c)
+{
+    const ptoc_modifiers *modifiers = &c->step->modifiers;
+    if (modifiers->unit_flag)
+        add_template(c, "STPhase::", "Final");
+    if (!modifiers->atomic_add && !modifiers->relu)
+        return;
+    add_type_of(c, 1);
+    add_type_of(c, 0);
+    if (c->step->opcode == PTOC_TSTORE_FP)
+        add_type_of(c, 2);
+    add_template(c, "AtomicType::", modifiers->atomic_add ? "AtomicAdd" : "AtomicNone");
+    if (modifiers->relu)
+        add_template(c, "ReluPreMode::", "NormalRelu");
+}
+
+static void add_move_modes(call *c)
+{
+    static const char *const deliveries[] = {"SingleModeVec0", "SingleModeVec1", "DualModeSplitM", "DualModeSplitN"};
+    const ptoc_step *step = c->step;
+    bool is_delivery =
+        step->arguments[0].tile.buffer->memory == PTOC_UB && step->arguments[1].tile.buffer->memory == PTOC_L0C;
+    if (!is_delivery && !step->modifiers.relu)
+        return;
+    for (int i = 0; i < step->argument_count && step->arguments[i].kind == PTOC_ARGUMENT_TILE; i++)
+        add_type_of(c, i);
+    if (is_delivery)
+        add_template(c, "AccToVecMode::", deliveries[step->modifiers.delivery]);
+    if (step->modifiers.relu)
+        add_template(c, "ReluPreMode::", "NormalRelu");
+}
+
+static void add_conversion_modes(call *c)
+{
+    static const char *const roundings[] = {"NONE", "RINT", "ROUND", "FLOOR", "CEIL", "TRUNC", "ODD"};
+    const ptoc_modifiers *modifiers = &c->step->modifiers;
+    ptoc_cpp_add(c->w, &c->arguments, "RoundMode::CAST_%s", roundings[modifiers->rounding]);
+    if (modifiers->saturation != PTOC_SATURATE_DEFAULT)
+        ptoc_cpp_add(c->w, &c->arguments, "SaturationMode::%s",
+                     modifiers->saturation == PTOC_SATURATE_ON ? "ON" : "OFF");
+}
+
+static void add_indexing_modes(call *c)
+{
+    static const char *const policies[] = {"Undefined", "Clamp", "Wrap", "Skip"};
+    const ptoc_modifiers *modifiers = &c->step->modifiers;
+    add_template(c, "Coalesce::", modifiers->by_element ? "Elem" : "Row");
+    if (c->step->opcode == PTOC_MGATHER) {
+        add_template(c, "GatherOOB::", modifiers->bounds == PTOC_BOUNDS_SKIP ? "Zero" : policies[modifiers->bounds]);
+    } else {
+        add_template(c, "ScatterAtomicOp::", modifiers->atomic_add ? "Add" : "None");
+        add_template(c, "ScatterOOB::", policies[modifiers->bounds]);
+    }
+}
+
+static void add_iota_modes(call *c)
+{
+    add_type_of(c, 0);
+    if (c->step->argument_count == 3)
+        add_type_of(c, 2);
+    add_template(c, "", ptoc_cpp_type(c->step->arguments[0].tile.dtype));
+    add_template(c, "", c->step->modifiers.descending ? "1" : "0");
+}
+
+/* A merge of lists also reports how many records it took from each. */
+static void add_merge_modes(call *c)
+{
+    if (c->step->arguments[2].kind != PTOC_ARGUMENT_TILE)
+        return;
+    for (int i = 0; i < c->step->argument_count; i++)
+        add_type_of(c, i);
+    add_template(c, "", c->step->modifiers.until_exhausted ? "true" : "false");
+    const char *counts = ptoc_cpp_bind(c->w, c->step, "merged", "counts");
+    ptoc_cpp_line(c->w, "MrgSortExecutedNumList %s;", counts);
+    c->arguments.items[0] = ptoc_format(c->w->context, "%s, %s", c->arguments.items[0], counts);
+}
+
+static void add_modes(call *c)
+{
+    static const char *const comparisons[] = {"EQ", "NE", "LT", "LE", "GT", "GE"};
+    static const char *const patterns[] = {"P1111", "P0101", "P1010", "P0001", "P0010", "P0100", "P1000"};
+    const ptoc_modifiers *modifiers = &c->step->modifiers;
+    switch (c->step->opcode) {
+    case PTOC_TSTORE:
+    case PTOC_TSTORE_FP:
+        add_store_modes(c);
+        break;
+    case PTOC_TMOV:
+    case PTOC_TEXTRACT:
+    case PTOC_TINSERT:
+        add_move_modes(c);
+        break;
+    case PTOC_TCVT:
+        add_conversion_modes(c);
+        break;
+    case PTOC_TCMP:
+    case PTOC_TCMPS:
+        ptoc_cpp_add(c->w, &c->arguments, "CmpMode::%s", comparisons[modifiers->comparison]);
+        break;
+    case PTOC_TCOLSUM:
+        if (c->step->argument_count == 3)
+            ptoc_cpp_add(c->w, &c->arguments, "%s", modifiers->binary ? "true" : "false");
+        break;
+    case PTOC_TTRI:
+        add_type_of(c, 0);
+        add_template(c, "", modifiers->upper ? "1" : "0");
+        break;
+    case PTOC_TCI:
+        add_iota_modes(c);
+        break;
+    case PTOC_TGATHER:
+        if (c->step->argument_count == 2) {
+            add_type_of(c, 0);
+            add_type_of(c, 1);
+            add_template(c, "MaskPattern::", patterns[modifiers->pattern]);
+        }
+        break;
+    case PTOC_MGATHER:
+    case PTOC_MSCATTER:
+        add_indexing_modes(c);
+        break;
+    case PTOC_TMRGSORT:
+        add_merge_modes(c);
+        break;
+    default:
+        if (modifiers->unit_flag && ptoc_describe_opcode(c->step->opcode)->cost == PTOC_COST_MATMUL)
+            add_template(c, "AccPhase::", "Final");
+        break;
+    }
+}
+
+static void write_read(const call *c)
+{
+    ptoc_cpp_writer *w = c->w;
+    const ptoc_step *step = c->step;
+    const char *read = ptoc_format(w->context, "%s.GetValue(%s)", c->arguments.items[0], c->arguments.items[1]);
+    if (!ptoc_is_used(w->uses, step))
+        ptoc_cpp_line(w, "(void)%s;", read);
+    else if (step->reg)
+        ptoc_cpp_line(w, "const %s %s = %s;", ptoc_cpp_type(step->reg->dtype),
+                      ptoc_cpp_bind(w, step->reg, step->reg->name, ""), read);
+    else
+        ptoc_cpp_line(w, "const int64_t %s = %s;", ptoc_cpp_bind(w, step->symbol, step->symbol->name, ""), read);
+}
+
+static void write_call(call *c)
+{
+    add_modes(c);
+    ptoc_text head = {.context = c->w->context};
+    ptoc_print(&head, "%s", ptoc_opcode_name(c->step->opcode));
+    for (int i = 0; i < c->templates.count; i++)
+        ptoc_print(&head, "%s%s", i ? ", " : "<", c->templates.items[i]);
+    ptoc_print(&head, "%s(", c->templates.count ? ">" : "");
+    ptoc_cpp_list(c->w, ptoc_text_string(&head), &c->arguments, ");");
+}
+
+/* On A2/A3 vector instructions assume normal mode and a full mask. */
+void ptoc_cpp_reset_mask(ptoc_cpp_writer *w)
+{
+    if (w->arch == PTOC_ARCH_A2A3)
+        ptoc_cpp_line(w, "set_mask_norm(); set_vector_mask(-1, -1);");
+}
+
+void ptoc_cpp_instruction(ptoc_cpp_writer *w, const ptoc_step *step)
+{
+    call c = {.w = w, .step = step};
+    for (int i = 0; i < step->argument_count; i++) {
+        const char *text = operand(&c, i);
+        ptoc_push(w->context, &c.arguments, text);
+    }
+    if (step->opcode == PTOC_GET_VALUE)
+        write_read(&c);
+    else if (step->opcode == PTOC_SET_VALUE)
+        ptoc_cpp_line(w, "%s.SetValue(%s, %s);", c.arguments.items[0], c.arguments.items[1], c.arguments.items[2]);
+    else
+        write_call(&c);
+    /* With scratch it runs on the vector pipe, and leaves the mask changed. */
+    if (step->opcode == PTOC_TCI && step->argument_count == 3)
+        ptoc_cpp_reset_mask(w);
+}

@@ -1,0 +1,107 @@
+/* What the files of the PTO C++ emitter share. */
+#ifndef PTOC_BACKEND_CPP_WRITER_H
+#define PTOC_BACKEND_CPP_WRITER_H
+
+#include "backend/lowering.h"
+
+enum { PTOC_LAYOUT_COUNT = PTOC_ZZ + 1 };
+
+typedef PTOC_ARRAY(const char *) ptoc_words;
+
+/* What some code reads: symbols, registers and tensors, and the steps whose results are among them. */
+typedef struct {
+    ptoc_map objects;
+    PTOC_ARRAY(const ptoc_tensor *) tensors, uncached_tensors; /* in no particular order */
+    bool has_workspace;
+} ptoc_uses;
+
+typedef struct {
+    const ptoc_module *module;
+    ptoc_context *context;
+    ptoc_arch arch;
+    ptoc_cores cores;
+    ptoc_text *text;
+    int depth; /* of indentation */
+
+    ptoc_map spellings, bindings; /* of names.c */
+    PTOC_ARRAY(struct ptoc_binding *) scope;
+    ptoc_map views, assignments; /* of operands.c */
+
+    const ptoc_kernel *kernel; /* NULL on the host */
+    const ptoc_uses *uses;     /* of the function being written */
+
+    /* What the top of the file has to declare. */
+    struct {
+        bool tiles[PTOC_MEMORY_COUNT][PTOC_LAYOUT_COUNT];
+        bool windows[PTOC_LAYOUT_COUNT][2]; /* without planes, and with */
+        bool atoms[PTOC_ATOM_MAX + 1];
+        bool check, signal;
+    } needs;
+} ptoc_cpp_writer;
+
+/* text.c */
+void ptoc_cpp_line(ptoc_cpp_writer *w, const char *format, ...) PTOC_PRINTF(2, 3);
+void ptoc_cpp_verbatim(ptoc_cpp_writer *w, const char *lines);
+void ptoc_cpp_comment(ptoc_cpp_writer *w, const char *comment);
+/* The items parted by commas, over as many lines as they need. */
+void ptoc_cpp_list(ptoc_cpp_writer *w, const char *head, const ptoc_words *items, const char *tail);
+void ptoc_cpp_add(const ptoc_cpp_writer *w, ptoc_words *words, const char *format, ...) PTOC_PRINTF(3, 4);
+const char *ptoc_cpp_string(const ptoc_cpp_writer *w, const char *string);
+const char *ptoc_cpp_type(ptoc_dtype dtype);
+
+/* names.c. A name is like its hint, is safe in C++, and differs from every other in scope. */
+void ptoc_cpp_reserve_names(ptoc_cpp_writer *w);
+const char *ptoc_cpp_bind(ptoc_cpp_writer *w, const void *object, const char *hint, const char *suffix);
+void ptoc_cpp_bind_verbatim(ptoc_cpp_writer *w, const void *object, const char *expression);
+const char *ptoc_cpp_name(const ptoc_cpp_writer *w, const void *object); /* NULL out of scope */
+void ptoc_cpp_leave_scope(ptoc_cpp_writer *w, int scope_count);
+
+/* A tensor's uncached alias is named and used apart from the tensor. */
+static inline const void *ptoc_uncached_alias(const ptoc_tensor *tensor)
+{
+    return &tensor->role;
+}
+
+/* expression.c */
+const char *ptoc_cpp_extent(ptoc_cpp_writer *w, const ptoc_extent *extent);
+const char *ptoc_cpp_sum(ptoc_cpp_writer *w, const char *base, const ptoc_extent *offset);
+const char *ptoc_cpp_condition(ptoc_cpp_writer *w, ptoc_condition condition);
+const char *ptoc_cpp_scalar(ptoc_cpp_writer *w, const ptoc_argument *scalar, ptoc_dtype dtype);
+
+/* uses.c */
+void ptoc_use_extent(ptoc_uses *uses, const ptoc_extent *extent);
+void ptoc_use_steps(ptoc_context *context, ptoc_uses *uses, const ptoc_steps *block);
+void ptoc_use_kernel(ptoc_context *context, ptoc_uses *uses, const ptoc_kernel *kernel);
+bool ptoc_is_used(const ptoc_uses *uses, const void *object);
+
+/* operands.c. PTO takes its operands by reference, so each needs a name; these declare one if none is in scope. */
+typedef struct {
+    bool rows, columns;
+} ptoc_dynamic_extents;
+ptoc_dynamic_extents ptoc_dynamic_extents_of(const ptoc_tile *tile);
+const char *ptoc_cpp_tile(ptoc_cpp_writer *w, const ptoc_tile *tile, ptoc_dynamic_extents dynamic);
+const char *ptoc_cpp_window(ptoc_cpp_writer *w, const ptoc_window *window);
+void ptoc_cpp_note_assignment(ptoc_cpp_writer *w, const ptoc_symbol *variable);
+void ptoc_cpp_operand_aliases(ptoc_cpp_writer *w);
+
+/* instruction.c */
+void ptoc_cpp_instruction(ptoc_cpp_writer *w, const ptoc_step *step);
+void ptoc_cpp_reset_mask(ptoc_cpp_writer *w);
+
+/* steps.c */
+void ptoc_cpp_steps(ptoc_cpp_writer *w, const ptoc_steps *block);
+
+/* kernels.c */
+void ptoc_cpp_core_programs(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
+void ptoc_cpp_entry(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
+void ptoc_cpp_launch(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
+bool ptoc_needs_signal_address(const ptoc_cpp_writer *w, const ptoc_kernel *kernel);
+
+/* runtime.c: the host's dealings with CANN, or with the simulator. */
+void ptoc_cpp_runtime_prototypes(ptoc_cpp_writer *w);
+void ptoc_cpp_runtime(ptoc_cpp_writer *w, bool needs_uncached_offset);
+
+/* host.c */
+void ptoc_cpp_host(ptoc_cpp_writer *w);
+
+#endif
