@@ -80,8 +80,8 @@ ptoc_value *ptoc_build_unary(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x)
 
 ptoc_value *ptoc_build_binary(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, ptoc_value *y)
 {
-    bool compares = kind == PTOC_OP_EQ || kind == PTOC_OP_NE || kind == PTOC_OP_LT || kind == PTOC_OP_LE;
-    const ptoc_type *type = compares ? ptoc_with_dtype(b->module->context, x->type, PTOC_BOOL) : x->type;
+    const ptoc_type *type =
+        ptoc_is_comparison(kind) ? ptoc_with_dtype(b->module->context, x->type, PTOC_BOOL) : x->type;
     return ptoc_result(ptoc_build_op(b, kind, 2, (ptoc_value *[]){x, y}, 1, &type));
 }
 

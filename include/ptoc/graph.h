@@ -133,6 +133,11 @@ static inline ptoc_op_class ptoc_class_of(const ptoc_op *op)
     return ptoc_op_info_of(op->kind)->op_class;
 }
 
+static inline bool ptoc_is_comparison(ptoc_op_kind kind)
+{
+    return kind == PTOC_OP_EQ || kind == PTOC_OP_NE || kind == PTOC_OP_LT || kind == PTOC_OP_LE;
+}
+
 /* The op that gives the value, if it is of this kind; else NULL. */
 static inline ptoc_op *ptoc_defined_by(const ptoc_value *value, ptoc_op_kind kind)
 {

@@ -1,0 +1,351 @@
+/* ptoc-opt: reads IR or a program, runs the named passes and prints the IR. It is how passes are tested. */
+#include "ir/chip_reader.h"
+#include "ptoc/frontend.h"
+#include "ptoc/pass.h"
+#include "tools/ptoc-opt/expectations.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { EXIT_USAGE = 2, MAX_INPUT_BYTES = 256 << 20 };
+
+static const char usage[] =
+    "usage: ptoc-opt [options] [FILE]\n"
+    "\n"
+    "Runs passes on IR text, or on a program if FILE ends in .pto, and prints the IR.\n"
+    "With no FILE, or with -, it reads IR from standard input.\n"
+    "\n"
+    "  --passes=A,B           the passes to run, in order; 'default' is the whole pipeline\n"
+    "  --through=PASS         run the default pipeline up to and including PASS\n"
+    "  --list-passes          list the passes and the default pipeline\n"
+    "  --print-after=A,B      print the IR to standard error after these passes\n"
+    "  --print-after-all      and after every pass\n"
+    "  --time-passes          print the time of each pass to standard error\n"
+    "  --explain              print what the passes decided, and why, as comments\n"
+    "  --chip=NAME            a built-in chip, or the path of a description\n"
+    "  --fuse                 opt all stages into fusion\n"
+    "  --compose=MODE         'stream' or 'single'\n"
+    "  --cautious             no multi-buffering, and a barrier after each instruction\n"
+    "  --choose=NEST.KNOB=N   set one choice of the schedule\n"
+    "  -D NAME=N              set a dim of a program\n"
+    "  --verify-diagnostics   check diagnostics against '# expected-error@+1 {{words}}' comments\n"
+    "  --split-input-file     take the parts between '# -----' lines one at a time\n"
+    "  --help, --version\n";
+
+typedef PTOC_ARRAY(const ptoc_pass *) pass_list;
+
+typedef struct {
+    int argc;
+    char **argv;
+    int status;
+
+    const char *path, *chip_name;
+    pass_list passes, printed_passes;
+    PTOC_ARRAY(ptoc_override) overrides;
+    ptoc_options options;
+    int lists_passes, prints_after_all, times_passes, explains, verifies_diagnostics, splits_input;
+
+    ptoc_source source; /* the part in hand */
+    size_t source_length;
+    expectation_list expectations;
+    bool had_unexpected;
+} tool;
+
+static void take_diagnostic(void *user, const ptoc_diagnostic *diagnostic)
+{
+    tool *t = user;
+    if (meet_expectation(&t->expectations, diagnostic))
+        return;
+    t->had_unexpected |= diagnostic->severity != PTOC_NOTE;
+    char *text = ptoc_render_diagnostic(diagnostic, false);
+    fputs(text ? text : diagnostic->message, stderr);
+    free(text);
+}
+
+static bool refuse(ptoc_context *context, tool *t, const char *problem, const char *culprit)
+{
+    ptoc_error(context, (ptoc_location){0}, "%s '%s'; see ptoc-opt --help", problem, culprit);
+    t->status = EXIT_USAGE;
+    return false;
+}
+
+static void add_default_pipeline(ptoc_context *context, pass_list *passes, const ptoc_pass *last)
+{
+    for (const ptoc_pass *const *pass = ptoc_default_pipeline(); *pass; pass++) {
+        ptoc_push(context, passes, *pass);
+        if (*pass == last)
+            break;
+    }
+}
+
+static bool add_passes(ptoc_context *context, tool *t, pass_list *passes, char *names)
+{
+    for (char *name = strsep(&names, ","); name; name = strsep(&names, ",")) {
+        const ptoc_pass *pass = ptoc_find_pass(name);
+        if (pass)
+            ptoc_push(context, passes, pass);
+        else if (strcmp(name, "default") == 0)
+            add_default_pipeline(context, passes, NULL);
+        else if (*name)
+            return refuse(context, t, "no pass is named", name);
+    }
+    return true;
+}
+
+/* Cuts `NAME=N` down to its name. */
+static bool split_setting(ptoc_context *context, tool *t, char *setting, int64_t *value)
+{
+    char *equals = strrchr(setting, '=');
+    char *end = NULL;
+    errno = 0;
+    *value = equals ? strtoll(equals + 1, &end, 10) : 0;
+    if (!equals || errno || end == equals + 1 || *end)
+        return refuse(context, t, "expected a name, '=' and an integer, found", setting);
+    *equals = '\0';
+    return true;
+}
+
+static bool add_choice(ptoc_context *context, tool *t, char *setting)
+{
+    int64_t value = 0;
+    if (!split_setting(context, t, setting, &value))
+        return false;
+    char *dot = strrchr(setting, '.');
+    if (!dot)
+        return refuse(context, t, "expected NEST.KNOB, found", setting);
+    *dot = '\0';
+    ptoc_choice *choice = ptoc_choice_of(context, t->options.schedule, setting, dot + 1);
+    choice->value = value;
+    choice->is_given = true;
+    return true;
+}
+
+/* False where the tool should stop, with its status set. */
+static bool take_option(ptoc_context *context, tool *t, int letter)
+{
+    int64_t value = 0;
+    switch (letter) {
+    case 0:
+        return true;
+    case 'p':
+        return add_passes(context, t, &t->passes, optarg);
+    case 'a':
+        return add_passes(context, t, &t->printed_passes, optarg);
+    case 't':
+        add_default_pipeline(context, &t->passes, ptoc_find_pass(optarg));
+        return ptoc_find_pass(optarg) || refuse(context, t, "no pass is named", optarg);
+    case 'c':
+        t->chip_name = optarg;
+        return true;
+    case 'f':
+        t->options.fuse_all = true;
+        return true;
+    case 'u':
+        t->options.cautious = true;
+        return true;
+    case 'm':
+        t->options.single_launch = strcmp(optarg, "single") == 0;
+        return t->options.single_launch || strcmp(optarg, "stream") == 0 ||
+               refuse(context, t, "--compose takes 'stream' or 'single', not", optarg);
+    case 's':
+        return add_choice(context, t, optarg);
+    case 'D':
+        if (!split_setting(context, t, optarg, &value))
+            return false;
+        ptoc_push(context, &t->overrides, (ptoc_override){optarg, value});
+        return true;
+    case 'h':
+    case 'v':
+        fputs(letter == 'h' ? usage : "ptoc-opt " PTOC_VERSION "\n", stdout);
+        t->status = EXIT_SUCCESS;
+        return false;
+    default:
+        return refuse(context, t, letter == ':' ? "a value must follow" : "unknown option", t->argv[optind - 1]);
+    }
+}
+
+static bool read_command_line(ptoc_context *context, tool *t)
+{
+    const struct option options[] = {
+        {"passes", required_argument, NULL, 'p'},
+        {"through", required_argument, NULL, 't'},
+        {"list-passes", no_argument, &t->lists_passes, true},
+        {"print-after", required_argument, NULL, 'a'},
+        {"print-after-all", no_argument, &t->prints_after_all, true},
+        {"time-passes", no_argument, &t->times_passes, true},
+        {"explain", no_argument, &t->explains, true},
+        {"chip", required_argument, NULL, 'c'},
+        {"fuse", no_argument, NULL, 'f'},
+        {"compose", required_argument, NULL, 'm'},
+        {"cautious", no_argument, NULL, 'u'},
+        {"choose", required_argument, NULL, 's'},
+        {"verify-diagnostics", no_argument, &t->verifies_diagnostics, true},
+        {"split-input-file", no_argument, &t->splits_input, true},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {0},
+    };
+    for (int letter = 0; letter != -1; letter = getopt_long(t->argc, t->argv, ":hD:", options, NULL))
+        if (!take_option(context, t, letter))
+            return false;
+    t->path = optind < t->argc ? t->argv[optind] : "-";
+    return optind + 1 >= t->argc || refuse(context, t, "one file at a time, but also found", t->argv[optind + 1]);
+}
+
+static void list_passes(void)
+{
+    for (const ptoc_pass *const *pass = ptoc_all_passes(); *pass; pass++)
+        printf("%-12s %-6s %s\n", (*pass)->name, (*pass)->level == PTOC_LEVEL_GRAPH ? "graph" : "tile",
+               (*pass)->summary);
+    printf("\ndefault:");
+    for (const ptoc_pass *const *pass = ptoc_default_pipeline(); *pass; pass++)
+        printf(" %s", (*pass)->name);
+    printf("\n");
+}
+
+static void print_module(FILE *stream, const ptoc_module *module)
+{
+    ptoc_text text = {.context = module->context};
+    ptoc_print_module(&text, module);
+    fputs(ptoc_text_string(&text), stream);
+}
+
+static double milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
+}
+
+static bool run_pass(const tool *t, const ptoc_pass *pass, ptoc_module *module, ptoc_options options)
+{
+    if (module->program)
+        options.chip = &module->program->chip;
+    double start = milliseconds_now();
+    bool succeeded = ptoc_run_pass(pass, module, &options);
+    if (t->times_passes)
+        fprintf(stderr, "%10.3f ms  %s\n", milliseconds_now() - start, pass->name);
+
+    bool prints = t->prints_after_all;
+    ptoc_foreach (printed, &t->printed_passes)
+        prints |= *printed == pass;
+    if (prints && succeeded) {
+        fprintf(stderr, "# after %s\n", pass->name);
+        print_module(stderr, module);
+    }
+    return succeeded;
+}
+
+static ptoc_module *parse(ptoc_context *context, const tool *t)
+{
+    const char *suffix = strrchr(t->path, '.');
+    if (suffix && strcmp(suffix, ".pto") == 0)
+        return ptoc_parse_program(context, &t->source, t->source_length, t->overrides.count, t->overrides.items);
+    ptoc_module *module = ptoc_parse_module(context, &t->source);
+    return module && ptoc_verify(module) ? module : NULL;
+}
+
+static bool transform_part(ptoc_context *context, void *user)
+{
+    const tool *t = user;
+    ptoc_text explanation = {.context = context};
+    ptoc_options options = t->options;
+    options.explanation = t->explains ? &explanation : NULL;
+
+    ptoc_module *module = parse(context, t);
+    if (!module)
+        return false;
+    ptoc_foreach (pass, &t->passes)
+        if (!run_pass(t, *pass, module, options))
+            return false;
+    for (const char *line = ptoc_text_string(&explanation); *line; line += *line == '\n') {
+        size_t length = strcspn(line, "\n");
+        printf("# %.*s\n", (int)length, line);
+        line += length;
+    }
+    print_module(stdout, module);
+    return true;
+}
+
+/* The part keeps its line numbers: blank lines stand for what comes before it. */
+static bool run_part(ptoc_context *context, tool *t, const char *text, size_t start, size_t end)
+{
+    char *part = ptoc_new_array(context, char, end + 1);
+    size_t lines_before = 0;
+    for (size_t i = 0; i < start; i++)
+        if (text[i] == '\n')
+            part[lines_before++] = '\n';
+    memcpy(part + lines_before, text + start, end - start);
+    t->source = (ptoc_source){strcmp(t->path, "-") == 0 ? "<stdin>" : t->path, part};
+    t->source_length = lines_before + end - start;
+    if (!t->verifies_diagnostics)
+        return ptoc_guard(context, transform_part, t);
+
+    t->expectations = find_expectations(context, part);
+    ptoc_guard(context, transform_part, t);
+    return report_unmet(&t->expectations, t->source.path) && !t->had_unexpected;
+}
+
+static bool read_input(ptoc_context *context, const char *path, char **text, size_t *length)
+{
+    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    int error = stream ? 0 : errno;
+    for (size_t capacity = 1 << 16; !error && !feof(stream) && *length < MAX_INPUT_BYTES; capacity *= 4) {
+        char *larger = ptoc_new_array(context, char, capacity + 1);
+        *text = *length ? memcpy(larger, *text, *length) : larger;
+        *length += fread(*text + *length, 1, capacity - *length, stream);
+        error = ferror(stream) ? errno : 0;
+    }
+    if (stream && stream != stdin)
+        fclose(stream);
+    if (!error && *length >= MAX_INPUT_BYTES)
+        error = EFBIG;
+    if (error)
+        ptoc_error(context, (ptoc_location){0}, "cannot read %s: %s", path, strerror(error));
+    return !error;
+}
+
+static bool run(ptoc_context *context, void *user)
+{
+    static const char separator[] = "\n# -----";
+    tool *t = user;
+    ptoc_chip *chip = ptoc_new(context, ptoc_chip);
+    t->options = (ptoc_options){.chip = chip, .schedule = ptoc_new(context, ptoc_schedule)};
+    if (!read_command_line(context, t))
+        return false;
+    if (t->lists_passes) {
+        list_passes();
+        return true;
+    }
+    char *text = NULL;
+    size_t length = 0;
+    if (!ptoc_load_chip(context, t->chip_name, chip) || !read_input(context, t->path, &text, &length))
+        return false;
+
+    bool succeeded = true;
+    size_t start = 0;
+    do {
+        const char *next = t->splits_input ? strstr(text + start, separator) : NULL;
+        size_t end = next ? (size_t)(next - text) + 1 : length;
+        if (start)
+            printf("%s\n", separator + 1);
+        succeeded &= run_part(context, t, text, start, end);
+        start = end;
+    } while (start < length);
+    return succeeded;
+}
+
+int main(int argc, char **argv)
+{
+    tool t = {.argc = argc, .argv = argv, .status = EXIT_FAILURE, .chip_name = PTOC_DEFAULT_CHIP};
+    ptoc_context *context = ptoc_context_create(take_diagnostic, &t);
+    if (!context)
+        return EXIT_FAILURE;
+    int status = ptoc_guard(context, run, &t) ? EXIT_SUCCESS : t.status;
+    ptoc_context_destroy(context);
+    return fflush(stdout) == 0 ? status : EXIT_FAILURE;
+}
