@@ -96,6 +96,7 @@ static const field fields[] = {
     FIELD("sync", "flag-cycles", sync.flag_cycles, AS_DOUBLE),
     FIELD("sync", "cross-core-cycles", sync.cross_core_cycles, AS_DOUBLE),
     FIELD("sync", "all-core-cycles", sync.all_core_cycles, AS_DOUBLE),
+    FIELD("sync", "dispatch-cycles", sync.dispatch_cycles, AS_DOUBLE),
     FIELD("sync", "launch-ns", sync.launch_ns, AS_DOUBLE),
     FIELD("sync", "queued-launch-ns", sync.queued_launch_ns, AS_DOUBLE),
     FIELD("gm", "uncached-read-gbps", gm.uncached_read_gbps, AS_DOUBLE),
@@ -107,6 +108,7 @@ static const field fields[] = {
     FIELD("gm", "miss-latency-ns", gm.miss_latency_ns, AS_DOUBLE),
     FIELD("gm", "l2-read-gbps", gm.l2_read_gbps, AS_DOUBLE),
     FIELD("gm", "l2-write-gbps", gm.l2_write_gbps, AS_DOUBLE),
+    FIELD("gm", "l2-line-bytes", gm.l2_line_bytes, AS_DOUBLE),
     FIELD("gm", "hit-latency-ns", gm.hit_latency_ns, AS_DOUBLE),
     FIELD("gm", "transfers-in-flight", gm.transfers_in_flight, AS_DOUBLE),
 };

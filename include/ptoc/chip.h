@@ -80,6 +80,7 @@ typedef struct {
     double flag_cycles;       /* from a set to the end of its wait */
     double cross_core_cycles; /* the same, within a group */
     double all_core_cycles;   /* a barrier across the launch */
+    double dispatch_cycles;   /* to hand a core its next block, in a launch of more blocks than cores */
     double launch_ns;         /* from a call to its first instruction; also the least time between launches */
     double queued_launch_ns;  /* from the end of a launch to the start of one that was already queued */
 } ptoc_sync_costs;
@@ -94,6 +95,7 @@ typedef struct {
     double write_behind_bytes;   /* how far stores may run ahead of HBM */
     double miss_latency_ns;
     double l2_read_gbps, l2_write_gbps;
+    double l2_line_bytes;
     double hit_latency_ns;
     double transfers_in_flight; /* per pipe */
 } ptoc_memory_system;

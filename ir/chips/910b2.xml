@@ -54,12 +54,14 @@
   <!-- The count mode's cost is published; the rest is assumed. -->
   <scalar issue-cycles="6" access-cycles="10" count-mode-cycles="16" queue-depth="32"/>
 
-  <!-- The all-core barrier and the launch are published, and a signal within a group is the vendor simulator's.
-       The flag and the queued launch are assumed. -->
-  <sync flag-cycles="8" cross-core-cycles="220" all-core-cycles="3400" launch-ns="5000" queued-launch-ns="2000"/>
+  <!-- The all-core barrier, the dispatch and the launch are published, and a signal within a group is the vendor
+       simulator's. The flag and the queued launch are assumed. -->
+  <sync flag-cycles="8" cross-core-cycles="220" all-core-cycles="3400" dispatch-cycles="2000" launch-ns="5000"
+        queued-launch-ns="2000"/>
 
-  <!-- HBM's three rates and the hit latency are published, the transfers in flight assumed, and the rest fitted. -->
+  <!-- HBM's three rates, the line and the hit latency are published. The write-behind and the transfers in flight are
+       assumed, and the rest is fitted. -->
   <gm uncached-read-gbps="1530" fill-gbps="920" write-gbps="1456" mixing-factor="1.15" burst-overhead-bytes="150"
       write-behind-bytes="4194304" miss-latency-ns="330" l2-read-gbps="5000" l2-write-gbps="4000" hit-latency-ns="115"
-      transfers-in-flight="4"/>
+      l2-line-bytes="128" transfers-in-flight="4"/>
 </chip>

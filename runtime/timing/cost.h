@@ -1,0 +1,42 @@
+/* What an instruction costs the core that runs it, following what the PTO library expands it into. */
+#ifndef PTOC_TIMING_COST_H
+#define PTOC_TIMING_COST_H
+
+#include "ptoc/chip.h"
+#include "ptoc/instruction.h"
+
+/* In cycles. */
+typedef struct {
+    double issue;      /* on the scalar unit */
+    double busy;       /* until its pipe can start the next instruction */
+    double latency;    /* from then until its result can be used */
+    double cube_peak;  /* its matrix operations at the cube's peak */
+    bool holds_scalar; /* the scalar unit works inside it, and issues nothing else meanwhile */
+} instruction_cost;
+
+/* Of an instruction of the vector unit, or a scalar loop over UB. */
+instruction_cost ptoc_vector_instruction_cost(const ptoc_chip *chip, const ptoc_instruction *instruction);
+
+/* Of any instruction that stays on the chip. */
+instruction_cost ptoc_on_chip_cost(const ptoc_chip *chip, const ptoc_instruction *instruction, ptoc_pipe pipe);
+
+/* Of one DMA, leaving aside the shared memory system. */
+instruction_cost ptoc_dma_cost(const ptoc_chip *chip, ptoc_path path, int64_t bytes);
+
+static inline int64_t divide_up(int64_t value, int64_t divisor)
+{
+    return (value + divisor - 1) / divisor;
+}
+
+static inline int64_t round_up(int64_t value, int64_t multiple)
+{
+    return divide_up(value, multiple) * multiple;
+}
+
+/* Cheaper than fmax, which has to think of NaN. */
+static inline double later(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+#endif

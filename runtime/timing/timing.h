@@ -1,0 +1,79 @@
+/* The cycle model: it watches the simulator's instruction stream during one call, and says how long a chip would take.
+ * L2 starts cold and stays warm from one launch of the call to the next. docs/cycle-model.md describes the model. */
+#ifndef PTOC_TIMING_H
+#define PTOC_TIMING_H
+
+#include "runtime/sim/control.h"
+
+typedef enum { PTOC_CUBE_CORE, PTOC_VECTOR_CORE, PTOC_CORE_KIND_COUNT } ptoc_core_kind;
+
+/* What one opcode on one source line cost. */
+typedef struct {
+    const char *file; /* or NULL */
+    int line;
+    ptoc_opcode opcode;
+    ptoc_core_kind core_kind;
+    ptoc_pipe pipe;
+    int64_t count;
+    double busy_us; /* summed over the cores */
+} ptoc_line_time;
+
+/* Consecutive launches of one stage. A launch that names no stage stands for itself. */
+typedef struct {
+    const char *name;
+    int launches;
+    double time_us;
+    double launch_us; /* the part of it in which no core had started */
+    /* The time of an average core of the chip, and of the busiest. */
+    double busy_us[PTOC_CORE_KIND_COUNT][PTOC_PIPE_COUNT], busiest_us[PTOC_CORE_KIND_COUNT][PTOC_PIPE_COUNT];
+    double hbm_us, l2_read_us, l2_write_us;
+    int64_t read_bytes, written_bytes;    /* of global memory, by the cores */
+    int64_t missed_bytes, uncached_bytes; /* the reads that reached HBM through L2, and past it */
+    int64_t boundary_bytes;               /* distinct bytes that were only read or only written */
+    double cube_peak_us;                  /* its matrix operations, with every cube at its peak */
+    ptoc_line_time *lines;                /* the dearest first */
+    int line_count;
+} ptoc_stage_time;
+
+typedef struct {
+    int block;
+    int core; /* within the block */
+    ptoc_core_kind core_kind;
+    ptoc_pipe pipe;
+    ptoc_opcode opcode;
+    const char *file; /* or NULL */
+    int line;
+    double start_us, end_us; /* since the call */
+} ptoc_span;
+
+/* Gets the instructions of each launch's first blocks: of as many as `limit` allows, and always of one. */
+typedef struct {
+    void (*span)(void *user, const ptoc_span *span);
+    void *user;
+    int64_t limit;
+} ptoc_tracer;
+
+typedef struct ptoc_timing ptoc_timing;
+
+/* `tracer` may be NULL. Returns NULL when out of memory. */
+ptoc_timing *ptoc_timing_create(const ptoc_tracer *tracer);
+void ptoc_timing_destroy(ptoc_timing *timing);
+
+/* Hand this to the simulator for one call, then finish. */
+const ptoc_sim_observer *ptoc_timing_observer(ptoc_timing *timing);
+
+typedef struct {
+    const char *error;     /* NULL, or why there is no time */
+    const ptoc_chip *chip; /* NULL if nothing was launched */
+    bool read_integers;    /* a core read an integer from memory, so its path may depend on values */
+    const ptoc_stage_time *stages;
+    int stage_count;
+} ptoc_call_time;
+
+/* What it points to lasts as long as `timing`. */
+ptoc_call_time ptoc_timing_finish(ptoc_timing *timing);
+
+/* After finishing: how much of a tensor the call read, or wrote, to the nearest 32-byte blocks. */
+int64_t ptoc_timing_touched_bytes(const ptoc_timing *timing, const void *tensor, int64_t bytes, bool written);
+
+#endif
