@@ -2,6 +2,9 @@
 #include "passes/passes.h"
 
 static const ptoc_pass *const all_passes[] = {
+    &ptoc_pass_simplify,
+    &ptoc_pass_decompose,
+    &ptoc_pass_expand_math,
     &ptoc_pass_compose,
     &ptoc_pass_pipeline,
     &ptoc_pass_allocate,
@@ -11,11 +14,11 @@ static const ptoc_pass *const all_passes[] = {
 
 static const ptoc_pass *const default_pipeline[] = {
     /* contract */
-    /* simplify */
-    /* decompose */
+    &ptoc_pass_simplify,
+    &ptoc_pass_decompose,
     /* fuse */
-    /* expand-math */
-    /* simplify */
+    &ptoc_pass_expand_math,
+    &ptoc_pass_simplify,
     /* tile */
     &ptoc_pass_compose,
     &ptoc_pass_pipeline,

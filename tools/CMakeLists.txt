@@ -17,5 +17,4 @@ target_link_libraries(ptoc PRIVATE ptoc_commands)
 
 add_executable(ptoc-opt ptoc-opt/main.c ptoc-opt/expectations.c)
 target_compile_definitions(ptoc-opt PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ptoc-opt PRIVATE ptoc_passes $<TARGET_NAME_IF_EXISTS:ptoc_frontend>)
-target_link_options(ptoc-opt PRIVATE -no-pie -Wl,--unresolved-symbols=ignore-all)
+target_link_libraries(ptoc-opt PRIVATE ptoc_passes ptoc_frontend)

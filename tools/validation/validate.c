@@ -1,5 +1,6 @@
 #include "tools/validation/validate.h"
 
+#include "passes/extract.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"
 #include "tools/tensors/draw.h"
@@ -7,8 +8,6 @@
 
 #include <string.h>
 #include <unistd.h>
-
-ptoc_module *ptoc_extract_stage(const ptoc_module *module, const ptoc_stage *stage);
 
 /* A stage alone, or the chain. */
 typedef struct {

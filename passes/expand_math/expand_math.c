@@ -1,0 +1,210 @@
+/* Rewrites the ops that the chips lack into those that they have.
+ *
+ * tanh and erf have cheaper forms whose error is absolute rather than relative, so the pass first works out, from the
+ * outputs backwards, what each value's users could notice. */
+#include "passes/expand_math/formulas.h"
+#include "passes/passes.h"
+
+#include <math.h>
+
+/* A zeroed one is that of a value that nothing uses. */
+typedef struct {
+    bool is_relative; /* small values must be right to their own last digits */
+    bool is_wide;     /* some user sees more than 16 bits of it */
+    bool is_offset;   /* some user takes only its absolute error */
+    double gain;      /* by how much an absolute error may grow before that */
+} demand;
+
+typedef struct {
+    ptoc_module *module;
+    demand *demands; /* by value id */
+} expander;
+
+static double constant_operand(const ptoc_op *op)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (ptoc_defined_by(ptoc_operand(op, i), PTOC_OP_CONSTANT))
+            return ptoc_operand(op, i)->op->constant;
+    return NAN;
+}
+
+static bool rounds_operand(const ptoc_op *op)
+{
+    bool rounds =
+        op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_SEAM || op->kind == PTOC_OP_OUTPUT || ptoc_is_product(op);
+    return rounds && ptoc_is_narrow_float(ptoc_result(op)->type->dtype);
+}
+
+/* What an op asks of its operands, given what is asked of it. */
+static demand demand_through(const ptoc_op *op, demand after)
+{
+    if (rounds_operand(op))
+        return (demand){.is_relative = true};
+    switch (op->kind) {
+    case PTOC_OP_ADD:
+    case PTOC_OP_SUB:
+        if (fabs(constant_operand(op)) >= 1)
+            return (demand){.is_wide = after.is_wide, .is_offset = true, .gain = 1};
+        return after;
+    case PTOC_OP_MUL:
+        after.is_relative |= isnan(constant_operand(op));
+        after.gain *= fabs(constant_operand(op));
+        return after;
+    case PTOC_OP_EXP:
+        return (demand){.is_wide = true, .is_offset = true, .gain = 1};
+    case PTOC_OP_AMAX: /* one of the values, which the other users judge */
+        return (demand){.is_wide = true};
+    case PTOC_OP_CAST:
+    case PTOC_OP_PROMOTE:
+    case PTOC_OP_NEG:
+    case PTOC_OP_SELECT:
+        if (ptoc_is_float(ptoc_result(op)->type->dtype))
+            return after;
+        break;
+    default:
+        if (ptoc_class_of(op) == PTOC_CLASS_VIEW)
+            return after;
+    }
+    return (demand){.is_relative = true, .is_wide = true};
+}
+
+static void find_demands(const expander *e, const ptoc_block *block)
+{
+    ptoc_foreach_op_reverse (op, block) {
+        if (op->body)
+            find_demands(e, op->body);
+        demand asked = demand_through(op, op->result_count ? e->demands[ptoc_result(op)->id] : (demand){0});
+        for (int i = 0; i < op->operand_count; i++) {
+            demand *total = &e->demands[ptoc_operand(op, i)->id];
+            total->is_relative |= asked.is_relative;
+            total->is_wide |= asked.is_wide;
+            total->is_offset |= asked.is_offset;
+            total->gain = fmax(total->gain, asked.gain);
+        }
+    }
+}
+
+/* The largest size of an integer value, as far as a few steps back can tell. */
+static double size_bound(const ptoc_value *value, int steps)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (value->type->dtype == PTOC_I8 || value->type->dtype == PTOC_BOOL)
+        return -INT8_MIN;
+    if (!op || !steps || ptoc_is_float(value->type->dtype))
+        return INFINITY;
+    switch (op->kind) {
+    case PTOC_OP_CONSTANT:
+        return fabs(op->constant);
+    case PTOC_OP_EXTENT:
+        return fmax((double)op->extent->max, -(double)op->extent->min);
+    case PTOC_OP_IOTA:
+        return (double)value->type->shape[op->axis]->max;
+    case PTOC_OP_ADD:
+    case PTOC_OP_SUB:
+        return size_bound(ptoc_operand(op, 0), steps - 1) + size_bound(ptoc_operand(op, 1), steps - 1);
+    case PTOC_OP_MUL:
+        return size_bound(ptoc_operand(op, 0), steps - 1) * size_bound(ptoc_operand(op, 1), steps - 1);
+    default:
+        return ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_PROMOTE
+                   ? size_bound(ptoc_operand(op, 0), steps - 1)
+                   : INFINITY;
+    }
+}
+
+/* The operand as f32 or i32. A constant stays one, for the formulas to see. */
+static ptoc_value *wide_operand(ptoc_builder *b, const ptoc_op *op, int index)
+{
+    ptoc_value *value = ptoc_operand(op, index);
+    ptoc_dtype dtype = ptoc_is_float(value->type->dtype) ? PTOC_F32 : PTOC_I32;
+    if (ptoc_defined_by(value, PTOC_OP_CONSTANT))
+        return ptoc_build_constant(b, ptoc_with_dtype(b->module->context, value->type, dtype), value->op->constant);
+    return ptoc_build_promote(b, value, dtype);
+}
+
+static ptoc_value *narrow_again(ptoc_builder *b, ptoc_value *value, ptoc_dtype dtype)
+{
+    return dtype == PTOC_I8 ? ptoc_build_cast(b, value, dtype) : ptoc_build_promote(b, value, dtype);
+}
+
+/* The cheap forms give 1 + f(x), which is often just what the user goes on to compute. */
+static ptoc_value *expand_offset(ptoc_builder *b, const ptoc_op *op, bool roughly)
+{
+    ptoc_value *x = wide_operand(b, op, 0);
+    ptoc_value *sum =
+        op->kind == PTOC_OP_TANH ? ptoc_expand_one_plus_tanh(b, x) : ptoc_expand_one_plus_erf(b, x, roughly);
+    for (ptoc_use *use = ptoc_result(op)->uses; use; use = use->next)
+        if (use->user->kind == PTOC_OP_ADD && constant_operand(use->user) == 1)
+            ptoc_replace_uses(ptoc_result(use->user), narrow_again(b, sum, ptoc_result(op)->type->dtype));
+    return ptoc_build_with_constant(b, PTOC_OP_ADD, sum, -1);
+}
+
+static ptoc_value *expand_sigmoid_shape(const expander *e, ptoc_builder *b, const ptoc_op *op)
+{
+    const double max_gain = 64;
+    demand asked = e->demands[ptoc_result(op)->id];
+    if (asked.is_offset && !asked.is_relative && asked.gain <= max_gain)
+        return expand_offset(b, op, !asked.is_wide);
+    ptoc_value *x = wide_operand(b, op, 0);
+    return op->kind == PTOC_OP_TANH ? ptoc_expand_tanh(b, x) : ptoc_expand_erf(b, x);
+}
+
+static ptoc_value *expand_binary(ptoc_builder *b, const ptoc_op *op)
+{
+    enum { BOUND_STEPS = 8 };
+    ptoc_value *x = wide_operand(b, op, 0);
+    ptoc_value *y = wide_operand(b, op, 1);
+    if (op->kind == PTOC_OP_POW)
+        return ptoc_expand_pow(b, x, y);
+    return ptoc_expand_division(b, op->kind, x, y, size_bound(x, BOUND_STEPS));
+}
+
+static ptoc_value *expand(const expander *e, ptoc_builder *b, const ptoc_op *op)
+{
+    switch (op->kind) {
+    case PTOC_OP_TANH:
+    case PTOC_OP_ERF:
+        return expand_sigmoid_shape(e, b, op);
+    case PTOC_OP_SIN:
+    case PTOC_OP_COS:
+        return ptoc_expand_sine(b, wide_operand(b, op, 0), op->kind == PTOC_OP_COS);
+    case PTOC_OP_LOG1P:
+        return ptoc_expand_log1p(b, wide_operand(b, op, 0));
+    case PTOC_OP_POW:
+    case PTOC_OP_FLOOR_DIV:
+    case PTOC_OP_MOD:
+        return expand_binary(b, op);
+    case PTOC_OP_INVERSE_UNIT_LOWER:
+        return ptoc_expand_inverse_unit_lower(b, wide_operand(b, op, 0));
+    default:
+        return NULL;
+    }
+}
+
+static void expand_block(const expander *e, ptoc_block *block)
+{
+    ptoc_foreach_op_safe (op, block) {
+        if (op->body)
+            expand_block(e, op->body);
+        ptoc_builder b = ptoc_builder_before(e->module, op);
+        ptoc_value *value = expand(e, &b, op);
+        if (value)
+            ptoc_replace_op(op, narrow_again(&b, value, ptoc_result(op)->type->dtype));
+    }
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    (void)options;
+    expander e = {.module = module, .demands = ptoc_new_array(module->context, demand, module->graph->value_count)};
+    find_demands(&e, &module->graph->body);
+    expand_block(&e, &module->graph->body);
+    ptoc_remove_dead_ops(module);
+    return true;
+}
+
+const ptoc_pass ptoc_pass_expand_math = {
+    .name = "expand-math",
+    .summary = "Rewrite the functions that the chips lack into those that they have",
+    .level = PTOC_LEVEL_GRAPH,
+    .run = run,
+};

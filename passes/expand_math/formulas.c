@@ -1,0 +1,253 @@
+/* Elementary functions from what the vector unit has. It has no fused multiply-add, and its select is slow.
+ *
+ * The coefficients are minimax fits by Lawson's iteration, highest power first. */
+#include "passes/expand_math/formulas.h"
+
+#include <math.h>
+
+#define UNARY(kind, x) ptoc_build_unary(b, PTOC_OP_##kind, x)
+#define BINARY(kind, x, y) ptoc_build_binary(b, PTOC_OP_##kind, x, y)
+#define SCALAR(kind, x, constant) ptoc_build_with_constant(b, PTOC_OP_##kind, x, constant)
+#define POLYNOMIAL(x, coefficients) polynomial(b, x, PTOC_COUNT(coefficients), coefficients)
+
+static ptoc_value *filled_like(ptoc_builder *b, const ptoc_value *x, double constant)
+{
+    return ptoc_build_constant(b, x->type, constant);
+}
+
+static ptoc_value *clamp(ptoc_builder *b, ptoc_value *x, double low, double high)
+{
+    return SCALAR(MINIMUM, SCALAR(MAXIMUM, x, low), high);
+}
+
+static ptoc_value *polynomial(ptoc_builder *b, ptoc_value *x, int count, const double *coefficients)
+{
+    ptoc_value *sum = SCALAR(ADD, SCALAR(MUL, x, coefficients[0]), coefficients[1]);
+    for (int i = 2; i < count; i++)
+        sum = SCALAR(ADD, BINARY(MUL, sum, x), coefficients[i]);
+    return sum;
+}
+
+/* x P(x^2) / Q(x^2). At `limit` the fit has just passed 1, so the last clamp saturates exactly. */
+static ptoc_value *saturating_ratio(ptoc_builder *b, ptoc_value *x, double limit, int count, const double *above,
+                                    const double *below)
+{
+    ptoc_value *within = clamp(b, x, -limit, limit);
+    ptoc_value *square = BINARY(MUL, within, within);
+    ptoc_value *numerator = BINARY(MUL, polynomial(b, square, count, above), within);
+    return clamp(b, BINARY(DIV, numerator, polynomial(b, square, count, below)), -1, 1);
+}
+
+ptoc_value *ptoc_expand_tanh(ptoc_builder *b, ptoc_value *x)
+{
+    static const double above[] = {1.33546986e-08, 2.06091114e-05, 0.00349558999, 0.133810272, 0.999999979};
+    static const double below[] = {7.77657417e-07, 0.00032856378, 0.0258769894, 0.467143428, 1};
+    return saturating_ratio(b, x, 9.75, PTOC_COUNT(above), above, below);
+}
+
+ptoc_value *ptoc_expand_erf(ptoc_builder *b, ptoc_value *x)
+{
+    static const double above[] = {1.98678343e-06, 0.000284566681, 0.00388336343,
+                                   0.0531018047,   0.193545469,    1.12837914};
+    static const double below[] = {3.74202275e-05, 0.00118557654, 0.015207289, 0.115350173, 0.504857762, 1};
+    return saturating_ratio(b, x, 4.25, PTOC_COUNT(above), above, below);
+}
+
+/* 2 / (1 + e^z) */
+static ptoc_value *twice_logistic(ptoc_builder *b, ptoc_value *z)
+{
+    ptoc_value *denominator = SCALAR(ADD, UNARY(EXP, z), 1);
+    return BINARY(DIV, filled_like(b, z, 2), denominator);
+}
+
+ptoc_value *ptoc_expand_one_plus_tanh(ptoc_builder *b, ptoc_value *x)
+{
+    return twice_logistic(b, SCALAR(MUL, x, -2));
+}
+
+/* Both fits fall without bound past their range, so they need no clamp. */
+ptoc_value *ptoc_expand_one_plus_erf(ptoc_builder *b, ptoc_value *x, bool roughly)
+{
+    static const double rough[] = {-6.41954242e-05, 0.000828164401, 0.0009980892, -0.205868818, -2.2567159};
+    static const double fine[] = {-3.17900828e-07, 1.197111e-05, -0.000179423843, 0.00125143628,
+                                  0.000368770091,  -0.205530964, -2.25675941};
+    ptoc_value *square = BINARY(MUL, x, x);
+    return twice_logistic(b, BINARY(MUL, roughly ? POLYNOMIAL(square, rough) : POLYNOMIAL(square, fine), x));
+}
+
+/* x - count * unit */
+static ptoc_value *take_away(ptoc_builder *b, ptoc_value *x, ptoc_value *count, double unit)
+{
+    return BINARY(ADD, x, SCALAR(MUL, count, -unit));
+}
+
+/* 1 for an even number, and -1 for an odd one. */
+static ptoc_value *alternating_sign(ptoc_builder *b, ptoc_value *whole)
+{
+    ptoc_value *half = SCALAR(MUL, whole, 0.5);
+    return SCALAR(ADD, SCALAR(MUL, BINARY(SUB, half, UNARY(FLOOR, half)), -4), 1);
+}
+
+/* Takes multiples of pi away in two steps. Each count has 12 bits, as have the first two parts of pi, so their
+ * products are exact, and the remainder keeps its accuracy up to 2^24. */
+ptoc_value *ptoc_expand_sine(ptoc_builder *b, ptoc_value *x, bool is_cosine)
+{
+    static const double pi_parts[] = {0x1.922p+1, -0x1.28p-17, -8.742278000372485e-08};
+    static const double cubic_and_up[] = {2.56973121e-06, -0.000197922647, 0.00833281592, -0.166666493};
+    const double stride = 2048;
+    const double fit_limit = 1.75;
+
+    ptoc_value *strides = UNARY(ROUND, SCALAR(MUL, x, 1 / (stride * M_PI)));
+    ptoc_value *rest = take_away(b, take_away(b, x, strides, stride * pi_parts[0]), strides, stride * pi_parts[1]);
+    ptoc_value *drift = SCALAR(MUL, strides, -stride * pi_parts[2]);
+    ptoc_value *turns = SCALAR(MUL, BINARY(ADD, rest, drift), 1 / M_PI);
+    /* cos(x) is -sin(x - pi / 2). */
+    ptoc_value *whole = is_cosine ? SCALAR(ADD, UNARY(FLOOR, turns), 1) : UNARY(ROUND, turns);
+    ptoc_value *count = is_cosine ? SCALAR(ADD, whole, -0.5) : whole;
+    rest = take_away(b, take_away(b, rest, count, pi_parts[0]), count, pi_parts[1]);
+    rest = BINARY(ADD, rest, take_away(b, drift, count, pi_parts[2]));
+    rest = clamp(b, rest, -fit_limit, fit_limit);
+
+    ptoc_value *angle = BINARY(MUL, rest, alternating_sign(b, whole));
+    ptoc_value *square = BINARY(MUL, angle, angle);
+    return BINARY(ADD, BINARY(MUL, BINARY(MUL, POLYNOMIAL(square, cubic_and_up), square), angle), angle);
+}
+
+/* Adds back what 1 + x rounded away. Outside the clamp nothing that matters is lost, and the correction is zero. */
+ptoc_value *ptoc_expand_log1p(ptoc_builder *b, ptoc_value *x)
+{
+    ptoc_value *small = clamp(b, x, -0.5, 1);
+    ptoc_value *sum = SCALAR(ADD, small, 1);
+    ptoc_value *correction = BINARY(DIV, BINARY(SUB, small, SCALAR(ADD, sum, -1)), sum);
+    return BINARY(ADD, UNARY(LOG, SCALAR(ADD, x, 1)), correction);
+}
+
+static double leading_bits(double value, int bits)
+{
+    int exponent = 0;
+    double fraction = frexp(value, &exponent);
+    return ldexp(round(ldexp(fraction, bits)), exponent - bits);
+}
+
+/* Rounding y * log(base) would cost several digits of a large power, so most of the product is made exactly. */
+static ptoc_value *power_of_constant(ptoc_builder *b, double base, ptoc_value *y)
+{
+    const double saturating_exponent = 110;
+    double logarithm = log(base);
+    double limit = saturating_exponent / fabs(logarithm);
+    double grid = ldexp(1, ilogb(limit) - 11);
+    double head = leading_bits(logarithm, 12);
+
+    ptoc_value *within = clamp(b, y, -limit, limit);
+    ptoc_value *steps = UNARY(FLOOR, SCALAR(MUL, within, copysign(1 / grid, logarithm)));
+    grid = copysign(grid, logarithm);
+    ptoc_value *exact = UNARY(EXP, SCALAR(MUL, steps, grid * head));
+    ptoc_value *rest = take_away(b, SCALAR(MUL, take_away(b, within, steps, grid), head), within, head - logarithm);
+    return BINARY(MUL, exact, UNARY(EXP, rest));
+}
+
+static ptoc_value *is_whole(ptoc_builder *b, ptoc_value *x)
+{
+    return BINARY(EQ, UNARY(FLOOR, x), x);
+}
+
+/* With a constant exponent, `simplify` drops the cases that cannot occur. */
+ptoc_value *ptoc_expand_pow(ptoc_builder *b, ptoc_value *x, ptoc_value *y)
+{
+    const ptoc_op *base = ptoc_defined_by(x, PTOC_OP_CONSTANT);
+    if (base && base->constant > 0 && base->constant != 1 && isfinite(base->constant))
+        return power_of_constant(b, base->constant, y);
+
+    ptoc_value *size = UNARY(ABS, x);
+    ptoc_value *power = UNARY(EXP, BINARY(MUL, UNARY(LOG, size), y));
+    const ptoc_op *exponent = ptoc_defined_by(y, PTOC_OP_CONSTANT);
+    if (!exponent || !isnormal(exponent->constant)) {
+        ptoc_value *is_one = SCALAR(EQ, size, 1);
+        is_one = BINARY(OR, is_one, SCALAR(EQ, y, 0));
+        power = ptoc_build_select(b, is_one, filled_like(b, x, 1), power);
+    }
+    ptoc_value *is_fraction = UNARY(NOT, is_whole(b, y));
+    ptoc_value *is_odd = UNARY(NOT, BINARY(OR, is_whole(b, SCALAR(MUL, y, 0.5)), is_fraction));
+    ptoc_value *has_minus = SCALAR(LT, BINARY(ADD, BINARY(DIV, filled_like(b, x, 1), x), x), 0); /* true of -0 too */
+    ptoc_value *flips = BINARY(AND, has_minus, is_odd);
+    power = ptoc_build_select(b, flips, UNARY(NEG, power), power);
+
+    ptoc_value *is_negative = SCALAR(LT, x, 0);
+    is_negative = BINARY(AND, is_negative, SCALAR(LT, size, INFINITY));
+    ptoc_value *is_complex = BINARY(AND, is_negative, is_fraction);
+    return ptoc_build_select(b, is_complex, filled_like(b, x, NAN), power);
+}
+
+/* Each step divides what remains in f32, and takes the product away exactly. The first leaves a remainder whose
+ * quotient is small, the second one within half the divisor, and the third gives it the divisor's sign. */
+ptoc_value *ptoc_expand_division(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, ptoc_value *y, double bound)
+{
+    const double small_dividend = 1 << 20;
+    ptoc_value *divisor = ptoc_build_cast(b, y, PTOC_F32);
+    const ptoc_op *known = ptoc_defined_by(y, PTOC_OP_CONSTANT);
+    if (known && known->constant > 0 && bound <= small_dividend) {
+        ptoc_value *ratio = SCALAR(MUL, SCALAR(ADD, ptoc_build_cast(b, x, PTOC_F32), 0.5), 1 / known->constant);
+        ptoc_value *quotient = ptoc_build_cast(b, UNARY(FLOOR, ratio), PTOC_I32);
+        return kind == PTOC_OP_MOD ? BINARY(SUB, x, BINARY(MUL, quotient, y)) : quotient;
+    }
+
+    ptoc_value *is_zero = SCALAR(EQ, divisor, 0);
+    divisor = ptoc_build_select(b, is_zero, filled_like(b, divisor, 1), divisor);
+    ptoc_value *remainder = ptoc_build_select(b, is_zero, filled_like(b, x, 0), x);
+    ptoc_value *quotient = filled_like(b, x, 0);
+    for (int step = 0; step < 3; step++) {
+        ptoc_value *ratio = BINARY(DIV, ptoc_build_cast(b, remainder, PTOC_F32), divisor);
+        if (step > 0)
+            ratio = ptoc_build_unary(b, step == 1 ? PTOC_OP_ROUND : PTOC_OP_FLOOR, ratio);
+        ptoc_value *part = ptoc_build_cast(b, ratio, PTOC_I32);
+        quotient = BINARY(ADD, quotient, part);
+        remainder = BINARY(SUB, remainder, BINARY(MUL, part, y));
+    }
+    return kind == PTOC_OP_MOD ? remainder : quotient;
+}
+
+/* The index along one axis, as f32 and with extent 1 on the others. */
+static ptoc_value *positions(ptoc_builder *b, const ptoc_type *type, int along)
+{
+    ptoc_context *context = b->module->context;
+    const ptoc_extent *shape[PTOC_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++)
+        shape[axis] = axis == along ? type->shape[axis] : ptoc_int(context, 1);
+    ptoc_value *iota = ptoc_build_iota(b, ptoc_tensor_type(context, PTOC_I32, type->rank, shape), along);
+    return ptoc_build_promote(b, iota, PTOC_F32);
+}
+
+/* `inside` where the row's key equals the column's, and `outside` elsewhere. */
+static ptoc_value *where_keys_match(ptoc_builder *b, ptoc_value *row_keys, ptoc_value *column_keys, ptoc_value *inside,
+                                    ptoc_value *outside)
+{
+    ptoc_value *rows = ptoc_build_expand(b, row_keys, inside->type->shape);
+    ptoc_value *matches = BINARY(EQ, rows, ptoc_build_expand(b, column_keys, inside->type->shape));
+    return ptoc_build_select(b, matches, inside, outside);
+}
+
+/* Of each diagonal block of twice `size`, the lower left quarter. An odd block of columns gets a key that is not whole.
+ */
+static ptoc_value *lower_left_quarters(ptoc_builder *b, ptoc_value *a, ptoc_value *row, ptoc_value *column, double size)
+{
+    ptoc_value *row_keys = SCALAR(ADD, UNARY(FLOOR, SCALAR(MUL, row, 1 / size)), -1);
+    ptoc_value *half_block = SCALAR(MUL, UNARY(FLOOR, SCALAR(MUL, column, 1 / size)), 0.5);
+    ptoc_value *column_keys = BINARY(ADD, half_block, UNARY(FLOOR, half_block));
+    return where_keys_match(b, row_keys, column_keys, a, filled_like(b, a, 0));
+}
+
+/* Doubles the size of the inverted diagonal blocks: the lower left quarter of the inverse of [P 0; C Q] is
+ * -Q^-1 C P^-1. Unlike a power series, this forms nothing larger than entries of the inverse itself. */
+ptoc_value *ptoc_expand_inverse_unit_lower(ptoc_builder *b, ptoc_value *a)
+{
+    int last = a->type->rank - 1;
+    ptoc_value *row = positions(b, a->type, last - 1);
+    ptoc_value *column = positions(b, a->type, last);
+    ptoc_value *pairs = UNARY(NEG, lower_left_quarters(b, a, row, column, 1));
+    ptoc_value *inverse = where_keys_match(b, row, column, filled_like(b, a, 1), pairs);
+    for (int power = 1; ldexp(1, power) < (double)a->type->shape[last]->max; power++) {
+        ptoc_value *coupling = ptoc_build_matmul(b, inverse, lower_left_quarters(b, a, row, column, ldexp(1, power)));
+        inverse = BINARY(SUB, inverse, ptoc_build_matmul(b, coupling, inverse));
+    }
+    return inverse;
+}

@@ -1,0 +1,21 @@
+/* What `expand-math` puts in place of each op. Operands and results are f32 or i32. */
+#ifndef PTOC_PASSES_EXPAND_MATH_FORMULAS_H
+#define PTOC_PASSES_EXPAND_MATH_FORMULAS_H
+
+#include "passes/graph_query.h"
+
+ptoc_value *ptoc_expand_tanh(ptoc_builder *b, ptoc_value *x);
+ptoc_value *ptoc_expand_erf(ptoc_builder *b, ptoc_value *x);
+/* These two are cheaper, and near zero their error is small only beside 1. `roughly` allows an error of 3e-6. */
+ptoc_value *ptoc_expand_one_plus_tanh(ptoc_builder *b, ptoc_value *x);
+ptoc_value *ptoc_expand_one_plus_erf(ptoc_builder *b, ptoc_value *x, bool roughly);
+ptoc_value *ptoc_expand_sine(ptoc_builder *b, ptoc_value *x, bool is_cosine);
+ptoc_value *ptoc_expand_log1p(ptoc_builder *b, ptoc_value *x);
+ptoc_value *ptoc_expand_pow(ptoc_builder *b, ptoc_value *x, ptoc_value *y);
+
+/* `kind` is FLOOR_DIV or MOD. No element of x is larger in size than `bound`. */
+ptoc_value *ptoc_expand_division(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, ptoc_value *y, double bound);
+
+ptoc_value *ptoc_expand_inverse_unit_lower(ptoc_builder *b, ptoc_value *a);
+
+#endif
