@@ -7,8 +7,8 @@ static bool check_block_allocated(ptoc_context *context, const ptoc_steps *block
     ptoc_foreach_step (step, block) {
         const ptoc_buffer *buffer = step->buffer;
         if (step->kind == PTOC_STEP_CLAIM && (buffer->address < 0 || (buffer->slots > 1 && !buffer->slot))) {
-            ptoc_error(context, step->location, "'%s' has no %s yet", buffer->name,
-                       buffer->address < 0 ? "address: 'allocate' has not run" : "slot: 'pipeline' has not run");
+            ptoc_error(context, step->location, "'%s' has no %s has not run", buffer->name,
+                       buffer->address < 0 ? "address yet: 'allocate'" : "slot yet: 'pipeline'");
             return false;
         }
         if (!check_block_allocated(context, &step->body) || !check_block_allocated(context, &step->otherwise))

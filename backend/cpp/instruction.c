@@ -1,6 +1,8 @@
 /* An instruction as a call of PTO-ISA. Its modifiers become template arguments or trailing arguments. */
 #include "backend/cpp/writer.h"
 
+#include <assert.h>
+
 typedef struct {
     ptoc_cpp_writer *w;
     const ptoc_step *step;
@@ -119,6 +121,16 @@ static void add_move_modes(call *c)
         add_template(c, "ReluPreMode::", "NormalRelu");
 }
 
+static void add_product_modes(call *c)
+{
+    const ptoc_step *step = c->step;
+    if (step->modifiers.unit_flag)
+        add_template(c, "AccPhase::", "Final");
+    /* The form that names the accumulator twice is the one that both instructions have. */
+    if ((step->opcode == PTOC_TMATMUL_ACC || step->opcode == PTOC_TGEMV_ACC) && step->argument_count == 3)
+        c->arguments.items[0] = ptoc_format(c->w->context, "%s, %s", c->arguments.items[0], c->arguments.items[0]);
+}
+
 static void add_conversion_modes(call *c)
 {
     static const char *const roundings[] = {"NONE", "RINT", "ROUND", "FLOOR", "CEIL", "TRUNC", "ODD"};
@@ -212,8 +224,8 @@ static void add_modes(call *c)
         add_merge_modes(c);
         break;
     default:
-        if (modifiers->unit_flag && ptoc_describe_opcode(c->step->opcode)->cost == PTOC_COST_MATMUL)
-            add_template(c, "AccPhase::", "Final");
+        if (ptoc_describe_opcode(c->step->opcode)->cost == PTOC_COST_MATMUL)
+            add_product_modes(c);
         break;
     }
 }
@@ -252,6 +264,7 @@ void ptoc_cpp_reset_mask(ptoc_cpp_writer *w)
 
 void ptoc_cpp_instruction(ptoc_cpp_writer *w, const ptoc_step *step)
 {
+    assert(step->argument_count > 0);
     call c = {.w = w, .step = step};
     for (int i = 0; i < step->argument_count; i++) {
         const char *text = operand(&c, i);

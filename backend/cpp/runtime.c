@@ -102,7 +102,7 @@ static const char call_brackets[] =
     "bool end_call()\n"
     "{\n"
     "    const char *fault = ptoc_sim::end_call();\n"
-    "    last_error = fault ? fault : last_error;\n"
+    "    last_error = fault && !*last_error ? fault : last_error;\n"
     "    return !fault;\n"
     "}\n"
     "#else\n"
