@@ -5,6 +5,7 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_simplify,
     &ptoc_pass_decompose,
     &ptoc_pass_expand_math,
+    &ptoc_pass_tile,
     &ptoc_pass_compose,
     &ptoc_pass_pipeline,
     &ptoc_pass_allocate,
@@ -19,7 +20,7 @@ static const ptoc_pass *const default_pipeline[] = {
     /* fuse */
     &ptoc_pass_expand_math,
     &ptoc_pass_simplify,
-    /* tile */
+    &ptoc_pass_tile,
     &ptoc_pass_compose,
     &ptoc_pass_pipeline,
     &ptoc_pass_allocate,

@@ -1,0 +1,157 @@
+/* Merges vector tasks into shared nests, so that what they have in common is read and computed once. */
+#include "passes/tile/nest.h"
+#include "passes/tile/product.h"
+
+/* A root looks this far back for a nest to join, and a nest takes this many. */
+enum { SEARCHED_TASKS = 8, MOST_ROOTS = 12 };
+
+void visit_accesses(const task *job, access_visitor *visit, void *user)
+{
+    if (job->nest) {
+        ptoc_foreach (each, &job->nest->nodes)
+            if ((*each)->is.kind == NODE_LOAD)
+                visit(job, (*each)->is.from, false, user);
+        ptoc_foreach (store, &job->nest->stores)
+            visit(job, store->to, true, user);
+    }
+    if (job->product) {
+        visit(job, job->product->left.first, false, user);
+        visit(job, job->product->right.first, false, user);
+        visit(job, job->product->result.first, true, user);
+    }
+    ptoc_foreach (inner, &job->body)
+        visit_accesses(*inner, visit, user);
+}
+
+typedef struct {
+    const nest *reader;
+    bool reads_its_writes, shares_reads;
+} overlap;
+
+static void note_overlap(const task *by, address at, bool writes, void *user)
+{
+    (void)by;
+    overlap *found = user;
+    ptoc_foreach (each, &found->reader->nodes) {
+        address from = (*each)->is.from;
+        bool is_same = from.storage && from.storage->tensor == at.storage->tensor && from.age == at.age;
+        found->reads_its_writes |= is_same && writes;
+        found->shares_reads |= is_same && !writes;
+    }
+}
+
+static overlap overlap_of(const nest *reader, const task *other)
+{
+    overlap found = {.reader = reader};
+    visit_accesses(other, note_overlap, &found);
+    return found;
+}
+
+static nest *laid_out(nest *n)
+{
+    if (n)
+        choose_layout(n);
+    return n;
+}
+
+/* Tries each of the two as the one that gives the space. */
+static bool join(tiler *t, task *host, const task *guest)
+{
+    root roots[MOST_ROOTS + 1];
+    int count = host->roots.count;
+    for (int guest_leads = 0; guest_leads < 2; guest_leads++) {
+        for (int i = 0; i < count; i++)
+            roots[i + guest_leads] = host->roots.items[i];
+        roots[guest_leads ? 0 : count] = guest->roots.items[0];
+        nest *n = laid_out(try_nest(t, roots, count + 1));
+        if (!n || n->cost > host->nest->cost + guest->nest->cost || overlap_of(n, &(task){.nest = n}).reads_its_writes)
+            continue;
+        host->nest = n;
+        host->roots.count = 0;
+        for (int i = 0; i <= count; i++)
+            ptoc_push(t->context, &host->roots, roots[i]);
+        return true;
+    }
+    return false;
+}
+
+static bool may_join(const task *host, const task *guest)
+{
+    return host->kind == TASK_VECTOR && host->op->stage == guest->op->stage && host->roots.count < MOST_ROOTS &&
+           !host->roots.items[0].is_ordered;
+}
+
+/* Joins the earliest nest that it has something in common with and can reach, or else the one just before it. */
+static bool join_earlier(tiler *t, const task_list *earlier, const task *guest)
+{
+    if (guest->roots.items[0].is_ordered)
+        return false;
+    int first = earlier->count - 1;
+    while (first > 0 && earlier->count - first < SEARCHED_TASKS && earlier->items[first]->kind != TASK_LOOP &&
+           !overlap_of(guest->nest, earlier->items[first]).reads_its_writes)
+        first--;
+    for (int i = (int)most(first, 0); i < earlier->count; i++) {
+        task *host = earlier->items[i];
+        overlap found = overlap_of(guest->nest, host);
+        bool is_related = found.reads_its_writes || found.shares_reads || i == earlier->count - 1;
+        if (is_related && may_join(host, guest) && join(t, host, guest))
+            return true;
+    }
+    return false;
+}
+
+static void merge_block(tiler *t, task_list *tasks)
+{
+    task_list merged = {0};
+    ptoc_foreach (each, tasks) {
+        task *job = *each;
+        merge_block(t, &job->body);
+        if (job->kind == TASK_VECTOR) {
+            /* Values stored since it was planned are now read rather than computed again. */
+            nest *rebuilt = try_nest(t, job->roots.items, 1);
+            job->nest = laid_out(rebuilt ? rebuilt : job->nest);
+        }
+        if (job->kind != TASK_VECTOR || !join_earlier(t, &merged, job))
+            ptoc_push(t->context, &merged, job);
+    }
+    *tasks = merged;
+}
+
+static void count_read(const task *by, address at, bool writes, void *user)
+{
+    const tiler *t = user;
+    if (writes)
+        return;
+    const product *p = by->product;
+    if (!p) {
+        note_read(at.storage, size_of(t->context, &by->nest->space, axes_of(&by->nest->space, at.offset)));
+        return;
+    }
+    const matrix *m = at.offset == p->left.first.offset && at.storage == p->left.first.storage ? &p->left : &p->right;
+    note_read(at.storage, ptoc_mul(size_of(t->context, &p->batch, ~0U), ptoc_mul(m->rows, m->columns)));
+}
+
+/* A value whose readers all joined its nest need not be stored after all. */
+static void drop_unread_stores(const task_list *tasks)
+{
+    ptoc_foreach (each, tasks) {
+        drop_unread_stores(&(*each)->body);
+        nest *n = (*each)->nest;
+        int kept = 0;
+        for (int i = 0; n && i < n->stores.count; i++) {
+            const storage *to = n->stores.items[i].to.storage;
+            if (to->elements_read || to->tensor->role != PTOC_WORKSPACE)
+                n->stores.items[kept++] = n->stores.items[i];
+        }
+        if (n && kept)
+            n->stores.count = kept;
+    }
+}
+
+void merge_tasks(tiler *t, task_list *tasks)
+{
+    merge_block(t, tasks);
+    ptoc_foreach (each, tasks)
+        visit_accesses(*each, count_read, t);
+    drop_unread_stores(tasks);
+}

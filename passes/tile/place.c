@@ -1,0 +1,163 @@
+/* Places in global memory: their strides, views of them, and the windows that read them. */
+#include "passes/tile/tiler.h"
+
+place dense_place(const tiler *t, storage *in, const ptoc_type *type)
+{
+    place dense = {.storage = in, .offset = tiler_int(t, 0)};
+    extent stride = tiler_int(t, 1);
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        dense.strides[axis] = stride;
+        stride = ptoc_mul(stride, type->shape[axis]);
+    }
+    return dense;
+}
+
+storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop)
+{
+    storage *fresh = ptoc_new(t->context, storage);
+    *fresh = (storage){.loop = loop, .size = tiler_int(t, 1), .slots = 1};
+    for (int axis = 0; axis < type->rank; axis++) {
+        extent length = type->shape[axis];
+        fresh->size = ptoc_mul(fresh->size, depends_only_on_dims(t, length) ? length : tiler_int(t, length->max));
+    }
+    /* Slots of different groups do not share a cache line. */
+    if (loop)
+        fresh->size = ptoc_round_up(fresh->size, PTOC_REPEAT_BYTES / ptoc_dtype_bytes(type->dtype));
+    fresh->tensor = ptoc_new(t->context, ptoc_tensor);
+    *fresh->tensor = (ptoc_tensor){.name = name, .role = PTOC_WORKSPACE, .type = type};
+    return fresh;
+}
+
+/* Takes axes from the innermost, a run of contiguous ones at a time, and deals each run out to the new axes. */
+static bool reshape_place(const place *old, const ptoc_type *from, const ptoc_type *to, place *result)
+{
+    ptoc_context *context = old->offset->context;
+    *result = (place){.storage = old->storage, .age = old->age, .offset = old->offset};
+    int next = from->rank - 1;
+    extent stride = ptoc_int(context, 1), left_in_run = stride;
+    for (int axis = to->rank - 1; axis >= 0; axis--) {
+        extent length = to->shape[axis];
+        while (!ptoc_exact_div(left_in_run, length)) {
+            if (next < 0)
+                return false;
+            if (ptoc_equals_int(left_in_run, 1))
+                stride = old->strides[next];
+            else if (!ptoc_equals_int(from->shape[next], 1) && old->strides[next] != ptoc_mul(stride, left_in_run))
+                return false;
+            left_in_run = ptoc_mul(left_in_run, from->shape[next--]);
+        }
+        result->strides[axis] = stride;
+        stride = ptoc_mul(stride, length);
+        left_in_run = ptoc_exact_div(left_in_run, length);
+    }
+    return true;
+}
+
+place shifted_place(const place *whole, int rank, const extent *starts)
+{
+    place part = *whole;
+    part.offset = address_in(whole, rank, starts).offset;
+    return part;
+}
+
+bool view_place(const ptoc_op *view, const place *operand, place *result)
+{
+    const ptoc_type *from = ptoc_operand(view, 0)->type, *to = ptoc_result(view)->type;
+    if (view->kind == PTOC_OP_RESHAPE)
+        return reshape_place(operand, from, to, result);
+    *result = view->kind == PTOC_OP_SLICE ? shifted_place(operand, from->rank, view->starts) : *operand;
+    for (int axis = 0; axis < to->rank; axis++) {
+        if (view->kind == PTOC_OP_PERMUTE)
+            result->strides[axis] = operand->strides[view->order[axis]];
+        else if (view->kind == PTOC_OP_SLICE)
+            result->strides[axis] = ptoc_mul_int(operand->strides[axis], view->steps ? view->steps[axis] : 1);
+        else if (from->shape[axis] != to->shape[axis])
+            result->strides[axis] = ptoc_int(operand->offset->context, 0);
+    }
+    return true;
+}
+
+bool unview_place(const ptoc_op *view, const place *result, place *operand)
+{
+    const ptoc_type *from = ptoc_operand(view, 0)->type, *to = ptoc_result(view)->type;
+    if (view->kind == PTOC_OP_RESHAPE)
+        return reshape_place(result, to, from, operand);
+    if (view->kind != PTOC_OP_PERMUTE)
+        return false;
+    *operand = *result;
+    for (int axis = 0; axis < to->rank; axis++)
+        operand->strides[view->order[axis]] = result->strides[axis];
+    return true;
+}
+
+address address_in(const place *where, int rank, const extent *index)
+{
+    extent offset = where->offset;
+    for (int axis = 0; axis < rank; axis++)
+        offset = ptoc_add(offset, ptoc_mul(index[axis], where->strides[axis]));
+    return (address){where->storage, where->age, offset};
+}
+
+void note_read(storage *from, extent elements)
+{
+    from->elements_read = from->elements_read ? ptoc_add(from->elements_read, elements) : elements;
+}
+
+/* Planning makes tensors that merging may render needless, so one joins the module only when it is first used. */
+static void declare(tiler *t, storage *in)
+{
+    ptoc_tensor *tensor = in->tensor;
+    if (tensor->role != PTOC_WORKSPACE || in->is_declared)
+        return;
+    in->is_declared = true;
+    tensor->name = unique_name(t, &t->tensor_names, tensor->name);
+    if (in->loop) {
+        extent shape[] = {tiler_int(t, t->chip->groups), tiler_int(t, in->slots), in->size};
+        tensor->type = ptoc_tensor_type(t->context, tensor->type->dtype, PTOC_COUNT(shape), shape);
+    }
+    ptoc_push(t->context, &t->module->tensors, tensor);
+}
+
+ptoc_window window_at(tiler *t, address at)
+{
+    storage *in = at.storage;
+    declare(t, in);
+    extent offset = resolve(t, at.offset), one = tiler_int(t, 1);
+    if (in->loop) {
+        extent slot = ptoc_mod_int(ptoc_add_int(in->loop->turn, in->slots - at.age), in->slots);
+        extent first = ptoc_mul_int(ptoc_of(t->context, t->module->program->group), in->slots);
+        offset = ptoc_add(offset, ptoc_mul(ptoc_add(first, slot), in->size));
+    }
+    ptoc_dtype dtype = in->tensor->type->dtype;
+    return (ptoc_window){.tensor = in->tensor,
+                         .offset = offset,
+                         .dtype = dtype == PTOC_BOOL ? PTOC_U8 : dtype,
+                         .rows = one,
+                         .columns = one,
+                         .stride = one};
+}
+
+/* Past L2 a stream is faster, but only one that is long, in long bursts, and never read again. */
+enum { SHORTEST_BYPASS_BYTES = 32 * 1000 * 1000, SHORTEST_BYPASS_BURST = 512 };
+
+void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const storage *from, bool reads_once)
+{
+    const ptoc_tensor *tensor = from->tensor;
+    extent bytes = ptoc_byte_count(t->context, tensor->type), threshold = tiler_int(t, SHORTEST_BYPASS_BYTES);
+    int64_t burst =
+        typical(t, window.layout == PTOC_DN ? window.rows : window.columns) * ptoc_dtype_bytes(window.dtype);
+    bool may_bypass = reads_once && tensor->role == PTOC_INPUT && !t->options->no_l2_bypass &&
+                      bytes->max >= SHORTEST_BYPASS_BYTES && burst >= SHORTEST_BYPASS_BURST && from->elements_read &&
+                      ptoc_always_le(from->elements_read, ptoc_element_count(t->context, tensor->type));
+    if (may_bypass) {
+        bool opened = begin_if(e, threshold, PTOC_IS_LESS_EQUAL, bytes);
+        ptoc_window uncached = window;
+        uncached.uncached = true;
+        ptoc_emit(e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(uncached));
+        if (!opened)
+            return;
+        ptoc_emit_else(e);
+    }
+    ptoc_emit(e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(window));
+    end_if(e, may_bypass);
+}

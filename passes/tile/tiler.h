@@ -1,0 +1,154 @@
+/* What the parts of the `tile` pass share.
+ *
+ * The pass has two halves. Planning decides which values are stored in global memory, and gives a task that fills
+ * each; every other value is recomputed inside the nests that use it, and views become addresses. Writing then turns
+ * each task into a kernel, or, within a loop, into a part of one. */
+#ifndef PTOC_PASSES_TILE_TILER_H
+#define PTOC_PASSES_TILE_TILER_H
+
+#include "ptoc/pass.h"
+
+typedef const ptoc_extent *extent;
+typedef struct task task;
+typedef struct nest nest;
+typedef struct product product;
+
+/* The side of a matrix fractal, and of what TTRANS moves at once, on every chip. */
+enum { FRACTAL = 16 };
+
+/* A tensor in global memory. One that belongs to a loop has a ring of slots for each group, a slot to a turn. */
+typedef struct {
+    ptoc_tensor *tensor;
+    task *loop;
+    extent size; /* elements of one slot */
+    int slots;   /* in the ring */
+    bool is_declared;
+    extent elements_read; /* by all tasks together; NULL if none reads it */
+} storage;
+
+/* Where a value lies. `age` counts turns back, in a loop's storage. */
+typedef struct {
+    storage *storage;
+    int age;
+    extent offset;
+    extent strides[PTOC_MAX_RANK];
+} place;
+
+/* An element's position, over the symbols of a nest's axes. */
+typedef struct {
+    storage *storage;
+    int64_t age;
+    extent offset;
+} address;
+
+/* A box of a value, to be written to a place. */
+typedef struct {
+    ptoc_value *value;
+    place place;
+    extent starts[PTOC_MAX_RANK], shape[PTOC_MAX_RANK];
+    bool defines;                 /* compute the value, rather than read it from where it is stored */
+    bool is_ordered;              /* it overwrites what an earlier task reads or writes, so it stays in its turn */
+    const ptoc_value *stands_for; /* the stored value that this root fills, if it fills one whole */
+} root;
+
+typedef PTOC_ARRAY(task *) task_list;
+
+typedef enum { TASK_VECTOR, TASK_CUBE, TASK_LET, TASK_LOOP } task_kind;
+
+struct task {
+    task_kind kind;
+    ptoc_op *op;
+    const char *name;
+    PTOC_ARRAY(root) roots; /* vector */
+    nest *nest;             /* vector */
+    product *product;       /* cube */
+
+    /* A loop with no `op->symbol` of its own, `is_wrapper`, runs once: it lends one group to a sequential loop. */
+    task_list body;
+    bool is_wrapper;
+    extent turn; /* while it is written: how many turns this group has begun before the current one */
+};
+
+/* What planning knows of a value. */
+typedef struct {
+    place *stored;  /* at full precision */
+    place *rounded; /* in its own type, for a matrix product */
+    task *loop;     /* of a loop, on the first result */
+} value_plan;
+
+typedef struct {
+    ptoc_context *context;
+    ptoc_module *module;
+    const ptoc_options *options;
+    const ptoc_chip *chip;
+    value_plan *values; /* by id */
+    ptoc_map bound;     /* from symbols of the graph and of nests to what stands for them in the tile IR */
+    ptoc_map tensor_names, kernel_names;
+} tiler;
+
+/* The cores that share a task: all of a launch, or those of one group. */
+typedef struct {
+    extent index, count;
+    bool is_group;
+    int64_t memory_bytes[PTOC_MEMORY_COUNT]; /* what the task may take of each core's memories */
+} team;
+
+/* tile.c */
+extent tiler_int(const tiler *t, int64_t value);
+int64_t round_up(int64_t value, int64_t multiple);
+int64_t least(int64_t a, int64_t b);
+int64_t most(int64_t a, int64_t b);
+void bind_symbol(tiler *t, const ptoc_symbol *symbol, extent value);
+extent resolve(tiler *t, extent e);
+/* The value with each dim at the largest size of its sweep, or at a middling size. */
+int64_t typical(const tiler *t, extent e);
+bool depends_only_on_dims(const tiler *t, extent e);
+const char *unique_name(tiler *t, ptoc_map *taken, const char *wanted);
+/* A kernel, launched from where `host` stands. */
+ptoc_kernel *add_launch(tiler *t, ptoc_emitter *host, const task *job, const char *suffix);
+team whole_launch(const tiler *t, bool of_cubes);
+/* Opens an `if`, unless the condition always holds. Returns whether it did, for `end_if`. */
+bool begin_if(ptoc_emitter *e, extent left, ptoc_relation relation, extent right);
+void end_if(ptoc_emitter *e, bool opened);
+
+/* place.c */
+place dense_place(const tiler *t, storage *in, const ptoc_type *type);
+storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop);
+/* The place of a view's result from that of its operand, and the reverse. False where strides cannot express it. */
+bool view_place(const ptoc_op *view, const place *operand, place *result);
+bool unview_place(const ptoc_op *view, const place *result, place *operand);
+place shifted_place(const place *whole, int rank, const extent *starts);
+address address_in(const place *where, int rank, const extent *index);
+void note_read(storage *from, extent elements);
+/* A one-element window at the address, with its symbols resolved. */
+ptoc_window window_at(tiler *t, address at);
+/* Emits a load, past L2 when the tensor is a large input that is read once. */
+void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const storage *from, bool reads_once);
+
+/* storing.c */
+value_plan *plan_of(const tiler *t, const ptoc_value *value);
+const char *name_of(const ptoc_value *value);
+/* Whether only a task of its own can produce the op's results, so that no nest can recompute them. */
+bool needs_own_task(const ptoc_op *op);
+task *loop_task(tiler *t, ptoc_op *loop);
+task *enclosing_loop(tiler *t, const ptoc_op *op);
+bool is_collected(const ptoc_value *carried);
+bool has_independent_turns(const ptoc_op *loop);
+place *carried_place(tiler *t, ptoc_op *loop, int index);
+place *store_value(tiler *t, ptoc_value *value);
+place *store_rounded(tiler *t, ptoc_value *value);
+
+/* plan.c */
+task_list plan_tasks(tiler *t);
+
+/* merge.c */
+typedef void access_visitor(const task *by, address at, bool writes, void *user);
+/* Visits every load and store of a task, and of the tasks within it. */
+void visit_accesses(const task *job, access_visitor *visit, void *user);
+/* Builds the final nests, with those that can share one merged. */
+void merge_tasks(tiler *t, task_list *tasks);
+
+/* loop.c */
+void launch_loop(tiler *t, ptoc_emitter *host, task *loop);
+
+#endif

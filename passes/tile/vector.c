@@ -1,0 +1,344 @@
+/* Sizes the tiles of a vector nest, by writing it and measuring, and chooses among sizes where a dim is dynamic. */
+#include "passes/footprint.h"
+#include "passes/tile/writer.h"
+
+#include <inttypes.h>
+
+enum {
+    TALLEST = 240,           /* a column broadcast counts its rows in 8 bits */
+    WIDEST = 16384,          /* beyond this, nothing is gained */
+    WIDEST_WITH_ROWS = 1024, /* for columns that are cut anyway */
+    WIDEST_TURNED = 128,
+    FIRST_BOUND = 128, /* of the ranges that a dynamic row length is sorted into */
+    BOUND_FACTOR = 4,
+    /* Splitting a reduction costs a launch, so an item must be at least this long. */
+    SHORTEST_SPLIT = 1 << 16,
+    LEAST_SHARES = 4,
+};
+
+typedef struct {
+    tiler *t;
+    const task *job;
+    const nest *n;
+    const team *cores;
+    storage **partials; /* NULL unless the nest is split */
+    int64_t budget;
+    int slots;
+} sizer;
+
+/* A geometry, for rows up to a length. */
+typedef struct {
+    geometry g;
+    int64_t longest;
+} variant;
+
+typedef PTOC_ARRAY(variant) variant_list;
+
+/* What the nest's transfers ask of a tile. */
+typedef struct {
+    int row_grain, column_grain, widest;
+} demands;
+
+static void add_demands(const nest *n, geometry g, address at, const node *load, demands *d)
+{
+    access_kind kind = access_of(n, at, load, g.row, g.column);
+    axis_set axes = load ? load->axes : axes_of(&n->space, at.offset);
+    bool has_rows = axes & axis_bit(g.row), has_columns = axes & axis_bit(g.column);
+    if (kind == ACCESS_DIRECT || !has_columns || (kind == ACCESS_ROW_LOOKUP && has_rows))
+        return;
+    d->column_grain = (int)most(d->column_grain, kind == ACCESS_PICKED ? PTOC_BLOCK_BYTES : FRACTAL);
+    d->widest = WIDEST_STRIDED / PTOC_BLOCK_BYTES * PTOC_BLOCK_BYTES;
+    if (kind == ACCESS_TRANSPOSED && has_rows)
+        d->row_grain = FRACTAL;
+}
+
+static demands demands_of(const nest *n, geometry g)
+{
+    demands d = {1, PER_BLOCK, WIDEST};
+    ptoc_foreach (each, &n->nodes)
+        if ((*each)->is.kind == NODE_LOAD)
+            add_demands(n, g, (*each)->is.from, *each, &d);
+    ptoc_foreach (store, &n->stores)
+        add_demands(n, g, store->to, NULL, &d);
+    return d;
+}
+
+static int64_t bytes_needed(const sizer *s, geometry g)
+{
+    int64_t needed = 0;
+    for (int phase = s->partials ? 0 : NOT_SPLIT; phase < (s->partials ? phases_of(s->n) : 0); phase++) {
+        ptoc_steps trial = {0};
+        write_loops(s->t, &(ptoc_emitter){.module = s->t->module, .block = &trial}, s->n, g, s->cores, s->partials,
+                    phase);
+        int64_t bytes[PTOC_MEMORY_COUNT];
+        ptoc_measure_footprint(s->t->context, &trial, PTOC_NESTS_OVERLAID, bytes);
+        needed = most(needed, bytes[PTOC_UB]);
+    }
+    return needed;
+}
+
+/* Lowers `size`, one of the geometry's two, until the nest fits. False if it does not at `smallest`. */
+static bool shrink_to_fit(const sizer *s, geometry *g, int *size, int smallest, int grain)
+{
+    for (;;) {
+        int64_t needed = bytes_needed(s, *g);
+        if (needed <= s->budget || *size <= smallest)
+            return needed <= s->budget;
+        int64_t scaled = least(*size * s->budget / needed, *size - 1);
+        int64_t unit = size == &g->columns && scaled > PER_REPEAT ? PER_REPEAT : grain;
+        *size = (int)most(scaled / unit * unit, smallest);
+    }
+}
+
+static int columns_for(int64_t length, demands d)
+{
+    /* Wide tiles are converted as one long row, for which every type needs the same padding. */
+    return (int)round_up(length, length > WIDEST_STRIDED / 2 ? PER_REPEAT : d.column_grain);
+}
+
+static bool fit_rows(const sizer *s, geometry *g)
+{
+    extent share = NULL;
+    const nest *n = s->n;
+    int grain = demands_of(n, *g).row_grain;
+    int64_t length =
+        s->cores->is_group && shared_axis(n, &share) == g->row ? share->max : n->space.lengths[g->row]->max;
+    int64_t tallest = least(least(length, TALLEST), s->budget / (g->columns * (int64_t)sizeof(float)));
+    g->rows = (int)round_up(most(tallest, 2), grain);
+    if (!shrink_to_fit(s, g, &g->rows, (int)most(grain, 2), grain))
+        return false;
+    /* Equal tiles, where the length is known. */
+    if (length <= TALLEST)
+        g->rows = (int)round_up(most((length - 1) / ((length - 1) / g->rows + 1) + 1, 2), grain);
+    return true;
+}
+
+static geometry blank_geometry(const sizer *s, int row)
+{
+    return (geometry){.row = row, .column = s->n->column, .rows = 1, .columns = PER_BLOCK, .slots = s->slots};
+}
+
+/* A tile that holds whole rows of `length`, if one fits. */
+static bool fit_whole_rows(const sizer *s, int64_t length, geometry *g)
+{
+    for (int row = s->n->row;; row = NO_AXIS) {
+        *g = blank_geometry(s, row);
+        demands d = demands_of(s->n, *g);
+        g->holds_all_columns = true;
+        g->columns = columns_for(length, d);
+        if (g->columns <= d.widest && (row == NO_AXIS ? bytes_needed(s, *g) <= s->budget : fit_rows(s, g)))
+            return true;
+        if (row == NO_AXIS || d.row_grain > 1)
+            return false;
+    }
+}
+
+static geometry fit_one_row(const sizer *s, int64_t length, bool holds_all_columns)
+{
+    geometry g = blank_geometry(s, NO_AXIS);
+    demands d = demands_of(s->n, g);
+    g.holds_all_columns = holds_all_columns;
+    g.columns = (int)least(columns_for(least(length, WIDEST), d), d.widest);
+    shrink_to_fit(s, &g, &g.columns, d.column_grain, d.column_grain);
+    return g;
+}
+
+/* A tile for rows that are cut. Rows that are reduced are best taken one at a time. */
+static geometry fit_cut_rows(const sizer *s, int64_t length)
+{
+    geometry g = blank_geometry(s, s->n->row);
+    demands d = demands_of(s->n, g);
+    bool is_reduced = s->n->inner & axis_bit(g.column), is_turned = d.row_grain > 1;
+    if (g.row != NO_AXIS && (!is_reduced || is_turned)) {
+        for (int64_t widest = is_turned ? WIDEST_TURNED : WIDEST_WITH_ROWS; widest >= d.column_grain; widest /= 2) {
+            int64_t pieces = (length - 1) / widest + 1;
+            g.columns = (int)least(round_up((length - 1) / pieces + 1, most(least(widest, PER_REPEAT), d.column_grain)),
+                                   widest);
+            if (fit_rows(s, &g))
+                return g;
+        }
+    }
+    return fit_one_row(s, length, false);
+}
+
+static variant_list variants_of(const sizer *s)
+{
+    const nest *n = s->n;
+    ptoc_context *context = s->t->context;
+    variant_list variants = {0};
+    geometry g = blank_geometry(s, n->row);
+    if (n->column == NO_AXIS) {
+        ptoc_push(context, &variants,
+                  (variant){g.row != NO_AXIS && fit_rows(s, &g) ? g : blank_geometry(s, NO_AXIS), INT64_MAX});
+        return variants;
+    }
+
+    extent length = n->space.lengths[n->column], share = NULL;
+    if (s->cores->is_group && shared_axis(n, &share) == n->column)
+        length = ptoc_min(length, share);
+    bool is_reduced = n->inner & axis_bit(n->column);
+    /* Columns that are independent are held whole only where that saves work, and leaves enough for all cores. */
+    int64_t longest = is_reduced ? WIDEST : n->row == NO_AXIS ? 0 : n->has_scan ? WIDEST_TURNED : WIDEST_WITH_ROWS;
+    if (s->partials && is_reduced && n->inner == axis_bit(n->column))
+        longest = 0;
+    bool is_sorted = n->row != NO_AXIS && depends_only_on_dims(s->t, length);
+    int64_t covered = length->min - 1;
+    for (int64_t bound = FIRST_BOUND; covered < least(length->max, longest); bound *= BOUND_FACTOR) {
+        if (bound <= covered)
+            continue;
+        int64_t wanted = least(is_sorted && 2 * bound <= length->max ? bound : length->max, longest);
+        if (!fit_whole_rows(s, wanted, &g)) {
+            if (is_reduced && demands_of(n, blank_geometry(s, n->row)).row_grain == 1 &&
+                (g = fit_one_row(s, wanted, true)).columns > covered)
+                ptoc_push(context, &variants, (variant){g, covered = g.columns});
+            break;
+        }
+        ptoc_push(context, &variants, (variant){g, covered = wanted});
+    }
+    if (covered < length->max)
+        ptoc_push(context, &variants, (variant){fit_cut_rows(s, length->max), INT64_MAX});
+    return variants;
+}
+
+static void describe(const sizer *s, ptoc_emitter *e, geometry g, int phase)
+{
+    const nest *n = s->n;
+    ptoc_text text = {.context = s->t->context};
+    ptoc_foreach (store, &n->stores)
+        ptoc_print(&text, "%s%s", text.length ? ", " : "", store->name);
+    ptoc_print(&text, ": tiles of %d x %d, the largest that fit.", g.rows, g.column == NO_AXIS ? 1 : g.columns);
+    bool holds_inner = !(n->inner & ~(g.holds_all_columns ? axis_bit(g.column) : 0));
+    if (phase != NOT_SPLIT)
+        ptoc_print(&text, " Too few rows for the cores, so each takes a share of one: step %d of %d.", phase + 1,
+                   phases_of(n));
+    else if (n->inner)
+        ptoc_print(&text,
+                   holds_inner ? " A tile holds whole rows, so memory is read once." : " Reductions run across tiles.");
+    ptoc_emit_comment(e, "%s", text.data);
+}
+
+static void write_variants(const sizer *s, ptoc_emitter *e, const variant_list *variants, int phase)
+{
+    extent length = s->n->column == NO_AXIS ? NULL : resolve(s->t, s->n->space.lengths[s->n->column]);
+    e->location = s->job->op->location;
+    for (int i = 0; i < variants->count; i++) {
+        const variant *each = &variants->items[i];
+        bool is_last = i == variants->count - 1;
+        if (!is_last)
+            ptoc_emit_if(e, length, PTOC_IS_LESS_EQUAL, tiler_int(s->t, each->longest));
+        describe(s, e, each->g, phase);
+        write_loops(s->t, e, s->n, each->g, s->cores, s->partials, phase);
+        if (!is_last)
+            ptoc_emit_else(e);
+    }
+    for (int i = 1; i < variants->count; i++)
+        ptoc_emit_end(e);
+}
+
+static sizer new_sizer(tiler *t, const task *job, const team *cores)
+{
+    static const int64_t percents[] = {100, 50, 25}, depths[] = {2, 3};
+    ptoc_schedule *schedule = t->options->schedule;
+    int64_t percent = ptoc_choose(t->context, schedule, job->name, "ub_percent", 100, PTOC_COUNT(percents), percents);
+    int64_t slots = ptoc_choose(t->context, schedule, job->name, "buffers", 2, PTOC_COUNT(depths), depths);
+    return (sizer){t, job, job->nest, cores, NULL, cores->memory_bytes[PTOC_UB] * percent / 100, (int)slots};
+}
+
+void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
+{
+    sizer s = new_sizer(t, job, cores);
+    variant_list variants = variants_of(&s);
+    write_variants(&s, e, &variants, NOT_SPLIT);
+}
+
+/* The outer axis along which the stores step farthest, so that nests that pass a value on divide it alike. */
+int shared_axis(const nest *n, extent *share)
+{
+    int best = NO_AXIS;
+    int64_t farthest = 0;
+    foreach_axis(axis, &n->space, n->outer)
+    {
+        int64_t stride = typical(n->tiler, stride_along(&n->space, n->stores.items[0].to.offset, axis));
+        if (stride > farthest) {
+            farthest = stride;
+            best = axis;
+        }
+    }
+    if (best != NO_AXIS) {
+        extent length = n->space.lengths[best];
+        *share = ptoc_ceil_div_int(depends_only_on_dims(n->tiler, length) ? length : tiler_int(n->tiler, length->max),
+                                   n->tiler->chip->vectors_per_group);
+    }
+    return best;
+}
+
+/* How many cores the outer axes could keep busy, with columns dealt in pieces of `piece`. */
+static extent outer_units(tiler *t, const nest *n, int64_t piece)
+{
+    extent units = tiler_int(t, 1);
+    foreach_axis(axis, &n->space, n->outer) units =
+        ptoc_mul(units, ptoc_ceil_div_int(resolve(t, n->space.lengths[axis]), axis == n->column ? piece : 1));
+    return units;
+}
+
+static void launch_split(tiler *t, ptoc_emitter *host, const task *job, const team *cores)
+{
+    const nest *n = job->nest;
+    sizer s = new_sizer(t, job, cores);
+    s.partials = ptoc_new_array(t->context, storage *, n->nodes.count);
+    ptoc_foreach (each, &n->nodes)
+        if ((*each)->is.kind == NODE_REDUCE)
+            s.partials[(*each)->id] =
+                new_storage(t, "partials", ptoc_tensor_type(t->context, (*each)->is.dtype, 0, NULL), NULL);
+    variant_list variants = variants_of(&s);
+
+    int64_t lanes = cores->count->max, elements = 0;
+    ptoc_foreach (each, &variants) {
+        geometry g = each->g;
+        bool has_rows = n->outer & axis_bit(g.row), has_columns = n->outer & axis_bit(g.column);
+        int64_t items =
+            lanes / LEAST_SHARES * (has_columns && !g.holds_all_columns ? (WIDEST_WITH_ROWS - 1) / g.columns + 1 : 1);
+        elements = most(elements, most(lanes, items) * (has_rows ? round_up(g.rows, FRACTAL) : 1) *
+                                      (has_columns ? g.columns : PER_BLOCK));
+    }
+    extent size = tiler_int(t, elements);
+    ptoc_foreach (each, &n->nodes)
+        if (s.partials[(*each)->id])
+            s.partials[(*each)->id]->tensor->type = ptoc_tensor_type(t->context, (*each)->is.dtype, 1, &size);
+
+    for (int phase = 0; phase < phases_of(n); phase++) {
+        ptoc_kernel *kernel = add_launch(t, host, job, ptoc_format(t->context, "_split%d", phase + 1));
+        write_variants(&s, &(ptoc_emitter){.module = t->module, .block = &kernel->vector}, &variants, phase);
+    }
+}
+
+void launch_nest(tiler *t, ptoc_emitter *host, const task *job)
+{
+    const nest *n = job->nest;
+    team cores = whole_launch(t, false);
+    ptoc_verdict splits = PTOC_NEVER;
+    if (phases_of(n) > 1 && !n->has_scan && !job->roots.items[0].is_ordered) {
+        extent spare = ptoc_sub(tiler_int(t, cores.count->max / LEAST_SHARES), outer_units(t, n, WIDEST_WITH_ROWS));
+        extent item = resolve(t, size_of(t->context, &n->space, n->inner));
+        if (n->outer & axis_bit(n->column))
+            item = ptoc_mul(item, ptoc_min_int(ptoc_max_int(resolve(t, n->space.lengths[n->column]), PER_REPEAT),
+                                               WIDEST_WITH_ROWS));
+        ptoc_condition is_worthwhile = {tiler_int(t, 0), PTOC_IS_LESS_EQUAL,
+                                        ptoc_min(spare, ptoc_add_int(item, -SHORTEST_SPLIT))};
+        splits = ptoc_decide(is_worthwhile);
+        if (splits == PTOC_SOMETIMES)
+            ptoc_emit_if(host, is_worthwhile.left, is_worthwhile.relation, is_worthwhile.right);
+    }
+    if (splits != PTOC_NEVER)
+        launch_split(t, host, job, &cores);
+    if (splits == PTOC_SOMETIMES)
+        ptoc_emit_else(host);
+    if (splits != PTOC_ALWAYS) {
+        ptoc_kernel *kernel = add_launch(t, host, job, "");
+        extent busy =
+            ptoc_ceil_div_int(outer_units(t, n, n->has_scan ? PER_BLOCK : PER_REPEAT), t->chip->vectors_per_group);
+        kernel->groups = ptoc_min(kernel->groups, busy);
+        write_nest(t, &(ptoc_emitter){.module = t->module, .block = &kernel->vector}, job, &cores);
+    }
+    end_if(host, splits == PTOC_SOMETIMES);
+}

@@ -1,0 +1,291 @@
+/* Instruction selection for the elementwise nodes of a vector nest. */
+#include "passes/tile/writer.h"
+
+#include <float.h>
+#include <math.h>
+
+typedef struct {
+    ptoc_opcode plain, with_number, with_row_values, with_column_values;
+} opcode_family;
+
+static opcode_family family_of(ptoc_opcode plain)
+{
+    static const opcode_family families[] = {
+        {PTOC_TADD, PTOC_TADDS, PTOC_TROWEXPANDADD, PTOC_TCOLEXPANDADD},
+        {PTOC_TSUB, PTOC_TSUBS, PTOC_TROWEXPANDSUB, PTOC_TCOLEXPANDSUB},
+        {PTOC_TMUL, PTOC_TMULS, PTOC_TROWEXPANDMUL, PTOC_TCOLEXPANDMUL},
+        {PTOC_TDIV, PTOC_TDIVS, PTOC_TROWEXPANDDIV, PTOC_TCOLEXPANDDIV},
+        {PTOC_TMAX, PTOC_TMAXS, PTOC_TROWEXPANDMAX, PTOC_TCOLEXPANDMAX},
+        {PTOC_TMIN, PTOC_TMINS, PTOC_TROWEXPANDMIN, PTOC_TCOLEXPANDMIN},
+    };
+    const opcode_family *family = families;
+    while (family->plain != plain)
+        family++;
+    return *family;
+}
+
+static purpose temporary(purpose use)
+{
+    return (purpose){use.name, use.dtype, 1};
+}
+
+/* Narrow rows would each take a repeat, and wide ones overflow the step from row to row. */
+static ptoc_argument lanes_of(held a)
+{
+    if (a.is_number)
+        return a.number;
+    bool is_flat = a.tile.columns < PER_REPEAT || a.tile.columns > WIDEST_STRIDED;
+    return ptoc_tile_argument(is_flat ? flat_tile(a.tile) : a.tile);
+}
+
+static held result_for(writer *w, purpose use, tile_shape shape, held a, held b)
+{
+    for (int i = 0; i < 2 && use.slots <= 1; i++) {
+        held operand = i ? b : a;
+        if (operand.is_spent && operand.shape == shape) {
+            operand.tile.dtype = use.dtype;
+            return operand;
+        }
+    }
+    return claim_shape(w, use, shape);
+}
+
+static const held NOTHING;
+
+held broadcast(writer *w, purpose use, held a, tile_shape shape)
+{
+    if (!a.is_number && a.shape == shape)
+        return a;
+    if (!a.is_number && a.shape == UNIFORM && shape == FULL)
+        a = broadcast(w, temporary(use), a, BY_ROW);
+    held result = claim_shape(w, use, shape);
+    if (a.is_number) {
+        fill_tile(w, result.tile, a.number);
+    } else if (a.shape == BY_COLUMN) {
+        ptoc_emit(w->e, PTOC_TCOLEXPAND, ptoc_tile_argument(result.tile), ptoc_tile_argument(a.tile));
+    } else {
+        /* TROWEXPAND loops on the scalar pipe. Adding to -0 changes no value. */
+        fill_tile(w, result.tile, ptoc_constant_argument(use.dtype == PTOC_F32 ? -0.0 : 0));
+        ptoc_emit(w->e, PTOC_TROWEXPANDADD, ptoc_tile_argument(result.tile), ptoc_tile_argument(result.tile),
+                  ptoc_tile_argument(as_column(a.tile)));
+    }
+    return result;
+}
+
+static held with_number(writer *w, purpose use, ptoc_opcode opcode, held a, ptoc_argument value)
+{
+    /* TSUBS negates through f32, which is inexact for large integers. */
+    if (opcode == PTOC_TSUB && use.dtype == PTOC_I32) {
+        opcode = PTOC_TADD;
+        if (value.kind == PTOC_ARGUMENT_EXTENT)
+            value.extent = ptoc_mul_int(value.extent, -1);
+        else if (value.constant != INT32_MIN)
+            value.constant = -value.constant;
+    }
+    /* In place, TDIVS multiplies by the reciprocal. */
+    held result = result_for(w, use, a.shape, opcode == PTOC_TDIV ? NOTHING : a, NOTHING);
+    ptoc_emit(w->e, family_of(opcode).with_number, lanes_of(result), lanes_of(a), value);
+    return result;
+}
+
+static void emit_with_column_values(writer *w, ptoc_opcode opcode, ptoc_tile result, ptoc_tile a, ptoc_tile b)
+{
+    if (result.columns <= WIDEST_STRIDED) {
+        ptoc_emit(w->e, family_of(opcode).with_column_values, ptoc_tile_argument(result), ptoc_tile_argument(a),
+                  ptoc_tile_argument(b));
+        return;
+    }
+    extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", tiler_int(w->t, 0), result.valid_rows, one);
+    ptoc_emit(w->e, opcode, ptoc_tile_argument(tile_part(result, row, 0, 1, one, result.valid_columns)),
+              ptoc_tile_argument(tile_part(a, row, 0, 1, one, result.valid_columns)), ptoc_tile_argument(b));
+    ptoc_emit_end(w->e);
+}
+
+held combine(writer *w, purpose use, ptoc_opcode opcode, held a, held b)
+{
+    tile_shape shape = a.shape | b.shape;
+    bool commutes = opcode != PTOC_TSUB && opcode != PTOC_TDIV;
+    if (commutes && !b.is_number && b.shape == shape && (a.is_number || a.shape != shape))
+        return combine(w, use, opcode, b, a);
+    if (a.is_number && !b.is_number && opcode == PTOC_TSUB)
+        return with_number(w, use, PTOC_TADD, with_number(w, temporary(use), PTOC_TMUL, b, ptoc_constant_argument(-1)),
+                           a.number);
+    if (a.is_number && !b.is_number) {
+        held quotient = claim_shape(w, use, shape);
+        ptoc_emit(w->e, PTOC_TDIVS, lanes_of(quotient), a.number, lanes_of(b));
+        return quotient;
+    }
+
+    a = broadcast(w, temporary(use), a, shape);
+    if (b.is_number)
+        return with_number(w, use, opcode, a, b.number);
+    if (b.shape == UNIFORM && shape == FULL)
+        b = broadcast(w, temporary(use), b, BY_ROW);
+    held result = result_for(w, use, shape, a, b);
+    if (b.shape == shape)
+        ptoc_emit(w->e, opcode, lanes_of(result), lanes_of(a), lanes_of(b));
+    else if (b.shape == BY_COLUMN)
+        emit_with_column_values(w, opcode, result.tile, a.tile, b.tile);
+    else
+        ptoc_emit(w->e, family_of(opcode).with_row_values, ptoc_tile_argument(result.tile), ptoc_tile_argument(a.tile),
+                  ptoc_tile_argument(as_column(b.tile)));
+    return result;
+}
+
+static held extent_number(extent value)
+{
+    return number(ptoc_is_constant(value) ? ptoc_constant_argument((double)value->min) : ptoc_extent_argument(value));
+}
+
+held scaled_ramp(writer *w, purpose use, tile_shape shape, extent stride)
+{
+    held ramp = w->ramps[use.dtype == PTOC_F32];
+    ramp.shape = shape;
+    ramp.tile.columns = shape == BY_ROW ? (int)round_up(w->g.rows, FRACTAL) : w->g.columns;
+    ramp.tile.valid_columns = shape == BY_ROW ? w->valid_rows : w->valid_columns;
+    return ptoc_equals_int(stride, 1)
+               ? ramp
+               : combine(w, temporary(use), PTOC_TMUL, ramp, extent_number(resolve(w->t, stride)));
+}
+
+held index_tile(writer *w, purpose use, extent index)
+{
+    const space *in = &w->n->space;
+    tile_shape shape = shape_of(w, axes_of(in, index));
+    held sum = extent_number(resolve(w->t, index));
+    if (shape & BY_COLUMN)
+        sum = combine(w, shape == FULL ? temporary(use) : use, PTOC_TADD, sum,
+                      scaled_ramp(w, use, BY_COLUMN, stride_along(in, index, w->g.column)));
+    if (shape & BY_ROW)
+        sum = combine(w, use, PTOC_TADD, sum, scaled_ramp(w, use, BY_ROW, stride_along(in, index, w->g.row)));
+    return sum;
+}
+
+/* TSEL has two barriers for each row, so it gets one long row. */
+static void emit_select(writer *w, const node *select, held result, held a, held b, held x, held y)
+{
+    purpose compared = {"compared", select->is.operands[0]->is.dtype, 1}, chosen = {"choice", select->is.dtype, 1};
+    ptoc_tile left = flat_tile(broadcast(w, compared, a, result.shape).tile);
+    ptoc_argument right =
+        b.is_number ? b.number : ptoc_tile_argument(flat_tile(broadcast(w, compared, b, result.shape).tile));
+    ptoc_tile mask = claim_tile(w, (purpose){"mask", PTOC_U8, 1}, 1, (int)round_up(left.columns, PER_REPEAT) / 8,
+                                left.valid_rows, ptoc_ceil_div_int(left.valid_columns, 8));
+    ptoc_emit(w->e, b.is_number ? PTOC_TCMPS : PTOC_TCMP, ptoc_tile_argument(mask), ptoc_tile_argument(left), right)
+        ->modifiers.comparison = select->is.comparison;
+
+    ptoc_tile if_true = flat_tile(broadcast(w, chosen, x, result.shape).tile);
+    ptoc_tile if_false = flat_tile(broadcast(w, chosen, y, result.shape).tile);
+    ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", PTOC_U32, 1}, 1, PER_BLOCK, NULL, NULL));
+    ptoc_emit(w->e, PTOC_TSEL, ptoc_tile_argument(flat_tile(result.tile)), ptoc_tile_argument(mask),
+              ptoc_tile_argument(if_true), ptoc_tile_argument(if_false), ptoc_tile_argument(scratch));
+}
+
+/* The index's highest or lowest value within the current tile. */
+static extent corner_of(writer *w, extent index, bool highest)
+{
+    extent corner = resolve(w->t, index);
+    for (int i = 0; i < 2; i++) {
+        extent stride = resolve(w->t, stride_along(&w->n->space, index, i ? w->g.column : w->g.row));
+        extent toward = highest ? ptoc_max_int(stride, 0) : ptoc_min_int(stride, 0);
+        corner = ptoc_add(corner, ptoc_mul(toward, ptoc_add_int(i ? w->valid_columns : w->valid_rows, -1)));
+    }
+    return corner;
+}
+
+/* A mask made of indices leaves most tiles alone, and its corners tell which. */
+static held select_by_corners(writer *w, const node *select, purpose use, held x, held y)
+{
+    extent difference = select->is.operands[0]->is.index, zero = tiler_int(w->t, 0);
+    bool keeps_x = !x.is_number || y.is_number, is_strict = select->is.comparison == PTOC_CMP_LT;
+    held kept = keeps_x ? x : y;
+    held result = broadcast(w, use, kept, shape_of(w, select->axes) | x.shape | y.shape);
+    if (!kept.is_number && result.tile.buffer == kept.tile.buffer && (!kept.is_spent || use.slots > 1)) {
+        result = claim_shape(w, use, kept.shape);
+        copy_tile(w, flat_tile(result.tile), flat_tile(kept.tile));
+    }
+    if (keeps_x)
+        ptoc_emit_if(w->e, zero, is_strict ? PTOC_IS_LESS_EQUAL : PTOC_IS_LESS, corner_of(w, difference, true));
+    else
+        ptoc_emit_if(w->e, corner_of(w, difference, false), is_strict ? PTOC_IS_LESS : PTOC_IS_LESS_EQUAL, zero);
+    held position = index_tile(w, (purpose){"position", PTOC_F32, 1}, difference);
+    emit_select(w, select, result, position, number(ptoc_constant_argument(0)), keeps_x ? result : x,
+                keeps_x ? y : result);
+    ptoc_emit_end(w->e);
+    return result;
+}
+
+static held select_tile(writer *w, const node *select, purpose use)
+{
+    node *const *operands = select->is.operands;
+    held x = take(w, operands[2]), y = take(w, operands[3]);
+    if (compares_corners(select))
+        return select_by_corners(w, select, use, x, y);
+    held a = take(w, operands[0]), b = take(w, operands[1]);
+    tile_shape shape = a.shape | b.shape | x.shape | y.shape;
+    held result = result_for(w, use, shape, x, y);
+    emit_select(w, select, result, a, b, x, y);
+    return result;
+}
+
+/* Multiplying is several times faster, and differs only in the last bit, or not at all for a power of two. */
+static bool may_multiply_by_reciprocal(const node *division)
+{
+    const node *divisor = division->is.operands[1];
+    int exponent = 0;
+    double size = fabs(divisor->is.constant);
+    return division->is.opcode == PTOC_TDIV && divisor->is.kind == NODE_CONSTANT && size >= FLT_MIN &&
+           1 / size >= FLT_MIN && (!division->feeds_step || frexp(size, &exponent) == 0.5);
+}
+
+static held binary_tile(writer *w, const node *each, purpose use)
+{
+    held a = take(w, each->is.operands[0]), b = take(w, each->is.operands[1]);
+    if (may_multiply_by_reciprocal(each))
+        return combine(w, use, PTOC_TMUL, a, number(ptoc_constant_argument(1 / b.number.constant)));
+    return combine(w, use, each->is.opcode, a, b);
+}
+
+static held unary_tile(writer *w, const node *each, purpose use)
+{
+    const node *operand = each->is.operands[0];
+    held a = take(w, operand);
+    a = broadcast(w, (purpose){use.name, operand->is.dtype, 1}, a, a.shape);
+    ptoc_tile from = a.tile;
+    if (each->is.kind == NODE_NARROW) {
+        from = claim_shape(w, (purpose){use.name, each->is.narrow, 1}, a.shape).tile;
+        convert_tile(w, from, a.tile, PTOC_CAST_RINT);
+    }
+    held result = result_for(w, use, a.shape, a, NOTHING);
+    if (each->is.kind == NODE_UNARY)
+        ptoc_emit(w->e, each->is.opcode, lanes_of(result), lanes_of(a));
+    else
+        convert_tile(w, result.tile, from, each->is.rounding);
+    return result;
+}
+
+held compute_node(writer *w, const node *each, purpose use)
+{
+    switch (each->is.kind) {
+    case NODE_CONSTANT:
+        return number(ptoc_constant_argument(each->is.constant));
+    case NODE_INDEX:
+        return index_tile(w, use, each->is.index);
+    case NODE_LOAD:
+        return load_node_tile(w, each, use);
+    case NODE_UNARY:
+    case NODE_CONVERT:
+    case NODE_NARROW:
+        return unary_tile(w, each, use);
+    case NODE_BINARY:
+        return binary_tile(w, each, use);
+    case NODE_SELECT:
+        return select_tile(w, each, use);
+    case NODE_SCAN:
+        return scan_tile(w, each, use);
+    case NODE_REDUCE:
+        break;
+    }
+    if (w->states[each->id].partials)
+        return merge_partials(w, each, use);
+    return reduce_tile(w, use, each->is.opcode, take(w, each->is.operands[0]), inner_shape(w));
+}

@@ -1,0 +1,219 @@
+/* Reductions and scans: within a tile, across the tiles of a sweep, and across the cores of a split nest. */
+#include "passes/tile/writer.h"
+
+#include <math.h>
+
+static ptoc_argument identity_of(const node *each)
+{
+    bool is_float = each->is.dtype == PTOC_F32;
+    if (each->is.kind == NODE_SCAN || each->is.opcode == PTOC_TADD)
+        return ptoc_constant_argument(0);
+    if (each->is.opcode == PTOC_TMAX)
+        return ptoc_constant_argument(is_float ? -INFINITY : (double)INT32_MIN);
+    return ptoc_constant_argument(is_float ? INFINITY : (double)INT32_MAX);
+}
+
+static void emit_binary(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile a, ptoc_tile b)
+{
+    ptoc_emit(w->e, opcode, ptoc_tile_argument(to), ptoc_tile_argument(a), ptoc_tile_argument(b));
+}
+
+/* `length` of the rows or columns of a tile, from `first` on. */
+static ptoc_tile band(ptoc_tile tile, bool of_rows, int first, extent length)
+{
+    ptoc_context *context = tile.offset->context;
+    if (of_rows)
+        return tile_part(tile, ptoc_int(context, first), 0, tile.rows - first, length, tile.valid_columns);
+    return tile_part(tile, ptoc_int(context, 0), first, tile.rows, tile.valid_rows, length);
+}
+
+/* Combines what lies beyond `half` of a tile's rows or columns into the start of `to`. */
+static void fold_far_half(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, int half,
+                          extent length)
+{
+    bool opened = begin_if(w->e, tiler_int(w->t, half), PTOC_IS_LESS, length);
+    extent beyond = ptoc_emit_let_within(w->e, "beyond", ptoc_add_int(length, -half), 1, half);
+    ptoc_tile near = band(to, of_rows, 0, beyond);
+    emit_binary(w, opcode, near, near, band(from, of_rows, half, beyond));
+    end_if(w->e, opened);
+}
+
+/* The same into a fresh tile. Equal halves need no copy first. */
+static void fold_into_fresh(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, int half,
+                            extent length)
+{
+    extent one_half = tiler_int(w->t, half), both = tiler_int(w->t, 2 * (int64_t)half);
+    bool may_be_equal = ptoc_decide((ptoc_condition){length, PTOC_IS_EQUAL, both}) != PTOC_NEVER;
+    if (may_be_equal) {
+        bool opened = begin_if(w->e, length, PTOC_IS_EQUAL, both);
+        emit_binary(w, opcode, band(to, of_rows, 0, one_half), band(from, of_rows, 0, one_half),
+                    band(from, of_rows, half, one_half));
+        if (!opened)
+            return;
+        ptoc_emit_else(w->e);
+    }
+    extent near = ptoc_min(length, one_half);
+    copy_tile(w, band(to, of_rows, 0, near), band(from, of_rows, 0, near));
+    fold_far_half(w, opcode, to, from, of_rows, half, length);
+    end_if(w->e, may_be_equal);
+}
+
+/* Halves a tile's rows or columns until at most `goal` are left. Whole-tile operations beat the library's
+ * reductions, which have a barrier for each row or repeat, and they sum pairwise. */
+static ptoc_tile fold(writer *w, ptoc_opcode opcode, held a, bool of_rows, int goal)
+{
+    ptoc_tile tile = a.tile;
+    bool may_overwrite = a.is_spent;
+    extent length = of_rows ? tile.valid_rows : tile.valid_columns;
+    for (int64_t size = least(length->max, of_rows ? tile.rows : tile.columns); size > goal;) {
+        int half = (int)round_up((size + 1) / 2, goal);
+        ptoc_tile to = tile;
+        if (!may_overwrite)
+            to = claim_tile(w, (purpose){"folded", tile.dtype, 1}, of_rows ? half : tile.rows,
+                            of_rows ? tile.columns : half, tile.valid_rows, tile.valid_columns);
+        (may_overwrite ? fold_far_half : fold_into_fresh)(w, opcode, to, tile, of_rows, half, length);
+        tile = to;
+        may_overwrite = true;
+        size = half;
+        length = ptoc_min_int(length, half);
+    }
+    return band(tile, of_rows, 0, length);
+}
+
+static held reduce_columns(writer *w, purpose use, ptoc_opcode opcode, held a)
+{
+    ptoc_tile folded = fold(w, opcode, a, false, use.dtype == PTOC_F32 ? PER_REPEAT : PER_BLOCK);
+    held result = claim_shape(w, use, a.shape == FULL ? BY_ROW : UNIFORM);
+    ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", use.dtype, 1}, 1, PER_REPEAT, NULL, NULL));
+    ptoc_emit(w->e,
+              opcode == PTOC_TADD   ? PTOC_TROWSUM
+              : opcode == PTOC_TMAX ? PTOC_TROWMAX
+                                    : PTOC_TROWMIN,
+              ptoc_tile_argument(as_column(result.tile)), ptoc_tile_argument(folded), ptoc_tile_argument(scratch));
+    return result;
+}
+
+held reduce_tile(writer *w, purpose use, ptoc_opcode opcode, held a, tile_shape over)
+{
+    purpose on_the_way = {use.name, use.dtype, 1};
+    a = broadcast(w, on_the_way, a, a.shape | over);
+    if (a.shape == FULL && (over & BY_ROW)) {
+        ptoc_tile folded = fold(w, opcode, a, true, 1);
+        folded.rows = 1;
+        a = (held){.tile = folded, .shape = BY_COLUMN, .is_spent = a.is_spent || folded.buffer != a.tile.buffer};
+        over &= BY_COLUMN;
+    }
+    if (over)
+        return reduce_columns(w, use, opcode, a);
+    /* The result must not keep a whole tile alive, nor share a buffer with a value that may yet be written over. */
+    held result = claim_shape(w, use, a.shape);
+    copy_tile(w, flat_tile(result.tile), flat_tile(a.tile));
+    return result;
+}
+
+tile_shape inner_shape(const writer *w)
+{
+    return shape_of(w, w->n->inner);
+}
+
+/* Wherever a scan has rows it has a full tile, even if that is one column wide. */
+static tile_shape running_shape(const writer *w, const node *each)
+{
+    tile_shape all = shape_of(w, ~0U);
+    if (w->n->has_scan && (inner_shape(w) & BY_ROW))
+        return each->is.kind == NODE_SCAN ? BY_COLUMN : FULL;
+    return all;
+}
+
+/* A reduction keeps a running value for each element of a tile, and reduces that tile once, after the sweep. */
+void begin_running(writer *w, const node *each)
+{
+    held running = claim_shape(w, (purpose){"running", each->is.dtype, 1}, running_shape(w, each));
+    fill_tile(w, running.tile, identity_of(each));
+    w->states[each->id].running = running;
+}
+
+/* The running value, cut to the current tile. */
+static held running_now(writer *w, const node *each)
+{
+    held running = w->states[each->id].running;
+    if (running.shape == FULL)
+        running.tile.valid_rows = w->valid_rows;
+    if (running.shape != UNIFORM)
+        running.tile.valid_columns = running.shape == BY_ROW ? w->valid_rows : w->valid_columns;
+    return running;
+}
+
+void accumulate(writer *w, const node *reduction)
+{
+    held running = running_now(w, reduction), element = take(w, reduction->is.operands[0]);
+    w->e->location = reduction->location;
+    element = broadcast(w, (purpose){"element", reduction->is.dtype, 1}, element, running.shape);
+    emit_binary(w, reduction->is.opcode, running.tile, running.tile, element.tile);
+}
+
+held finish_reduction(writer *w, const node *reduction)
+{
+    w->e->location = reduction->location;
+    purpose use = {reduction->name ? reduction->name : "reduced", reduction->is.dtype, 1};
+    return reduce_tile(w, use, reduction->is.opcode, w->states[reduction->id].running, inner_shape(w));
+}
+
+held scan_tile(writer *w, const node *scan, purpose use)
+{
+    bool has_rows = inner_shape(w) & BY_ROW, has_carry = w->looped & w->n->inner;
+    purpose on_the_way = {use.name, use.dtype, 1};
+    held element = take(w, scan->is.operands[0]);
+    element = broadcast(w, on_the_way, element, has_rows ? FULL : shape_of(w, ~0U));
+    held sums = claim_shape(w, use, element.shape), carry = running_now(w, scan);
+    if (!has_rows) {
+        emit_binary(w, PTOC_TADD, carry.tile, carry.tile, element.tile);
+        copy_tile(w, flat_tile(sums.tile), flat_tile(carry.tile));
+        return sums;
+    }
+
+    copy_tile(w, flat_tile(sums.tile), flat_tile(element.tile));
+    extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", one, w->valid_rows, one);
+    ptoc_tile here = tile_part(sums.tile, row, 0, 1, one, w->valid_columns);
+    emit_binary(w, PTOC_TADD, here, here, tile_part(sums.tile, ptoc_add_int(row, -1), 0, 1, one, w->valid_columns));
+    ptoc_emit_end(w->e);
+    if (has_carry) {
+        sums.is_spent = true;
+        carry.is_spent = false;
+        combine(w, on_the_way, PTOC_TADD, sums, carry);
+        copy_tile(w, carry.tile, tile_part(sums.tile, ptoc_add_int(w->valid_rows, -1), 0, 1, one, w->valid_columns));
+    }
+    return sums;
+}
+
+static ptoc_window partial_window(writer *w, const node *reduction, ptoc_tile tile, extent share)
+{
+    storage *partials = w->states[reduction->id].partials;
+    int64_t size = (int64_t)tile.rows * tile.columns;
+    ptoc_window window = window_at(w->t, (address){partials, 0, ptoc_mul_int(ptoc_add(w->first_partial, share), size)});
+    window.rows = tile.valid_rows;
+    window.columns = tile.valid_columns;
+    window.stride = tiler_int(w->t, tile.columns);
+    return window;
+}
+
+void store_partial(writer *w, const node *reduction, held value, extent share)
+{
+    ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(partial_window(w, reduction, value.tile, share)),
+              ptoc_tile_argument(value.tile));
+}
+
+/* In the order of the shares, so that every run gives the same bits. */
+held merge_partials(writer *w, const node *reduction, purpose use)
+{
+    tile_shape shape = shape_of(w, w->n->outer);
+    held total = claim_shape(w, use, shape);
+    fill_tile(w, total.tile, identity_of(reduction));
+    extent share = ptoc_emit_for(w->e, "share", tiler_int(w->t, 0), w->shares, tiler_int(w->t, 1));
+    ptoc_tile partial = claim_shape(w, (purpose){"partial", use.dtype, w->g.slots}, shape).tile;
+    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(partial),
+              ptoc_window_argument(partial_window(w, reduction, partial, share)));
+    emit_binary(w, reduction->is.opcode, total.tile, total.tile, partial);
+    ptoc_emit_end(w->e);
+    return total;
+}

@@ -1,0 +1,122 @@
+/* Writing a vector nest as instructions: what vector*.c share. */
+#ifndef PTOC_PASSES_TILE_WRITER_H
+#define PTOC_PASSES_TILE_WRITER_H
+
+#include "passes/tile/nest.h"
+
+enum {
+    PER_BLOCK = PTOC_BLOCK_BYTES / 4, /* elements of a carrier type */
+    PER_REPEAT = PTOC_REPEAT_BYTES / 4,
+    WIDEST_STRIDED = 255 * PER_BLOCK, /* an instruction's step from row to row has 8 bits */
+};
+
+/* Which of the tile's axes a value varies along. All but a full tile are held as one row. */
+typedef enum { UNIFORM, BY_ROW, BY_COLUMN, FULL } tile_shape;
+
+typedef struct {
+    int row, column; /* axes, or NO_AXIS */
+    int rows, columns;
+    bool holds_all_columns;
+    int slots; /* of a buffer that is loaded or stored */
+} geometry;
+
+/* A value on chip: a tile, or a number that an instruction takes directly. */
+typedef struct {
+    ptoc_tile tile;
+    tile_shape shape;
+    bool is_number;
+    ptoc_argument number;
+    bool is_spent; /* nothing will read it again, so a result may take its place */
+} held;
+
+/* How often a node is computed. */
+typedef enum { ONCE, PER_ITEM, PER_INNER_TILE } frequency;
+
+typedef struct {
+    held value;
+    bool is_held, is_kept;
+    frequency computed;
+    int uses;          /* that are still to come in the current batch */
+    bool is_stored;    /* as it is, so it gets a buffer that can be stored from */
+    held running;      /* a reduction's or a scan's state during a sweep */
+    storage *partials; /* a reduction's results, share by share, when the inner axes are split among cores */
+} node_state;
+
+typedef struct {
+    tiler *t;
+    const nest *n;
+    ptoc_emitter *e;
+    geometry g;
+    axis_set looped; /* the axes that one tile does not cover */
+    extent valid_rows, valid_columns;
+    frequency frequency;
+    node_state *states;
+    held ramps[2]; /* 0, 1, 2, ... in i32 and in f32 */
+    bool reads_once;
+    extent first_partial, shares; /* the item's, in a split nest */
+} writer;
+
+/* What a new tile is for. */
+typedef struct {
+    const char *name;
+    ptoc_dtype dtype;
+    int slots; /* above 1, the result must have a buffer of its own */
+} purpose;
+
+/* vector_tiles.c */
+tile_shape shape_of(const writer *w, axis_set axes);
+ptoc_tile claim_tile(writer *w, purpose use, int rows, int columns, extent valid_rows, extent valid_columns);
+held claim_shape(writer *w, purpose use, tile_shape shape);
+held number(ptoc_argument value);
+ptoc_tile whole_tile(ptoc_tile tile);
+ptoc_tile flat_tile(ptoc_tile tile);
+ptoc_tile tile_part(ptoc_tile tile, extent row, int column, int rows, extent valid_rows, extent valid_columns);
+ptoc_tile as_column(ptoc_tile vector);
+void fill_tile(writer *w, ptoc_tile tile, ptoc_argument value);
+void copy_tile(writer *w, ptoc_tile to, ptoc_tile from);
+void convert_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_rounding rounding);
+ptoc_tile transposed_tile(writer *w, purpose use, ptoc_tile from);
+
+/* vector_ops.c */
+held broadcast(writer *w, purpose use, held a, tile_shape shape);
+held combine(writer *w, purpose use, ptoc_opcode opcode, held a, held b);
+held scaled_ramp(writer *w, purpose use, tile_shape shape, extent stride);
+held index_tile(writer *w, purpose use, extent index);
+held compute_node(writer *w, const node *each, purpose use);
+
+/* vector_values.c */
+frequency frequency_of(const writer *w, const node *each);
+/* Whether the node is a select whose condition is the sign of an index. */
+bool compares_corners(const node *each);
+/* Computes the node if it is not held, and counts one of its uses. */
+held take(writer *w, const node *each);
+void hold(writer *w, const node *each, held value);
+void forget(writer *w, frequency from);
+typedef PTOC_ARRAY(const node *) node_list;
+/* Starts a batch in which each of the nodes will be taken once. */
+void count_uses(writer *w, const node_list *targets);
+/* Computes and keeps the parts of the nodes that are no more frequent than the current position. */
+void hoist(writer *w, const node_list *targets);
+
+/* vector_memory.c */
+held load_node_tile(writer *w, const node *load, purpose use);
+void write_store(writer *w, const nest_store *store);
+
+/* vector_reduce.c */
+held reduce_tile(writer *w, purpose use, ptoc_opcode opcode, held a, tile_shape over);
+tile_shape inner_shape(const writer *w);
+void begin_running(writer *w, const node *each);
+void accumulate(writer *w, const node *reduction);
+held finish_reduction(writer *w, const node *reduction);
+held scan_tile(writer *w, const node *scan, purpose use);
+void store_partial(writer *w, const node *reduction, held value, extent share);
+held merge_partials(writer *w, const node *reduction, purpose use);
+
+/* vector_loops.c */
+enum { NOT_SPLIT = -1 };
+int phases_of(const nest *n);
+/* `partials`, by node, and `phase` are for a nest whose inner axes are split among cores: a launch for each sweep. */
+void write_loops(tiler *t, ptoc_emitter *e, const nest *n, geometry g, const team *cores, storage *const *partials,
+                 int phase);
+
+#endif
