@@ -51,7 +51,6 @@ enum cache_line_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum dcci_dst_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
 enum mem_dsb_t { DSB_ALL, DSB_DDR, DSB_UB, DSB_SEQ };
 
-#pragma GCC visibility push(hidden)
 namespace ptoc_sim
 {
 
@@ -218,4 +217,3 @@ template <class... Values> void printf(const char *format, Values... values)
     __builtin_printf(format, values...);
 }
 } // namespace cce
-#pragma GCC visibility pop
