@@ -138,14 +138,31 @@ inline void check(bool holds, const char *text, PTOC_HERE)
 struct Answer {
     ptoc_pto_question question;
     operator int64_t() const { return ptoc_pto_ask(question); }
-    int64_t operator()() const { return ptoc_pto_ask(question); }
 };
 
 } // namespace ptoc_sim
 
-constexpr ptoc_sim::Answer block_idx{PTOC_PTO_BLOCK}, get_block_idx{PTOC_PTO_BLOCK};
-constexpr ptoc_sim::Answer block_num{PTOC_PTO_BLOCKS}, get_block_num{PTOC_PTO_BLOCKS};
-constexpr ptoc_sim::Answer get_subblockid{PTOC_PTO_SUBBLOCK}, get_subblockdim{PTOC_PTO_SUBBLOCKS};
+constexpr ptoc_sim::Answer block_idx{PTOC_PTO_BLOCK}, block_num{PTOC_PTO_BLOCKS};
+
+inline int64_t get_block_idx()
+{
+    return ptoc_pto_ask(PTOC_PTO_BLOCK);
+}
+
+inline int64_t get_block_num()
+{
+    return ptoc_pto_ask(PTOC_PTO_BLOCKS);
+}
+
+inline int64_t get_subblockid()
+{
+    return ptoc_pto_ask(PTOC_PTO_SUBBLOCK);
+}
+
+inline int64_t get_subblockdim()
+{
+    return ptoc_pto_ask(PTOC_PTO_SUBBLOCKS);
+}
 
 inline void set_flag(pipe_t from, pipe_t to, int64_t id, PTOC_HERE)
 {
