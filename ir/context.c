@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 256 * 1024, LONGEST_MESSAGE = 4096 };
+enum { CHUNK_BYTES = 256 * 1024, LONGEST_MESSAGE = 1 << 16 };
 
 typedef struct chunk {
     struct chunk *previous;

@@ -1,4 +1,8 @@
-/* `ptoc doctor`: what was found of the toolchain and the device, where, and what is missing. */
+/* `ptoc doctor`: what was found of the toolchain and the device, where, and what is missing.
+ * Given programs, it goes on to validate each, which makes one report of how ptoc fares on this machine. */
+#include <limits.h>
+#include <string.h>
+
 #include "ir/chip_reader.h"
 #include "runtime/device.h"
 #include "tools/ptoc/console.h"
@@ -103,6 +107,67 @@ static bool is_ready(const ptoc_toolchain *toolchain, ptoc_target target)
              toolchain->pto_lib.problem || toolchain->pto_include.problem);
 }
 
+/* In a process of its own, so that a kernel that hangs or crashes costs only its own line of the report. */
+static ptoc_outcome run_ptoc(const invocation *call, const char *name, const char *program, const char *target)
+{
+    enum { TIMEOUT_SECONDS = 3600 };
+    static const struct {
+        option_id option;
+        const char *spelling;
+    } passed_on[] = {
+        {OPTION_CANN, "--cann"},
+        {OPTION_PTO_LIB, "--pto-lib"},
+        {OPTION_CHIP, "--chip"},
+        {OPTION_BISHENG_FLAGS, "--bisheng-flags"},
+    };
+    ptoc_command child = {0};
+    ptoc_add_words(call->context, &child, "/proc/self/exe", name, "--target", target);
+    for (int i = 0; i < PTOC_COUNT(passed_on); i++)
+        if (has_option(call, passed_on[i].option))
+            ptoc_add_words(call->context, &child, passed_on[i].spelling, call->options[passed_on[i].option].text);
+    ptoc_add_words(call->context, &child, "--", program);
+    return ptoc_run_command(call->context, &child, TIMEOUT_SECONDS);
+}
+
+static void print_indented(const char *text)
+{
+    while (*text) {
+        int length = (int)strcspn(text, "\n");
+        printf("%*s%.*s\n", length ? 4 : 0, "", length, text);
+        text += length + (text[length] == '\n');
+    }
+}
+
+/* Adds the results to `report`, or prints them if there is none. Returns how many programs failed. */
+static int try_programs(const invocation *call, const char *target, json_t *report)
+{
+    json_t *results = json_array();
+    int failures = 0;
+    ptoc_foreach (program, &call->operands) {
+        show_progress(ptoc_format(call->context, "validating %s", *program));
+        ptoc_outcome validation = run_ptoc(call, "validate", *program, target);
+        show_progress("");
+        failures += validation.failure != NULL;
+        json_array_append_new(results, json_pack("{s:o, s:b, s:o}", "path", json_text(*program), "passed",
+                                                 !validation.failure, "output", json_text(validation.output)));
+        if (report)
+            continue;
+        printf("\n");
+        print_coloured(stdout, validation.failure ? COLOUR_RED : COLOUR_GREEN, validation.failure ? "FAIL" : "pass");
+        printf(" %s%s%s\n", *program, validation.failure ? ": validation " : "",
+               validation.failure ? validation.failure : "");
+        print_indented(validation.output);
+        (void)fflush(stdout);
+    }
+    if (report)
+        json_object_set(report, "programs", results);
+    else
+        printf("\nptoc %s, target %s: %d of %d programs passed\n", PTOC_VERSION, target,
+               call->operands.count - failures, call->operands.count);
+    json_decref(results);
+    return failures;
+}
+
 static exit_status doctor(const invocation *call)
 {
     ptoc_context *context = call->context;
@@ -113,6 +178,7 @@ static exit_status doctor(const invocation *call)
         ptoc_fetch_pto_isa(context, &toolchain);
 
     const char *version = toolchain.cann_version;
+    const finding device = examine_device(context, &toolchain);
     const finding findings[] = {
         {"cann", "CANN", toolchain.cann, version ? ptoc_format(context, "version %s", version) : NULL},
         {"toolkit", "CANN toolkit", toolchain.toolkit, NULL},
@@ -122,28 +188,42 @@ static exit_status doctor(const invocation *call)
         examine_preamble(&toolchain),
         examine_python(context, &toolchain.python),
         {"cxx", "host C++", toolchain.cxx, NULL},
-        examine_device(context, &toolchain),
+        device,
     };
     const char *name = target == PTOC_TARGET_NPU ? "npu" : "sim";
     bool ready = is_ready(&toolchain, target);
-    if (has_option(call, OPTION_JSON)) {
-        json_t *report = json_pack("{s:i, s:s, s:b}", "version", 1, "target", name, "ready", ready);
-        for (int i = 0; i < PTOC_COUNT(findings); i++)
+    json_t *report = has_option(call, OPTION_JSON)
+                         ? json_pack("{s:i, s:s, s:b}", "version", 1, "target", name, "ready", ready)
+                         : NULL;
+    for (int i = 0; i < PTOC_COUNT(findings); i++) {
+        if (report)
             json_object_set_new(report, findings[i].key, finding_json(&findings[i]));
-        print_json(report);
-    } else {
-        for (int i = 0; i < PTOC_COUNT(findings); i++)
+        else
             print_finding(&findings[i]);
+    }
+    if (!report)
         printf("\n%s: %s\n", reason ? reason : ptoc_format(context, "target %s", name),
                ready ? "ready to build" : "not ready to build");
+
+    exit_status status = ready ? STATUS_OK : STATUS_MISSING;
+    if (ready && call->operands.count > 0) {
+        if (target == PTOC_TARGET_NPU && device.setting.problem) {
+            fail(context, "validating on an NPU needs a device");
+            status = STATUS_MISSING;
+        } else if (try_programs(call, name, report) > 0) {
+            status = STATUS_FAILED;
+        }
     }
-    return ready ? STATUS_OK : STATUS_MISSING;
+    if (report)
+        print_json(report);
+    return status;
 }
 
 const command doctor_command = {
     .name = "doctor",
-    .synopsis = "[--fix] [OPTION...]",
-    .summary = "Show what was found of CANN, bisheng, pto-isa, Python and the device, and what is missing",
-    .options = TOOLCHAIN_OPTIONS | TAKES(TARGET) | TAKES(FIX) | TAKES(JSON),
+    .synopsis = "[FILE.pto...] [OPTION...]",
+    .summary = "Show what was found of the toolchain and the device, and validate any programs given",
+    .options = TOOLCHAIN_OPTIONS | TAKES(TARGET) | TAKES(FIX) | TAKES(JSON) | TAKES(CHIP) | TAKES(BISHENG_FLAGS),
+    .most_operands = INT_MAX,
     .run = doctor,
 };

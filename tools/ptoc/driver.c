@@ -3,6 +3,7 @@
 #include "backend/backend.h"
 #include "ir/chip_reader.h"
 #include "ptoc/frontend.h"
+#include "runtime/device.h"
 #include "tools/ptoc/files.h"
 
 #include <stdio.h>
@@ -46,6 +47,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         .target = asked_target(call),
         .toolchain = find_toolchain(call),
         .flag_set = call->options[OPTION_BISHENG_FLAGS].text,
+        .chip_was_named = has_option(call, OPTION_CHIP),
         .print_debug = has_option(call, OPTION_PRINT_DEBUG),
         .verbose = has_option(call, OPTION_VERBOSE),
     };
@@ -57,15 +59,34 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     return settings->options.chip ? STATUS_OK : STATUS_FAILED;
 }
 
+/* Cross-compiling needs no device, so finding none is no error. */
+static void take_chip_from_device(build_settings *settings)
+{
+    ptoc_device *device = ptoc_new(settings->context, ptoc_device);
+    if (!ptoc_device_open(device, &(ptoc_device_options){.npu = true, .cann = settings->toolchain.cann.value}))
+        return;
+    ptoc_device_close(device);
+    const char *name = ptoc_chip_for_soc(settings->context, device->soc);
+    const ptoc_chip *chip = name ? load_chip(settings->context, name) : NULL;
+    if (chip)
+        settings->options.chip = chip;
+    else
+        ptoc_warning(settings->context, (ptoc_location){0}, "the NPU, an %s, is not supported; building for %s",
+                     device->soc, settings->options.chip->name);
+}
+
 exit_status choose_target(build_settings *settings)
 {
     const char *reason;
     settings->target = ptoc_choose_target(settings->context, &settings->toolchain, settings->target, &reason);
     if (reason)
         fprintf(stderr, "%s\n", reason);
-    if (settings->target == PTOC_TARGET_NPU &&
-        !ptoc_preflight(settings->context, &settings->toolchain, PTOC_TARGET_NPU))
+    if (settings->target == PTOC_TARGET_SIM)
+        return STATUS_OK;
+    if (!ptoc_preflight(settings->context, &settings->toolchain, PTOC_TARGET_NPU))
         return STATUS_MISSING;
+    if (!settings->chip_was_named)
+        take_chip_from_device(settings);
     return STATUS_OK;
 }
 

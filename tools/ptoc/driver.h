@@ -14,7 +14,7 @@ typedef struct {
     ptoc_target target;
     ptoc_toolchain toolchain;
     const char *flag_set;
-    bool print_debug, verbose;
+    bool chip_was_named, print_debug, verbose;
 } build_settings;
 
 /* What TOOLCHAIN_OPTIONS, the environment and a search say. */
@@ -27,7 +27,8 @@ const ptoc_chip *load_chip(ptoc_context *context, const char *name_or_path);
 /* Reads BUILD_OPTIONS. The target may still be `auto`. */
 exit_status read_settings(const invocation *call, build_settings *settings);
 
-/* Settles `auto` and says how. STATUS_MISSING if `npu` cannot be built for. */
+/* Settles `auto` and says how. STATUS_MISSING if `npu` cannot be built for. For `npu`, the device's chip replaces the
+ * default one. */
 exit_status choose_target(build_settings *settings);
 
 typedef struct {
