@@ -25,10 +25,20 @@ static bool shares_type_with_result(const ptoc_step *step, int index)
     }
 }
 
+/* An A5's header compares these with the window's extents, and passes only if both sides are dynamic or neither is. */
+static ptoc_dynamic_extents indexed_extents(const ptoc_step *step, int index)
+{
+    const ptoc_tile *tile = &step->arguments[index].tile;
+    bool is_row_list = index == 2 && !step->modifiers.by_element;
+    return (ptoc_dynamic_extents){!is_row_list || tile->rows > 1, !is_row_list || tile->columns > 1};
+}
+
 static const char *tile_operand(const call *c, int index)
 {
     const ptoc_step *step = c->step;
     ptoc_tile tile = step->arguments[index].tile;
+    if (c->w->arch == PTOC_ARCH_A5 && (step->opcode == PTOC_MGATHER || step->opcode == PTOC_MSCATTER))
+        return ptoc_cpp_tile(c->w, &tile, indexed_extents(step, index));
     ptoc_dynamic_extents dynamic = ptoc_dynamic_extents_of(&tile);
     if (!shares_type_with_result(step, index))
         return ptoc_cpp_tile(c->w, &tile, dynamic);
