@@ -52,6 +52,7 @@ static exit_status validate_with(const invocation *call, const build_settings *s
         .seed = (uint64_t)call->options[OPTION_SEED].number,
         .operation_limit = call->options[OPTION_LIMIT].number,
         .chain_only = has_option(call, OPTION_CHAIN_ONLY),
+        .set_aside_first = has_option(call, OPTION_SET_ASIDE),
         .kernel_path = call->options[OPTION_KERNEL].text,
         .on_progress = show_activity,
         .on_point = wants_json                       ? NULL
@@ -94,7 +95,7 @@ const command validate_command = {
     .synopsis = "FILE.pto [OPTION...]",
     .summary = "Check every stage and the chain against float64",
     .options = BUILD_OPTIONS | TAKES(AT) | TAKES(BLOCKS) | TAKES(EVERY) | TAKES(LIMIT) | TAKES(SEED) |
-               TAKES(CHAIN_ONLY) | TAKES(KERNEL) | TAKES(JSON),
+               TAKES(CHAIN_ONLY) | TAKES(SET_ASIDE) | TAKES(KERNEL) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,
     .run = validate,

@@ -40,7 +40,7 @@ void print_point_result(const ptoc_module *module, const point_result *result)
         printf("worst error %.1f%% of the tolerance", 100 * worst);
         ptoc_foreach (check, &result->checks)
             if (check->verdict == CHECK_SET_ASIDE)
-                printf("; %s is too ill-conditioned to judge alone", subject_name(module->context, check));
+                printf("; %s is set aside as ill-conditioned", subject_name(module->context, check));
         putchar('\n');
     }
     fflush(stdout);
@@ -89,7 +89,8 @@ void report_validation_failure(const validation_report *report)
 static json_t *check_json(const check_result *check)
 {
     json_t *object =
-        json_pack("{s:s?, s:s, s:o}", "stage", check->stage, "verdict", verdict_names[check->verdict], "worst_error",
+        json_pack("{s:s?, s:b, s:s, s:o}", "stage", check->stage, "fault", check->is_fault, "verdict",
+                  verdict_names[check->verdict], "worst_error",
                   isfinite(check->worst_error) && !check->is_fault ? json_real(check->worst_error) : json_null());
     if (check->message)
         json_object_set_new(object, "message", json_text(check->message));

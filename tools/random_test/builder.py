@@ -1,0 +1,187 @@
+"""The state of a program under construction, and the choices that all moves share."""
+
+import math
+import random
+from collections.abc import Sequence
+from typing import TypeVar
+
+from program import FLOATS, INTEGERS, ONE, Dim, Extent, Node, Shape, Value, elements
+
+T = TypeVar("T")
+
+MOST_RANK = 8
+MOST_ELEMENTS = 400_000  # at a sweep point
+MOST_ELEMENTS_IN_RANGE = 2**36
+LONG_ROW = (50_000, 130_000)  # of f32, or even of f16, more than UB holds
+SIZES = (
+    (1, 2, 2, 3, 3, 4, 5),
+    (6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33),
+    (48, 63, 64, 65, 96, 100, 127, 128, 129, 200, 255, 256, 257, 300),
+    (511, 512, 513, 777, 1024, 1031, 2049, 4096, 4099),
+)
+
+
+class Unsuitable(Exception):
+    """The move does not apply here; try another."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Unsuitable
+
+
+def promoted(a: Value, b: Value) -> str:
+    """PyTorch's rule, in which a tensor of rank 0 counts only if it is of a higher kind."""
+
+    def kind(value: Value) -> int:
+        return 2 if value.is_float else 0 if value.dtype == "bool" else 1
+
+    if kind(a) != kind(b):
+        return max(a, b, key=kind).dtype
+    if (a.rank == 0) != (b.rank == 0):
+        return a.dtype if a.rank else b.dtype
+    if a.dtype == b.dtype:
+        return a.dtype
+    return "f32" if a.is_float else max(a.dtype, b.dtype, key=INTEGERS.index)
+
+
+class Builder:
+    def __init__(self, seed: int, families: frozenset[str]) -> None:
+        self.random = random.Random(seed)
+        self.families = families
+        self.dims: list[Dim] = []
+        self.extents: list[Extent] = []
+        self.nodes: list[Node] = []
+        self.stage = 0
+        self.name_count = 0
+        # Programs of f32 alone are held to a far tighter tolerance, so many should be.
+        self.floats = self.pick([("f32",), ("f32",), ("f16",), ("f16", "f32"), ("bf16",), ("bf16", "f32"), FLOATS])
+
+    def pick(self, options: Sequence[T]) -> T:
+        require(options)
+        return self.random.choice(options)
+
+    def between(self, least: int, most: int) -> int:
+        return self.random.randint(least, most)
+
+    def chance(self, probability: float, family: str | None = None) -> bool:
+        return self.random.random() < probability and (family is None or family in self.families)
+
+    def name(self, prefix: str) -> str:
+        self.name_count += 1
+        return f"{prefix}{self.name_count}"
+
+    def any_dtype(self) -> str:
+        return self.pick([*INTEGERS, "i32", "bool"]) if self.chance(0.25, "integers") else self.pick(self.floats)
+
+    def spelled(self, axis: int, rank: int) -> int:
+        """An axis, counted from either end."""
+        return axis - rank if self.chance(0.5) else axis
+
+    def new_dim(self, size: int) -> Extent:
+        name = self.name("N")
+        dim = Dim(name, size, size)
+        if self.chance(0.35, "dynamic") and sum(bool(other.sweep) for other in self.dims) < 3:
+            step = self.pick([step for step in (1, 1, 1, 1, 1, 2, 8, 16, 128) if size % step == 0])
+            least = step * self.pick([1, 1, self.between(1, size // step)])
+            most = size * self.pick([1, 2, 16, 1000])
+            dim = Dim(name, least, most, step, (size, step * self.between(least // step, size // step)))
+        self.dims.append(dim)
+        self.extents.append(Extent(name, dim.least, size, dim.most))
+        return self.extents[-1]
+
+    def extent(self, most: int) -> Extent:
+        """A dim that is typically no larger than this, often one that the program has already."""
+        known = [extent for extent in self.extents if extent.typical <= most]
+        if known and self.chance(0.3):
+            return self.pick(known)
+        sizes = [size for size in self.pick([group for group in SIZES if group[0] <= max(most, 1)]) if size <= most]
+        return self.new_dim(self.pick(sizes)) if sizes else ONE
+
+    def shape(self, rank: int, most: int) -> Shape:
+        extents: list[Extent] = []
+        for axis in range(rank):
+            room = most // elements(extents) // 2 ** (rank - 1 - axis)
+            extents.append(ONE if self.chance(0.07) else self.extent(room))
+        self.random.shuffle(extents)
+        return tuple(extents)
+
+    def fresh_shape(self) -> Shape:
+        if self.chance(0.08, "long"):
+            extents = [self.new_dim(self.between(*LONG_ROW)), *self.shape(self.between(0, 2), 3)]
+            return tuple(extents if self.chance(0.3) else reversed(extents))
+        return self.shape(self.pick([1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8]), self.pick([500, 10_000, 60_000]))
+
+    def add(self, statement: str, *values: Value, role: str = "") -> None:
+        for value in values:
+            require(value.rank <= MOST_RANK and elements(value.shape) <= MOST_ELEMENTS)
+            require(math.prod(extent.most for extent in value.shape) <= MOST_ELEMENTS_IN_RANGE)
+            require(all(extent.least >= 1 and extent.most < 2**31 for extent in value.shape))
+        self.nodes.append(Node(values, statement, role, self.stage))
+
+    def input(self, dtype: str, shape: Shape, draw: str = "") -> Value:
+        value = Value(self.name("x"), dtype, shape, True, draw)
+        self.add("", value, role="input")
+        return value
+
+    def let(self, expression: str, dtype: str, shape: Sequence[Extent], exact: bool = False, draw: str = "") -> Value:
+        value = Value(self.name("v"), dtype, tuple(shape), exact or dtype not in FLOATS, draw)
+        self.add(f"{value} = {expression}", value)
+        return value
+
+    def view(self, expression: str, of: Value, shape: Sequence[Extent]) -> Value:
+        return self.let(expression, of.dtype, shape, of.exact, of.draw)
+
+    def values(self) -> list[Value]:
+        return [value for node in self.nodes if not node.is_result for value in node.values]
+
+    def operand(self, dtypes: Sequence[str] = (), least_rank: int = 0, exact: bool = False) -> Value:
+        """Usually the latest value that fits, so that operations form chains."""
+        fitting = [
+            value
+            for value in self.values()
+            if (not dtypes or value.dtype in dtypes) and value.rank >= least_rank and (value.exact or not exact)
+        ]
+        if fitting and self.chance(0.95):
+            return fitting[-1] if self.chance(0.7) else self.pick(fitting)
+        allowed = [dtype for dtype in dtypes if dtype in self.floats or dtype not in FLOATS]
+        require(len(shape := self.fresh_shape()) >= least_rank)
+        return self.input(self.pick(allowed) if dtypes else self.any_dtype(), shape)
+
+    def of_type(self, dtype: str, shape: Shape) -> Value:
+        same = [value for value in self.values() if value.dtype == dtype and value.shape == shape]
+        return self.pick(same) if same and self.chance(0.5) else self.input(dtype, shape)
+
+    def partner(self, of: Value, dtypes: Sequence[str], exact: bool = False) -> tuple[Value, Shape]:
+        """A value that broadcasts with this one, on either side, and the shape of the two together."""
+        known = [
+            (value, shape)
+            for value in self.values()
+            if value.dtype in dtypes and (value.exact or not exact) and value != of
+            if (shape := broadcast(of.shape, value.shape)) is not None and elements(shape) <= MOST_ELEMENTS
+        ]
+        if known and self.chance(0.6):
+            return self.pick(known)
+        extents = list(of.shape)
+        if self.chance(0.6):
+            extents = [ONE if self.chance(0.35) else extent for extent in extents]
+            extents = [
+                self.extent(33) if mine == ONE and self.chance(0.5) else extent
+                for mine, extent in zip(of.shape, extents, strict=True)
+            ]
+            extents = [self.extent(5), *extents] if self.chance(0.1) else extents[self.pick([0, 0, 1, of.rank]) :]
+        dtype = of.dtype if of.dtype in dtypes and self.chance(0.8) else self.pick(dtypes)
+        return self.input(dtype, tuple(extents)), broadcast(of.shape, tuple(extents)) or ()
+
+
+def broadcast(a: Shape, b: Shape) -> Shape | None:
+    rank = max(len(a), len(b))
+    pairs = list(zip((ONE,) * (rank - len(a)) + a, (ONE,) * (rank - len(b)) + b, strict=True))
+    if any(x != y and ONE not in (x, y) for x, y in pairs):
+        return None
+    return tuple(y if x == ONE else x for x, y in pairs)
+
+
+def with_axis(shape: Shape, axis: int, *extents: Extent) -> Shape:
+    """The shape with one axis replaced by any number."""
+    return (*shape[:axis], *extents, *shape[axis + 1 :])

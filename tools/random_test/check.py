@@ -1,0 +1,67 @@
+"""Runs `ptoc validate` on a program, and says what came of it."""
+
+import json
+import re
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from program import Program
+
+VALIDATE = ("validate", "--target=sim", "--chain-only", "--set-aside", "--limit=1")
+TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Outcome:
+    failure: str = ""  # refusal, crash, timeout, fault or mismatch
+    message: str = ""
+    dims: dict[str, int] = field(default_factory=dict)  # of the point that failed
+    compared: int = 0  # points
+    set_aside: int = 0
+
+    @property
+    def cause(self) -> str:
+        """The same for failures that are probably one bug."""
+        if self.failure == "mismatch":
+            return self.failure
+        gist = re.sub(r"^.*?error: ", "", self.message.partition("\n")[0])
+        gist = re.sub(r"\[.*?\]|'.*?'|[\w.]*\d[\w.]*", "#", gist)
+        return f"{self.failure}: {gist[:90]}"
+
+
+def read_report(points: list[dict[str, Any]]) -> Outcome:
+    checks = [(point["dims"], check) for point in points for check in point["checks"]]
+    for dims, check in checks:
+        if check["verdict"] == "failed":
+            return Outcome("fault" if check["fault"] else "mismatch", check["message"], dims)
+    verdicts = [check["verdict"] for _, check in checks]
+    if not verdicts:
+        return Outcome("refusal", "every point was left out")
+    return Outcome(compared=verdicts.count("passed"), set_aside=verdicts.count("set_aside"))
+
+
+def check(ptoc: str, program: Program) -> Outcome:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "random.pto").write_text(program.text())
+        try:
+            done = subprocess.run(
+                [ptoc, *VALIDATE, *program.options, "--json", "random.pto"],
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=TIMEOUT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            return Outcome("timeout", f"no result in {TIMEOUT_SECONDS} s")
+    if done.returncode not in (0, 1):
+        how = signal.Signals(-done.returncode).name if done.returncode < 0 else f"exit status {done.returncode}"
+        last_words = [line.partition(": ")[2] for line in done.stderr.splitlines() if "Assertion" in line]
+        return Outcome("crash", " ".join([*last_words, how]))
+    if not done.stdout:
+        return Outcome("refusal", done.stderr[done.stderr.rfind("\n", 0, done.stderr.find("error:")) + 1 :].strip())
+    return read_report(json.loads(done.stdout)["points"])

@@ -1,0 +1,142 @@
+"""A generated program as data that can be edited, and its text."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+FLOATS = ("f16", "bf16", "f32")
+INTEGERS = ("i8", "i32", "i64")
+NAME = re.compile(r"\b[A-Za-z]\d+\b")
+
+
+@dataclass(frozen=True)
+class Extent:
+    """An axis's length: its text, and its value at the least, at the largest sweep point, and at the most."""
+
+    text: str
+    least: int
+    typical: int
+    most: int
+
+    @staticmethod
+    def of(size: int) -> "Extent":
+        return Extent(str(size), size, size, size)
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.least == self.most
+
+    def combine(self, operator: str, other: "Extent", function: Callable[[int, int], int]) -> "Extent":
+        """For a function that rises with both extents, or with this one if the other is fixed."""
+        sizes = map(function, (self.least, self.typical, self.most), (other.least, other.typical, other.most))
+        return Extent(f"({self} {operator} {other})", *sizes)
+
+    def __add__(self, other: "Extent") -> "Extent":
+        return self.combine("+", other, int.__add__)
+
+    def __sub__(self, amount: int) -> "Extent":
+        return self.combine("-", Extent.of(amount), int.__sub__) if amount else self
+
+    def __mul__(self, other: "Extent") -> "Extent":
+        return other if self == ONE else self if other == ONE else self.combine("*", other, int.__mul__)
+
+    def __floordiv__(self, divisor: int) -> "Extent":
+        return self.combine("//", Extent.of(divisor), int.__floordiv__)
+
+
+ONE = Extent.of(1)
+Shape = tuple[Extent, ...]
+
+
+def elements(shape: Iterable[Extent]) -> int:
+    return math.prod(extent.typical for extent in shape)
+
+
+def listed(items: Iterable[object]) -> str:
+    return "[" + ", ".join(map(str, items)) + "]"
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    dtype: str
+    shape: Shape
+    exact: bool = False  # every kernel gets the same bits, so thresholds and orderings of it are well defined
+    draw: str = ""  # the distribution of an input that could stand in for it
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in FLOATS
+
+    def declared(self, role: str) -> str:
+        draw = f" ~ {self.draw}" if self.draw and role != "output" else ""
+        return f"{role} {self}: {self.dtype}{listed(self.shape)}{draw}"
+
+
+@dataclass(frozen=True)
+class Node:
+    """An input, a statement or an output. The values are those that it defines."""
+
+    values: tuple[Value, ...]
+    statement: str = ""
+    role: str = ""
+    stage: int = 0
+
+    @property
+    def is_result(self) -> bool:
+        return self.role in ("output", "inout")
+
+    def text(self) -> str:
+        return self.statement + " " + (self.values[0].declared(self.role) if self.role else "")
+
+
+@dataclass(frozen=True)
+class Dim:
+    name: str
+    least: int
+    most: int
+    step: int = 1
+    sweep: tuple[int, ...] = ()
+
+    def declared(self) -> str:
+        if not self.sweep:
+            return f"dim {self.name} = {self.least}"
+        step = f" step {self.step}" if self.step > 1 else ""
+        return f"dim {self.name} in {self.least}..{self.most}{step} sweep {', '.join(map(str, self.sweep))}"
+
+
+@dataclass(frozen=True)
+class Program:
+    dims: tuple[Dim, ...]
+    nodes: tuple[Node, ...]
+    staged: bool
+    options: tuple[str, ...]
+
+    def pruned(self) -> "Program":
+        """Without what no result depends on."""
+        needed: set[str] = set()
+        nodes: list[Node] = []
+        for node in reversed(self.nodes):
+            if node.is_result or any(value.name in needed for value in node.values):
+                needed.update(NAME.findall(node.text()))
+                nodes.insert(0, node)
+        return replace(self, dims=tuple(dim for dim in self.dims if dim.name in needed), nodes=tuple(nodes))
+
+    def text(self) -> str:
+        lines = [dim.declared() for dim in self.dims]
+        lines += [node.values[0].declared(node.role) for node in self.nodes if node.role]
+        for stage in sorted({node.stage for node in self.nodes if node.statement}):
+            body = [line for node in self.nodes if node.stage == stage for line in node.statement.splitlines()]
+            lines += [f"stage s{stage} {{", *("  " + line for line in body), "}"] if self.staged else body
+        return "\n".join(lines) + "\n"

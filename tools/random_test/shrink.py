@@ -1,0 +1,82 @@
+"""Makes a failing program smaller, for as long as it keeps failing in the same way."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from check import Outcome
+from program import NAME, Dim, Node, Program, Value
+
+MOST_ATTEMPTS = 150
+
+
+def with_nodes(program: Program, nodes: list[Node]) -> Program:
+    return replace(program, nodes=tuple(nodes)).pruned()
+
+
+def one_result(program: Program) -> Iterator[Program]:
+    """Each value as the only output, the earliest first."""
+    working = [node for node in program.nodes if not node.is_result]
+    for node in program.nodes:
+        if node.is_result:
+            yield with_nodes(program, [other for other in program.nodes if other is node or not other.is_result])
+        for value in node.values if not node.role else ():
+            result = Value("y0", value.dtype, value.shape)
+            yield with_nodes(program, [*working, Node((result,), f"{result} = {value}", "output", node.stage)])
+
+
+def fewer_nodes(program: Program) -> Iterator[Program]:
+    """An output dropped; a statement turned into inputs, or skipped in favour of an operand."""
+    nodes = list(program.nodes)
+    values = {value.name: value for node in nodes for value in node.values}
+    for i, node in reversed(list(enumerate(nodes))):
+        if node.is_result and sum(other.is_result for other in nodes) > 1:
+            yield with_nodes(program, nodes[:i] + nodes[i + 1 :])
+        if node.role:
+            continue
+        yield with_nodes(
+            program, [*nodes[:i], *(Node((value,), role="input") for value in node.values), *nodes[i + 1 :]]
+        )
+        result = node.values[0]
+        for operand in (values[name] for name in dict.fromkeys(NAME.findall(node.statement)) if name in values):
+            if operand not in node.values and (operand.dtype, operand.shape) == (result.dtype, result.shape):
+                later = [
+                    replace(n, statement=re.sub(rf"\b{result}\b", operand.name, n.statement)) for n in nodes[i + 1 :]
+                ]
+                yield with_nodes(program, nodes[: i + 1] + later)
+
+
+def plainer(program: Program) -> Iterator[Program]:
+    for option in program.options:
+        yield replace(program, options=tuple(other for other in program.options if other != option))
+    yield replace(program, staged=False, nodes=tuple(replace(node, stage=0) for node in program.nodes))
+
+
+def smaller_dims(program: Program, outcome: Outcome) -> Iterator[Program]:
+    for dim in program.dims:
+        sizes = [outcome.dims.get(dim.name, dim.sweep[0])] if dim.sweep else [n for n in (2, 17, 129) if n < dim.least]
+        for size in sizes:
+            yield replace(
+                program, dims=tuple(Dim(dim.name, size, size) if other is dim else other for other in program.dims)
+            )
+
+
+def statement_count(program: Program) -> int:
+    return sum(bool(node.statement) for node in program.nodes)
+
+
+def shrink(program: Program, outcome: Outcome, check: Callable[[Program], Outcome]) -> tuple[Program, Outcome]:
+    tried = {(program.text(), program.options)}
+    while True:
+        shorter = (
+            p for p in (*one_result(program), *fewer_nodes(program)) if statement_count(p) < statement_count(program)
+        )
+        for candidate in (*shorter, *plainer(program), *smaller_dims(program, outcome)):
+            if (key := (candidate.text(), candidate.options)) in tried or len(tried) > MOST_ATTEMPTS:
+                continue
+            tried.add(key)
+            if (result := check(candidate)).failure and result.cause == outcome.cause:
+                program, outcome = candidate, result
+                break
+        else:
+            return program, outcome
