@@ -265,6 +265,22 @@ static void write_call(call *c)
     ptoc_cpp_list(c->w, ptoc_text_string(&head), &c->arguments, ");");
 }
 
+/* The first instruction, if its result is a tile and only synchronisation comes before it. */
+static const ptoc_step *leading_instruction(const ptoc_steps *block)
+{
+    const ptoc_step *step = block->first;
+    while (step && (step->kind == PTOC_STEP_BARRIER || step->kind == PTOC_STEP_WAIT_FLAG))
+        step = step->next;
+    return step && step->kind == PTOC_STEP_INSTRUCTION && step->arguments[0].kind == PTOC_ARGUMENT_TILE ? step : NULL;
+}
+
+void ptoc_cpp_declare_common_result(ptoc_cpp_writer *w, const ptoc_step *branch)
+{
+    const ptoc_step *first = leading_instruction(&branch->body), *second = leading_instruction(&branch->otherwise);
+    if (first && second && first->arguments[0].tile.buffer == second->arguments[0].tile.buffer)
+        tile_operand(&(call){.w = w, .step = first}, 0);
+}
+
 /* On A2/A3 vector instructions assume normal mode and a full mask. */
 void ptoc_cpp_reset_mask(ptoc_cpp_writer *w)
 {

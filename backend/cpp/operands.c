@@ -121,7 +121,8 @@ const char *ptoc_cpp_tile(ptoc_cpp_writer *w, const ptoc_tile *tile, ptoc_dynami
         return ptoc_cpp_name(w, known);
 
     const char *name = ptoc_cpp_bind(w, known, tile->buffer->name, tile_suffix(tile->buffer));
-    ptoc_cpp_line(w, "%s %s%s; TASSIGN(%s, %s);", type, name, valid, name, address);
+    ptoc_cpp_pair(w, ptoc_format(w->context, "%s %s%s;", type, name, valid),
+                  ptoc_format(w->context, "TASSIGN(%s, %s);", name, address));
     if (ptoc_is_k_aligned(tile))
         ptoc_cpp_line(w, "%s.SetKAligned(true);", name);
     return name;

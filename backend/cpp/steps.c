@@ -46,6 +46,7 @@ static bool is_lone_if(const ptoc_steps *block)
 
 static void write_if(ptoc_cpp_writer *w, const ptoc_step *step)
 {
+    ptoc_cpp_declare_common_result(w, step);
     ptoc_cpp_line(w, "if (%s) {", ptoc_cpp_condition(w, step->condition));
     write_body(w, &step->body);
     while (is_lone_if(&step->otherwise)) {

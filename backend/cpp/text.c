@@ -15,6 +15,16 @@ void ptoc_cpp_line(ptoc_cpp_writer *w, const char *format, ...)
     ptoc_print(w->text, "\n");
 }
 
+void ptoc_cpp_pair(ptoc_cpp_writer *w, const char *first, const char *second)
+{
+    if ((INDENT * w->depth) + (int)(strlen(first) + 1 + strlen(second)) <= LINE_WIDTH) {
+        ptoc_cpp_line(w, "%s %s", first, second);
+    } else {
+        ptoc_cpp_line(w, "%s", first);
+        ptoc_cpp_line(w, "%s", second);
+    }
+}
+
 void ptoc_cpp_verbatim(ptoc_cpp_writer *w, const char *lines)
 {
     ptoc_print(w->text, "%s", lines);

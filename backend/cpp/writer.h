@@ -41,6 +41,7 @@ typedef struct {
 
 /* text.c */
 void ptoc_cpp_line(ptoc_cpp_writer *w, const char *format, ...) PTOC_PRINTF(2, 3);
+void ptoc_cpp_pair(ptoc_cpp_writer *w, const char *first, const char *second); /* on one line if they fit */
 void ptoc_cpp_verbatim(ptoc_cpp_writer *w, const char *lines);
 void ptoc_cpp_comment(ptoc_cpp_writer *w, const char *comment);
 /* The items parted by commas, over as many lines as they need. */
@@ -86,6 +87,8 @@ void ptoc_cpp_operand_aliases(ptoc_cpp_writer *w);
 
 /* instruction.c */
 void ptoc_cpp_instruction(ptoc_cpp_writer *w, const ptoc_step *step);
+/* Where both branches begin by writing one tile, declares it once, before the `if`. */
+void ptoc_cpp_declare_common_result(ptoc_cpp_writer *w, const ptoc_step *branch);
 void ptoc_cpp_reset_mask(ptoc_cpp_writer *w);
 
 /* steps.c */
