@@ -239,10 +239,10 @@ static double nest_cycles(const nest *n, const double *lengths, int row, int col
             tile = square;
     }
     double outer_tiles = 1, inner_tiles = 1;
-    foreach_axis(axis, &n->space, n->outer | n->inner) * (has_axis(n->inner, axis) ? &inner_tiles : &outer_tiles) *=
-        lengths[axis] / (axis == row      ? tile.rows
-                         : axis == column ? tile.columns
-                                          : 1);
+    foreach_axis (axis, &n->space, n->outer | n->inner)
+        *(has_axis(n->inner, axis) ? &inner_tiles : &outer_tiles) *= lengths[axis] / (axis == row      ? tile.rows
+                                                                                      : axis == column ? tile.columns
+                                                                                                       : 1);
     double lanes = n->tiler->chip->groups * n->tiler->chip->vectors_per_group;
     double cores = n->has_scan ? fmin(lanes, outer_tiles * (has_axis(n->outer, row) ? tile.rows : 1)) : lanes;
     return tile_cycles(n, tile) * outer_tiles * inner_tiles * (inner_tiles > 1 ? sweeps_of(n) : 1) / cores;
@@ -254,7 +254,8 @@ void choose_layout(nest *n)
     merge_axes(n);
     axis_set axes = n->outer | n->inner;
     double lengths[MOST_AXES] = {0};
-    foreach_axis(axis, &n->space, axes) lengths[axis] = (double)most(typical(n->tiler, n->space.lengths[axis]), 2);
+    foreach_axis (axis, &n->space, axes)
+        lengths[axis] = (double)most(typical(n->tiler, n->space.lengths[axis]), 2);
 
     /* With no axis at all, a tile is one element: slow, but always possible. */
     n->row = n->column = NO_AXIS;

@@ -1,6 +1,227 @@
-#include "passes/tile/tiler.h"
+/* Writes a loop as one kernel. Its turns are dealt to the groups if they are independent; else one group runs it. */
+#include "passes/tile/handover.h"
+#include "passes/tile/nest.h"
+#include "passes/tile/product.h"
+
+#include <math.h>
+
+/* More nests than this take turns in a memory, since their shares of it would be too small. */
+enum { MOST_SIDE_BY_SIDE = 6 };
+
+/* One engine's program. */
+typedef struct {
+    tiler *t;
+    ptoc_emitter e;
+    engine engine;
+    bool takes_strict_turns;
+    int task_count;
+    double total_weight;
+} loop_writer;
+
+static void write_loop(loop_writer *w, task *loop, double repeats);
+
+static void emit_signal(loop_writer *w, ptoc_step_kind kind, ptoc_route route, int id)
+{
+    ptoc_step *step = ptoc_emit_step(&w->e, kind);
+    step->route = route;
+    step->value = tiler_int(w->t, id);
+    /* A task's last stores come after all of its loads. */
+    step->pipe = kind == PTOC_STEP_AWAIT ? PTOC_PIPE_S : w->engine == CUBE ? PTOC_PIPE_FIX : PTOC_PIPE_MTE3;
+}
+
+static void emit_group_barrier(loop_writer *w)
+{
+    emit_signal(w, w->engine == CUBE ? PTOC_STEP_AWAIT : PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
+    emit_signal(w, w->engine == CUBE ? PTOC_STEP_SIGNAL : PTOC_STEP_AWAIT, PTOC_CUBE_TO_VECTORS, 1);
+}
+
+/* The first turns have no earlier ones to wait for, and the last none to release. */
+static void settle_distances(loop_writer *w, const task *loop, ptoc_step_kind kind)
+{
+    ptoc_foreach (h, &loop->order->handovers)
+        for (int i = 0; i < h->distance && (kind == PTOC_STEP_SIGNAL ? h->from_engine : h->to_engine) == w->engine; i++)
+            emit_signal(w, kind, route_of(h), h->id);
+    ptoc_foreach (inner, &loop->body)
+        if ((*inner)->kind == TASK_LOOP)
+            settle_distances(w, *inner, kind);
+}
+
+/* An inner loop's rings go on turning from one run of it to the next. */
+static void declare_counters(loop_writer *w, task *loop)
+{
+    ptoc_foreach (each, &loop->body) {
+        task *inner = *each;
+        if (inner->kind != TASK_LOOP)
+            continue;
+        ptoc_step *counter = ptoc_emit_step(&w->e, PTOC_STEP_VARIABLE);
+        counter->symbol = ptoc_new_symbol(w->t->context, "turns_done", 0, INT32_MAX, 1);
+        counter->value = tiler_int(w->t, 0);
+        inner->turn = ptoc_of(w->t->context, counter->symbol);
+        declare_counters(w, inner);
+    }
+}
+
+/* A nest's overhead falls with its tile, so the best shares of a memory go as the root of the work. */
+static double weight_of(const task *job, double repeats)
+{
+    return job->nest ? sqrt(job->nest->cost * repeats) : 1;
+}
+
+static void weigh_tasks(loop_writer *w, const task *loop, double repeats)
+{
+    repeats *= (double)typical_turns(w->t, loop);
+    ptoc_foreach (each, &loop->body) {
+        if ((*each)->kind == TASK_LOOP) {
+            weigh_tasks(w, *each, repeats);
+        } else if (runs_on(*each, w->engine)) {
+            w->task_count++;
+            w->total_weight += weight_of(*each, repeats);
+        }
+    }
+}
+
+/* Tasks that lie side by side in UB or L1 can load for one while another computes. */
+static team team_for(const loop_writer *w, const task *job, double repeats)
+{
+    enum { EVEN_PERCENT = 25 };
+    const tiler *t = w->t;
+    team group = whole_launch(t, w->engine == CUBE);
+    group.is_group = true;
+    group.index = w->engine == CUBE ? tiler_int(t, 0) : ptoc_of(t->context, t->module->program->sibling);
+    group.count = tiler_int(t, w->engine == CUBE ? 1 : t->chip->vectors_per_group);
+    double share =
+        (EVEN_PERCENT / (double)w->task_count + (100 - EVEN_PERCENT) * weight_of(job, repeats) / w->total_weight) / 100;
+    int64_t *bytes = &group.memory_bytes[w->engine == CUBE ? PTOC_L1 : PTOC_UB];
+    if (w->task_count <= (w->engine == CUBE ? MOST_SIDE_BY_SIDE / 2 : MOST_SIDE_BY_SIDE))
+        *bytes = (int64_t)((double)*bytes * share);
+    return group;
+}
+
+static void write_task(loop_writer *w, const task *loop, int index, double repeats)
+{
+    task *job = loop->body.items[index];
+    ptoc_foreach (h, &loop->order->handovers)
+        if (h->to == index && h->to_engine == w->engine)
+            emit_signal(w, PTOC_STEP_AWAIT, route_of(h), h->id);
+    if (job->kind == TASK_LOOP) {
+        write_loop(w, job, repeats);
+    } else if (runs_on(job, w->engine)) {
+        team group = team_for(w, job, repeats);
+        (job->kind == TASK_CUBE ? write_product : write_nest)(w->t, &w->e, job, &group);
+    }
+    ptoc_foreach (h, &loop->order->handovers)
+        if (h->from == index && h->from_engine == w->engine)
+            emit_signal(w, PTOC_STEP_SIGNAL, route_of(h), h->id);
+    if (w->takes_strict_turns && job->kind != TASK_LOOP)
+        emit_group_barrier(w);
+}
+
+static void define(loop_writer *w, const ptoc_symbol *symbol, extent value)
+{
+    bind_symbol(w->t, symbol, ptoc_emit_let_within(&w->e, symbol->name, value, symbol->min, symbol->max));
+}
+
+/* A run of a loop on one group. */
+typedef struct {
+    extent first, stride, turns, done_before;
+} run;
+
+static void enter_turn(loop_writer *w, task *loop, const run *r, extent turn)
+{
+    loop->turn = ptoc_add(r->done_before, turn);
+    if (!loop->is_wrapper)
+        define(w, loop->op->symbol, ptoc_add(r->first, ptoc_mul(turn, r->stride)));
+    ptoc_foreach (each, &loop->body)
+        if ((*each)->kind == TASK_LET)
+            define(w, (*each)->op->symbol, resolve(w->t, (*each)->op->extent));
+}
+
+static bool takes_part(const loop_writer *w, const task *job)
+{
+    /* A loop's counter is kept by both engines, since either may use its results. */
+    return job->kind == TASK_LOOP || runs_on(job, w->engine) || (w->takes_strict_turns && job->kind != TASK_LET);
+}
+
+static void write_step(loop_writer *w, task *loop, const run *r, extent step, double repeats)
+{
+    const loop_order *order = loop->order;
+    for (int i = 0; i < loop->body.count;) {
+        if (!takes_part(w, loop->body.items[i])) {
+            i++;
+            continue;
+        }
+        int lag = order->lags[i];
+        extent turn = ptoc_add_int(step, -lag);
+        bool has_begun = begin_if(&w->e, tiler_int(w->t, lag), PTOC_IS_LESS_EQUAL, step);
+        bool is_unfinished = lag < order->longest_lag && begin_if(&w->e, turn, PTOC_IS_LESS, r->turns);
+        enter_turn(w, loop, r, lag ? ptoc_emit_let_within(&w->e, "turn", turn, 0, INT64_MAX) : turn);
+        for (; i < loop->body.count && (order->lags[i] == lag || !takes_part(w, loop->body.items[i])); i++)
+            if (takes_part(w, loop->body.items[i]))
+                write_task(w, loop, i, repeats);
+        end_if(&w->e, is_unfinished);
+        end_if(&w->e, has_begun);
+    }
+}
+
+static void write_loop(loop_writer *w, task *loop, double repeats)
+{
+    tiler *t = w->t;
+    const ptoc_op *op = loop->op;
+    extent zero = tiler_int(t, 0), one = tiler_int(t, 1);
+    run r = {zero, one, one, loop->turn};
+    w->e.location = op->location;
+    if (loop->is_wrapper) {
+        write_step(w, loop, &r, zero, repeats);
+        return;
+    }
+    r.first = resolve(t, op->extent);
+    if (is_spread(loop)) {
+        team groups = whole_launch(t, true);
+        r.first = ptoc_add(r.first, groups.index);
+        r.stride = groups.count;
+    }
+    r.first = ptoc_emit_let(&w->e, "first", r.first);
+    r.turns = ptoc_emit_let(&w->e, "turns",
+                            ptoc_max_int(ptoc_ceil_div(ptoc_sub(resolve(t, op->limit), r.first), r.stride), 0));
+    if (r.turns->max > 0 && (runs_on(loop, w->engine) || w->takes_strict_turns || !is_flat(loop))) {
+        if (loop->order->longest_lag)
+            ptoc_emit_comment(&w->e,
+                              "Later work runs up to %d turns behind, so that neither engine waits for the other.",
+                              loop->order->longest_lag);
+        extent step = ptoc_emit_for(&w->e, "step", zero, ptoc_add_int(r.turns, loop->order->longest_lag), one);
+        write_step(w, loop, &r, step, repeats * (double)typical_turns(t, loop));
+        ptoc_emit_end(&w->e);
+    }
+
+    loop->turn = r.done_before;
+    if (ptoc_as_symbol(loop->turn)) {
+        ptoc_step *advance = ptoc_emit_step(&w->e, PTOC_STEP_ASSIGN);
+        advance->symbol = ptoc_as_symbol(loop->turn);
+        advance->value = ptoc_add(loop->turn, r.turns);
+    }
+}
+
 void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
 {
-    (void)host;
-    ptoc_error(t->context, loop->op->location, "the tiler has no lowering for loops");
+    ptoc_kernel *kernel = add_launch(t, host, loop, "");
+    const ptoc_op *op = loop->op;
+    extent turns = is_spread(loop) ? resolve(t, ptoc_sub(op->limit, op->extent)) : tiler_int(t, 1);
+    kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(turns, 1));
+    kernel->writes_overlap = true;
+    bool takes_strict_turns = !order_loops(t, loop);
+    for (engine which = CUBE; which < ENGINE_COUNT; which++) {
+        ptoc_emitter e = {t->module, which == CUBE ? &kernel->cube : &kernel->vector, NULL, op->location};
+        loop_writer w = {.t = t, .e = e, .engine = which, .takes_strict_turns = takes_strict_turns};
+        if (!runs_on(loop, which) && !takes_strict_turns)
+            continue;
+        weigh_tasks(&w, loop, 1);
+        /* Under one launch for the whole chain there may be more groups than this loop asked for. */
+        bool opened = !is_spread(loop) && begin_if(&w.e, whole_launch(t, true).index, PTOC_IS_EQUAL, tiler_int(t, 0));
+        loop->turn = tiler_int(t, 0);
+        declare_counters(&w, loop);
+        settle_distances(&w, loop, PTOC_STEP_SIGNAL);
+        write_loop(&w, loop, 1);
+        settle_distances(&w, loop, PTOC_STEP_AWAIT);
+        end_if(&w.e, opened);
+    }
 }

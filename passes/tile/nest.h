@@ -41,6 +41,7 @@ typedef struct {
 struct node {
     operation is;
     int id; /* operands have lower ones */
+    int depth;
     axis_set axes;
     int sweep;       /* how many passes over the inner axes must end before it can be computed */
     bool feeds_step; /* a rounding or a comparison depends on it, so its last bit can matter */
@@ -67,11 +68,6 @@ struct nest {
     int row, column; /* the axes of a tile, or NO_AXIS */
     double cost;     /* a rough count of cycles, to compare nests by */
 };
-
-#define foreach_operand(operand, of)                                                                                   \
-    for (node *const *operand##_at = (of)->is.operands, *const *operand##_end = operand##_at + MOST_OPERANDS,          \
-                     *const *operand = operand##_at;                                                                   \
-         operand < operand##_end && *operand; operand++)
 
 /* node.c: constructors, which fold what they can. */
 ptoc_dtype carrier_of(ptoc_dtype dtype);

@@ -33,7 +33,10 @@ static node *make(nest *n, operation is)
     node *fresh = ptoc_new(context, node);
     *known = fresh;
     *fresh = (node){.is = is, .id = n->nodes.count, .axes = axes_of_node(n, &is), .location = n->location};
-    foreach_operand(operand, fresh) fresh->sweep = (int)most(fresh->sweep, (*operand)->sweep);
+    for (int i = 0; i < MOST_OPERANDS && is.operands[i]; i++) {
+        fresh->sweep = (int)most(fresh->sweep, is.operands[i]->sweep);
+        fresh->depth = (int)most(fresh->depth, is.operands[i]->depth + 1);
+    }
     fresh->sweep += is.kind == NODE_REDUCE;
     ptoc_push(context, &n->nodes, fresh);
     return fresh;

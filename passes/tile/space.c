@@ -32,7 +32,8 @@ extent stride_along(const space *in, extent index, int axis)
 
 extent without_axes(const space *in, extent index, axis_set axes)
 {
-    foreach_axis(axis, in, axes) index = ptoc_substitute(index, in->symbols[axis], ptoc_int(index->context, 0));
+    foreach_axis (axis, in, axes)
+        index = ptoc_substitute(index, in->symbols[axis], ptoc_int(index->context, 0));
     return index;
 }
 
@@ -47,15 +48,16 @@ extent highest_index(const space *in, extent index)
 extent size_of(ptoc_context *context, const space *in, axis_set axes)
 {
     extent size = ptoc_int(context, 1);
-    foreach_axis(axis, in, axes) size = ptoc_mul(size, in->lengths[axis]);
+    foreach_axis (axis, in, axes)
+        size = ptoc_mul(size, in->lengths[axis]);
     return size;
 }
 
 extent flat_index(ptoc_context *context, const space *in, axis_set axes)
 {
     extent flat = ptoc_int(context, 0);
-    foreach_axis(axis, in, axes) flat =
-        ptoc_add(ptoc_mul(flat, in->lengths[axis]), ptoc_of(context, in->symbols[axis]));
+    foreach_axis (axis, in, axes)
+        flat = ptoc_add(ptoc_mul(flat, in->lengths[axis]), ptoc_of(context, in->symbols[axis]));
     return flat;
 }
 
@@ -67,8 +69,7 @@ static bool divide_index(space *in, extent flat, extent length, extent *quotient
     *quotient = ptoc_div(offset, length);
     *remainder = ptoc_mod(offset, length);
     bool has_inner_axes = false;
-    foreach_axis(axis, in, axes)
-    {
+    foreach_axis (axis, in, axes) {
         extent position = ptoc_of(flat->context, in->symbols[axis]), stride = stride_along(in, flat, axis);
         extent whole_lengths = ptoc_exact_div(stride, length);
         if (whole_lengths) {

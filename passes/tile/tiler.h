@@ -12,6 +12,7 @@ typedef const ptoc_extent *extent;
 typedef struct task task;
 typedef struct nest nest;
 typedef struct product product;
+typedef struct loop_order loop_order;
 
 /* The side of a matrix fractal, and of what TTRANS moves at once, on every chip. */
 enum { FRACTAL = 16 };
@@ -66,6 +67,7 @@ struct task {
     /* A loop with no `op->symbol` of its own, `is_wrapper`, runs once: it lends one group to a sequential loop. */
     task_list body;
     bool is_wrapper;
+    loop_order *order;
     extent turn; /* while it is written: how many turns this group has begun before the current one */
 };
 

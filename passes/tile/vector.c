@@ -256,8 +256,7 @@ int shared_axis(const nest *n, extent *share)
 {
     int best = NO_AXIS;
     int64_t farthest = 0;
-    foreach_axis(axis, &n->space, n->outer)
-    {
+    foreach_axis (axis, &n->space, n->outer) {
         int64_t stride = typical(n->tiler, stride_along(&n->space, n->stores.items[0].to.offset, axis));
         if (stride > farthest) {
             farthest = stride;
@@ -276,8 +275,8 @@ int shared_axis(const nest *n, extent *share)
 static extent outer_units(tiler *t, const nest *n, int64_t piece)
 {
     extent units = tiler_int(t, 1);
-    foreach_axis(axis, &n->space, n->outer) units =
-        ptoc_mul(units, ptoc_ceil_div_int(resolve(t, n->space.lengths[axis]), axis == n->column ? piece : 1));
+    foreach_axis (axis, &n->space, n->outer)
+        units = ptoc_mul(units, ptoc_ceil_div_int(resolve(t, n->space.lengths[axis]), axis == n->column ? piece : 1));
     return units;
 }
 

@@ -12,7 +12,8 @@ typedef struct {
 static extent product_of(const writer *w, const extent *factors, axis_set axes)
 {
     extent total = tiler_int(w->t, 1);
-    foreach_axis(axis, &w->n->space, axes) total = ptoc_mul(total, factors[axis]);
+    foreach_axis (axis, &w->n->space, axes)
+        total = ptoc_mul(total, factors[axis]);
     return total;
 }
 
@@ -54,8 +55,7 @@ static void cut_axes(writer *w, cutting *c, const team *cores, bool is_split)
 {
     const nest *n = w->n;
     const geometry *g = &w->g;
-    foreach_axis(axis, &n->space, n->outer | n->inner)
-    {
+    foreach_axis (axis, &n->space, n->outer | n->inner) {
         int64_t step = axis == g->row ? g->rows : axis == g->column ? g->columns : 1;
         bool is_covered = (axis == g->column && g->holds_all_columns) ||
                           (axis == g->row && (n->inner & axis_bit(axis)) && c->length[axis]->max <= step);
@@ -97,8 +97,7 @@ static void enter_tile(writer *w, const cutting *c, axis_set axes, extent positi
 /* Outside the loop over an axis, a tile is as long along it as the longest will be. */
 static void leave_tile(writer *w, const cutting *c, axis_set axes)
 {
-    foreach_axis(axis, &w->n->space, axes)
-    {
+    foreach_axis (axis, &w->n->space, axes) {
         bind_symbol(w->t, w->n->space.symbols[axis], c->first[axis]);
         if (axis != w->g.row && axis != w->g.column)
             continue;
@@ -279,8 +278,7 @@ void write_loops(tiler *t, ptoc_emitter *e, const nest *n, geometry g, const tea
         w.states[id].partials = partials[id];
 
     cutting c;
-    foreach_axis(axis, &n->space, ~0U)
-    {
+    foreach_axis (axis, &n->space, ~0U) {
         c.first[axis] = tiler_int(t, 0);
         c.length[axis] = resolve(t, n->space.lengths[axis]);
     }

@@ -45,16 +45,34 @@ static const char *name_for(const node *each)
                                           : "value";
 }
 
+/* No operand is taken until all are computed, or one could be written over while its user waits for another. The
+ * deepest goes first, so that few tiles are alive at once. */
+static void compute_if_needed(writer *w, const node *each)
+{
+    node_state *state = &w->states[each->id];
+    if (state->is_held)
+        return;
+    for (;;) {
+        const node *deepest = NULL;
+        for (int i = first_taken(w, each); i < MOST_OPERANDS && each->is.operands[i]; i++) {
+            const node *operand = each->is.operands[i];
+            if (!w->states[operand->id].is_held && (!deepest || operand->depth > deepest->depth))
+                deepest = operand;
+        }
+        if (!deepest)
+            break;
+        compute_if_needed(w, deepest);
+    }
+    ptoc_location outer = w->e->location;
+    w->e->location = each->location;
+    hold(w, each, compute_node(w, each, (purpose){name_for(each), each->is.dtype, state->is_stored ? w->g.slots : 1}));
+    w->e->location = outer;
+}
+
 held take(writer *w, const node *each)
 {
     node_state *state = &w->states[each->id];
-    if (!state->is_held) {
-        ptoc_location outer = w->e->location;
-        w->e->location = each->location;
-        hold(w, each,
-             compute_node(w, each, (purpose){name_for(each), each->is.dtype, state->is_stored ? w->g.slots : 1}));
-        w->e->location = outer;
-    }
+    compute_if_needed(w, each);
     held value = state->value;
     value.is_spent = --state->uses == 0 && !value.is_number && !state->is_kept && state->computed == w->frequency;
     /* If a later batch needs it after all, it is computed again. */

@@ -1,0 +1,38 @@
+/* How the cores of a group hand values to each other within a loop.
+ *
+ * The tasks of a loop run on one group: products on its cube core, nests on its vector cores. What one passes to
+ * another goes through a ring in global memory, small enough to stay in L2. */
+#ifndef PTOC_PASSES_TILE_HANDOVER_H
+#define PTOC_PASSES_TILE_HANDOVER_H
+
+#include "passes/tile/tiler.h"
+
+typedef enum { CUBE, VECTORS, ENGINE_COUNT } engine;
+
+/* Task `to` waits for task `from` of `distance` turns earlier. Tasks are numbered within the loop's body. */
+typedef struct {
+    int from, to;
+    engine from_engine, to_engine;
+    int distance;
+    int id; /* of the cross-core flag */
+} handover;
+
+struct loop_order {
+    int *lags; /* how many turns each task runs behind the first, so that both engines always have work */
+    int longest_lag;
+    PTOC_ARRAY(handover) handovers;
+};
+
+/* Sets the `order` of a loop and of those within it, and the sizes of their rings. Returns false if there are too few
+ * flags for that; the engines must then take strict turns, and no task runs behind. */
+bool order_loops(tiler *t, task *outermost);
+
+bool runs_on(const task *job, engine which);
+bool is_flat(const task *loop); /* it holds no other loop */
+ptoc_route route_of(const handover *h);
+/* How many turns a group runs, as an estimate. */
+int64_t typical_turns(const tiler *t, const task *loop);
+/* Whether the loop's turns are dealt to all groups. */
+bool is_spread(const task *loop);
+
+#endif
