@@ -11,7 +11,7 @@ file(READ prelude.pto prelude HEX)
 string(REGEX REPLACE "(..)" "0x\\1," prelude "${prelude}")
 file(CONFIGURE OUTPUT prelude_text.c CONTENT "const char pto_prelude_text[] = {${prelude}0};\n")
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c writer/*.c)
 add_library(ptoc_frontend STATIC ${sources} ${BISON_grammar_OUTPUTS} ${FLEX_scanner_OUTPUTS}
                                  ${CMAKE_CURRENT_BINARY_DIR}/prelude_text.c)
 target_include_directories(ptoc_frontend PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

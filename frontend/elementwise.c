@@ -364,7 +364,7 @@ static pto_item *call_as_float(pto_lowering *l, pto_item *const *arguments)
     return pto_is_number(arguments[0]) ? arguments[0] : as_float(l, arguments[0]);
 }
 
-static pto_item *call_convert(pto_lowering *l, pto_item *const *arguments)
+static pto_item *call_promote(pto_lowering *l, pto_item *const *arguments)
 {
     return pto_convert(l, arguments[0], pto_expect_dtype(l, arguments[1], "'dtype'"));
 }
@@ -393,7 +393,7 @@ const pto_native pto_elementwise_natives[] = {
     {"float", call_float},
     {"int", call_int},
     {"_as_float", call_as_float},
-    {"_convert", call_convert},
+    {"promote", call_promote},
     {"_is_tensor", call_is_tensor},
     {0},
 };

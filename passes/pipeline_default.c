@@ -2,6 +2,7 @@
 #include "passes/passes.h"
 
 static const ptoc_pass *const all_passes[] = {
+    &ptoc_pass_contract,
     &ptoc_pass_simplify,
     &ptoc_pass_decompose,
     &ptoc_pass_expand_math,
@@ -14,7 +15,7 @@ static const ptoc_pass *const all_passes[] = {
 };
 
 static const ptoc_pass *const default_pipeline[] = {
-    /* contract */
+    &ptoc_pass_contract,
     &ptoc_pass_simplify,
     &ptoc_pass_decompose,
     /* fuse */

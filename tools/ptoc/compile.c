@@ -3,6 +3,7 @@
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
 #include "tools/ptoc/files.h"
+#include "tools/ptoc/plan.h"
 
 #include <string.h>
 
@@ -31,6 +32,22 @@ static bool emit_llvm(const build_settings *settings, ptoc_module *module, ptoc_
     return lower_module(settings, module) && ptoc_emit_llvm(text, module);
 }
 
+static bool emit_stages(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    const stage_plan *plan = plan_stages(module, &settings->options);
+    if (plan)
+        ptoc_print(text, "%s", plan->program);
+    return plan != NULL;
+}
+
+static bool emit_plan(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    const stage_plan *plan = plan_stages(module, &settings->options);
+    if (plan)
+        write_plan_json(text, plan);
+    return plan != NULL;
+}
+
 typedef struct {
     const char *kind;
     bool needs_graph;
@@ -42,6 +59,8 @@ static const emitter emitters[] = {
     {"graph", true, emit_graph},
     {"tile", false, emit_tile},
     {"llvm", false, emit_llvm},
+    {"plan", true, emit_plan},
+    {"stages", true, emit_stages},
 };
 
 static exit_status emit_text(const invocation *call, const build_settings *settings)

@@ -1,0 +1,47 @@
+#include "passes/largest_point.h"
+
+static int64_t symbol_at(const ptoc_symbol *symbol, void *user)
+{
+    const ptoc_sweep_point *point = user;
+    ptoc_foreach (dim, &point->module->dims) {
+        int last = (*dim)->sweep.count - 1;
+        if ((*dim)->symbol == symbol && last >= 0)
+            return (*dim)->sweep.items[point->position < last ? point->position : last];
+    }
+    return symbol->max;
+}
+
+int64_t ptoc_extent_at(ptoc_sweep_point point, const ptoc_extent *extent)
+{
+    return ptoc_evaluate(extent, symbol_at, &point);
+}
+
+ptoc_sweep_point ptoc_largest_point(const ptoc_module *module)
+{
+    int positions = 0;
+    ptoc_foreach (dim, &module->dims)
+        positions = (*dim)->sweep.count > positions ? (*dim)->sweep.count : positions;
+
+    ptoc_sweep_point largest = {module, 0};
+    double most = 0;
+    for (ptoc_sweep_point point = largest; point.position < positions; point.position++) {
+        double bytes = 0;
+        ptoc_foreach (tensor, &module->tensors)
+            bytes += (double)ptoc_extent_at(point, ptoc_byte_count(module->context, (*tensor)->type));
+        if (bytes > most) {
+            most = bytes;
+            largest = point;
+        }
+    }
+    return largest;
+}
+
+const char *ptoc_point_suffix(ptoc_sweep_point point)
+{
+    ptoc_text text = {.context = point.module->context};
+    ptoc_foreach (dim, &point.module->dims)
+        if ((*dim)->symbol)
+            ptoc_print(&text, "%s%s=%lld", text.length ? ", " : " at ", (*dim)->name,
+                       (long long)ptoc_extent_at(point, (*dim)->value));
+    return ptoc_text_string(&text);
+}

@@ -1,0 +1,21 @@
+/* The sizes at which a program is judged when only one point can be: in warnings, and in the stage plan. */
+#ifndef PTOC_PASSES_LARGEST_POINT_H
+#define PTOC_PASSES_LARGEST_POINT_H
+
+#include "ptoc/module.h"
+
+/* One position in the sweeps. A dim with no sweep is at the top of its range. */
+typedef struct {
+    const ptoc_module *module;
+    int position;
+} ptoc_sweep_point;
+
+/* The position at which the kernel's arguments take the most bytes. */
+ptoc_sweep_point ptoc_largest_point(const ptoc_module *module);
+
+int64_t ptoc_extent_at(ptoc_sweep_point point, const ptoc_extent *extent);
+
+/* " at M=256, N=128", or "" with no dynamic dims. */
+const char *ptoc_point_suffix(ptoc_sweep_point point);
+
+#endif
