@@ -1,0 +1,141 @@
+/* What a core's program calls. Each call becomes an event, for the observer and then for the core's pipes. */
+#include "runtime/sim/machine.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static sim_core *this_core(const sim_thread *thread)
+{
+    if (!thread->core) {
+        fputs("error: device code was called outside a launch\n", stderr);
+        abort();
+    }
+    return thread->core;
+}
+
+int64_t ptoc_sim_block_index(void)
+{
+    return this_core(sim_this_thread())->block->index;
+}
+
+int64_t ptoc_sim_block_count(void)
+{
+    return this_core(sim_this_thread())->launch->info.blocks;
+}
+
+int64_t ptoc_sim_subblock_index(void)
+{
+    return this_core(sim_this_thread())->subblock;
+}
+
+int64_t ptoc_sim_subblock_count(void)
+{
+    const sim_core *core = this_core(sim_this_thread());
+    return core->is_cube ? 1 : core->launch->info.cores_per_block - core->launch->info.has_cube;
+}
+
+static int64_t issue(ptoc_sim_event *event)
+{
+    const sim_thread *thread = sim_this_thread();
+    sim_core *core = this_core(thread);
+    event->core = core->index;
+    if (event->kind == PTOC_SIM_INSTRUCTION)
+        event->pipe = thread->options.without_values
+                          ? ptoc_instruction_pipe(core->launch->info.chip->arch, &event->instruction)
+                          : sim_decode(core, event);
+    if (thread->options.observer)
+        thread->options.observer->event(thread->options.observer->context, event);
+    return thread->options.without_values ? 0 : sim_issue(core, event);
+}
+
+int64_t ptoc_sim_execute(const ptoc_sim_site *site, ptoc_opcode opcode, const ptoc_modifiers *modifiers, int count,
+                         const ptoc_isa_operand *operands)
+{
+    ptoc_instruction instruction = {opcode, modifiers ? *modifiers : (ptoc_modifiers){0}, count, operands};
+    return issue(&(ptoc_sim_event){PTOC_SIM_INSTRUCTION, .site = site, .instruction = instruction});
+}
+
+static int checked_id(const ptoc_sim_site *site, int64_t id, int ids)
+{
+    if (id < 0 || id >= ids)
+        sim_fail(site, "the flag id %" PRId64 " is outside 0 to %d", id, ids - 1);
+    return (int)id;
+}
+
+static ptoc_pipe single_pipe(const ptoc_sim_site *site, ptoc_pipe pipe)
+{
+    if ((unsigned)pipe >= PTOC_PIPE_COUNT)
+        sim_fail(site, "a flag needs a single pipe, not PIPE_ALL");
+    return pipe;
+}
+
+static void issue_flag(ptoc_sim_event_kind kind, const ptoc_sim_site *site, ptoc_pipe from, ptoc_pipe to, int64_t id)
+{
+    issue(&(ptoc_sim_event){kind, .site = site, .pipe = single_pipe(site, from), .to_pipe = single_pipe(site, to),
+                            .id = checked_id(site, id, SIM_EVENT_IDS)});
+}
+
+void ptoc_sim_set_flag(const ptoc_sim_site *site, ptoc_pipe from, ptoc_pipe to, int64_t id)
+{
+    issue_flag(PTOC_SIM_SET_FLAG, site, from, to, id);
+}
+
+void ptoc_sim_wait_flag(const ptoc_sim_site *site, ptoc_pipe from, ptoc_pipe to, int64_t id)
+{
+    issue_flag(PTOC_SIM_WAIT_FLAG, site, from, to, id);
+}
+
+void ptoc_sim_barrier(const ptoc_sim_site *site, ptoc_pipe pipe)
+{
+    issue(&(ptoc_sim_event){PTOC_SIM_BARRIER, .site = site, .pipe = pipe});
+}
+
+void ptoc_sim_signal(const ptoc_sim_site *site, ptoc_pipe pipe, ptoc_sim_signal_mode mode, int64_t id)
+{
+    if ((unsigned)mode >= SIM_SIGNAL_MODES)
+        sim_fail(site, "there is no cross-core mode %d", (int)mode);
+    issue(&(ptoc_sim_event){PTOC_SIM_SIGNAL, .site = site, .pipe = single_pipe(site, pipe), .mode = mode,
+                            .id = checked_id(site, id, SIM_SIGNAL_IDS)});
+}
+
+void ptoc_sim_await(const ptoc_sim_site *site, ptoc_pipe pipe, int64_t id)
+{
+    pipe = sim_is_a2a3(this_core(sim_this_thread())) ? PTOC_PIPE_S : single_pipe(site, pipe);
+    issue(&(ptoc_sim_event){PTOC_SIM_AWAIT, .site = site, .pipe = pipe, .id = checked_id(site, id, SIM_SIGNAL_IDS)});
+}
+
+static void issue_intra_block(ptoc_sim_event_kind kind, const ptoc_sim_site *site, ptoc_pipe pipe, int64_t id)
+{
+    const sim_core *core = this_core(sim_this_thread());
+    if (sim_is_a2a3(core))
+        sim_fail(site, "A2/A3 has no intra-block flags");
+    int ids = core->is_cube ? 2 * SIM_SIGNAL_IDS : SIM_SIGNAL_IDS;
+    issue(&(ptoc_sim_event){kind, .site = site, .pipe = single_pipe(site, pipe), .id = checked_id(site, id, ids)});
+}
+
+void ptoc_sim_set_intra_block(const ptoc_sim_site *site, ptoc_pipe pipe, int64_t id)
+{
+    issue_intra_block(PTOC_SIM_SET_INTRA_BLOCK, site, pipe, id);
+}
+
+void ptoc_sim_wait_intra_block(const ptoc_sim_site *site, ptoc_pipe pipe, int64_t id)
+{
+    issue_intra_block(PTOC_SIM_WAIT_INTRA_BLOCK, site, pipe, id);
+}
+
+void ptoc_sim_sync_all(const ptoc_sim_site *site, ptoc_sim_sync_kind kind)
+{
+    issue(&(ptoc_sim_event){PTOC_SIM_SYNC_ALL, .site = site, .sync_kind = kind});
+}
+
+void ptoc_sim_fault(const ptoc_sim_site *site, const char *text)
+{
+    const sim_thread *thread = sim_this_thread();
+    if (thread->options.without_values)
+        return;
+    sim_error(site, "%s", text);
+    if (thread->launch)
+        sim_abandon_launch();
+    sim_end_report();
+}

@@ -1,0 +1,158 @@
+/* TSORT32 and TMRGSORT. Both order 8-byte records, a value and its index, from the largest value down. */
+#include "runtime/sim/execution.h"
+#include "runtime/sim/numbers.h"
+
+#include <math.h>
+
+enum { RECORD_BYTES = 8, INDEX_BYTES = 4, RUN = 32, WAYS = 4 };
+
+/* NaN counts as the largest value. */
+static bool goes_before(float value, float other)
+{
+    return value > other || (isnan(value) && !isnan(other));
+}
+
+static float key_of(sim_view element)
+{
+    return sim_read_real(element.data, element.dtype);
+}
+
+/* A stable insertion sort. One undefined value leaves the place of every other unknown. */
+static void sort_run(sim_view records, sim_view values, sim_view indices, int count)
+{
+    int order[RUN];
+    float keys[RUN];
+    for (int i = 0; i < count; i++) {
+        int place = i;
+        keys[i] = key_of(sim_at(values, 0, i));
+        for (; place > 0 && goes_before(keys[i], keys[order[place - 1]]); place--)
+            order[place] = order[place - 1];
+        order[place] = i;
+    }
+    int64_t size = ptoc_dtype_bytes(values.dtype), bytes = (int64_t)count * RECORD_BYTES;
+    sim_fill(records, 0, bytes / size);
+    for (int64_t i = 0; i < count; i++) {
+        sim_view record = sim_at_byte(records, i * RECORD_BYTES);
+        sim_copy_element(record, sim_at(values, 0, order[i]), size);
+        sim_copy(sim_at_byte(record, RECORD_BYTES - INDEX_BYTES), sim_at(indices, 0, order[i]), INDEX_BYTES);
+    }
+    if (sim_any_undefined(values.undefined, count * size))
+        sim_mark(records, bytes, true);
+}
+
+void sim_sort(sim_execution *x)
+{
+    const ptoc_isa_operand *from = &x->operands[1], *given = &x->operands[2];
+    int64_t rows = from->valid_rows, columns = from->valid_columns;
+    sim_require_same_type(x, 1, 0);
+    for (int i = 0; i < 3; i++)
+        sim_require_layout(x, i, PTOC_ND);
+    sim_require(x, sim_size(given) == INDEX_BYTES, "needs 32-bit indices");
+    sim_require(x, columns * RECORD_BYTES <= sim_pitch(&x->operands[0]) && rows <= x->operands[0].rows,
+                "is out of range: its result needs %" PRId64 " rows of %" PRId64 " bytes", rows,
+                columns * RECORD_BYTES);
+    if (columns % RUN) {
+        sim_require(x, x->count == 4, "needs scratch for %" PRId64 " columns, which are no multiple of %d", columns,
+                    RUN);
+        sim_use_scratch(x, 3, sim_round_up(columns, RUN) * sim_size(from));
+    }
+    int64_t index_rows = given->valid_rows == 1 ? 1 : rows; /* one row serves all */
+    sim_require_covers(x, 2, index_rows, columns);
+    sim_view values = sim_access_valid(x, 1, SIM_READ);
+    sim_view indices = sim_access_rows(x, 2, SIM_READ, index_rows, columns * INDEX_BYTES);
+    sim_view records = sim_access_rows(x, 0, SIM_WRITE, rows, columns * RECORD_BYTES);
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = 0; column < columns; column += RUN)
+            sort_run(sim_at_byte(sim_at(records, row, 0), column * RECORD_BYTES), sim_at(values, row, column),
+                     sim_at(indices, row % index_rows, column), (int)sim_min(RUN, columns - column));
+}
+
+typedef struct {
+    sim_view records;
+    int64_t count, taken;
+} sorted_list;
+
+static sim_view head(const sorted_list *list)
+{
+    return sim_at_byte(list->records, list->taken * RECORD_BYTES);
+}
+
+/* The earlier list wins a tie. Returns the bytes written. */
+static int64_t merge_lists(sim_view result, sorted_list *lists, int ways, bool until_exhausted)
+{
+    bool undefined = false;
+    for (int64_t bytes = 0;;) {
+        sorted_list *best = NULL;
+        for (sorted_list *list = lists; list < lists + ways; list++) {
+            if (list->taken == list->count)
+                continue;
+            undefined = undefined || head(list).undefined[0];
+            if (!best || goes_before(key_of(head(list)), key_of(head(best))))
+                best = list;
+        }
+        if (!best)
+            return bytes;
+        sim_copy(sim_at_byte(result, bytes), head(best), RECORD_BYTES);
+        if (undefined)
+            sim_mark(sim_at_byte(result, bytes), RECORD_BYTES, true);
+        bytes += RECORD_BYTES;
+        if (++best->taken == best->count && until_exhausted)
+            return bytes;
+    }
+}
+
+static void merge_runs(sim_execution *x)
+{
+    enum { RUN_UNIT = 64, MAX_MERGES = 255 };
+    const ptoc_isa_operand *from = &x->operands[1];
+    int64_t length = sim_integer_operand(x, 2), columns = from->valid_columns, size = sim_size(from);
+    sim_require(x,
+                length > 0 && length <= columns && length % RUN_UNIT == 0 && columns % (WAYS * length) == 0 &&
+                    columns / (WAYS * length) <= MAX_MERGES,
+                "cannot cut %" PRId64 " columns into 1 to %d groups of four runs of %" PRId64 ", a multiple of %d",
+                columns, MAX_MERGES, length, RUN_UNIT);
+    sim_require_same_type(x, 1, 0);
+    sim_require(x, columns <= x->operands[0].columns, "is out of range: its result is shorter than its source");
+    sim_view source = sim_access_rows(x, 1, SIM_READ, 1, columns * size);
+    sim_view result = sim_access_rows(x, 0, SIM_WRITE, 1, columns * size);
+    for (int64_t start = 0; start < columns; start += WAYS * length) {
+        sorted_list lists[WAYS];
+        for (int i = 0; i < WAYS; i++)
+            lists[i] = (sorted_list){sim_at(source, 0, start + i * length), length * size / RECORD_BYTES, 0};
+        merge_lists(sim_at(result, 0, start), lists, WAYS, false);
+    }
+}
+
+/* The library merges into the scratch, and after a barrier copies as much as the result holds. So the result may lie
+ * anywhere, even on a list. */
+static void merge_tiles(sim_execution *x)
+{
+    sorted_list lists[WAYS];
+    int ways = x->count - 2;
+    int64_t total = 0, size = sim_size(&x->operands[0]);
+    for (int i = 0; i < ways; i++) {
+        int64_t bytes = x->operands[2 + i].valid_columns * size;
+        sim_require_same_type(x, 2 + i, 0);
+        lists[i] = (sorted_list){sim_access_rows(x, 2 + i, SIM_READ, 1, bytes), bytes / RECORD_BYTES, 0};
+        total += bytes;
+    }
+    sim_use_scratch(x, 1, total);
+    int64_t kept = sim_round_up(x->operands[0].valid_columns * size, PTOC_BLOCK_BYTES);
+    sim_view merged = sim_temporary_matrix(x, PTOC_U8, 1, sim_max(total, kept));
+    sim_poison(merged, merged.pitch);
+    merge_lists(merged, lists, ways, x->modifiers->until_exhausted);
+    for (int i = 0; i < ways && x->modifiers->until_exhausted; i++)
+        x->result |= (int64_t)((uint64_t)lists[i].taken << 16 * i);
+
+    sim_commit_accesses(x);
+    sim_complete_pipe(x->core, x->pipe);
+    sim_copy(sim_access_rows(x, 0, SIM_WRITE, 1, kept), merged, kept);
+}
+
+void sim_merge(sim_execution *x)
+{
+    for (int i = 0; i < x->count; i++)
+        if (x->operands[i].kind == PTOC_ISA_TILE)
+            sim_require(x, x->operands[i].layout == PTOC_ND && x->operands[i].rows == 1, "takes ND tiles of one row");
+    (x->count == 3 ? merge_runs : merge_tiles)(x);
+}
