@@ -106,9 +106,21 @@ static const ptoc_extent *make_quotient(const ptoc_extent *a, const ptoc_extent 
     return ptoc_from_atom(a->context, (ptoc_atom){PTOC_ATOM_DIV, NULL, a, b, min, max});
 }
 
+/* `(M + 1) // 2` is `M // 2` where M is even, and must come out the same however it was written. */
+static const ptoc_extent *without_constant_remainder(const ptoc_extent *a, int64_t divisor)
+{
+    if (a->term_count < 2 || a->terms[a->term_count - 1].factor_count)
+        return a;
+    int64_t constant = a->terms[a->term_count - 1].coefficient;
+    const ptoc_extent *rounded = ptoc_add_int(a, ptoc_floor_div(constant, divisor) * divisor - constant);
+    return ptoc_always_multiple(rounded, divisor) ? rounded : a;
+}
+
 const ptoc_extent *ptoc_div(const ptoc_extent *a, const ptoc_extent *b)
 {
     assert(b->max > 0);
+    if (ptoc_is_constant(b))
+        a = without_constant_remainder(a, b->min);
     const ptoc_extent *rest = NULL;
     const ptoc_extent *quotient = divide_terms(a, b, &rest);
     /* Taking a multiple out is no gain if what stays may be negative: C divides those the wrong way. */

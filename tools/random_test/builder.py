@@ -84,7 +84,7 @@ class Builder:
         if self.chance(0.35, "dynamic") and sum(bool(other.sweep) for other in self.dims) < 3:
             step = self.pick([step for step in (1, 1, 1, 1, 1, 2, 8, 16, 128) if size % step == 0])
             least = step * self.pick([1, 1, self.between(1, size // step)])
-            most = size * self.pick([1, 2, 16, 1000])
+            most = max(least + step, size * self.pick([1, 2, 16, 1000]))
             dim = Dim(name, least, most, step, (size, step * self.between(least // step, size // step)))
         self.dims.append(dim)
         self.extents.append(Extent(name, dim.least, size, dim.most))

@@ -28,7 +28,7 @@ static double error_of(const ptoc_tensor *tensor, double got, double wanted)
 static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tensor, const tensor_data *got,
                                  const double *wanted)
 {
-    comparison result = {.tensor = tensor->name};
+    comparison result = {0};
     int64_t count = element_count(&got->shape), wrong = 0, first_wrong = 0;
     double error_squares = 0, wanted_squares = 0;
     for (int64_t i = 0; i < count; i++) {

@@ -6,7 +6,6 @@
 
 typedef struct {
     const char *mismatch; /* NULL if all pass; else the first element that does not, in words */
-    const char *tensor;   /* the one that it lies in */
     double worst;         /* the largest error, as a fraction of what is allowed */
 } comparison;
 

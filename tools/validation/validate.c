@@ -152,8 +152,7 @@ static void judge(const point_run *run, const subject *of, const tensor_data *ar
         if (!request->set_aside_first)
             check->is_ill_conditioned = is_ill_conditioned(run->scratch, of->with_seams, dims, arguments, wanted);
     }
-    /* The user promised nothing of a stage alone; the chain's verdict stands. */
-    if (check->is_ill_conditioned && (request->set_aside_first || of->stage))
+    if (check->is_ill_conditioned && request->set_aside_first)
         check->verdict = CHECK_SET_ASIDE;
 }
 
@@ -204,6 +203,16 @@ static bool check_stage(point_run *run, const subject *stage)
     return wanted != NULL;
 }
 
+/* The contract gives a seam no tolerance, so where the chain passes, rounding in a stage alone is no failure. */
+static void excuse_stages(point_result *result)
+{
+    if (result->checks.items[result->checks.count - 1].verdict != CHECK_PASSED)
+        return;
+    ptoc_foreach (check, &result->checks)
+        if (check->is_ill_conditioned)
+            check->verdict = CHECK_SET_ASIDE;
+}
+
 static bool check_point(ptoc_context *scratch, void *user)
 {
     point_run *run = user;
@@ -214,7 +223,11 @@ static bool check_point(ptoc_context *scratch, void *user)
     ptoc_foreach (stage, &v->stages)
         if (!check_stage(run, stage) || v->device->hung)
             return v->device->hung;
-    return check_subject(run, &v->chain, arguments) != NULL;
+    if (!check_subject(run, &v->chain, arguments))
+        return false;
+    if (!v->request->set_aside_first)
+        excuse_stages(run->result);
+    return true;
 }
 
 static bool is_required(point at)
