@@ -45,6 +45,14 @@ static bool absorb(composer *c, const ptoc_step *launch)
     return true;
 }
 
+static void end_choice(ptoc_emitter *e)
+{
+    ptoc_step *choice = e->block->owner;
+    ptoc_emit_end(e);
+    if (!choice->body.first && !choice->otherwise.first)
+        ptoc_unlink_step(choice);
+}
+
 static bool merge_block(composer *c, const ptoc_steps *host);
 
 static bool merge_choice(composer *c, const ptoc_step *choice)
@@ -58,8 +66,8 @@ static bool merge_choice(composer *c, const ptoc_step *choice)
     ptoc_emit_else(&c->vector);
     if (!merge_block(c, &choice->otherwise))
         return false;
-    ptoc_emit_end(&c->cube);
-    ptoc_emit_end(&c->vector);
+    end_choice(&c->cube);
+    end_choice(&c->vector);
     return true;
 }
 

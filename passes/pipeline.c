@@ -17,8 +17,18 @@ typedef struct {
 } rotation;
 typedef PTOC_ARRAY(rotation) rotations;
 
-static const ptoc_extent *slot_from_loop(pipeliner *p, const ptoc_steps *block, const ptoc_step *outermost, int slots)
+static const char *slot_name(const ptoc_buffer *buffer)
 {
+    static const char *const names[PTOC_MEMORY_COUNT] = {
+        [PTOC_UB] = "slot",      [PTOC_L1] = "l1_slot",     [PTOC_L0A] = "l0_slot",       [PTOC_L0B] = "l0_slot",
+        [PTOC_L0C] = "acc_slot", [PTOC_BIAS] = "bias_slot", [PTOC_SCALING] = "scale_slot",
+    };
+    return names[buffer->memory];
+}
+
+static const ptoc_extent *slot_from_loop(pipeliner *p, const ptoc_step *claim, const ptoc_step *outermost, int slots)
+{
+    const ptoc_steps *block = claim->block;
     ptoc_step *loop = block->owner;
     /* Dividing by a stride that is known only at run time would cost more than counting. */
     if (loop->kind != PTOC_STEP_FOR || !ptoc_is_constant(loop->stride) || !ptoc_is_constant(loop->value))
@@ -30,14 +40,13 @@ static const ptoc_extent *slot_from_loop(pipeliner *p, const ptoc_steps *block, 
     const ptoc_extent *variable = ptoc_of(p->module->context, loop->symbol);
     const ptoc_extent *turn = ptoc_div(ptoc_sub(variable, loop->value), loop->stride);
     ptoc_emitter e = ptoc_emitter_before(p->module, block->first);
-    return ptoc_emit_let(&e, "slot", ptoc_mod_int(turn, slots));
+    return ptoc_emit_let(&e, slot_name(claim->buffer), ptoc_mod_int(turn, slots));
 }
 
 static const ptoc_extent *slot_from_counter(pipeliner *p, const ptoc_step *claim, ptoc_step *outermost, int slots)
 {
     ptoc_context *context = p->module->context;
-    const char *name = ptoc_format(context, "%s_slot", claim->buffer->name);
-    const ptoc_symbol *counter = ptoc_new_symbol(context, name, 0, slots - 1, 1);
+    const ptoc_symbol *counter = ptoc_new_symbol(context, slot_name(claim->buffer), 0, slots - 1, 1);
     const ptoc_extent *slot = ptoc_of(context, counter);
 
     ptoc_emitter e = ptoc_emitter_before(p->module, outermost);
@@ -59,7 +68,7 @@ static const ptoc_extent *shared_slot(pipeliner *p, rotations *known, const ptoc
         if (other->slots == slots)
             return other->slot;
 
-    const ptoc_extent *slot = slot_from_loop(p, claim->block, outermost, slots);
+    const ptoc_extent *slot = slot_from_loop(p, claim, outermost, slots);
     if (!slot)
         slot = slot_from_counter(p, claim, outermost, slots);
     ptoc_push(p->module->context, known, (rotation){slots, slot});

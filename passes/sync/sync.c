@@ -196,12 +196,15 @@ static bool order_program(const synchroniser *s, ptoc_steps *program, bool cauti
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
+    bool is_mixed = false;
+    ptoc_foreach (kernel, &module->program->kernels)
+        is_mixed |= (*kernel)->cube.first != NULL;
     ptoc_foreach (each, &module->program->kernels) {
         ptoc_kernel *kernel = *each;
         if (!order_program(&(synchroniser){module, kernel, true}, &kernel->cube, options->cautious) ||
             !order_program(&(synchroniser){module, kernel, false}, &kernel->vector, options->cautious))
             return false;
-        if (kernel->cube.first && module->program->chip.arch == PTOC_ARCH_A2A3)
+        if (is_mixed && module->program->chip.arch == PTOC_ARCH_A2A3)
             separate_siblings(module, &kernel->vector);
     }
     return true;
