@@ -6,8 +6,8 @@
 #include "passes/sync/region.h"
 
 enum {
-    /* A program is cut between two of its outermost loops after this many instructions, to keep the time linear. */
-    INSTRUCTIONS_PER_REGION = 256,
+    /* Beyond this many loops a program is cut by full barriers, as far out as can be, to keep the time linear. */
+    LOOPS_PER_REGION = 48,
     /* With more flags than this, they are fitted to the ids first, as the analysis is slower for each token. */
     MOST_FLAGS_UNFITTED = 256,
     EVENTS_PER_SIBLING = 3,
@@ -85,36 +85,52 @@ static bool drains_core(const ptoc_step *step)
     return step->kind == PTOC_STEP_SYNC_ALL || (step->kind == PTOC_STEP_BARRIER && step->pipe == PTOC_PIPE_ALL);
 }
 
-static int count_instructions(const ptoc_step *step)
+static int count_steps(const ptoc_step *step, ptoc_step_kind kind)
 {
-    int count = step->kind == PTOC_STEP_INSTRUCTION;
+    int count = step->kind == kind;
     ptoc_foreach_step (inner, &step->body)
-        count += count_instructions(inner);
+        count += count_steps(inner, kind);
     ptoc_foreach_step (inner, &step->otherwise)
-        count += count_instructions(inner);
+        count += count_steps(inner, kind);
     return count;
+}
+
+static void cut_into_regions(ptoc_module *module, ptoc_steps *block)
+{
+    int loops = 0;
+    bool has_work = false;
+    ptoc_foreach_step (step, block) {
+        int added = count_steps(step, PTOC_STEP_FOR);
+        bool is_full = has_work && loops + added > LOOPS_PER_REGION && !drains_core(step);
+        if (is_full)
+            emit_barrier(ptoc_emitter_before(module, step), PTOC_PIPE_ALL);
+        if (is_full || drains_core(step)) {
+            loops = 0;
+            has_work = false;
+        }
+        loops += added;
+        has_work |= count_steps(step, PTOC_STEP_INSTRUCTION) > 0;
+    }
 }
 
 /* The pipes are idle before and after the block. */
 static void order_block(const synchroniser *s, ptoc_steps *block)
 {
+    cut_into_regions(s->module, block);
     for (ptoc_step *first = block->first; first;) {
         ptoc_step *end = first, *worker = NULL;
-        int workers = 0, instructions = 0;
+        int workers = 0;
         for (; end && !drains_core(end); end = end->next) {
-            if (instructions > INSTRUCTIONS_PER_REGION && end->body.first) {
-                emit_barrier(ptoc_emitter_before(s->module, end), PTOC_PIPE_ALL);
-                end = end->previous;
-                break;
+            if (count_steps(end, PTOC_STEP_INSTRUCTION) > 0) {
+                workers++;
+                worker = end;
             }
-            int count = count_instructions(end);
-            instructions += count;
-            workers += count > 0;
-            worker = count > 0 ? end : worker;
         }
-        if (workers == 1 && worker->kind == PTOC_STEP_IF) {
+        if (workers == 1 && (worker->kind == PTOC_STEP_IF || count_steps(worker, PTOC_STEP_FOR) > LOOPS_PER_REGION)) {
             order_block(s, &worker->body);
             order_block(s, &worker->otherwise);
+            if (worker->kind == PTOC_STEP_FOR)
+                emit_barrier(ptoc_emitter_after(s->module, worker->body.last), PTOC_PIPE_ALL);
         } else if (workers > 0) {
             order_region(s, first, end);
         }
