@@ -17,6 +17,8 @@ typedef struct {
 typedef struct {
     PTOC_ARRAY(ptoc_choice *) choices;
     ptoc_map by_name;
+    const char *kernel; /* the one that a file says it is for, or NULL */
+    ptoc_location kernel_location;
 } ptoc_schedule;
 
 /* The given value, or else `preferred`. A given value that is not among the options is reported, and `preferred` is

@@ -1,5 +1,6 @@
 /* `ptoc FILE`: a kernel.so, or with --emit one of the texts on the way to it. */
 #include "backend/backend.h"
+#include "ir/schedule_file.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
 #include "tools/ptoc/files.h"
@@ -19,6 +20,14 @@ static bool emit_tile(const build_settings *settings, ptoc_module *module, ptoc_
     if (!lower_module(settings, module))
         return false;
     ptoc_print_module(text, module);
+    return true;
+}
+
+static bool emit_schedule(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    if (!lower_module(settings, module))
+        return false;
+    ptoc_print_schedule(text, settings->options.schedule, module->name);
     return true;
 }
 
@@ -61,6 +70,7 @@ static const emitter emitters[] = {
     {"llvm", false, emit_llvm},
     {"plan", true, emit_plan},
     {"stages", true, emit_stages},
+    {"schedule", true, emit_schedule},
 };
 
 static exit_status emit_text(const invocation *call, const build_settings *settings)

@@ -2,6 +2,7 @@
 
 #include "backend/backend.h"
 #include "ir/chip_reader.h"
+#include "ir/schedule_file.h"
 #include "ptoc/frontend.h"
 #include "runtime/device.h"
 #include "tools/ptoc/files.h"
@@ -35,6 +36,12 @@ ptoc_target asked_target(const invocation *call)
     return has_choice(call, OPTION_TARGET, "sim") ? PTOC_TARGET_SIM : PTOC_TARGET_AUTO;
 }
 
+static bool read_schedule(ptoc_context *context, const char *path, ptoc_schedule *schedule)
+{
+    const source_file *file = read_source(context, path);
+    return file && ptoc_read_schedule(context, &file->source, schedule);
+}
+
 exit_status read_settings(const invocation *call, build_settings *settings)
 {
     ptoc_context *context = call->context;
@@ -54,6 +61,9 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     /* For C++, -D defines a macro. */
     if (!is_cpp_path(call->operands.items[0]) && read_sizes(call, OPTION_DEFINE, &settings->defines) != STATUS_OK)
         return STATUS_USAGE;
+    const char *schedule = call->options[OPTION_SCHEDULE].text;
+    if (schedule && !read_schedule(context, schedule, settings->options.schedule))
+        return STATUS_FAILED;
     const char *chip = call->options[OPTION_CHIP].text;
     settings->options.chip = load_chip(context, chip ? chip : PTOC_DEFAULT_CHIP);
     return settings->options.chip ? STATUS_OK : STATUS_FAILED;
@@ -130,7 +140,7 @@ ptoc_module *load_module(const build_settings *settings, const char *path)
     return file ? parse_source(settings, file) : NULL;
 }
 
-bool lower_module(const build_settings *settings, ptoc_module *module)
+static bool run_remaining_passes(const build_settings *settings, ptoc_module *module)
 {
     if (module->level == PTOC_LEVEL_GRAPH)
         return ptoc_run_pipeline(module, &settings->options, NULL, NULL);
@@ -138,6 +148,12 @@ bool lower_module(const build_settings *settings, ptoc_module *module)
     ptoc_options options = settings->options;
     options.chip = &module->program->chip;
     return module->program->workspace_bytes || ptoc_run_pipeline(module, &options, "tile", NULL);
+}
+
+bool lower_module(const build_settings *settings, ptoc_module *module)
+{
+    return run_remaining_passes(settings, module) &&
+           ptoc_check_schedule_fits(settings->context, settings->options.schedule, module->name);
 }
 
 ptoc_cpp_build cpp_build_for(const build_settings *settings)

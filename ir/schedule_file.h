@@ -1,0 +1,16 @@
+/* Schedules as text that people edit and commit. docs/tuning.md describes the format. */
+#ifndef PTOC_SCHEDULE_FILE_H
+#define PTOC_SCHEDULE_FILE_H
+
+#include "ptoc/schedule.h"
+
+/* Gives the schedule the file's choices. Reports what is wrong and returns false. */
+bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_schedule *schedule);
+
+/* The choices that passes asked for, each with its options. */
+void ptoc_print_schedule(ptoc_text *text, const ptoc_schedule *schedule, const char *kernel);
+
+/* Once the passes have run: reports a schedule for another kernel, and each choice that none of them asked for. */
+bool ptoc_check_schedule_fits(ptoc_context *context, const ptoc_schedule *schedule, const char *kernel);
+
+#endif

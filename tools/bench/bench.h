@@ -1,0 +1,87 @@
+/* Timing a kernel at one point, on the cycle model or on a device, and what the time is held against. */
+#ifndef PTOC_TOOLS_BENCH_H
+#define PTOC_TOOLS_BENCH_H
+
+#include "runtime/timing/timing.h"
+#include "tools/ptoc/kernel.h"
+#include "tools/ptoc/points.h"
+
+/* The least that any kernel has to do for the result. */
+typedef struct {
+    int64_t *read_bytes, *written_bytes; /* by argument */
+    double cube_peak_us;                 /* its matrix operations at the cube's peak; negative if not known */
+} needed_work;
+
+/* roofline.c. A module with no graph needs all of every argument. */
+needed_work work_needed(const ptoc_module *module, const ptoc_chip *chip, const int64_t *dims);
+double roofline_us(const ptoc_chip *chip, int64_t bytes, double cube_peak_us);
+
+typedef enum {
+    BOUND_CUBE,
+    BOUND_VECTOR,
+    BOUND_MEMORY,
+    BOUND_L2,
+    BOUND_LOAD,
+    BOUND_STORE,
+    BOUND_L1,
+    BOUND_SCALAR,
+    BOUND_LAUNCH,
+    BOUND_LATENCY,
+    BOUND_COUNT,
+} bound_kind;
+
+typedef struct {
+    double least, mean, p95, most, deviation;
+} time_spread;
+
+typedef struct {
+    const int64_t *dims;
+    bool is_measured; /* on a device, where a stage has only a name and a time, taken alone */
+    const ptoc_chip *chip;
+    double time_us, roofline_us;
+    time_spread spread; /* on a device */
+    bound_kind bound;
+    int launches; /* 0 if not known */
+    int64_t workspace_bytes;
+    int64_t read_bytes, written_bytes; /* on a device, those that are needed */
+    int64_t needed_bytes;
+    double cube_peak_us;
+    bool used_values;
+    PTOC_ARRAY(ptoc_stage_time) stages;
+} point_time;
+
+typedef struct {
+    const loaded_kernel *kernel;
+    const ptoc_module *contract; /* says how inputs are drawn */
+    const ptoc_chip *chip;       /* of a device; the model takes the kernel's own */
+    const int64_t *dims;
+    needed_work needed;
+    int blocks;
+    uint64_t seed;
+    ptoc_text *trace; /* or NULL; on the model only */
+} timing_request;
+
+/* measure.c. Reports what goes wrong. */
+bool time_point(ptoc_context *context, const timing_request *request, point_time *result);
+
+/* bound.c */
+const char *bound_name(bound_kind bound);
+bound_kind bound_of_stage(const ptoc_stage_time *stage);
+bound_kind bound_of_point(const point_time *time);
+typedef PTOC_ARRAY(const char *) advice_list;
+advice_list advise(ptoc_context *context, const ptoc_stage_time *stage);
+
+/* trace.c. The text is in Chrome's trace format, which Perfetto opens. */
+ptoc_tracer start_trace(ptoc_text *trace);
+void finish_trace(ptoc_text *trace, const ptoc_call_time *call);
+
+/* report.c */
+void print_point_time(const ptoc_module *contract, const point_time *time);
+json_t *point_time_json(const ptoc_module *contract, const point_time *time);
+
+static inline const char *core_kind_name(ptoc_core_kind kind)
+{
+    return kind == PTOC_CUBE_CORE ? "cube" : "vector";
+}
+
+#endif
