@@ -55,10 +55,12 @@ static void print_stage(ptoc_context *context, const point_time *time, const pto
     printf("    bytes    read %s (%s missed L2, %s went past it), wrote %s\n", size_string(context, stage->read_bytes),
            size_string(context, stage->missed_bytes), size_string(context, stage->uncached_bytes),
            size_string(context, stage->written_bytes));
-    for (int i = 0; i < stage->line_count && i < LINES_PRINTED; i++) {
+    for (int i = 0, printed = 0; i < stage->line_count && printed < LINES_PRINTED; i++) {
         const ptoc_line_time *line = &stage->lines[i];
-        printf("    %-7s  %3.0f%% %-4s %-14s %s\n", i == 0 ? "dearest" : "", 100 * line_share(time, stage, line),
-               ptoc_pipe_words[line->pipe], ptoc_opcode_name(line->opcode),
+        if (bound_of_stage(stage) == BOUND_VECTOR && line->pipe != PTOC_PIPE_V)
+            continue;
+        printf("    %-7s  %3.0f%% %-4s %-14s %s\n", printed++ == 0 ? "dearest" : "",
+               100 * line_share(time, stage, line), ptoc_pipe_words[line->pipe], ptoc_opcode_name(line->opcode),
                line->file ? ptoc_format(context, "%s:%d", line->file, line->line) : "");
     }
     const advice_list advice = advise(context, stage);
