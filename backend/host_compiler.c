@@ -1,6 +1,7 @@
 /* Builds PTO C++ over the simulator as bisheng builds it for a chip: one pass for the host, and one for each kind of
  * core. Each pass is preprocessed, rewritten and compiled; then all are linked with the simulator. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "backend/cpp_job.h"
 #include "backend/rewrite_launches.h"
@@ -10,6 +11,7 @@ typedef enum { HOST_PASS, CUBE_PASS, VECTOR_PASS, PASS_KINDS } pass_kind;
 typedef struct {
     const ptoc_cpp_job *job;
     const char *compiler, *headers;
+    bool is_gcc;
     int count;
     pass_kind passes[PASS_KINDS];
 } host_build;
@@ -63,11 +65,13 @@ static void compile_command(const host_build *build, pass_kind pass, ptoc_comman
                    "-fno-strict-aliasing", "-ffunction-sections", "-fdata-sections");
     if (pass != HOST_PASS) /* see runtime/pto/scalar_access.c */
         ptoc_add_words(context, command, "-fsanitize=thread");
+    if (build->is_gcc) /* its unique symbols cannot be made local */
+        ptoc_add_words(context, command, "-fno-gnu-unique");
     ptoc_add_words(context, command, "-c", pass_file(build, pass, "ii"), "-o", pass_file(build, pass, "o"));
 }
 
 /* The passes define the same names with different bodies. Only the host's stay visible; a core's kernels make
- * themselves known as the library is loaded. Weakening first reaches GCC's unique symbols too. */
+ * themselves known as the library is loaded. */
 static void localise_command(const host_build *build, pass_kind pass, ptoc_command *command)
 {
     if (pass != HOST_PASS)
@@ -134,11 +138,20 @@ static bool link_passes(const host_build *build, const ptoc_command *runtime)
     return ptoc_run_job_commands(build->job, 1, &command, &outcome);
 }
 
+static bool is_gcc(ptoc_context *context, const char *compiler)
+{
+    enum { TIMEOUT_SECONDS = 60 };
+    ptoc_command command = {0};
+    ptoc_add_words(context, &command, compiler, "--version");
+    return strstr(ptoc_run_command(context, &command, TIMEOUT_SECONDS).output, "Free Software Foundation") != NULL;
+}
+
 bool ptoc_run_host_compiler(const ptoc_cpp_job *job, const ptoc_command *runtime)
 {
     host_build build = {
         .job = job,
         .compiler = job->build->toolchain->cxx.value,
+        .is_gcc = is_gcc(job->context, job->build->toolchain->cxx.value),
         .headers = ptoc_installed_path(job->context, "share/ptoc/include"),
     };
     if (job->cores != PTOC_CORES_VECTOR)

@@ -53,11 +53,6 @@ static const scope *scope_of_turn(const node *loop, const scope *shared)
     return shared;
 }
 
-static bool can_turn_twice(const node *loop)
-{
-    return loop->step->symbol->min < loop->step->symbol->max;
-}
-
 /* Finds the youngest run of `source` that `sink` can meet. Ordering that one orders the older ones too. */
 static bool find_dependence(region *r, const access *source, const access *sink, dependence *found)
 {

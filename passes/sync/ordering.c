@@ -231,9 +231,11 @@ static bool pass_node(checker *c, const node *n)
     ptoc_step_kind kind = n->step->kind;
     if (kind == PTOC_STEP_INSTRUCTION)
         return pass_instruction(c, n);
-    if (kind == PTOC_STEP_FOR)
+    if (kind == PTOC_STEP_FOR && can_turn_twice(n))
         return pass_loop(c, n);
-    if (kind == PTOC_STEP_IF)
+    if (kind == PTOC_STEP_FOR && n->always_turns)
+        return pass_scope(c, &n->body);
+    if (kind == PTOC_STEP_FOR || kind == PTOC_STEP_IF)
         return pass_choice(c, n);
     if (kind == PTOC_STEP_CLAIM && n->claimed->period)
         pass_claim(c, n->claimed);

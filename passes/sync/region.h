@@ -88,6 +88,11 @@ static inline age age_across(const node *loop)
     return (age)(EARLIER_CLAIM - loop->body.depth);
 }
 
+static inline bool can_turn_twice(const node *loop)
+{
+    return loop->step->symbol->min < loop->step->symbol->max;
+}
+
 /* `sink` touches what `source` touched, in each run of `source` that is at least `from_age` old. */
 typedef struct {
     const access *source, *sink;
