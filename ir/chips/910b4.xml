@@ -5,5 +5,5 @@
   <soc prefix="Ascend910B4"/>
   <cores groups="20" megahertz="1500"/>
   <memories l2-mib="96"/>
-  <gm uncached-read-gbps="765" fill-gbps="460" write-gbps="728" l2-read-gbps="4170" l2-write-gbps="3330"/>
+  <gm uncached-read-gbps="765" fill-gbps="460" write-gbps="728" l2-read-gbps="4450" l2-write-gbps="3330"/>
 </chip>

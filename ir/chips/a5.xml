@@ -6,6 +6,6 @@
   <soc prefix="Ascend910_9599"/>
   <cores groups="32" megahertz="1650"/>
   <memories l2-mib="128" ub-kib="256" l0c-kib="256" bias-kib="4" scaling-kib="4"/>
-  <gm uncached-read-gbps="3025" fill-gbps="3025" write-gbps="3025" mixing-factor="1" l2-read-gbps="6670"
+  <gm uncached-read-gbps="3025" fill-gbps="3025" write-gbps="3025" mixing-factor="1" l2-read-gbps="7120"
       l2-write-gbps="5330"/>
 </chip>

@@ -82,14 +82,20 @@ static void call_per_row(expansion *e, ptoc_vector_operation operation, const pt
     run(e, operation, tile->valid_rows, tile->valid_rows * row_repeats(tile) * slowness(operation, tile));
 }
 
-/* A call for each column of repeats, running down the rows; or for each row, where that takes fewer. */
+/* A call for each column of repeats, running down the rows. */
+static void call_per_column(expansion *e, ptoc_vector_operation operation, const ptoc_isa_operand *tile)
+{
+    run(e, operation, row_repeats(tile) * divide_up(tile->valid_rows, MOST_REPEATS),
+        tile->valid_rows * row_repeats(tile) * slowness(operation, tile));
+}
+
+/* Whichever of the two takes fewer calls. */
 static void strided(expansion *e, ptoc_vector_operation operation, const ptoc_isa_operand *tile)
 {
-    const int64_t calls = row_repeats(tile) * divide_up(tile->valid_rows, MOST_REPEATS);
-    if (pitch(tile) > LONGEST_PITCH || tile->valid_rows < calls)
+    if (pitch(tile) > LONGEST_PITCH || tile->valid_rows < row_repeats(tile))
         call_per_row(e, operation, tile);
     else
-        run(e, operation, calls, tile->valid_rows * row_repeats(tile) * slowness(operation, tile));
+        call_per_column(e, operation, tile);
 }
 
 static bool have_one_width(const ptoc_instruction *instruction)
@@ -105,7 +111,8 @@ static bool have_one_width(const ptoc_instruction *instruction)
 static void sweep(expansion *e, ptoc_vector_operation operation, const ptoc_isa_operand *tile)
 {
     const int64_t bytes = tile->valid_rows * row_bytes(tile);
-    if (row_bytes(tile) % PTOC_REPEAT_BYTES != 0 || bytes > (int64_t)MOST_REPEATS * PTOC_REPEAT_BYTES)
+    const bool is_ragged = row_bytes(tile) > PTOC_REPEAT_BYTES && row_bytes(tile) % PTOC_REPEAT_BYTES != 0;
+    if (is_ragged || bytes > (int64_t)MOST_REPEATS * PTOC_REPEAT_BYTES)
         e->cost.busy += e->chip->scalar.count_mode_cycles;
     if (tile->valid_rows > 1 && !have_one_width(e->instruction))
         call_per_row(e, operation, tile);
@@ -123,10 +130,12 @@ static void sweep_result(expansion *e, ptoc_vector_operation operation)
 /* Two tiles narrower than a repeat are worked a row to a repeat, even where their rows are adjacent. */
 static void binary(expansion *e, ptoc_vector_operation operation)
 {
-    if (pitch(e->result) < PTOC_REPEAT_BYTES && e->result->rows <= MOST_REPEATS)
+    if (pitch(e->result) < PTOC_REPEAT_BYTES && e->result->rows <= MOST_REPEATS) {
+        e->cost.busy += e->chip->scalar.count_mode_cycles;
         strided(e, operation, e->result);
-    else
+    } else {
         sweep_result(e, operation);
+    }
 }
 
 static const ptoc_isa_operand *wider_of(const ptoc_isa_operand *a, const ptoc_isa_operand *b)
@@ -315,8 +324,10 @@ static void combine_with_vector(expansion *e)
         spread(e);
         barriers(e, 1);
     }
-    if (is_by_row || (!e->result->dynamic && e->result->valid_columns == e->result->columns))
+    if (is_by_row)
         strided(e, operation_of(opcode), e->result);
+    else if (e->result->rows == 1 || (!e->result->dynamic && e->result->valid_columns == e->result->columns))
+        call_per_column(e, operation_of(opcode), e->result);
     else
         call_per_row(e, operation_of(opcode), e->result);
     if (opcode == PTOC_TROWEXPANDEXPDIF || opcode == PTOC_TCOLEXPANDEXPDIF) {
