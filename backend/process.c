@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -52,34 +53,50 @@ const char *ptoc_quote_command(ptoc_context *context, const ptoc_command *comman
 
 typedef struct {
     pid_t id; /* 0 once it has been waited for, or if it never started */
+    int64_t deadline;
     ptoc_text output;
+    int results; /* a file in memory, or -1 */
 } child;
 
 /* Returns an errno value. */
-static int spawn(const char **words, int output, pid_t *id)
+static int spawn(const char **words, const char *folder, int output, child *started)
 {
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
         return error;
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, started->results < 0 ? output : started->results, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    error = posix_spawnp(id, words[0], &actions, NULL, (char *const *)words, environ);
+    if (folder)
+        posix_spawn_file_actions_addchdir_np(&actions, folder);
+    error = posix_spawnp(&started->id, words[0], &actions, NULL, (char *const *)words, environ);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }
 
+static int64_t milliseconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 /* Returns the pipe on which the child's output arrives, or -1. */
-static int start(ptoc_context *context, const ptoc_command *command, child *started, ptoc_outcome *outcome)
+static int start(ptoc_context *context, const ptoc_batch *batch, const ptoc_command *command, child *started,
+                 ptoc_outcome *outcome)
 {
     const char **words = ptoc_new_array(context, const char *, command->count + 1);
     for (int i = 0; i < command->count; i++)
         words[i] = command->items[i];
+    *outcome = (ptoc_outcome){.exit_status = -1};
+    *started = (child){.deadline = milliseconds_now() + (int64_t)batch->timeout_seconds * 1000,
+                       .output.context = context,
+                       .results = batch->keep_results_apart ? memfd_create("results", MFD_CLOEXEC) : -1};
     int ends[2] = {-1, -1};
-    int error = pipe2(ends, O_CLOEXEC) ? errno : 0;
+    int error = (batch->keep_results_apart && started->results < 0) || pipe2(ends, O_CLOEXEC) ? errno : 0;
     if (!error) {
-        error = spawn(words, ends[1], &started->id);
+        error = spawn(words, batch->folder, ends[1], started);
         close(ends[1]);
         if (error)
             close(ends[0]);
@@ -131,13 +148,6 @@ static bool reap(ptoc_context *context, child *running, int options, ptoc_outcom
     return true;
 }
 
-static int64_t milliseconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static void kill_child(ptoc_context *context, child *running, int timeout_seconds, ptoc_outcome *outcome)
 {
     kill(running->id, SIGKILL);
@@ -147,40 +157,67 @@ static void kill_child(ptoc_context *context, child *running, int timeout_second
     outcome->failure = ptoc_format(context, "did not finish in %d s", timeout_seconds);
 }
 
-void ptoc_run_commands(ptoc_context *context, int count, const ptoc_command *commands, int timeout_seconds,
-                       ptoc_outcome *outcomes)
+/* A child may close its output early, or leave it open in a child of its own: so its pipe does not tell. */
+static bool has_ended(ptoc_context *context, const ptoc_batch *batch, child *running, struct pollfd *pipe_end,
+                      ptoc_outcome *outcome)
+{
+    if (!running->id)
+        return true;
+    collect_output(pipe_end, running);
+    if (reap(context, running, WNOHANG, outcome)) {
+        while (milliseconds_now() < running->deadline && collect_output(pipe_end, running)) {
+        }
+    } else if (milliseconds_now() >= running->deadline) {
+        kill_child(context, running, batch->timeout_seconds, outcome);
+    }
+    return !running->id;
+}
+
+static const char *take_results(ptoc_context *context, int file)
+{
+    if (file < 0)
+        return "";
+    off_t size = lseek(file, 0, SEEK_END);
+    char *text = ptoc_allocate(context, size > 0 ? (size_t)size + 1 : 1, 1);
+    bool is_whole = size > 0 && pread(file, text, (size_t)size, 0) == size;
+    close(file);
+    return is_whole ? text : "";
+}
+
+void ptoc_run_batch(ptoc_context *context, const ptoc_batch *batch, int count, const ptoc_command *commands,
+                    ptoc_outcome *outcomes)
 {
     child *children = ptoc_new_array(context, child, count);
     struct pollfd *pipes = ptoc_new_array(context, struct pollfd, count);
-    for (int i = 0; i < count; i++) {
-        outcomes[i] = (ptoc_outcome){.exit_status = -1};
-        children[i].output.context = context;
-        pipes[i] = (struct pollfd){.fd = start(context, &commands[i], &children[i], &outcomes[i]), .events = POLLIN};
-    }
-
-    /* A child may close its output early, or leave it open in a child of its own: so poll for its end as well. */
-    int64_t deadline = milliseconds_now() + (int64_t)timeout_seconds * 1000;
-    for (int pause = 0; pause >= 0;) {
-        poll(pipes, (nfds_t)count, pause);
-        pause = -1;
-        for (int i = 0; i < count; i++) {
-            if (!children[i].id)
-                continue;
-            collect_output(&pipes[i], &children[i]);
-            if (reap(context, &children[i], WNOHANG, &outcomes[i])) {
-                while (milliseconds_now() < deadline && collect_output(&pipes[i], &children[i])) {
-                }
-                hang_up(&pipes[i]);
-            } else if (milliseconds_now() >= deadline) {
-                kill_child(context, &children[i], timeout_seconds, &outcomes[i]);
-                hang_up(&pipes[i]);
-            } else if (pause != 1) {
-                pause = pipes[i].fd < 0 ? 1 : 100;
-            }
+    for (int started = 0, ended = 0; ended < count;) {
+        for (; started < count && (!batch->most_at_once || started - ended < batch->most_at_once); started++) {
+            int output = start(context, batch, &commands[started], &children[started], &outcomes[started]);
+            pipes[started] = (struct pollfd){.fd = output, .events = POLLIN};
         }
+        int pause = 100;
+        for (int i = 0; i < started; i++) {
+            if (outcomes[i].output)
+                continue;
+            if (!has_ended(context, batch, &children[i], &pipes[i], &outcomes[i])) {
+                pause = pause && pipes[i].fd < 0 ? 1 : pause;
+                continue;
+            }
+            hang_up(&pipes[i]);
+            outcomes[i].output = ptoc_text_string(&children[i].output);
+            outcomes[i].results = take_results(context, children[i].results);
+            ended++;
+            pause = 0;
+            if (batch->on_end)
+                batch->on_end(i, &outcomes[i], batch->user);
+        }
+        poll(pipes, (nfds_t)started, pause);
     }
-    for (int i = 0; i < count; i++)
-        outcomes[i].output = ptoc_text_string(&children[i].output);
+}
+
+void ptoc_run_commands(ptoc_context *context, int count, const ptoc_command *commands, int timeout_seconds,
+                       ptoc_outcome *outcomes)
+{
+    ptoc_run_batch(context, &(ptoc_batch){.timeout_seconds = timeout_seconds}, count, commands, outcomes);
 }
 
 ptoc_outcome ptoc_run_command(ptoc_context *context, const ptoc_command *command, int timeout_seconds)

@@ -16,12 +16,25 @@ const char *ptoc_quote_command(ptoc_context *context, const ptoc_command *comman
 
 typedef struct {
     const char *failure; /* NULL on success, or words that can follow the program's name: "exited with status 1" */
-    const char *output;  /* standard output and standard error, interleaved */
+    const char *output;  /* standard error, interleaved with standard output unless that is kept apart */
+    const char *results; /* standard output, if it is kept apart */
     int exit_status;     /* -1 unless it exited by itself */
     bool timed_out;
 } ptoc_outcome;
 
+/* Zero is the default, but the timeout must be set. */
+typedef struct {
+    int timeout_seconds; /* of each command */
+    int most_at_once;
+    bool keep_results_apart;
+    const char *folder; /* to run in */
+    void (*on_end)(int index, const ptoc_outcome *outcome, void *user);
+    void *user;
+} ptoc_batch;
+
 /* Runs the commands side by side, with no input, and reports nothing. What outlasts the timeout is killed. */
+void ptoc_run_batch(ptoc_context *context, const ptoc_batch *batch, int count, const ptoc_command *commands,
+                    ptoc_outcome *outcomes);
 void ptoc_run_commands(ptoc_context *context, int count, const ptoc_command *commands, int timeout_seconds,
                        ptoc_outcome *outcomes);
 ptoc_outcome ptoc_run_command(ptoc_context *context, const ptoc_command *command, int timeout_seconds);

@@ -3,11 +3,13 @@
 #include "backend/backend.h"
 #include "ir/chip_reader.h"
 #include "ir/schedule_file.h"
+#include "passes/extract.h"
 #include "ptoc/frontend.h"
 #include "runtime/device.h"
 #include "tools/ptoc/files.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 const ptoc_chip *load_chip(ptoc_context *context, const char *name_or_path)
@@ -51,6 +53,10 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         .options.fuse_all = has_option(call, OPTION_FUSE),
         .options.single_launch = has_choice(call, OPTION_COMPOSE, "single"),
         .options.no_l2_bypass = has_option(call, OPTION_NO_L2_BYPASS),
+        .options.cautious = has_option(call, OPTION_CAUTIOUS),
+        .last_stage = call->options[has_option(call, OPTION_STAGE) ? OPTION_STAGE : OPTION_THROUGH].text,
+        .is_stage_alone = has_option(call, OPTION_STAGE),
+        .no_fusion = has_option(call, OPTION_NO_FUSE),
         .target = asked_target(call),
         .toolchain = find_toolchain(call),
         .flag_set = call->options[OPTION_BISHENG_FLAGS].text,
@@ -58,6 +64,11 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         .print_debug = has_option(call, OPTION_PRINT_DEBUG),
         .verbose = has_option(call, OPTION_VERBOSE),
     };
+    if ((settings->is_stage_alone && refuse_options(call, TAKES(THROUGH), "a stage alone")) ||
+        (settings->no_fusion && refuse_options(call, TAKES(FUSE), "a build with --no-fuse")) ||
+        (is_cpp_path(call->operands.items[0]) &&
+         refuse_options(call, PART_OPTIONS | TAKES(NO_FUSE) | TAKES(CAUTIOUS), "a C++ file")))
+        return STATUS_USAGE;
     /* For C++, -D defines a macro. */
     if (!is_cpp_path(call->operands.items[0]) && read_sizes(call, OPTION_DEFINE, &settings->defines) != STATUS_OK)
         return STATUS_USAGE;
@@ -123,7 +134,7 @@ static ptoc_module *parse_ir(const build_settings *settings, const source_file *
     return module && ptoc_verify(module) ? module : NULL;
 }
 
-ptoc_module *parse_source(const build_settings *settings, const source_file *file)
+ptoc_module *parse_whole_source(const build_settings *settings, const source_file *file)
 {
     if (has_suffix(file->source.path, ".ir"))
         return parse_ir(settings, file);
@@ -132,6 +143,34 @@ ptoc_module *parse_source(const build_settings *settings, const source_file *fil
     for (int i = 0; i < count; i++)
         overrides[i] = (ptoc_override){settings->defines.items[i].name, settings->defines.items[i].value};
     return ptoc_parse_program(settings->context, &file->source, file->length, count, overrides);
+}
+
+static ptoc_module *take_part(const build_settings *settings, ptoc_module *module)
+{
+    if (module->level != PTOC_LEVEL_GRAPH) {
+        fail(settings->context, "tile IR cannot be taken apart into stages");
+        return NULL;
+    }
+    if (!ptoc_run_pipeline(module, &settings->options, NULL, "decompose"))
+        return NULL;
+    ptoc_text names = {.context = settings->context};
+    ptoc_foreach (stage, &module->graph->stages) {
+        if (strcmp((*stage)->name, settings->last_stage) == 0)
+            return (settings->is_stage_alone ? ptoc_extract_stage : ptoc_extract_prefix)(module, *stage);
+        ptoc_print(&names, "%s%s", names.length ? ", " : "", (*stage)->name);
+    }
+    fail(settings->context, "%s has no stage '%s'; it has %s", module->name, settings->last_stage,
+         ptoc_text_string(&names));
+    return NULL;
+}
+
+ptoc_module *parse_source(const build_settings *settings, const source_file *file)
+{
+    ptoc_module *module = parse_whole_source(settings, file);
+    if (module && module->graph && settings->no_fusion)
+        ptoc_foreach (stage, &module->graph->stages)
+            (*stage)->fuse_with_next = false;
+    return module && settings->last_stage ? take_part(settings, module) : module;
 }
 
 ptoc_module *load_module(const build_settings *settings, const char *path)
@@ -152,8 +191,10 @@ static bool run_remaining_passes(const build_settings *settings, ptoc_module *mo
 
 bool lower_module(const build_settings *settings, ptoc_module *module)
 {
+    /* A part takes what applies to it from the whole program's schedule. */
     return run_remaining_passes(settings, module) &&
-           ptoc_check_schedule_fits(settings->context, settings->options.schedule, module->name);
+           (settings->last_stage ||
+            ptoc_check_schedule_fits(settings->context, settings->options.schedule, module->name));
 }
 
 ptoc_cpp_build cpp_build_for(const build_settings *settings)

@@ -14,7 +14,9 @@ typedef struct {
     ptoc_target target;
     ptoc_toolchain toolchain;
     const char *flag_set;
-    bool chip_was_named, print_debug, verbose;
+    const char *last_stage; /* of the part of the program to take, or NULL for all of it */
+    bool is_stage_alone;    /* the part leaves out the stages before that one */
+    bool no_fusion, chip_was_named, print_debug, verbose;
 } build_settings;
 
 /* What TOOLCHAIN_OPTIONS, the environment and a search say. */
@@ -40,6 +42,8 @@ const source_file *read_source(ptoc_context *context, const char *path);
 /* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so
  * parse the source again for each build; warnings come each time. */
 ptoc_module *parse_source(const build_settings *settings, const source_file *file);
+/* The same with all of its stages, whatever part the settings take. */
+ptoc_module *parse_whole_source(const build_settings *settings, const source_file *file);
 ptoc_module *load_module(const build_settings *settings, const char *path);
 
 /* Runs the passes that the module still needs before a back end. */

@@ -82,7 +82,8 @@ static exit_status validate(const invocation *call)
     if (status != STATUS_OK)
         return status;
     if (has_option(call, OPTION_KERNEL)) {
-        status = refuse_options(call, PROGRAM_OPTIONS & ~TAKES(DEFINE), "a kernel that is already built");
+        status =
+            refuse_options(call, PROGRAM_OPTIONS & ~(TAKES(DEFINE) | PART_OPTIONS), "a kernel that is already built");
         take_target_from(&settings, call->options[OPTION_KERNEL].text);
     } else {
         status = choose_target(&settings);

@@ -5,6 +5,7 @@
 #include "tools/ptoc/kernel.h"
 #include "tools/tensors/draw.h"
 #include "tools/validation/compare.h"
+#include "tools/validation/seams.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -25,6 +26,7 @@ typedef struct {
     ptoc_device *device;
     PTOC_ARRAY(subject) stages;
     subject chain;
+    const ptoc_module *whole; /* in stages, if the chain is one stage of it alone */
 } validation;
 
 /* One point's tensors live in a context of their own, which ends with the point. */
@@ -114,6 +116,8 @@ static bool prepare_subjects(validation *v)
     if (!staged || !ptoc_run_pipeline(staged, &v->settings->options, NULL, "decompose"))
         return false;
     v->chain.with_seams = staged;
+    if (v->settings->is_stage_alone && !(v->whole = parse_in_stages(v->settings, v->file)))
+        return false;
     /* A stage that is the whole chain needs no second check. */
     if (!v->request->chain_only && !v->request->kernel_path && staged->graph->stages.count > 1)
         ptoc_foreach (stage, &staged->graph->stages)
@@ -169,37 +173,21 @@ static double **check_subject(const point_run *run, const subject *of, const ten
         return NULL;
     const ptoc_graph *staged = v->chain.with_seams->graph;
     const ptoc_stage *shown = !of->stage && staged->stages.count == 1 ? staged->stages.items[0] : of->stage;
-    check_result check = {.stage = of->stage ? of->stage->name : NULL,
+    check_result check = {.stage = shown && (of->stage || v->whole) ? shown->name : NULL,
                           .location = shown ? shown->location : (ptoc_location){.source = &v->file->source}};
     judge(run, of, arguments, wanted, &check);
     ptoc_push(v->settings->context, &run->result->checks, check);
     return wanted;
 }
 
-static void remember(point_run *run, const ptoc_module *module, const tensor_data *arguments)
-{
-    for (int i = 0; i < module->tensors.count; i++) {
-        const char *name = module->tensors.items[i]->name;
-        if (arguments[i].bytes)
-            *ptoc_map_slot(run->scratch, &run->tensors, name, strlen(name)) = (void *)&arguments[i];
-    }
-}
-
 /* A stage is fed by the references of those before it, so a fault shows only in the stage that has it. */
 static bool check_stage(point_run *run, const subject *stage)
 {
     const ptoc_module *module = stage->reference;
-    tensor_data *arguments = ptoc_new_array(run->scratch, tensor_data, module->tensors.count);
-    for (int i = 0; i < module->tensors.count; i++) {
-        const ptoc_tensor *tensor = module->tensors.items[i];
-        arguments[i] = (tensor_data){tensor->type->dtype, shape_at(module, run->result->at.dims, tensor->type), NULL};
-        if (tensor->role != PTOC_OUTPUT)
-            arguments[i].bytes =
-                ((const tensor_data *)ptoc_map_get(&run->tensors, tensor->name, strlen(tensor->name)))->bytes;
-    }
+    const tensor_data *arguments = recall_arguments(run->scratch, &run->tensors, module, run->result->at.dims);
     double **wanted = check_subject(run, stage, arguments);
     if (wanted)
-        remember(run, module, store_results(run->scratch, module, arguments, wanted));
+        remember_tensors(run->scratch, &run->tensors, module, store_results(run->scratch, module, arguments, wanted));
     return wanted != NULL;
 }
 
@@ -218,8 +206,11 @@ static bool check_point(ptoc_context *scratch, void *user)
     point_run *run = user;
     const validation *v = run->v;
     run->scratch = scratch;
-    const tensor_data *arguments = draw_arguments(scratch, v->chain.reference, run->result->at.dims, v->request->seed);
-    remember(run, v->chain.reference, arguments);
+    const tensor_data *arguments =
+        draw_with_seams(scratch, v->whole, v->chain.reference, run->result->at.dims, v->request->seed);
+    if (!arguments)
+        return false;
+    remember_tensors(run->scratch, &run->tensors, v->chain.reference, arguments);
     ptoc_foreach (stage, &v->stages)
         if (!check_stage(run, stage) || v->device->hung)
             return v->device->hung;
@@ -238,7 +229,8 @@ static bool is_required(point at)
 static const char *reason_to_leave_out(const validation *v, point at)
 {
     ptoc_context *context = v->settings->context;
-    evaluation_cost cost = estimate_cost(v->chain.reference, at.dims);
+    const ptoc_module *drawn = v->whole ? v->whole : v->chain.reference;
+    evaluation_cost cost = estimate_cost(drawn, at.dims);
     double bytes = cost.bytes, memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     ptoc_foreach (stage, &v->stages)
         bytes += estimate_cost(stage->reference, at.dims).bytes;
@@ -248,7 +240,7 @@ static const char *reason_to_leave_out(const validation *v, point at)
     if (!is_required(at) && cost.operations / 1e6 > (double)limit)
         return ptoc_format(context, "too large: about %.0f million operations, over --limit %lld",
                            cost.operations / 1e6, (long long)limit);
-    return obstacle_to_drawing(context, v->chain.reference, at.dims);
+    return obstacle_to_drawing(context, drawn, at.dims);
 }
 
 static exit_status validate_on(ptoc_device *device, void *user)
