@@ -164,6 +164,8 @@ static int places_of(const checked_instruction *checked, int index)
         return index == 0 ? IN_GLOBAL : IN_UB | IN_L0C | (checked->arch == PTOC_ARCH_A2A3 ? IN_L1 : 0);
     case PTOC_TSTORE_FP:
         return index == 0 ? IN_GLOBAL : IN_L0C;
+    case PTOC_GET_VALUE:
+        return IN_UB | IN_GLOBAL;
     case PTOC_MGATHER:
         return index == 1 ? IN_GLOBAL : IN_UB;
     case PTOC_MSCATTER:
@@ -193,6 +195,8 @@ static bool check_operand(const checked_instruction *checked, int index)
 /* The source's memory says whose instruction it is: on A5 a core writes into its partner's memory. */
 static bool check_core(const checked_instruction *checked)
 {
+    if (checked->step->opcode == PTOC_GET_VALUE && checked->operands[0].kind == PTOC_ISA_GLOBAL)
+        return true;
     bool has_source_tile = is_move(checked->step->opcode) || checked->operands[0].kind == PTOC_ISA_GLOBAL;
     ptoc_processor core = checked->operands[has_source_tile ? 1 : 0].memory == PTOC_UB ? PTOC_ON_VECTOR : PTOC_ON_CUBE;
     return core == checked->core ||

@@ -71,13 +71,22 @@ static ptoc_dtype parameter_type(const ptoc_step *step, int index)
     }
 }
 
+static const char *element_pointer(const call *c)
+{
+    ptoc_window element = c->step->arguments[0].window;
+    const ptoc_argument *position = &c->step->arguments[1];
+    element.offset = position->kind == PTOC_ARGUMENT_EXTENT ? ptoc_add(element.offset, position->extent)
+                                                            : ptoc_add_int(element.offset, (int64_t)position->constant);
+    return ptoc_cpp_window_pointer(c->w, &element);
+}
+
 static const char *operand(const call *c, int index)
 {
     const ptoc_argument *argument = &c->step->arguments[index];
     if (argument->kind == PTOC_ARGUMENT_TILE)
         return tile_operand(c, index);
     if (argument->kind == PTOC_ARGUMENT_WINDOW)
-        return ptoc_cpp_window(c->w, &argument->window);
+        return c->step->opcode == PTOC_GET_VALUE ? element_pointer(c) : ptoc_cpp_window(c->w, &argument->window);
     ptoc_dtype dtype = parameter_type(c->step, index);
     if (argument->kind == PTOC_ARGUMENT_EXTENT && !ptoc_is_float(dtype)) {
         const ptoc_extent *extent = argument->extent;
@@ -240,11 +249,25 @@ static void add_modes(call *c)
     }
 }
 
+/* The scalar cache does not see what a transfer writes, so it is flushed for any tensor that a kernel can change. */
+static const char *global_element(const call *c)
+{
+    const ptoc_window *window = &c->step->arguments[0].window;
+    const char *pointer = c->arguments.items[0];
+    if (window->tensor->role == PTOC_INPUT)
+        return ptoc_format(c->w->context, "*(%s)", pointer);
+    ptoc_cpp_line(c->w, "dcci((__gm__ void *)(%s), cache_line_t::SINGLE_CACHE_LINE);", pointer);
+    ptoc_cpp_line(c->w, "dsb(DSB_DDR);");
+    return ptoc_format(c->w->context, "*(volatile __gm__ %s *)(%s)", ptoc_cpp_type(window->dtype), pointer);
+}
+
 static void write_read(const call *c)
 {
     ptoc_cpp_writer *w = c->w;
     const ptoc_step *step = c->step;
-    const char *read = ptoc_format(w->context, "%s.GetValue(%s)", c->arguments.items[0], c->arguments.items[1]);
+    const char *read = step->arguments[0].kind == PTOC_ARGUMENT_WINDOW
+                           ? global_element(c)
+                           : ptoc_format(w->context, "%s.GetValue(%s)", c->arguments.items[0], c->arguments.items[1]);
     if (!ptoc_is_used(w->uses, step))
         ptoc_cpp_line(w, "(void)%s;", read);
     else if (step->reg)

@@ -128,7 +128,7 @@ const char *ptoc_cpp_tile(ptoc_cpp_writer *w, const ptoc_tile *tile, ptoc_dynami
     return name;
 }
 
-static const char *window_pointer(ptoc_cpp_writer *w, const ptoc_window *window)
+const char *ptoc_cpp_window_pointer(ptoc_cpp_writer *w, const ptoc_window *window)
 {
     const ptoc_tensor *tensor = window->tensor;
     const char *base = ptoc_cpp_name(w, window->uncached ? ptoc_uncached_alias(tensor) : tensor);
@@ -145,7 +145,7 @@ const char *ptoc_cpp_window(ptoc_cpp_writer *w, const ptoc_window *window)
                                    ptoc_cpp_type(window->dtype));
     const char *separator = has_planes ? ", " : "";
     ptoc_words arguments = {0};
-    ptoc_cpp_add(w, &arguments, "%s", window_pointer(w, window));
+    ptoc_cpp_add(w, &arguments, "%s", ptoc_cpp_window_pointer(w, window));
     ptoc_cpp_add(w, &arguments, "{%s%s%s, %s}", has_planes ? ptoc_cpp_extent(w, window->planes) : "", separator,
                  ptoc_cpp_extent(w, window->rows), ptoc_cpp_extent(w, window->columns));
     ptoc_cpp_add(w, &arguments, "{%s%s%s}", has_planes ? ptoc_cpp_extent(w, window->plane_stride) : "", separator,

@@ -137,6 +137,30 @@ ptoc_window window_at(tiler *t, address at)
                          .stride = one};
 }
 
+extent read_integer_at(tiler *t, ptoc_emitter *e, const char *name, address at)
+{
+    ptoc_step *read =
+        ptoc_emit(e, PTOC_GET_VALUE, ptoc_window_argument(window_at(t, at)), ptoc_extent_argument(tiler_int(t, 0)));
+    read->symbol = ptoc_new_symbol(t->context, name, INT32_MIN, INT32_MAX, 1);
+    return ptoc_of(t->context, read->symbol);
+}
+
+void check_index(ptoc_emitter *e, const storage *table, ptoc_condition is_in_range)
+{
+    ptoc_step *check = ptoc_emit_step(e, PTOC_STEP_CHECK);
+    check->condition = is_in_range;
+    check->text = ptoc_format(e->module->context, "an index into %s is out of range", table->tensor->name);
+}
+
+extent checked_index(ptoc_emitter *e, extent id, extent limit, const storage *table)
+{
+    check_index(e, table, (ptoc_condition){ptoc_mul_int(limit, -1), PTOC_IS_LESS_EQUAL, id});
+    check_index(e, table, (ptoc_condition){id, PTOC_IS_LESS, limit});
+    extent from_start = ptoc_sub(id, ptoc_mul(limit, ptoc_max_int(ptoc_min_int(id, 0), -1)));
+    extent clamped = ptoc_min(ptoc_max_int(from_start, 0), ptoc_add_int(limit, -1));
+    return ptoc_emit_let_within(e, "found", clamped, 0, limit->max - 1);
+}
+
 /* Past L2 a stream is faster, but only one that is long, in long bursts, and never read again. */
 enum { SHORTEST_BYPASS_BYTES = 32 * 1000 * 1000, SHORTEST_BYPASS_BURST = 512 };
 

@@ -124,6 +124,12 @@ address address_in(const place *where, int rank, const extent *index);
 void note_read(storage *from, extent elements);
 /* A one-element window at the address, with its symbols resolved. */
 ptoc_window window_at(tiler *t, address at);
+/* Emits a scalar read of an i32 or i64 in global memory, on either kind of core. */
+extent read_integer_at(tiler *t, ptoc_emitter *e, const char *name, address at);
+void check_index(ptoc_emitter *e, const storage *table, ptoc_condition is_in_range);
+/* The row that `id` picks from a table of `limit`. Negative ones count from the end; others out of range are a fault on
+ * the simulator, and clamped on a chip. */
+extent checked_index(ptoc_emitter *e, extent id, extent limit, const storage *table);
 /* Emits a load, past L2 when the tensor is a large input that is read once. */
 void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const storage *from, bool reads_once);
 

@@ -114,22 +114,10 @@ static extent read_integer(writer *w, const char *name, ptoc_tile from, extent p
     return ptoc_of(w->t->context, read->symbol);
 }
 
-static void check_index(writer *w, const node *load, extent left, ptoc_relation relation, extent right)
-{
-    ptoc_step *check = ptoc_emit_step(w->e, PTOC_STEP_CHECK);
-    check->condition = (ptoc_condition){left, relation, right};
-    check->text = ptoc_format(w->t->context, "an index into %s is out of range", load->is.from.storage->tensor->name);
-}
-
-/* Negative indices count from the end. Others out of range are a fault on the simulator, and clamped on a chip. */
 static void bind_lookup(writer *w, const node *load, ptoc_tile ids, extent position)
 {
-    extent limit = resolve(w->t, load->is.index), id = read_integer(w, "id", ids, position);
-    check_index(w, load, ptoc_mul_int(limit, -1), PTOC_IS_LESS_EQUAL, id);
-    check_index(w, load, id, PTOC_IS_LESS, limit);
-    extent from_start = ptoc_sub(id, ptoc_mul(limit, ptoc_max_int(ptoc_min_int(id, 0), -1)));
-    extent clamped = ptoc_min(ptoc_max_int(from_start, 0), ptoc_add_int(limit, -1));
-    bind_symbol(w->t, load->is.lookup, ptoc_emit_let_within(w->e, "found", clamped, 0, limit->max - 1));
+    extent id = read_integer(w, "id", ids, position);
+    bind_symbol(w->t, load->is.lookup, checked_index(w->e, id, resolve(w->t, load->is.index), load->is.from.storage));
 }
 
 static held load_row_by_row(writer *w, const node *load, purpose use, held ids, tile_shape shape)
@@ -175,7 +163,8 @@ static held positions_of(writer *w, const node *load, held ids)
     purpose squared = {"excess", PTOC_F32, 1};
     held worst = reduce_tile(w, squared, PTOC_TMAX, combine(w, squared, PTOC_TMUL, moved, moved), ids.shape);
     worst.tile.dtype = PTOC_I32;
-    check_index(w, load, read_integer(w, "excess", worst.tile, zero), PTOC_IS_EQUAL, zero);
+    check_index(w->e, load->is.from.storage,
+                (ptoc_condition){read_integer(w, "excess", worst.tile, zero), PTOC_IS_EQUAL, zero});
     return clamped;
 }
 

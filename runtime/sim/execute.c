@@ -151,7 +151,8 @@ ptoc_pipe sim_decode(sim_core *core, const ptoc_sim_event *event)
     sim_require(&x, form, "is not modelled with these %d operands", x.count);
     for (int i = 0; i < x.count; i++) {
         bool is_global = x.operands[i].kind == PTOC_ISA_GLOBAL;
-        sim_require(&x, is_global == (i == global_operand(x.opcode)), "cannot take a %s as operand %d",
+        bool takes_either = x.opcode == PTOC_GET_VALUE && i == 0;
+        sim_require(&x, takes_either || is_global == (i == global_operand(x.opcode)), "cannot take a %s as operand %d",
                     is_global ? "global tensor" : "tile", i + 1);
         if (x.operands[i].kind == PTOC_ISA_TILE)
             check_tile(&x, i, (ptoc_access)form[i]);

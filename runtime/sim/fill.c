@@ -1,5 +1,5 @@
 /* Instructions that make values rather than compute them, and the scalar unit's access to a tile. */
-#include "runtime/sim/execution.h"
+#include "runtime/sim/global.h"
 #include "runtime/sim/numbers.h"
 
 static uint64_t bits_of_integer(int64_t value, ptoc_dtype dtype)
@@ -120,9 +120,20 @@ static sim_view access_element(sim_execution *x, sim_mode mode)
     return sim_access_tile(x, 0, mode, (sim_footprint){offset * sim_size(tile), sim_size(tile), 1, 0});
 }
 
+/* The scalar cache is taken to be flushed first wherever the tensor can change, as the C++ does. */
+static sim_view read_global_element(sim_execution *x)
+{
+    int64_t size = sim_size(x->operands);
+    sim_window window =
+        sim_access_global(x, 0, SIM_READ, (sim_footprint){sim_integer_operand(x, 1) * size, size, 1, 0});
+    sim_view element = sim_temporary_matrix(x, x->operands->dtype, 1, 1);
+    sim_read_global(&window, 0, element);
+    return element;
+}
+
 void sim_get_value(sim_execution *x)
 {
-    sim_view element = access_element(x, SIM_READ);
+    sim_view element = x->operands->kind == PTOC_ISA_GLOBAL ? read_global_element(x) : access_element(x, SIM_READ);
     sim_require(x, !memchr(element.undefined, SIM_UNDEFINED, (size_t)sim_size(x->operands)),
                 "reads uninitialised data at element %" PRId64, sim_integer_operand(x, 1));
     if (!ptoc_is_float(element.dtype)) {

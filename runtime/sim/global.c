@@ -202,10 +202,25 @@ static void check_line_is_fresh(const sim_execution *x, sim_footprint footprint)
     sim_abandon_launch();
 }
 
+/* What was read may steer the program, so it counts as an integer. */
+static void report_scalar_load(const sim_thread *thread, const ptoc_sim_site *site, const void *address)
+{
+    const ptoc_isa_operand operands[] = {{PTOC_ISA_GLOBAL, .dtype = PTOC_I32, .address = (uintptr_t)address},
+                                         {.kind = PTOC_ISA_INTEGER}};
+    const ptoc_sim_observer *observer = thread->options.observer;
+    observer->event(observer->context,
+                    &(ptoc_sim_event){PTOC_SIM_INSTRUCTION, thread->core->index, site, PTOC_PIPE_S,
+                                      .instruction = {PTOC_GET_VALUE, .count = 2, .operands = operands}});
+}
+
 void ptoc_sim_scalar_access(const ptoc_sim_site *site, const void *address, int64_t bytes, bool is_store)
 {
     const sim_thread *thread = sim_this_thread();
-    if (!thread->core || thread->options.without_values || bytes <= 0)
+    if (!thread->core || bytes <= 0)
+        return;
+    if (!is_store && thread->options.observer)
+        report_scalar_load(thread, site, address);
+    if (thread->options.without_values)
         return;
     sim_execution x = {thread->core, site, is_store ? "a scalar store" : "a scalar load", .pipe = PTOC_PIPE_S};
     sim_footprint footprint = {(int64_t)(uintptr_t)address, bytes, 1, 0};

@@ -167,6 +167,18 @@ static void add_indexed_transfer(recording *r, const ptoc_sim_event *event)
     }
 }
 
+/* A line that the scalar cache lacks is taken to miss L2 too. */
+static void add_scalar_load(recording *r, const ptoc_sim_event *event)
+{
+    const ptoc_isa_operand *operands = event->instruction.operands;
+    const uint64_t offset = (uint64_t)(operands[1].integer * ptoc_dtype_bytes(operands[0].dtype));
+    const uint64_t line = (operands[0].address + offset) / SCALAR_LINE_BYTES;
+    uint64_t *held = &r->streams[event->core].scalar_lines[line % SCALAR_LINES];
+    const double miss = *held == line ? 0 : r->chip->gm.miss_latency_ns * ptoc_cycles_per_ns(r->chip);
+    *held = line;
+    add_step(r, event, (instruction_cost){.issue = r->chip->scalar.access_cycles + miss}, NO_ACCESS, (access_shape){0});
+}
+
 static void add_instruction(recording *r, const ptoc_sim_event *event)
 {
     const ptoc_instruction *instruction = &event->instruction;
@@ -180,6 +192,8 @@ static void add_instruction(recording *r, const ptoc_sim_event *event)
     r->read_integers |= instruction->opcode == PTOC_GET_VALUE && !ptoc_is_float(instruction->operands[0].dtype);
     if (instruction->opcode == PTOC_MGATHER || instruction->opcode == PTOC_MSCATTER)
         add_indexed_transfer(r, event);
+    else if (instruction->opcode == PTOC_GET_VALUE && instruction->operands[0].kind == PTOC_ISA_GLOBAL)
+        add_scalar_load(r, event);
     else if (global_of(instruction)->kind == PTOC_ISA_GLOBAL)
         add_transfer(r, event);
     else

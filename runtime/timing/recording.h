@@ -37,9 +37,13 @@ typedef union {
 /* Ids 0 to 7 are the kernel's. One more stands for the cube's hand-over of a result in hardware. */
 enum { HAND_OVER_ID = 8, FLAG_IDS, CROSS_CORE_IDS = 32 };
 
+/* The scalar unit's data cache. The number of lines is assumed. */
+enum { SCALAR_LINE_BYTES = 64, SCALAR_LINES = 64 };
+
 typedef struct {
     GROWING(stream_word) words;
     int64_t step_count;
+    uint64_t scalar_lines[SCALAR_LINES];
 } core_stream;
 
 typedef struct {
