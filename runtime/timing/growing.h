@@ -27,6 +27,7 @@ static inline void *with_more_room(void *items, size_t *capacity, size_t size)
     (((array)->count == (array)->capacity                                                                              \
           ? (array)->items = with_more_room((array)->items, &(array)->capacity, sizeof *(array)->items)                \
           : NULL),                                                                                                     \
-     (array)->count < (array)->capacity && ((array)->items[(array)->count++] = (__VA_ARGS__), true))
+     (array)->count < (array)->capacity &&                                                                             \
+         ((array)->items[(array)->count] = (__VA_ARGS__), (array)->count += 1, true))
 
 #endif
