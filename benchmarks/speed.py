@@ -1,4 +1,4 @@
-"""Measures how long ptoc takes to compile, and how fast and in how much memory the checked simulator runs."""
+"""Measures how long ptoc takes to compile and to model, and the speed and memory of the checked simulator."""
 
 import os
 
@@ -13,9 +13,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from harness import EXAMPLES, table, verdict
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
 SIZE = 2048
+Rows = list[list[str]]
 
 
 def best_seconds(work: Callable[[], object], repeats: int) -> float:
@@ -27,15 +28,25 @@ def memory_bytes(field: str) -> int:
     return 1024 * next(int(line.split()[1]) for line in lines if line.startswith(field))
 
 
-def measure_compiler(ptoc: str, folder: Path) -> None:
+def measure_compiler(ptoc: str, folder: Path) -> Rows:
     def seconds(*options: str | Path) -> float:
         return best_seconds(lambda: subprocess.run([ptoc, EXAMPLES / "attention_block.pto", *options], check=True), 10)
 
-    print(f"attention block to C++:       {1000 * seconds('--emit', 'cpp', '-o', folder / 'block.cpp'):.0f} ms")
-    print(f"attention block to kernel.so: {1000 * seconds('--target', 'sim', '-o', folder / 'block.so'):.0f} ms")
+    to_cpp = seconds("--emit", "cpp", "-o", folder / "block.cpp")
+    to_library = seconds("--target", "sim", "-o", folder / "block.so")
+    return [
+        ["The attention block to C++", f"{1000 * to_cpp:.0f} ms", "100 ms", verdict(to_cpp < 0.1)],
+        ["The attention block to `kernel.so`", f"{1000 * to_library:.0f} ms", "1 s", verdict(to_library < 1)],
+    ]
 
 
-def measure_simulator(ptoc: str, folder: Path) -> None:
+def measure_model(ptoc: str) -> Rows:
+    command = [ptoc, "bench", str(EXAMPLES / "gemm.pto"), "--target", "sim", "--at", "M=6144,N=6144,K=6144"]
+    seconds = best_seconds(lambda: subprocess.check_output(command), 3)
+    return [["`ptoc bench` of a 6144-cubed GEMM, with its build", f"{seconds:.2f} s", "1 s", verdict(seconds < 1)]]
+
+
+def measure_simulator(ptoc: str, folder: Path) -> Rows:
     subprocess.run([ptoc, EXAMPLES / "gemm.pto", "--target", "sim", "-o", folder / "gemm.so"], check=True)
     kernel = ctypes.CDLL(str(folder / "gemm.so"))
     kernel.ptoc_workspace_bytes.restype = ctypes.c_int64
@@ -63,11 +74,14 @@ def measure_simulator(ptoc: str, folder: Path) -> None:
     left, right = a.astype(np.float32), b.astype(np.float32).T
     blas = 2 * SIZE**3 / best_seconds(lambda: left @ right, 3) / 1e9
     np.testing.assert_allclose(c, left @ right, atol=1e-2)
-    print(f"checked {SIZE}-cubed GEMM:       {simulated:.1f} GFLOP/s, {simulated / blas:.0%} of one thread of BLAS")
-    print(f"its peak memory:              {memory:.1f} times the tensors', which it includes")
+    rate = f"{simulated:.1f} GFLOP/s, {simulated / blas:.0%} of one thread of BLAS"
+    return [
+        [f"Checked simulation of a {SIZE}-cubed GEMM", rate, "20%", verdict(simulated >= 0.2 * blas)],
+        ["Its peak memory, tensors included", f"{memory:.1f} times the tensors'", "3", verdict(memory <= 3)],
+    ]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        measure_compiler(sys.argv[1], Path(scratch))
-        measure_simulator(sys.argv[1], Path(scratch))
+        rows = measure_compiler(sys.argv[1], Path(scratch)) + measure_simulator(sys.argv[1], Path(scratch))
+    print(table(["Work", "Measured", "Target", "Verdict"], rows + measure_model(sys.argv[1])))

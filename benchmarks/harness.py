@@ -1,0 +1,48 @@
+"""What the sections of the benchmark share: running ptoc, and writing Markdown tables."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+EXAMPLES = ROOT / "examples"
+KERNELS = ROOT / "benchmarks" / "kernels"
+
+Json = dict[str, Any]
+
+
+def sizes_text(sizes: dict[str, int], separator: str = ", ") -> str:
+    return separator.join(f"{name}={size}" for name, size in sizes.items())
+
+
+@dataclass(frozen=True)
+class Ptoc:
+    path: str
+
+    def run(self, command: str, program: Path, sizes: dict[str, int], *options: str) -> Json:
+        """Runs a command on the cycle model, at one point or, with no sizes, over the sweep."""
+        at = ["--at", sizes_text(sizes, ",")] if sizes else []
+        words = [self.path, command, str(program), "--target", "sim", "--json", *at, *options]
+        done = subprocess.run(words, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
+        result: Json = json.loads(done.stdout)
+        return result
+
+    def bench(self, program: Path, sizes: dict[str, int], *options: str) -> Json:
+        """The point of `ptoc bench --json`; with no sizes, the sweep's longest."""
+        points: list[Json] = self.run("bench", program, sizes, *options)["points"]
+        return max(points, key=lambda point: float(point["roofline_us"]))
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in [heading, *rows]]
+    return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "**missed**"

@@ -1,0 +1,51 @@
+"""Reruns the benchmark, and prints each section's tables as they stand in docs/figures.md."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable
+
+from calibration import calibration
+from harness import ROOT, Ptoc
+from targets import targets
+
+PAGE = ROOT / "docs" / "figures.md"
+
+
+def speed(ptoc: Ptoc) -> str:
+    """It reads its own process's peak memory, so it gets a new one."""
+    return subprocess.check_output([sys.executable, "-B", ROOT / "benchmarks" / "speed.py", ptoc.path], text=True)
+
+
+SECTIONS: list[Callable[[Ptoc], str]] = [speed, calibration, targets]
+
+
+def update_page(section: str, text: str) -> None:
+    """Replaces what lies between the section's two markers."""
+    before, opening, rest = PAGE.read_text().partition(f"<!-- bench {section} -->")
+    _, closing, after = rest.partition("<!-- end -->")
+    if not closing:
+        sys.exit(f"{PAGE} has no markers for the section {section}")
+    PAGE.write_text(f"{before}{opening}\n{text}\n{closing}{after}")
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in SECTIONS}
+    parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(sections)}; all by default")
+    parser.add_argument("--update", action="store_true", help="also write the tables into docs/figures.md")
+    parser.add_argument("--ptoc", default=str(ROOT / "build" / "bin" / "ptoc"), help="the compiler to measure")
+    arguments = parser.parse_args()
+    for name in arguments.sections:
+        if name not in sections:
+            parser.error(f"there is no section {name}; choose from {', '.join(sections)}")
+    for name in arguments.sections or sections:
+        print(f"## {name}\n", flush=True)
+        text = sections[name](Ptoc(arguments.ptoc)).strip()
+        print(f"{text}\n", flush=True)
+        if arguments.update:
+            update_page(name, text)
+
+
+if __name__ == "__main__":
+    main()
