@@ -53,26 +53,22 @@ ptoc_value *ptoc_expand_erf(ptoc_builder *b, ptoc_value *x)
     return saturating_ratio(b, x, 4.25, PTOC_COUNT(above), above, below);
 }
 
-/* 2 / (1 + e^z) */
-static ptoc_value *twice_logistic(ptoc_builder *b, ptoc_value *z)
+ptoc_value *ptoc_expand_tanh_divisor(ptoc_builder *b, ptoc_value *x, double factor)
 {
-    ptoc_value *denominator = SCALAR(ADD, UNARY(EXP, z), 1);
-    return BINARY(DIV, filled_like(b, z, 2), denominator);
-}
-
-ptoc_value *ptoc_expand_one_plus_tanh(ptoc_builder *b, ptoc_value *x)
-{
-    return twice_logistic(b, SCALAR(MUL, x, -2));
+    return SCALAR(ADD, UNARY(EXP, SCALAR(MUL, x, -2 * factor)), 1);
 }
 
 /* Both fits fall without bound past their range, so they need no clamp. */
-ptoc_value *ptoc_expand_one_plus_erf(ptoc_builder *b, ptoc_value *x, bool roughly)
+ptoc_value *ptoc_expand_erf_divisor(ptoc_builder *b, ptoc_value *x, double factor, bool roughly)
 {
     static const double rough[] = {-6.41954242e-05, 0.000828164401, 0.0009980892, -0.205868818, -2.2567159};
     static const double fine[] = {-3.17900828e-07, 1.197111e-05, -0.000179423843, 0.00125143628,
                                   0.000368770091,  -0.205530964, -2.25675941};
-    ptoc_value *square = BINARY(MUL, x, x);
-    return twice_logistic(b, BINARY(MUL, roughly ? POLYNOMIAL(square, rough) : POLYNOMIAL(square, fine), x));
+    int count = roughly ? PTOC_COUNT(rough) : PTOC_COUNT(fine);
+    double coefficients[PTOC_COUNT(fine)];
+    for (int i = 0; i < count; i++)
+        coefficients[i] = (roughly ? rough : fine)[i] * pow(factor, 2 * (count - i) - 1);
+    return SCALAR(ADD, UNARY(EXP, BINARY(MUL, polynomial(b, BINARY(MUL, x, x), count, coefficients), x)), 1);
 }
 
 /* x - count * unit */

@@ -6,9 +6,10 @@
 
 ptoc_value *ptoc_expand_tanh(ptoc_builder *b, ptoc_value *x);
 ptoc_value *ptoc_expand_erf(ptoc_builder *b, ptoc_value *x);
-/* These two are cheaper, and near zero their error is small only beside 1. `roughly` allows an error of 3e-6. */
-ptoc_value *ptoc_expand_one_plus_tanh(ptoc_builder *b, ptoc_value *x);
-ptoc_value *ptoc_expand_one_plus_erf(ptoc_builder *b, ptoc_value *x, bool roughly);
+/* The d for which f(factor * x) is 2 / d - 1. That is cheaper, but near zero its error is small only beside 1.
+ * `roughly` allows an error of 3e-6. */
+ptoc_value *ptoc_expand_tanh_divisor(ptoc_builder *b, ptoc_value *x, double factor);
+ptoc_value *ptoc_expand_erf_divisor(ptoc_builder *b, ptoc_value *x, double factor, bool roughly);
 ptoc_value *ptoc_expand_sine(ptoc_builder *b, ptoc_value *x, bool is_cosine);
 ptoc_value *ptoc_expand_log1p(ptoc_builder *b, ptoc_value *x);
 ptoc_value *ptoc_expand_pow(ptoc_builder *b, ptoc_value *x, ptoc_value *y);

@@ -3,53 +3,12 @@
 
 #include <math.h>
 
-/* A table row that is gathered from on chip has at most this many elements. */
-enum { LONGEST_GATHERED_ROW = 2016, LONGEST_GATHERED_VECTOR = 8192 };
+/* An axis is unrolled up to this length, while the nest stays this small. */
+enum { LONGEST_UNROLLED = 16, MOST_UNROLLED_NODES = 192 };
 
 static bool has_axis(axis_set axes, int axis)
 {
     return (axes & axis_bit(axis)) != 0;
-}
-
-/* A transfer holds the gap between its rows in 32 bits. */
-static bool fits_transfer(address at, extent stride)
-{
-    return stride->max < INT32_MAX / ptoc_dtype_bytes(at.storage->tensor->type->dtype);
-}
-
-static access_kind lookup_access(const nest *n, const node *load, int row, int column)
-{
-    address at = load->is.from;
-    axis_set of_ids = load->is.operands[0]->axes, of_table = axes_of(&n->space, at.offset);
-    extent stride = ptoc_sub(ptoc_substitute(at.offset, load->is.lookup, tiler_int(n->tiler, 1)),
-                             ptoc_substitute(at.offset, load->is.lookup, tiler_int(n->tiler, 0)));
-    int64_t longest = has_axis(of_table, row) ? LONGEST_GATHERED_ROW : LONGEST_GATHERED_VECTOR;
-    if (has_axis(of_ids, column) && !has_axis(of_table, column) && ptoc_equals_int(stride, 1) &&
-        load->is.index->max <= longest && fits_transfer(at, stride_along(&n->space, at.offset, row)))
-        return ACCESS_TILE_LOOKUP;
-    bool is_vector = !has_axis(load->axes, row) || !has_axis(load->axes, column);
-    bool has_whole_rows = !has_axis(of_ids, column) && ptoc_equals_int(stride_along(&n->space, at.offset, column), 1);
-    return is_vector || has_whole_rows ? ACCESS_ROW_LOOKUP : ACCESS_IMPOSSIBLE;
-}
-
-access_kind access_of(const nest *n, address at, const node *load, int row, int column)
-{
-    if (load && load->is.lookup && (load->is.operands[0]->axes & (axis_bit(row) | axis_bit(column))))
-        return lookup_access(n, load, row, column);
-    extent down = stride_along(&n->space, at.offset, row), along = stride_along(&n->space, at.offset, column);
-    if (!fits_transfer(at, down) || !fits_transfer(at, along))
-        return ACCESS_IMPOSSIBLE;
-    if (ptoc_equals_int(along, 0)) {
-        along = down;
-        down = tiler_int(n->tiler, 0);
-    }
-    if (ptoc_equals_int(along, 0) || ptoc_equals_int(along, 1))
-        return ACCESS_DIRECT;
-    if (ptoc_equals_int(down, 1))
-        return ACCESS_TRANSPOSED;
-    if (load && has_axis(load->axes, column) && (ptoc_equals_int(along, 2) || ptoc_equals_int(along, 4)))
-        return ACCESS_PICKED;
-    return ptoc_equals_int(down, 0) ? ACCESS_TRANSPOSED : ACCESS_IMPOSSIBLE;
 }
 
 int sweeps_of(const nest *n)
@@ -60,167 +19,111 @@ int sweeps_of(const nest *n)
     return (int)sweeps;
 }
 
-/* Also renumbers the nodes, and notes what the live ones need. */
-static void drop_dead_nodes(nest *n)
-{
-    bool *is_live = ptoc_new_array(n->tiler->context, bool, n->nodes.count);
-    ptoc_foreach (store, &n->stores) {
-        /* The store does that rounding itself. */
-        node *value = store->value;
-        if (value->is.kind == NODE_NARROW && value->is.narrow == store->to.storage->tensor->type->dtype)
-            store->value = value->is.operands[0];
-        is_live[store->value->id] = true;
-    }
-    for (int i = n->nodes.count - 1; i >= 0; i--) {
-        const node *user = n->nodes.items[i];
-        node_kind kind = user->is.kind;
-        for (int k = 0; is_live[i] && k < MOST_OPERANDS && user->is.operands[k]; k++) {
-            node *operand = user->is.operands[k];
-            is_live[operand->id] = true;
-            operand->feeds_step |=
-                user->feeds_step || kind == NODE_CONVERT || kind == NODE_NARROW || (kind == NODE_SELECT && k < 2);
-        }
-    }
-    int kept = 0;
-    for (int i = 0; i < n->nodes.count; i++) {
-        node *each = n->nodes.items[i];
-        if (is_live[i]) {
-            each->id = kept;
-            n->nodes.items[kept++] = each;
-            n->has_scan |= each->is.kind == NODE_SCAN;
-        }
-    }
-    n->nodes.count = kept;
-}
-
-typedef PTOC_ARRAY(extent *) index_list;
-
-static index_list indices_of(const nest *n)
-{
-    index_list indices = {0};
-    ptoc_foreach (each, &n->nodes) {
-        operation *is = &(*each)->is;
-        if (is->kind == NODE_LOAD || is->kind == NODE_INDEX)
-            ptoc_push(n->tiler->context, &indices, is->kind == NODE_LOAD ? &is->from.offset : &is->index);
-    }
-    ptoc_foreach (store, &n->stores)
-        ptoc_push(n->tiler->context, &indices, &store->to.offset);
-    return indices;
-}
-
-static bool can_merge(const nest *n, const index_list *indices, int outer, int inner)
-{
-    const space *in = &n->space;
-    axis_set both = axis_bit(outer) | axis_bit(inner);
-    if (outer == inner || ((both & n->outer) != both && (both & n->inner) != both))
-        return false;
-    axis_set between = (axis_bit(inner) - 1) & ~(2 * axis_bit(outer) - 1);
-    if (n->has_scan && (both & n->inner) && (outer > inner || (between & n->inner)))
-        return false;
-    ptoc_foreach (index, indices)
-        if (stride_along(in, **index, outer) != ptoc_mul(stride_along(in, **index, inner), in->lengths[inner]))
-            return false;
-    return true;
-}
-
-/* The inner axis takes over the outer, which leaves the nest. */
-static void merge(nest *n, const index_list *indices, int outer, int inner)
-{
-    space *in = &n->space, wider = {0};
-    extent position = add_axis(&wider, ptoc_mul(in->lengths[outer], in->lengths[inner]));
-    ptoc_foreach (index, indices)
-        **index = ptoc_substitute(without_axes(in, **index, axis_bit(outer)), in->symbols[inner], position);
-    in->symbols[inner] = wider.symbols[0];
-    in->lengths[inner] = wider.lengths[0];
-    n->outer &= ~axis_bit(outer);
-    n->inner &= ~axis_bit(outer);
-}
-
-static void merge_axes(nest *n)
-{
-    index_list indices = indices_of(n);
-    for (bool merged = true; merged;) {
-        merged = false;
-        for (int inner = n->space.count - 1; inner >= 0; inner--) {
-            for (int outer = n->space.count - 1; outer >= 0; outer--) {
-                if (can_merge(n, &indices, outer, inner)) {
-                    merge(n, &indices, outer, inner);
-                    merged = true;
-                }
-            }
-        }
-    }
-    ptoc_foreach (each, &n->nodes)
-        (*each)->axes = axes_of_node(n, &(*each)->is);
-}
-
 /* A tile of about the size that a nest will get, to estimate with. */
 typedef struct {
     int row, column;
     double rows, columns;
 } trial;
 
-static double access_cycles(const nest *n, trial tile, address at, const node *load)
+static double cycles_per_element(const nest *n, ptoc_vector_operation kind)
 {
-    const ptoc_chip *chip = n->tiler->chip;
-    access_kind kind = access_of(n, at, load, tile.row, tile.column);
+    return n->tiler->chip->vector[kind].cycles_per_repeat * sizeof(float) / PTOC_REPEAT_BYTES;
+}
+
+/* What one access of a tile moves, and what it then costs on chip. */
+typedef struct {
+    double elements, bursts, cycles;
+} traffic;
+
+static traffic gathered_traffic(const nest *n, trial tile, const node *load, double elements)
+{
+    double piece = table_piece(n, load, tile.row, tile.column);
+    double pieces = ceil((double)typical(n->tiler, load->is.index) / piece);
+    axis_set axes = axes_of(&n->space, load->is.from.offset);
+    double across = has_axis(axes, tile.row) ? tile.rows : has_axis(axes, tile.column) ? tile.columns : 1;
+    return (traffic){pieces * piece * across, pieces * (has_axis(axes, tile.column) ? piece : across),
+                     pieces * elements * 2 * cycles_per_element(n, PTOC_VECTOR_GATHER)};
+}
+
+static traffic traffic_of(const nest *n, trial tile, address at, const node *load)
+{
     axis_set axes = load ? load->axes : axes_of(&n->space, at.offset);
     double rows = has_axis(axes, tile.row) ? tile.rows : 1, columns = has_axis(axes, tile.column) ? tile.columns : 1;
     bool is_vector = !has_axis(axes, tile.row) || !has_axis(axes, tile.column);
-    double elements = rows * columns, bursts = is_vector ? 1 : rows, on_chip = 0;
-    double bytes = elements * ptoc_dtype_bytes(at.storage->tensor->type->dtype);
-    double per_element = chip->vector[PTOC_VECTOR_TRANSPOSE].cycles_per_repeat * sizeof(float) / PTOC_REPEAT_BYTES;
-    switch (kind) {
-    case ACCESS_IMPOSSIBLE:
-        return INFINITY;
+    double elements = rows * columns, bursts = is_vector ? 1 : rows;
+    switch (access_of(n, at, load, tile.row, tile.column)) {
     case ACCESS_DIRECT:
-        break;
-    case ACCESS_TRANSPOSED:
-        bursts = is_vector ? elements : columns;
-        on_chip = per_element * (is_vector ? elements * FRACTAL : fmax(rows, FRACTAL) * fmax(columns, FRACTAL));
-        break;
+        return (traffic){elements, bursts, 0};
+    case ACCESS_TRANSPOSED: {
+        double turned = is_vector ? elements * FRACTAL : fmax(rows, FRACTAL) * fmax(columns, FRACTAL);
+        return (traffic){elements, is_vector ? elements : columns,
+                         turned * cycles_per_element(n, PTOC_VECTOR_TRANSPOSE)};
+    }
+    case ACCESS_PICKED: {
+        access_span s = span_of(n, at, load, tile.column);
+        return (traffic){elements * s.step / s.members, bursts / s.members,
+                         rows * fmax(columns, PTOC_BLOCK_BYTES) * cycles_per_element(n, PTOC_VECTOR_GATHER)};
+    }
     case ACCESS_ROW_LOOKUP:
         bursts = is_vector ? elements : rows;
-        on_chip = bursts * chip->paths[PTOC_GM_TO_UB].startup_cycles;
-        break;
-    case ACCESS_PICKED:
+        return (traffic){elements, bursts, bursts * n->tiler->chip->paths[PTOC_GM_TO_UB].startup_cycles};
     case ACCESS_TILE_LOOKUP:
-        bytes *= 2;
-        on_chip = 4 * per_element * elements;
+        return gathered_traffic(n, tile, load, elements);
+    case ACCESS_IMPOSSIBLE:
+        break;
     }
+    return (traffic){.cycles = INFINITY};
+}
+
+static double access_cycles(const nest *n, trial tile, address at, const node *load)
+{
+    const ptoc_chip *chip = n->tiler->chip;
+    traffic moved = traffic_of(n, tile, at, load);
+    double bytes = moved.elements * ptoc_dtype_bytes(at.storage->tensor->type->dtype);
     double share_of_memory = chip->gm.fill_gbps / ptoc_cycles_per_ns(chip) / (chip->groups * chip->vectors_per_group);
-    return chip->paths[PTOC_GM_TO_UB].startup_cycles + on_chip +
-           (bytes + bursts * chip->gm.burst_overhead_bytes) / share_of_memory;
+    return chip->paths[PTOC_GM_TO_UB].startup_cycles + moved.cycles +
+           (bytes + moved.bursts * chip->gm.burst_overhead_bytes) / share_of_memory;
+}
+
+static double node_cycles(const nest *n, trial tile, const node *each)
+{
+    /* A scan along a row is about this many instructions, and this many passes over the row. */
+    enum { SCAN_STEPS = 32, SCAN_PASSES = 8 };
+    axis_set axes = each->is.kind == NODE_REDUCE ? ~0U : each->axes;
+    double rows = has_axis(axes, tile.row) ? tile.rows : 1;
+    double elements = rows * (has_axis(axes, tile.column) ? fmax(tile.columns, PTOC_BLOCK_BYTES / 4.0) : 1), steps = 1;
+    if (each->is.kind == NODE_SCAN && has_axis(n->inner, tile.column)) {
+        steps = SCAN_STEPS;
+        elements *= SCAN_PASSES;
+    } else if (each->is.kind == NODE_SCAN && has_axis(n->inner, tile.row)) {
+        steps = rows;
+    }
+    bool reduces_rows = each->is.kind == NODE_REDUCE && has_axis(n->inner, tile.column);
+    return 2 * steps * n->tiler->chip->vector[PTOC_VECTOR_ADD].latency_cycles +
+           elements * cycles_per_element(n, PTOC_VECTOR_ADD) +
+           (reduces_rows ? rows * n->tiler->chip->vector[PTOC_VECTOR_REDUCE_REPEAT].cycles_per_repeat : 0);
 }
 
 static double tile_cycles(const nest *n, trial tile)
 {
-    ptoc_vector_cost operation_cost = n->tiler->chip->vector[PTOC_VECTOR_ADD];
-    const double per_block = (double)PTOC_BLOCK_BYTES / sizeof(float),
-                 per_repeat = (double)PTOC_REPEAT_BYTES / sizeof(float);
     double cycles = 0;
-    ptoc_foreach (at, &n->nodes) {
-        const node *each = *at;
-        axis_set axes = each->is.kind == NODE_REDUCE ? ~0U : each->axes;
-        double elements = (has_axis(axes, tile.row) ? tile.rows : 1) *
-                          (has_axis(axes, tile.column) ? fmax(tile.columns, per_block) : 1);
-        double steps = each->is.kind == NODE_SCAN && has_axis(n->inner, tile.row) ? tile.rows : 1;
-        if (each->is.kind == NODE_LOAD)
-            cycles += access_cycles(n, tile, each->is.from, each);
-        if (each->is.kind != NODE_CONSTANT)
-            cycles +=
-                2 * steps * operation_cost.latency_cycles + operation_cost.cycles_per_repeat * elements / per_repeat;
+    ptoc_foreach (each, &n->nodes) {
+        if ((*each)->is.kind == NODE_LOAD)
+            cycles += access_cycles(n, tile, (*each)->is.from, *each);
+        if ((*each)->is.kind != NODE_CONSTANT)
+            cycles += node_cycles(n, tile, *each);
     }
     ptoc_foreach (store, &n->stores)
         cycles += access_cycles(n, tile, store->to, NULL);
     return cycles;
 }
 
-/* A scan runs down the rows, in the order of the inner axes. */
+/* A scan runs down the rows or along a single one, in the order of the inner axes. */
 static bool suits_scans(const nest *n, int row, int column)
 {
-    bool is_innermost = (n->inner & ~(2 * axis_bit(row) - 1)) == 0;
-    return !n->has_scan || (!has_axis(n->inner, column) && (!has_axis(n->inner, row) || is_innermost));
+    int along = has_axis(n->inner, column) ? column : row;
+    bool is_innermost = (n->inner & ~(2 * axis_bit(along) - 1)) == 0;
+    return !n->has_scan || !has_axis(n->inner, along) || (is_innermost && (along == row || row == NO_AXIS));
 }
 
 static double nest_cycles(const nest *n, const double *lengths, int row, int column)
@@ -244,14 +147,15 @@ static double nest_cycles(const nest *n, const double *lengths, int row, int col
                                                                                       : axis == column ? tile.columns
                                                                                                        : 1);
     double lanes = n->tiler->chip->groups * n->tiler->chip->vectors_per_group;
-    double cores = n->has_scan ? fmin(lanes, outer_tiles * (has_axis(n->outer, row) ? tile.rows : 1)) : lanes;
+    /* A scan that is split among the cores reads its operand twice. */
+    double cores =
+        n->has_scan ? fmax(fmin(lanes, outer_tiles * (has_axis(n->outer, row) ? tile.rows : 1)), lanes / 4) : lanes;
     return tile_cycles(n, tile) * outer_tiles * inner_tiles * (inner_tiles > 1 ? sweeps_of(n) : 1) / cores;
 }
 
 void choose_layout(nest *n)
 {
-    drop_dead_nodes(n);
-    merge_axes(n);
+    tidy_nest(n);
     axis_set axes = n->outer | n->inner;
     double lengths[MOST_AXES] = {0};
     foreach_axis (axis, &n->space, axes)
@@ -272,4 +176,36 @@ void choose_layout(nest *n)
             }
         }
     }
+}
+
+/* Short axes hurt where they are innermost in memory, or where a reduction runs over them. */
+static bool may_unroll(const nest *n, int axis)
+{
+    extent length = n->space.lengths[axis];
+    bool is_inner = has_axis(n->inner, axis), is_innermost = false;
+    if (!ptoc_is_constant(length) || length->min > LONGEST_UNROLLED ||
+        length->min * (n->nodes.count + n->stores.count) > MOST_UNROLLED_NODES ||
+        (n->has_scan && is_inner && n->inner != axis_bit(axis)))
+        return false;
+    ptoc_foreach (each, &n->nodes)
+        if ((*each)->is.kind == NODE_LOAD)
+            is_innermost |= ptoc_equals_int(stride_along(&n->space, (*each)->is.from.offset, axis), 1);
+    ptoc_foreach (store, &n->stores)
+        is_innermost |= ptoc_equals_int(stride_along(&n->space, store->to.offset, axis), 1);
+    return is_inner || is_innermost;
+}
+
+nest *with_short_axes_unrolled(nest *n)
+{
+    /* Longer code has to earn its place. */
+    const double least_gain = 1.2;
+    for (int axis = n->space.count - 1; axis >= 0; axis--) {
+        if (!has_axis(n->outer | n->inner, axis) || !may_unroll(n, axis))
+            continue;
+        nest *other = unrolled(n, axis);
+        choose_layout(other);
+        if (other->cost * least_gain < n->cost)
+            return with_short_axes_unrolled(other);
+    }
+    return n;
 }

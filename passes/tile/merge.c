@@ -148,10 +148,20 @@ static void drop_unread_stores(const task_list *tasks)
     }
 }
 
+static void unroll_short_axes(const task_list *tasks)
+{
+    ptoc_foreach (each, tasks) {
+        unroll_short_axes(&(*each)->body);
+        if ((*each)->nest)
+            (*each)->nest = with_short_axes_unrolled((*each)->nest);
+    }
+}
+
 void merge_tasks(tiler *t, task_list *tasks)
 {
     merge_block(t, tasks);
     ptoc_foreach (each, tasks)
         visit_accesses(*each, count_read, t);
     drop_unread_stores(tasks);
+    unroll_short_axes(tasks);
 }

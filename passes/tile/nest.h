@@ -8,16 +8,17 @@
 #include "passes/tile/space.h"
 
 typedef enum {
-    NODE_CONSTANT, /* `constant` */
-    NODE_INDEX,    /* `index` */
-    NODE_LOAD,     /* `from`. With an operand, `lookup` in the address is its value, an index below `index`. */
-    NODE_UNARY,    /* `opcode` */
-    NODE_BINARY,   /* `opcode` */
-    NODE_CONVERT,  /* to `dtype`, with `rounding` */
-    NODE_NARROW,   /* rounds to `narrow`, and stays f32 */
-    NODE_SELECT,   /* a, b, x, y: x where a and b stand in `comparison`, else y */
-    NODE_REDUCE,   /* over the inner axes, by `opcode` */
-    NODE_SCAN,     /* the running sum over the inner axes */
+    NODE_CONSTANT,     /* `constant` */
+    NODE_INDEX,        /* `index` */
+    NODE_LOAD,         /* `from`. With an operand, `lookup` in the address is its value, an index below `index`. */
+    NODE_UNARY,        /* `opcode` */
+    NODE_BINARY,       /* `opcode` */
+    NODE_ADD_MULTIPLE, /* a + `constant` * b */
+    NODE_CONVERT,      /* to `dtype`, with `rounding` */
+    NODE_NARROW,       /* rounds to `narrow`, and stays f32 */
+    NODE_SELECT,       /* a, b, x, y: x where a and b stand in `comparison`, else y */
+    NODE_REDUCE,       /* over the inner axes, by `opcode` */
+    NODE_SCAN,         /* the running sum over the inner axes */
 } node_kind;
 
 enum { MOST_OPERANDS = 4 };
@@ -43,8 +44,7 @@ struct node {
     int id; /* operands have lower ones */
     int depth;
     axis_set axes;
-    int sweep;       /* how many passes over the inner axes must end before it can be computed */
-    bool feeds_step; /* a rounding or a comparison depends on it, so its last bit can matter */
+    int sweep; /* how many passes over the inner axes must end before it can be computed */
     const char *name;
     ptoc_location location;
 };
@@ -71,6 +71,7 @@ struct nest {
 
 /* node.c: constructors, which fold what they can. */
 ptoc_dtype carrier_of(ptoc_dtype dtype);
+node *make_node(nest *n, operation is);
 node *constant_node(nest *n, ptoc_dtype dtype, double constant);
 node *index_node(nest *n, ptoc_dtype dtype, extent index);
 node *load_node(nest *n, address from);
@@ -95,20 +96,44 @@ nest *build_nest(tiler *t, const root *one, cut *wanted);
 /* The nest of several, over the space of the first, or NULL if anything more would have to be stored. */
 nest *try_nest(tiler *t, const root *roots, int count);
 
-/* layout.c */
+/* rewrite.c */
+/* Drops dead nodes, and merges axes that are contiguous everywhere. */
+void tidy_nest(nest *n);
+/* A copy without the axis, whose length is constant: what varies along it is there once for each position. */
+nest *unrolled(const nest *n, int axis);
+/* A copy, in the same layout, in which each scan has the sum of its operand as a second operand. */
+nest *with_scan_totals(const nest *n);
+
+/* access.c */
 typedef enum {
     ACCESS_DIRECT,
-    ACCESS_TRANSPOSED,  /* read with the tile's axes exchanged; a strided vector is a case of this */
-    ACCESS_PICKED,      /* every second or fourth element of a contiguous read */
+    ACCESS_TRANSPOSED,  /* moved with the tile's axes exchanged; a strided vector is a case of this */
+    ACCESS_PICKED,      /* columns a short step apart: their span is moved whole, and sorted out on chip */
     ACCESS_ROW_LOOKUP,  /* a transfer for each row, whose address depends on a tensor */
-    ACCESS_TILE_LOOKUP, /* the table's rows are read whole, and gathered on chip */
+    ACCESS_TILE_LOOKUP, /* the table is read in pieces, and gathered from on chip */
     ACCESS_IMPOSSIBLE,
 } access_kind;
 
+/* The picked loads, or the picked stores, that interleave and so share one transfer. Stores leave no gap. */
+typedef struct {
+    int step, members;
+    int position, width; /* within a step: of the one asked about, and from the first to the last */
+    int leader;          /* the first, among the nodes or the stores */
+} access_span;
+
 /* `load` is NULL for a store. */
 access_kind access_of(const nest *n, address at, const node *load, int row, int column);
-/* Drops dead nodes, merges axes that are contiguous everywhere, and picks the tile's axes. */
+access_span span_of(const nest *n, address at, const node *load, int column);
+/* False unless it is a constant. */
+bool constant_distance(address from, address to, int64_t *distance);
+extent lookup_stride(const node *load);
+/* How many of the indices that a lookup can take are read at once, or 0 if its table cannot be read so. */
+int table_piece(const nest *n, const node *load, int row, int column);
+
+/* layout.c */
+/* Tidies the nest, and picks the tile's axes. */
 void choose_layout(nest *n);
+nest *with_short_axes_unrolled(nest *n);
 int sweeps_of(const nest *n);
 
 /* vector.c */

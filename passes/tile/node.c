@@ -24,7 +24,7 @@ axis_set axes_of_node(const nest *n, const operation *is)
     return axes;
 }
 
-static node *make(nest *n, operation is)
+node *make_node(nest *n, operation is)
 {
     ptoc_context *context = n->tiler->context;
     void **known = ptoc_map_slot(context, &n->known, &is, sizeof is);
@@ -56,7 +56,7 @@ node *constant_node(nest *n, ptoc_dtype dtype, double constant)
 {
     if (dtype == PTOC_I32)
         constant = (double)wrapped_to_i32((int64_t)constant);
-    return make(n, (operation){.kind = NODE_CONSTANT, .dtype = dtype, .constant = constant});
+    return make_node(n, (operation){.kind = NODE_CONSTANT, .dtype = dtype, .constant = constant});
 }
 
 static node *convert_node(nest *n, node *a, ptoc_dtype dtype, ptoc_rounding rounding)
@@ -65,7 +65,7 @@ static node *convert_node(nest *n, node *a, ptoc_dtype dtype, ptoc_rounding roun
         return constant_node(n, dtype, a->is.constant);
     if (a->is.kind == NODE_INDEX && lies_within(a->is.index, EXACT_IN_F32))
         return index_node(n, dtype, a->is.index);
-    return make(n, (operation){.kind = NODE_CONVERT, .dtype = dtype, .rounding = rounding, .operands = {a}});
+    return make_node(n, (operation){.kind = NODE_CONVERT, .dtype = dtype, .rounding = rounding, .operands = {a}});
 }
 
 node *index_node(nest *n, ptoc_dtype dtype, extent index)
@@ -74,7 +74,7 @@ node *index_node(nest *n, ptoc_dtype dtype, extent index)
         return constant_node(n, dtype, (double)index->min);
     if (dtype == PTOC_F32 && !lies_within(index, EXACT_IN_F32) && axes_of(&n->space, index))
         return convert_node(n, index_node(n, PTOC_I32, index), PTOC_F32, PTOC_CAST_RINT);
-    return make(n, (operation){.kind = NODE_INDEX, .dtype = dtype, .index = index});
+    return make_node(n, (operation){.kind = NODE_INDEX, .dtype = dtype, .index = index});
 }
 
 /* The node as an index, where it is a whole number that fits in 32 bits; else NULL. */
@@ -96,14 +96,14 @@ node *lookup_node(nest *n, address from, const ptoc_symbol *lookup, node *index,
     ptoc_dtype dtype = carrier_of(from.storage->tensor->type->dtype);
     if (index && index->is.dtype != PTOC_I32)
         index = convert_node(n, index, PTOC_I32, PTOC_CAST_TRUNC);
-    return make(
+    return make_node(
         n, (operation){
                .kind = NODE_LOAD, .dtype = dtype, .index = limit, .from = from, .lookup = lookup, .operands = {index}});
 }
 
 static node *unary_node(nest *n, ptoc_opcode opcode, node *a)
 {
-    return make(n, (operation){.kind = NODE_UNARY, .dtype = a->is.dtype, .opcode = opcode, .operands = {a}});
+    return make_node(n, (operation){.kind = NODE_UNARY, .dtype = a->is.dtype, .opcode = opcode, .operands = {a}});
 }
 
 static extent fold_indices(const nest *n, ptoc_opcode opcode, extent a, extent b)
@@ -122,7 +122,7 @@ node *binary_node(nest *n, ptoc_opcode opcode, node *a, node *b)
     extent folded = left && right && a->is.dtype == PTOC_I32 ? fold_indices(n, opcode, left, right) : NULL;
     if (folded && lies_within(folded, INT32_MAX))
         return index_node(n, PTOC_I32, folded);
-    return make(n, (operation){.kind = NODE_BINARY, .dtype = a->is.dtype, .opcode = opcode, .operands = {a, b}});
+    return make_node(n, (operation){.kind = NODE_BINARY, .dtype = a->is.dtype, .opcode = opcode, .operands = {a, b}});
 }
 
 static node *with_constant(nest *n, ptoc_opcode opcode, node *a, double constant)
@@ -134,7 +134,7 @@ static node *raw_select(nest *n, ptoc_comparison comparison, node *a, node *b, n
 {
     if (x == y)
         return x;
-    return make(
+    return make_node(
         n, (operation){.kind = NODE_SELECT, .dtype = x->is.dtype, .comparison = comparison, .operands = {a, b, x, y}});
 }
 
@@ -202,12 +202,12 @@ static node *logical_node(nest *n, ptoc_op_kind kind, node *a, node *b)
 
 node *reduce_node(nest *n, ptoc_opcode opcode, node *a)
 {
-    return make(n, (operation){.kind = NODE_REDUCE, .dtype = a->is.dtype, .opcode = opcode, .operands = {a}});
+    return make_node(n, (operation){.kind = NODE_REDUCE, .dtype = a->is.dtype, .opcode = opcode, .operands = {a}});
 }
 
 node *scan_node(nest *n, node *a)
 {
-    return make(n, (operation){.kind = NODE_SCAN, .dtype = a->is.dtype, .operands = {a}});
+    return make_node(n, (operation){.kind = NODE_SCAN, .dtype = a->is.dtype, .operands = {a}});
 }
 
 /* The least position that holds the maximum. A NaN makes the maximum NaN, and then only NaNs qualify. */
@@ -229,7 +229,7 @@ node *rounded_node(nest *n, node *a, ptoc_dtype dtype)
                       (a->is.kind == NODE_LOAD && a->is.from.storage->tensor->type->dtype == dtype);
     if (is_rounded || (dtype != PTOC_F16 && dtype != PTOC_BF16))
         return a;
-    return make(n, (operation){.kind = NODE_NARROW, .dtype = PTOC_F32, .narrow = dtype, .operands = {a}});
+    return make_node(n, (operation){.kind = NODE_NARROW, .dtype = PTOC_F32, .narrow = dtype, .operands = {a}});
 }
 
 /* Moves the low byte to the top, where the product wraps, and back down in f32, where that is exact. */

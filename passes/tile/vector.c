@@ -10,7 +10,7 @@ enum {
     WIDEST_WITH_ROWS = 1024, /* for columns that are cut anyway */
     WIDEST_TURNED = 128,
     FIRST_BOUND = 128, /* of the ranges that a dynamic row length is sorted into */
-    BOUND_FACTOR = 4,
+    LAST_COARSE_BOUND = 2048,
     /* Splitting a reduction costs a launch, so an item must be at least this long. */
     SHORTEST_SPLIT = 1 << 16,
     LEAST_SHARES = 4,
@@ -46,15 +46,22 @@ static void add_demands(const nest *n, geometry g, address at, const node *load,
     bool has_rows = axes & axis_bit(g.row), has_columns = axes & axis_bit(g.column);
     if (kind == ACCESS_DIRECT || !has_columns || (kind == ACCESS_ROW_LOOKUP && has_rows))
         return;
-    d->column_grain = (int)most(d->column_grain, kind == ACCESS_PICKED ? PTOC_BLOCK_BYTES : FRACTAL);
-    d->widest = WIDEST_STRIDED / PTOC_BLOCK_BYTES * PTOC_BLOCK_BYTES;
+    /* Tiles of every type then have one pitch. */
+    if (kind == ACCESS_PICKED || kind == ACCESS_TILE_LOOKUP) {
+        d->column_grain = (int)most(d->column_grain, PTOC_BLOCK_BYTES);
+        if (kind == ACCESS_PICKED || g.row == NO_AXIS)
+            return;
+    }
+    d->column_grain = (int)most(d->column_grain, FRACTAL);
+    int grain = (int)most(d->column_grain, PTOC_BLOCK_BYTES);
+    d->widest = WIDEST_STRIDED / grain * grain;
     if (kind == ACCESS_TRANSPOSED && has_rows)
         d->row_grain = FRACTAL;
 }
 
 static demands demands_of(const nest *n, geometry g)
 {
-    demands d = {1, PER_BLOCK, WIDEST};
+    demands d = {1, n->has_scan && (n->inner & axis_bit(g.column)) ? SCANNED_GRAIN : PER_BLOCK, WIDEST};
     ptoc_foreach (each, &n->nodes)
         if ((*each)->is.kind == NODE_LOAD)
             add_demands(n, g, (*each)->is.from, *each, &d);
@@ -85,7 +92,7 @@ static bool shrink_to_fit(const sizer *s, geometry *g, int *size, int smallest, 
         if (needed <= s->budget || *size <= smallest)
             return needed <= s->budget;
         int64_t scaled = least(*size * s->budget / needed, *size - 1);
-        int64_t unit = size == &g->columns && scaled > PER_REPEAT ? PER_REPEAT : grain;
+        int64_t unit = size == &g->columns && scaled > PER_REPEAT ? most(PER_REPEAT, grain) : grain;
         *size = (int)most(scaled / unit * unit, smallest);
     }
 }
@@ -93,7 +100,7 @@ static bool shrink_to_fit(const sizer *s, geometry *g, int *size, int smallest, 
 static int columns_for(int64_t length, demands d)
 {
     /* Wide tiles are converted as one long row, for which every type needs the same padding. */
-    return (int)round_up(length, length > WIDEST_STRIDED / 2 ? PER_REPEAT : d.column_grain);
+    return (int)round_up(length, most(length > WIDEST_STRIDED / 2 ? PER_REPEAT : 1, d.column_grain));
 }
 
 static bool fit_rows(const sizer *s, geometry *g)
@@ -182,8 +189,9 @@ static variant_list variants_of(const sizer *s)
     if (s->partials && is_reduced && n->inner == axis_bit(n->column))
         longest = 0;
     bool is_sorted = n->row != NO_AXIS && depends_only_on_dims(s->t, length);
-    int64_t covered = length->min - 1;
-    for (int64_t bound = FIRST_BOUND; covered < least(length->max, longest); bound *= BOUND_FACTOR) {
+    int64_t covered = most(length->min, 1) - 1;
+    for (int64_t bound = FIRST_BOUND; covered < least(length->max, longest);
+         bound *= bound < LAST_COARSE_BOUND ? 4 : 2) {
         if (bound <= covered)
             continue;
         int64_t wanted = least(is_sorted && 2 * bound <= length->max ? bound : length->max, longest);
@@ -282,8 +290,8 @@ static extent outer_units(tiler *t, const nest *n, int64_t piece)
 
 static void launch_split(tiler *t, ptoc_emitter *host, const task *job, const team *cores)
 {
-    const nest *n = job->nest;
     sizer s = new_sizer(t, job, cores);
+    const nest *n = s.n = s.n->has_scan ? with_scan_totals(s.n) : s.n;
     s.partials = ptoc_new_array(t->context, storage *, n->nodes.count);
     ptoc_foreach (each, &n->nodes)
         if ((*each)->is.kind == NODE_REDUCE)
@@ -316,7 +324,7 @@ void launch_nest(tiler *t, ptoc_emitter *host, const task *job)
     const nest *n = job->nest;
     team cores = whole_launch(t, false);
     ptoc_verdict splits = PTOC_NEVER;
-    if (phases_of(n) > 1 && !n->has_scan && !job->roots.items[0].is_ordered) {
+    if ((phases_of(n) > 1 || n->has_scan) && !job->roots.items[0].is_ordered) {
         extent spare = ptoc_sub(tiler_int(t, cores.count->max / LEAST_SHARES), outer_units(t, n, WIDEST_WITH_ROWS));
         extent item = resolve(t, size_of(t->context, &n->space, n->inner));
         if (n->outer & axis_bit(n->column))

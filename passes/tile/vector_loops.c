@@ -127,7 +127,7 @@ static node_list targets_of_sweep(const writer *w, int sweep)
         if (is_reduced_in(*each, sweep))
             ptoc_push(w->t->context, &targets, (*each)->is.operands[0]);
     ptoc_foreach (store, &w->n->stores)
-        if (is_inner_store(w, store) && store->value->sweep == sweep)
+        if (is_inner_store(w, store) && sweep_of_store(w, store) == sweep)
             ptoc_push(w->t->context, &targets, store->value);
     return targets;
 }
@@ -143,7 +143,7 @@ static void write_sweep(writer *w, const cutting *c, int sweep, extent share)
     count_uses(w, &targets);
     ptoc_foreach (each, &n->nodes)
         if (is_reduced_in(*each, sweep) || ((*each)->is.kind == NODE_SCAN && w->states[(*each)->id].uses))
-            begin_running(w, *each);
+            begin_running(w, *each, share);
 
     axis_set axes = n->inner & w->looped;
     extent first = tiler_int(w->t, 0), limit = product_of(w, c->tiles, axes);
@@ -157,7 +157,7 @@ static void write_sweep(writer *w, const cutting *c, int sweep, extent share)
         if (is_reduced_in(*each, sweep))
             accumulate(w, *each);
     ptoc_foreach (store, &n->stores)
-        if (is_inner_store(w, store) && store->value->sweep == sweep)
+        if (is_inner_store(w, store) && sweep_of_store(w, store) == sweep)
             write_store(w, store);
     forget(w, PER_INNER_TILE);
     w->frequency = PER_ITEM;
@@ -185,39 +185,62 @@ static void write_outer_stores(writer *w)
             write_store(w, store);
 }
 
-static void write_ramps(writer *w)
+static int ramp_length(const writer *w)
 {
-    bool needs_ramp = false;
+    int64_t length = 0;
     ptoc_foreach (each, &w->n->nodes) {
         const operation *is = &(*each)->is;
-        needs_ramp |= is->kind == NODE_INDEX
-                          ? shape_of(w, (*each)->axes) != UNIFORM
-                          : is->lookup && access_of(w->n, is->from, *each, w->g.row, w->g.column) == ACCESS_TILE_LOOKUP;
+        if (is->kind == NODE_LOAD)
+            length = most(length, ramp_for(w, is->from, *each));
+        else if (is->kind == NODE_INDEX || is->kind == NODE_SCAN)
+            length = most(length,
+                          is->kind == NODE_SCAN ? inner_shape(w) == BY_COLUMN : shape_of(w, (*each)->axes) != UNIFORM);
     }
-    if (!needs_ramp)
-        return;
+    ptoc_foreach (store, &w->n->stores)
+        length = most(length, ramp_for(w, store->to, NULL));
+    return length ? (int)most(length, most(w->g.columns, round_up(w->g.rows, FRACTAL))) : 0;
+}
+
+/* TCI waits after each repeat, so it makes only the first, which is then doubled. */
+static void write_ramps(writer *w)
+{
     enum { RAMP_SCRATCH = 768 / 4 };
-    int length = (int)most(w->g.columns, round_up(w->g.rows, FRACTAL));
-    for (int i = 0; i < 2; i++)
-        w->ramps[i].tile =
-            whole_tile(claim_tile(w, (purpose){"ramp", i ? PTOC_F32 : PTOC_I32, 1}, 1, length, NULL, NULL));
+    int length = ramp_length(w);
+    if (!length)
+        return;
+    extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1);
+    ptoc_tile ramp = whole_tile(claim_tile(w, (purpose){"ramp", PTOC_I32, 1}, 1, length, NULL, NULL)), first = ramp;
+    first.columns = (int)least(length, PER_REPEAT);
     ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", PTOC_F32, 1}, 1, RAMP_SCRATCH, NULL, NULL));
-    ptoc_emit(w->e, PTOC_TCI, ptoc_tile_argument(w->ramps[0].tile), ptoc_constant_argument(0),
+    ptoc_emit(w->e, PTOC_TCI, ptoc_tile_argument(whole_tile(first)), ptoc_constant_argument(0),
               ptoc_tile_argument(scratch));
-    convert_tile(w, w->ramps[1].tile, w->ramps[0].tile, PTOC_CAST_RINT);
+    for (int done = first.columns; done < length; done *= 2) {
+        extent more = tiler_int(w->t, least(done, length - done));
+        ptoc_emit(w->e, PTOC_TADDS, ptoc_tile_argument(tile_part(ramp, zero, done, 1, one, more)),
+                  ptoc_tile_argument(tile_part(ramp, zero, 0, 1, one, more)), ptoc_constant_argument(done));
+    }
+    w->ramps[0].tile = ramp;
+
+    bool counts_in_floats = false;
+    ptoc_foreach (each, &w->n->nodes)
+        counts_in_floats |= (*each)->is.kind == NODE_INDEX && (*each)->is.dtype == PTOC_F32;
+    if (!counts_in_floats)
+        return;
+    ramp.columns = (int)most(w->g.columns, round_up(w->g.rows, FRACTAL));
+    w->ramps[1].tile = whole_tile(claim_tile(w, (purpose){"ramp", PTOC_F32, 1}, 1, ramp.columns, NULL, NULL));
+    convert_tile(w, w->ramps[1].tile, whole_tile(ramp), PTOC_CAST_RINT);
 }
 
 static void write_invariants(writer *w, int phase)
 {
+    write_ramps(w);
     node_list targets = phase == NOT_SPLIT ? (node_list){0} : targets_of_sweep(w, phase);
     ptoc_foreach (store, &w->n->stores) {
         /* A store that is a plain copy loads for itself. */
         if (phase == NOT_SPLIT && (store->value->is.kind != NODE_LOAD || w->looped))
             ptoc_push(w->t->context, &targets, store->value);
-        w->states[store->value->id].is_stored =
-            store->to.storage->tensor->type->dtype == store->value->is.dtype && frequency_of(w, store->value) != ONCE;
+        prepare_store(w, store);
     }
-    write_ramps(w);
     hoist(w, &targets);
 }
 
@@ -225,7 +248,7 @@ static void write_items(writer *w, const cutting *c, const team *cores)
 {
     axis_set axes = w->n->outer & w->looped;
     extent items = product_of(w, c->tiles, axes), zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1);
-    bool loops = !cores->is_group || !ptoc_equals_int(items, 1);
+    bool loops = !ptoc_equals_int(items, 1);
     enter_tile(w, c, axes,
                loops ? ptoc_emit_for(w->e, "item", cores->is_group ? zero : cores->index, items,
                                      cores->is_group ? one : cores->count)
@@ -274,6 +297,7 @@ void write_loops(tiler *t, ptoc_emitter *e, const nest *n, geometry g, const tea
     extent one = tiler_int(t, 1);
     writer w = {.t = t, .n = n, .e = e, .g = g, .valid_rows = one, .valid_columns = one};
     w.states = ptoc_new_array(t->context, node_state, n->nodes.count);
+    w.interleavings = ptoc_new_array(t->context, ptoc_tile, n->stores.count);
     for (int id = 0; partials && id < n->nodes.count; id++)
         w.states[id].partials = partials[id];
 
@@ -284,6 +308,9 @@ void write_loops(tiler *t, ptoc_emitter *e, const nest *n, geometry g, const tea
     }
     bool opened = cores->is_group && take_share(&w, &c, cores);
     cut_axes(&w, &c, cores, phase != NOT_SPLIT);
+    /* Idle cores must not so much as read: the one at work may write in place. */
+    if (!cores->is_group && phase == NOT_SPLIT && ptoc_equals_int(product_of(&w, c.tiles, n->outer & w.looped), 1))
+        opened = begin_if(e, cores->index, PTOC_IS_EQUAL, tiler_int(t, 0));
     w.reads_once = !cores->is_group && (!(n->inner & w.looped) || sweeps_of(n) == 1);
     leave_tile(&w, &c, n->outer | n->inner);
     write_invariants(&w, phase);

@@ -8,8 +8,8 @@ static ptoc_tile converted(writer *w, purpose use, ptoc_tile from, ptoc_rounding
     return to;
 }
 
-/* One-byte types go by way of f16. `columns` is what the result declares, whatever the padding of the source. */
-static ptoc_tile widened(writer *w, purpose use, ptoc_tile from, int columns)
+/* One-byte types go by way of f16. */
+ptoc_tile widened(writer *w, purpose use, ptoc_tile from, int columns)
 {
     if (from.dtype == use.dtype)
         return from;
@@ -29,18 +29,12 @@ static ptoc_tile narrowed(writer *w, const char *name, ptoc_tile from, ptoc_dtyp
     return converted(w, (purpose){name, dtype, w->g.slots}, from, dtype == PTOC_I64 ? PTOC_CAST_NONE : PTOC_CAST_RINT);
 }
 
-/* A tile as it lies in memory. */
-typedef struct {
-    ptoc_window window;
-    int rows, columns; /* declared, for a carrier type */
-} transfer;
-
 static extent stride_of(writer *w, address at, int axis)
 {
     return resolve(w->t, stride_along(&w->n->space, at.offset, axis));
 }
 
-static transfer direct_transfer(writer *w, address at, tile_shape shape)
+transfer direct_transfer(writer *w, address at, tile_shape shape)
 {
     transfer direct = {window_at(w->t, at), 1, PER_BLOCK};
     if (shape == BY_ROW) {
@@ -60,7 +54,7 @@ static transfer direct_transfer(writer *w, address at, tile_shape shape)
 }
 
 /* Rows become columns. A vector becomes one element to a row, and so to a block. */
-static transfer transposed_transfer(writer *w, address at, tile_shape shape)
+transfer transposed_transfer(writer *w, address at, tile_shape shape)
 {
     transfer direct = direct_transfer(w, at, shape), turned = direct;
     turned.rows = direct.columns;
@@ -71,123 +65,71 @@ static transfer transposed_transfer(writer *w, address at, tile_shape shape)
     return turned;
 }
 
-static ptoc_tile claim_staging(writer *w, const transfer *of)
+ptoc_tile claim_staging(writer *w, const transfer *of)
 {
     purpose staging = {of->window.tensor->name, of->window.dtype, w->g.slots};
     return claim_tile(w, staging, of->rows, of->columns, of->window.rows, of->window.columns);
 }
 
-static ptoc_tile load_transfer(writer *w, const node *load, const transfer *of)
+/* Rows that adjoin both in memory and on chip go as one burst. */
+static void join_rows(ptoc_tile *tile, ptoc_window *window)
+{
+    if (tile->rows == 1 || window->stride != window->columns || !ptoc_equals_int(window->columns, tile->columns))
+        return;
+    *tile = flat_tile(*tile);
+    window->rows = tile->valid_rows;
+    window->columns = window->stride = tile->valid_columns;
+}
+
+ptoc_tile load_transfer(writer *w, const node *load, const transfer *of)
 {
     ptoc_tile staging = claim_staging(w, of);
     bool varies_everywhere = !load->is.lookup && load->axes == (w->n->outer | w->n->inner);
-    emit_load(w->t, w->e, staging, of->window, load->is.from.storage, w->reads_once && varies_everywhere);
+    ptoc_tile tile = staging;
+    ptoc_window window = of->window;
+    join_rows(&tile, &window);
+    emit_load(w->t, w->e, tile, window, load->is.from.storage, w->reads_once && varies_everywhere);
     return staging;
 }
 
-static held turned_back(writer *w, purpose use, ptoc_tile staging, const transfer *of, tile_shape shape)
+held turned_back(writer *w, purpose use, ptoc_tile staging, const transfer *of, tile_shape shape)
 {
     ptoc_tile tile = transposed_tile(w, use, widened(w, (purpose){use.name, use.dtype, 1}, staging, of->columns));
     tile.rows = shape == FULL ? tile.rows : 1;
     return (held){.tile = tile, .shape = shape};
 }
 
+/* All that lies from the first element of a span to its last. */
+static transfer span_transfer(writer *w, address at, access_span s)
+{
+    tile_shape shape = shape_of(w, axes_of(&w->n->space, at.offset));
+    at.offset = ptoc_add_int(at.offset, -s.position);
+    transfer all = direct_transfer(w, at, shape);
+    all.columns *= s.step;
+    all.window.columns = ptoc_add_int(ptoc_mul_int(all.window.columns, s.step), s.width - s.step);
+    all.window.stride = shape == FULL ? all.window.stride : all.window.columns;
+    return all;
+}
+
 static held load_picked(writer *w, const node *load, purpose use, tile_shape shape)
 {
-    int step = (int)stride_of(w, load->is.from, w->g.column)->min;
-    transfer span = direct_transfer(w, load->is.from, shape);
-    span.columns *= step;
-    span.window.columns = ptoc_add_int(ptoc_mul_int(span.window.columns, step), 1 - step);
-    span.window.stride = shape == FULL ? span.window.stride : span.window.columns;
-    ptoc_tile all = widened(w, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &span), span.columns);
-    held picked = claim_shape(w, use, shape);
-    ptoc_emit(w->e, PTOC_TGATHER, ptoc_tile_argument(flat_tile(whole_tile(picked.tile))),
-              ptoc_tile_argument(flat_tile(whole_tile(all))))
-        ->modifiers.pattern = step == 2 ? PTOC_P0101 : PTOC_P0001;
+    access_span s = span_of(w->n, load->is.from, load, w->g.column);
+    node_state *leader = &w->states[s.leader];
+    if (!leader->has_span) {
+        transfer all = span_transfer(w, load->is.from, s);
+        leader->span = widened(w, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &all), all.columns);
+        leader->has_span = true;
+        leader->span_read = w->frequency;
+    }
+    purpose of_positions = {"position", PTOC_I32, 1};
+    held picked = claim_shape(w, use, shape), ramp = {.tile = ramp_like(w, picked.tile, PTOC_I32), .shape = shape};
+    held positions = claim_shape(w, of_positions, shape);
+    ptoc_argument flat = ptoc_tile_argument(flat_tile(positions.tile));
+    ptoc_emit(w->e, PTOC_TMULS, flat, ptoc_tile_argument(flat_tile(ramp.tile)), ptoc_constant_argument(s.step));
+    if (s.position)
+        ptoc_emit(w->e, PTOC_TADDS, flat, flat, ptoc_constant_argument(s.position));
+    gather_tile(w, flat_tile(picked.tile), leader->span, flat.tile);
     return picked;
-}
-
-static extent read_integer(writer *w, const char *name, ptoc_tile from, extent position)
-{
-    ptoc_step *read = ptoc_emit(w->e, PTOC_GET_VALUE, ptoc_tile_argument(from), ptoc_extent_argument(position));
-    read->symbol = ptoc_new_symbol(w->t->context, name, INT32_MIN, INT32_MAX, 1);
-    return ptoc_of(w->t->context, read->symbol);
-}
-
-static void bind_lookup(writer *w, const node *load, ptoc_tile ids, extent position)
-{
-    extent id = read_integer(w, "id", ids, position);
-    bind_symbol(w->t, load->is.lookup, checked_index(w->e, id, resolve(w->t, load->is.index), load->is.from.storage));
-}
-
-static held load_row_by_row(writer *w, const node *load, purpose use, held ids, tile_shape shape)
-{
-    address at = load->is.from;
-    bind_symbol(w->t, load->is.lookup, tiler_int(w->t, 0));
-    transfer all = shape == FULL ? direct_transfer(w, at, shape) : transposed_transfer(w, at, shape);
-    ptoc_tile staging = claim_staging(w, &all);
-
-    extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", tiler_int(w->t, 0), all.window.rows, one);
-    bind_lookup(w, load, ids.tile, row);
-    ptoc_window window = window_at(w->t, at);
-    window.offset = ptoc_add(window.offset, ptoc_mul(row, all.window.stride));
-    window.columns = window.stride = all.window.columns;
-    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(tile_part(staging, row, 0, 1, one, window.columns)),
-              ptoc_window_argument(window));
-    ptoc_emit_end(w->e);
-    if (shape != FULL)
-        return turned_back(w, use, staging, &all, shape);
-    return (held){.tile = widened(w, use, staging, all.columns), .shape = shape};
-}
-
-static held with_extent(writer *w, ptoc_opcode opcode, held a, extent value)
-{
-    return combine(w, (purpose){"id", PTOC_I32, 1}, opcode, a, number(ptoc_extent_argument(value)));
-}
-
-/* `bind_lookup` for a whole tile of indices at once. */
-static held positions_of(writer *w, const node *load, held ids)
-{
-    purpose use = {"id", PTOC_I32, 1};
-    extent limit = resolve(w->t, load->is.index), zero = tiler_int(w->t, 0);
-    ids.is_spent = false;
-    held is_negative = with_extent(w, PTOC_TMAX, with_extent(w, PTOC_TMIN, ids, zero), tiler_int(w->t, -1));
-    held from_start = combine(w, use, PTOC_TSUB, ids, with_extent(w, PTOC_TMUL, is_negative, limit));
-    from_start.is_spent = false;
-    held clamped = with_extent(w, PTOC_TMIN, with_extent(w, PTOC_TMAX, from_start, zero), ptoc_add_int(limit, -1));
-    clamped.is_spent = false;
-
-    held excess = combine(w, use, PTOC_TSUB, from_start, clamped),
-         moved = claim_shape(w, (purpose){"excess", PTOC_F32, 1}, ids.shape);
-    convert_tile(w, moved.tile, excess.tile, PTOC_CAST_RINT);
-    purpose squared = {"excess", PTOC_F32, 1};
-    held worst = reduce_tile(w, squared, PTOC_TMAX, combine(w, squared, PTOC_TMUL, moved, moved), ids.shape);
-    worst.tile.dtype = PTOC_I32;
-    check_index(w->e, load->is.from.storage,
-                (ptoc_condition){read_integer(w, "excess", worst.tile, zero), PTOC_IS_EQUAL, zero});
-    return clamped;
-}
-
-static held load_and_gather(writer *w, const node *load, purpose use, held ids, tile_shape shape)
-{
-    address at = load->is.from;
-    bind_symbol(w->t, load->is.lookup, tiler_int(w->t, 0));
-    bool has_rows = shape_of(w, axes_of(&w->n->space, at.offset)) & BY_ROW;
-    transfer rows = direct_transfer(w, at, has_rows ? FULL : BY_COLUMN);
-    rows.window.columns = resolve(w->t, load->is.index);
-    rows.window.stride = has_rows ? rows.window.stride : rows.window.columns;
-    rows.columns = (int)round_up(load->is.index->max, PTOC_BLOCK_BYTES);
-    ptoc_tile table = widened(w, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &rows), rows.columns);
-
-    purpose of_ids = {"id", PTOC_I32, 1};
-    held positions = broadcast(w, of_ids, positions_of(w, load, ids), shape);
-    if (has_rows)
-        positions =
-            combine(w, of_ids, PTOC_TADD, positions, scaled_ramp(w, of_ids, BY_ROW, tiler_int(w->t, rows.columns)));
-    held gathered = claim_shape(w, use, shape), scratch = claim_shape(w, (purpose){"scratch", PTOC_I32, 1}, shape);
-    ptoc_emit(w->e, PTOC_TGATHER, ptoc_tile_argument(gathered.tile), ptoc_tile_argument(whole_tile(table)),
-              ptoc_tile_argument(positions.tile), ptoc_tile_argument(scratch.tile));
-    return gathered;
 }
 
 held load_node_tile(writer *w, const node *load, purpose use)
@@ -202,9 +144,9 @@ held load_node_tile(writer *w, const node *load, purpose use)
         ids = ids.is_number ? broadcast(w, of_ids, ids, ids_shape)
                             : reduce_tile(w, of_ids, PTOC_TMAX, ids, ids.shape & ~ids_shape);
         if (kind == ACCESS_ROW_LOOKUP)
-            return load_row_by_row(w, load, use, ids, shape);
+            return load_row_by_row(w, load, use, ids);
         if (kind == ACCESS_TILE_LOOKUP)
-            return load_and_gather(w, load, use, ids, shape);
+            return load_and_gather(w, load, use, ids);
         bind_lookup(w, load, ids.tile, tiler_int(w->t, 0));
     }
     if (kind == ACCESS_PICKED)
@@ -219,6 +161,7 @@ held load_node_tile(writer *w, const node *load, purpose use)
 
 static void emit_store(writer *w, ptoc_tile tile, ptoc_window window)
 {
+    join_rows(&tile, &window);
     ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(window), ptoc_tile_argument(tile));
 }
 
@@ -242,10 +185,100 @@ static ptoc_tile spread(writer *w, purpose use, ptoc_tile vector, const transfer
     return blocks;
 }
 
+static bool is_picked(const writer *w, address at, const node *load)
+{
+    return access_of(w->n, at, load, w->g.row, w->g.column) == ACCESS_PICKED;
+}
+
+int ramp_for(const writer *w, address at, const node *load)
+{
+    if (load && access_of(w->n, at, load, w->g.row, w->g.column) == ACCESS_TILE_LOOKUP)
+        return shape_of(w, axes_of(&w->n->space, at.offset)) != UNIFORM;
+    if (!is_picked(w, at, load))
+        return 0;
+    int size = (shape_of(w, axes_of(&w->n->space, at.offset)) == FULL ? w->g.rows : 1) * w->g.columns;
+    return load ? size : size * span_of(w->n, at, NULL, w->g.column).step;
+}
+
+/* Whether `other` belongs to the span of the picked store, and if so where. */
+static bool shares_span(const writer *w, const nest_store *store, const nest_store *other, int64_t *position)
+{
+    access_span s = span_of(w->n, store->to, NULL, w->g.column);
+    return constant_distance(w->n->stores.items[s.leader].to, other->to, position) && *position >= 0 &&
+           *position < s.step;
+}
+
+int sweep_of_store(const writer *w, const nest_store *store)
+{
+    int64_t sweep = store->value->sweep, position = 0;
+    if (is_picked(w, store->to, NULL))
+        ptoc_foreach (other, &w->n->stores)
+            sweep = shares_span(w, store, other, &position) ? most(sweep, other->value->sweep) : sweep;
+    return (int)sweep;
+}
+
+/* The values of a span's stores lie one after another, `size` apart. So element p of the span comes from
+ * `p % step * size + p / step`, which is `p * size + p / step * (1 - step * size)`. */
+static ptoc_tile interleaving(writer *w, int step, int size)
+{
+    purpose whole = {"interleaving", PTOC_I32, 1}, fraction = {"interleaving", PTOC_F32, 1};
+    held order = {.tile = whole_tile(claim_tile(w, whole, 1, step * size, NULL, NULL))};
+    ptoc_tile ratio = whole_tile(claim_tile(w, fraction, 1, step * size, NULL, NULL));
+    ptoc_argument ramp = ptoc_tile_argument(ramp_like(w, ratio, PTOC_I32)), in_order = ptoc_tile_argument(order.tile);
+    ptoc_argument in_ratio = ptoc_tile_argument(ratio);
+    convert_tile(w, ratio, ramp.tile, PTOC_CAST_RINT);
+    ptoc_emit(w->e, PTOC_TADDS, in_ratio, in_ratio, ptoc_constant_argument(0.5));
+    ptoc_emit(w->e, PTOC_TMULS, in_ratio, in_ratio, ptoc_constant_argument(1.0 / step));
+    convert_tile(w, order.tile, ratio, PTOC_CAST_FLOOR);
+    ptoc_emit(w->e, PTOC_TMULS, in_order, in_order, ptoc_constant_argument(1 - step * size));
+    in_ratio.tile.dtype = PTOC_I32;
+    ptoc_emit(w->e, PTOC_TMULS, in_ratio, ramp, ptoc_constant_argument(size));
+    ptoc_emit(w->e, PTOC_TADD, in_order, in_order, in_ratio);
+    return order.tile;
+}
+
+void prepare_store(writer *w, const nest_store *store)
+{
+    access_kind kind = access_of(w->n, store->to, NULL, w->g.row, w->g.column);
+    w->states[store->value->id].is_stored |= kind == ACCESS_DIRECT && frequency_of(w, store->value) != ONCE &&
+                                             store->to.storage->tensor->type->dtype == store->value->is.dtype;
+    access_span s = kind == ACCESS_PICKED ? span_of(w->n, store->to, NULL, w->g.column) : (access_span){0};
+    if (kind == ACCESS_PICKED && !s.position)
+        w->interleavings[s.leader] = interleaving(w, s.step, ramp_for(w, store->to, NULL) / s.step);
+}
+
+/* The first store of a span makes them all. */
+static void write_span(writer *w, const nest_store *store, tile_shape shape)
+{
+    access_span s = span_of(w->n, store->to, NULL, w->g.column);
+    if (s.position)
+        return;
+    transfer all = span_transfer(w, store->to, s);
+    purpose use = {store->name, store->value->is.dtype, 1};
+    ptoc_tile parts = claim_tile(w, use, s.step, all.rows * w->g.columns, NULL, NULL);
+    ptoc_foreach (other, &w->n->stores) {
+        int64_t position = 0;
+        if (!shares_span(w, store, other, &position))
+            continue;
+        ptoc_tile value = flat_tile(broadcast(w, use, take(w, other->value), shape).tile);
+        copy_tile(w, tile_part(parts, tiler_int(w->t, position), 0, 1, value.valid_rows, value.valid_columns), value);
+    }
+    use.slots = all.window.dtype == use.dtype ? w->g.slots : 1;
+    ptoc_tile mixed = claim_tile(w, use, all.rows, all.columns, all.window.rows, all.window.columns);
+    ptoc_tile order = w->interleavings[s.leader];
+    order.valid_columns = flat_tile(mixed).valid_columns;
+    gather_tile(w, flat_tile(mixed), flat_tile(whole_tile(parts)), order);
+    emit_store(w, narrowed(w, store->name, mixed, all.window.dtype), all.window);
+}
+
 void write_store(writer *w, const nest_store *store)
 {
     w->e->location = store->location;
     tile_shape shape = shape_of(w, axes_of(&w->n->space, store->to.offset));
+    if (is_picked(w, store->to, NULL)) {
+        write_span(w, store, shape);
+        return;
+    }
     bool is_direct = access_of(w->n, store->to, NULL, w->g.row, w->g.column) == ACCESS_DIRECT;
     if (is_direct && copies_directly(w, store, shape)) {
         transfer from = direct_transfer(w, store->value->is.from, shape);

@@ -1,9 +1,6 @@
 /* Instruction selection for the elementwise nodes of a vector nest. */
 #include "passes/tile/writer.h"
 
-#include <float.h>
-#include <math.h>
-
 typedef struct {
     ptoc_opcode plain, with_number, with_row_values, with_column_values;
 } opcode_family;
@@ -29,12 +26,12 @@ static purpose temporary(purpose use)
     return (purpose){use.name, use.dtype, 1};
 }
 
-/* Narrow rows would each take a repeat, and wide ones overflow the step from row to row. */
+/* Narrow rows would each take a repeat. Wide ones are safe: the library takes few, long rows one at a time. */
 static ptoc_argument lanes_of(held a)
 {
     if (a.is_number)
         return a.number;
-    bool is_flat = a.tile.columns < PER_REPEAT || a.tile.columns > WIDEST_STRIDED;
+    bool is_flat = a.tile.columns < PER_REPEAT || ptoc_equals_int(a.tile.valid_columns, a.tile.columns);
     return ptoc_tile_argument(is_flat ? flat_tile(a.tile) : a.tile);
 }
 
@@ -137,15 +134,19 @@ static held extent_number(extent value)
     return number(ptoc_is_constant(value) ? ptoc_constant_argument((double)value->min) : ptoc_extent_argument(value));
 }
 
+held with_integer(writer *w, purpose use, ptoc_opcode opcode, held a, extent value)
+{
+    bool changes_nothing = ptoc_equals_int(value, opcode == PTOC_TMUL) && opcode != PTOC_TMAX && opcode != PTOC_TMIN;
+    return changes_nothing ? a : combine(w, use, opcode, a, extent_number(value));
+}
+
 held scaled_ramp(writer *w, purpose use, tile_shape shape, extent stride)
 {
     held ramp = w->ramps[use.dtype == PTOC_F32];
     ramp.shape = shape;
     ramp.tile.columns = shape == BY_ROW ? (int)round_up(w->g.rows, FRACTAL) : w->g.columns;
     ramp.tile.valid_columns = shape == BY_ROW ? w->valid_rows : w->valid_columns;
-    return ptoc_equals_int(stride, 1)
-               ? ramp
-               : combine(w, temporary(use), PTOC_TMUL, ramp, extent_number(resolve(w->t, stride)));
+    return with_integer(w, temporary(use), PTOC_TMUL, ramp, resolve(w->t, stride));
 }
 
 held index_tile(writer *w, purpose use, extent index)
@@ -162,16 +163,17 @@ held index_tile(writer *w, purpose use, extent index)
 }
 
 /* TSEL has two barriers for each row, so it gets one long row. */
-static void emit_select(writer *w, const node *select, held result, held a, held b, held x, held y)
+void emit_select(writer *w, ptoc_comparison comparison, ptoc_dtype dtype, held result, const held *operands)
 {
-    purpose compared = {"compared", select->is.operands[0]->is.dtype, 1}, chosen = {"choice", select->is.dtype, 1};
+    held a = operands[0], b = operands[1], x = operands[2], y = operands[3];
+    purpose compared = {"compared", dtype, 1}, chosen = {"choice", result.tile.dtype, 1};
     ptoc_tile left = flat_tile(broadcast(w, compared, a, result.shape).tile);
     ptoc_argument right =
         b.is_number ? b.number : ptoc_tile_argument(flat_tile(broadcast(w, compared, b, result.shape).tile));
     ptoc_tile mask = claim_tile(w, (purpose){"mask", PTOC_U8, 1}, 1, (int)round_up(left.columns, PER_REPEAT) / 8,
                                 left.valid_rows, ptoc_ceil_div_int(left.valid_columns, 8));
     ptoc_emit(w->e, b.is_number ? PTOC_TCMPS : PTOC_TCMP, ptoc_tile_argument(mask), ptoc_tile_argument(left), right)
-        ->modifiers.comparison = select->is.comparison;
+        ->modifiers.comparison = comparison;
 
     ptoc_tile if_true = flat_tile(broadcast(w, chosen, x, result.shape).tile);
     ptoc_tile if_false = flat_tile(broadcast(w, chosen, y, result.shape).tile);
@@ -208,8 +210,8 @@ static held select_by_corners(writer *w, const node *select, purpose use, held x
     else
         ptoc_emit_if(w->e, corner_of(w, difference, false), is_strict ? PTOC_IS_LESS : PTOC_IS_LESS_EQUAL, zero);
     held position = index_tile(w, (purpose){"position", PTOC_F32, 1}, difference);
-    emit_select(w, select, result, position, number(ptoc_constant_argument(0)), keeps_x ? result : x,
-                keeps_x ? y : result);
+    emit_select(w, select->is.comparison, PTOC_F32, result,
+                (held[]){position, number(ptoc_constant_argument(0)), keeps_x ? result : x, keeps_x ? y : result});
     ptoc_emit_end(w->e);
     return result;
 }
@@ -223,26 +225,30 @@ static held select_tile(writer *w, const node *select, purpose use)
     held a = take(w, operands[0]), b = take(w, operands[1]);
     tile_shape shape = a.shape | b.shape | x.shape | y.shape;
     held result = result_for(w, use, shape, x, y);
-    emit_select(w, select, result, a, b, x, y);
+    emit_select(w, select->is.comparison, operands[0]->is.dtype, result, (held[]){a, b, x, y});
     return result;
 }
 
-/* Multiplying is several times faster, and differs only in the last bit, or not at all for a power of two. */
-static bool may_multiply_by_reciprocal(const node *division)
+/* Adds a multiple of a tile to one that is spent, in one instruction. */
+static bool add_multiple(writer *w, purpose use, held sum, held term, double factor)
 {
-    const node *divisor = division->is.operands[1];
-    int exponent = 0;
-    double size = fabs(divisor->is.constant);
-    return division->is.opcode == PTOC_TDIV && divisor->is.kind == NODE_CONSTANT && size >= FLT_MIN &&
-           1 / size >= FLT_MIN && (!division->feeds_step || frexp(size, &exponent) == 0.5);
+    if (!sum.is_spent || use.slots > 1 || term.is_number || term.shape != sum.shape)
+        return false;
+    ptoc_emit(w->e, PTOC_TAXPY, lanes_of(sum), lanes_of(term), ptoc_constant_argument(factor));
+    return true;
 }
 
 static held binary_tile(writer *w, const node *each, purpose use)
 {
     held a = take(w, each->is.operands[0]), b = take(w, each->is.operands[1]);
-    if (may_multiply_by_reciprocal(each))
-        return combine(w, use, PTOC_TMUL, a, number(ptoc_constant_argument(1 / b.number.constant)));
-    return combine(w, use, each->is.opcode, a, b);
+    if (each->is.kind == NODE_BINARY)
+        return combine(w, use, each->is.opcode, a, b);
+    if (add_multiple(w, use, a, b, each->is.constant))
+        return a;
+    /* Both operands may be one tile, which is then still needed. */
+    b.is_spent &= a.is_number || b.tile.buffer != a.tile.buffer;
+    return combine(w, use, PTOC_TADD, a,
+                   combine(w, temporary(use), PTOC_TMUL, b, number(ptoc_constant_argument(each->is.constant))));
 }
 
 static held unary_tile(writer *w, const node *each, purpose use)
@@ -277,6 +283,7 @@ held compute_node(writer *w, const node *each, purpose use)
     case NODE_NARROW:
         return unary_tile(w, each, use);
     case NODE_BINARY:
+    case NODE_ADD_MULTIPLE:
         return binary_tile(w, each, use);
     case NODE_SELECT:
         return select_tile(w, each, use);
@@ -286,6 +293,6 @@ held compute_node(writer *w, const node *each, purpose use)
         break;
     }
     if (w->states[each->id].partials)
-        return merge_partials(w, each, use);
+        return merge_partials(w, each, use, w->shares);
     return reduce_tile(w, use, each->is.opcode, take(w, each->is.operands[0]), inner_shape(w));
 }

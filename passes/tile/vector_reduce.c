@@ -1,4 +1,4 @@
-/* Reductions and scans: within a tile, across the tiles of a sweep, and across the cores of a split nest. */
+/* Reductions: within a tile, across the tiles of a sweep, and across the cores of a split nest. */
 #include "passes/tile/writer.h"
 
 #include <math.h>
@@ -11,11 +11,6 @@ static ptoc_argument identity_of(const node *each)
     if (each->is.opcode == PTOC_TMAX)
         return ptoc_constant_argument(is_float ? -INFINITY : (double)INT32_MIN);
     return ptoc_constant_argument(is_float ? INFINITY : (double)INT32_MAX);
-}
-
-static void emit_binary(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile a, ptoc_tile b)
-{
-    ptoc_emit(w->e, opcode, ptoc_tile_argument(to), ptoc_tile_argument(a), ptoc_tile_argument(b));
 }
 
 /* `length` of the rows or columns of a tile, from `first` on. */
@@ -80,10 +75,26 @@ static ptoc_tile fold(writer *w, ptoc_opcode opcode, held a, bool of_rows, int g
     return band(tile, of_rows, 0, length);
 }
 
+/* The library would finish each row of integers on the scalar pipe. */
+static void reduce_turned(writer *w, ptoc_opcode opcode, ptoc_tile result, ptoc_tile from)
+{
+    purpose use = {"folded", from.dtype, 1};
+    ptoc_tile blocks =
+        claim_tile(w, use, (int)round_up(from.rows, FRACTAL), PER_BLOCK, from.valid_rows, from.valid_columns);
+    copy_tile(w, blocks, from);
+    ptoc_tile row = fold(w, opcode, (held){.tile = transposed_tile(w, use, blocks), .is_spent = true}, true, 1);
+    row.rows = 1;
+    copy_tile(w, result, row);
+}
+
 static held reduce_columns(writer *w, purpose use, ptoc_opcode opcode, held a)
 {
     ptoc_tile folded = fold(w, opcode, a, false, use.dtype == PTOC_F32 ? PER_REPEAT : PER_BLOCK);
     held result = claim_shape(w, use, a.shape == FULL ? BY_ROW : UNIFORM);
+    if (use.dtype != PTOC_F32) {
+        reduce_turned(w, opcode, result.tile, folded);
+        return result;
+    }
     ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", use.dtype, 1}, 1, PER_REPEAT, NULL, NULL));
     ptoc_emit(w->e,
               opcode == PTOC_TADD   ? PTOC_TROWSUM
@@ -119,22 +130,25 @@ tile_shape inner_shape(const writer *w)
 /* Wherever a scan has rows it has a full tile, even if that is one column wide. */
 static tile_shape running_shape(const writer *w, const node *each)
 {
-    tile_shape all = shape_of(w, ~0U);
     if (w->n->has_scan && (inner_shape(w) & BY_ROW))
         return each->is.kind == NODE_SCAN ? BY_COLUMN : FULL;
-    return all;
+    return shape_of(w, each->is.kind == NODE_SCAN ? w->n->outer : ~0U);
 }
 
 /* A reduction keeps a running value for each element of a tile, and reduces that tile once, after the sweep. */
-void begin_running(writer *w, const node *each)
+void begin_running(writer *w, const node *each, extent share)
 {
-    held running = claim_shape(w, (purpose){"running", each->is.dtype, 1}, running_shape(w, each));
-    fill_tile(w, running.tile, identity_of(each));
+    purpose use = {"running", each->is.dtype, 1};
+    bool follows_shares = share && each->is.kind == NODE_SCAN;
+    held running = follows_shares ? merge_partials(w, each->is.operands[1], use, share)
+                                  : claim_shape(w, use, running_shape(w, each));
+    if (!follows_shares)
+        fill_tile(w, running.tile, identity_of(each));
+    running.shape = running_shape(w, each);
     w->states[each->id].running = running;
 }
 
-/* The running value, cut to the current tile. */
-static held running_now(writer *w, const node *each)
+held running_now(writer *w, const node *each)
 {
     held running = w->states[each->id].running;
     if (running.shape == FULL)
@@ -159,33 +173,6 @@ held finish_reduction(writer *w, const node *reduction)
     return reduce_tile(w, use, reduction->is.opcode, w->states[reduction->id].running, inner_shape(w));
 }
 
-held scan_tile(writer *w, const node *scan, purpose use)
-{
-    bool has_rows = inner_shape(w) & BY_ROW, has_carry = w->looped & w->n->inner;
-    purpose on_the_way = {use.name, use.dtype, 1};
-    held element = take(w, scan->is.operands[0]);
-    element = broadcast(w, on_the_way, element, has_rows ? FULL : shape_of(w, ~0U));
-    held sums = claim_shape(w, use, element.shape), carry = running_now(w, scan);
-    if (!has_rows) {
-        emit_binary(w, PTOC_TADD, carry.tile, carry.tile, element.tile);
-        copy_tile(w, flat_tile(sums.tile), flat_tile(carry.tile));
-        return sums;
-    }
-
-    copy_tile(w, flat_tile(sums.tile), flat_tile(element.tile));
-    extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", one, w->valid_rows, one);
-    ptoc_tile here = tile_part(sums.tile, row, 0, 1, one, w->valid_columns);
-    emit_binary(w, PTOC_TADD, here, here, tile_part(sums.tile, ptoc_add_int(row, -1), 0, 1, one, w->valid_columns));
-    ptoc_emit_end(w->e);
-    if (has_carry) {
-        sums.is_spent = true;
-        carry.is_spent = false;
-        combine(w, on_the_way, PTOC_TADD, sums, carry);
-        copy_tile(w, carry.tile, tile_part(sums.tile, ptoc_add_int(w->valid_rows, -1), 0, 1, one, w->valid_columns));
-    }
-    return sums;
-}
-
 static ptoc_window partial_window(writer *w, const node *reduction, ptoc_tile tile, extent share)
 {
     storage *partials = w->states[reduction->id].partials;
@@ -204,12 +191,12 @@ void store_partial(writer *w, const node *reduction, held value, extent share)
 }
 
 /* In the order of the shares, so that every run gives the same bits. */
-held merge_partials(writer *w, const node *reduction, purpose use)
+held merge_partials(writer *w, const node *reduction, purpose use, extent limit)
 {
     tile_shape shape = shape_of(w, w->n->outer);
     held total = claim_shape(w, use, shape);
     fill_tile(w, total.tile, identity_of(reduction));
-    extent share = ptoc_emit_for(w->e, "share", tiler_int(w->t, 0), w->shares, tiler_int(w->t, 1));
+    extent share = ptoc_emit_for(w->e, "share", tiler_int(w->t, 0), limit, tiler_int(w->t, 1));
     ptoc_tile partial = claim_shape(w, (purpose){"partial", use.dtype, w->g.slots}, shape).tile;
     ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(partial),
               ptoc_window_argument(partial_window(w, reduction, partial, share)));

@@ -101,15 +101,42 @@ void copy_tile(writer *w, ptoc_tile to, ptoc_tile from)
 void convert_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_rounding rounding)
 {
     int widest = (int)most(ptoc_dtype_bytes(to.dtype), ptoc_dtype_bytes(from.dtype));
-    if (to.columns == from.columns && (to.columns < PER_REPEAT || to.columns * widest > WIDEST_STRIDED * 4)) {
+    int per_repeat = PTOC_REPEAT_BYTES / widest;
+    /* The library converts a row at a time, but the rows' last, partial repeats together, with a step of 8 bits. */
+    bool is_wide = to.rows > 1 && to.columns * widest > WIDEST_STRIDED * 4;
+    bool is_full = ptoc_equals_int(to.valid_columns, to.columns);
+    if (to.columns == from.columns && (to.columns < PER_REPEAT || is_full || (is_wide && to.columns % per_repeat))) {
         to = flat_tile(to);
         from = flat_tile(from);
+    } else if (is_wide) {
+        to.valid_columns = from.valid_columns = ptoc_round_up(to.valid_columns, per_repeat);
     }
     ptoc_step *step = ptoc_emit(w->e, PTOC_TCVT, ptoc_tile_argument(to), ptoc_tile_argument(from));
     step->modifiers.rounding = rounding;
     /* Left to wrap, a narrowing takes a slow path. */
     if (!ptoc_is_float(to.dtype) && ptoc_dtype_bytes(to.dtype) < widest)
         step->modifiers.saturation = PTOC_SATURATE_ON;
+}
+
+void emit_binary(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile a, ptoc_tile b)
+{
+    ptoc_emit(w->e, opcode, ptoc_tile_argument(to), ptoc_tile_argument(a), ptoc_tile_argument(b));
+}
+
+void gather_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_tile positions)
+{
+    purpose use = {"scratch", PTOC_I32, 1};
+    ptoc_tile scratch = claim_tile(w, use, to.rows, to.columns, to.valid_rows, to.valid_columns);
+    ptoc_emit(w->e, PTOC_TGATHER, ptoc_tile_argument(to), ptoc_tile_argument(whole_tile(from)),
+              ptoc_tile_argument(positions), ptoc_tile_argument(scratch));
+}
+
+ptoc_tile ramp_like(const writer *w, ptoc_tile like, ptoc_dtype dtype)
+{
+    like.buffer = w->ramps[dtype == PTOC_F32].tile.buffer;
+    like.offset = tiler_int(w->t, 0);
+    like.dtype = dtype;
+    return like;
 }
 
 /* Whole tiles are transposed, since short ones have gone wrong on chips. `from.rows` is a multiple of FRACTAL. */

@@ -21,6 +21,12 @@ static int first_taken(const writer *w, const node *each)
     return w->states[each->id].partials ? MOST_OPERANDS : compares_corners(each) ? 2 : 0;
 }
 
+/* A scan's total only orders it after the sweep that finds the shares' sums. */
+static bool is_taken(const node *each, int operand)
+{
+    return operand < (each->is.kind == NODE_SCAN ? 1 : MOST_OPERANDS) && each->is.operands[operand];
+}
+
 void hold(writer *w, const node *each, held value)
 {
     node_state *state = &w->states[each->id];
@@ -32,8 +38,10 @@ void hold(writer *w, const node *each, held value)
 
 void forget(writer *w, frequency from)
 {
-    for (int id = 0; id < w->n->nodes.count; id++)
-        w->states[id].is_held &= w->states[id].computed < from;
+    for (node_state *state = w->states; state < w->states + w->n->nodes.count; state++) {
+        state->is_held &= state->computed < from;
+        state->has_span &= state->span_read < from;
+    }
 }
 
 static const char *name_for(const node *each)
@@ -54,7 +62,7 @@ static void compute_if_needed(writer *w, const node *each)
         return;
     for (;;) {
         const node *deepest = NULL;
-        for (int i = first_taken(w, each); i < MOST_OPERANDS && each->is.operands[i]; i++) {
+        for (int i = first_taken(w, each); is_taken(each, i); i++) {
             const node *operand = each->is.operands[i];
             if (!w->states[operand->id].is_held && (!deepest || operand->depth > deepest->depth))
                 deepest = operand;
@@ -85,7 +93,7 @@ static void count_use(writer *w, const node *each)
     node_state *state = &w->states[each->id];
     if (state->uses++ || state->is_held)
         return;
-    for (int i = first_taken(w, each); i < MOST_OPERANDS && each->is.operands[i]; i++)
+    for (int i = first_taken(w, each); is_taken(each, i); i++)
         count_use(w, each->is.operands[i]);
 }
 
@@ -105,7 +113,7 @@ static void find_invariants(writer *w, const node *each, bool *is_seen, node_lis
     if (w->states[each->id].is_held || frequency_of(w, each) <= w->frequency)
         ptoc_push(w->t->context, found, each);
     else
-        for (int i = first_taken(w, each); i < MOST_OPERANDS && each->is.operands[i]; i++)
+        for (int i = first_taken(w, each); is_taken(each, i); i++)
             find_invariants(w, each->is.operands[i], is_seen, found);
 }
 

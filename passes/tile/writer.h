@@ -36,9 +36,12 @@ typedef struct {
     held value;
     bool is_held, is_kept;
     frequency computed;
-    int uses;          /* that are still to come in the current batch */
-    bool is_stored;    /* as it is, so it gets a buffer that can be stored from */
-    held running;      /* a reduction's or a scan's state during a sweep */
+    int uses;       /* that are still to come in the current batch */
+    bool is_stored; /* as it is, so it gets a buffer that can be stored from */
+    held running;   /* a reduction's or a scan's state during a sweep */
+    ptoc_tile span; /* what a span's leader read, while `has_span` */
+    bool has_span;
+    frequency span_read;
     storage *partials; /* a reduction's results, share by share, when the inner axes are split among cores */
 } node_state;
 
@@ -51,7 +54,8 @@ typedef struct {
     extent valid_rows, valid_columns;
     frequency frequency;
     node_state *states;
-    held ramps[2]; /* 0, 1, 2, ... in i32 and in f32 */
+    held ramps[2];            /* 0, 1, 2, ... in i32 and in f32 */
+    ptoc_tile *interleavings; /* by store, for a span's leader: where each of the span's elements comes from */
     bool reads_once;
     extent first_partial, shares; /* the item's, in a split nest */
 } writer;
@@ -75,13 +79,21 @@ ptoc_tile as_column(ptoc_tile vector);
 void fill_tile(writer *w, ptoc_tile tile, ptoc_argument value);
 void copy_tile(writer *w, ptoc_tile to, ptoc_tile from);
 void convert_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_rounding rounding);
+void emit_binary(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile a, ptoc_tile b);
+/* `to[i] = from[positions[i]]`, all taken as flat. */
+void gather_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_tile positions);
+/* 0, 1, 2, ... through all the rows of a tile like this one. */
+ptoc_tile ramp_like(const writer *w, ptoc_tile like, ptoc_dtype dtype);
 ptoc_tile transposed_tile(writer *w, purpose use, ptoc_tile from);
 
 /* vector_ops.c */
 held broadcast(writer *w, purpose use, held a, tile_shape shape);
 held combine(writer *w, purpose use, ptoc_opcode opcode, held a, held b);
+held with_integer(writer *w, purpose use, ptoc_opcode opcode, held a, extent value);
 held scaled_ramp(writer *w, purpose use, tile_shape shape, extent stride);
 held index_tile(writer *w, purpose use, extent index);
+/* `operands` are as for NODE_SELECT, and `dtype` is that of the first two. */
+void emit_select(writer *w, ptoc_comparison comparison, ptoc_dtype dtype, held result, const held *operands);
 held compute_node(writer *w, const node *each, purpose use);
 
 /* vector_values.c */
@@ -99,18 +111,49 @@ void count_uses(writer *w, const node_list *targets);
 void hoist(writer *w, const node_list *targets);
 
 /* vector_memory.c */
+/* A tile as it lies in memory. */
+typedef struct {
+    ptoc_window window;
+    int rows, columns; /* declared, for a carrier type */
+} transfer;
+
+transfer direct_transfer(writer *w, address at, tile_shape shape);
+transfer transposed_transfer(writer *w, address at, tile_shape shape);
+ptoc_tile claim_staging(writer *w, const transfer *of);
+ptoc_tile load_transfer(writer *w, const node *load, const transfer *of);
+/* In the carrier type. `columns` is what the result declares, whatever the padding of the source. */
+ptoc_tile widened(writer *w, purpose use, ptoc_tile from, int columns);
+held turned_back(writer *w, purpose use, ptoc_tile staging, const transfer *of, tile_shape shape);
+/* How long a ramp the access needs. */
+int ramp_for(const writer *w, address at, const node *load);
+void prepare_store(writer *w, const nest_store *store);
+/* The sweep in which the store is made, if it runs along the inner axes. */
+int sweep_of_store(const writer *w, const nest_store *store);
 held load_node_tile(writer *w, const node *load, purpose use);
 void write_store(writer *w, const nest_store *store);
+
+/* vector_lookup.c */
+held load_row_by_row(writer *w, const node *load, purpose use, held ids);
+held load_and_gather(writer *w, const node *load, purpose use, held ids);
+/* Makes the index at `position` a part of the load's address. */
+void bind_lookup(writer *w, const node *load, ptoc_tile ids, extent position);
 
 /* vector_reduce.c */
 held reduce_tile(writer *w, purpose use, ptoc_opcode opcode, held a, tile_shape over);
 tile_shape inner_shape(const writer *w);
-void begin_running(writer *w, const node *each);
+/* `share` is NULL unless the nest is split. */
+void begin_running(writer *w, const node *each, extent share);
 void accumulate(writer *w, const node *reduction);
 held finish_reduction(writer *w, const node *reduction);
-held scan_tile(writer *w, const node *scan, purpose use);
+/* The running value, cut to the current tile. */
+held running_now(writer *w, const node *each);
 void store_partial(writer *w, const node *reduction, held value, extent share);
-held merge_partials(writer *w, const node *reduction, purpose use);
+/* Of the shares below `limit`. */
+held merge_partials(writer *w, const node *reduction, purpose use, extent limit);
+
+/* vector_scan.c */
+enum { SCANNED_GRAIN = FRACTAL * FRACTAL }; /* of the columns, where a scan runs along them */
+held scan_tile(writer *w, const node *scan, purpose use);
 
 /* vector_loops.c */
 enum { NOT_SPLIT = -1 };

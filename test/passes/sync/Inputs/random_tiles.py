@@ -87,7 +87,9 @@ class Program:
 
     def choice(self) -> None:
         has_else = self.rng.random() < 0.5
-        with self.block(f"if ({self.rng.choice(self.indices)} + {self.index(2)}) % 2 == 0", tail=None if has_else else "}"):
+        with self.block(
+            f"if ({self.rng.choice(self.indices)} + {self.index(2)}) % 2 == 0", tail=None if has_else else "}"
+        ):
             self.steps()
         if has_else:
             with self.block("} else"):
