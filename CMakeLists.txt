@@ -15,7 +15,7 @@ if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O2 -g1)
 endif()
 option(PTOC_WERROR "Treat warnings as errors" ON)
-add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${PTOC_WERROR}>:-Werror>
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${PTOC_WERROR}>:-Werror>
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
 add_compile_definitions(_GNU_SOURCE)
 include_directories(include ${PROJECT_SOURCE_DIR})

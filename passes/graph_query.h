@@ -37,6 +37,19 @@ static inline bool ptoc_is_reduction(const ptoc_op *op)
            op->kind == PTOC_OP_ARGMAX;
 }
 
+/* The axis that `axis` becomes, if the reshape leaves it whole; else -1. */
+static inline int ptoc_axis_after_reshape(ptoc_context *context, const ptoc_type *from, const ptoc_type *to, int axis)
+{
+    const ptoc_extent *before = ptoc_element_count(context, ptoc_tensor_type(context, from->dtype, axis, from->shape));
+    const ptoc_extent *passed = ptoc_int(context, 1);
+    for (int candidate = 0; candidate < to->rank; candidate++) {
+        if (passed == before && to->shape[candidate] == from->shape[axis])
+            return candidate;
+        passed = ptoc_mul(passed, to->shape[candidate]);
+    }
+    return -1;
+}
+
 /* `x op constant`. */
 static inline ptoc_value *ptoc_build_with_constant(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, double constant)
 {

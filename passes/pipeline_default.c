@@ -5,6 +5,7 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_contract,
     &ptoc_pass_simplify,
     &ptoc_pass_decompose,
+    &ptoc_pass_expand_sort,
     &ptoc_pass_expand_math,
     &ptoc_pass_tile,
     &ptoc_pass_compose,
@@ -19,6 +20,7 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_simplify,
     &ptoc_pass_decompose,
     /* fuse */
+    &ptoc_pass_expand_sort,
     &ptoc_pass_expand_math,
     &ptoc_pass_simplify,
     &ptoc_pass_tile,

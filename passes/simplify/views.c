@@ -1,19 +1,6 @@
 /* Views of views and of constants. An `expand` moves as late as it can, so that work is done on its small side. */
 #include "passes/simplify/rules.h"
 
-/* The axis that `axis` becomes, if the reshape leaves it whole; else -1. */
-static int axis_after_reshape(ptoc_context *context, const ptoc_type *from, const ptoc_type *to, int axis)
-{
-    const ptoc_extent *before = ptoc_element_count(context, ptoc_tensor_type(context, from->dtype, axis, from->shape));
-    const ptoc_extent *passed = ptoc_int(context, 1);
-    for (int candidate = 0; candidate < to->rank; candidate++) {
-        if (passed == before && to->shape[candidate] == from->shape[axis])
-            return candidate;
-        passed = ptoc_mul(passed, to->shape[candidate]);
-    }
-    return -1;
-}
-
 static ptoc_value *fold_reshape(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
 {
     const ptoc_type *type = ptoc_result(op)->type;
@@ -21,7 +8,7 @@ static ptoc_value *fold_reshape(ptoc_builder *b, const ptoc_op *op, const ptoc_o
         return ptoc_build_reshape(b, ptoc_operand(inner, 0), type->rank, type->shape);
     if (inner->kind != PTOC_OP_IOTA)
         return NULL;
-    int axis = axis_after_reshape(b->module->context, ptoc_result(inner)->type, type, inner->axis);
+    int axis = ptoc_axis_after_reshape(b->module->context, ptoc_result(inner)->type, type, inner->axis);
     return axis < 0 ? NULL : ptoc_build_iota(b, type, axis);
 }
 

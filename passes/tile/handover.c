@@ -28,7 +28,7 @@ typedef struct {
 
 bool runs_on(const task *job, engine which)
 {
-    bool runs = which == CUBE ? job->kind == TASK_CUBE : job->kind == TASK_VECTOR;
+    bool runs = which == CUBE ? job->kind == TASK_CUBE : job->kind == TASK_VECTOR || job->kind == TASK_ROUTINE;
     ptoc_foreach (inner, &job->body)
         runs = runs || runs_on(*inner, which);
     return runs;

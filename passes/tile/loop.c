@@ -1,7 +1,7 @@
 /* Writes a loop as one kernel. Its turns are dealt to the groups if they are independent; else one group runs it. */
 #include "passes/tile/handover.h"
-#include "passes/tile/nest.h"
 #include "passes/tile/product.h"
+#include "passes/tile/routine.h"
 
 #include <math.h>
 
@@ -53,10 +53,7 @@ static void declare_counters(loop_writer *w, task *loop)
         task *inner = *each;
         if (inner->kind != TASK_LOOP)
             continue;
-        ptoc_step *counter = ptoc_emit_step(&w->e, PTOC_STEP_VARIABLE);
-        counter->symbol = ptoc_new_symbol(w->t->context, "turns_done", 0, INT32_MAX, 1);
-        counter->value = tiler_int(w->t, 0);
-        inner->turn = ptoc_of(w->t->context, counter->symbol);
+        inner->turn = new_variable(&w->e, "turns_done", tiler_int(w->t, 0), INT32_MAX);
         declare_counters(w, inner);
     }
 }
@@ -107,7 +104,7 @@ static void write_task(loop_writer *w, const task *loop, int index, double repea
         write_loop(w, job, repeats);
     } else if (runs_on(job, w->engine)) {
         team group = team_for(w, job, repeats);
-        (job->kind == TASK_CUBE ? write_product : write_nest)(w->t, &w->e, job, &group);
+        (job->product ? write_product : job->routine ? write_routine : write_nest)(w->t, &w->e, job, &group);
     }
     ptoc_foreach (h, &loop->order->handovers)
         if (h->from == index && h->from_engine == w->engine)
@@ -119,6 +116,15 @@ static void write_task(loop_writer *w, const task *loop, int index, double repea
 static void define(loop_writer *w, const ptoc_symbol *symbol, extent value)
 {
     bind_symbol(w->t, symbol, ptoc_emit_let_within(&w->e, symbol->name, value, symbol->min, symbol->max));
+}
+
+static extent value_of_let(loop_writer *w, const task *let)
+{
+    const ptoc_op *op = let->op;
+    if (op->kind == PTOC_OP_LET)
+        return resolve(w->t, op->extent);
+    extent read = read_integer_at(w->t, &w->e, op->symbol->name, let->read_from);
+    return ptoc_min_int(ptoc_max_int(read, op->symbol->min), op->symbol->max);
 }
 
 /* A run of a loop on one group. */
@@ -133,7 +139,7 @@ static void enter_turn(loop_writer *w, task *loop, const run *r, extent turn)
         define(w, loop->op->symbol, ptoc_add(r->first, ptoc_mul(turn, r->stride)));
     ptoc_foreach (each, &loop->body)
         if ((*each)->kind == TASK_LET)
-            define(w, (*each)->op->symbol, resolve(w->t, (*each)->op->extent));
+            define(w, (*each)->op->symbol, value_of_let(w, *each));
 }
 
 static bool takes_part(const loop_writer *w, const task *job)
@@ -194,11 +200,8 @@ static void write_loop(loop_writer *w, task *loop, double repeats)
     }
 
     loop->turn = r.done_before;
-    if (ptoc_as_symbol(loop->turn)) {
-        ptoc_step *advance = ptoc_emit_step(&w->e, PTOC_STEP_ASSIGN);
-        advance->symbol = ptoc_as_symbol(loop->turn);
-        advance->value = ptoc_add(loop->turn, r.turns);
-    }
+    if (ptoc_as_symbol(loop->turn))
+        assign(&w->e, loop->turn, ptoc_add(loop->turn, r.turns));
 }
 
 void launch_loop(tiler *t, ptoc_emitter *host, task *loop)

@@ -1,27 +1,8 @@
 /* Merges vector tasks into shared nests, so that what they have in common is read and computed once. */
 #include "passes/tile/nest.h"
-#include "passes/tile/product.h"
 
 /* A root looks this far back for a nest to join, and a nest takes this many. */
 enum { SEARCHED_TASKS = 8, MOST_ROOTS = 12 };
-
-void visit_accesses(const task *job, access_visitor *visit, void *user)
-{
-    if (job->nest) {
-        ptoc_foreach (each, &job->nest->nodes)
-            if ((*each)->is.kind == NODE_LOAD)
-                visit(job, (*each)->is.from, false, user);
-        ptoc_foreach (store, &job->nest->stores)
-            visit(job, store->to, true, user);
-    }
-    if (job->product) {
-        visit(job, job->product->left.first, false, user);
-        visit(job, job->product->right.first, false, user);
-        visit(job, job->product->result.first, true, user);
-    }
-    ptoc_foreach (inner, &job->body)
-        visit_accesses(*inner, visit, user);
-}
 
 typedef struct {
     const nest *reader;
@@ -117,20 +98,6 @@ static void merge_block(tiler *t, task_list *tasks)
     *tasks = merged;
 }
 
-static void count_read(const task *by, address at, bool writes, void *user)
-{
-    const tiler *t = user;
-    if (writes)
-        return;
-    const product *p = by->product;
-    if (!p) {
-        note_read(at.storage, size_of(t->context, &by->nest->space, axes_of(&by->nest->space, at.offset)));
-        return;
-    }
-    const matrix *m = at.offset == p->left.first.offset && at.storage == p->left.first.storage ? &p->left : &p->right;
-    note_read(at.storage, ptoc_mul(size_of(t->context, &p->batch, ~0U), ptoc_mul(m->rows, m->columns)));
-}
-
 /* A value whose readers all joined its nest need not be stored after all. */
 static void drop_unread_stores(const task_list *tasks)
 {
@@ -160,8 +127,7 @@ static void unroll_short_axes(const task_list *tasks)
 void merge_tasks(tiler *t, task_list *tasks)
 {
     merge_block(t, tasks);
-    ptoc_foreach (each, tasks)
-        visit_accesses(*each, count_read, t);
+    count_reads(t, tasks);
     drop_unread_stores(tasks);
     unroll_short_axes(tasks);
 }

@@ -29,7 +29,7 @@ storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *lo
 }
 
 /* Takes axes from the innermost, a run of contiguous ones at a time, and deals each run out to the new axes. */
-static bool reshape_place(const place *old, const ptoc_type *from, const ptoc_type *to, place *result)
+bool reshape_place(const place *old, const ptoc_type *from, const ptoc_type *to, place *result)
 {
     ptoc_context *context = old->offset->context;
     *result = (place){.storage = old->storage, .age = old->age, .offset = old->offset};
@@ -98,11 +98,6 @@ address address_in(const place *where, int rank, const extent *index)
     return (address){where->storage, where->age, offset};
 }
 
-void note_read(storage *from, extent elements)
-{
-    from->elements_read = from->elements_read ? ptoc_add(from->elements_read, elements) : elements;
-}
-
 /* Planning makes tensors that merging may render needless, so one joins the module only when it is first used. */
 static void declare(tiler *t, storage *in)
 {
@@ -164,17 +159,37 @@ extent checked_index(ptoc_emitter *e, extent id, extent limit, const storage *ta
 /* Past L2 a stream is faster, but only one that is long, in long bursts, and never read again. */
 enum { SHORTEST_BYPASS_BYTES = 32 * 1000 * 1000, SHORTEST_BYPASS_BURST = 512 };
 
-void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const storage *from, bool reads_once)
+/* Not negative where the load should go past L2; NULL if it never should. */
+static extent bypass_margin(tiler *t, ptoc_window window, const storage *from, extent passes)
 {
     const ptoc_tensor *tensor = from->tensor;
-    extent bytes = ptoc_byte_count(t->context, tensor->type), threshold = tiler_int(t, SHORTEST_BYPASS_BYTES);
-    int64_t burst =
-        typical(t, window.layout == PTOC_DN ? window.rows : window.columns) * ptoc_dtype_bytes(window.dtype);
-    bool may_bypass = reads_once && tensor->role == PTOC_INPUT && !t->options->no_l2_bypass &&
-                      bytes->max >= SHORTEST_BYPASS_BYTES && burst >= SHORTEST_BYPASS_BURST && from->elements_read &&
-                      ptoc_always_le(from->elements_read, ptoc_element_count(t->context, tensor->type));
-    if (may_bypass) {
-        bool opened = begin_if(e, threshold, PTOC_IS_LESS_EQUAL, bytes);
+    if (!passes || tensor->role != PTOC_INPUT || t->options->no_l2_bypass || !from->elements_read)
+        return NULL;
+    extent line = window.layout == PTOC_DN ? window.rows : window.columns;
+    extent burst = window.stride == line ? ptoc_mul(window.rows, window.columns) : line;
+    if (typical(t, burst) * ptoc_dtype_bytes(window.dtype) < SHORTEST_BYPASS_BURST)
+        return NULL;
+    /* Reads are counted in whole tiles, so an eighth more still means once. */
+    extent elements = ptoc_element_count(t->context, tensor->type);
+    extent margins[] = {ptoc_add_int(ptoc_byte_count(t->context, tensor->type), -SHORTEST_BYPASS_BYTES),
+                        ptoc_sub(tiler_int(t, 1), passes),
+                        ptoc_sub(ptoc_add(elements, ptoc_div_int(elements, 8)), from->elements_read)};
+    extent zero = tiler_int(t, 0), margin = NULL;
+    for (int i = 0; i < PTOC_COUNT(margins); i++) {
+        ptoc_verdict holds = ptoc_decide((ptoc_condition){zero, PTOC_IS_LESS_EQUAL, margins[i]});
+        if (holds == PTOC_NEVER || (i == 2 && ptoc_always_le(ptoc_mul_int(elements, 2), from->elements_read)))
+            return NULL;
+        if (holds == PTOC_SOMETIMES)
+            margin = margin ? ptoc_min(margin, margins[i]) : margins[i];
+    }
+    return margin ? margin : zero;
+}
+
+void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const storage *from, extent passes)
+{
+    extent margin = bypass_margin(t, window, from, passes);
+    if (margin) {
+        bool opened = begin_if(e, tiler_int(t, 0), PTOC_IS_LESS_EQUAL, margin);
         ptoc_window uncached = window;
         uncached.uncached = true;
         ptoc_emit(e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(uncached));
@@ -183,5 +198,5 @@ void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, co
         ptoc_emit_else(e);
     }
     ptoc_emit(e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(window));
-    end_if(e, may_bypass);
+    end_if(e, margin != NULL);
 }

@@ -2,8 +2,8 @@
  *
  * Ops are visited from last to first: planning a task marks the earlier values that it needs in memory, and those
  * get their own tasks in turn. */
-#include "passes/tile/nest.h"
 #include "passes/tile/product.h"
+#include "passes/tile/routine.h"
 
 /* A root is cut at a concatenation, and its parts again, this many times. */
 enum { DEEPEST_CUT = 3 };
@@ -16,9 +16,12 @@ typedef struct {
 
 static void plan_block(planner *p, const ptoc_block *block, task_list *tasks);
 
-static void mark_read(planner *p, const storage *from)
+static void mark_read(const task *by, address at, bool writes, void *user)
 {
-    *ptoc_map_slot(p->t->context, &p->read_later, (const void *)&from->tensor, sizeof(void *)) = from->tensor;
+    (void)by;
+    planner *p = user;
+    if (!writes)
+        *ptoc_map_slot(p->t->context, &p->read_later, (const void *)&at.storage->tensor, sizeof(void *)) = p;
 }
 
 static task *add_task(planner *p, task_list *tasks, task_kind kind, ptoc_op *op, const char *name)
@@ -62,17 +65,22 @@ static void add_root(planner *p, task_list *tasks, ptoc_op *op, root one, int cu
     task *fresh = add_task(p, tasks, TASK_VECTOR, op, one.place.storage->tensor->name);
     fresh->nest = n;
     ptoc_push(p->t->context, &fresh->roots, one);
-    ptoc_foreach (each, &n->nodes)
-        if ((*each)->is.kind == NODE_LOAD)
-            mark_read(p, (*each)->is.from.storage);
 }
 
-static bool can_write_to(const ptoc_value *value, const place *to)
+static bool can_write_to(const tiler *t, const ptoc_value *value, const place *to)
 {
-    ptoc_op_kind kind = value->op->kind;
-    if (kind == PTOC_OP_MATMUL)
+    switch (value->op->kind) {
+    case PTOC_OP_MATMUL:
+    case PTOC_OP_GROUPED_MATMUL:
         return cube_can_store(value, to);
-    return kind == PTOC_OP_CONCAT || kind == PTOC_OP_UPDATE || kind == PTOC_OP_LOOP;
+    case PTOC_OP_SORT:
+        return sort_can_store(t, value, to);
+    case PTOC_OP_SCATTER:
+        return scatter_can_store(t, value, to);
+    default:
+        return value->op->kind == PTOC_OP_CONCAT || value->op->kind == PTOC_OP_UPDATE ||
+               value->op->kind == PTOC_OP_LOOP;
+    }
 }
 
 /* Whether storing the op's operand in `dtype` gives what storing its result would. */
@@ -92,7 +100,7 @@ static bool forward_through(tiler *t, const ptoc_op *op, place to)
     place before = to;
     bool is_view = ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_VIEW;
     bool passes = is_view ? unview_place(op, &to, &before) : is_done_by_storing(op, to.storage->tensor->type->dtype);
-    return passes && forward(t, op->block, ptoc_operand(op, 0), before);
+    return passes ? forward(t, op->block, ptoc_operand(op, 0), before) : forward_as_epilogue(t, op, &to);
 }
 
 /* Hands the place to the op that has to store the value anyway, when nothing else uses what lies between. */
@@ -101,7 +109,7 @@ static bool forward(tiler *t, const ptoc_block *block, ptoc_value *value, place 
     value_plan *plan = plan_of(t, value);
     if (value->is_carried || value->op->block != block || value->uses->next || plan->stored || plan->rounded)
         return false;
-    if (!can_write_to(value, &to))
+    if (!can_write_to(t, value, &to))
         return forward_through(t, value->op, to);
     plan->stored = ptoc_new(t->context, place);
     *plan->stored = to;
@@ -142,12 +150,36 @@ static bool reads_only_what_it_writes(const nest *n, const ptoc_tensor *tensor)
     return true;
 }
 
+/* A scatter into what the inout held, of which nothing else is needed afterwards, touches only the rows named. */
+static bool scatter_in_place(planner *p, task_list *tasks, const ptoc_op *output, const place *to)
+{
+    ptoc_value *value = ptoc_operand(output, 0);
+    while (!value->uses->next && !value->is_carried && is_done_by_storing(value->op, output->tensor->type->dtype))
+        value = ptoc_operand(value->op, 0);
+    ptoc_op *scatter = value->uses->next ? NULL : ptoc_defined_by(value, PTOC_OP_SCATTER);
+    const ptoc_op *base = scatter ? ptoc_defined_by(ptoc_operand(scatter, 0), PTOC_OP_INPUT) : NULL;
+    if (!base || base->tensor != output->tensor)
+        return false;
+    task_list planned = {0};
+    planner trial = {.t = p->t};
+    plan_scatter(p->t, &planned, scatter, to, true);
+    ptoc_foreach (each, &planned)
+        visit_accesses(*each, mark_read, &trial);
+    bool reads_other_rows =
+        ptoc_result(base)->uses->next && ptoc_map_get(&trial.read_later, (const void *)&output->tensor, sizeof(void *));
+    if (!reads_other_rows)
+        append(p, tasks, &planned);
+    return !reads_other_rows;
+}
+
 /* An inout is written in place only if nothing still needs what it held. */
 static void plan_inout(planner *p, task_list *tasks, ptoc_op *op)
 {
     tiler *t = p->t;
     place *to = plan_of(t, ptoc_result(op))->stored;
     bool is_needed = ptoc_map_get(&p->read_later, (const void *)&op->tensor, sizeof(void *));
+    if (!is_needed && scatter_in_place(p, tasks, op, to))
+        return;
     overwrite(p, tasks, op, ptoc_operand(op, 0), to);
     if (!is_needed && reads_only_what_it_writes(tasks->items[tasks->count - 1]->nest, op->tensor))
         return;
@@ -296,17 +328,18 @@ static void plan_stored(planner *p, task_list *tasks, ptoc_op *op)
     case PTOC_OP_UPDATE:
         plan_update(p, tasks, op, to);
         break;
-    case PTOC_OP_MATMUL: {
-        product *planned = plan_product(t, op);
-        add_task(p, tasks, TASK_CUBE, op, to->storage->tensor->name)->product = planned;
-        mark_read(p, planned->left.first.storage);
-        mark_read(p, planned->right.first.storage);
+    case PTOC_OP_MATMUL:
+    case PTOC_OP_GROUPED_MATMUL:
+        add_task(p, tasks, TASK_CUBE, op, to->storage->tensor->name)->product = plan_product(t, op);
         break;
-    }
+    case PTOC_OP_SORT:
+        plan_sort(t, tasks, op);
+        break;
+    case PTOC_OP_SCATTER:
+        overwrite(p, tasks, op, ptoc_operand(op, 0), to);
+        plan_scatter(t, tasks, op, to, false);
+        break;
     default:
-        if (needs_own_task(op))
-            ptoc_abandon(t->context, op->location, "the tiler has no lowering for `%s`",
-                         ptoc_op_info_of(op->kind)->name);
         if (!forward_through(t, op, *to)) {
             root definition = whole_root(t, value, to);
             definition.defines = true;
@@ -332,6 +365,19 @@ static void plan_op(planner *p, task_list *tasks, ptoc_op *op)
     else if (is_stored)
         plan_stored(p, tasks, op);
     append(p, tasks, &copies);
+    ptoc_foreach (each, tasks)
+        visit_accesses(*each, mark_read, p);
+}
+
+static void plan_let(planner *p, task_list *tasks, ptoc_op *op)
+{
+    task *let = add_task(p, tasks, TASK_LET, op, op->symbol->name);
+    place from;
+    if (op->kind != PTOC_OP_READ)
+        return;
+    if (!place_through_views(p->t, ptoc_operand(op, 0), false, &from) || from.storage->tensor->role != PTOC_INPUT)
+        ptoc_abandon(p->t->context, op->location, "the operand of `read` must be a view of an input");
+    let->read_from = address_in(&from, 0, NULL);
 }
 
 static void plan_block(planner *p, const ptoc_block *block, task_list *tasks)
@@ -344,8 +390,8 @@ static void plan_block(planner *p, const ptoc_block *block, task_list *tasks)
     }
     /* Symbols come first: a forwarded place may use one that is defined after the op that writes to it. */
     ptoc_foreach_op (op, block)
-        if (op->kind == PTOC_OP_LET)
-            add_task(p, tasks, TASK_LET, op, op->symbol->name);
+        if (op->kind == PTOC_OP_LET || op->kind == PTOC_OP_READ)
+            plan_let(p, tasks, op);
     for (int i = by_op.count - 1; i >= 0; i--)
         append(p, tasks, &by_op.items[i]);
 }

@@ -1,6 +1,8 @@
 /* Finds the matrices of a product in memory. Views of the operands become strides, and cost nothing. */
 #include "passes/tile/product.h"
 
+#include "passes/tile/routine.h"
+
 static bool is_one(extent e)
 {
     return ptoc_equals_int(e, 1);
@@ -8,7 +10,7 @@ static bool is_one(extent e)
 
 static matrix transposed(matrix m)
 {
-    return (matrix){m.first, m.columns, m.rows, m.column_stride, m.row_stride};
+    return (matrix){m.first, m.columns, m.rows, m.column_stride, m.row_stride, m.pages};
 }
 
 bool is_row_major(const matrix *m)
@@ -36,7 +38,8 @@ bool cube_can_store(const ptoc_value *result, const place *to)
 {
     ptoc_dtype stored = to->storage->tensor->type->dtype;
     bool converts = ptoc_is_float(result->type->dtype) ? ptoc_is_float(stored) : stored == PTOC_I32;
-    return converts && is_dense_along_an_axis(matrix_in(to, result->type, NULL));
+    matrix m = matrix_in(to, result->type, NULL);
+    return converts && (result->op->kind == PTOC_OP_MATMUL ? is_dense_along_an_axis(m) : is_row_major(&m));
 }
 
 /* The first value up a chain of views, and the value's place in it if that is stored densely. */
@@ -67,6 +70,35 @@ static ptoc_value *locate(const tiler *t, space *in, ptoc_value *value, const ex
     return locate(t, in, ptoc_operand(value->op, 0), operand_index, offset);
 }
 
+/* Whether a page holds a whole number of the matrix's lines, and enough of them to be worth a transfer. */
+static bool has_lines_in_pages(const matrix *m, extent page)
+{
+    bool of_rows = is_row_major(m);
+    extent stride = of_rows ? m->row_stride : m->column_stride, line = of_rows ? m->columns : m->rows;
+    extent lines = is_one(of_rows ? m->rows : m->columns) || stride->min < 1 ? NULL : ptoc_exact_div(page, stride);
+    return lines && lines->min >= FRACTAL && stride->max <= UINT16_MAX &&
+           ptoc_always_le(ptoc_add(ptoc_mod(m->first.offset, stride), line), stride);
+}
+
+static bool read_from_table(tiler *t, const ptoc_value *taken, matrix *m)
+{
+    const ptoc_op *take = plan_of(t, taken)->stored ? NULL : ptoc_defined_by(taken, PTOC_OP_TAKE);
+    if (!take)
+        return false;
+    ptoc_value *table = ptoc_operand(take, 0), *ids = ptoc_operand(take, 1);
+    extent shape[] = {table->type->shape[0], length_of_axes(t, table, 1, table->type->rank)};
+    if (ids->type->dtype == PTOC_I8 || !has_lines_in_pages(m, shape[1]))
+        return false;
+    place pages = rows_of_operand(t, table, true, PTOC_COUNT(shape), shape);
+    if (pages.storage->tensor->type->dtype != taken->type->dtype)
+        return false;
+    extent count = ptoc_element_count(t->context, ids->type);
+    place list = rows_of_operand(t, ids, false, 1, &count);
+    m->first = (address){pages.storage, pages.age, m->first.offset};
+    m->pages = (paging){address_in(&list, 0, NULL), shape[1], shape[0], pages.offset, pages.strides[0]};
+    return true;
+}
+
 static matrix plan_operand(tiler *t, ptoc_value *value, const extent *batch_index)
 {
     const ptoc_type *type = value->type;
@@ -85,6 +117,8 @@ static matrix plan_operand(tiler *t, ptoc_value *value, const extent *batch_inde
                     type->shape[last],
                     stride_along(&in, offset, 0),
                     stride_along(&in, offset, 1)};
+        if (is_dense_along_an_axis(m) && read_from_table(t, base, &m))
+            return m;
         if (is_dense_along_an_axis(m)) {
             const place *stored = store_rounded(t, base);
             m.first = (address){stored->storage, stored->age, ptoc_add(stored->offset, m.first.offset)};
@@ -114,8 +148,11 @@ static void merge_batch_into_rows(tiler *t, product *p)
 {
     for (int axis = p->batch.count - 1; axis >= 0; axis--) {
         matrix left, result;
-        if (!ptoc_mentions(p->right.first.offset, p->batch.symbols[axis]) &&
-            continues_rows(&p->batch, axis, &p->left, &left) && continues_rows(&p->batch, axis, &p->result, &result)) {
+        const ptoc_symbol *position = p->batch.symbols[axis];
+        bool is_shared = !ptoc_mentions(p->right.first.offset, position) &&
+                         !(p->bias.storage && ptoc_mentions(p->bias.offset, position));
+        if (is_shared && !p->left.pages.ids.storage && continues_rows(&p->batch, axis, &p->left, &left) &&
+            continues_rows(&p->batch, axis, &p->result, &result)) {
             p->left = left;
             p->result = result;
             p->batch.lengths[axis] = tiler_int(t, 1);
@@ -123,8 +160,23 @@ static void merge_batch_into_rows(tiler *t, product *p)
     }
 }
 
+static product *plan_grouped(tiler *t, const ptoc_op *op)
+{
+    product *p = ptoc_new(t->context, product);
+    p->dtype = ptoc_operand(op, 0)->type->dtype;
+    extent count = ptoc_operand(op, 2)->type->shape[0], group = add_axis(&p->batch, count);
+    p->left = plan_operand(t, ptoc_operand(op, 0), NULL);
+    p->right = plan_operand(t, ptoc_operand(op, 1), &group);
+    p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, ptoc_result(op)->type, NULL);
+    place ends = rows_of_operand(t, ptoc_operand(op, 2), false, 1, &count);
+    p->ends = address_in(&ends, 1, &group);
+    return p;
+}
+
 product *plan_product(tiler *t, const ptoc_op *matmul)
 {
+    if (matmul->kind == PTOC_OP_GROUPED_MATMUL)
+        return plan_grouped(t, matmul);
     const ptoc_type *type = ptoc_result(matmul)->type;
     product *p = ptoc_new(t->context, product);
     extent batch_index[PTOC_MAX_RANK];
@@ -134,6 +186,10 @@ product *plan_product(tiler *t, const ptoc_op *matmul)
     p->left = plan_operand(t, ptoc_operand(matmul, 0), batch_index);
     p->right = plan_operand(t, ptoc_operand(matmul, 1), batch_index);
     p->result = matrix_in(plan_of(t, ptoc_result(matmul))->stored, type, batch_index);
+    const epilogue *then = plan_of(t, ptoc_result(matmul))->then;
+    p->relu = then && then->relu;
+    if (then && then->bias.storage)
+        p->bias = address_in(&then->bias, type->rank - 2, batch_index);
     merge_batch_into_rows(t, p);
 
     /* The cube stores rows only, but the transposed result is the product of the transposed operands, exchanged. */

@@ -78,6 +78,9 @@ static ptoc_dtype widest_dtype(ptoc_dtype dtype)
 static ptoc_dtype storage_dtype(const ptoc_value *value)
 {
     ptoc_dtype dtype = value->type->dtype;
+    const ptoc_op *user = value->uses && !value->uses->next ? value->uses->user : NULL;
+    if (ptoc_is_float(dtype) && user && user->kind == PTOC_OP_CAST && ptoc_is_float(ptoc_result(user)->type->dtype))
+        return is_exact(value) ? dtype : ptoc_result(user)->type->dtype;
     return ptoc_is_float(dtype) && (is_exact(value) || is_only_multiplied(value)) ? dtype : widest_dtype(dtype);
 }
 

@@ -1,7 +1,7 @@
 /* The `tile` pass: from the graph to kernels of PTO instructions. tiler.h gives the outline. */
 #include "passes/passes.h"
-#include "passes/tile/nest.h"
 #include "passes/tile/product.h"
+#include "passes/tile/routine.h"
 
 #include <string.h>
 
@@ -86,6 +86,26 @@ bool depends_only_on_dims(const tiler *t, extent e)
     return search.only_dims;
 }
 
+extent let_positive(ptoc_emitter *e, const char *name, extent value)
+{
+    return ptoc_emit_let_within(e, name, value, 1, INT64_MAX);
+}
+
+extent new_variable(ptoc_emitter *e, const char *name, extent value, int64_t max)
+{
+    ptoc_step *step = ptoc_emit_step(e, PTOC_STEP_VARIABLE);
+    step->symbol = ptoc_new_symbol(value->context, name, 0, most(max, 1), 1);
+    step->value = value;
+    return ptoc_of(value->context, step->symbol);
+}
+
+void assign(ptoc_emitter *e, extent variable, extent value)
+{
+    ptoc_step *step = ptoc_emit_step(e, PTOC_STEP_ASSIGN);
+    step->symbol = ptoc_as_symbol(variable);
+    step->value = value;
+}
+
 const char *unique_name(tiler *t, ptoc_map *taken, const char *wanted)
 {
     const char *name = wanted;
@@ -167,7 +187,13 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         case TASK_CUBE:
             launch_product(&t, &host, job);
             break;
+        case TASK_ROUTINE:
+            launch_routine(&t, &host, job);
+            break;
         case TASK_LET:
+            if (job->op->kind == PTOC_OP_READ)
+                ptoc_abandon(context, job->op->location,
+                             "`read` must be inside a loop, since the host reads no tensor");
             bind_symbol(&t, job->op->symbol, resolve(&t, job->op->extent));
             break;
         case TASK_LOOP:

@@ -12,6 +12,7 @@ typedef const ptoc_extent *extent;
 typedef struct task task;
 typedef struct nest nest;
 typedef struct product product;
+typedef struct routine routine;
 typedef struct loop_order loop_order;
 
 /* The side of a matrix fractal, and of what TTRANS moves at once, on every chip. */
@@ -54,7 +55,7 @@ typedef struct {
 
 typedef PTOC_ARRAY(task *) task_list;
 
-typedef enum { TASK_VECTOR, TASK_CUBE, TASK_LET, TASK_LOOP } task_kind;
+typedef enum { TASK_VECTOR, TASK_CUBE, TASK_ROUTINE, TASK_LET, TASK_LOOP } task_kind;
 
 struct task {
     task_kind kind;
@@ -63,6 +64,8 @@ struct task {
     PTOC_ARRAY(root) roots; /* vector */
     nest *nest;             /* vector */
     product *product;       /* cube */
+    routine *routine;
+    address read_from; /* a `let` that stands for a `read` */
 
     /* A loop with no `op->symbol` of its own, `is_wrapper`, runs once: it lends one group to a sequential loop. */
     task_list body;
@@ -71,9 +74,16 @@ struct task {
     extent turn; /* while it is written: how many turns this group has begun before the current one */
 };
 
+/* What the cube does to a product on its way out. */
+typedef struct {
+    place bias; /* without storage if there is none */
+    bool relu;
+} epilogue;
+
 /* What planning knows of a value. */
 typedef struct {
     place *stored;  /* at full precision */
+    epilogue *then; /* of a product: what is stored is the result of this */
     place *rounded; /* in its own type, for a matrix product */
     task *loop;     /* of a loop, on the first result */
 } value_plan;
@@ -105,6 +115,10 @@ extent resolve(tiler *t, extent e);
 /* The value with each dim at the largest size of its sweep, or at a middling size. */
 int64_t typical(const tiler *t, extent e);
 bool depends_only_on_dims(const tiler *t, extent e);
+/* Names a value that is at least 1, whatever its formula can show. */
+extent let_positive(ptoc_emitter *e, const char *name, extent value);
+extent new_variable(ptoc_emitter *e, const char *name, extent value, int64_t max);
+void assign(ptoc_emitter *e, extent variable, extent value);
 const char *unique_name(tiler *t, ptoc_map *taken, const char *wanted);
 /* A kernel, launched from where `host` stands. */
 ptoc_kernel *add_launch(tiler *t, ptoc_emitter *host, const task *job, const char *suffix);
@@ -116,12 +130,12 @@ void end_if(ptoc_emitter *e, bool opened);
 /* place.c */
 place dense_place(const tiler *t, storage *in, const ptoc_type *type);
 storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop);
+bool reshape_place(const place *old, const ptoc_type *from, const ptoc_type *to, place *result);
 /* The place of a view's result from that of its operand, and the reverse. False where strides cannot express it. */
 bool view_place(const ptoc_op *view, const place *operand, place *result);
 bool unview_place(const ptoc_op *view, const place *result, place *operand);
 place shifted_place(const place *whole, int rank, const extent *starts);
 address address_in(const place *where, int rank, const extent *index);
-void note_read(storage *from, extent elements);
 /* A one-element window at the address, with its symbols resolved. */
 ptoc_window window_at(tiler *t, address at);
 /* Emits a scalar read of an i32 or i64 in global memory, on either kind of core. */
@@ -130,8 +144,9 @@ void check_index(ptoc_emitter *e, const storage *table, ptoc_condition is_in_ran
 /* The row that `id` picks from a table of `limit`. Negative ones count from the end; others out of range are a fault on
  * the simulator, and clamped on a chip. */
 extent checked_index(ptoc_emitter *e, extent id, extent limit, const storage *table);
-/* Emits a load, past L2 when the tensor is a large input that is read once. */
-void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const storage *from, bool reads_once);
+/* Emits a load, past L2 when the tensor is a large input that is read once. `passes` is how often the task reads it,
+ * or NULL for more than once. */
+void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const storage *from, extent passes);
 
 /* storing.c */
 value_plan *plan_of(const tiler *t, const ptoc_value *value);
@@ -149,10 +164,14 @@ place *store_rounded(tiler *t, ptoc_value *value);
 /* plan.c */
 task_list plan_tasks(tiler *t);
 
-/* merge.c */
+/* accesses.c */
 typedef void access_visitor(const task *by, address at, bool writes, void *user);
 /* Visits every load and store of a task, and of the tasks within it. */
 void visit_accesses(const task *job, access_visitor *visit, void *user);
+/* Sets `elements_read` of every storage. */
+void count_reads(tiler *t, const task_list *tasks);
+
+/* merge.c */
 /* Builds the final nests, with those that can share one merged. */
 void merge_tasks(tiler *t, task_list *tasks);
 

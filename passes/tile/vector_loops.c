@@ -305,13 +305,15 @@ void write_loops(tiler *t, ptoc_emitter *e, const nest *n, geometry g, const tea
     foreach_axis (axis, &n->space, ~0U) {
         c.first[axis] = tiler_int(t, 0);
         c.length[axis] = resolve(t, n->space.lengths[axis]);
+        if (c.length[axis]->min < 1)
+            c.length[axis] = let_positive(e, "length", c.length[axis]);
     }
     bool opened = cores->is_group && take_share(&w, &c, cores);
     cut_axes(&w, &c, cores, phase != NOT_SPLIT);
     /* Idle cores must not so much as read: the one at work may write in place. */
     if (!cores->is_group && phase == NOT_SPLIT && ptoc_equals_int(product_of(&w, c.tiles, n->outer & w.looped), 1))
         opened = begin_if(e, cores->index, PTOC_IS_EQUAL, tiler_int(t, 0));
-    w.reads_once = !cores->is_group && (!(n->inner & w.looped) || sweeps_of(n) == 1);
+    w.reads_once = !(n->inner & w.looped) || sweeps_of(n) == 1;
     leave_tile(&w, &c, n->outer | n->inner);
     write_invariants(&w, phase);
     if (phase == NOT_SPLIT)

@@ -88,7 +88,8 @@ ptoc_tile load_transfer(writer *w, const node *load, const transfer *of)
     ptoc_tile tile = staging;
     ptoc_window window = of->window;
     join_rows(&tile, &window);
-    emit_load(w->t, w->e, tile, window, load->is.from.storage, w->reads_once && varies_everywhere);
+    emit_load(w->t, w->e, tile, window, load->is.from.storage,
+              w->reads_once && varies_everywhere ? tiler_int(w->t, 1) : NULL);
     return staging;
 }
 

@@ -6,10 +6,12 @@
 
 enum { RECORD_BYTES = 8, INDEX_BYTES = 4, RUN = 32, WAYS = 4 };
 
-/* NaN counts as the largest value. */
+/* A NaN is beyond the infinity of its sign: the library pads short runs with a negative one, so that it comes last. */
 static bool goes_before(float value, float other)
 {
-    return value > other || (isnan(value) && !isnan(other));
+    if (isnan(value) || isnan(other))
+        return (isnan(value) ? signbit(value) ? -1 : 1 : 0) > (isnan(other) ? signbit(other) ? -1 : 1 : 0);
+    return value > other;
 }
 
 static float key_of(sim_view element)
