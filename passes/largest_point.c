@@ -5,7 +5,7 @@ static int64_t symbol_at(const ptoc_symbol *symbol, void *user)
     const ptoc_sweep_point *point = user;
     ptoc_foreach (dim, &point->module->dims) {
         int last = (*dim)->sweep.count - 1;
-        if ((*dim)->symbol == symbol && last >= 0)
+        if ((*dim)->symbol == symbol && last >= 0 && point->position != PTOC_TOP_OF_RANGES)
             return (*dim)->sweep.items[point->position < last ? point->position : last];
     }
     return symbol->max;
@@ -16,12 +16,17 @@ int64_t ptoc_extent_at(ptoc_sweep_point point, const ptoc_extent *extent)
     return ptoc_evaluate(extent, symbol_at, &point);
 }
 
-ptoc_sweep_point ptoc_largest_point(const ptoc_module *module)
+int ptoc_sweep_positions(const ptoc_module *module)
 {
     int positions = 0;
     ptoc_foreach (dim, &module->dims)
         positions = (*dim)->sweep.count > positions ? (*dim)->sweep.count : positions;
+    return positions;
+}
 
+ptoc_sweep_point ptoc_largest_point(const ptoc_module *module)
+{
+    int positions = ptoc_sweep_positions(module);
     ptoc_sweep_point largest = {module, 0};
     double most = 0;
     for (ptoc_sweep_point point = largest; point.position < positions; point.position++) {

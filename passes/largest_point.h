@@ -10,6 +10,10 @@ typedef struct {
     int position;
 } ptoc_sweep_point;
 
+enum { PTOC_TOP_OF_RANGES = -1 }; /* as a position */
+
+int ptoc_sweep_positions(const ptoc_module *module);
+
 /* The position at which the kernel's arguments take the most bytes. */
 ptoc_sweep_point ptoc_largest_point(const ptoc_module *module);
 

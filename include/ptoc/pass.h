@@ -11,6 +11,7 @@ typedef struct {
     const ptoc_chip *chip;
     ptoc_schedule *schedule;
     bool fuse_all;
+    bool no_fusion; /* not even within a stage */
     bool single_launch;
     bool no_l2_bypass;
     bool cautious;          /* one slot per buffer and a full barrier after each instruction, to rule out races */

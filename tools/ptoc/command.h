@@ -25,7 +25,7 @@ typedef enum {
 /* The options that shape a kernel, and those of every command that builds one. */
 #define PROGRAM_OPTIONS                                                                                                \
     (TAKES(TARGET) | TAKES(CHIP) | TAKES(DEFINE) | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) | PART_OPTIONS |     \
-     TAKES(NO_FUSE) | TAKES(CAUTIOUS) | TAKES(NO_L2_BYPASS))
+     TAKES(NO_FUSE) | TAKES(EXPLAIN) | TAKES(CAUTIOUS) | TAKES(NO_L2_BYPASS))
 #define BUILD_OPTIONS (PROGRAM_OPTIONS | TOOLCHAIN_OPTIONS | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) | TAKES(VERBOSE))
 
 typedef struct {

@@ -56,16 +56,17 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         .options.cautious = has_option(call, OPTION_CAUTIOUS),
         .last_stage = call->options[has_option(call, OPTION_STAGE) ? OPTION_STAGE : OPTION_THROUGH].text,
         .is_stage_alone = has_option(call, OPTION_STAGE),
-        .no_fusion = has_option(call, OPTION_NO_FUSE),
+        .options.no_fusion = has_option(call, OPTION_NO_FUSE),
         .target = asked_target(call),
         .toolchain = find_toolchain(call),
         .flag_set = call->options[OPTION_BISHENG_FLAGS].text,
         .chip_was_named = has_option(call, OPTION_CHIP),
         .print_debug = has_option(call, OPTION_PRINT_DEBUG),
         .verbose = has_option(call, OPTION_VERBOSE),
+        .explains = has_option(call, OPTION_EXPLAIN),
     };
     if ((settings->is_stage_alone && refuse_options(call, TAKES(THROUGH), "a stage alone")) ||
-        (settings->no_fusion && refuse_options(call, TAKES(FUSE), "a build with --no-fuse")) ||
+        (settings->options.no_fusion && refuse_options(call, TAKES(FUSE), "a build with --no-fuse")) ||
         (is_cpp_path(call->operands.items[0]) &&
          refuse_options(call, PART_OPTIONS | TAKES(NO_FUSE) | TAKES(CAUTIOUS), "a C++ file")))
         return STATUS_USAGE;
@@ -167,7 +168,7 @@ static ptoc_module *take_part(const build_settings *settings, ptoc_module *modul
 ptoc_module *parse_source(const build_settings *settings, const source_file *file)
 {
     ptoc_module *module = parse_whole_source(settings, file);
-    if (module && module->graph && settings->no_fusion)
+    if (module && module->graph && settings->options.no_fusion)
         ptoc_foreach (stage, &module->graph->stages)
             (*stage)->fuse_with_next = false;
     return module && settings->last_stage ? take_part(settings, module) : module;
@@ -181,10 +182,15 @@ ptoc_module *load_module(const build_settings *settings, const char *path)
 
 static bool run_remaining_passes(const build_settings *settings, ptoc_module *module)
 {
-    if (module->level == PTOC_LEVEL_GRAPH)
-        return ptoc_run_pipeline(module, &settings->options, NULL, NULL);
-    /* Tile IR carries its own chip. Once allocated it is taken as it stands, faults and all. */
     ptoc_options options = settings->options;
+    if (module->level == PTOC_LEVEL_GRAPH) {
+        ptoc_text explanation = {.context = settings->context};
+        options.explanation = settings->explains ? &explanation : NULL;
+        bool is_lowered = ptoc_run_pipeline(module, &options, NULL, NULL);
+        fputs(ptoc_text_string(&explanation), stderr);
+        return is_lowered;
+    }
+    /* Tile IR carries its own chip. Once allocated it is taken as it stands, faults and all. */
     options.chip = &module->program->chip;
     return module->program->workspace_bytes || ptoc_run_pipeline(module, &options, "tile", NULL);
 }

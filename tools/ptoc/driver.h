@@ -16,7 +16,7 @@ typedef struct {
     const char *flag_set;
     const char *last_stage; /* of the part of the program to take, or NULL for all of it */
     bool is_stage_alone;    /* the part leaves out the stages before that one */
-    bool no_fusion, chip_was_named, print_debug, verbose;
+    bool chip_was_named, print_debug, verbose, explains;
 } build_settings;
 
 /* What TOOLCHAIN_OPTIONS, the environment and a search say. */
