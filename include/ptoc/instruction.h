@@ -169,6 +169,15 @@ static inline bool ptoc_is_column_expand_operation(ptoc_opcode opcode)
     return opcode >= PTOC_TCOLEXPANDADD && opcode <= PTOC_TCOLEXPANDEXPDIF;
 }
 
+enum { PTOC_FAST_REDUCTION_SCRATCH_BYTES = 4096 };
+
+/* The library reduces the rows of a full, static f32 tile by a faster path if it has this many. 0 if it has none. */
+static inline int64_t ptoc_fast_reduction_rows(ptoc_arch arch, int64_t columns)
+{
+    bool has_path = arch == PTOC_ARCH_A2A3 && columns >= 128 && columns <= 1024 && !(columns & (columns - 1));
+    return has_path ? 8192 / columns : 0;
+}
+
 /* Whether it uses the end of UB as scratch, so that two such instructions depend on each other. */
 static inline bool ptoc_uses_reserved_ub(ptoc_arch arch, const ptoc_instruction *instruction)
 {

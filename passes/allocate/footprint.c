@@ -22,6 +22,7 @@ typedef struct loop {
 typedef struct {
     const ptoc_step *claim;
     const loop *around; /* the innermost loop around the claim */
+    const ptoc_branch *branch;
     int claimed_at;
     int first_use, last_use;            /* 0 until it is used */
     const loop *first_loop, *last_loop; /* the outermost loops, within its life, around those uses */
@@ -37,6 +38,7 @@ typedef struct {
     ptoc_map life_of;
     const ptoc_map *visited; /* the buffers that the group's other core claims, or NULL */
     loop *phase;
+    const ptoc_branch *branch;
     int time;
     int deepest;
 } survey;
@@ -66,11 +68,13 @@ static void note_claim(survey *s, const ptoc_step *claim, const loop *around)
     life *l = *slot;
     if (!l) {
         *slot = l = ptoc_new(s->context, life);
-        *l = (life){.claim = claim, .around = around, .claimed_at = s->time};
+        *l = (life){.claim = claim, .around = around, .branch = s->branch, .claimed_at = s->time};
         if (s->visited && ptoc_map_get(s->visited, (const void *)&claim->buffer, sizeof(void *)))
             l->phase = s->phase;
         ptoc_push(s->context, &s->in_memory[claim->buffer->memory], l);
     }
+    if (l->branch != s->branch || l->phase)
+        l->branch = NULL;
     while (!is_within(around, l->around))
         l->around = l->around->outer;
 }
@@ -121,6 +125,18 @@ static void survey_loop(survey *s, const ptoc_steps *body, const loop *outer)
     l->end = s->time;
 }
 
+static void survey_branch(survey *s, const ptoc_step *condition, const ptoc_steps *arm, const loop *around)
+{
+    const ptoc_branch *outer = s->branch;
+    if (condition->otherwise.first && around) {
+        ptoc_branch *branch = ptoc_new(s->context, ptoc_branch);
+        *branch = (ptoc_branch){condition, outer, outer ? outer->depth + 1 : 0};
+        s->branch = branch;
+    }
+    survey_block(s, arm, around);
+    s->branch = outer;
+}
+
 static void survey_block(survey *s, const ptoc_steps *block, const loop *around)
 {
     ptoc_foreach_step (step, block) {
@@ -133,26 +149,32 @@ static void survey_block(survey *s, const ptoc_steps *block, const loop *around)
             start_phase(s);
         } else if (step->kind == PTOC_STEP_FOR) {
             survey_loop(s, &step->body, around);
-        } else {
-            survey_block(s, &step->body, around);
-            survey_block(s, &step->otherwise, around);
+        } else if (step->kind == PTOC_STEP_IF) {
+            survey_branch(s, step, &step->body, around);
+            survey_branch(s, step, &step->otherwise, around);
         }
     }
 }
 
-/* A buffer that passes between pipes is held for the loop around it at depth `hold`, or for its innermost one if that
- * is not as deep. Beyond the deepest loop nothing is held. */
-static ptoc_parcel parcel_of(const survey *s, const life *l, int hold)
+/* A buffer that passes between pipes is held for the loop around it at `depth`. One that is not as deep is held for
+ * its innermost loop, or with `frees_outer` not at all. */
+typedef struct {
+    int depth;
+    bool frees_outer;
+} holding;
+
+static ptoc_parcel parcel_of(const life *l, holding hold)
 {
     const ptoc_buffer *buffer = l->claim->buffer;
-    ptoc_parcel parcel = {.start = l->claimed_at, .end = l->claimed_at, .bytes = slot_bytes(buffer) * buffer->slots};
+    ptoc_parcel parcel = {
+        .start = l->claimed_at, .end = l->claimed_at, .bytes = slot_bytes(buffer) * buffer->slots, .branch = l->branch};
     bool passes_between_pipes = (l->pipes & (l->pipes - 1)) || buffer->slots > 1;
     if (l->phase) {
         parcel.start = l->phase->start;
         parcel.end = l->phase->end > l->last_use ? l->phase->end : INT32_MAX;
-    } else if (passes_between_pipes && l->around && hold <= s->deepest) {
+    } else if (passes_between_pipes && l->around && !(hold.frees_outer && l->around->depth < hold.depth)) {
         const loop *held = l->around;
-        while (held->depth > hold)
+        while (held->depth > hold.depth)
             held = held->outer;
         parcel.start = held->start;
         parcel.end = held->end;
@@ -182,7 +204,7 @@ static groups find_groups(survey *s, ptoc_memory memory)
 {
     lives *all = &s->in_memory[memory];
     ptoc_foreach (l, all) {
-        ptoc_parcel widest = parcel_of(s, *l, 0);
+        ptoc_parcel widest = parcel_of(*l, (holding){0});
         (*l)->earliest = widest.start;
         (*l)->latest = widest.end;
     }
@@ -201,10 +223,10 @@ static groups find_groups(survey *s, ptoc_memory memory)
     return found;
 }
 
-static int64_t pack_group(const survey *s, const group *g, int hold)
+static int64_t pack_group(const survey *s, const group *g, holding hold)
 {
     for (int i = 0; i < g->count; i++)
-        g->parcels[i] = parcel_of(s, g->lives[i], hold);
+        g->parcels[i] = parcel_of(g->lives[i], hold);
     return ptoc_pack(s->context, g->parcels, g->count);
 }
 
@@ -229,7 +251,7 @@ void ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc
         bytes[memory] = 0;
         groups found = find_groups(&s, memory);
         ptoc_foreach (g, &found) {
-            int64_t needed = pack_group(&s, g, sharing == PTOC_NESTS_APART ? 0 : s.deepest);
+            int64_t needed = pack_group(&s, g, (holding){sharing == PTOC_NESTS_APART ? 0 : s.deepest});
             bytes[memory] = needed > bytes[memory] ? needed : bytes[memory];
         }
     }
@@ -278,8 +300,13 @@ static void report_overflow(const survey *s, const group *g, int64_t needed, int
 static bool place_group(const survey *s, const group *g, int64_t usable)
 {
     int64_t needed = INT64_MAX;
-    for (int hold = 0; hold <= s->deepest + 1 && needed > usable; hold++)
-        needed = pack_group(s, g, hold);
+    for (int depth = 0; depth <= s->deepest && needed > usable; depth++) {
+        needed = pack_group(s, g, (holding){depth, false});
+        if (needed > usable && depth > 0)
+            needed = pack_group(s, g, (holding){depth, true});
+    }
+    if (needed > usable)
+        needed = pack_group(s, g, (holding){s->deepest + 1, true});
     if (needed > usable) {
         report_overflow(s, g, needed, usable);
         return false;

@@ -44,12 +44,26 @@ static void sort_items(item **items, int count, int (*compare)(const void *, con
         qsort((void *)items, (size_t)count, sizeof(item *), compare);
 }
 
-/* Returns the most bytes that are live at once. */
+static bool are_alternatives(const ptoc_branch *a, const ptoc_branch *b)
+{
+    while (a && b && a != b) {
+        if (a->condition == b->condition)
+            return true;
+        if (a->depth >= b->depth)
+            a = a->outer;
+        else
+            b = b->outer;
+    }
+    return false;
+}
+
+/* Returns the most bytes that are live at once, or 0 where conditions make that hard to tell. */
 static int64_t find_neighbours(ptoc_context *context, item **by_start, int count)
 {
     item **live = ptoc_new_array(context, item *, count);
     int live_count = 0;
     int64_t peak = 0;
+    bool has_alternatives = false;
     for (int i = 0; i < count; i++) {
         item *next = by_start[i];
         int64_t bytes = next->parcel->bytes;
@@ -57,16 +71,20 @@ static int64_t find_neighbours(ptoc_context *context, item **by_start, int count
         for (int k = 0; k < live_count; k++) {
             if (live[k]->parcel->end < next->parcel->start)
                 continue;
+            live[kept++] = live[k];
+            if (are_alternatives(live[k]->parcel->branch, next->parcel->branch)) {
+                has_alternatives = true;
+                continue;
+            }
             ptoc_push(context, &next->neighbours, live[k]);
             ptoc_push(context, &live[k]->neighbours, next);
             bytes += live[k]->parcel->bytes;
-            live[kept++] = live[k];
         }
         live[kept] = next;
         live_count = kept + 1;
         peak = bytes > peak ? bytes : peak;
     }
-    return peak;
+    return has_alternatives ? 0 : peak;
 }
 
 static int64_t lowest_hole(item *next)
@@ -129,7 +147,7 @@ int64_t ptoc_pack(ptoc_context *context, ptoc_parcel *parcels, int count)
     int rest_count = 0;
     int64_t floor = 0;
     for (int i = 0; i < count; i++) {
-        if (parcels[i].start <= first_end && parcels[i].end >= last_start) {
+        if (!parcels[i].branch && parcels[i].start <= first_end && parcels[i].end >= last_start) {
             parcels[i].address = floor;
             floor += parcels[i].bytes;
         } else {

@@ -4,9 +4,17 @@
 
 #include "ptoc/context.h"
 
+/* One arm of a condition. NULL is outside all conditions. */
+typedef struct ptoc_branch {
+    const void *condition;
+    const struct ptoc_branch *outer;
+    int depth;
+} ptoc_branch;
+
 typedef struct {
     int start, end; /* inclusive */
     int64_t bytes;
+    const ptoc_branch *branch; /* parcels in the two arms of a condition are never live together */
     int64_t address;
 } ptoc_parcel;
 

@@ -3,7 +3,7 @@
  * The cut depends on the chip and not on how many cores a launch gets, so neither do the results. */
 #include "passes/fuse/region.h"
 
-enum { ROW_GRAIN = 8, FEWEST_ROWS = 16, SHARE_GRAIN = 128 };
+enum { ROW_GRAIN = 2, FEWEST_ROWS = 16, SHARE_GRAIN = 128 };
 
 typedef const ptoc_extent *extent;
 

@@ -27,6 +27,7 @@ typedef struct {
     const region *r;
     ptoc_sweep_point point;
     double lengths[PTOC_MOST_ROLES]; /* of a piece */
+    int64_t tile;
 } sizes;
 
 static double size_at(const sizes *s, const ptoc_extent *extent)
@@ -113,7 +114,11 @@ static void add_member(const sizes *s, work *w, const member *m)
         return;
     }
     if (op->kind != PTOC_OP_MATMUL) {
-        add_vector_work(s, w, fmax(elements, elements_of(s, first, ptoc_roles_in_operand(m, 0))), weight_of(op));
+        ptoc_roles roles = ptoc_roles_in_operand(m, 0);
+        bool is_slow =
+            ptoc_is_reduction(op) && s->r->chip->arch == PTOC_ARCH_A2A3 &&
+            !ptoc_fast_reduction_rows(PTOC_ARCH_A2A3, m->stream ? s->tile : (int64_t)length_of(s, first, roles, last));
+        add_vector_work(s, w, fmax(elements, elements_of(s, first, roles)), weight_of(op) * (is_slow ? 2 : 1));
         return;
     }
     double rows = length_of(s, result, m->roles, last - 1), columns = length_of(s, result, m->roles, last);
@@ -257,6 +262,7 @@ static sizes piece_sizes(const region *r, const cutting *c, ptoc_sweep_point poi
         s.lengths[role] = r->lengths[role] ? batch / size_at(&s, c->batch) : 1;
         batch = r->lengths[role] ? 0 : batch;
     }
+    s.tile = c->sizes.tile;
     s.lengths[ROWS] /= size_at(&s, c->blocks);
     return s;
 }

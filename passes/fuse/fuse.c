@@ -75,7 +75,7 @@ static void merge_stages(const fuser *f, ptoc_op *first, const ptoc_op *last)
     ptoc_stage *kept = first->stage, *final = last->stage, *current = kept;
     for (ptoc_op *op = first; op && kept != final && (current != final || op->stage == final); op = op->next) {
         if (op->stage != current && strlen(kept->name) < 64)
-            kept->name = ptoc_format(f->module->context, "%s+%s", kept->name, op->stage->name);
+            kept->name = ptoc_format(f->module->context, "%s_%s", kept->name, op->stage->name);
         current = op->stage;
         move_to_stage(op, kept);
     }

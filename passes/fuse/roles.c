@@ -45,6 +45,8 @@ static int matching_axis(const ptoc_op *op, int operand, int axis)
         if (axis == op->axis && operand == 0)
             return IS_ABSENT;
         return from->shape[axis] == to->shape[axis] ? axis : IS_MIXED;
+    case PTOC_OP_UPDATE:
+        return ptoc_operand(op, 1)->type->shape[axis] == to->shape[axis] ? axis : IS_MIXED;
     case PTOC_OP_SLICE:
     case PTOC_OP_SEAM:
     case PTOC_OP_OUTPUT:

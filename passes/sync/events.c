@@ -65,17 +65,34 @@ static void merge_until_fit(channel *c, flag_list *flags)
             flags->items[i] = flags->items[i + 1];
         c->tightened = true;
     }
-    ptoc_sort_flags(c->region, flags, by_wait);
 }
 
-/* The run of ids that has been free for longest, or -1. */
-static int free_run(const int busy_until[MOST_CARRIED_EVENTS], int length, int from)
+/* Rings come first, from the inside out: a flag further out that has to give way is met far less often. */
+static int by_claim_to_ids(const flag *a, const flag *b)
 {
-    int best = -1, earliest = from;
+    if ((a->distance > 1) != (b->distance > 1))
+        return b->distance - a->distance;
+    return a->scope->loop->body.depth != b->scope->loop->body.depth
+               ? b->scope->loop->body.depth - a->scope->loop->body.depth
+               : by_wait(a, b);
+}
+
+/* Among the runs of ids that none of the first `placed` flags borrows at the same time as `f`, the one whose last
+ * user before `f` is furthest back; or -1. */
+static int free_run(const flag_list *flags, int placed, const flag *f, int length)
+{
+    int best = -1, earliest = INT32_MAX;
     for (int start = 0; start + length <= MOST_CARRIED_EVENTS; start++) {
         int latest = 0;
-        for (int id = start; id < start + length; id++)
-            latest = busy_until[id] > latest ? busy_until[id] : latest;
+        for (int i = 0; i < placed; i++) {
+            const flag *other = flags->items[i];
+            int first = other->id - FIRST_EVENT;
+            if (first >= start + length || first + other->distance <= start || !other->distance)
+                continue;
+            bool overlaps = other->wait_at <= f->set_at && f->wait_at <= other->set_at;
+            int used_at = overlaps ? INT32_MAX : other->set_at < f->wait_at ? other->set_at : 1;
+            latest = used_at > latest ? used_at : latest;
+        }
         if (latest < earliest) {
             best = start;
             earliest = latest;
@@ -101,22 +118,20 @@ static void stop_carrying(channel *c, flag *f)
 static void assign_carried(channel *c, flag_list *flags)
 {
     merge_until_fit(c, flags);
-    int busy_until[MOST_CARRIED_EVENTS] = {0};
-    ptoc_foreach (each, flags) {
-        flag *f = *each;
+    ptoc_sort_flags(c->region, flags, by_claim_to_ids);
+    for (int placed = 0; placed < flags->count; placed++) {
+        flag *f = flags->items[placed];
         int length = f->distance;
-        while (length > 0 && (f->distance % length != 0 || free_run(busy_until, length, f->wait_at) < 0))
+        while (length > 0 && (f->distance % length != 0 || free_run(flags, placed, f, length) < 0))
             length--;
         c->tightened |= length < f->distance;
         if (length == 0) {
             stop_carrying(c, f);
             continue;
         }
-        int start = free_run(busy_until, length, f->wait_at);
+        int start = free_run(flags, placed, f, length);
         f->distance = length;
         f->id = FIRST_EVENT + start;
-        for (int id = start; id < start + length; id++)
-            busy_until[id] = f->set_at;
         c->carried_ids = start + length > c->carried_ids ? start + length : c->carried_ids;
     }
 }

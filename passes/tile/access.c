@@ -94,7 +94,11 @@ static bool has_span(const nest *n, address at, const node *load, int row, int c
         return false;
     access_span s = span_of(n, at, load, column);
     extent length = ptoc_add_int(ptoc_mul(n->space.lengths[column], step), s.width - s.step);
-    return (load || s.members == s.step) && (ptoc_equals_int(down, 0) || ptoc_always_le(length, down));
+    /* What lies between the columns may be another core's to write. */
+    bool is_written = !load;
+    ptoc_foreach (store, &n->stores)
+        is_written |= store->to.storage->tensor == at.storage->tensor && store->to.age == at.age;
+    return (!is_written || s.members == s.step) && (ptoc_equals_int(down, 0) || ptoc_always_le(length, down));
 }
 
 access_kind access_of(const nest *n, address at, const node *load, int row, int column)

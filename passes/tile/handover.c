@@ -16,7 +16,8 @@ typedef struct {
     int task, age;
     engine by;
     bool writes;
-    extent half; /* where the second vector core's part starts, if each keeps to its own; else NULL */
+    bool is_replaced; /* the task reads each element of the last turn just before it writes that of this turn */
+    extent half;      /* where the second vector core's part starts, if each keeps to its own; else NULL */
 } touch;
 
 typedef struct {
@@ -46,12 +47,6 @@ bool is_spread(const task *loop)
     return !loop->is_wrapper && !loop->op->block->owner && has_independent_turns(loop->op);
 }
 
-int64_t typical_turns(const tiler *t, const task *loop)
-{
-    int64_t turns = loop->is_wrapper ? 1 : most(typical(t, ptoc_sub(loop->op->limit, loop->op->extent)), 1);
-    return is_spread(loop) ? (turns - 1) / t->chip->groups + 1 : turns;
-}
-
 /* A nest that walks a dense tensor from its start, with the shared axis outermost, cuts it at a fixed point. */
 static extent half_of(const tiler *t, const nest *n, address at)
 {
@@ -64,13 +59,33 @@ static extent half_of(const tiler *t, const nest *n, address at)
     return depends_only_on_dims(t, half) && ptoc_always_le(ptoc_add_int(within, 1), stride) ? half : NULL;
 }
 
+static bool is_made_from(const node *each, const node *source, int depth)
+{
+    enum { DEEPEST = 6 };
+    bool is_found = each == source;
+    for (int i = 0; !is_found && depth < DEEPEST && i < MOST_OPERANDS && each->is.operands[i]; i++)
+        is_found = is_made_from(each->is.operands[i], source, depth + 1);
+    return is_found;
+}
+
+static bool is_replaced(const nest *n, address at)
+{
+    ptoc_foreach (store, &n->stores)
+        ptoc_foreach (each, &n->nodes)
+            if (!n->inner && at.age == 1 && store->to.storage == at.storage && !store->to.age &&
+                store->to.offset == at.offset && (*each)->is.from.storage == at.storage && (*each)->is.from.age == 1 &&
+                (*each)->is.from.offset == at.offset && is_made_from(store->value, *each, 0))
+                return true;
+    return false;
+}
+
 static void note_touch(const task *by, address at, bool writes, void *user)
 {
     orderer *o = user;
     bool is_cube = by->kind == TASK_CUBE;
     ptoc_push(o->t->context, &o->touches,
               (touch){at.storage, o->current, (int)at.age, is_cube ? CUBE : VECTORS, writes,
-                      by->nest ? half_of(o->t, by->nest, at) : NULL});
+                      by->nest && is_replaced(by->nest, at), by->nest ? half_of(o->t, by->nest, at) : NULL});
 }
 
 static bool is_own_ring(const orderer *o, const touch *x)
@@ -138,7 +153,8 @@ static void size_rings(const orderer *o)
             if (writer->writes && writer->in == other->in && is_own_ring(o, writer)) {
                 bool has_slack = writer->by != other->by && !o->loop->is_wrapper;
                 int span = lags[other->task] + other->age - lags[writer->task];
-                writer->in->slots = (int)most(writer->in->slots, most(span, other->age) + 1 + has_slack);
+                if (!other->is_replaced)
+                    writer->in->slots = (int)most(writer->in->slots, most(span, other->age) + 1 + has_slack);
             }
         }
     }

@@ -30,8 +30,6 @@ bool order_loops(tiler *t, task *outermost);
 bool runs_on(const task *job, engine which);
 bool is_flat(const task *loop); /* it holds no other loop */
 ptoc_route route_of(const handover *h);
-/* How many turns a group runs, as an estimate. */
-int64_t typical_turns(const tiler *t, const task *loop);
 /* Whether the loop's turns are dealt to all groups. */
 bool is_spread(const task *loop);
 

@@ -14,11 +14,9 @@ typedef struct {
     ptoc_emitter e;
     engine engine;
     bool takes_strict_turns;
-    int task_count;
-    double total_weight;
 } loop_writer;
 
-static void write_loop(loop_writer *w, task *loop, double repeats);
+static void write_loop(loop_writer *w, task *loop);
 
 static void emit_signal(loop_writer *w, ptoc_step_kind kind, ptoc_route route, int id)
 {
@@ -58,52 +56,46 @@ static void declare_counters(loop_writer *w, task *loop)
     }
 }
 
-/* A nest's overhead falls with its tile, so the best shares of a memory go as the root of the work. */
-static double weight_of(const task *job, double repeats)
+/* A nest's overhead falls with its tile, so its share of a memory grows with its work, if more slowly. */
+static double weight_of(const task *job)
 {
-    return job->nest ? sqrt(job->nest->cost * repeats) : 1;
+    return job->nest ? pow(job->nest->cost, 0.75) : 1;
 }
 
-static void weigh_tasks(loop_writer *w, const task *loop, double repeats)
+/* The tasks of an innermost loop lie side by side in UB or L1, so that one can load while another computes. Those
+ * further out run seldom, and take turns with them. */
+static team team_for(const loop_writer *w, const task *loop, const task *job)
 {
-    repeats *= (double)typical_turns(w->t, loop);
-    ptoc_foreach (each, &loop->body) {
-        if ((*each)->kind == TASK_LOOP) {
-            weigh_tasks(w, *each, repeats);
-        } else if (runs_on(*each, w->engine)) {
-            w->task_count++;
-            w->total_weight += weight_of(*each, repeats);
-        }
-    }
-}
-
-/* Tasks that lie side by side in UB or L1 can load for one while another computes. */
-static team team_for(const loop_writer *w, const task *job, double repeats)
-{
-    enum { EVEN_PERCENT = 25 };
+    enum { EVEN_PERCENT = 15 };
     const tiler *t = w->t;
     team group = whole_launch(t, w->engine == CUBE);
     group.is_group = true;
     group.index = w->engine == CUBE ? tiler_int(t, 0) : ptoc_of(t->context, t->module->program->sibling);
     group.count = tiler_int(t, w->engine == CUBE ? 1 : t->chip->vectors_per_group);
-    double share =
-        (EVEN_PERCENT / (double)w->task_count + (100 - EVEN_PERCENT) * weight_of(job, repeats) / w->total_weight) / 100;
+    int count = 0;
+    double total_weight = 0;
+    ptoc_foreach (each, &loop->body) {
+        count += runs_on(*each, w->engine);
+        total_weight += runs_on(*each, w->engine) ? weight_of(*each) : 0;
+    }
+    double share = (EVEN_PERCENT / (double)count + (100 - EVEN_PERCENT) * weight_of(job) / total_weight) / 100;
     int64_t *bytes = &group.memory_bytes[w->engine == CUBE ? PTOC_L1 : PTOC_UB];
-    if (w->task_count <= (w->engine == CUBE ? MOST_SIDE_BY_SIDE / 2 : MOST_SIDE_BY_SIDE))
+    group.is_side_by_side = is_flat(loop) && count <= (w->engine == CUBE ? MOST_SIDE_BY_SIDE / 2 : MOST_SIDE_BY_SIDE);
+    if (group.is_side_by_side)
         *bytes = (int64_t)((double)*bytes * share);
     return group;
 }
 
-static void write_task(loop_writer *w, const task *loop, int index, double repeats)
+static void write_task(loop_writer *w, const task *loop, int index)
 {
     task *job = loop->body.items[index];
     ptoc_foreach (h, &loop->order->handovers)
         if (h->to == index && h->to_engine == w->engine)
             emit_signal(w, PTOC_STEP_AWAIT, route_of(h), h->id);
     if (job->kind == TASK_LOOP) {
-        write_loop(w, job, repeats);
+        write_loop(w, job);
     } else if (runs_on(job, w->engine)) {
-        team group = team_for(w, job, repeats);
+        team group = team_for(w, loop, job);
         (job->product ? write_product : job->routine ? write_routine : write_nest)(w->t, &w->e, job, &group);
     }
     ptoc_foreach (h, &loop->order->handovers)
@@ -148,7 +140,7 @@ static bool takes_part(const loop_writer *w, const task *job)
     return job->kind == TASK_LOOP || runs_on(job, w->engine) || (w->takes_strict_turns && job->kind != TASK_LET);
 }
 
-static void write_step(loop_writer *w, task *loop, const run *r, extent step, double repeats)
+static void write_step(loop_writer *w, task *loop, const run *r, extent step)
 {
     const loop_order *order = loop->order;
     for (int i = 0; i < loop->body.count;) {
@@ -163,13 +155,13 @@ static void write_step(loop_writer *w, task *loop, const run *r, extent step, do
         enter_turn(w, loop, r, lag ? ptoc_emit_let_within(&w->e, "turn", turn, 0, INT64_MAX) : turn);
         for (; i < loop->body.count && (order->lags[i] == lag || !takes_part(w, loop->body.items[i])); i++)
             if (takes_part(w, loop->body.items[i]))
-                write_task(w, loop, i, repeats);
+                write_task(w, loop, i);
         end_if(&w->e, is_unfinished);
         end_if(&w->e, has_begun);
     }
 }
 
-static void write_loop(loop_writer *w, task *loop, double repeats)
+static void write_loop(loop_writer *w, task *loop)
 {
     tiler *t = w->t;
     const ptoc_op *op = loop->op;
@@ -177,7 +169,7 @@ static void write_loop(loop_writer *w, task *loop, double repeats)
     run r = {zero, one, one, loop->turn};
     w->e.location = op->location;
     if (loop->is_wrapper) {
-        write_step(w, loop, &r, zero, repeats);
+        write_step(w, loop, &r, zero);
         return;
     }
     r.first = resolve(t, op->extent);
@@ -195,7 +187,7 @@ static void write_loop(loop_writer *w, task *loop, double repeats)
                               "Later work runs up to %d turns behind, so that neither engine waits for the other.",
                               loop->order->longest_lag);
         extent step = ptoc_emit_for(&w->e, "step", zero, ptoc_add_int(r.turns, loop->order->longest_lag), one);
-        write_step(w, loop, &r, step, repeats * (double)typical_turns(t, loop));
+        write_step(w, loop, &r, step);
         ptoc_emit_end(&w->e);
     }
 
@@ -217,13 +209,12 @@ void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
         loop_writer w = {.t = t, .e = e, .engine = which, .takes_strict_turns = takes_strict_turns};
         if (!runs_on(loop, which) && !takes_strict_turns)
             continue;
-        weigh_tasks(&w, loop, 1);
         /* Under one launch for the whole chain there may be more groups than this loop asked for. */
         bool opened = !is_spread(loop) && begin_if(&w.e, whole_launch(t, true).index, PTOC_IS_EQUAL, tiler_int(t, 0));
         loop->turn = tiler_int(t, 0);
         declare_counters(&w, loop);
         settle_distances(&w, loop, PTOC_STEP_SIGNAL);
-        write_loop(&w, loop, 1);
+        write_loop(&w, loop);
         settle_distances(&w, loop, PTOC_STEP_AWAIT);
         end_if(&w.e, opened);
     }

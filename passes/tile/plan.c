@@ -2,6 +2,7 @@
  *
  * Ops are visited from last to first: planning a task marks the earlier values that it needs in memory, and those
  * get their own tasks in turn. */
+#include "passes/graph_query.h"
 #include "passes/tile/product.h"
 #include "passes/tile/routine.h"
 
@@ -249,6 +250,20 @@ static bool is_covered(const ptoc_value *carried)
     return has_loop_axis;
 }
 
+/* A reduction that is merged into carried state gets a task of its own, which can then share a nest with whatever
+ * else is made of its operand. The merging is left to a nest that takes all rows at once. */
+static void store_reductions(tiler *t, ptoc_value *value, const ptoc_block *block, int depth)
+{
+    enum { DEEPEST = 4 };
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (!op || op->block != block || depth > DEEPEST)
+        return;
+    if (ptoc_is_reduction(op) && depth)
+        store_value(t, value);
+    for (int i = 0; ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE && i < op->operand_count; i++)
+        store_reductions(t, ptoc_operand(op, i), block, depth + 1);
+}
+
 static void plan_yield(planner *p, task_list *tasks, ptoc_op *yield)
 {
     tiler *t = p->t;
@@ -257,6 +272,7 @@ static void plan_yield(planner *p, task_list *tasks, ptoc_op *yield)
         if (is_collected(&loop->carried[i]))
             continue;
         ptoc_value *next = ptoc_operand(yield, i);
+        store_reductions(t, next, yield->block, 0);
         place *slot = ptoc_new(t->context, place);
         *slot = *carried_place(t, loop, i);
         slot->age = 0;

@@ -102,6 +102,7 @@ typedef struct {
 typedef struct {
     extent index, count;
     bool is_group;
+    bool is_side_by_side; /* with other tasks of a loop, so that its buffers are held for all of that loop */
     int64_t memory_bytes[PTOC_MEMORY_COUNT]; /* what the task may take of each core's memories */
 } team;
 

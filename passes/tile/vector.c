@@ -74,11 +74,14 @@ static int64_t bytes_needed(const sizer *s, geometry g)
 {
     int64_t needed = 0;
     for (int phase = s->partials ? 0 : NOT_SPLIT; phase < (s->partials ? phases_of(s->n) : 0); phase++) {
-        ptoc_steps trial = {0};
+        ptoc_steps outside = {0};
+        ptoc_step turns = {.kind = PTOC_STEP_FOR, .block = &outside};
+        ptoc_steps trial = {.owner = s->cores->is_side_by_side ? &turns : NULL};
         write_loops(s->t, &(ptoc_emitter){.module = s->t->module, .block = &trial}, s->n, g, s->cores, s->partials,
                     phase);
         int64_t bytes[PTOC_MEMORY_COUNT];
-        ptoc_measure_footprint(s->t->context, &trial, PTOC_NESTS_OVERLAID, bytes);
+        ptoc_measure_footprint(s->t->context, &trial,
+                               s->cores->is_side_by_side ? PTOC_NESTS_APART : PTOC_NESTS_OVERLAID, bytes);
         needed = most(needed, bytes[PTOC_UB]);
     }
     return needed;
@@ -91,7 +94,8 @@ static bool shrink_to_fit(const sizer *s, geometry *g, int *size, int smallest, 
         int64_t needed = bytes_needed(s, *g);
         if (needed <= s->budget || *size <= smallest)
             return needed <= s->budget;
-        int64_t scaled = least(*size * s->budget / needed, *size - 1);
+        /* Not all that is needed shrinks with the tile, so a small excess is worked off in single steps. */
+        int64_t scaled = least((*size * s->budget - 1) / needed + 1, *size - 1);
         int64_t unit = size == &g->columns && scaled > PER_REPEAT ? most(PER_REPEAT, grain) : grain;
         *size = (int)most(scaled / unit * unit, smallest);
     }
@@ -114,8 +118,10 @@ static bool fit_rows(const sizer *s, geometry *g)
     g->rows = (int)round_up(most(tallest, 2), grain);
     if (!shrink_to_fit(s, g, &g->rows, (int)most(grain, 2), grain))
         return false;
-    /* Equal tiles, where the length is known. */
-    if (length <= TALLEST)
+    int band = n->inner & axis_bit(g->column) ? (int)ptoc_fast_reduction_rows(s->t->chip->arch, g->columns) : 0;
+    if (band && g->rows >= band && band % grain == 0)
+        g->rows = g->rows / band * band;
+    else if (length <= TALLEST) /* equal tiles, where the length is known */
         g->rows = (int)round_up(most((length - 1) / ((length - 1) / g->rows + 1) + 1, 2), grain);
     return true;
 }
@@ -188,7 +194,7 @@ static variant_list variants_of(const sizer *s)
     int64_t longest = is_reduced ? WIDEST : n->row == NO_AXIS ? 0 : n->has_scan ? WIDEST_TURNED : WIDEST_WITH_ROWS;
     if (s->partials && is_reduced && n->inner == axis_bit(n->column))
         longest = 0;
-    bool is_sorted = n->row != NO_AXIS && depends_only_on_dims(s->t, length);
+    bool is_sorted = n->row != NO_AXIS && (is_reduced || depends_only_on_dims(s->t, length));
     int64_t covered = most(length->min, 1) - 1;
     for (int64_t bound = FIRST_BOUND; covered < least(length->max, longest);
          bound *= bound < LAST_COARSE_BOUND ? 4 : 2) {

@@ -87,20 +87,49 @@ static void reduce_turned(writer *w, ptoc_opcode opcode, ptoc_tile result, ptoc_
     copy_tile(w, result, row);
 }
 
-static held reduce_columns(writer *w, purpose use, ptoc_opcode opcode, held a)
+static void emit_row_reduction(writer *w, ptoc_opcode opcode, ptoc_tile result, ptoc_tile from, int scratch_elements)
 {
-    ptoc_tile folded = fold(w, opcode, a, false, use.dtype == PTOC_F32 ? PER_REPEAT : PER_BLOCK);
-    held result = claim_shape(w, use, a.shape == FULL ? BY_ROW : UNIFORM);
-    if (use.dtype != PTOC_F32) {
-        reduce_turned(w, opcode, result.tile, folded);
-        return result;
-    }
-    ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", use.dtype, 1}, 1, PER_REPEAT, NULL, NULL));
+    ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", from.dtype, 1}, 1, scratch_elements, NULL, NULL));
     ptoc_emit(w->e,
               opcode == PTOC_TADD   ? PTOC_TROWSUM
               : opcode == PTOC_TMAX ? PTOC_TROWMAX
                                     : PTOC_TROWMIN,
-              ptoc_tile_argument(as_column(result.tile)), ptoc_tile_argument(folded), ptoc_tile_argument(scratch));
+              ptoc_tile_argument(as_column(result)), ptoc_tile_argument(from), ptoc_tile_argument(scratch));
+}
+
+/* In the shapes that the library is fast for. Rows that are not valid give results that are not either. */
+static void reduce_in_bands(writer *w, ptoc_opcode opcode, ptoc_tile result, ptoc_tile from, int height)
+{
+    extent one = tiler_int(w->t, 1), rows = tiler_int(w->t, height);
+    for (int first = 0; first < from.rows; first += height) {
+        bool opened = begin_if(w->e, tiler_int(w->t, first), PTOC_IS_LESS, from.valid_rows);
+        ptoc_tile to = tile_part(result, tiler_int(w->t, 0), first, 1, one, rows);
+        to.columns = height;
+        emit_row_reduction(w, opcode, to, whole_tile(tile_part(from, tiler_int(w->t, first), 0, height, rows, rows)),
+                           PTOC_FAST_REDUCTION_SCRATCH_BYTES / sizeof(float));
+        end_if(w->e, opened);
+    }
+}
+
+static held reduce_columns(writer *w, purpose use, ptoc_opcode opcode, held a)
+{
+    held result = claim_shape(w, use, a.shape == FULL ? BY_ROW : UNIFORM);
+    if (use.dtype != PTOC_F32) {
+        reduce_turned(w, opcode, result.tile, fold(w, opcode, a, false, PER_BLOCK));
+        return result;
+    }
+    int height = (int)ptoc_fast_reduction_rows(w->t->chip->arch, a.tile.columns);
+    ptoc_condition is_full = {a.tile.valid_columns, PTOC_IS_EQUAL, tiler_int(w->t, a.tile.columns)};
+    ptoc_verdict is_fast = height && a.tile.rows % height == 0 ? ptoc_decide(is_full) : PTOC_NEVER;
+    if (is_fast == PTOC_SOMETIMES)
+        ptoc_emit_if(w->e, is_full.left, is_full.relation, is_full.right);
+    if (is_fast != PTOC_NEVER)
+        reduce_in_bands(w, opcode, result.tile, a.tile, height);
+    if (is_fast == PTOC_SOMETIMES)
+        ptoc_emit_else(w->e);
+    if (is_fast != PTOC_ALWAYS)
+        emit_row_reduction(w, opcode, result.tile, fold(w, opcode, a, false, PER_REPEAT), PER_REPEAT);
+    end_if(w->e, is_fast == PTOC_SOMETIMES);
     return result;
 }
 

@@ -40,20 +40,19 @@ static bool takes_fast_path(const sim_execution *x)
 {
     const ptoc_isa_operand *tile = &x->operands[1];
     return tile->dtype == PTOC_F32 && x->operands[0].layout == PTOC_DN && !tile->dynamic &&
-           tile->valid_rows * tile->valid_columns == 8192 && tile->rows * tile->columns == 8192 && tile->rows >= 8 &&
-           tile->rows <= 64;
+           tile->valid_rows == tile->rows && tile->valid_columns == tile->columns &&
+           tile->rows == ptoc_fast_reduction_rows(x->arch, tile->columns);
 }
 
 static void use_reduction_scratch(sim_execution *x)
 {
-    enum { FAST_PATH_BYTES = 4096 };
     const ptoc_isa_operand *tile = &x->operands[1];
     int64_t bytes = tile->valid_columns * sim_size(tile);
     int64_t repeats = x->opcode == PTOC_TROWSUM ? sim_max(1, bytes / PTOC_REPEAT_BYTES / 2) : 1;
     if (!ptoc_is_float(tile->dtype))
         sim_use_scratch(x, 2, PTOC_BLOCK_BYTES);
     else if (takes_fast_path(x))
-        sim_use_scratch(x, 2, FAST_PATH_BYTES);
+        sim_use_scratch(x, 2, PTOC_FAST_REDUCTION_SCRATCH_BYTES);
     else if (bytes > PTOC_REPEAT_BYTES)
         use_scratch_rows(x, 2, tile->valid_rows, repeats * PTOC_REPEAT_BYTES);
 }

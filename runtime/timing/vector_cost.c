@@ -198,8 +198,8 @@ static bool has_fast_reduction(const expansion *e)
 {
     const ptoc_isa_operand *tile = e->source;
     const bool is_static_and_full = !tile->dynamic && elements(tile) == tile->rows * tile->columns;
-    return is_static_and_full && tile->dtype == PTOC_F32 && e->result->layout == PTOC_DN && elements(tile) == 8192 &&
-           tile->rows >= 8 && tile->rows <= 64;
+    return is_static_and_full && tile->dtype == PTOC_F32 && e->result->layout == PTOC_DN &&
+           tile->rows == ptoc_fast_reduction_rows(e->chip->arch, tile->columns);
 }
 
 /* Blocks are reduced until a row is under a repeat, and then added in pairs down to one block. */
