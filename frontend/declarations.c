@@ -191,7 +191,7 @@ static void read_distribution(pto_lowering *l, pto_binding *binding, const pto_n
     for (int i = 0; i < chosen->count; i++) {
         const pto_node *argument = call->items.items[i];
         bool is_keyword = argument->kind == PTO_NODE_KEYWORD;
-        int at = is_keyword && strcmp(argument->text, chosen->parameters[i]) != 0 ? chosen->count - 1 - i : i;
+        int at = is_keyword ? chosen->count > 1 && strcmp(argument->text, chosen->parameters[1]) == 0 : i > 0;
         if (!pto_is_none(arguments[at]) || (is_keyword && strcmp(argument->text, chosen->parameters[at]) != 0))
             pto_fail(l, "%s() needs its argument '%s'", chosen->name, chosen->parameters[i]);
         arguments[at] = pto_evaluate(l, is_keyword ? argument->first : argument);

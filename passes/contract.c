@@ -71,7 +71,7 @@ static void check_exp(checker *c, const ptoc_op *op)
     enum { MOST_STEPS = 3 };
     ptoc_typical argument = c->values[ptoc_operand(op, 0)->id];
     const ptoc_value *result = ptoc_result(op);
-    double overflow = log(FLT_MAX);
+    double overflow = log((double)FLT_MAX);
     /* A sum of exponentials can always be shifted, so there it is worth a warning well before the overflow. */
     if (!argument.is_known || argument.high <= (is_summed(result) ? overflow / 2 : overflow))
         return;

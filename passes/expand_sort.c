@@ -136,7 +136,7 @@ static bool are_small(const ptoc_value *x)
     const ptoc_op *op = ptoc_defining_op(x);
     if (ptoc_dtype_bytes(x->type->dtype) == 1 || !op || ptoc_is_float(x->type->dtype))
         return ptoc_dtype_bytes(x->type->dtype) == 1;
-    const ptoc_value *from = op->operand_count ? ptoc_operand(op, 0) : NULL;
+    const ptoc_value *from = op->operand_count ? ptoc_operand(op, 0) : x;
     switch (op->kind) {
     case PTOC_OP_IOTA:
         return x->type->shape[op->axis]->max <= EXACT_IN_F32;

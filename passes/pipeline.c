@@ -20,7 +20,7 @@ typedef PTOC_ARRAY(rotation) rotations;
 static const char *slot_name(const ptoc_buffer *buffer)
 {
     static const char *const names[PTOC_MEMORY_COUNT] = {
-        [PTOC_UB] = "slot",      [PTOC_L1] = "l1_slot",     [PTOC_L0A] = "l0_slot",       [PTOC_L0B] = "l0_slot",
+        [PTOC_UB] = "slot",      [PTOC_L1] = "l1_slot",     [PTOC_L0A] = "l0_slot",        [PTOC_L0B] = "l0_slot",
         [PTOC_L0C] = "acc_slot", [PTOC_BIAS] = "bias_slot", [PTOC_SCALING] = "scale_slot",
     };
     return names[buffer->memory];

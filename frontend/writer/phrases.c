@@ -301,9 +301,13 @@ static pto_phrase reduction(const pto_phrasebook *book, const ptoc_op *op, bool 
 static bool drops_axes(const ptoc_type *from, const ptoc_type *to, unsigned axes)
 {
     int kept = 0;
-    for (int axis = 0; axis < from->rank; axis++)
-        if (!(axes >> axis & 1) && (kept == to->rank || from->shape[axis] != to->shape[kept++]))
+    for (int axis = 0; axis < from->rank; axis++) {
+        if (axes >> axis & 1)
+            continue;
+        if (kept == to->rank || from->shape[axis] != to->shape[kept])
             return false;
+        kept++;
+    }
     return kept == to->rank;
 }
 

@@ -215,7 +215,7 @@ static groups find_groups(survey *s, ptoc_memory memory)
     ptoc_parcel *parcels = ptoc_new_array(s->context, ptoc_parcel, all->count);
     int busy_until = -1;
     for (int i = 0; i < all->count; i++) {
-        if (all->items[i]->earliest > busy_until)
+        if (!found.items || all->items[i]->earliest > busy_until)
             ptoc_push(s->context, &found, (group){.lives = &all->items[i], .parcels = &parcels[i]});
         found.items[found.count - 1].count++;
         busy_until = all->items[i]->latest > busy_until ? all->items[i]->latest : busy_until;

@@ -144,7 +144,6 @@ static line line_of(mask_search *s, subject x)
     if (!x.value || s->steps_left-- <= 0 || x.value->type->dtype == PTOC_I8 || x.value->type->dtype == PTOC_BOOL)
         return UNKNOWN;
     const ptoc_op *op = x.value->op;
-    const ptoc_value *right = op->operand_count == 2 ? ptoc_operand(op, 1) : NULL;
     switch (op->kind) {
     case PTOC_OP_CONSTANT: {
         const ptoc_extent *constant =
@@ -167,9 +166,10 @@ static line line_of(mask_search *s, subject x)
                      scaled(line_of(s, operand_of(x, 1)), op->kind == PTOC_OP_ADD ? 1 : -1));
     case PTOC_OP_MUL:
     case PTOC_OP_FLOOR_DIV:
-        if (!is_whole_constant(right))
+        if (!is_whole_constant(ptoc_operand(op, 1)))
             return UNKNOWN;
-        return (op->kind == PTOC_OP_MUL ? scaled : divided)(line_of(s, operand_of(x, 0)), (int64_t)right->op->constant);
+        return (op->kind == PTOC_OP_MUL ? scaled : divided)(line_of(s, operand_of(x, 0)),
+                                                            (int64_t)ptoc_operand(op, 1)->op->constant);
     case PTOC_OP_PROMOTE:
         return line_of(s, operand_of(x, 0));
     case PTOC_OP_CAST:

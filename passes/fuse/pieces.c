@@ -3,6 +3,7 @@
 
 #include "passes/graph_query.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 
@@ -105,7 +106,7 @@ ptoc_value *ptoc_partial_of(scope *s, const stream *each, ptoc_value *const *par
 {
     ptoc_value *piece = early_part(s, each, each->operand, each->reference ? partials[each->reference->index] : NULL);
     s->b.location = (each->op ? each->op : each->operand->op)->location;
-    if (each->kind != PTOC_OP_MATMUL)
+    if (!each->op || each->kind != PTOC_OP_MATMUL)
         return ptoc_build_reduce(&s->b, each->kind, widened(&s->b, piece), each->axes);
     const member *m = ptoc_member_under(s->r, ptoc_result(each->op));
     int other = each->axes == 1U << m->reduced_axis;
@@ -123,6 +124,7 @@ static ptoc_value *finished(scope *s, const stream *each)
     ptoc_value *offset = each->reference ? reference_point(b, s->states[each->reference->index]) : NULL;
     ptoc_foreach (factor, &each->factors) {
         ptoc_value *piece = widened(b, ptoc_piece_of(s, factor->value, factor->roles));
+        assert(offset || factor->kind != OFFSET);
         if (factor->kind == OFFSET)
             offset = with_broadcast(b, PTOC_OP_SUB, offset, piece);
         else

@@ -255,7 +255,7 @@ static member seed_member(region *r)
     for (int axis = 0; axis < type->rank; axis++) {
         int role = axis < type->rank - 2 ? FIRST_BATCH + axis : axis == row_axis ? ROWS : SWEPT;
         if (type->shape[axis]->max > (role == ROWS ? USUAL_BLOCK_ROWS : 1) && (role != SWEPT || r->form.sweeps)) {
-            m.roles.of[axis] = (int8_t)role;
+            m.roles.of[axis] = (uint8_t)role;
             r->lengths[role] = type->shape[axis];
         }
     }

@@ -10,7 +10,7 @@ enum { PTOC_NO_ROLE = 0, PTOC_MOST_ROLES = PTOC_MAX_RANK + 3, PTOC_NO_AXIS = -1 
 
 /* The role of each axis of a value. An axis of length 1 has none. */
 typedef struct {
-    int8_t of[PTOC_MAX_RANK];
+    uint8_t of[PTOC_MAX_RANK];
 } ptoc_roles;
 
 /* The part of each role's axis that a piece covers. */

@@ -81,7 +81,7 @@ static void try_axis(spreader *s, int first_axis)
         while (axis < type->rank && (type->shape[axis] != length || s->carried_roles[i].of[axis]))
             axis++;
         if (axis < type->rank)
-            s->carried_roles[i].of[axis] = (int8_t)role;
+            s->carried_roles[i].of[axis] = (uint8_t)role;
         is_independent &= axis < type->rank;
     }
     s->visited = (ptoc_map){0};

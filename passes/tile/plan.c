@@ -51,7 +51,7 @@ static root whole_root(const tiler *t, ptoc_value *value, const place *to)
 
 static void add_root(planner *p, task_list *tasks, ptoc_op *op, root one, int cuts_left)
 {
-    cut wanted;
+    cut wanted = {0};
     nest *n = build_nest(p->t, &one, cuts_left ? &wanted : NULL);
     if (!n) {
         root rest = one;

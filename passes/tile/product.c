@@ -104,7 +104,7 @@ static matrix plan_operand(tiler *t, ptoc_value *value, const extent *batch_inde
     const ptoc_type *type = value->type;
     int last = type->rank - 1;
     space in = {0};
-    extent index[PTOC_MAX_RANK], offset = NULL;
+    extent index[PTOC_MAX_RANK] = {0}, offset = NULL;
     for (int dim = 0; dim <= last; dim++)
         index[dim] = dim < last - 1 ? batch_index[dim] : add_axis(&in, type->shape[dim]);
     for (int dim = last - 1; dim <= last; dim++)

@@ -186,7 +186,7 @@ static variant_list variants_of(const sizer *s)
         return variants;
     }
 
-    extent length = n->space.lengths[n->column], share = NULL;
+    extent length = resolve(s->t, n->space.lengths[n->column]), share = NULL;
     if (s->cores->is_group && shared_axis(n, &share) == n->column)
         length = ptoc_min(length, share);
     bool is_reduced = n->inner & axis_bit(n->column);

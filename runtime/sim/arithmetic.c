@@ -55,8 +55,8 @@ SIM_VECTORISED static void apply_to_reals(sim_operation operation, float *result
         EACH(SIM_SUBTRACT, a[i] - b[i]);
         EACH(SIM_MULTIPLY, a[i] * b[i]);
         EACH(SIM_DIVIDE, a[i] / b[i]);
-        EACH(SIM_MAXIMUM, (a[i] > b[i]) | (isnan(a[i]) != 0) ? a[i] : b[i]);
-        EACH(SIM_MINIMUM, (a[i] < b[i]) | (isnan(a[i]) != 0) ? a[i] : b[i]);
+        EACH(SIM_MAXIMUM, ((a[i] > b[i]) | (isnan(a[i]) != 0)) ? a[i] : b[i]);
+        EACH(SIM_MINIMUM, ((a[i] < b[i]) | (isnan(a[i]) != 0)) ? a[i] : b[i]);
         EACH(SIM_LEAKY_RELU, a[i] * (a[i] > 0 ? 1.0F : b[i]));
         EACH(SIM_ADD_PRODUCT, result[i] + a[i] * b[i]);
         EACH(SIM_SCALE_AND_ADD, a[i] * result[i] + b[i]);

@@ -117,9 +117,11 @@ sim_fractals sim_access_packed(sim_execution *x, int operand, sim_mode mode, int
         }                                                                                                              \
         memcpy(elements, before, (size_t)count * sizeof(type));                                                        \
     }
+/* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): it cannot see that the count is even. */
 DEFINE_TRANSPOSE(transpose_8, uint8_t)
 DEFINE_TRANSPOSE(transpose_16, uint16_t)
 DEFINE_TRANSPOSE(transpose_32, uint32_t)
+/* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 
 SIM_VECTORISED static void transpose_lines(void *elements, int lines, int length, int size)
 {

@@ -292,15 +292,15 @@ static bool run_part(ptoc_context *context, tool *t, const char *text, size_t st
 
 static bool read_input(ptoc_context *context, const char *path, char **text, size_t *length)
 {
-    FILE *stream = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+    FILE *stream = fopen(strcmp(path, "-") == 0 ? "/dev/stdin" : path, "rb");
     int error = stream ? 0 : errno;
-    for (size_t capacity = 1 << 16; !error && !feof(stream) && *length < MAX_INPUT_BYTES; capacity *= 4) {
+    for (size_t capacity = 1 << 16; stream && !error && !feof(stream) && *length < MAX_INPUT_BYTES; capacity *= 4) {
         char *larger = ptoc_new_array(context, char, capacity + 1);
         *text = *length ? memcpy(larger, *text, *length) : larger;
         *length += fread(*text + *length, 1, capacity - *length, stream);
         error = ferror(stream) ? errno : 0;
     }
-    if (stream && stream != stdin)
+    if (stream)
         fclose(stream);
     if (!error && *length >= MAX_INPUT_BYTES)
         error = EFBIG;

@@ -64,12 +64,8 @@ typedef struct {
 } emitter;
 
 static const emitter emitters[] = {
-    {"cpp", false, emit_cpp},
-    {"graph", true, emit_graph},
-    {"tile", false, emit_tile},
-    {"llvm", false, emit_llvm},
-    {"plan", true, emit_plan},
-    {"stages", true, emit_stages},
+    {"cpp", false, emit_cpp},          {"graph", true, emit_graph}, {"tile", false, emit_tile},
+    {"llvm", false, emit_llvm},        {"plan", true, emit_plan},   {"stages", true, emit_stages},
     {"schedule", true, emit_schedule},
 };
 

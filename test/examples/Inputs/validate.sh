@@ -4,7 +4,12 @@ set -euxo pipefail
 program=$1 kernel=$2
 shift 2
 
-ptoc "$program" --target sim -o "$kernel" 2>&1 | count 0
+defines=() options=("$@")
+for i in "${!options[@]}"; do
+    [[ ${options[i]} != -D ]] || defines+=(-D "${options[i + 1]}")
+done
+
+ptoc "$program" "${defines[@]}" --target sim -o "$kernel" 2>&1 | count 0
 for blocks in 1 7 20; do
     ptoc validate "$program" --kernel "$kernel" --blocks $blocks "$@"
 done

@@ -108,7 +108,7 @@ static void exponentials(void)
     get(y, row);
     EXPECT(y[0] == 0 && isnan(y[1]));
     for (int i = 2; i < 4096; i++)
-        EXPECT(y[i] == expf(x[i]) || fabs(y[i] - exp(x[i])) <= 0x1p-23 * exp(x[i]) + 0x1p-149);
+        EXPECT(y[i] == expf(x[i]) || fabs(y[i] - exp((double)x[i])) <= 0x1p-23 * exp((double)x[i]) + 0x1p-149);
 }
 
 /* Every f16 survives the round trip, and the midpoint above it goes to the even neighbour. */

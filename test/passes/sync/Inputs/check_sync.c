@@ -36,7 +36,8 @@ static ptoc_module *load_tile_module(ptoc_context *context, const char *path, co
     if (!source->text)
         return NULL;
     bool is_ir = strcmp(strrchr(path, '.'), ".ir") == 0;
-    ptoc_module *module = is_ir ? ptoc_parse_module(context, source) : ptoc_parse_program(context, source, size, 0, NULL);
+    ptoc_module *module =
+        is_ir ? ptoc_parse_module(context, source) : ptoc_parse_program(context, source, size, 0, NULL);
     return module && (is_ir ? ptoc_verify(module) : ptoc_run_pipeline(module, options, NULL, "tile")) ? module : NULL;
 }
 
@@ -66,7 +67,8 @@ static ptoc_module *compile(ptoc_context *context, const char *path, build kind)
     ptoc_chip *chip = ptoc_new(context, ptoc_chip);
     ptoc_options options = {
         .chip = chip, .schedule = ptoc_new(context, ptoc_schedule), .cautious = kind == CAUTIOUS_AND_UNSHARED};
-    ptoc_module *module = ptoc_load_chip(context, PTOC_DEFAULT_CHIP, chip) ? load_tile_module(context, path, &options) : NULL;
+    ptoc_module *module =
+        ptoc_load_chip(context, PTOC_DEFAULT_CHIP, chip) ? load_tile_module(context, path, &options) : NULL;
     if (!module || !ptoc_run_pass(&ptoc_pass_pipeline, module, &options))
         return NULL;
 

@@ -74,7 +74,8 @@ static void bind_window(const core *c, const ptoc_window *window, ptoc_isa_opera
     int index = 0;
     while (m->module->tensors.items[index] != window->tensor)
         index++;
-    const uint8_t *base = window->tensor->offset ? m->workspace + evaluate(c, window->tensor->offset) : m->arguments[index];
+    const uint8_t *base =
+        window->tensor->offset ? m->workspace + evaluate(c, window->tensor->offset) : m->arguments[index];
     operand->address = (uintptr_t)(base + evaluate(c, window->offset) * ptoc_dtype_bytes(window->dtype));
     operand->shape[3] = evaluate(c, window->rows);
     operand->shape[4] = evaluate(c, window->columns);
@@ -290,7 +291,7 @@ const char *run_at_every_point(const ptoc_module *module, uint64_t *digest)
     m.symbol_count = ptoc_new_symbol(context, "last", 0, 0, 1)->id;
     m.host_values = ptoc_new_array(context, int64_t, m.symbol_count);
     int cores = FEW_GROUPS * (1 + module->program->chip.vectors_per_group);
-    m.core_values = ptoc_new_array(context, int64_t, cores * m.symbol_count);
+    m.core_values = ptoc_new_array(context, int64_t, cores *m.symbol_count);
     m.arguments = ptoc_new_array(context, uint8_t *, module->tensors.count);
 
     bool is_shared_out = false;

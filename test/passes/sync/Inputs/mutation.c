@@ -70,7 +70,8 @@ static void doom_within(mutator *m, const ptoc_steps *block, const ptoc_step *wa
 static void doom_carried_flag(mutator *m, const ptoc_step *wait, const ptoc_step *nest)
 {
     doom_within(m, &nest->body, wait);
-    for (ptoc_step *step = nest->previous; step && (is_flag(step) || step->kind == PTOC_STEP_BARRIER); step = step->previous)
+    for (ptoc_step *step = nest->previous; step && (is_flag(step) || step->kind == PTOC_STEP_BARRIER);
+         step = step->previous)
         if (step->kind == PTOC_STEP_SET_FLAG && share_an_id(m, step, wait))
             doom(m, step);
     for (ptoc_step *step = nest->next; step && is_flag(step); step = step->next)
