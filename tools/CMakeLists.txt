@@ -2,7 +2,8 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 
 # Everything behind the command line, so that tests can link it too.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ptoc/*.c bench/*.c reference/*.c tensors/*.c validation/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ptoc/*.c bench/*.c reference/*.c tensors/*.c validation/*.c
+     report/*.c mcp/*.c pipeline/*.c)
 list(FILTER sources EXCLUDE REGEX "/ptoc/main.c$")
 add_library(ptoc_commands STATIC ${sources})
 target_compile_definitions(ptoc_commands PRIVATE PTOC_VERSION="${PROJECT_VERSION}")

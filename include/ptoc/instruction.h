@@ -191,6 +191,13 @@ static inline bool ptoc_uses_reserved_ub(ptoc_arch arch, const ptoc_instruction 
            (operands[0].dtype == PTOC_I16 || operands[0].dtype == PTOC_I8);
 }
 
+/* A TEXTRACT or TINSERT within UB of a static 1 x 1 is done by the scalar unit, and so needs no alignment. */
+static inline bool ptoc_moves_one_element(const ptoc_instruction *instruction)
+{
+    const ptoc_isa_operand *part = &instruction->operands[instruction->opcode == PTOC_TEXTRACT ? 0 : 1];
+    return part->memory == PTOC_UB && !part->dynamic && part->valid_rows == 1 && part->valid_columns == 1;
+}
+
 /* Whether the library may work on the scalar pipe inside it, with EVENT_ID0 between that pipe and the others. */
 static inline bool ptoc_uses_library_event(ptoc_arch arch, const ptoc_instruction *instruction)
 {
@@ -203,6 +210,9 @@ static inline bool ptoc_uses_library_event(ptoc_arch arch, const ptoc_instructio
     case PTOC_TDIVS:
     case PTOC_TRECIP:
         return !ptoc_is_float(instruction->operands[0].dtype);
+    case PTOC_TEXTRACT:
+    case PTOC_TINSERT:
+        return ptoc_moves_one_element(instruction);
     case PTOC_TFILLPAD:
         return instruction->operands[0].memory == PTOC_UB;
     case PTOC_TFILLPAD_INPLACE:

@@ -109,7 +109,7 @@ typedef enum { PTOC_BOUNDS_UNCHECKED, PTOC_BOUNDS_CLAMP, PTOC_BOUNDS_WRAP, PTOC_
 
 /* An instruction's template arguments and mode arguments. Zero is the plain form. */
 typedef struct {
-    ptoc_rounding rounding;     /* TCVT */
+    ptoc_rounding rounding;     /* TCVT; for a product of f32, how its operands become TF32 */
     ptoc_saturation saturation; /* TCVT */
     ptoc_comparison comparison; /* TCMP, TCMPS */
     ptoc_pattern pattern;       /* TGATHER without indices */

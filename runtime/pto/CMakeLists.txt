@@ -17,8 +17,14 @@ foreach(header isa.h instructions.def)
 endforeach()
 
 # Kernels include parts of pto-isa and of CANN by many names. Here each is the whole.
-foreach(name constants.hpp debug.h event.hpp fifo.hpp memory.hpp pto_instr.hpp pto_tile.hpp type.hpp)
-  file(CONFIGURE OUTPUT ${share}/include/pto/common/${name} CONTENT "#include <pto/pto-inst.hpp>\n")
+set(common buffer_limits.hpp constants.hpp debug.h event.hpp fifo.hpp fixpipe.hpp memory.hpp pto_instr.hpp pto_tile.hpp
+           type.hpp utils.hpp)
+list(TRANSFORM common PREPEND common/)
+foreach(name MGather MScatter SyncAll TAssign TLoad TMov TPop TPush TSort32 TStore TSync)
+  list(APPEND common npu/a2a3/${name}.hpp npu/a5/${name}.hpp)
+endforeach()
+foreach(name ${common})
+  file(CONFIGURE OUTPUT ${share}/include/pto/${name} CONTENT "#include <pto/pto-inst.hpp>\n")
 endforeach()
 foreach(name acl/acl_base.h acl/acl_rt.h rt_ffts.h runtime/rt.h runtime/rt_ffts.h runtime/runtime/rt.h
              runtime/runtime/rt_ffts.h)

@@ -116,9 +116,18 @@ int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modi
             return 0;
         }
     }
+    ptoc_modifiers modes = modifiers ? *modifiers : (ptoc_modifiers){0};
+    if (ptoc_pto_current_core && ptoc_describe_opcode(opcode)->cost == PTOC_COST_MATMUL)
+        modes.rounding = ptoc_pto_current_core->product_rounding;
     int64_t result = 0;
-    ON_CORE(site, result = ptoc_sim_execute(reach(site), opcode, modifiers, count, copies));
+    ON_CORE(site, result = ptoc_sim_execute(reach(site), opcode, &modes, count, copies));
     return result;
+}
+
+void ptoc_pto_round_products(ptoc_rounding rounding)
+{
+    if (ptoc_pto_current_core)
+        ptoc_pto_current_core->product_rounding = rounding;
 }
 
 static void print_element(ptoc_pto_site site, const ptoc_isa_operand *tile, int64_t row, int64_t column)

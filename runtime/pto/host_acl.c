@@ -1,9 +1,15 @@
 /* ACL inside a kernel.so for the simulator: one device, the chip that it was built for, whose memory is the host's. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* Exported, so that a host program can be linked against the kernel.so in place of CANN. */
+#pragma GCC visibility push(default)
 #include "acl/acl.h"
+#pragma GCC visibility pop
+
 #include "runtime/pto/task.h"
+#include "runtime/sim/numbers.h"
 #include "runtime/sim/sim.h"
 
 enum { INVALID_PARAMETER = 100000, UNSUPPORTED = 207000, OUT_OF_MEMORY = 207001, CORE_EXCEPTION = 507015 };
@@ -11,10 +17,19 @@ enum { ALIGNMENT = 64, FFTS_BYTES = 32 };
 
 static _Thread_local const char *unreported_fault, *recent_message;
 
+/* A program that takes its memory from aclrtMalloc has no other that a chip could reach, so launches keep to it. */
+static struct {
+    pthread_rwlock_t lock;
+    ptoc_pto_allocation *items;
+    int count;
+} allocations = {.lock = PTHREAD_RWLOCK_INITIALIZER};
+
 void rtLaunchSimulatedTask(ptoc_pto_task *task, void *stream)
 {
     (void)stream;
-    const char *fault = task->run(task, 0, NULL);
+    pthread_rwlock_rdlock(&allocations.lock);
+    const char *fault = task->run(task, allocations.count, allocations.count ? allocations.items : NULL);
+    pthread_rwlock_unlock(&allocations.lock);
     if (fault)
         unreported_fault = recent_message = fault;
     free(task);
@@ -23,6 +38,16 @@ void rtLaunchSimulatedTask(ptoc_pto_task *task, void *stream)
 static aclError valid_if(bool condition)
 {
     return condition ? ACL_SUCCESS : INVALID_PARAMETER;
+}
+
+float aclFloat16ToFloat(aclFloat16 value)
+{
+    return sim_read_real(&value, PTOC_F16);
+}
+
+aclFloat16 aclFloatToFloat16(float value)
+{
+    return (aclFloat16)sim_real_bits(value, PTOC_F16);
 }
 
 aclError aclInit(const char *configuration)
@@ -156,12 +181,31 @@ aclError aclrtFreeHost(void *memory)
 aclError aclrtMalloc(void **memory, size_t bytes, aclrtMemMallocPolicy policy)
 {
     (void)policy;
-    return aclrtMallocHost(memory, bytes);
+    if (bytes == 0 || bytes > INT64_MAX - ALIGNMENT)
+        return INVALID_PARAMETER;
+    /* ACL rounds up to whole blocks, and adds one. */
+    bytes = ((bytes - 1) / PTOC_BLOCK_BYTES + 2) * PTOC_BLOCK_BYTES;
+    pthread_rwlock_wrlock(&allocations.lock);
+    ptoc_pto_allocation *items = realloc(allocations.items, ((size_t)allocations.count + 1) * sizeof *items);
+    aclError result = items ? aclrtMallocHost(memory, bytes) : OUT_OF_MEMORY;
+    allocations.items = items ? items : allocations.items;
+    if (result == ACL_SUCCESS)
+        items[allocations.count++] = (ptoc_pto_allocation){memset(*memory, 0, bytes), (int64_t)bytes};
+    pthread_rwlock_unlock(&allocations.lock);
+    return result;
 }
 
 aclError aclrtFree(void *memory)
 {
-    return aclrtFreeHost(memory);
+    pthread_rwlock_wrlock(&allocations.lock);
+    int index = 0;
+    while (index < allocations.count && allocations.items[index].base != memory)
+        index++;
+    bool is_known = index < allocations.count;
+    if (is_known)
+        allocations.items[index] = allocations.items[--allocations.count];
+    pthread_rwlock_unlock(&allocations.lock);
+    return is_known ? aclrtFreeHost(memory) : INVALID_PARAMETER;
 }
 
 aclError aclrtMemcpy(void *to, size_t room, const void *from, size_t bytes, aclrtMemcpyKind kind)

@@ -10,6 +10,7 @@ enum { MAX_ARGUMENT_BYTES = 4096 };
 
 static ptoc_pto_entry *entries; /* complete once the library has been loaded */
 static _Thread_local ptoc_pto_task *prepared;
+static _Thread_local bool tensors_are_declared;
 
 void ptoc_pto_enlist(ptoc_pto_entry *entry)
 {
@@ -40,6 +41,8 @@ static void run_vector(void *task)
 
 static const char *run_task(const ptoc_pto_task *task, int count, const ptoc_pto_allocation *allocations)
 {
+    if (tensors_are_declared)
+        allocations = NULL;
     if (allocations)
         ptoc_sim_begin_call();
     for (int i = 0; allocations && i < count; i++)
@@ -94,6 +97,7 @@ void ptoc_pto_launch(int64_t blocks, void *stream)
 
 void ptoc_pto_begin_call(void)
 {
+    tensors_are_declared = true;
     ptoc_sim_begin_call();
 }
 
@@ -104,6 +108,7 @@ void ptoc_pto_declare(const char *name, void *base, int64_t bytes, int role)
 
 const char *ptoc_pto_end_call(void)
 {
+    tensors_are_declared = false;
     return ptoc_sim_end_call() ? ptoc_sim_last_error() : NULL;
 }
 

@@ -95,8 +95,6 @@ SIM_VECTORISED static void apply_to_integers(sim_operation operation, int64_t *r
         EACH(SIM_MULTIPLY, wrapped((uint64_t)a[i] * (uint64_t)b[i]));
         EACH(SIM_MAXIMUM, sim_max(a[i], b[i]));
         EACH(SIM_MINIMUM, sim_min(a[i], b[i]));
-        EACH(SIM_AND, a[i] & b[i]);
-        EACH(SIM_OR, a[i] | b[i]);
         EACH(SIM_NOT, ~a[i]);
         EACH(SIM_SHIFT_LEFT, wrapped((uint64_t)a[i] << shift(b[i])));
         EACH(SIM_SHIFT_RIGHT, a[i] >> shift(b[i]));
@@ -121,8 +119,27 @@ static float *as_reals(sim_view view, float *room, int64_t count)
     return room;
 }
 
+/* The product is rounded to f16 before it is added. */
+static void multiply_and_add_halves(sim_operation operation, float *result, const float *a, const float *b,
+                                    int64_t count)
+{
+    float products[CHUNK];
+    uint16_t rounded[CHUNK];
+    bool scales_result = operation == SIM_SCALE_AND_ADD;
+    apply_to_reals(SIM_MULTIPLY, products, a, scales_result ? result : b, count);
+    sim_narrow_reals(rounded, products, PTOC_F16, count);
+    sim_widen_reals(products, rounded, PTOC_F16, count);
+    apply_to_reals(SIM_ADD, result, products, scales_result ? b : result, count);
+}
+
 static void apply_to_chunk(sim_operation operation, sim_view result, sim_view a, sim_view b, int64_t count)
 {
+    if (operation == SIM_AND || operation == SIM_OR) {
+        count *= ptoc_dtype_bytes(result.dtype);
+        for (int64_t i = 0; i < count; i++)
+            result.data[i] = operation == SIM_AND ? a.data[i] & b.data[i] : a.data[i] | b.data[i];
+        return;
+    }
     if (!ptoc_is_float(result.dtype)) {
         int64_t room[3][CHUNK];
         sim_widen_integers(room[1], a.data, a.dtype, count);
@@ -134,7 +151,11 @@ static void apply_to_chunk(sim_operation operation, sim_view result, sim_view a,
     float room[3][CHUNK];
     float *values = result.dtype == PTOC_F32 || reads_result(operation) ? as_reals(result, room[0], count) : room[0];
     const float *first = as_reals(a, room[1], count);
-    apply_to_reals(operation, values, first, operation < SIM_EXP ? as_reals(b, room[2], count) : first, count);
+    const float *second = operation < SIM_EXP ? as_reals(b, room[2], count) : first;
+    if (result.dtype == PTOC_F16 && reads_result(operation))
+        multiply_and_add_halves(operation, values, first, second, count);
+    else
+        apply_to_reals(operation, values, first, second, count);
     if (result.dtype != PTOC_F32)
         sim_narrow_reals(result.data, values, result.dtype, count);
 }

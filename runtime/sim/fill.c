@@ -93,7 +93,7 @@ void sim_iota(sim_execution *x)
 {
     enum { SCRATCH_FOR_32_BITS = 768, SCRATCH_FOR_16_BITS = 1792 };
     const ptoc_isa_operand *tile = &x->operands[0];
-    sim_require(x, tile->layout == PTOC_ND && tile->valid_rows == 1, "fills one row of an ND tile");
+    sim_require(x, tile->layout == PTOC_ND && tile->rows == 1, "fills an ND tile of one row");
     sim_view result = sim_access_valid(x, 0, SIM_WRITE);
     uint64_t start = sim_scalar_bits(&x->operands[1], tile->dtype);
     int64_t step = x->modifiers->descending ? -1 : 1;

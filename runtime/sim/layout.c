@@ -26,7 +26,9 @@ static strips access_strips(sim_execution *x, sim_core *owner, int operand, sim_
     int64_t width = strip_width(tile), size = sim_size(tile), pitch = width * size;
     int64_t height = tile->compact ? sim_round_up(tile->valid_rows, PTOC_FRACTAL_ROWS) : tile->rows;
     sim_footprint footprint = {part.row * pitch + part.column * size, part.columns * size, part.rows, pitch};
-    if (tile->layout != PTOC_ND) {
+    if (part.rows == 1 && part.columns == 1) {
+        footprint.start = (part.column / width * height + part.row) * pitch + part.column % width * size;
+    } else if (tile->layout != PTOC_ND) {
         sim_require(x, part.column % width == 0, "is misaligned: column %" PRId64 " lies within a fractal",
                     part.column);
         footprint = (sim_footprint){part.column / width * height * pitch + part.row * pitch, part.rows * pitch,

@@ -5,6 +5,8 @@
 #include "runtime/sim/layout.h"
 #include "runtime/sim/numbers.h"
 
+#include <math.h>
+
 enum { SIDE = PTOC_FRACTAL_ROWS, MAX_EXTENT = 4095 };
 
 /* A panel is 16 rows of the left operand, or 16 columns of the right, as floats [k][16]. */
@@ -94,6 +96,17 @@ static packed_operand pack_vector(sim_execution *x, int index, int64_t depth)
         sim_widen_reals(&operand.panels[k * SIDE], sim_at(row, 0, k).data, row.dtype, 1);
     operand.undefined[0] = sim_any_undefined(row.undefined, bytes);
     return operand;
+}
+
+/* TF32 keeps 11 bits of the mantissa on A2/A3, and 10 on A5. */
+static void round_to_tf32(const sim_execution *x, packed_operand operand, int64_t lines)
+{
+    uint32_t unit = 1U << (x->arch == PTOC_ARCH_A5 ? 13 : 12), *bits = (uint32_t *)operand.panels;
+    for (int64_t i = 0; i < sim_divide_up(lines, SIDE) * operand.panel_floats; i++) {
+        bool ties_down = x->modifiers->rounding == PTOC_CAST_RINT && !(bits[i] & unit);
+        if (isfinite(operand.panels[i]))
+            bits[i] = (bits[i] + unit / 2 - ties_down) & ~(unit - 1);
+    }
 }
 
 /* Sums of up to 1024 products of i8 are exact as floats. */
@@ -194,6 +207,10 @@ void sim_matmul(sim_execution *x)
     packed_operand rows = is_vector ? pack_vector(x, left, p.k)
                                     : pack_matrix(x, left, p.m, p.k, k_aligned ? sim_round_up(p.k, SIDE) : p.k);
     packed_operand columns = pack_matrix(x, right, p.n, p.k, p.k);
+    if (a->dtype == PTOC_F32 && x->modifiers->rounding != PTOC_CAST_NONE) {
+        round_to_tf32(x, rows, p.m);
+        round_to_tf32(x, columns, p.n);
+    }
     open_accumulator(x, &p, x->opcode == PTOC_TMATMUL_ACC || x->opcode == PTOC_TGEMV_ACC);
     if (has_bias)
         start_from_bias(x, &p);

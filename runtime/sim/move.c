@@ -205,7 +205,7 @@ static void move_from_ub(sim_execution *x)
     route path = plan_route(x);
     if (x->arch == PTOC_ARCH_A2A3 || to->memory == PTOC_L1)
         sim_require_layout(x, 1, to->layout);
-    if (x->arch == PTOC_ARCH_A2A3 && path.from.rows * path.from.columns > 1)
+    if (x->arch == PTOC_ARCH_A2A3 && !ptoc_moves_one_element(x->instruction))
         sim_require(x, (path.from.column + path.to.column) * sim_size(to) % PTOC_BLOCK_BYTES == 0,
                     "is misaligned: on A2/A3 its column must begin a block");
     sim_view matrix = sim_collect(x, 1, path.from);

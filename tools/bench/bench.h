@@ -1,4 +1,4 @@
-/* Timing a kernel at one point, on the cycle model or on a device, and what the time is held against. */
+/* Timing a kernel, on the cycle model or on a device, and what the time is held against. */
 #ifndef PTOC_TOOLS_BENCH_H
 #define PTOC_TOOLS_BENCH_H
 
@@ -8,12 +8,14 @@
 
 /* The least that any kernel has to do for the result. */
 typedef struct {
-    int64_t *read_bytes, *written_bytes; /* by argument */
-    double cube_peak_us;                 /* its matrix operations at the cube's peak; negative if not known */
+    int64_t *read_bytes, *written_bytes;    /* by argument */
+    double multiply_adds[PTOC_DTYPE_COUNT]; /* of its matrix products, by their operands' type */
+    bool knows_products;
 } needed_work;
 
 /* roofline.c. A module with no graph needs all of every argument. */
-needed_work work_needed(const ptoc_module *module, const ptoc_chip *chip, const int64_t *dims);
+needed_work work_needed(const ptoc_module *module, const int64_t *dims);
+double time_at_cube_peak_us(const ptoc_chip *chip, const needed_work *work);
 double roofline_us(const ptoc_chip *chip, int64_t bytes, double cube_peak_us);
 
 typedef enum {
@@ -64,6 +66,31 @@ typedef struct {
 /* measure.c. Reports what goes wrong. */
 bool time_point(ptoc_context *context, const timing_request *request, point_time *result);
 
+/* Zero is the default, but `points` must be set. */
+typedef struct {
+    point_list points;
+    int blocks;
+    uint64_t seed;
+    ptoc_text *trace; /* gets the last point's; on the model only */
+    void (*on_progress)(const char *activity);
+} bench_request;
+
+typedef struct {
+    const ptoc_module *contract;
+    PTOC_ARRAY(point_time) points;
+} bench_report;
+
+/* program.c. These report what goes wrong. `program` gives the roofline and the inputs' distributions; it is the
+ * kernel's source before lowering, or else its contract. */
+bool bench_kernel(const build_settings *settings, const loaded_kernel *kernel, const ptoc_module *program,
+                  const bench_request *request, bench_report *report);
+/* Lowers and builds a module of either level first. */
+bool build_and_bench(const build_settings *settings, ptoc_device *device, ptoc_module *module,
+                     const bench_request *request, bench_report *report);
+/* The same on the cycle model, whatever the settings' target. */
+bool bench_module(const build_settings *settings, ptoc_module *module, const bench_request *request,
+                  bench_report *report);
+
 /* bound.c */
 const char *bound_name(bound_kind bound);
 bound_kind bound_of_stage(const ptoc_stage_time *stage);
@@ -76,8 +103,11 @@ ptoc_tracer start_trace(ptoc_text *trace);
 void finish_trace(ptoc_text *trace, const ptoc_call_time *call);
 
 /* report.c */
-void print_point_time(const ptoc_module *contract, const point_time *time);
-json_t *point_time_json(const ptoc_module *contract, const point_time *time);
+void print_bench_report(const bench_report *report);
+json_t *bench_json(const bench_report *report);
+/* Where a time comes from, as people read it. */
+const char *source_of_time(const point_time *time);
+json_t *rounded_json(double value);
 
 static inline const char *core_kind_name(ptoc_core_kind kind)
 {

@@ -113,8 +113,8 @@ static void keep_times(const measurement *m, const ptoc_call_time *call)
         keep_stage(m, call->stages[i]);
     for (int i = 0; i < m->count; i++)
         result->needed_bytes += needed_and_touched(m, i, false) + needed_and_touched(m, i, true);
-    if (m->request->needed.cube_peak_us >= 0)
-        result->cube_peak_us = fmin(result->cube_peak_us, m->request->needed.cube_peak_us);
+    if (m->request->needed.knows_products)
+        result->cube_peak_us = fmin(result->cube_peak_us, time_at_cube_peak_us(result->chip, &m->request->needed));
     if (m->request->trace)
         finish_trace(m->request->trace, call);
 }
@@ -211,7 +211,7 @@ static bool run_device(ptoc_context *scratch, void *user)
         result->written_bytes += m->request->needed.written_bytes[i];
     }
     result->needed_bytes = result->read_bytes + result->written_bytes;
-    result->cube_peak_us = fmax(0, m->request->needed.cube_peak_us);
+    result->cube_peak_us = time_at_cube_peak_us(result->chip, &m->request->needed);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* A point's times, for people and as JSON. */
+/* A kernel's times, for people and as JSON. */
 #include "tools/bench/bench.h"
 
 #include "ir/tile_spelling.h"
@@ -77,15 +77,19 @@ static void print_device_details(const point_time *time)
         printf("  %s: %.2f us alone (device)\n", stage->name, stage->time_us);
 }
 
-void print_point_time(const ptoc_module *contract, const point_time *time)
+const char *source_of_time(const point_time *time)
+{
+    if (time->is_measured)
+        return "device";
+    return time->chip->is_calibrated ? "model" : "uncalibrated model";
+}
+
+static void print_point_time(const ptoc_module *contract, const point_time *time)
 {
     ptoc_context *context = contract->context;
     const char *at = point_string(contract, time->dims);
     printf("%s%s%s on %s: %.2f us (%s), %.0f%% of the roofline of %.2f us, bound: %s\n", contract->name,
-           *at ? " at " : "", at, time->chip->name, time->time_us,
-           time->is_measured           ? "device"
-           : time->chip->is_calibrated ? "model"
-                                       : "uncalibrated model",
+           *at ? " at " : "", at, time->chip->name, time->time_us, source_of_time(time),
            100 * time->roofline_us / time->time_us, time->roofline_us, bound_name(time->bound));
     printf("  needs %s (%.0f GB/s) and %.2f us of the cube's peak; workspace %s",
            size_string(context, time->needed_bytes), (double)time->needed_bytes / time->time_us / 1000,
@@ -101,21 +105,28 @@ void print_point_time(const ptoc_module *contract, const point_time *time)
         print_stage(context, time, stage);
 }
 
-static json_t *rounded(double value)
+void print_bench_report(const bench_report *report)
+{
+    ptoc_foreach (time, &report->points)
+        print_point_time(report->contract, time);
+}
+
+json_t *rounded_json(double value)
 {
     return json_real(round(value * 1e4) / 1e4);
 }
 
 static json_t *busy_json(const ptoc_stage_time *stage)
 {
-    json_t *busy = json_pack("{so so so}", "hbm", rounded(stage->hbm_us / stage->time_us), "l2_read",
-                             rounded(stage->l2_read_us / stage->time_us), "l2_write",
-                             rounded(stage->l2_write_us / stage->time_us));
+    json_t *busy = json_pack("{so so so}", "hbm", rounded_json(stage->hbm_us / stage->time_us), "l2_read",
+                             rounded_json(stage->l2_read_us / stage->time_us), "l2_write",
+                             rounded_json(stage->l2_write_us / stage->time_us));
     for (ptoc_core_kind kind = 0; kind < PTOC_CORE_KIND_COUNT; kind++) {
         json_t *pipes = json_object();
         for (ptoc_pipe pipe = 0; pipe < PTOC_PIPE_ALL; pipe++)
             if (stage->busy_us[kind][pipe] > 0)
-                json_object_set_new(pipes, ptoc_pipe_words[pipe], rounded(stage->busy_us[kind][pipe] / stage->time_us));
+                json_object_set_new(pipes, ptoc_pipe_words[pipe],
+                                    rounded_json(stage->busy_us[kind][pipe] / stage->time_us));
         json_object_set_new(busy, core_kind_name(kind), pipes);
     }
     return busy;
@@ -130,14 +141,14 @@ static json_t *lines_json(const point_time *time, const ptoc_stage_time *stage)
             lines, json_pack("{so si ss ss ss sI so}", "file", line->file ? json_text(line->file) : json_null(), "line",
                              line->line, "instruction", ptoc_opcode_name(line->opcode), "core",
                              core_kind_name(line->core_kind), "pipe", ptoc_pipe_words[line->pipe], "count",
-                             (json_int_t)line->count, "busy", rounded(line_share(time, stage, line))));
+                             (json_int_t)line->count, "busy", rounded_json(line_share(time, stage, line))));
     }
     return lines;
 }
 
 static json_t *stage_json(ptoc_context *context, const point_time *time, const ptoc_stage_time *stage)
 {
-    json_t *object = json_pack("{so so}", "name", json_text(stage->name), "time_us", rounded(stage->time_us));
+    json_t *object = json_pack("{so so}", "name", json_text(stage->name), "time_us", rounded_json(stage->time_us));
     if (time->is_measured)
         return object;
     const advice_list advice = advise(context, stage);
@@ -146,31 +157,45 @@ static json_t *stage_json(ptoc_context *context, const point_time *time, const p
         json_array_append_new(sentences, json_string(*sentence));
     json_object_update_new(
         object,
-        json_pack("{so ss si sI sI sI sI so so so}", "roofline_us", rounded(stage_roofline_us(time, stage)), "bound",
-                  bound_name(bound_of_stage(stage)), "launches", stage->launches, "gm_read_bytes",
+        json_pack("{so ss si sI sI sI sI so so so}", "roofline_us", rounded_json(stage_roofline_us(time, stage)),
+                  "bound", bound_name(bound_of_stage(stage)), "launches", stage->launches, "gm_read_bytes",
                   (json_int_t)stage->read_bytes, "gm_write_bytes", (json_int_t)stage->written_bytes, "l2_miss_bytes",
                   (json_int_t)stage->missed_bytes, "uncached_bytes", (json_int_t)stage->uncached_bytes, "busy",
                   busy_json(stage), "lines", lines_json(time, stage), "advice", sentences));
     return object;
 }
 
-json_t *point_time_json(const ptoc_module *contract, const point_time *time)
+static json_t *point_time_json(const ptoc_module *contract, const point_time *time)
 {
     json_t *stages = json_array();
     ptoc_foreach (stage, &time->stages)
         json_array_append_new(stages, stage_json(contract->context, time, stage));
     json_t *object =
         json_pack("{so so so ss so sI sI sI sI so so}", "dims", point_json(contract, time->dims), "time_us",
-                  rounded(time->time_us), "roofline_us", rounded(time->roofline_us), "bound", bound_name(time->bound),
-                  "launches", time->launches > 0 ? json_integer(time->launches) : json_null(), "workspace_bytes",
-                  (json_int_t)time->workspace_bytes, "gm_read_bytes", (json_int_t)time->read_bytes, "gm_write_bytes",
-                  (json_int_t)time->written_bytes, "needed_bytes", (json_int_t)time->needed_bytes, "cube_peak_us",
-                  rounded(time->cube_peak_us), "stages", stages);
+                  rounded_json(time->time_us), "roofline_us", rounded_json(time->roofline_us), "bound",
+                  bound_name(time->bound), "launches", time->launches > 0 ? json_integer(time->launches) : json_null(),
+                  "workspace_bytes", (json_int_t)time->workspace_bytes, "gm_read_bytes", (json_int_t)time->read_bytes,
+                  "gm_write_bytes", (json_int_t)time->written_bytes, "needed_bytes", (json_int_t)time->needed_bytes,
+                  "cube_peak_us", rounded_json(time->cube_peak_us), "stages", stages);
     const time_spread *spread = &time->spread;
     if (time->is_measured)
         json_object_set_new(object, "spread_us",
-                            json_pack("{so so so so so}", "min", rounded(spread->least), "mean", rounded(spread->mean),
-                                      "p95", rounded(spread->p95), "max", rounded(spread->most), "deviation",
-                                      rounded(spread->deviation)));
+                            json_pack("{so so so so so}", "min", rounded_json(spread->least), "mean",
+                                      rounded_json(spread->mean), "p95", rounded_json(spread->p95), "max",
+                                      rounded_json(spread->most), "deviation", rounded_json(spread->deviation)));
+    return object;
+}
+
+json_t *bench_json(const bench_report *report)
+{
+    json_t *points = json_array();
+    ptoc_foreach (time, &report->points)
+        json_array_append_new(points, point_time_json(report->contract, time));
+    const point_time *first = report->points.items;
+    json_t *object = json_pack("{si so so ss}", "version", 1, "kernel", json_text(report->contract->name), "chip",
+                               json_text(first->chip->name), "source", first->is_measured ? "device" : "model");
+    if (!first->is_measured)
+        json_object_set_new(object, "calibrated", json_boolean(first->chip->is_calibrated));
+    json_object_set_new(object, "points", points);
     return object;
 }

@@ -7,10 +7,8 @@
 
 typedef struct {
     const ptoc_module *module;
-    const ptoc_chip *chip;
     const int64_t *dims;
     double *needed; /* elements, by value */
-    double cube_cycles;
     needed_work work;
 } demand;
 
@@ -88,20 +86,20 @@ static void visit_block(demand *d, const ptoc_block *block, double turns)
             d->needed[ptoc_operand(op, i)->id] += turns * demand_on_operand(d, op, i);
         const double products = multiply_adds(d, op);
         if (products > 0)
-            d->cube_cycles += turns * products / ptoc_macs_per_cycle(d->chip, ptoc_operand(op, 0)->type->dtype);
+            d->work.multiply_adds[ptoc_operand(op, 0)->type->dtype] += turns * products;
     }
 }
 
-needed_work work_needed(const ptoc_module *module, const ptoc_chip *chip, const int64_t *dims)
+needed_work work_needed(const ptoc_module *module, const int64_t *dims)
 {
     ptoc_context *context = module->context;
-    demand d = {module, chip, dims,
-                .work = {ptoc_new_array(context, int64_t, module->tensors.count),
-                         ptoc_new_array(context, int64_t, module->tensors.count), -1}};
+    demand d = {module, dims,
+                .work = {.read_bytes = ptoc_new_array(context, int64_t, module->tensors.count),
+                         .written_bytes = ptoc_new_array(context, int64_t, module->tensors.count)}};
     if (module->level == PTOC_LEVEL_GRAPH && module->graph && module->graph->body.first) {
         d.needed = ptoc_new_array(context, double, module->graph->value_count);
         visit_block(&d, &module->graph->body, 1);
-        d.work.cube_peak_us = d.cube_cycles / chip->groups / chip->megahertz;
+        d.work.knows_products = true;
         return d.work;
     }
     ptoc_foreach (entry, &module->tensors) {
@@ -112,6 +110,14 @@ needed_work work_needed(const ptoc_module *module, const ptoc_chip *chip, const 
             note_argument(&d, tensor, d.work.written_bytes, count_of(&d, tensor->type));
     }
     return d.work;
+}
+
+double time_at_cube_peak_us(const ptoc_chip *chip, const needed_work *work)
+{
+    double cycles = 0;
+    for (ptoc_dtype dtype = 0; dtype < PTOC_DTYPE_COUNT; dtype++)
+        cycles += work->multiply_adds[dtype] / ptoc_macs_per_cycle(chip, dtype);
+    return cycles / chip->groups / chip->megahertz;
 }
 
 double roofline_us(const ptoc_chip *chip, int64_t bytes, double cube_peak_us)

@@ -2,207 +2,146 @@
 #include "tools/bench/bench.h"
 
 #include "ir/chip_reader.h"
-#include "passes/extract.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
+
+#include <string.h>
 
 typedef struct {
     const invocation *call;
     build_settings settings;
-    ptoc_module *module; /* NULL for a kernel.so */
-    point_list points;
+    const char *kernel_path; /* of one that is already built, or NULL */
+    const source_file *file; /* NULL, like `module`, where there is only the kernel */
+    ptoc_module *module;
+    bench_request request;
+    bench_report report;
 } bench_job;
 
-/* A kernel, with what only its source can tell. */
-typedef struct {
-    loaded_kernel kernel;
-    ptoc_module contract;
-    needed_work *needed; /* by point */
-} subject;
-typedef PTOC_ARRAY(subject *) subject_list;
-
-static subject *new_subject(const bench_job *job, const ptoc_module *module)
+static exit_status time_built_kernel(ptoc_device *device, void *user)
 {
-    ptoc_context *context = job->call->context;
-    subject *s = ptoc_new(context, subject);
-    s->contract = *module;
-    s->needed = ptoc_new_array(context, needed_work, job->points.count);
-    for (int i = 0; i < job->points.count; i++)
-        s->needed[i] = work_needed(module, job->settings.options.chip, job->points.items[i].dims);
-    return s;
-}
-
-/* A device cannot say where a call's time went, so there each stage is also built and timed alone. */
-static bool build_stages(const bench_job *job, ptoc_device *device, subject_list *stages)
-{
-    build_settings settings = job->settings;
-    if (!ptoc_run_pipeline(job->module, &settings.options, NULL, "decompose"))
-        return false;
-    if (job->module->graph->stages.count < 2)
-        return true;
-    ptoc_foreach (stage, &job->module->graph->stages) {
-        ptoc_module *alone = ptoc_extract_stage(job->module, *stage);
-        subject *s = new_subject(job, alone);
-        s->contract.name = (*stage)->name;
-        settings.options.schedule = ptoc_new(settings.context, ptoc_schedule);
-        if (!ptoc_run_pipeline(alone, &settings.options, "decompose", NULL) ||
-            !build_and_load_kernel(&settings, device, alone, &s->kernel))
-            return false;
-        ptoc_push(settings.context, stages, s);
-    }
-    return true;
-}
-
-static exit_status load_built(bench_job *job, ptoc_device *device, subject **chain)
-{
+    bench_job *job = user;
     ptoc_context *context = job->call->context;
     loaded_kernel kernel;
-    if (!load_kernel(context, device, job->call->operands.items[0], &kernel))
+    if (job->module ? !load_kernel_of(device, job->kernel_path, job->module, job->file->source.path, &kernel)
+                    : !load_kernel(context, device, job->kernel_path, &kernel))
         return STATUS_FAILED;
     const char *chip = device->npu ? ptoc_chip_for_soc(context, device->soc) : NULL;
     if (chip && !(job->settings.options.chip = load_chip(context, chip)))
         return STATUS_FAILED;
-    const exit_status status = read_points(job->call, kernel.contract, &job->points);
-    *chain = new_subject(job, kernel.contract);
-    (*chain)->kernel = kernel;
-    return status;
-}
-
-static exit_status build(bench_job *job, ptoc_device *device, subject **chain, subject_list *stages)
-{
-    const exit_status status = read_points(job->call, job->module, &job->points);
+    const ptoc_module *program = job->module ? job->module : kernel.contract;
+    const exit_status status = read_points(job->call, program, &job->request.points);
     if (status != STATUS_OK)
         return status;
-    *chain = new_subject(job, job->module);
-    if (device->npu && job->module->level == PTOC_LEVEL_GRAPH &&
-        !(build_stages(job, device, stages) &&
-          ptoc_run_pipeline(job->module, &job->settings.options, "decompose", NULL)))
-        return STATUS_FAILED;
-    return build_and_load_kernel(&job->settings, device, job->module, &(*chain)->kernel) ? STATUS_OK : STATUS_FAILED;
+    return bench_kernel(&job->settings, &kernel, program, &job->request, &job->report) ? STATUS_OK : STATUS_FAILED;
 }
 
-static bool time_subject(const bench_job *job, const subject *s, int point_index, ptoc_text *trace, point_time *time)
+static void add_stage_times(bench_job *job, const char *name, const bench_report *of_stage)
 {
-    const timing_request request = {
-        .kernel = &s->kernel,
-        .contract = &s->contract,
-        .chip = job->settings.options.chip,
-        .dims = job->points.items[point_index].dims,
-        .needed = s->needed[point_index],
-        .blocks = (int)job->call->options[OPTION_BLOCKS].number,
-        .seed = (uint64_t)job->call->options[OPTION_SEED].number,
-        .trace = trace,
-    };
-    ptoc_context *context = job->call->context;
-    show_progress(ptoc_format(context, "timing %s %s", s->contract.name, point_string(&s->contract, request.dims)));
-    const bool is_timed = time_point(context, &request, time);
-    show_progress("");
-    return is_timed;
+    for (int i = 0; i < job->report.points.count; i++)
+        ptoc_push(job->call->context, &job->report.points.items[i].stages,
+                  (ptoc_stage_time){.name = name, .time_us = of_stage->points.items[i].time_us});
 }
 
-static int count_launches(const ptoc_module *module, const int64_t *dims, const ptoc_steps *steps)
+/* A device cannot say where a call's time went, so there each stage is also built and timed alone. */
+static bool time_stages_alone(bench_job *job, ptoc_device *device)
 {
-    int launches = 0;
-    ptoc_foreach_step (step, steps) {
-        launches += step->kind == PTOC_STEP_LAUNCH;
-        if (step->kind != PTOC_STEP_IF)
-            continue;
-        const ptoc_condition here = {ptoc_int(module->context, extent_at(module, dims, step->condition.left)),
-                                     step->condition.relation,
-                                     ptoc_int(module->context, extent_at(module, dims, step->condition.right))};
-        launches += count_launches(module, dims, ptoc_decide(here) == PTOC_ALWAYS ? &step->body : &step->otherwise);
-    }
-    return launches;
-}
-
-static bool add_device_details(const bench_job *job, const subject_list *stages, int point_index, point_time *time)
-{
-    ptoc_context *context = job->call->context;
-    if (!job->module)
+    const ptoc_graph *graph = job->module->graph;
+    if (graph->stages.count == 1) {
+        add_stage_times(job, graph->stages.items[0]->name, &job->report);
         return true;
-    time->launches = count_launches(job->module, time->dims, &job->module->program->host);
-    if (job->module->graph && job->module->graph->stages.count == 1 && stages->count == 0)
-        ptoc_push(context, &time->stages,
-                  (ptoc_stage_time){.name = job->module->graph->stages.items[0]->name, .time_us = time->time_us});
-    ptoc_foreach (stage, stages) {
-        point_time alone;
-        if (!time_subject(job, *stage, point_index, NULL, &alone))
+    }
+    ptoc_foreach (stage, &graph->stages) {
+        build_settings alone = job->settings;
+        alone.last_stage = (*stage)->name;
+        alone.is_stage_alone = true;
+        ptoc_module *module = parse_source(&alone, job->file);
+        bench_report report;
+        if (!module || !build_and_bench(&alone, device, module, &job->request, &report))
             return false;
-        ptoc_push(context, &time->stages, (ptoc_stage_time){.name = (*stage)->contract.name, .time_us = alone.time_us});
+        add_stage_times(job, (*stage)->name, &report);
     }
     return true;
 }
 
-static void print_times_json(const subject *chain, const point_time *times, int count)
-{
-    json_t *points = json_array();
-    for (int i = 0; i < count; i++)
-        json_array_append_new(points, point_time_json(&chain->contract, &times[i]));
-    json_t *object = json_pack("{si so ss ss}", "version", 1, "kernel", json_text(chain->contract.name), "chip",
-                               times->chip->name, "source", times->is_measured ? "device" : "model");
-    if (!times->is_measured)
-        json_object_set_new(object, "calibrated", json_boolean(times->chip->is_calibrated));
-    json_object_set_new(object, "points", points);
-    print_json(object);
-}
-
-static exit_status bench_on(ptoc_device *device, void *user)
+static exit_status time_program(ptoc_device *device, void *user)
 {
     bench_job *job = user;
-    const invocation *call = job->call;
-    subject *chain;
-    subject_list stages = {0};
-    const exit_status status = job->module ? build(job, device, &chain, &stages) : load_built(job, device, &chain);
+    const bool has_stages = job->module->level == PTOC_LEVEL_GRAPH;
+    const exit_status status = read_points(job->call, job->module, &job->request.points);
     if (status != STATUS_OK)
         return status;
+    const bool is_timed = build_and_bench(&job->settings, device, job->module, &job->request, &job->report) &&
+                          (!device->npu || !has_stages || time_stages_alone(job, device));
+    return is_timed ? STATUS_OK : STATUS_FAILED;
+}
 
-    const char *trace_path = call->options[OPTION_TRACE].text;
-    ptoc_text trace = {.context = call->context};
-    point_time *times = ptoc_new_array(call->context, point_time, job->points.count);
-    for (int i = 0; i < job->points.count; i++) {
-        const bool is_traced = trace_path && i == job->points.count - 1;
-        if (!time_subject(job, chain, i, is_traced ? &trace : NULL, &times[i]) ||
-            (device->npu && !add_device_details(job, &stages, i, &times[i])))
-            return STATUS_FAILED;
-        if (!has_option(call, OPTION_JSON))
-            print_point_time(&chain->contract, &times[i]);
+static exit_status read_job(const invocation *call, bench_job *job)
+{
+    const char *path = call->operands.items[0];
+    if (is_cpp_path(path))
+        return usage_error(call, "build %s into a kernel.so first, and time that", path);
+    const bool has_source = !is_library(path);
+    job->kernel_path = has_source ? call->options[OPTION_KERNEL].text : path;
+    exit_status status = read_settings(call, &job->settings);
+    if (status != STATUS_OK)
+        return status;
+    if (job->kernel_path) {
+        const uint64_t refused =
+            has_source ? PROGRAM_OPTIONS & ~(TAKES(DEFINE) | PART_OPTIONS) : PROGRAM_OPTIONS | TAKES(KERNEL);
+        status = refuse_options(call, refused, "a kernel that is already built");
+        take_target_from(&job->settings, job->kernel_path);
+    } else {
+        status = choose_target(&job->settings);
     }
-    if (trace_path && !write_text(trace_path, &trace))
-        return STATUS_FAILED;
-    if (has_option(call, OPTION_JSON))
-        print_times_json(chain, times, job->points.count);
+    if (status != STATUS_OK || !has_source)
+        return status;
+    job->file = read_source(call->context, path);
+    job->module = job->file ? parse_source(&job->settings, job->file) : NULL;
+    return job->module ? STATUS_OK : STATUS_FAILED;
+}
+
+static exit_status check_trace_path(const bench_job *job, const char *path)
+{
+    const invocation *call = job->call;
+    if (job->settings.target == PTOC_TARGET_NPU)
+        return usage_error(call, "--trace comes from the cycle model, and needs --target sim");
+    if (strcmp(path, "-") == 0)
+        return usage_error(call, "--trace needs a file, as standard output has the times");
+    const char *const inputs[] = {call->operands.items[0], job->kernel_path, call->options[OPTION_SCHEDULE].text};
+    for (int i = 0; i < PTOC_COUNT(inputs); i++)
+        if (inputs[i] && is_same_file(inputs[i], path))
+            return usage_error(call, "--trace would overwrite %s", inputs[i]);
     return STATUS_OK;
 }
 
 static exit_status bench(const invocation *call)
 {
-    const char *path = call->operands.items[0], *trace_path = call->options[OPTION_TRACE].text;
-    if (trace_path && is_same_file(path, trace_path))
-        return usage_error(call, "--trace would overwrite %s", path);
-    if (is_cpp_path(path))
-        return usage_error(call, "build %s into a kernel.so first, and time that", path);
-    bench_job job = {.call = call};
-    exit_status status = read_settings(call, &job.settings);
-    if (status != STATUS_OK)
+    const char *trace_path = call->options[OPTION_TRACE].text;
+    ptoc_text trace = {.context = call->context};
+    bench_job job = {.call = call,
+                     .request = {.blocks = (int)call->options[OPTION_BLOCKS].number,
+                                 .seed = (uint64_t)call->options[OPTION_SEED].number,
+                                 .trace = trace_path ? &trace : NULL,
+                                 .on_progress = show_progress}};
+    exit_status status;
+    if ((status = read_job(call, &job)) || (trace_path && (status = check_trace_path(&job, trace_path))) ||
+        (status = with_device(&job.settings, job.kernel_path ? time_built_kernel : time_program, &job)))
         return status;
-    if (is_library(path)) {
-        status = refuse_options(call, PROGRAM_OPTIONS, "a kernel that is already built");
-        take_target_from(&job.settings, path);
-    } else if (!(status = choose_target(&job.settings)) && !(job.module = load_module(&job.settings, path))) {
-        status = STATUS_FAILED;
-    }
-    if (status != STATUS_OK)
-        return status;
-    if (trace_path && job.settings.target == PTOC_TARGET_NPU)
-        return usage_error(call, "--trace comes from the cycle model, and needs --target sim");
-    return with_device(&job.settings, bench_on, &job);
+    show_progress("");
+    if (trace_path && !write_text(trace_path, &trace))
+        return STATUS_FAILED;
+    if (has_option(call, OPTION_JSON))
+        print_json(bench_json(&job.report));
+    else
+        print_bench_report(&job.report);
+    return STATUS_OK;
 }
 
 const command bench_command = {
     .name = "bench",
     .synopsis = "FILE.pto|kernel.so [OPTION...]",
     .summary = "Time each stage, and say what bounds it",
-    .options = BUILD_OPTIONS | TAKES(AT) | TAKES(BLOCKS) | TAKES(SEED) | TAKES(TRACE) | TAKES(JSON),
+    .options = BUILD_OPTIONS | TAKES(KERNEL) | TAKES(AT) | TAKES(BLOCKS) | TAKES(SEED) | TAKES(TRACE) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,
     .run = bench,

@@ -62,6 +62,14 @@ exit_status refuse_options(const invocation *call, uint64_t options, const char 
     return STATUS_OK;
 }
 
+void pass_on_options(const invocation *call, uint64_t options, ptoc_command *line)
+{
+    for (option_id option = 0; option < OPTION_COUNT; option++)
+        if (options >> option & 1)
+            ptoc_foreach (text, &call->options[option].all)
+                ptoc_add_words(call->context, line, option_table[option].spelling, **text ? *text : NULL);
+}
+
 static bool takes(const command *of, option_id option)
 {
     return (of->options | TAKES(HELP) | TAKES(VERSION)) >> option & 1;

@@ -2,7 +2,7 @@
 #ifndef PTOC_TOOLS_COMMAND_H
 #define PTOC_TOOLS_COMMAND_H
 
-#include "ptoc/context.h"
+#include "backend/process.h"
 
 typedef enum {
     STATUS_OK,
@@ -68,6 +68,9 @@ bool has_choice(const invocation *call, option_id option, const char *word);
 
 /* A usage error if any of the options was given: it "does not apply to" the situation. */
 exit_status refuse_options(const invocation *call, uint64_t options, const char *situation);
+
+/* Adds those of the options that were given, as they were given. */
+void pass_on_options(const invocation *call, uint64_t options, ptoc_command *line);
 
 /* Reads an option of the form M=256,N=128, which may be given several times. */
 exit_status read_sizes(const invocation *call, option_id option, named_sizes *sizes);

@@ -68,9 +68,20 @@ void show_progress(const char *text)
         fprintf(stderr, "\r\033[K%.78s", text);
 }
 
+static const size_t json_layout = JSON_INDENT(2) | JSON_REAL_PRECISION(9);
+
+void append_json(ptoc_text *text, const json_t *value)
+{
+    char *written = json_dumps(value, json_layout);
+    if (!written)
+        ptoc_abandon(text->context, (ptoc_location){0}, "out of memory");
+    ptoc_print(text, "%s\n", written);
+    free(written);
+}
+
 void print_json(json_t *value)
 {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    json_dumpf(value, stdout, json_layout);
     putchar('\n');
     json_decref(value);
 }

@@ -22,6 +22,8 @@ void show_progress(const char *text);
 /* Prints to standard output, and releases the value. */
 void print_json(json_t *value);
 
+void append_json(ptoc_text *text, const json_t *value); /* laid out as print_json does it */
+
 /* A JSON string for any bytes: what is not UTF-8 becomes '?'. */
 json_t *json_text(const char *text);
 

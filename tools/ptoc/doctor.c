@@ -111,20 +111,9 @@ static bool is_ready(const ptoc_toolchain *toolchain, ptoc_target target)
 static ptoc_outcome run_ptoc(const invocation *call, const char *name, const char *program, const char *target)
 {
     enum { TIMEOUT_SECONDS = 3600 };
-    static const struct {
-        option_id option;
-        const char *spelling;
-    } passed_on[] = {
-        {OPTION_CANN, "--cann"},
-        {OPTION_PTO_LIB, "--pto-lib"},
-        {OPTION_CHIP, "--chip"},
-        {OPTION_BISHENG_FLAGS, "--bisheng-flags"},
-    };
     ptoc_command child = {0};
     ptoc_add_words(call->context, &child, "/proc/self/exe", name, "--target", target);
-    for (int i = 0; i < PTOC_COUNT(passed_on); i++)
-        if (has_option(call, passed_on[i].option))
-            ptoc_add_words(call->context, &child, passed_on[i].spelling, call->options[passed_on[i].option].text);
+    pass_on_options(call, TAKES(CANN) | TAKES(PTO_LIB) | TAKES(CHIP) | TAKES(BISHENG_FLAGS), &child);
     ptoc_add_words(call->context, &child, "--", program);
     return ptoc_run_command(call->context, &child, TIMEOUT_SECONDS);
 }

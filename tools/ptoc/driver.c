@@ -125,6 +125,11 @@ const source_file *read_source(ptoc_context *context, const char *path)
     return file->source.text ? file : NULL;
 }
 
+const source_file *read_program(const build_settings *settings, const char *path)
+{
+    return read_source(settings->context, path);
+}
+
 static ptoc_module *parse_ir(const build_settings *settings, const source_file *file)
 {
     if (settings->defines.count > 0) {
@@ -176,7 +181,7 @@ ptoc_module *parse_source(const build_settings *settings, const source_file *fil
 
 ptoc_module *load_module(const build_settings *settings, const char *path)
 {
-    const source_file *file = read_source(settings->context, path);
+    const source_file *file = read_program(settings, path);
     return file ? parse_source(settings, file) : NULL;
 }
 

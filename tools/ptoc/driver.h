@@ -39,6 +39,10 @@ typedef struct {
 } source_file;
 const source_file *read_source(ptoc_context *context, const char *path);
 
+/* The text of any input that is a program: a file as it stands, or what an importer makes of a model. An import can
+ * take seconds, so keep the result. */
+const source_file *read_program(const build_settings *settings, const char *path);
+
 /* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so
  * parse the source again for each build; warnings come each time. */
 ptoc_module *parse_source(const build_settings *settings, const source_file *file);

@@ -5,9 +5,11 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 bool has_suffix(const char *path, const char *suffix)
 {
@@ -35,6 +37,25 @@ bool is_same_file(const char *a, const char *b)
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
+}
+
+const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *absolute_path(ptoc_context *context, const char *path)
+{
+    char here[PATH_MAX];
+    return *path == '/' || !getcwd(here, sizeof here) ? path : ptoc_format(context, "%s/%s", here, path);
+}
+
+bool copy_file(ptoc_context *context, const char *from, const char *to)
+{
+    size_t size;
+    const char *bytes = ptoc_read_whole_file(context, from, &size);
+    return bytes && ptoc_replace_file(context, to, bytes, size, false);
 }
 
 bool write_text(const char *path, const ptoc_text *text)

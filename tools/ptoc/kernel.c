@@ -2,6 +2,7 @@
 
 #include "runtime/sim/control.h"
 #include "tools/ptoc/files.h"
+#include "tools/ptoc/points.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -55,6 +56,33 @@ bool load_kernel(ptoc_context *context, ptoc_device *device, const char *path, l
     if (control)
         control(&(ptoc_sim_options){.quiet = true});
     return read_manifest(context, path, kernel->library->manifest(), kernel);
+}
+
+/* What a caller must know of a kernel, as text that can be compared. */
+static const char *signature_of(const ptoc_module *module)
+{
+    ptoc_text text = {.context = module->context};
+    ptoc_foreach (tensor, &module->tensors)
+        ptoc_print(&text, "%s%s%s: %s", text.length ? ", " : "",
+                   (*tensor)->role == PTOC_OUTPUT  ? "output "
+                   : (*tensor)->role == PTOC_INOUT ? "inout "
+                                                   : "",
+                   (*tensor)->name, ptoc_type_string(module->context, (*tensor)->type));
+    dim_list dims = dynamic_dims(module);
+    ptoc_foreach (dim, &dims)
+        ptoc_print(&text, ", dim %s", (*dim)->name);
+    return ptoc_text_string(&text);
+}
+
+bool load_kernel_of(ptoc_device *device, const char *path, const ptoc_module *program, const char *program_path,
+                    loaded_kernel *kernel)
+{
+    if (!load_kernel(program->context, device, path, kernel))
+        return false;
+    const char *found = signature_of(kernel->contract), *wanted = signature_of(program);
+    if (strcmp(found, wanted) != 0)
+        fail(program->context, "%s takes (%s), but %s declares (%s)", path, found, program_path, wanted);
+    return strcmp(found, wanted) == 0;
 }
 
 typedef struct {

@@ -22,6 +22,9 @@ void take_target_from(build_settings *settings, const char *path);
 
 /* Loading silences the simulator, whose faults then come only from the launch. */
 bool load_kernel(ptoc_context *context, ptoc_device *device, const char *path, loaded_kernel *kernel);
+/* The same, for a kernel that has to take the program's arguments. */
+bool load_kernel_of(ptoc_device *device, const char *path, const ptoc_module *program, const char *program_path,
+                    loaded_kernel *kernel);
 /* Lowers the module, and leaves no file behind. */
 bool build_and_load_kernel(const build_settings *settings, ptoc_device *device, ptoc_module *module,
                            loaded_kernel *kernel);

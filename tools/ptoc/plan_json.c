@@ -261,10 +261,6 @@ json_t *plan_json(const stage_plan *plan)
 void write_plan_json(ptoc_text *text, const stage_plan *plan)
 {
     json_t *json = plan_json(plan);
-    char *written = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    append_json(text, json);
     json_decref(json);
-    if (!written)
-        ptoc_abandon(text->context, (ptoc_location){0}, "out of memory");
-    ptoc_print(text, "%s\n", written);
-    free(written);
 }

@@ -3,6 +3,7 @@
 
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/kernel.h"
+#include "tools/validation/bisect.h"
 
 static void show_activity(const char *activity, void *user)
 {
@@ -42,7 +43,7 @@ static exit_status choose_points(const invocation *call, const ptoc_module *modu
 
 static exit_status validate_with(const invocation *call, const build_settings *settings)
 {
-    const source_file *file = read_source(call->context, call->operands.items[0]);
+    const source_file *file = read_program(settings, call->operands.items[0]);
     ptoc_module *module = file ? parse_source(settings, file) : NULL;
     if (!module)
         return STATUS_FAILED;
@@ -62,8 +63,11 @@ static exit_status validate_with(const invocation *call, const build_settings *s
     };
     validation_report report;
     exit_status status;
-    if ((status = choose_points(call, module, &request.points)) ||
-        (status = validate_program(settings, file, &request, &report)))
+    if ((status = choose_points(call, module, &request.points)))
+        return status;
+    if (has_option(call, OPTION_BISECT))
+        return bisect_program(call, settings, file, request.points);
+    if ((status = validate_program(settings, file, &request, &report)))
         return status;
     show_progress("");
     if (wants_json)
@@ -78,8 +82,13 @@ static exit_status validate_with(const invocation *call, const build_settings *s
 static exit_status validate(const invocation *call)
 {
     build_settings settings;
-    exit_status status = read_settings(call, &settings);
-    if (status != STATUS_OK)
+    exit_status status =
+        has_option(call, OPTION_BISECT)
+            ? refuse_options(call,
+                             PART_OPTIONS | TAKES(CAUTIOUS) | TAKES(KERNEL) | TAKES(CHAIN_ONLY) | TAKES(SET_ASIDE),
+                             "--bisect")
+            : refuse_options(call, TAKES(OUTPUT) | TAKES(TIMEOUT), "a validation without --bisect");
+    if (status != STATUS_OK || (status = read_settings(call, &settings)))
         return status;
     if (has_option(call, OPTION_KERNEL)) {
         status =
@@ -96,7 +105,8 @@ const command validate_command = {
     .synopsis = "FILE.pto [OPTION...]",
     .summary = "Check every stage and the chain against float64",
     .options = BUILD_OPTIONS | TAKES(AT) | TAKES(BLOCKS) | TAKES(EVERY) | TAKES(LIMIT) | TAKES(SEED) |
-               TAKES(CHAIN_ONLY) | TAKES(SET_ASIDE) | TAKES(KERNEL) | TAKES(JSON),
+               TAKES(CHAIN_ONLY) | TAKES(SET_ASIDE) | TAKES(KERNEL) | TAKES(BISECT) | TAKES(TIMEOUT) | TAKES(OUTPUT) |
+               TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,
     .run = validate,

@@ -92,6 +92,8 @@ static json_t *check_json(const check_result *check)
         json_pack("{s:s?, s:b, s:s, s:o}", "stage", check->stage, "fault", check->is_fault, "verdict",
                   verdict_names[check->verdict], "worst_error",
                   isfinite(check->worst_error) && !check->is_fault ? json_real(check->worst_error) : json_null());
+    if (check->has_hung)
+        json_object_set_new(object, "hung", json_true());
     if (check->is_ill_conditioned)
         json_object_set_new(object, "ill_conditioned", json_true());
     if (check->message)

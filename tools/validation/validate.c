@@ -77,37 +77,15 @@ static bool prepare_stage(validation *v, const ptoc_stage *stage)
     return true;
 }
 
-/* What a caller must know of a kernel, as text that can be compared. */
-static const char *signature_of(const ptoc_module *module)
-{
-    ptoc_text text = {.context = module->context};
-    ptoc_foreach (tensor, &module->tensors)
-        ptoc_print(&text, "%s%s%s: %s", text.length ? ", " : "",
-                   (*tensor)->role == PTOC_OUTPUT  ? "output "
-                   : (*tensor)->role == PTOC_INOUT ? "inout "
-                                                   : "",
-                   (*tensor)->name, ptoc_type_string(module->context, (*tensor)->type));
-    dim_list dims = dynamic_dims(module);
-    ptoc_foreach (dim, &dims)
-        ptoc_print(&text, ", dim %s", (*dim)->name);
-    return ptoc_text_string(&text);
-}
-
 static bool prepare_chain(validation *v)
 {
-    ptoc_context *context = v->settings->context;
     const char *path = v->request->kernel_path;
     if (!path) {
         announce(v, "building", NULL, "");
         ptoc_module *module = parse_source(v->settings, v->file);
         return module && build_and_load_kernel(v->settings, v->device, module, &v->chain.kernel);
     }
-    if (!load_kernel(context, v->device, path, &v->chain.kernel))
-        return false;
-    const char *found = signature_of(v->chain.kernel.contract), *wanted = signature_of(v->chain.reference);
-    if (strcmp(found, wanted) != 0)
-        fail(context, "%s takes (%s), but %s declares (%s)", path, found, v->file->source.path, wanted);
-    return strcmp(found, wanted) == 0;
+    return load_kernel_of(v->device, path, v->chain.reference, v->file->source.path, &v->chain.kernel);
 }
 
 static bool prepare_subjects(validation *v)
@@ -145,6 +123,7 @@ static void judge(const point_run *run, const subject *of, const tensor_data *ar
     if (fault) {
         check->verdict = CHECK_FAILED;
         check->is_fault = true;
+        check->has_hung = run->v->device->hung;
         check->message = kept(run, fault);
         return;
     }
@@ -221,26 +200,31 @@ static bool check_point(ptoc_context *scratch, void *user)
     return true;
 }
 
-static bool is_required(point at)
+bool is_required(point at)
 {
     return at.kind == POINT_SWEEP || at.kind == POINT_ASKED;
 }
 
-static const char *reason_to_leave_out(const validation *v, point at)
+const char *reason_to_leave_out(const ptoc_module *module, point at, int64_t operation_limit, double more_bytes)
 {
-    ptoc_context *context = v->settings->context;
-    const ptoc_module *drawn = v->whole ? v->whole : v->chain.reference;
-    evaluation_cost cost = estimate_cost(drawn, at.dims);
-    double bytes = cost.bytes, memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    ptoc_foreach (stage, &v->stages)
-        bytes += estimate_cost(stage->reference, at.dims).bytes;
+    ptoc_context *context = module->context;
+    evaluation_cost cost = estimate_cost(module, at.dims);
+    double bytes = cost.bytes + more_bytes, memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     if (bytes > memory / 2)
         return ptoc_format(context, "too large: about %.3g GB of memory, over half of this machine's", bytes / 1e9);
-    int64_t limit = v->request->operation_limit ? v->request->operation_limit : DEFAULT_OPERATION_LIMIT;
+    int64_t limit = operation_limit ? operation_limit : DEFAULT_OPERATION_LIMIT;
     if (!is_required(at) && cost.operations / 1e6 > (double)limit)
         return ptoc_format(context, "too large: about %.0f million operations, over --limit %lld",
                            cost.operations / 1e6, (long long)limit);
-    return obstacle_to_drawing(context, drawn, at.dims);
+    return obstacle_to_drawing(context, module, at.dims);
+}
+
+static const char *obstacle_at(const validation *v, point at)
+{
+    double stage_bytes = 0;
+    ptoc_foreach (stage, &v->stages)
+        stage_bytes += estimate_cost(stage->reference, at.dims).bytes;
+    return reason_to_leave_out(v->whole ? v->whole : v->chain.reference, at, v->request->operation_limit, stage_bytes);
 }
 
 static exit_status validate_on(ptoc_device *device, void *user)
@@ -256,7 +240,7 @@ static exit_status validate_on(ptoc_device *device, void *user)
     bool ran = false, failed = false;
     for (int i = 0; i < v->request->points.count && !device->hung; i++) {
         point at = v->request->points.items[i];
-        point_result result = {.at = at, .left_out = reason_to_leave_out(v, at)};
+        point_result result = {.at = at, .left_out = obstacle_at(v, at)};
         if (!result.left_out &&
             !with_scratch_context(v->settings->context, check_point, &(point_run){.v = v, .result = &result}))
             return STATUS_FAILED;

@@ -18,6 +18,7 @@ typedef struct {
     double worst_error;  /* as a fraction of the tolerance */
     const char *message; /* unless it passed */
     bool is_fault;       /* the launch itself went wrong */
+    bool has_hung;
     bool is_ill_conditioned;
 } check_result;
 
@@ -54,6 +55,11 @@ typedef struct {
 
 /* The sweep, the edges and awkward sizes. */
 point_list usual_points(const ptoc_module *module);
+
+/* The sweep and what was asked for must run. */
+bool is_required(point at);
+/* Why a point is not run, or NULL. `more_bytes` are needed besides those of the module. */
+const char *reason_to_leave_out(const ptoc_module *module, point at, int64_t operation_limit, double more_bytes);
 
 /* STATUS_OK means that the report is complete, not that it `passed`; anything else has been reported. The target must
  * have been chosen. Only the chain is built with the settings' schedule. */

@@ -89,6 +89,7 @@ static void integers(void)
     GIVES_INTS(DO(TSHRS, d, a, integer(1)), INT32_MAX / 2, -4, 6);
     GIVES_INTS(DO(TSHL, d, a, b), -2, -28, 768);
     GIVES_INTS(DO(TSUBS, d, b, integer((1 << 24) + 1)), 1 - (1 << 24), 2 - (1 << 24), 6 - (1 << 24));
+    d.rows = 1;
     GIVES_INTS(DO_WITH(MODE(.descending = true), TCI, d, integer(5)), 5, 4, 3);
     GIVES_INTS(DO(TCI, d, integer(5), scratch()), 5, 6, 7);
     GIVES_INTS(DO(SET_VALUE, d, integer(1), integer(-9)), 5, -9, 7);

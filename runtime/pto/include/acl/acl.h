@@ -34,6 +34,9 @@ typedef enum { ACL_DEVICE_INFO_AI_CORE_NUM, ACL_DEVICE_INFO_VECTOR_CORE_NUM, ACL
 typedef enum { ACL_RT_DEV_RES_CUBE_CORE, ACL_RT_DEV_RES_VECTOR_CORE } aclrtDevResLimitType;
 typedef enum { ACL_RT_THREAD_LEVEL } aclrtLastErrLevel;
 
+float aclFloat16ToFloat(aclFloat16 value);
+aclFloat16 aclFloatToFloat16(float value);
+
 aclError aclInit(const char *configuration);
 aclError aclFinalize(void);
 aclError aclrtGetDeviceCount(uint32_t *count);

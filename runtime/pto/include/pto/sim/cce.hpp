@@ -194,7 +194,14 @@ inline void wait_flag_dev(pipe_t pipe, int64_t id, PTOC_HERE)
 {
     ptoc_pto_await(site, static_cast<ptoc_pipe>(pipe), id);
 }
+#else
+inline void wait_flag_dev(int64_t id, PTOC_HERE)
+{
+    ptoc_pto_await(site, PTOC_PIPE_S, id);
+}
+#endif
 
+// Sources for both architectures name these everywhere. On A2/A3, reaching one is a fault.
 inline void set_intra_block(pipe_t pipe, int64_t id, PTOC_HERE)
 {
     ptoc_pto_set_intra_block(site, static_cast<ptoc_pipe>(pipe), id);
@@ -204,12 +211,6 @@ inline void wait_intra_block(pipe_t pipe, int64_t id, PTOC_HERE)
 {
     ptoc_pto_wait_intra_block(site, static_cast<ptoc_pipe>(pipe), id);
 }
-#else
-inline void wait_flag_dev(int64_t id, PTOC_HERE)
-{
-    ptoc_pto_await(site, PTOC_PIPE_S, id);
-}
-#endif
 
 inline void dcci(const volatile void *address, int extent, int = CACHELINE_ALL, PTOC_HERE)
 {
@@ -220,7 +221,21 @@ inline void dcci(const volatile void *address, int extent, int = CACHELINE_ALL, 
 inline void set_mask_norm() {}
 inline void set_vector_mask(uint64_t, uint64_t) {}
 inline void set_atomic_none() {}
+inline void set_padding(uint64_t) {}
 inline void dsb(mem_dsb_t) {}
+
+// Not templates over one type, so that a source's own min and max are preferred.
+template <class A, class B, class = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>>>
+constexpr std::common_type_t<A, B> min(A a, B b)
+{
+    return b < a ? b : a;
+}
+
+template <class A, class B, class = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>>>
+constexpr std::common_type_t<A, B> max(A a, B b)
+{
+    return a < b ? b : a;
+}
 
 inline void trap(PTOC_HERE)
 {

@@ -6,8 +6,9 @@
     X(SCALAR, S)                                                                                                       \
     X(VECTOR, V)                                                                                                       \
     X(TRESHAPE, S)                                                                                                     \
-    X(TSTORE_VEC, MTE3) X(TSTORE_MAT, MTE3) X(TSTORE_ACC, FIX) X(TMOV_V2V, V) X(TMOV_V2M, FIX) X(TMOV_M2B, MTE1)       \
-        X(TMOV_M2L, MTE1) X(TMOV_M2R, MTE1) X(TMOV_M2S, FIX) X(TMOV_A2V, FIX) X(TMOV_A2M, FIX) X(TEXTRACT_M2LR, MTE1)  \
+    X(TSTORE_VEC, MTE3)                                                                                                \
+    X(TSTORE_MAT, MTE3) X(TSTORE_ACC, FIX) X(TMOV_V2V, V) X(TMOV_V2M, FIX) X(TMOV_M2B, MTE1) X(TMOV_M2L, MTE1)         \
+        X(TMOV_M2R, MTE1) X(TMOV_M2S, FIX) X(TMOV_A2V, FIX) X(TMOV_A2M, FIX) X(TEXTRACT_M2LR, MTE1)                    \
             X(TEXTRACT_V2M, FIX) X(TEXTRACT_A2M, FIX) X(TINSERT_A2M, FIX) X(TEXPANDS_MAT, MTE2) X(TFILLPAD_VEC, V)     \
                 X(TFILLPAD_MAT, MTE2) X(MGATHER_VEC, V)
 
@@ -104,6 +105,13 @@ template <Op Instruction> void TSYNC(PTOC_HERE)
 {
     static_assert(!ptoc_sim::is_a5 || ptoc_sim::pipe_of(Instruction) != PIPE_V, "A5 has no barrier on the vector pipe");
     pipe_barrier(ptoc_sim::pipe_of(Instruction), site);
+}
+
+template <pipe_t From, pipe_t To>
+void PtoSetWaitFlag(event_t set_id = EVENT_ID0, event_t wait_id = EVENT_ID0, PTOC_HERE)
+{
+    set_flag(From, To, set_id, site);
+    wait_flag(From, To, wait_id, site);
 }
 
 constexpr uint16_t getFFTSMsg(uint16_t mode, uint16_t id, uint16_t count = 1)

@@ -4,7 +4,7 @@
 namespace pto
 {
 
-enum TileSplitAxis : uint8_t { TILE_NO_SPLIT, TILE_UP_DOWN, TILE_LEFT_RIGHT };
+enum TileSplitAxis : uint8_t { TILE_NO_SPLIT, TILE_UP_DOWN, TILE_LEFT_RIGHT, TILE_UP_DOWN_ODD, TILE_LEFT_RIGHT_ODD };
 enum Direction : uint8_t { DIR_C2V = 1, DIR_V2C = 2, DIR_BOTH = 3 };
 enum TSyncCVMode : uint8_t { CUBE_ALL_CORE_SYNC = 0, VEC_ALL_CORE_SYNC = 0, VEC_SUBCORES_SYNC = 1, CV_CORES_SYNC = 2 };
 
@@ -28,12 +28,20 @@ struct RingEnd {
     void setFreeStatus(bool on) { signals = on; }
 };
 
-// A vector core's half of a slot begins so many elements into it.
+// A vector core's half of a slot begins so many elements into it. Of an odd split, core 0 has the larger half.
 inline int64_t half_offset(pto::TileSplitAxis split, int64_t rows, int64_t columns)
 {
-    if (is_cube_pass || split == pto::TILE_NO_SPLIT)
+    if (is_cube_pass || split == pto::TILE_NO_SPLIT || get_subblockid() == 0)
         return 0;
-    return get_subblockid() * (split == pto::TILE_UP_DOWN ? rows * columns : columns);
+    const bool is_odd = split >= pto::TILE_UP_DOWN_ODD;
+    return split == pto::TILE_UP_DOWN || split == pto::TILE_UP_DOWN_ODD ? (rows + is_odd) * columns : columns + is_odd;
+}
+
+inline int64_t slot_pitch(pto::TileSplitAxis split, int64_t columns)
+{
+    if (!is_cube_pass && split == pto::TILE_LEFT_RIGHT_ODD)
+        return 2 * columns + (get_subblockid() ? 1 : -1);
+    return !is_cube_pass && split == pto::TILE_LEFT_RIGHT ? 2 * columns : columns;
 }
 
 template <pto::TileSplitAxis Split, class T> auto view_of_slot(uint64_t slot, const T &tile)
@@ -41,8 +49,8 @@ template <pto::TileSplitAxis Split, class T> auto view_of_slot(uint64_t slot, co
     using Element = typename T::DType;
     using View = pto::GlobalTensor<Element, pto::Shape<1, 1, 1>, pto::Stride<1, 1, 1, pto::DYNAMIC, 1>>;
     const int64_t rows = tile.operand.valid_rows, columns = tile.operand.valid_columns;
-    const int64_t pitch = !is_cube_pass && Split == pto::TILE_LEFT_RIGHT ? 2 * columns : columns;
-    return View(reinterpret_cast<Element *>(slot) + half_offset(Split, rows, columns), {rows, columns}, {pitch});
+    return View(reinterpret_cast<Element *>(slot) + half_offset(Split, rows, columns), {rows, columns},
+                {slot_pitch(Split, columns)});
 }
 
 template <pto::TileSplitAxis Split, class G> void point_at_slot(uint64_t slot, G &tensor)
@@ -86,11 +94,16 @@ class TPipe
     // Takes the signals that no later item needed, so that the flag is left at zero.
     ~TPipe()
     {
-        uint32_t pending = prod.tileIndex / SyncPeriod;
-        for (uint32_t item = 0; item < prod.tileIndex; item++)
-            pending -= needs_free_slots(item);
-        for (; pending > 0; pending--)
+        for (uint32_t pending = countPendingFreeCredits(prod.tileIndex); pending > 0; pending--)
             ptoc_pto_await(declared_at, PTOC_PIPE_S, prod.ready_flag + 1);
+    }
+
+    static constexpr uint32_t countPendingFreeCredits(uint32_t items)
+    {
+        uint32_t pending = items / SyncPeriod;
+        for (uint32_t item = 0; item < items; item++)
+            pending -= needs_free_slots(item);
+        return pending;
     }
 
     uint64_t claim_slot(ptoc_sim::Site site)

@@ -5,34 +5,35 @@ namespace ptoc_sim
 {
 
 // Five numbers, each a constant or DYNAMIC. A constructor takes a value for each DYNAMIC one, or all five.
-template <int64_t... Declared> struct Five {
-    static constexpr int64_t declared[PTOC_GLOBAL_RANK] = {Declared...};
-    static constexpr size_t dynamic_count = ((Declared == pto::DYNAMIC) + ...);
-    int64_t values[PTOC_GLOBAL_RANK] = {(Declared == pto::DYNAMIC ? 1 : Declared)...};
-
-    Five() = default;
-    template <class... Numbers, class = std::enable_if_t<(std::is_convertible_v<Numbers, int64_t> && ...)>>
-    Five(Numbers... numbers)
-    {
-        constexpr bool has_all = sizeof...(Numbers) == PTOC_GLOBAL_RANK;
-        static_assert(has_all || sizeof...(Numbers) == dynamic_count, "give a value per DYNAMIC entry, or all five");
-        const int64_t given[] = {static_cast<int64_t>(numbers)...};
-        for (int axis = 0, next = 0; axis < PTOC_GLOBAL_RANK; axis++)
-            if (declared[axis] == pto::DYNAMIC)
-                values[axis] = given[has_all ? axis : next++];
+template <int64_t... Declared, class... Numbers> void set_five(int64_t *values, Numbers... numbers)
+{
+    constexpr size_t count = sizeof...(Numbers), dynamic_count = ((Declared == pto::DYNAMIC) + ...);
+    static_assert(count == 0 || count == PTOC_GLOBAL_RANK || count == dynamic_count,
+                  "give a value per DYNAMIC entry, or all five");
+    const int64_t declared[] = {Declared...}, given[] = {static_cast<int64_t>(numbers)..., 1};
+    for (int axis = 0, next = 0; axis < PTOC_GLOBAL_RANK; axis++) {
+        const bool is_dynamic = declared[axis] == pto::DYNAMIC;
+        values[axis] = is_dynamic ? given[next] : declared[axis];
+        next += count == PTOC_GLOBAL_RANK || (count > 0 && is_dynamic);
     }
-};
+}
+
+template <class... Numbers> using IfNumbers = std::enable_if_t<(std::is_convertible_v<Numbers, int64_t> && ...)>;
 
 struct GlobalBase : Operand {
-    GlobalBase(ptoc_dtype dtype, pto::Layout layout, const volatile void *data, const int64_t *shape,
-               const int64_t *stride)
+    GlobalBase(ptoc_dtype dtype, pto::Layout layout, const volatile void *data)
     {
         operand.kind = PTOC_ISA_GLOBAL;
         operand.dtype = layout <= pto::Layout::NZ ? dtype : PTOC_DTYPE_COUNT;
         operand.layout = layout <= pto::Layout::NZ ? static_cast<ptoc_layout>(layout) : PTOC_ND;
         operand.address = reinterpret_cast<uint64_t>(data);
-        __builtin_memcpy(operand.shape, shape, sizeof operand.shape);
-        __builtin_memcpy(operand.stride, stride, sizeof operand.stride);
+    }
+
+    // A constant in the type wins over whatever has been stored in its place.
+    static void settle(int64_t *values, const int64_t *declared, const int64_t *given)
+    {
+        for (int axis = 0; axis < PTOC_GLOBAL_RANK; axis++)
+            values[axis] = declared[axis] == pto::DYNAMIC ? given[axis] : declared[axis];
     }
 };
 
@@ -54,15 +55,25 @@ namespace pto
 {
 
 template <int64_t N0 = DYNAMIC, int64_t N1 = DYNAMIC, int64_t N2 = DYNAMIC, int64_t N3 = DYNAMIC, int64_t N4 = DYNAMIC>
-struct Shape : ptoc_sim::Five<N0, N1, N2, N3, N4> {
-    using ptoc_sim::Five<N0, N1, N2, N3, N4>::Five;
+struct Shape {
     static constexpr int64_t staticShape[] = {N0, N1, N2, N3, N4};
+    int64_t shape[PTOC_GLOBAL_RANK];
+
+    template <class... Numbers, class = ptoc_sim::IfNumbers<Numbers...>> Shape(Numbers... extents)
+    {
+        ptoc_sim::set_five<N0, N1, N2, N3, N4>(shape, extents...);
+    }
 };
 
 template <int64_t S0 = DYNAMIC, int64_t S1 = DYNAMIC, int64_t S2 = DYNAMIC, int64_t S3 = DYNAMIC, int64_t S4 = DYNAMIC>
-struct Stride : ptoc_sim::Five<S0, S1, S2, S3, S4> {
-    using ptoc_sim::Five<S0, S1, S2, S3, S4>::Five;
+struct Stride {
     static constexpr int64_t staticStride[] = {S0, S1, S2, S3, S4};
+    int64_t stride[PTOC_GLOBAL_RANK];
+
+    template <class... Numbers, class = ptoc_sim::IfNumbers<Numbers...>> Stride(Numbers... strides)
+    {
+        ptoc_sim::set_five<S0, S1, S2, S3, S4>(stride, strides...);
+    }
 };
 
 // The shape of a matrix.
@@ -117,8 +128,10 @@ struct GlobalTensor : ptoc_sim::GlobalBase {
     static constexpr auto &staticStride = Steps::staticStride;
 
     GlobalTensor(DType *data = nullptr, const Extents &shape = {}, const Steps &stride = {})
-        : GlobalBase(dtype, Order, data, shape.values, stride.values)
+        : GlobalBase(dtype, Order, data)
     {
+        settle(operand.shape, staticShape, shape.shape);
+        settle(operand.stride, staticStride, stride.stride);
     }
 
     DType *data() const { return reinterpret_cast<DType *>(operand.address); }

@@ -67,11 +67,12 @@ struct TileBase : Operand {
 
     bool GetKAligned() const { return operand.k_aligned; }
     void SetKAligned(bool aligned) { operand.k_aligned = aligned; }
-    void SetMadTF32Mode(pto::RoundMode = pto::RoundMode::CAST_ROUND, PTOC_HERE) const
+    // The mode is the core's, whichever tile sets it.
+    void SetMadTF32Mode(pto::RoundMode rounding = pto::RoundMode::CAST_ROUND) const
     {
-        ptoc_pto_not_modelled(site, "SetMadTF32Mode");
+        ptoc_pto_round_products(rounding == pto::RoundMode::CAST_RINT ? PTOC_CAST_RINT : PTOC_CAST_ROUND);
     }
-    void ResetMadMode() const {}
+    void ResetMadMode() const { ptoc_pto_round_products(PTOC_CAST_NONE); }
 };
 
 struct Scalar : Operand {
@@ -102,6 +103,11 @@ inline int64_t execute(Site site, ptoc_opcode opcode, const ptoc_modifiers &modi
 
 // ptoc takes the sizes from the chip's description.
 constexpr int64_t memory_bytes[PTOC_MEMORY_COUNT] = {PTOC_SIM_MEMORY_BYTES};
+#define PTO_UBUF_SIZE_BYTES uint32_t(::ptoc_sim::memory_bytes[PTOC_UB])
+#define PTO_CBUF_SIZE_BYTES uint32_t(::ptoc_sim::memory_bytes[PTOC_L1])
+#define PTO_L0A_SIZE_BYTES uint32_t(::ptoc_sim::memory_bytes[PTOC_L0A])
+#define PTO_L0B_SIZE_BYTES uint32_t(::ptoc_sim::memory_bytes[PTOC_L0B])
+#define PTO_L0C_SIZE_BYTES uint32_t(::ptoc_sim::memory_bytes[PTOC_L0C])
 
 } // namespace ptoc_sim
 
@@ -128,6 +134,8 @@ struct Tile : ptoc_sim::TileBase {
     static constexpr int fractal_depth = FractalBytes / BLOCK_LEN / int{sizeof(Element)};
     static constexpr int InnerRows = !isBoxedLayout ? 1 : Inner == SLayout::RowMajor ? BLOCK_LEN : fractal_depth;
     static constexpr int InnerCols = !isBoxedLayout ? 1 : Inner == SLayout::ColMajor ? BLOCK_LEN : fractal_depth;
+    static constexpr int InnerNumel = InnerRows * InnerCols;
+    static constexpr bool isInnerRowMajor = Inner == SLayout::RowMajor, isInnerColMajor = Inner == SLayout::ColMajor;
     static constexpr ptoc_sim::Form form = {Place,
                                             ptoc_sim::dtype_of<Element>(),
                                             ptoc_sim::layout_of(Outer, Inner),
@@ -227,6 +235,11 @@ PTOC_CUBE_TILE(TileRightScale, ScaleRight, BLayout::ColMajor, SLayout::ColMajor,
 #undef PTOC_CUBE_TILE
 
 template <class T> constexpr bool is_tile_data_v = std::is_base_of_v<ptoc_sim::TileBase, T>;
+
+template <class T> constexpr TileLayoutCustom GetTileLayoutCustom()
+{
+    return static_cast<TileLayoutCustom>(T::form.layout);
+}
 
 template <class Address> void TASSIGN(ptoc_sim::TileBase &tile, Address address)
 {

@@ -35,7 +35,7 @@ template <class T, class G, bool IsScaled> constexpr bool check_store()
     constexpr Form tile = T::form;
     constexpr ptoc_layout to = global_layout<G>;
     if constexpr (tile.is(TileType::Acc)) {
-        static_assert(to == PTOC_ND || to == PTOC_NZ, "an accumulator is stored as ND or NZ");
+        static_assert(to != PTOC_DN, "an accumulator is stored as ND or NZ");
         static_assert(tile.dtype == PTOC_F32 || tile.dtype == PTOC_I32, "an accumulator holds float or int32_t");
         static_assert(tile.columns < 4096 && (to != PTOC_ND || tile.rows <= 8192), "the accumulator is too large");
         static_assert(IsScaled || sizeof(typename G::DType) > 1, "storing an accumulator as bytes needs a scale");

@@ -37,6 +37,13 @@ template <ptoc_opcode Opcode, class Data, class... Others> constexpr bool check_
     return check_one_type<Opcode, Data, Others...>();
 }
 
+template <class T, class Number> constexpr bool check_iota()
+{
+    static_assert(T::Rows == 1, "TCI fills a tile of one row");
+    static_assert(std::is_same_v<typename T::DType, Number>, "the start must have the tile's element type");
+    return check_vector<PTOC_TCI, T>();
+}
+
 inline ptoc_modifiers converting(pto::RoundMode rounding, ptoc_saturation saturation = PTOC_SATURATE_DEFAULT)
 {
     ptoc_modifiers modifiers = {};
@@ -279,16 +286,14 @@ template <class T, int IsUpper> RecordEvent TTRI(T &dst, int diagonal, PTOC_EVEN
 
 template <class T, class Number, int Descends> RecordEvent TCI(T &dst, Number start, PTOC_EVENTS)
 {
-    static_assert(ptoc_sim::check_vector<PTOC_TCI, T>());
-    static_assert(std::is_same_v<typename T::DType, Number>, "the start must have the tile's element type");
+    static_assert(ptoc_sim::check_iota<T, Number>());
     return ptoc_sim::issue(site, PTOC_TCI, ptoc_sim::with(&ptoc_modifiers::descending, Descends), dst,
                            ptoc_sim::Scalar(start));
 }
 
 template <class T, class Tmp, class Number, int Descends> RecordEvent TCI(T &dst, Number start, Tmp &tmp, PTOC_EVENTS)
 {
-    static_assert(ptoc_sim::check_vector<PTOC_TCI, T>());
-    static_assert(std::is_same_v<typename T::DType, Number>, "the start must have the tile's element type");
+    static_assert(ptoc_sim::check_iota<T, Number>());
     return ptoc_sim::issue(site, PTOC_TCI, ptoc_sim::with(&ptoc_modifiers::descending, Descends), dst,
                            ptoc_sim::Scalar(start), tmp);
 }

@@ -24,7 +24,9 @@ namespace pto
 
 constexpr int DYNAMIC = -1;
 constexpr int BLOCK_BYTE_SIZE = 32, C0_SIZE_BYTE = 32, REPEAT_BYTE = 256, REPEAT_MAX = 255, CUBE_BLOCK_SIZE = 512;
-constexpr int BLOCK_LEN = 16, FRACTAL_NZ_ROW = 16;
+constexpr int BLOCK_LEN = 16, FRACTAL_NZ_ROW = 16, FRACTAL_ZZ_ROW = 16, ACC_C0_SIZE = 16, REPEAT_STRIDE_MAX = 255;
+constexpr uint64_t BLOCK_MAX_PER_REPEAT = 8, MASK_LEN = 64;
+constexpr uint32_t SHIFT_BLOCK_LEN = 4, SHIFT_BLOCK_BYTE = 5, SHIFT_FRACTAL_BYTE = 9;
 constexpr uint32_t TMP_UB_OFFSET = 184 * 1024, TMP_UB_SIZE = 8 * 1024;
 
 namespace TileConfig
@@ -42,6 +44,7 @@ constexpr int DIM_0 = 0, DIM_1 = 1, DIM_2 = 2, DIM_3 = 3, DIM_4 = 4, TOTAL_DIM =
 enum class TileType { Vec, Mat, Left, Right, Acc, Bias, Scaling, ScaleLeft, ScaleRight };
 enum class BLayout { RowMajor, ColMajor };
 enum class SLayout { NoneBox, RowMajor, ColMajor };
+enum class TileLayoutCustom : uint8_t { ND, DN, NZ, ZN, ZZ, NONE };
 enum class CompactMode { Null, Normal, RowPlusOne, RowAlignedPadding };
 enum class PadValue : uint64_t { Null, Zero, Max, Min, CustomBase = uint64_t{1} << 32 };
 enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_ROUND, CAST_FLOOR, CAST_CEIL, CAST_TRUNC, CAST_ODD };
