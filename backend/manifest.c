@@ -52,7 +52,7 @@ static void print_tensor(ptoc_text *text, const ptoc_tensor *tensor)
 {
     static const char *const roles[] = {[PTOC_INPUT] = "input", [PTOC_INOUT] = "inout", [PTOC_OUTPUT] = "output"};
     ptoc_print(text, "{\"name\": ");
-    print_string(text, tensor->name);
+    print_string(text, ptoc_public_name(tensor));
     ptoc_print(text, ", \"role\": \"%s\", \"dtype\": \"%s\", \"shape\": [", roles[tensor->role],
                ptoc_dtype_name(tensor->type->dtype));
     for (int axis = 0; axis < tensor->type->rank; axis++) {
@@ -68,7 +68,35 @@ static void print_tensor(ptoc_text *text, const ptoc_tensor *tensor)
         print_tolerance(text, "rtol", tensor->rtol);
         print_tolerance(text, "atol", tensor->atol);
     }
-    ptoc_print(text, "}");
+    ptoc_print(text, "%s}", tensor->contents ? ", \"weight\": true" : "");
+}
+
+static void print_parameter(ptoc_text *text, const char *key, const ptoc_parameter *parameter)
+{
+    if (!parameter->name && !parameter->values.count)
+        return;
+    ptoc_print(text, ", \"%s\": ", key);
+    if (parameter->name)
+        print_string(text, parameter->name);
+    for (int i = 0; i < parameter->values.count; i++)
+        ptoc_print(text, "%s%.9g%s", i ? ", " : "[", parameter->values.items[i],
+                   i == parameter->values.count - 1 ? "]" : "");
+}
+
+static void print_quantizations(ptoc_text *text, const ptoc_quantizations *all)
+{
+    ptoc_foreach (each, all) {
+        ptoc_print(text, "%s\n    {\"tensor\": ", each == all->items ? ",\n  \"quantization\": [" : ",");
+        print_string(text, each->tensor);
+        ptoc_print(text, ", \"dtype\": \"%s\"", each->dtype);
+        print_parameter(text, "scale", &each->scale);
+        print_parameter(text, "zero_point", &each->zero_point);
+        if (each->axis >= 0)
+            ptoc_print(text, ", \"axis\": %d", each->axis);
+        if (each->block_size)
+            ptoc_print(text, ", \"block_size\": %" PRId64, each->block_size);
+        ptoc_print(text, "}%s", each == all->items + all->count - 1 ? "\n  ]" : "");
+    }
 }
 
 void ptoc_print_manifest(ptoc_text *text, const ptoc_module *module, const char *target)
@@ -90,5 +118,7 @@ void ptoc_print_manifest(ptoc_text *text, const ptoc_module *module, const char 
         ptoc_print(text, "%s\n    ", i ? "," : "");
         print_tensor(text, module->tensors.items[i]);
     }
-    ptoc_print(text, "\n  ]\n}");
+    ptoc_print(text, "\n  ]");
+    print_quantizations(text, &module->quantizations);
+    ptoc_print(text, "\n}");
 }

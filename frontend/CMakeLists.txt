@@ -11,8 +11,19 @@ file(READ prelude.pto prelude HEX)
 string(REGEX REPLACE "(..)" "0x\\1," prelude "${prelude}")
 file(CONFIGURE OUTPUT prelude_text.c CONTENT "const char pto_prelude_text[] = {${prelude}0};\n")
 
-file(GLOB sources CONFIGURE_DEPENDS *.c writer/*.c)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+find_program(PTOC_PROTOC_C protoc-c REQUIRED)
+add_custom_command(OUTPUT model.pb-c.c model.pb-c.h DEPENDS onnx/model.proto
+                   COMMAND ${PTOC_PROTOC_C} --c_out=. -I ${CMAKE_CURRENT_SOURCE_DIR}/onnx model.proto)
+
+# `ptoc model.py` runs the Python package from beside the compiler.
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/ptoc/*.py python/ptoc/py.typed)
+foreach(module ${modules})
+  configure_file(${module} ${PROJECT_BINARY_DIR}/share/ptoc/${module} COPYONLY)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c onnx/*.c writer/*.c)
 add_library(ptoc_frontend STATIC ${sources} ${BISON_grammar_OUTPUTS} ${FLEX_scanner_OUTPUTS}
-                                 ${CMAKE_CURRENT_BINARY_DIR}/prelude_text.c)
-target_include_directories(ptoc_frontend PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(ptoc_frontend PUBLIC ptoc_ir)
+                                 ${CMAKE_CURRENT_BINARY_DIR}/prelude_text.c ${CMAKE_CURRENT_BINARY_DIR}/model.pb-c.c)
+target_include_directories(ptoc_frontend SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(ptoc_frontend PUBLIC ptoc_ir PRIVATE PkgConfig::PROTOBUF_C)

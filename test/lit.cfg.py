@@ -13,7 +13,7 @@ build = Path(config.build_root)
 
 config.name = "ptoc"
 config.test_format = lit.formats.ShTest(execute_external=True)
-config.suffixes = [".pto", ".ir", ".test", ".c", ".cpp"]
+config.suffixes = [".pto", ".ir", ".test", ".c", ".cpp", ".py"]
 config.excludes = ["Inputs"]
 config.test_source_root = str(Path(config.source_root) / "test")
 config.test_exec_root = str(build / "test")
@@ -21,6 +21,10 @@ config.test_exec_root = str(build / "test")
 folders = [build / "bin", build / "test" / "bin", config.llvm_tools, os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, folders))
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+config.environment["PYTHONPATH"] = str(build / "share" / "ptoc" / "python")
+config.environment["PTO_PYTHON"] = sys.executable
+config.environment["PTOC_CACHE"] = str(build / "test" / "cache")
+config.environment["OMP_NUM_THREADS"] = "1"
 for name in ("HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     if name in os.environ:
         config.environment[name] = os.environ[name]

@@ -1,9 +1,9 @@
 /* The declarations and statements of a written program. A value gets a variable if the user named it, if it is used
  * twice, or if its expression grows long. */
 #include "frontend/writer/writer.h"
+#include "frontend/writer/identifiers.h"
 #include "frontend/writer/phrases.h"
 
-#include <ctype.h>
 #include <string.h>
 
 typedef struct {
@@ -26,40 +26,9 @@ PTOC_PRINTF(2, 3) static void write_line(writer *w, const char *format, ...)
     va_end(arguments);
 }
 
-static char *as_identifier(ptoc_context *context, const char *wish)
-{
-    char *name = ptoc_format(context, "%s%s", isalpha((unsigned char)*wish) || *wish == '_' ? "" : "v", wish);
-    for (char *at = name; *at; at++)
-        if (!isalnum((unsigned char)*at))
-            *at = '_';
-    return name;
-}
-
-static bool is_keyword(const char *name)
-{
-    static const char *const keywords[] = {"and", "assert", "else",   "for",  "if",    "in",  "is",
-                                           "not", "or",     "return", "True", "False", "None"};
-    for (int i = 0; i < PTOC_COUNT(keywords); i++)
-        if (strcmp(name, keywords[i]) == 0)
-            return true;
-    return false;
-}
-
-static const char *claim_in(ptoc_context *context, ptoc_map *taken, const char *wish)
-{
-    const char *stem = as_identifier(context, wish);
-    const char *name = stem;
-    int *next = ptoc_map_get(taken, stem, strlen(stem));
-    next = next ? next : ptoc_new(context, int);
-    while (is_keyword(name) || ptoc_map_get(taken, name, strlen(name)))
-        name = ptoc_format(context, "%s_%d", stem, ++*next);
-    *ptoc_map_slot(context, taken, name, strlen(name)) = ptoc_new(context, int);
-    return name;
-}
-
 static const char *claim(writer *w, const char *wish)
 {
-    return claim_in(w->book.context, &w->taken, wish);
+    return pto_claim_identifier(w->book.context, &w->taken, wish);
 }
 
 static const char *name_object(writer *w, const void *symbol_or_tensor, const char *wish)
@@ -313,7 +282,7 @@ static void write_contract(writer *w)
 {
     ptoc_context *context = w->book.context;
     ptoc_map kernel_names = {0};
-    write_line(w, "kernel %s\n", claim_in(context, &kernel_names, w->module->name));
+    write_line(w, "kernel %s\n", pto_claim_identifier(context, &kernel_names, w->module->name));
     ptoc_foreach (dim, &w->module->dims)
         write_dim(w, *dim);
     if (w->module->dims.count)
@@ -356,7 +325,7 @@ static void write_stages(writer *w, ptoc_text *program, const char **stage_texts
         while (op && !op->stage)
             op = op->next;
         if (op && op->stage == stage) {
-            const char *name = claim_in(context, &stage_names, stage->name);
+            const char *name = pto_claim_identifier(context, &stage_names, stage->name);
             w->text = &text;
             op = write_stage(w, op, name);
             ptoc_print(program, "\n%s", text.data);
@@ -377,8 +346,6 @@ static void write_stages(writer *w, ptoc_text *program, const char **stage_texts
 
 pto_written_program pto_write_program(const ptoc_module *module)
 {
-    static const char *const used_by_the_text[] = {"t",   "inf", "nan",  "f16", "bf16",  "f32", "i8",
-                                                   "i32", "i64", "bool", "F",   "torch", "math"};
     ptoc_context *context = module->context;
     const ptoc_graph *graph = module->graph;
     ptoc_text program = {.context = context};
@@ -390,8 +357,8 @@ pto_written_program pto_write_program(const ptoc_module *module)
         .text = &program,
     };
     write_contract(&w);
-    for (int i = 0; i < PTOC_COUNT(used_by_the_text); i++)
-        claim(&w, used_by_the_text[i]);
+    pto_reserve_built_in_names(context, &w.taken);
+    claim(&w, "t"); /* the parameter of the functions that the text defines */
     find_last_readers(&w, &graph->body, &(ptoc_map){0});
 
     const char **stage_texts = ptoc_new_array(context, const char *, graph->stages.count);

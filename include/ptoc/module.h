@@ -69,7 +69,29 @@ typedef struct {
     const ptoc_number *draw_arguments[2];
     double rtol, atol;         /* of an output or inout */
     const ptoc_extent *offset; /* bytes into the workspace; NULL until it is allocated */
+    const char *label;         /* what callers know it by, where that is no identifier; else NULL */
+    const void *contents;      /* of an input that is a weight; else NULL */
 } ptoc_tensor;
+
+static inline const char *ptoc_public_name(const ptoc_tensor *tensor)
+{
+    return tensor->label ? tensor->label : tensor->name;
+}
+
+/* Numbers that were known on import, or else the name of the tensor that has them. */
+typedef struct {
+    PTOC_ARRAY(double) values;
+    const char *name;
+} ptoc_parameter;
+
+/* How an imported model's integers stand for real numbers. */
+typedef struct {
+    const char *tensor, *dtype;
+    ptoc_parameter scale, zero_point;
+    int axis; /* -1 where they hold for the whole tensor */
+    int64_t block_size;
+} ptoc_quantization;
+typedef PTOC_ARRAY(ptoc_quantization) ptoc_quantizations;
 
 typedef enum { PTOC_LEVEL_GRAPH, PTOC_LEVEL_TILE } ptoc_level;
 
@@ -79,9 +101,10 @@ typedef struct {
     ptoc_level level;
     PTOC_ARRAY(ptoc_dim *) dims;       /* in declaration order */
     PTOC_ARRAY(ptoc_tensor *) tensors; /* in argument order, then the workspace's */
-    struct ptoc_graph *graph;          /* kept after tiling, but no longer printed */
-    struct ptoc_program *program;      /* NULL at graph level */
-    const ptoc_source *text;           /* the IR text that it was parsed from, or NULL */
+    ptoc_quantizations quantizations;
+    struct ptoc_graph *graph;     /* kept after tiling, but no longer printed */
+    struct ptoc_program *program; /* NULL at graph level */
+    const ptoc_source *text;      /* the IR text that it was parsed from, or NULL */
 } ptoc_module;
 
 /* At graph level, with an empty graph. */

@@ -49,11 +49,39 @@ static int64_t issue(ptoc_sim_event *event)
     return thread->options.without_values ? 0 : sim_issue(core, event);
 }
 
+static void pass_library_flag(const ptoc_sim_site *site, ptoc_pipe from, ptoc_pipe to)
+{
+    if (from == to)
+        return;
+    ptoc_sim_set_flag(site, from, to, 0);
+    ptoc_sim_wait_flag(site, from, to, 0);
+}
+
+/* On A2/A3 the library surrounds its loop with flags, on which callers rely. A gather of rows does not wait for MTE2.
+ */
+static void issue_indexed_transfer(ptoc_sim_event *event)
+{
+    bool gathers = event->instruction.opcode == PTOC_MGATHER, by_element = event->instruction.modifiers.by_element;
+    ptoc_pipe own = gathers ? PTOC_PIPE_MTE2 : PTOC_PIPE_MTE3, other = gathers ? PTOC_PIPE_MTE3 : PTOC_PIPE_MTE2;
+    pass_library_flag(event->site, PTOC_PIPE_V, PTOC_PIPE_S);
+    pass_library_flag(event->site, other, PTOC_PIPE_S);
+    if (by_element)
+        pass_library_flag(event->site, own, PTOC_PIPE_S);
+    issue(event);
+    const ptoc_pipe later[] = {PTOC_PIPE_V, PTOC_PIPE_MTE2, PTOC_PIPE_MTE3};
+    for (size_t i = 0; i < sizeof later / sizeof *later; i++)
+        pass_library_flag(event->site, event->pipe, later[i]);
+}
+
 int64_t ptoc_sim_execute(const ptoc_sim_site *site, ptoc_opcode opcode, const ptoc_modifiers *modifiers, int count,
                          const ptoc_isa_operand *operands)
 {
     ptoc_instruction instruction = {opcode, modifiers ? *modifiers : (ptoc_modifiers){0}, count, operands};
-    return issue(&(ptoc_sim_event){PTOC_SIM_INSTRUCTION, .site = site, .instruction = instruction});
+    ptoc_sim_event event = {PTOC_SIM_INSTRUCTION, .site = site, .instruction = instruction};
+    if ((opcode != PTOC_MGATHER && opcode != PTOC_MSCATTER) || !sim_is_a2a3(this_core(sim_this_thread())))
+        return issue(&event);
+    issue_indexed_transfer(&event);
+    return 0;
 }
 
 static int checked_id(const ptoc_sim_site *site, int64_t id, int ids)

@@ -4,6 +4,7 @@
 #include "ir/chip_reader.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
+#include "tools/ptoc/import.h"
 
 #include <string.h>
 
@@ -87,7 +88,7 @@ static exit_status read_job(const invocation *call, bench_job *job)
         return status;
     if (job->kernel_path) {
         const uint64_t refused =
-            has_source ? PROGRAM_OPTIONS & ~(TAKES(DEFINE) | PART_OPTIONS) : PROGRAM_OPTIONS | TAKES(KERNEL);
+            has_source ? PROGRAM_OPTIONS & ~(SOURCE_OPTIONS | PART_OPTIONS) : PROGRAM_OPTIONS | TAKES(KERNEL);
         status = refuse_options(call, refused, "a kernel that is already built");
         take_target_from(&job->settings, job->kernel_path);
     } else {
@@ -95,7 +96,7 @@ static exit_status read_job(const invocation *call, bench_job *job)
     }
     if (status != STATUS_OK || !has_source)
         return status;
-    job->file = read_source(call->context, path);
+    job->file = read_program(&job->settings, path);
     job->module = job->file ? parse_source(&job->settings, job->file) : NULL;
     return job->module ? STATUS_OK : STATUS_FAILED;
 }

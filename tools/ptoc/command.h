@@ -21,10 +21,12 @@ typedef enum {
 #define TAKES(name) (UINT64_C(1) << OPTION_##name)
 #define TOOLCHAIN_OPTIONS                                                                                              \
     (TAKES(CANN) | TAKES(PTO_LIB) | TAKES(PTO_INCLUDE) | TAKES(PTO_REPO) | TAKES(PYTHON) | TAKES(CXX))
+/* The options that say what the program is. */
+#define SOURCE_OPTIONS (TAKES(DEFINE) | TAKES(RANGE) | TAKES(MODULE) | TAKES(INPUT) | TAKES(WEIGHTS))
 #define PART_OPTIONS (TAKES(STAGE) | TAKES(THROUGH))
 /* The options that shape a kernel, and those of every command that builds one. */
 #define PROGRAM_OPTIONS                                                                                                \
-    (TAKES(TARGET) | TAKES(CHIP) | TAKES(DEFINE) | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) | PART_OPTIONS |     \
+    (TAKES(TARGET) | TAKES(CHIP) | SOURCE_OPTIONS | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) | PART_OPTIONS |    \
      TAKES(NO_FUSE) | TAKES(EXPLAIN) | TAKES(CAUTIOUS) | TAKES(NO_L2_BYPASS))
 #define BUILD_OPTIONS (PROGRAM_OPTIONS | TOOLCHAIN_OPTIONS | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) | TAKES(VERBOSE))
 

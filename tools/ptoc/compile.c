@@ -4,9 +4,13 @@
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
 #include "tools/ptoc/files.h"
+#include "tools/ptoc/import.h"
 #include "tools/ptoc/plan.h"
+#include "tools/ptoc/weights.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool emit_graph(const build_settings *settings, ptoc_module *module, ptoc_text *text)
 {
@@ -75,12 +79,17 @@ static exit_status emit_text(const invocation *call, const build_settings *setti
     const emitter *chosen = emitters;
     while (chosen + 1 < emitters + PTOC_COUNT(emitters) && !has_choice(call, OPTION_EMIT, chosen->kind))
         chosen++;
-    ptoc_module *module = load_module(settings, path);
+    const source_file *file = read_program(settings, path);
+    ptoc_text text = {.context = call->context};
+    if (file && has_choice(call, OPTION_EMIT, "program")) {
+        ptoc_print(&text, "%s", file->source.text);
+        return write_text(call->options[OPTION_OUTPUT].text, &text) ? STATUS_OK : STATUS_FAILED;
+    }
+    ptoc_module *module = file ? parse_source(settings, file) : NULL;
     if (!module)
         return STATUS_FAILED;
     if (chosen->needs_graph && module->level != PTOC_LEVEL_GRAPH)
         return fail(call->context, "--emit %s needs a program, and %s is tile IR", chosen->kind, path);
-    ptoc_text text = {.context = call->context};
     bool written = chosen->emit(settings, module, &text) && write_text(call->options[OPTION_OUTPUT].text, &text);
     return written ? STATUS_OK : STATUS_FAILED;
 }
@@ -113,8 +122,26 @@ static exit_status build_from_cpp(const invocation *call, build_settings *settin
 
 static exit_status build_from_module(const invocation *call, const build_settings *settings)
 {
+    ptoc_context *context = call->context;
+    const char *path = call->options[OPTION_OUTPUT].text, *beside = weights_beside(context, path);
     ptoc_module *module = load_module(settings, call->operands.items[0]);
-    return module && build_kernel(settings, module, call->options[OPTION_OUTPUT].text) ? STATUS_OK : STATUS_FAILED;
+    if (!module)
+        return STATUS_FAILED;
+    stored_tensors weights = weights_of(module);
+    const char *given = call->options[OPTION_WEIGHTS].text;
+    if (!weights.count || (given && is_same_file(given, beside)))
+        return build_kernel(settings, module, path) ? STATUS_OK : STATUS_FAILED;
+    if (!may_replace_weights(context, beside))
+        return STATUS_FAILED;
+    /* Neither file is replaced unless both can be. */
+    const char *draft = ptoc_format(context, "%s.%d", beside, getpid());
+    bool is_built = write_weights(context, &weights, draft) && build_kernel(settings, module, path);
+    if (is_built && rename(draft, beside) == 0)
+        return STATUS_OK;
+    if (is_built)
+        fail(context, "cannot write %s: %s", beside, strerror(errno));
+    unlink(draft);
+    return STATUS_FAILED;
 }
 
 static exit_status check_usage(const invocation *call)
@@ -155,7 +182,7 @@ static exit_status compile(const invocation *call)
 const command compile_command = {
     .name = "compile",
     .synopsis = "FILE (-o kernel.so | --emit KIND [-o FILE]) [OPTION...]",
-    .summary = "Compile a stage program (.pto), IR (.ir) or PTO C++ (.cpp) to a kernel for Ascend NPUs",
+    .summary = "Compile a program (.pto), a model (.py, .onnx), IR (.ir) or PTO C++ (.cpp) for Ascend NPUs",
     .options = BUILD_OPTIONS | TAKES(OUTPUT) | TAKES(EMIT) | TAKES(JSON) | TAKES(CORES) | TAKES(INCLUDE),
     .least_operands = 1,
     .most_operands = 1,

@@ -7,6 +7,8 @@
 #include "ptoc/frontend.h"
 #include "runtime/device.h"
 #include "tools/ptoc/files.h"
+#include "tools/ptoc/import.h"
+#include "tools/ptoc/weights.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -49,6 +51,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     ptoc_context *context = call->context;
     *settings = (build_settings){
         .context = context,
+        .call = call,
         .options.schedule = ptoc_new(context, ptoc_schedule),
         .options.fuse_all = has_option(call, OPTION_FUSE),
         .options.single_launch = has_choice(call, OPTION_COMPOSE, "single"),
@@ -78,7 +81,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         return STATUS_FAILED;
     const char *chip = call->options[OPTION_CHIP].text;
     settings->options.chip = load_chip(context, chip ? chip : PTOC_DEFAULT_CHIP);
-    return settings->options.chip ? STATUS_OK : STATUS_FAILED;
+    return settings->options.chip ? check_importer(settings) : STATUS_FAILED;
 }
 
 /* Cross-compiling needs no device, so finding none is no error. */
@@ -125,11 +128,6 @@ const source_file *read_source(ptoc_context *context, const char *path)
     return file->source.text ? file : NULL;
 }
 
-const source_file *read_program(const build_settings *settings, const char *path)
-{
-    return read_source(settings->context, path);
-}
-
 static ptoc_module *parse_ir(const build_settings *settings, const source_file *file)
 {
     if (settings->defines.count > 0) {
@@ -148,7 +146,10 @@ ptoc_module *parse_whole_source(const build_settings *settings, const source_fil
     ptoc_override *overrides = ptoc_new_array(settings->context, ptoc_override, count);
     for (int i = 0; i < count; i++)
         overrides[i] = (ptoc_override){settings->defines.items[i].name, settings->defines.items[i].value};
-    return ptoc_parse_program(settings->context, &file->source, file->length, count, overrides);
+    ptoc_module *module = ptoc_parse_program(settings->context, &file->source, file->length, count, overrides);
+    if (module && file->model)
+        ptoc_complete_onnx_module(module, file->model);
+    return module && attach_weights(module, &file->weights) ? module : NULL;
 }
 
 static ptoc_module *take_part(const build_settings *settings, ptoc_module *module)

@@ -3,12 +3,15 @@
 #define PTOC_TOOLS_DRIVER_H
 
 #include "backend/build_cpp.h"
+#include "frontend/onnx/onnx.h"
 #include "ptoc/pass.h"
 #include "tools/ptoc/command.h"
+#include "tools/tensors/tensor_files.h"
 
 /* How to compile. Copy it to vary it; `options.schedule` is then shared until it is replaced. */
 typedef struct {
     ptoc_context *context;
+    const invocation *call; /* for what only the importers read */
     ptoc_options options;
     named_sizes defines;
     ptoc_target target;
@@ -36,12 +39,10 @@ exit_status choose_target(build_settings *settings);
 typedef struct {
     ptoc_source source;
     size_t length;
+    const ptoc_onnx_model *model; /* that the text was imported from, or NULL */
+    stored_tensors weights;       /* by the names of the text's inputs */
 } source_file;
 const source_file *read_source(ptoc_context *context, const char *path);
-
-/* The text of any input that is a program: a file as it stands, or what an importer makes of a model. An import can
- * take seconds, so keep the result. */
-const source_file *read_program(const build_settings *settings, const char *path);
 
 /* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so
  * parse the source again for each build; warnings come each time. */

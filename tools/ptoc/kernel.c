@@ -67,7 +67,7 @@ static const char *signature_of(const ptoc_module *module)
                    (*tensor)->role == PTOC_OUTPUT  ? "output "
                    : (*tensor)->role == PTOC_INOUT ? "inout "
                                                    : "",
-                   (*tensor)->name, ptoc_type_string(module->context, (*tensor)->type));
+                   ptoc_public_name(*tensor), ptoc_type_string(module->context, (*tensor)->type));
     dim_list dims = dynamic_dims(module);
     ptoc_foreach (dim, &dims)
         ptoc_print(&text, ", dim %s", (*dim)->name);

@@ -11,6 +11,7 @@ typedef struct {
     const ptoc_loaded_kernel *library;
     const ptoc_module *contract; /* from the manifest: the name, dynamic dims and arguments, and no body */
     const char *target, *chip;
+    bool has_weights;
 } loaded_kernel;
 
 /* Runs `work` under a guard, on an NPU or on the simulator's host, and closes the device however it ends. */

@@ -65,6 +65,7 @@ static bool read_tensor(ptoc_context *context, const manifest_reading *m, json_t
     if (dtype > PTOC_BOOL)
         return false;
     tensor->name = ptoc_format(context, "%s", name);
+    m->kernel->has_weights |= json_is_true(json_object_get(entry, "weight"));
     tensor->role = strcmp(role, "input") == 0 ? PTOC_INPUT : strcmp(role, "inout") == 0 ? PTOC_INOUT : PTOC_OUTPUT;
     tensor->type = ptoc_tensor_type(context, dtype, rank, shape);
     ptoc_push(context, &m->module->tensors, tensor);
@@ -79,6 +80,7 @@ static bool read_contract(ptoc_context *context, manifest_reading *m)
                     &dims, "tensors", &tensors) != 0)
         return false;
     m->kernel->contract = m->module = ptoc_new_module(context, ptoc_format(context, "%s", name));
+    m->kernel->has_weights = false;
     m->kernel->target = ptoc_format(context, "%s", target);
     m->kernel->chip = ptoc_format(context, "%s", chip);
     for (size_t i = 0; i < json_array_size(dims); i++)

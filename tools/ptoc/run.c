@@ -4,7 +4,7 @@
 #include "tools/ptoc/kernel.h"
 #include "tools/ptoc/points.h"
 #include "tools/ptoc/run_inputs.h"
-#include "tools/tensors/tensor_files.h"
+#include "tools/ptoc/weights.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -27,6 +27,7 @@ static result_files name_results(const ptoc_module *contract, const tensor_data 
 {
     ptoc_context *context = contract->context;
     result_files files = {0};
+    ptoc_map taken = {0};
     for (int i = 0; i < contract->tensors.count; i++) {
         const ptoc_tensor *tensor = contract->tensors.items[i];
         if (tensor->role == PTOC_INPUT)
@@ -35,6 +36,9 @@ static result_files name_results(const ptoc_module *contract, const tensor_data 
         char *stem = ptoc_format(context, "%s", tensor->name);
         for (char *slash; (slash = strchr(stem, '/'));)
             *slash = '_';
+        while (ptoc_map_get(&taken, stem, strlen(stem)))
+            stem = ptoc_format(context, "%s_", stem);
+        *ptoc_map_slot(context, &taken, stem, strlen(stem)) = stem;
         const char *path = ptoc_format(context, "%s%s%s.npy", folder, has_suffix(folder, "/") ? "" : "/", stem);
         ptoc_push(context, &files,
                   (result_file){tensor->name, path, ptoc_format(context, "%s.%d", path, getpid()), &arguments[i]});
@@ -85,7 +89,7 @@ static void print_results_as_json(const loaded_kernel *kernel, const int64_t *di
                          outputs));
 }
 
-static exit_status run_loaded(const invocation *call, const loaded_kernel *kernel)
+static exit_status run_loaded(const invocation *call, const loaded_kernel *kernel, const stored_tensors *weights)
 {
     ptoc_context *context = call->context;
     const ptoc_module *contract = kernel->contract;
@@ -94,7 +98,7 @@ static exit_status run_loaded(const invocation *call, const loaded_kernel *kerne
     if (status != STATUS_OK)
         return status;
     tensor_data *arguments = ptoc_new_array(context, tensor_data, contract->tensors.count);
-    if (!read_inputs(contract, call->operands.count - 1, call->operands.items + 1, arguments) ||
+    if (!read_inputs(contract, call->operands.count - 1, call->operands.items + 1, weights, arguments) ||
         !solve_dims(contract, arguments, dims))
         return STATUS_FAILED;
     for (int i = 0; i < contract->tensors.count; i++) {
@@ -123,7 +127,11 @@ static exit_status load_and_run(ptoc_device *device, void *user)
     loaded_kernel kernel;
     bool loaded = job->module ? build_and_load_kernel(&job->settings, device, job->module, &kernel)
                               : load_kernel(job->call->context, device, job->call->operands.items[0], &kernel);
-    return loaded ? run_loaded(job->call, &kernel) : STATUS_FAILED;
+    stored_tensors weights = job->module ? weights_of(job->module) : (stored_tensors){0};
+    const char *beside = weights_beside(job->call->context, job->call->operands.items[0]);
+    if (loaded && !job->module && kernel.has_weights && access(beside, F_OK) == 0)
+        loaded = read_weights(job->call->context, beside, &weights);
+    return loaded ? run_loaded(job->call, &kernel, &weights) : STATUS_FAILED;
 }
 
 static exit_status run(const invocation *call)

@@ -145,17 +145,32 @@ static void read_unnamed(const input_reading *r, const char *path)
         fail(r->context, "%s holds none of the inputs of %s (%s)", path, r->contract->name, input_names(r->contract));
 }
 
-bool read_inputs(const ptoc_module *contract, int count, const char *const *words, tensor_data *arguments)
+/* An imported model's names may hold the characters that otherwise end one. */
+static size_t length_of_name(const ptoc_module *contract, const char *word)
+{
+    for (const char *end = word; (end = strchr(end, '=')); end++)
+        if (find_input(contract, ptoc_copy_string(contract->context, word, (size_t)(end - word))) >= 0)
+            return (size_t)(end - word);
+    return strcspn(word, "=/");
+}
+
+bool read_inputs(const ptoc_module *contract, int count, const char *const *words, const stored_tensors *weights,
+                 tensor_data *arguments)
 {
     ptoc_context *context = contract->context;
     input_reading r = {context, contract, arguments, ptoc_new_array(context, const char *, contract->tensors.count)};
     int errors = ptoc_error_count(context);
     for (int i = 0; i < count; i++) {
-        size_t name_length = strcspn(words[i], "=/");
+        size_t name_length = length_of_name(contract, words[i]);
         if (words[i][name_length] == '=')
             read_named(&r, ptoc_copy_string(context, words[i], name_length), words[i] + name_length + 1);
         else
             read_unnamed(&r, words[i]);
+    }
+    ptoc_foreach (weight, weights) {
+        int index = find_input(contract, weight->name);
+        if (index >= 0 && !r.origins[index])
+            bind(&r, index, weight, "the kernel's weights");
     }
     if (ptoc_error_count(context) > errors)
         return false;

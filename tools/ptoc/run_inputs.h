@@ -2,10 +2,11 @@
 #ifndef PTOC_TOOLS_RUN_INPUTS_H
 #define PTOC_TOOLS_RUN_INPUTS_H
 
-#include "tools/tensors/tensor_data.h"
+#include "tools/tensors/tensor_files.h"
 
 /* Fills the entries of the inputs and inouts from words such as `x=x.npy`, `weights.safetensors` and `scale=0.5`. */
-bool read_inputs(const ptoc_module *contract, int count, const char *const *words, tensor_data *arguments);
+bool read_inputs(const ptoc_module *contract, int count, const char *const *words, const stored_tensors *weights,
+                 tensor_data *arguments);
 
 /* Finds the dims that are still 0 from the inputs' shapes, and checks every shape. */
 bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64_t *dims);

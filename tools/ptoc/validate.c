@@ -2,6 +2,8 @@
 #include "tools/validation/validate.h"
 
 #include "tools/ptoc/console.h"
+#include "tools/ptoc/files.h"
+#include "tools/ptoc/import.h"
 #include "tools/ptoc/kernel.h"
 #include "tools/validation/bisect.h"
 
@@ -69,6 +71,12 @@ static exit_status validate_with(const invocation *call, const build_settings *s
         return bisect_program(call, settings, file, request.points);
     if ((status = validate_program(settings, file, &request, &report)))
         return status;
+    if (report.passed && has_suffix(file->source.path, ".py") && !settings->last_stage) {
+        show_progress("comparing with the original module");
+        if (!compare_with_original(settings, file, request.kernel_path, &report.original))
+            return STATUS_FAILED;
+        report.passed = report.original.passed;
+    }
     show_progress("");
     if (wants_json)
         print_json(validation_json(&report));
@@ -92,7 +100,7 @@ static exit_status validate(const invocation *call)
         return status;
     if (has_option(call, OPTION_KERNEL)) {
         status =
-            refuse_options(call, PROGRAM_OPTIONS & ~(TAKES(DEFINE) | PART_OPTIONS), "a kernel that is already built");
+            refuse_options(call, PROGRAM_OPTIONS & ~(SOURCE_OPTIONS | PART_OPTIONS), "a kernel that is already built");
         take_target_from(&settings, call->options[OPTION_KERNEL].text);
     } else {
         status = choose_target(&settings);

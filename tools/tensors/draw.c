@@ -62,7 +62,7 @@ const char *obstacle_to_drawing(ptoc_context *context, const ptoc_module *module
     ptoc_foreach (entry, &module->tensors) {
         const ptoc_tensor *tensor = *entry;
         distribution from = distribution_of(module, dims, tensor);
-        if (!is_read(tensor) || from.kind == PTOC_DRAW_NORMAL || from.kind == PTOC_DRAW_UNIFORM)
+        if (!is_read(tensor) || tensor->contents || from.kind == PTOC_DRAW_NORMAL || from.kind == PTOC_DRAW_UNIFORM)
             continue;
         tensor_shape shape = shape_at(module, dims, tensor->type);
         double needed = from.kind == PTOC_DRAW_DISTINCT ? (double)element_count(&shape) : 1;
@@ -152,6 +152,10 @@ tensor_data *draw_arguments(ptoc_context *context, const ptoc_module *module, co
         arguments[i] = (tensor_data){.dtype = tensor->type->dtype, .shape = shape_at(module, dims, tensor->type)};
         if (!is_read(tensor))
             continue;
+        if (tensor->contents) {
+            arguments[i].bytes = (void *)tensor->contents;
+            continue;
+        }
         random_stream stream = {scramble(seed)};
         for (const char *c = tensor->name; *c; c++)
             stream.state = scramble(stream.state + (unsigned char)*c);

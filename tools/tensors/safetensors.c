@@ -1,7 +1,9 @@
 /* A .safetensors file is the length of a JSON header, the header, and the bytes that it describes. */
 #include "tools/tensors/tensor_files.h"
 
-#include <jansson.h>
+#include "tools/ptoc/console.h"
+
+#include <ctype.h>
 #include <string.h>
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 100 << 20 };
@@ -89,4 +91,45 @@ bool parse_safetensors(ptoc_context *context, const file_contents *file, stored_
     bool parsed = ptoc_guard(context, parse_entries, &(reading){file, LENGTH_BYTES + length, header, tensors});
     json_decref(header);
     return parsed;
+}
+
+static json_t *entry_json(ptoc_context *context, const tensor_data *data, size_t offset)
+{
+    char *type = ptoc_format(context, "%s", ptoc_dtype_name(data->dtype));
+    for (char *at = type; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+    json_t *shape = json_array();
+    for (int axis = 0; axis < data->shape.rank; axis++)
+        json_array_append_new(shape, json_integer(data->shape.sizes[axis]));
+    return json_pack("{ss so s[II]}", "dtype", type, "shape", shape, "data_offsets", (json_int_t)offset,
+                     (json_int_t)offset + (json_int_t)byte_count(data));
+}
+
+const void *format_safetensors(ptoc_context *context, const stored_tensors *tensors, size_t *size)
+{
+    json_t *header = json_pack("{s{ssss}}", "__metadata__", "writer", "ptoc", "format", "pt");
+    size_t data_bytes = 0;
+    ptoc_foreach (tensor, tensors) {
+        json_t *name = json_text(tensor->name);
+        json_object_set_new(header, json_string_value(name), entry_json(context, &tensor->data, data_bytes));
+        json_decref(name);
+        data_bytes += byte_count(&tensor->data);
+    }
+    size_t length = (json_dumpb(header, NULL, 0, JSON_COMPACT) + LENGTH_BYTES - 1) / LENGTH_BYTES * LENGTH_BYTES;
+    *size = LENGTH_BYTES + length + data_bytes;
+    char *bytes = ptoc_allocate(context, *size, 1), *next = bytes + LENGTH_BYTES + length;
+    for (int i = 0; i < LENGTH_BYTES; i++)
+        bytes[i] = (char)((uint64_t)length >> 8 * i);
+    json_dumpb(header, memset(bytes + LENGTH_BYTES, ' ', length), length, JSON_COMPACT);
+    json_decref(header);
+    ptoc_foreach (tensor, tensors)
+        next = mempcpy(next, tensor->data.bytes, byte_count(&tensor->data));
+    return bytes;
+}
+
+bool is_own_safetensors(const file_contents *start)
+{
+    static const char opening[] = "{\"__metadata__\":{\"writer\":\"ptoc\"";
+    return start->size >= LENGTH_BYTES + strlen(opening) &&
+           memcmp(start->bytes + LENGTH_BYTES, opening, strlen(opening)) == 0;
 }

@@ -23,6 +23,8 @@ bool parse_safetensors(ptoc_context *context, const file_contents *file, stored_
 
 /* The contents of a .npy file. The format has no bf16, so that is written as f32. */
 const void *format_npy(ptoc_context *context, const tensor_data *tensor, size_t *size);
+const void *format_safetensors(ptoc_context *context, const stored_tensors *tensors, size_t *size);
+bool is_own_safetensors(const file_contents *start); /* whether that function wrote it */
 
 /* For both formats. */
 static inline uint64_t read_little_endian(const char *bytes, size_t count)

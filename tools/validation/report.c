@@ -55,6 +55,12 @@ void print_validation_summary(const validation_report *report)
         checks = result->checks.count > checks ? result->checks.count : checks;
     }
     int ran = report->points.count - left_out;
+    if (report->original.message) {
+        bool passed = report->original.passed;
+        print_coloured(stdout, passed ? COLOUR_GREEN : COLOUR_RED, passed ? "ok      " : "FAILED  ");
+        printf("  %-33s worst error %.1f%% of the tolerance\n", "the original module in float64",
+               100 * report->original.worst_error);
+    }
     printf("%s: ", report->module->name);
     if (checks > 1)
         printf("%d stages and the chain ", checks - 1);
@@ -83,7 +89,10 @@ void report_validation_failure(const validation_report *report)
                       "widen a type, or the tolerance");
         return;
     }
-    fail(context, "%s is not validated: points that it needs were left out", report->module->name);
+    if (report->original.message && !report->original.passed)
+        fail(context, "%s", report->original.message);
+    else
+        fail(context, "%s is not validated: points that it needs were left out", report->module->name);
 }
 
 static json_t *check_json(const check_result *check)
@@ -114,6 +123,11 @@ json_t *validation_json(const validation_report *report)
                                                 kind_names[result->at.kind], "verdict", verdict, "reason",
                                                 result->left_out, "checks", checks));
     }
-    return json_pack("{s:i, s:o, s:s, s:s, s:b, s:o}", "version", 1, "kernel", json_text(report->module->name),
-                     "target", report->target, "chip", report->chip, "passed", report->passed, "points", points);
+    const original_check *check = &report->original;
+    json_t *original = check->message ? json_pack("{sb so? so}", "passed", check->passed, "worst_error",
+                                                  json_real(check->worst_error), "message", json_text(check->message))
+                                      : NULL;
+    return json_pack("{s:i, s:o, s:s, s:s, s:b, s:o, s:o*}", "version", 1, "kernel", json_text(report->module->name),
+                     "target", report->target, "chip", report->chip, "passed", report->passed, "points", points,
+                     "original", original);
 }

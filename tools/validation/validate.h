@@ -45,10 +45,18 @@ typedef struct {
     void *user;
 } validation_request;
 
+/* Of a kernel against the PyTorch module that it came from. */
+typedef struct {
+    bool passed;
+    double worst_error;  /* as a fraction of the tolerance */
+    const char *message; /* NULL if there was no such check */
+} original_check;
+
 typedef struct {
     const ptoc_module *module;
     const char *target, *chip; /* what ran */
     PTOC_ARRAY(point_result) points;
+    original_check original;
     /* Nothing failed, something ran, and only edges and awkward sizes were left out. */
     bool passed;
 } validation_report;

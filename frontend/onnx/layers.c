@@ -1,0 +1,129 @@
+/* Products, softmaxes and norms. */
+#include "frontend/onnx/importer.h"
+
+onnx_shape onnx_product_shape(onnx_importer *im, const onnx_value *a, const onnx_value *b)
+{
+    int left = a->shape.rank, right = b->shape.rank;
+    if (!left || !right || !onnx_require_equal(im, a->shape.sizes[left - 1], b->shape.sizes[right < 2 ? 0 : right - 2]))
+        onnx_fail(im, "cannot multiply %s by %s", onnx_describe(im, a), onnx_describe(im, b));
+    onnx_shape left_batch = onnx_axes_between(&a->shape, 0, left - 2),
+               right_batch = onnx_axes_between(&b->shape, 0, right - 2);
+    onnx_shape shape = onnx_broadcast(im, &left_batch, &right_batch);
+    if (left > 1)
+        onnx_append_axis(im, &shape, a->shape.sizes[left - 2]);
+    if (right > 1)
+        onnx_append_axis(im, &shape, b->shape.sizes[right - 1]);
+    return shape;
+}
+
+static onnx_value *product_of(onnx_importer *im, const onnx_value *a, onnx_value *b)
+{
+    onnx_shape shape = onnx_product_shape(im, a, onnx_expect(im, b, 1U << a->type));
+    onnx_value *on_integers = onnx_dequantized_product(im, a, b);
+    return on_integers ? on_integers : onnx_define(im, a->type, &shape, "%s @ %s", a->text, b->text);
+}
+
+static onnx_value *import_matmul(onnx_importer *im)
+{
+    return product_of(im, onnx_input(im, 0), onnx_input(im, 1));
+}
+
+static onnx_value *transposed_part(onnx_importer *im, onnx_value *part)
+{
+    return part && part->shape.rank == 2 ? onnx_swap_last_axes(im, part) : part;
+}
+
+static onnx_value *matrix_of_gemm(onnx_importer *im, int input, const char *transposes)
+{
+    onnx_value *x = onnx_input(im, input);
+    if (x->shape.rank != 2)
+        onnx_fail(im, "%s is no matrix", onnx_describe(im, x));
+    if (!onnx_integer(im, transposes, 0))
+        return x;
+    onnx_value *turned = onnx_swap_last_axes(im, x);
+    if (x->dequantized) {
+        onnx_quantized *parts = ptoc_new(im->context, onnx_quantized);
+        *parts =
+            (onnx_quantized){transposed_part(im, x->dequantized->integers), transposed_part(im, x->dequantized->scale),
+                             transposed_part(im, x->dequantized->zero_point)};
+        turned->dequantized = parts;
+    }
+    return turned;
+}
+
+static onnx_value *scaled(onnx_importer *im, onnx_value *x, double factor)
+{
+    return factor == 1 ? x : onnx_define(im, x->type, &x->shape, "%s * %s", x->text, onnx_real_text(im, factor));
+}
+
+static onnx_value *import_gemm(onnx_importer *im)
+{
+    onnx_value *product = product_of(im, matrix_of_gemm(im, 0, "transA"), matrix_of_gemm(im, 1, "transB"));
+    onnx_value *bias = onnx_expect(im, onnx_optional_input(im, 2), 1U << product->type);
+    double beta = onnx_real(im, "beta", 1);
+    product = scaled(im, product, onnx_real(im, "alpha", 1));
+    if (!bias || beta == 0)
+        return product;
+    onnx_check_broadcasts_to(im, bias, &product->shape);
+    return onnx_define(im, product->type, &product->shape, "%s + %s", product->text, scaled(im, bias, beta)->text);
+}
+
+/* Before opset 13 it runs over all the axes from the one named. */
+static onnx_value *import_softmax(onnx_importer *im)
+{
+    enum { ONE_AXIS_FROM = 13 };
+    onnx_value *whole = onnx_input(im, 0), *x = whole;
+    int axis = onnx_axis(im, onnx_integer(im, "axis", im->opset < ONE_AXIS_FROM ? 1 : -1), x->shape.rank);
+    if (im->opset < ONE_AXIS_FROM) {
+        onnx_shape shape = onnx_axes_between(&x->shape, 0, axis),
+                   rest = onnx_axes_between(&x->shape, axis, x->shape.rank);
+        onnx_append_axis(im, &shape, onnx_count(im, &rest));
+        x = onnx_reshape(im, x, &shape);
+    }
+    return onnx_reshape(im, onnx_define(im, x->type, &x->shape, "%s(%s, dim=%d)", im->op->spelling, x->text, axis),
+                        &whole->shape);
+}
+
+static onnx_value *with_parameter(onnx_importer *im, onnx_value *x, const char *sign, int input)
+{
+    const onnx_value *parameter = onnx_expect(im, onnx_optional_input(im, input), 1U << x->type);
+    if (parameter)
+        onnx_check_broadcasts_to(im, parameter, &x->shape);
+    return parameter ? onnx_define(im, x->type, &x->shape, "%s %s %s", x->text, sign, parameter->text) : x;
+}
+
+static void bind_statistics(onnx_importer *im, const onnx_value *x, int axis, const char *epsilon, onnx_type type)
+{
+    onnx_shape shape = x->shape;
+    for (int i = axis; i < shape.rank; i++)
+        shape.sizes[i] = ptoc_int(im->context, 1);
+    const char *axes = onnx_axes_text(im, (1U << shape.rank) - (1U << axis)), *dtype = onnx_dtype(type);
+    onnx_bind_output(im, 1, onnx_define(im, type, &shape, "promote(mean(%s, %s, True), %s)", x->text, axes, dtype));
+    onnx_bind_output(im, 2,
+                     onnx_define(im, type, &shape, "promote(rsqrt(var(%s, %s, False, True) + %s), %s)", x->text, axes,
+                                 epsilon, dtype));
+}
+
+static onnx_value *import_norm(onnx_importer *im)
+{
+    const onnx_value *x = onnx_input(im, 0), *scale = onnx_expect(im, onnx_input(im, 1), ONNX_FLOATS);
+    int axis = onnx_axis(im, onnx_integer(im, "axis", -1), x->shape.rank);
+    const char *epsilon = onnx_real_text(im, onnx_real(im, "epsilon", 1e-5F));
+    onnx_type of_statistics = onnx_integer(im, "stash_type", ONNX_F32) == ONNX_BF16 ? ONNX_BF16 : ONNX_F32;
+    onnx_shape normed = onnx_axes_between(&x->shape, axis, x->shape.rank);
+    onnx_value *y = onnx_define(im, x->type, &x->shape, "%s(%s, %s, eps=%s)", im->op->spelling, x->text,
+                                onnx_shape_text(im, &normed), epsilon);
+    if (im->op->most_inputs > 2)
+        bind_statistics(im, x, axis, epsilon, of_statistics);
+    return with_parameter(im, with_parameter(im, onnx_cast(im, y, scale->type), "*", 1), "+", 2);
+}
+
+const onnx_operator onnx_layer_operators[] = {
+    {"MatMul", import_matmul, ONNX_FLOATS, 2},
+    {"Gemm", import_gemm, ONNX_FLOATS, 3},
+    {"Softmax", import_softmax, ONNX_FLOATS, 1, "softmax"},
+    {"LogSoftmax", import_softmax, ONNX_FLOATS, 1, "log_softmax"},
+    {"LayerNormalization", import_norm, ONNX_FLOATS, 3, "layer_norm"},
+    {"RMSNormalization", import_norm, ONNX_FLOATS, 2, "rms_norm"},
+    {0},
+};

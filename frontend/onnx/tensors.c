@@ -1,0 +1,131 @@
+/* The tensors that a file holds: initializers and the values of Constant nodes. */
+#include "frontend/onnx/importer.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { STORED_EXTERNALLY = 1 };
+
+static size_t width_of(onnx_type type)
+{
+    if (type == ONNX_I64 || type == ONNX_F64)
+        return 8;
+    return type == ONNX_F32 || type == ONNX_I32 ? 4 : type == ONNX_F16 || type == ONNX_BF16 ? 2 : 1;
+}
+
+static void check_count(onnx_importer *im, const Onnx__Tensor *tensor, size_t found, size_t wanted, const char *unit)
+{
+    if (found != wanted)
+        onnx_fail(im, "the tensor '%s' has %zu %s, but its shape needs %zu", tensor->name, found, unit, wanted);
+}
+
+/* A file holds the types that are narrower than 32 bits as raw bytes, or each element in an int32. */
+static const void *read_typed(onnx_importer *im, const Onnx__Tensor *tensor, size_t count)
+{
+    onnx_type type = (onnx_type)tensor->type;
+    check_count(im, tensor,
+                type == ONNX_F32   ? tensor->n_floats
+                : type == ONNX_F64 ? tensor->n_doubles
+                : type == ONNX_I64 ? tensor->n_int64s
+                                   : tensor->n_int32s,
+                count, "elements");
+    if (type == ONNX_F32)
+        return tensor->floats;
+    if (type == ONNX_F64 || type == ONNX_I64)
+        return type == ONNX_F64 ? (const void *)tensor->doubles : tensor->int64s;
+    size_t width = width_of(type);
+    char *bytes = ptoc_allocate(im->context, count, width);
+    for (size_t i = 0; i < count; i++)
+        memcpy(bytes + i * width, &tensor->int32s[i], width);
+    return bytes;
+}
+
+static const void *read_bytes(onnx_importer *im, const onnx_value *value)
+{
+    const Onnx__Tensor *tensor = value->stored;
+    size_t count = (size_t)onnx_count(im, &value->shape)->min, size = count * width_of(value->type);
+    const void *bytes = ptoc_map_get(&im->contents, (const void *)&tensor, sizeof tensor);
+    if (bytes || !count)
+        return bytes;
+    if (tensor->location == STORED_EXTERNALLY) {
+        bytes = onnx_read_external(im, tensor, size);
+    } else if (tensor->has_raw) {
+        check_count(im, tensor, tensor->raw.len, size, "bytes");
+        bytes = tensor->raw.data;
+    } else {
+        bytes = read_typed(im, tensor, count);
+    }
+    *ptoc_map_slot(im->context, &im->contents, (const void *)&tensor, sizeof tensor) = (void *)bytes;
+    return bytes;
+}
+
+static double decode_narrow_float(uint16_t bits, int fraction_bits)
+{
+    int largest_exponent = (1 << (15 - fraction_bits)) - 1;
+    int exponent = bits >> fraction_bits & largest_exponent, fraction = bits & ((1 << fraction_bits) - 1);
+    double size = exponent == largest_exponent
+                      ? (fraction ? NAN : INFINITY)
+                      : ldexp(fraction + (exponent ? 1 << fraction_bits : 0),
+                              (exponent ? exponent : 1) - largest_exponent / 2 - fraction_bits);
+    return bits >> 15 ? -size : size;
+}
+
+onnx_element onnx_stored_element(ptoc_context *context, onnx_type type, const void *bytes, int64_t index)
+{
+    switch (type) {
+    case ONNX_F32:
+        return (onnx_element){.real = ((const float *)bytes)[index]};
+    case ONNX_F64:
+        return (onnx_element){.real = ((const double *)bytes)[index]};
+    case ONNX_F16:
+    case ONNX_BF16:
+        return (onnx_element){.real = decode_narrow_float(((const uint16_t *)bytes)[index], type == ONNX_F16 ? 10 : 7)};
+    case ONNX_I64:
+        return (onnx_element){.integer = ptoc_int(context, ((const int64_t *)bytes)[index])};
+    case ONNX_I32:
+        return (onnx_element){.integer = ptoc_int(context, ((const int32_t *)bytes)[index])};
+    case ONNX_I8:
+        return (onnx_element){.integer = ptoc_int(context, ((const int8_t *)bytes)[index])};
+    default: {
+        uint8_t byte = ((const uint8_t *)bytes)[index];
+        return (onnx_element){.integer = ptoc_int(context, type == ONNX_BOOL ? byte != 0 : byte)};
+    }
+    }
+}
+
+onnx_value *onnx_stored_value(onnx_importer *im, const Onnx__Tensor *tensor)
+{
+    onnx_shape shape = {0};
+    for (size_t axis = 0; axis < tensor->n_sizes; axis++)
+        onnx_append_axis(im, &shape, ptoc_int(im->context, tensor->sizes[axis]));
+    onnx_value *value = onnx_new_value(im, (onnx_type)tensor->type, &shape);
+    value->stored = tensor;
+    int count = onnx_known_count(im, &shape);
+    if (count < 0 || !onnx_is_among(value->type, ONNX_ANY))
+        return value;
+    const void *bytes = read_bytes(im, value);
+    onnx_element *elements = ptoc_new_array(im->context, onnx_element, count + 1);
+    for (int i = 0; i < count; i++)
+        elements[i] = onnx_stored_element(im->context, value->type, bytes, i);
+    return onnx_set_elements(im, value, elements);
+}
+
+const void *onnx_contents(onnx_importer *im, const onnx_value *stored)
+{
+    const void *bytes = read_bytes(im, stored);
+    size_t count = (size_t)onnx_count(im, &stored->shape)->min;
+    for (size_t i = 0; stored->type == ONNX_I64 && i < count; i++) {
+        int64_t element = ((const int64_t *)bytes)[i];
+        if (element < INT32_MIN || element > INT32_MAX)
+            onnx_fail(im, "%s holds %lld, but i64 values must fit in 32 bits", onnx_describe(im, stored),
+                      (long long)element);
+    }
+    if (stored->type != ONNX_U8 && stored->type != ONNX_BOOL)
+        return bytes;
+    int8_t *converted = ptoc_new_array(im->context, int8_t, count);
+    for (size_t i = 0; i < count; i++) {
+        uint8_t byte = ((const uint8_t *)bytes)[i];
+        converted[i] = (int8_t)(stored->type == ONNX_U8 ? byte - ONNX_U8_OFFSET : byte != 0);
+    }
+    return converted;
+}

@@ -1,0 +1,20 @@
+"""Compiles PyTorch modules and functions into kernels for Ascend NPUs, and calls kernels from PyTorch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ._errors import Error
+
+if TYPE_CHECKING:
+    from ._compiler import compile, export
+    from ._kernel import Kernel, load
+
+__all__ = ["Error", "Kernel", "compile", "export", "load"]
+_HOMES = {"compile": "._compiler", "export": "._compiler", "Kernel": "._kernel", "load": "._kernel"}
+
+
+def __getattr__(name: str) -> Any:
+    """The `ptoc` command starts from this package, and must not wait for PyTorch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ptoc' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,0 +1,60 @@
+"""The `ptoc` program, and the cache of what it has built."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from ._errors import Error
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def find_compiler() -> Path:
+    """In the wheel, or in the tree whose share/ptoc/python holds this package, or on PATH."""
+    for prefix in (PACKAGE / "native", *PACKAGE.parents[3:4]):
+        if (prefix / "bin" / "ptoc").is_file():
+            return prefix / "bin" / "ptoc"
+    if found := shutil.which("ptoc"):
+        return Path(found)
+    raise Error("the ptoc program is neither beside this package nor on PATH")
+
+
+def main() -> None:
+    """The wheel's `ptoc` command. Its default Python is the one that it was installed into."""
+    os.environ.setdefault("PTO_PYTHON", sys.executable)
+    os.execv(PACKAGE / "native" / "bin" / "ptoc", ["ptoc", *sys.argv[1:]])
+
+
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("PTOC_CACHE") or Path(home) / "ptoc").absolute()
+
+
+def build(program: str, options: Sequence[str], device_name: str) -> Path:
+    """A kernel.so named by all that went into it. It appears whole or not at all, so processes can share the cache."""
+    compiler = find_compiler()
+    toolchain = [os.environ.get(name) for name in ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "PTO_LIB_PATH")]
+    digest = hashlib.sha256(repr((program, list(options), device_name, toolchain)).encode() + compiler.read_bytes())
+    kernel = cache_folder() / f"{digest.hexdigest()}.so"
+    if kernel.exists():
+        return kernel
+    try:
+        kernel.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=kernel.parent) as folder:
+            Path(folder, "model.pto").write_text(program, encoding="utf-8")
+            words = [str(compiler), "model.pto", "-o", "kernel.so", *options]
+            done = subprocess.run(words, cwd=folder, capture_output=True, text=True, errors="replace")
+            if done.returncode:
+                raise Error(done.stderr.strip() or f"ptoc exited with status {done.returncode}")
+            if done.stderr:
+                warnings.warn(done.stderr.strip(), stacklevel=3)
+            Path(folder, "kernel.so").replace(kernel)
+    except OSError as error:
+        raise Error(f"cannot build in {kernel.parent}: {error}; PTOC_CACHE names another folder") from error
+    return kernel

@@ -1,0 +1,434 @@
+"""ATen's operators in the stage language. PyTorch decomposes the ones that are not here.
+
+A translation takes the result's type, then the operator's arguments in the order of its schema, defaults included.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+from ._errors import Unsupported
+from ._phrases import Phrase, Value, call, infix, method, phrase, prefix, subscript
+
+# A list has a phrase for each result. One phrase for several results is unpacked.
+Translation = Callable[..., Phrase | list[Phrase]]
+AnyTranslation = TypeVar("AnyTranslation", bound=Translation)
+TRANSLATIONS: dict[str, Translation] = {}
+
+# The language has these under the same names, with the same arguments.
+SAME = frozenset(
+    """abs all amax amin any argmax argmin argsort ceil clamp clamp_max clamp_min cos cumsum erf exp exp2 expm1 flip floor
+    gather gelu glu group_norm hardsigmoid hardswish hardtanh index_add index_copy index_select isfinite isinf isnan
+    layer_norm leaky_relu lerp linear log log10 log1p log2 log_softmax logaddexp logical_and logical_not logical_or
+    logical_xor logsumexp masked_fill max maximum mean min minimum mish nan_to_num outer reciprocal relu relu6 repeat
+    rms_norm round rsqrt scaled_dot_product_attention sigmoid sign silu sin softmax softplus sort sqrt square stack std
+    sum tan tanh topk tril triu trunc var where""".split()  # noqa: SIM905
+)
+# These arguments do not change a result.
+IGNORED = frozenset({"cudnn_enable", "cudnn_enabled", "sparse_grad", "stable"})
+
+SIGNS = {"mul": "*", "pow": "**", "matmul": "@", "mm": "@", "bmm": "@", "mv": "@", "dot": "@", "_int_mm": "@"}
+SIGNS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "floor_divide": "//", "remainder": "%"}
+SIGNS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
+
+
+def translates(names: str) -> Callable[[AnyTranslation], AnyTranslation]:
+    def register(translation: AnyTranslation) -> AnyTranslation:
+        TRANSLATIONS.update(dict.fromkeys(names.split(), translation))
+        return translation
+
+    return register
+
+
+def with_sign(sign: str) -> Translation:
+    def translation(result: Value, left: Any, right: Any) -> Phrase:
+        is_integer = not result.dtype.is_floating_point
+        if sign == "@" and is_integer and (left.dtype, result.dtype) != (torch.int8, torch.int32):
+            raise Unsupported("integers are multiplied only by torch._int_mm")
+        if sign in ("&", "|", "^") and result.dtype != torch.bool:
+            raise Unsupported("it takes only bool")
+        if sign in ("//", "%") and not is_integer:
+            raise Unsupported("it takes only integers")
+        return infix(left, sign, right)
+
+    return translation
+
+
+TRANSLATIONS.update({name: with_sign(sign) for name, sign in SIGNS.items()})
+
+
+def scaled(x: Any, factor: Any) -> Any:
+    return x if factor == 1 else infix(x, "*", factor)
+
+
+def reshaped(x: Any, shape: Sequence[Any]) -> Phrase:
+    return x if isinstance(x, Value) and [*x.shape] == [*shape] else method(x, "reshape", *(shape or [[]]))
+
+
+def converted(x: Value, dtype: torch.dtype) -> Phrase:
+    return x if x.dtype == dtype else method(x, "to", dtype)
+
+
+# Arithmetic
+
+
+@translates("add")
+def add(result: Value, x: Any, other: Any, alpha: Any) -> Phrase:
+    return infix(x, "|", other) if result.dtype == torch.bool else infix(x, "+", scaled(other, alpha))
+
+
+@translates("sub")
+def subtract(_: Value, x: Any, other: Any, alpha: Any) -> Phrase:
+    return infix(x, "-", scaled(other, alpha))
+
+
+@translates("rsub")
+def subtract_from(_: Value, x: Any, other: Any, alpha: Any) -> Phrase:
+    return infix(other, "-", scaled(x, alpha))
+
+
+@translates("div")
+def divide(result: Value, x: Any, other: Any, rounding: str | None = None) -> Phrase:
+    if result.dtype.is_floating_point:
+        return call(rounding, infix(x, "/", other)) if rounding else infix(x, "/", other)
+    if rounding == "floor":
+        return infix(x, "//", other)
+    differ_in_sign = infix(infix(x, "<", 0), "^", infix(other, "<", 0))
+    return infix(infix(x, "//", other), "+", infix(infix(infix(x, "%", other), "!=", 0), "&", differ_in_sign))
+
+
+@translates("neg")
+def negate(_: Value, x: Value) -> Phrase:
+    return prefix("-", x)
+
+
+@translates("bitwise_not")
+def invert(_: Value, x: Value) -> Phrase:
+    return prefix("~", x) if x.dtype == torch.bool else infix(-1, "-", x)
+
+
+@translates("elu")
+def elu(_: Value, x: Value, alpha: float, scale: float, input_scale: float) -> Phrase:
+    if input_scale == 1:
+        return phrase(scaled(call("elu", x, alpha), scale))
+    return phrase(
+        scaled(call("where", infix(x, ">", 0), x, scaled(call("expm1", scaled(x, input_scale)), alpha)), scale)
+    )
+
+
+@translates("log_sigmoid")
+def log_sigmoid(_: Value, x: Value) -> Phrase:
+    return call("logsigmoid", x)
+
+
+@translates("linalg_vector_norm")
+def vector_norm(result: Value, x: Value, order: Any, dim: Any, keepdim: bool, _: Any) -> Phrase:
+    if not order > 0:
+        raise Unsupported("its order must be positive")
+    return call("norm", converted(x, result.dtype), order, dim, keepdim)
+
+
+# Layers
+
+
+@translates("addmm baddbmm")
+def add_product(_: Value, bias: Value, left: Value, right: Value, beta: Any, alpha: Any) -> Phrase:
+    product = phrase(scaled(infix(left, "@", right), alpha))
+    return infix(product, "+", scaled(bias, beta)) if beta else product
+
+
+@translates("_softmax")
+def softmax(result: Value, x: Value, dim: int, _: bool) -> Phrase:
+    return call("softmax", converted(x, result.dtype), dim=dim)
+
+
+@translates("_log_softmax")
+def log_softmax(result: Value, x: Value, dim: int, _: bool) -> Phrase:
+    return call("log_softmax", converted(x, result.dtype), dim=dim)
+
+
+@translates("native_layer_norm")
+def layer_norm(results: list[Value], x: Value, shape: list[Any], weight: Any, bias: Any, eps: float) -> list[Phrase]:
+    axes = [*range(-len(shape), 0)]
+    statistics = call("mean", x, axes, True), call("rsqrt", infix(call("var", x, axes, False, True), "+", eps))
+    return [
+        call("layer_norm", x, shape, weight, bias, eps),
+        *(call("promote", s, results[1].dtype) for s in statistics),
+    ]
+
+
+@translates("_native_batch_norm_legit_no_training")
+def batch_norm(
+    _: list[Value], x: Value, weight: Any, bias: Any, mean: Value, variance: Value, __: float, eps: float
+) -> list[Phrase]:
+    def by_channel(vector: Phrase) -> Phrase:
+        return reshaped(vector, [x.shape[1], *[1] * (len(x.shape) - 2)])
+
+    factor = call("rsqrt", infix(variance, "+", eps))
+    y = infix(infix(x, "-", by_channel(mean)), "*", by_channel(infix(factor, "*", weight) if weight else factor))
+    return [call("promote", infix(y, "+", by_channel(bias)) if bias else y, x.dtype)]
+
+
+@translates("instance_norm")
+def instance_norm(_: Value, x: Value, weight: Any, bias: Any, *rest: Any) -> Phrase:
+    mean, variance, uses_input, momentum, eps, _ = rest
+    if not uses_input:
+        return batch_norm([], x, weight, bias, mean, variance, momentum, eps)[0]
+    if mean is not None:
+        raise Unsupported("it updates its running statistics; call .eval() first")
+    return call("group_norm", x, x.shape[1], weight, bias, eps)
+
+
+@translates("native_dropout")
+def dropout(_: list[Value], x: Value, share: float, is_training: bool | None) -> list[Phrase]:
+    if share and is_training is not False:
+        raise Unsupported("kernels draw no random numbers; call .eval() first")
+    return [x]
+
+
+@translates("_grouped_mm")
+def grouped_product(result: Value, x: Value, weights: Value, ends: Any, bias: Any, _: Any) -> Phrase:
+    if ends is None or bias is not None or (len(x.shape), len(weights.shape)) != (2, 3):
+        raise Unsupported("it takes a matrix, a batch of matrices and offsets, and no bias")
+    return call("promote", call("grouped_matmul", x, weights, ends), result.dtype)
+
+
+@translates("linalg_solve_triangular")
+def solve_triangular(_: Value, a: Value, b: Value, is_upper: bool, is_left: bool, is_unit: bool) -> Phrase:
+    if not is_unit:
+        raise Unsupported("it needs unitriangular=True")
+    inverse = call("inverse_unit_lower", method(a, "transpose", -1, -2) if is_upper else a)
+    inverse = method(inverse, "transpose", -1, -2) if is_upper else inverse
+    return infix(inverse, "@", b) if is_left else infix(b, "@", inverse)
+
+
+# Constants and copies
+
+
+@translates("clone alias detach lift_fresh_copy _to_copy")
+def copy(result: Value, x: Value, *_: Any) -> Phrase:
+    return converted(x, result.dtype)
+
+
+@translates("copy")
+def overwrite(result: Value, _: Value, source: Value, __: bool) -> Phrase:
+    value = converted(source, result.dtype)
+    return value if [*source.shape] == [*result.shape] else method(value, "expand", result.shape)
+
+
+def filled_with(value: Callable[..., Any]) -> Translation:
+    return lambda result, *arguments: call("full", result.shape, value(*arguments), result.dtype)
+
+
+for names, filler in {
+    "zeros zeros_like new_zeros empty empty_like new_empty empty_strided": lambda *_: 0,
+    "ones ones_like new_ones": lambda *_: 1,
+    "scalar_tensor": lambda value, *_: value,
+    "full full_like": lambda _, value, *__: value,
+    "new_full": lambda _, __, value, *___: value,
+}.items():
+    translates(names)(filled_with(filler))
+
+
+@translates("arange")
+def arange(result: Value, *arguments: Any) -> Phrase:
+    bounds = arguments[:-4]
+    start, step = bounds[0] if len(bounds) > 1 else 0, bounds[2] if len(bounds) > 2 else 1
+    counted = scaled(call("arange", result.shape[0]), step)
+    counted = counted if start == 0 else infix(counted, "+", start)
+    return phrase(counted) if result.dtype == torch.int64 else method(counted, "to", result.dtype)
+
+
+@translates("eye")
+def eye(result: Value, *_: Any) -> Phrase:
+    return call("eye", *result.shape, dtype=result.dtype)
+
+
+# Views
+
+
+@translates("view _unsafe_view reshape squeeze")
+def view(result: Value, x: Value, *shape: Any) -> Phrase:
+    if shape and isinstance(shape[0], torch.dtype):
+        raise Unsupported("bits cannot be viewed as another type")
+    return reshaped(x, result.shape)
+
+
+@translates("unsqueeze")
+def unsqueeze(_: Value, x: Value, dim: int) -> Phrase:
+    return method(x, "unsqueeze", dim)
+
+
+@translates("expand")
+def expand(result: Value, x: Value, *_: Any) -> Phrase:
+    return x if [*x.shape] == [*result.shape] else method(x, "expand", *result.shape)
+
+
+@translates("permute")
+def permute(_: Value, x: Value, order: list[int]) -> Phrase:
+    return method(x, "permute", *order) if len(order) > 1 else x
+
+
+@translates("transpose t")
+def transpose(_: Value, x: Value, first: int = 0, second: int = 1) -> Phrase:
+    return method(x, "transpose", first, second) if len(x.shape) > 1 else x
+
+
+def position(x: Value, dim: int, index: Any) -> Any:
+    """Counted from the start, and clamped where the sizes are known."""
+    size = x.shape[dim]
+    if index is None or not (index < 0 if isinstance(index, int) else index.is_negative):
+        return min(index or 0, size) if isinstance(index or 0, int) and isinstance(size, int) else index or 0
+    return max(index + size, 0) if isinstance(index + size, int) else index + size
+
+
+def part(x: Value, dim: int, start: Any, length: Any, step: int = 1) -> Phrase:
+    end = start + (length - 1) * step + 1
+    bounds = ["" if start == 0 else phrase(start).text, "" if end == x.shape[dim] else phrase(end).text]
+    index = ":".join(bounds + [str(step)] * (step != 1))
+    return x if index == ":" else subscript(x, dim % len(x.shape), index)
+
+
+@translates("slice")
+def take_slice(result: Value, x: Value, dim: int, start: Any, _: Any, step: int) -> Phrase:
+    return part(x, dim, position(x, dim, start), result.shape[dim], step)
+
+
+@translates("select")
+def select(_: Value, x: Value, dim: int, index: Any) -> Phrase:
+    return subscript(x, dim % len(x.shape), phrase(index).text)
+
+
+@translates("split split_with_sizes")
+def split(results: list[Value], x: Value, _: Any, dim: int) -> list[Phrase]:
+    lengths = [each.shape[dim] for each in results]
+    return [part(x, dim, sum(lengths[:i]), length) for i, length in enumerate(lengths)]
+
+
+@translates("cat")
+def concatenate(result: Value, pieces: list[Value], dim: int) -> Phrase:
+    kept = [converted(piece, result.dtype) for piece in pieces if 0 not in piece.shape]
+    return kept[0] if len(kept) == 1 else call("cat", kept, dim=dim)
+
+
+def spliced(x: Value, dim: int, start: Any, length: Any, piece: Phrase) -> Phrase:
+    rest = x.shape[dim] - start - length
+    pieces = [part(x, dim, 0, start)] * (start != 0) + [piece] + [part(x, dim, start + length, rest)] * (rest != 0)
+    return call("cat", pieces, dim=dim) if len(pieces) > 1 else piece
+
+
+@translates("slice_scatter")
+def assign_slice(_: Value, x: Value, piece: Value, dim: int, start: Any, __: Any, step: int) -> Phrase:
+    first, length = position(x, dim, start), piece.shape[dim]
+    if step == 1:
+        return spliced(x, dim, first, length, converted(piece, x.dtype))
+    return call(
+        "index_copy", x, dim, infix(scaled(call("arange", length), step), "+", first), converted(piece, x.dtype)
+    )
+
+
+@translates("select_scatter")
+def assign_index(_: Value, x: Value, piece: Value, dim: int, index: Any) -> Phrase:
+    return spliced(x, dim, position(x, dim, index), 1, method(converted(piece, x.dtype), "unsqueeze", dim))
+
+
+@translates("constant_pad_nd")
+def pad(_: Value, x: Value, widths: list[Any], filler: Any) -> Phrase:
+    for dim, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True), 1):
+        if any(isinstance(width, int) and width < 0 for width in (before, after)):
+            raise Unsupported("it cannot crop")
+        shape = [*x.shape]
+        sides = [
+            [call("full", [*shape[:-dim], w, *shape[len(shape) - dim + 1 :]], filler, x.dtype)] * (w != 0)
+            for w in (before, after)
+        ]
+        shape[-dim] += before + after
+        if sides[0] or sides[1]:
+            x = Value(call("cat", [*sides[0], x, *sides[1]], dim=-dim).text, dtype=x.dtype, shape=shape)
+    return x
+
+
+@translates("repeat_interleave")
+def repeat_interleave(_: Value, x: Value, repeats: Any, dim: Any = None, __: Any = None) -> Phrase:
+    if repeats is None or isinstance(repeats, Value):
+        raise Unsupported("the number of repeats cannot be a tensor")
+    return call("repeat_interleave", x, repeats, dim=dim)
+
+
+# Indexing
+
+
+@translates("embedding")
+def embedding(_: Value, table: Value, ids: Value, *__: Any) -> Phrase:
+    return subscript(table, 0, ids.text)
+
+
+def from_start(index: Phrase, size: Any) -> Phrase:
+    return call("where", infix(index, "<", 0), infix(index, "+", size), index)
+
+
+def indexed_axes(indices: list[Any]) -> range:
+    axes = [axis for axis, index in enumerate(indices) if index is not None]
+    if any(indices[axis].dtype == torch.bool for axis in axes):
+        raise Unsupported("a mask as an index gives a shape that depends on its values; use where()")
+    if axes != [*range(axes[0], axes[-1] + 1)]:
+        raise Unsupported("the axes that tensors index must be adjacent")
+    return range(axes[0], axes[-1] + 1)
+
+
+@translates("index")
+def take(result: Value, x: Value, indices: list[Any]) -> Phrase:
+    axes = indexed_axes(indices)
+    index = indices[axes[0]] if len(axes) == 1 else from_start(indices[axes[0]], x.shape[axes[0]])
+    for axis in axes[1:]:
+        index = infix(infix(index, "*", x.shape[axis]), "+", from_start(indices[axis], x.shape[axis]))
+    table = reshaped(x, [*x.shape[: axes.start], math.prod(x.shape[axes.start : axes.stop]), *x.shape[axes.stop :]])
+    if axes.start == 0:
+        return subscript(table, 0, index.text)
+    return reshaped(call("index_select", table, axes.start, method(index, "flatten")), result.shape)
+
+
+@translates("index_put")
+def put(_: Value, x: Value, indices: list[Any], rows: Value, accumulates: bool) -> Phrase:
+    if indices[0] is not None and indices[0].dtype == torch.bool and len(indices) == 1 and not rows.shape:
+        mask = reshaped(indices[0], [*indices[0].shape, *[1] * (len(x.shape) - len(indices[0].shape))])
+        return call("where", mask, infix(x, "+", rows) if accumulates else rows, x)
+    axes = indexed_axes(indices)
+    index = indices[axes[0]]
+    if len(axes) > 1 or len(index.shape) != 1:
+        raise Unsupported("it takes one vector of indices")
+    shape = [*x.shape[: axes.start], index.shape[0], *x.shape[axes.stop :]]
+    source = rows if [*rows.shape] == shape else method(rows, "expand", *shape)
+    return call(
+        "index_add" if accumulates else "index_copy", x, axes.start, from_start(index, x.shape[axes.start]), source
+    )
+
+
+def is_translated(operator: Any) -> bool:
+    is_aten = isinstance(operator, torch._ops.OpOverload) and operator.namespace == "aten"
+    return is_aten and (operator._opname in SAME or operator._opname in TRANSLATIONS)
+
+
+def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase | list[Phrase]:
+    if not is_translated(operator):
+        raise Unsupported
+    parameters = operator._schema.arguments
+    given = dict(zip((each.name for each in parameters), arguments, strict=False)) | keywords
+    if operator._opname in TRANSLATIONS:
+        return TRANSLATIONS[operator._opname](
+            result, *(given.get(each.name, each.default_value) for each in parameters)
+        )
+    required, optional = [], {}
+    for each in parameters:
+        value = given.get(each.name, each.default_value)
+        if each.name in IGNORED or (each.name == "dim" and value in (None, [])):
+            continue
+        if not each.has_default_value() and each.name not in ("dim", "keepdim", "decimals", "correction"):
+            required.append(value)
+        elif not each.has_default_value() or value != each.default_value:
+            optional[each.name] = value
+    if "dim" in optional and len(required) > 1 and parameters[1].name == "dim":
+        required.insert(1, optional.pop("dim"))
+    return call(operator._opname, *required, **optional)

@@ -1,0 +1,99 @@
+# RUN: %{python} %s
+"""Each function is compiled, and must agree with PyTorch."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import ptoc
+
+torch.manual_seed(0)
+x, y, square = torch.randn(4, 6, 16), torch.randn(4, 6, 16), torch.randn(2, 16, 16) / 8
+ids = torch.tensor([3, 0, -2])
+whole = torch.randint(-50, 50, (6, 16))
+
+
+def assigned(x, y):
+    z = x.clone()
+    z[:, 1:3] = y[:, :2]
+    z[1] += 1
+    z[..., ::2] = 0.5
+    z[z > 1] = -1.0
+    return z
+
+
+def batch_norm():
+    norm = nn.BatchNorm1d(6)
+    norm(x * 3 + 1)
+    return nn.Sequential(norm, nn.Dropout(), nn.GroupNorm(2, 6), nn.InstanceNorm1d(6), nn.PReLU()).eval()
+
+
+ACTIVATIONS = F.relu, F.relu6, F.gelu, F.silu, F.mish, F.elu, F.selu, F.celu, F.softplus, F.softsign, F.leaky_relu
+ACTIVATIONS += F.hardtanh, F.hardswish, F.hardsigmoid, F.logsigmoid, F.glu, F.tanhshrink, F.normalize
+CASES = {
+    "activations": (lambda x: [f(x) for f in ACTIVATIONS] + [F.gelu(x, approximate="tanh"), F.threshold(x, 0.1, 2)], x),
+    "arithmetic": (
+        lambda x, y: (1 - x, x - (y - x), (-x) ** 2, 2**x, x / (y * y + 1), x.add(y, alpha=2), -(x + y)),
+        x,
+        y,
+    ),
+    "integers": (lambda n: (n // 7, n % 7, n.div(-7, rounding_mode="trunc"), ~(n > 0) | (n == 3), n.int() * 2), whole),
+    "reductions": (
+        lambda x: (x.sum(), x.mean((0, 2), True), x.var(1), x.std(-1, correction=0), x.max(1), x.argmin(2), x.amax(0)),
+        x,
+    ),
+    "rows": (
+        lambda x: (x.logsumexp(1), x.norm(dim=1), (x > 2).any(-1), x.cumsum(1), x.softmax(0), x.log_softmax(-1)),
+        x,
+    ),
+    "views": (
+        lambda x: (
+            x[1, ::2, -5:],
+            x.permute(2, 0, 1),
+            x[:, None].expand(-1, 3, -1, -1),
+            x.split([1, 5], 1),
+            x.unbind(),
+        ),
+        x,
+    ),
+    "joins": (lambda x, y: (torch.stack([x, y], 1), x.flip(1), x.roll(2, 1), F.pad(x, (1, 2, 0, 3), value=7.0)), x, y),
+    "products": (
+        lambda x, s: (torch.einsum("bij,kjl->bikl", x, s), torch.baddbmm(s, s, s, alpha=2), x[0] @ s[0, 0]),
+        x,
+        square,
+    ),
+    "masks": (
+        lambda x: (x.tril(-1), x.masked_fill(x > 0, -torch.inf), torch.where(x > 0, x, 0.0), x.clamp(max=0.5)),
+        x,
+    ),
+    "constants": (lambda x: x + torch.arange(2, 34, 2) + torch.eye(6, 16) + x.new_ones(16) + torch.tensor([2.0]), x),
+    "lookups": (
+        lambda x, i: (x[i], x[:, i], x[i, i], x.gather(1, i.abs().expand(4, 2, 3)), F.embedding(i.abs(), x[0])),
+        x,
+        ids,
+    ),
+    "scatters": (
+        lambda x, y, i: (x.index_add(0, i.abs(), y[:3]), x.index_copy(1, i.abs(), y[:, :3]), x.index_put((i,), y[0])),
+        *(x, y, ids),
+    ),
+    "ordering": (lambda x: (x.topk(3), x.sort(1, descending=True), x.argsort(), x.repeat_interleave(2, 1)), x),
+    "assignments": (assigned, x, y),
+    "norms": (batch_norm(), x),
+    "triangular": (lambda s: torch.linalg.solve_triangular(s, s, upper=False, unitriangular=True), square),
+    "quantised": (lambda n: torch._int_mm(n.char().repeat(4, 1), n.char().repeat(4, 1).T), whole),
+    "grouped": (
+        lambda x, s, ends: torch._grouped_mm(x.flatten(0, 1), s, ends),
+        *(x.bfloat16(), square.bfloat16(), torch.tensor([8, 24], dtype=torch.int32)),
+    ),
+}
+
+failures = 0
+for name, (function, *inputs) in CASES.items():
+    try:
+        tolerance = 2e-2 if inputs[0].dtype == torch.bfloat16 else 1e-4
+        got, wanted = ptoc.compile(function, inputs)(*inputs), function(*inputs)
+        torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance)
+    except (ptoc.Error, AssertionError) as error:
+        failures += 1
+        print(f"{name}: error: {error}")
+assert not failures
