@@ -46,9 +46,38 @@ static const ptoc_extent *least_margin(const pto_lowering *l, const ptoc_extent 
     return margin;
 }
 
+static void keep_symbol(const ptoc_symbol *symbol, void *user)
+{
+    *(const ptoc_symbol **)user = symbol;
+}
+
+/* Bounds on quotients are too loose at a dim's first few sizes, so those are tried one by one. */
+static bool holds_by_cases(const ptoc_extent *margin)
+{
+    enum { CASES = 64 };
+    ptoc_context *context = margin->context;
+    const ptoc_extent *zero = ptoc_int(context, 0);
+    const ptoc_symbol *dim = NULL;
+    ptoc_visit_symbols(margin, keep_symbol, (void *)&dim);
+    for (int64_t i = 0, size = dim ? dim->min : 0; dim && size <= dim->max; i++, size += dim->step) {
+        bool takes_rest = i == CASES && size < dim->max;
+        const ptoc_extent *value =
+            takes_rest ? ptoc_of(context, ptoc_new_symbol(context, dim->name, size, dim->max, dim->step))
+                       : ptoc_int(context, size);
+        if (!ptoc_always_le(zero, ptoc_substitute(margin, dim, value)))
+            return false;
+        if (takes_rest)
+            break;
+    }
+    return dim != NULL;
+}
+
 bool pto_shown_le(pto_lowering *l, const ptoc_extent *a, const ptoc_extent *b)
 {
-    return ptoc_always_le(a, b) || ptoc_always_le(ptoc_int(l->context, 0), least_margin(l, a, b));
+    if (ptoc_always_le(a, b))
+        return true;
+    const ptoc_extent *margin = least_margin(l, a, b);
+    return ptoc_always_le(ptoc_int(l->context, 0), margin) || holds_by_cases(margin);
 }
 
 bool pto_same_size(pto_size a, pto_size b)

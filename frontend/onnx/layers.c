@@ -36,12 +36,13 @@ static onnx_value *transposed_part(onnx_importer *im, onnx_value *part)
 static onnx_value *matrix_of_gemm(onnx_importer *im, int input, const char *transposes)
 {
     onnx_value *x = onnx_input(im, input);
-    if (x->shape.rank != 2)
+    bool is_turned = onnx_integer(im, transposes, 0);
+    if (x->shape.rank != 2 && (input || (is_turned && x->shape.rank < 2)))
         onnx_fail(im, "%s is no matrix", onnx_describe(im, x));
-    if (!onnx_integer(im, transposes, 0))
+    if (!is_turned)
         return x;
     onnx_value *turned = onnx_swap_last_axes(im, x);
-    if (x->dequantized) {
+    if (x->dequantized && x->shape.rank == 2) {
         onnx_quantized *parts = ptoc_new(im->context, onnx_quantized);
         *parts =
             (onnx_quantized){transposed_part(im, x->dequantized->integers), transposed_part(im, x->dequantized->scale),

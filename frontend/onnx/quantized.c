@@ -47,13 +47,22 @@ static bool is_one_element(const onnx_importer *im, const onnx_value *value)
 static void record(onnx_importer *im, const char *tensor, onnx_type type, onnx_quantized parts, int64_t axis,
                    int64_t block_size)
 {
-    void **is_listed = ptoc_map_slot(im->context, &im->values.quantized_names, tensor, strlen(tensor));
+    ptoc_quantizations *all = &im->values.quantizations;
+    void **slot = ptoc_map_slot(im->context, &im->values.quantized_names, tensor, strlen(tensor));
+    if (!*slot) {
+        *slot = memcpy(ptoc_new(im->context, int), &all->count, sizeof all->count);
+        ptoc_push(im->context, all, (ptoc_quantization){0});
+    }
+    /* MatMulInteger knows only the zero point. */
+    ptoc_quantization *entry = &all->items[*(int *)*slot];
     bool is_whole = is_one_element(im, parts.scale) && is_one_element(im, parts.zero_point);
-    if (!*is_listed)
-        ptoc_push(im->context, &im->values.quantizations,
-                  (ptoc_quantization){tensor, onnx_type_name(im->context, type), parameter_of(im, parts.scale),
-                                      parameter_of(im, parts.zero_point), is_whole ? -1 : (int)axis, block_size});
-    *is_listed = im;
+    if (!entry->scale.name && !entry->scale.values.count)
+        *entry = (ptoc_quantization){tensor,
+                                     onnx_type_name(im->context, type),
+                                     parameter_of(im, parts.scale),
+                                     parameter_of(im, parts.zero_point),
+                                     is_whole ? -1 : (int)axis,
+                                     block_size};
 }
 
 /* A scale or a zero point, in a shape that broadcasts against `shape`. */

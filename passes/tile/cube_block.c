@@ -21,7 +21,8 @@ static ptoc_window window_of(cube_writer *w, const matrix *m, extent row, extent
     window.offset = ptoc_add(window.offset, ptoc_add(ptoc_mul(row, row_stride), ptoc_mul(column, column_stride)));
     window.rows = rows;
     window.columns = columns;
-    window.layout = is_row_major(m) ? PTOC_ND : PTOC_DN;
+    /* A single column can be taken either way, and the cube stores only rows. */
+    window.layout = is_row_major(m) || m == &w->p->result ? PTOC_ND : PTOC_DN;
     if (window.layout == PTOC_ND)
         window.stride = ptoc_equals_int(m->rows, 1) ? columns : row_stride;
     else

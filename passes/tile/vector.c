@@ -118,11 +118,15 @@ static bool fit_rows(const sizer *s, geometry *g)
     g->rows = (int)round_up(most(tallest, 2), grain);
     if (!shrink_to_fit(s, g, &g->rows, (int)most(grain, 2), grain))
         return false;
+    int fitted = g->rows;
     int band = n->inner & axis_bit(g->column) ? (int)ptoc_fast_reduction_rows(s->t->chip->arch, g->columns) : 0;
     if (band && g->rows >= band && band % grain == 0)
         g->rows = g->rows / band * band;
     else if (length <= TALLEST) /* equal tiles, where the length is known */
         g->rows = (int)round_up(most((length - 1) / ((length - 1) / g->rows + 1) + 1, 2), grain);
+    /* A shorter tile can need more, if its rows then take a loop and running values. */
+    if (g->rows != fitted && bytes_needed(s, *g) > s->budget)
+        g->rows = fitted;
     return true;
 }
 
@@ -195,7 +199,7 @@ static variant_list variants_of(const sizer *s)
     if (s->partials && is_reduced && n->inner == axis_bit(n->column))
         longest = 0;
     bool is_sorted = n->row != NO_AXIS && (is_reduced || depends_only_on_dims(s->t, length));
-    int64_t covered = most(length->min, 1) - 1;
+    int64_t covered = round_up(most(length->min, 1), most(ptoc_known_divisor(length), 1)) - 1;
     for (int64_t bound = FIRST_BOUND; covered < least(length->max, longest);
          bound *= bound < LAST_COARSE_BOUND ? 4 : 2) {
         if (bound <= covered)
@@ -235,17 +239,24 @@ static void write_variants(const sizer *s, ptoc_emitter *e, const variant_list *
 {
     extent length = s->n->column == NO_AXIS ? NULL : resolve(s->t, s->n->space.lengths[s->n->column]);
     e->location = s->job->op->location;
-    for (int i = 0; i < variants->count; i++) {
-        const variant *each = &variants->items[i];
-        bool is_last = i == variants->count - 1;
-        if (!is_last)
+    int opened = 0;
+    ptoc_foreach (each, variants) {
+        bool is_last = each == &variants->items[variants->count - 1];
+        ptoc_verdict applies =
+            is_last ? PTOC_ALWAYS
+                    : ptoc_decide((ptoc_condition){length, PTOC_IS_LESS_EQUAL, tiler_int(s->t, each->longest)});
+        if (applies == PTOC_NEVER)
+            continue;
+        if (applies == PTOC_SOMETIMES)
             ptoc_emit_if(e, length, PTOC_IS_LESS_EQUAL, tiler_int(s->t, each->longest));
         describe(s, e, each->g, phase);
         write_loops(s->t, e, s->n, each->g, s->cores, s->partials, phase);
-        if (!is_last)
-            ptoc_emit_else(e);
+        if (applies == PTOC_ALWAYS)
+            break;
+        ptoc_emit_else(e);
+        opened++;
     }
-    for (int i = 1; i < variants->count; i++)
+    while (opened--)
         ptoc_emit_end(e);
 }
 

@@ -524,7 +524,7 @@ def next_state(b: Builder, state: Value, item: str) -> str:
 def loop(b: Builder) -> None:
     x = b.operand(FLOATS, 1)
     axis = b.pick([axis for axis, extent in enumerate(x.shape) if extent.typical <= 33])
-    turn, shape = b.name("i"), with_axis(x.shape, axis)
+    turn, shape = b.name("turn"), with_axis(x.shape, axis)
     state, collected = Value(b.name("v"), x.dtype, shape), Value(b.name("v"), x.dtype, x.shape)
     at = listed([":"] * axis + [turn])
     first = f"zeros({listed(shape)}, {x.dtype})" if b.chance(0.5) else b.of_type(x.dtype, shape)

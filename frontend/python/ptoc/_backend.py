@@ -3,6 +3,7 @@
 import operator
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -33,7 +34,9 @@ class Part(torch.nn.Module):
         key = tuple((each.shape, each.dtype, each.device) if torch.is_tensor(each) else each for each in arguments)
         if key not in self.kernels:
             try:
-                self.kernels[key] = compile(self.graph, arguments, **self.options)
+                # The thread of a compiled call is in modes under which nothing can be exported.
+                with ThreadPoolExecutor(1) as pool:
+                    self.kernels[key] = pool.submit(compile, self.graph, arguments, **self.options).result()
             except Error as error:
                 warnings.warn(f"ptoc leaves a part of the graph to PyTorch: {error}", stacklevel=1)
                 self.kernels[key] = self.graph

@@ -1,10 +1,14 @@
 """Runs torch.export, and turns the sizes that it leaves open into dims."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from itertools import dropwhile
+from traceback import StackSummary
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -36,6 +40,15 @@ class Capture:
     input_names: list[str]  # of the leaves of the example inputs
     asked: list[dict[int, Any]]  # by leaf: what the user said of its axes
     is_static: bool  # it left open no axis of which the user said nothing
+
+
+def whole_stack_traces() -> AbstractContextManager[Any]:
+    """PyTorch records only frames named `forward`, which loses the lines of functions and helper methods."""
+
+    def keep(_: Any, stack: StackSummary) -> StackSummary:
+        return StackSummary.from_list(dropwhile(lambda frame: frame.name != "forward", stack))
+
+    return mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep, create=True)
 
 
 def decompositions() -> Any:
@@ -85,7 +98,8 @@ def capture(model: Any, inputs: Sequence[Any], dynamic_shapes: Any, finds_assume
             if isinstance(example, torch.Tensor):
                 free = [axis for axis, size in enumerate(example.shape) if size > 1 and not is_static]
                 collection[example] = dict.fromkeys(free, Dim.AUTO) | asked
-        with torch.no_grad():
+        with torch.no_grad(), whole_stack_traces(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", category=FutureWarning)  # of PyTorch's own use of itself
             exported = torch.export.export(module, arguments, dynamic_shapes=collection, strict=False)
             exported = exported.run_decompositions(decompositions())
         name = getattr(model, "__name__", type(model).__name__)

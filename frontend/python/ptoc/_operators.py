@@ -99,6 +99,13 @@ def divide(result: Value, x: Any, other: Any, rounding: str | None = None) -> Ph
     return infix(infix(x, "//", other), "+", infix(infix(infix(x, "%", other), "!=", 0), "&", differ_in_sign))
 
 
+@translates("fmod")
+def truncated_remainder(result: Value, x: Value, other: Any) -> Phrase:
+    if result.dtype.is_floating_point:
+        raise Unsupported("it takes only integers")
+    return infix(x, "-", infix(divide(result, x, other, "trunc"), "*", other))
+
+
 @translates("neg")
 def negate(_: Value, x: Value) -> Phrase:
     return prefix("-", x)

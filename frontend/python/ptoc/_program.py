@@ -21,7 +21,7 @@ from ._tensors import DTYPES
 
 LONGEST_INLINED = 70
 RESERVED = {*keyword.kwlist, *DTYPES, "inf", "nan", "pi", "F", "torch", "math"}
-LIBRARIES = str(Path(torch.__file__).parent), str(Path(__file__).parent)
+TORCH, PACKAGE = str(Path(torch.__file__).parent), str(Path(__file__).parent)
 FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n(?!  File) *(.*)')
 
 
@@ -47,9 +47,12 @@ class Line:
 
     @staticmethod
     def of(node: Node) -> "Line":
-        """The innermost line of the user's, or else of PyTorch's."""
+        """The innermost line of the user's, or else of PyTorch's layers."""
         frames = FRAME.findall(node.meta.get("stack_trace") or "")
-        frames = [frame for frame in frames if not frame[0].startswith(LIBRARIES)] or frames
+        layers = [
+            frame for frame in frames if frame[0].startswith(TORCH + "/nn/modules/") and "module.py" not in frame[0]
+        ]
+        frames = [frame for frame in frames if not frame[0].startswith((TORCH, PACKAGE))] or layers
         path, number, code = frames[-1] if frames else ("", "", "")
         modules = [name for name, _ in (node.meta.get("nn_module_stack") or {}).values()]
         return Line(path and f"{Path(path).name}:{number}", code.strip(), modules[-1] if modules else "")

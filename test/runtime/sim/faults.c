@@ -116,6 +116,16 @@ PROGRAM(indices_not_awaited)
     DO(MGATHER, row(0), span(input), indices);
 }
 
+/* The library itself takes the scalar pipe after V, and lets V and MTE3 wait for the gather. */
+PROGRAM(indices_awaited_by_vectors)
+{
+    ptoc_isa_operand indices = valid(ub(PTOC_I32, 1, 8, 4096), 1, 1);
+    DO(TLOAD, indices, window(input, PTOC_I32, 1, 1, 1));
+    REPAIR(ORDER(MTE2, V));
+    DO(MGATHER, row(0), span(input), indices);
+    DO(TSTORE, span(workspace), row(0));
+}
+
 PROGRAM(small_products)
 {
     DO(TMATMUL, sums(), left(repaired ? 64 : 16), right());
@@ -418,6 +428,7 @@ static const scenario scenarios[] = {
     ON_VECTOR(lost_set_value, "*race: TABS on PIPE_V reads byte 12 *set_flag(PIPE_S, PIPE_V, id)*"),
     ON_VECTOR(reused_select_scratch, "*race: TSELS on PIPE_S*set_flag(PIPE_V, PIPE_S, id)*"),
     ON_VECTOR(indices_not_awaited, "*race: MGATHER on PIPE_S*set_flag(PIPE_MTE2, PIPE_S, id)*"),
+    ON_VECTOR(indices_awaited_by_vectors, "*race: MGATHER on PIPE_S*"),
     ON_CUBE(small_products, "*race*pipe_barrier(PIPE_M)*"),
     ON_VECTOR(reload_of_own_store, "*race*byte 0 of 'workspace'*set_flag(PIPE_MTE3, PIPE_MTE2, id)*"),
     ON_VECTOR(interleaved_columns, "*race*byte 12 of 'inout'*block 0*on the vector core of block 1*",
