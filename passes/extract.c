@@ -64,6 +64,7 @@ static ptoc_tensor *argument_like(extractor *e, const ptoc_tensor *model, ptoc_r
         tensor = *slot = ptoc_new(context, ptoc_tensor);
         *tensor = *model;
         tensor->role = role;
+        tensor->contents = role == PTOC_OUTPUT ? NULL : model->contents;
         if (role == PTOC_OUTPUT)
             ptoc_push(context, &e->outputs, tensor);
         else

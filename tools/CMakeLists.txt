@@ -3,7 +3,7 @@ pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 
 # Everything behind the command line, so that tests can link it too.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ptoc/*.c bench/*.c reference/*.c tensors/*.c validation/*.c
-     report/*.c mcp/*.c pipeline/*.c)
+     report/*.c mcp/*.c pipeline/*.c tuning/*.c)
 list(FILTER sources EXCLUDE REGEX "/ptoc/main.c$")
 add_library(ptoc_commands STATIC ${sources})
 target_compile_definitions(ptoc_commands PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
@@ -16,3 +16,6 @@ target_link_libraries(ptoc PRIVATE ptoc_commands)
 add_executable(ptoc-opt ptoc-opt/main.c ptoc-opt/expectations.c)
 target_compile_definitions(ptoc-opt PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ptoc-opt PRIVATE ptoc_passes ptoc_frontend)
+
+configure_file(pipeline/harness.py ${PROJECT_BINARY_DIR}/share/ptoc/harness.py COPYONLY)
+configure_file(pipeline/graphs.py ${PROJECT_BINARY_DIR}/share/ptoc/graphs.py COPYONLY)

@@ -1,8 +1,10 @@
 #include "tools/ptoc/children.h"
 
 #include "tools/ptoc/files.h"
+#include "tools/ptoc/weights.h"
 
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 ptoc_command line_of(ptoc_context *context, const char *const *words)
@@ -72,13 +74,45 @@ const char *chip_option(const invocation *call, const build_settings *settings)
     return named ? name_or_path(call->context, named, strcasecmp(named, loaded) == 0 && !strchr(named, '/')) : loaded;
 }
 
-program_copy copy_program(const invocation *call, const source_file *file)
+program_copy copy_program(const invocation *call, const source_file *file, const ptoc_module *module,
+                          const char *prefix)
 {
     ptoc_context *context = call->context;
-    program_copy copy = {.name = base_name(call->operands.items[0]), .text.context = context};
-    if (has_suffix(copy.name, ".py") || has_suffix(copy.name, ".onnx"))
-        copy.name = ptoc_format(context, "%.*s.pto", (int)(strrchr(copy.name, '.') - copy.name), copy.name);
+    const char *name = base_name(call->operands.items[0]);
+    if (has_suffix(name, ".py") || has_suffix(name, ".onnx"))
+        name = ptoc_format(context, "%.*s.pto", (int)(strrchr(name, '.') - name), name);
+    program_copy copy = {ptoc_format(context, "%s%s", prefix, name), {.context = context}, weights_of(module)};
     ptoc_print(&copy.text, "%s", file->source.text);
     pass_on_options(call, TAKES(DEFINE), &copy.definitions);
+    /* The text knows its inputs by their identifiers. */
+    int next = 0;
+    ptoc_foreach (tensor, &module->tensors)
+        if ((*tensor)->contents)
+            copy.weights.items[next++].name = (*tensor)->name;
+    if (copy.weights.count)
+        ptoc_add_words(context, &copy.definitions, "--weights", weights_beside(context, copy.name));
     return copy;
+}
+
+bool write_program_copy(const program_copy *copy, const char *folder)
+{
+    ptoc_context *context = copy->text.context;
+    const char *path = ptoc_format(context, "%s/%s", folder, copy->name);
+    return write_text(path, &copy->text) &&
+           (!copy->weights.count || write_weights(context, &copy->weights, weights_beside(context, path)));
+}
+
+int job_count(const invocation *call)
+{
+    enum { MOST_JOBS = 256 };
+    int64_t count =
+        call->options[OPTION_JOBS].number ? call->options[OPTION_JOBS].number : sysconf(_SC_NPROCESSORS_ONLN);
+    return count < 1 ? 1 : count > MOST_JOBS ? MOST_JOBS : (int)count;
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }

@@ -20,10 +20,18 @@ const char *chip_option(const invocation *call, const build_settings *settings);
 
 /* The program as a child should read it from a file: a model is imported once, and not by each child. */
 typedef struct {
-    const char *name; /* of the file, with no folder */
+    const char *name; /* of the file, relative to the child's folder */
     ptoc_text text;
-    ptoc_command definitions; /* the -D options that it still needs */
+    stored_tensors weights;
+    ptoc_command definitions; /* the options that it still needs */
 } program_copy;
-program_copy copy_program(const invocation *call, const source_file *file);
+/* `module` is the file's. `prefix` is "", or a folder with its slash. */
+program_copy copy_program(const invocation *call, const source_file *file, const ptoc_module *module,
+                          const char *prefix);
+bool write_program_copy(const program_copy *copy, const char *folder);
+
+/* What --jobs says, or else the number of cores. */
+int job_count(const invocation *call);
+double seconds_now(void);
 
 #endif

@@ -128,7 +128,7 @@ static exit_status build_from_module(const invocation *call, const build_setting
     if (!module)
         return STATUS_FAILED;
     stored_tensors weights = weights_of(module);
-    const char *given = call->options[OPTION_WEIGHTS].text;
+    const char *given = settings->weights;
     if (!weights.count || (given && is_same_file(given, beside)))
         return build_kernel(settings, module, path) ? STATUS_OK : STATUS_FAILED;
     if (!may_replace_weights(context, beside))

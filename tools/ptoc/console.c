@@ -36,9 +36,29 @@ static bool is_repeat(shown_warnings *shown, const char *text)
     return was_shown;
 }
 
+static ptoc_text *copy_of_errors;
+
+void copy_errors_to(ptoc_text *text)
+{
+    copy_of_errors = text;
+}
+
+static void copy_error(const ptoc_diagnostic *diagnostic)
+{
+    ptoc_text *copy = copy_of_errors;
+    if (!copy || diagnostic->severity == PTOC_WARNING || (diagnostic->severity == PTOC_NOTE && !copy->length))
+        return;
+    char *text = ptoc_render_diagnostic(diagnostic, false);
+    copy_of_errors = NULL; /* the text can run out of memory, which is an error too */
+    ptoc_print(copy, "%s", text ? text : diagnostic->message);
+    copy_of_errors = copy;
+    free(text);
+}
+
 static void print_diagnostic(void *user, const ptoc_diagnostic *diagnostic)
 {
     shown_warnings *shown = user;
+    copy_error(diagnostic);
     char *text = ptoc_render_diagnostic(diagnostic, wants_colour(stderr));
     if (diagnostic->severity != PTOC_NOTE)
         shown->hiding = diagnostic->severity == PTOC_WARNING && text && is_repeat(shown, text);

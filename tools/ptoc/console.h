@@ -16,6 +16,9 @@ void print_coloured(FILE *stream, text_colour colour, const char *text);
  * several times warns only once. */
 bool run_with_console(bool (*work)(ptoc_context *context, void *user), void *user);
 
+/* Until it is called with NULL, errors and their notes also go into the text, without colour. */
+void copy_errors_to(ptoc_text *text);
+
 /* Replaces the line of progress on standard error, if that is a terminal. "" removes it. */
 void show_progress(const char *text);
 

@@ -62,6 +62,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         .options.no_fusion = has_option(call, OPTION_NO_FUSE),
         .target = asked_target(call),
         .toolchain = find_toolchain(call),
+        .weights = call->options[OPTION_WEIGHTS].text,
         .flag_set = call->options[OPTION_BISHENG_FLAGS].text,
         .chip_was_named = has_option(call, OPTION_CHIP),
         .print_debug = has_option(call, OPTION_PRINT_DEBUG),

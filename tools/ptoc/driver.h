@@ -17,6 +17,7 @@ typedef struct {
     ptoc_target target;
     ptoc_toolchain toolchain;
     const char *flag_set;
+    const char *weights;    /* a file, or NULL */
     const char *last_stage; /* of the part of the program to take, or NULL for all of it */
     bool is_stage_alone;    /* the part leaves out the stages before that one */
     bool chip_was_named, print_debug, verbose, explains;

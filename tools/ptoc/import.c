@@ -131,7 +131,7 @@ const source_file *read_program(const build_settings *settings, const char *path
     if (has_suffix(path, ".py"))
         return with_scratch_folder(context, import_into, &(python_import){settings, file}) ? file : NULL;
     const source_file *text = read_source(context, path);
-    const char *weights = settings->call->options[OPTION_WEIGHTS].text;
+    const char *weights = settings->weights;
     if (text)
         *file = *text;
     return text && (!weights || read_weights(context, weights, &file->weights)) ? file : NULL;

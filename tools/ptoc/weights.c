@@ -58,7 +58,7 @@ stored_tensors weights_of(const ptoc_module *module)
     stored_tensors weights = {0};
     ptoc_foreach (each, &module->tensors) {
         const ptoc_tensor *tensor = *each;
-        if (!tensor->contents || tensor->role == PTOC_OUTPUT)
+        if (!tensor->contents)
             continue;
         tensor_data data = {tensor->type->dtype, {tensor->type->rank}, (void *)tensor->contents};
         for (int axis = 0; axis < data.shape.rank; axis++)

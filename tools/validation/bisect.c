@@ -112,7 +112,7 @@ static bool write_inputs(const bisection *b, const char *folder)
 {
     ptoc_context *context = b->call->context;
     const char *path = b->call->options[OPTION_SCHEDULE].text;
-    return write_in(folder, b->program.name, b->program.text) &&
+    return write_program_copy(&b->program, folder) &&
            (!path || copy_file(context, path, ptoc_format(context, "%s/%s", folder, BISECT_SCHEDULE)));
 }
 
@@ -194,8 +194,7 @@ exit_status bisect_program(const invocation *call, const build_settings *setting
     ptoc_context *context = call->context;
     bool wants_json = has_option(call, OPTION_JSON);
     bisect_job job = {
-        .b = {call, settings, parse_in_stages(settings, file), copy_program(call, file),
-              .on_trial = wants_json ? NULL : print_last_trial},
+        .b = {call, settings, parse_in_stages(settings, file), .on_trial = wants_json ? NULL : print_last_trial},
         .points = points,
         .status = STATUS_FAILED,
     };
@@ -203,6 +202,7 @@ exit_status bisect_program(const invocation *call, const build_settings *setting
     const char *folder = has_option(call, OPTION_OUTPUT) ? call->options[OPTION_OUTPUT].text : "reproducer";
     if (!b->module || !may_fill_folder(context, folder, &reproducer_format))
         return STATUS_FAILED;
+    job.b.program = copy_program(call, file, b->module, "");
     with_scratch_folder(context, search_in, &job);
     show_progress("");
     if (job.status != STATUS_OK)

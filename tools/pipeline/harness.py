@@ -1,0 +1,171 @@
+"""What the scripts of a run directory share. It needs only PyTorch, and torch_npu for a kernel that runs on an NPU."""
+
+import ctypes
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+
+Dims = dict[str, int]
+Tensors = dict[str, torch.Tensor]
+Stage = Callable[[Dims, Tensors], Tensors]
+HERE = Path(__file__).resolve().parent
+DTYPES = {"f16": torch.half, "bf16": torch.bfloat16, "f32": torch.float, "bool": torch.bool}
+DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64}
+REPETITIONS = 15
+
+# The reference carries floats in float64 and integers in int64.
+
+
+def wide(x: torch.Tensor) -> torch.Tensor:
+    return x.double() if x.is_floating_point() else x if x.dtype == torch.bool else x.long()
+
+
+def carrier(dtype: str) -> torch.dtype:
+    return wide(torch.empty(0, dtype=DTYPES[dtype])).dtype
+
+
+def cast(x: torch.Tensor, dtype: str) -> torch.Tensor:
+    stored = DTYPES["i32" if dtype == "i64" else dtype]
+    if x.is_floating_point() and dtype.startswith("i"):
+        x = x.nan_to_num(0).clamp(torch.iinfo(stored).min, torch.iinfo(stored).max)
+    return wide(x.to(stored))
+
+
+def divided(operation: Callable[..., torch.Tensor], x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return operation(x, y.masked_fill(y == 0, 1)).masked_fill(y == 0, 0)
+
+
+def updated(base: torch.Tensor, piece: torch.Tensor, starts: Sequence[int]) -> torch.Tensor:
+    result = base.clone()
+    result[tuple(slice(start, start + size) for start, size in zip(starts, piece.shape, strict=True))] = piece
+    return result
+
+
+def scattered(base: torch.Tensor, axis: int, index: torch.Tensor, rows: torch.Tensor, adds: bool) -> torch.Tensor:
+    kept = ((index >= 0) & (index < base.shape[axis])).nonzero()[:, 0]
+    return (base.index_add if adds else base.index_copy)(axis, index[kept], rows.index_select(axis, kept))
+
+
+def grouped_matmul(x: torch.Tensor, w: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
+    result, start = x.new_zeros(len(x), w.shape[-1]), 0
+    for group, end in enumerate(ends.cummax(0).values.clamp(min=0).tolist()):
+        result[start:end], start = x[start:end] @ w[group], end
+    return result
+
+
+def inverse_unit_lower(a: torch.Tensor) -> torch.Tensor:
+    eye = torch.eye(a.shape[-1], dtype=a.dtype).expand_as(a)
+    inverse: torch.Tensor = torch.linalg.solve_triangular(a, eye, upper=False, unitriangular=True)
+    return inverse
+
+
+def draw(dtype: str, shape: Sequence[int], kind: str, first: float, second: float) -> torch.Tensor:
+    count = torch.Size(shape).numel()
+    if kind == "normal":
+        values = first + second * torch.randn(count)
+    elif kind == "uniform":
+        values = first + (second - first) * torch.rand(count)
+    elif kind == "randint":
+        values = torch.randint(int(first), int(second), [count])
+    elif kind == "distinct":
+        values = int(first) + torch.randperm(int(second - first))[:count]
+    else:
+        values = torch.cat([torch.randint(int(first) + 1, [count - 1]).sort().values, torch.tensor([int(first)])])
+    return values.reshape(shape).to(DTYPES[dtype])
+
+
+def read_weights(path: str) -> Tensors:
+    contents = bytearray((HERE.parent / path).read_bytes())
+    start = 8 + int.from_bytes(contents[:8], "little")
+    data = torch.frombuffer(contents, dtype=torch.uint8)[start:]
+    return {
+        name: data[slice(*entry["data_offsets"])].clone().view(DTYPES[entry["dtype"].lower()]).view(entry["shape"])
+        for name, entry in json.loads(contents[8:start]).items()
+        if name != "__metadata__"
+    }
+
+
+class Kernel:
+    def __init__(self, name: str) -> None:
+        self.path = HERE / name
+        # A kernel for an NPU needs CANN's runtime, which torch_npu loads.
+        self.npu = import_module("torch_npu").npu if b'"target": "npu"' in self.path.read_bytes() else None
+        self.library = ctypes.CDLL(str(self.path))
+        self.library.ptoc_manifest.restype = self.library.ptoc_last_error.restype = ctypes.c_char_p
+        self.library.ptoc_workspace_bytes.restype = ctypes.c_int64
+        self.library.ptoc_launch.argtypes = [ctypes.c_void_p] * 4
+        self.arguments = json.loads(self.library.ptoc_manifest())["tensors"]
+
+    def bind(self, dims: Dims, inputs: Tensors, wanted: Tensors) -> tuple[Tensors, Callable[[], None]]:
+        """Its arguments, with the outputs poisoned, and a function that launches it."""
+        device, tensors = "npu" if self.npu else "cpu", {}
+        for entry in self.arguments:
+            name, dtype = entry["name"], DTYPES[entry["dtype"]]
+            poison = torch.nan if dtype.is_floating_point else 1
+            tensor = torch.full_like(wanted[name], poison) if entry["role"] == "output" else inputs[name]
+            tensors[name] = tensor.to(dtype, copy=True).contiguous().to(device)
+        sizes = (ctypes.c_int64 * (len(dims) + 1))(*dims.values())
+        workspace = torch.empty(self.library.ptoc_workspace_bytes(sizes), dtype=torch.uint8).to(device)
+        pointers = (ctypes.c_void_p * len(tensors))(*(tensor.data_ptr() for tensor in tensors.values()))
+
+        def launch() -> None:
+            stream = self.npu.current_stream().npu_stream if self.npu else None
+            if self.library.ptoc_launch(stream, pointers, workspace.data_ptr(), sizes):
+                sys.exit(self.library.ptoc_last_error().decode())
+
+        return tensors, launch
+
+
+def evaluate(reference: Any, stage: Stage, dims: Dims) -> tuple[Tensors, Tensors]:
+    """What the stage is given, with seams from the stages before it, and what it should give."""
+    torch.manual_seed(0)
+    tensors = {name: wide(tensor) for name, tensor in reference.inputs(dims).items()}
+    for earlier in reference.STAGES[: reference.STAGES.index(stage)]:
+        tensors |= {name: cast(value, reference.TYPES[name]) for name, value in earlier(dims, tensors).items()}
+    return tensors, stage(dims, tensors)
+
+
+def validate(name: str, reference: Any, stage: Stage) -> None:
+    kernel, passed = Kernel(name), True
+    for dims in reference.POINTS:
+        inputs, wanted = evaluate(reference, stage, dims)
+        tensors, launch = kernel.bind(dims, inputs, wanted)
+        launch()
+        for entry in (entry for entry in kernel.arguments if entry["role"] != "input"):
+            got, exact = tensors[entry["name"]].cpu().double(), wanted[entry["name"]].double()
+            is_close = bool(torch.isclose(got, exact, entry["rtol"], entry["atol"], equal_nan=True).all())
+            finite = exact.isfinite()
+            if entry["rtol"] > 0 and exact.numel() >= 256:
+                is_close &= bool((got - exact)[finite].norm() <= entry["rtol"] * exact[finite].norm())
+            print("ok    " if is_close else "FAILED", entry["name"], dims, "(device)" if kernel.npu else "(simulator)")
+            passed &= is_close
+    sys.exit(not passed)
+
+
+def benchmark(name: str, reference: Any, stage: Stage) -> None:
+    """A device is timed with a cold L2. The simulator's own speed means nothing, so there ptoc's model is asked."""
+    kernel = Kernel(name)
+    for dims in reference.POINTS:
+        if not kernel.npu:
+            at = [f"--at={dim}={size}" for dim, size in dims.items()]
+            result = json.loads(subprocess.check_output(["ptoc", "bench", kernel.path, "--json", *at]))
+            print(f"{dims} {result['points'][0]['time_us']:.2f} us (model)")
+            continue
+        _tensors, launch = kernel.bind(dims, *evaluate(reference, stage, dims))
+        flush = torch.empty(256 << 20, dtype=torch.uint8).to("npu")
+        events = [[kernel.npu.Event(enable_timing=True) for _ in range(2)] for _ in range(5 + REPETITIONS)]
+        for start, end in events:
+            flush.zero_()
+            start.record()
+            launch()
+            end.record()
+        kernel.npu.synchronize()
+        median = statistics.median(start.elapsed_time(end) for start, end in events[-REPETITIONS:])
+        print(f"{dims} {1000 * median:.2f} us (device)")
