@@ -20,8 +20,26 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<B
 add_compile_definitions(_GNU_SOURCE)
 include_directories(include ${PROJECT_SOURCE_DIR})
 
-find_package(PkgConfig REQUIRED)
+option(PTOC_TESTS "Build what the tests need" ON)
+option(PTOC_ONLY_SIMULATOR "Build only the simulator and its tests, which need no library" OFF)
 
-foreach(folder runtime ir frontend passes backend tools test)
+# ptoc_test_program(NAME SOURCE... [LINK LIBRARY...]) builds a program that RUN lines can call by its name.
+function(ptoc_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 program "" "" LINK)
+  add_executable(${name} ${program_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE ${program_LINK})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
+endfunction()
+
+if(PTOC_ONLY_SIMULATOR)
+  set(folders runtime/sim test/runtime/sim)
+else()
+  find_package(PkgConfig REQUIRED)
+  set(folders runtime ir frontend passes backend tools)
+  if(PTOC_TESTS)
+    list(APPEND folders test)
+  endif()
+endif()
+foreach(folder ${folders})
   add_subdirectory(${folder})
 endforeach()

@@ -19,12 +19,8 @@ target_compile_definitions(ptoc_backend PRIVATE PTOC_LLVM_LIBRARY="${llvm_librar
                            PTOC_C_COMPILER="${CMAKE_C_COMPILER}")
 
 # Each kernel.so for the simulator is linked from these.
-add_dependencies(ptoc_backend ptoc_kernel ptoc_pto ptoc_host_acl)
-if(TARGET ptoc_sim)
-  add_dependencies(ptoc_backend ptoc_sim)
-endif()
+add_dependencies(ptoc_backend ptoc_kernel ptoc_pto ptoc_host_acl ptoc_sim)
 
 foreach(description bisheng.xsd full.xml minimal.xml)
   configure_file(bisheng/${description} ${PROJECT_BINARY_DIR}/share/ptoc/bisheng/${description} COPYONLY)
 endforeach()
-install(DIRECTORY bisheng DESTINATION share/ptoc)

@@ -42,7 +42,9 @@ bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_option
 
 bool ptoc_run_pipeline(ptoc_module *module, const ptoc_options *options, const char *after, const char *through)
 {
-    const ptoc_pass *const *next = ptoc_default_pipeline();
+    ptoc_passes passes = ptoc_default_pipeline(module->context, options);
+    ptoc_push(module->context, &passes, NULL);
+    const ptoc_pass *const *next = passes.items;
     if (after) {
         next = find_in(next, after);
         assert(*next);

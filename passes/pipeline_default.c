@@ -40,7 +40,17 @@ const ptoc_pass *const *ptoc_all_passes(void)
     return all_passes;
 }
 
-const ptoc_pass *const *ptoc_default_pipeline(void)
+ptoc_passes ptoc_default_pipeline(ptoc_context *context, const ptoc_options *options)
 {
-    return default_pipeline;
+    ptoc_passes passes = {0};
+    for (const ptoc_pass *const *pass = default_pipeline; *pass; pass++) {
+        bool is_first_run = true;
+        ptoc_foreach (earlier, &passes)
+            is_first_run &= *earlier != *pass;
+        ptoc_push(context, &passes, *pass);
+        ptoc_foreach (plugin, &options->plugins)
+            if (is_first_run && ptoc_find_pass((*plugin)->after) == *pass)
+                ptoc_push(context, &passes, (*plugin)->pass);
+    }
+    return passes;
 }

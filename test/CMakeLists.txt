@@ -4,14 +4,6 @@ find_program(PTOC_FILECHECK FileCheck REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR} /u
 get_filename_component(PTOC_LLVM_TOOLS ${PTOC_FILECHECK} DIRECTORY)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 
-# ptoc_test_program(NAME SOURCE... [LINK LIBRARY...]) builds a program that RUN lines can call by its name.
-function(ptoc_test_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 program "" "" LINK)
-  add_executable(${name} ${program_UNPARSED_ARGUMENTS})
-  target_link_libraries(${name} PRIVATE ${program_LINK})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
-endfunction()
-
 file(GLOB_RECURSE lists CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CMakeLists.txt)
 list(FILTER lists EXCLUDE REGEX "^CMakeLists.txt$|/Inputs/")
 foreach(list ${lists})

@@ -17,5 +17,13 @@ add_executable(ptoc-opt ptoc-opt/main.c ptoc-opt/expectations.c)
 target_compile_definitions(ptoc-opt PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ptoc-opt PRIVATE ptoc_passes ptoc_frontend)
 
+# Plugins call the IR's functions in the program that loads them.
+foreach(program ptoc ptoc-opt)
+  target_link_options(${program} PRIVATE LINKER:--whole-archive,$<TARGET_FILE:ptoc_ir>,--no-whole-archive
+                      LINKER:--export-dynamic-symbol=ptoc_*)
+endforeach()
+
 configure_file(pipeline/harness.py ${PROJECT_BINARY_DIR}/share/ptoc/harness.py COPYONLY)
 configure_file(pipeline/graphs.py ${PROJECT_BINARY_DIR}/share/ptoc/graphs.py COPYONLY)
+
+add_subdirectory(install)

@@ -6,6 +6,8 @@
 #include "ptoc/schedule.h"
 #include "ptoc/tile.h"
 
+typedef struct ptoc_plugin ptoc_plugin;
+
 /* What the user asked for. Zero is the default, but `chip` and `schedule` must be set. */
 typedef struct {
     const ptoc_chip *chip;
@@ -16,6 +18,7 @@ typedef struct {
     bool no_l2_bypass;
     bool cautious;          /* one slot per buffer and a full barrier after each instruction, to rule out races */
     ptoc_text *explanation; /* where passes say what they decided and why, or NULL */
+    PTOC_ARRAY(const ptoc_plugin *) plugins;
 } ptoc_options;
 
 typedef struct {
@@ -26,10 +29,26 @@ typedef struct {
     bool (*run)(ptoc_module *module, const ptoc_options *options);
 } ptoc_pass;
 
+/* A pass in a library of its own, for --load-pass. The version changes with the layout of the structures in these
+ * headers, and a plugin of another version has to be built again. */
+enum { PTOC_PLUGIN_VERSION = 1 };
+struct ptoc_plugin {
+    int version;
+    const ptoc_pass *pass;
+    const char *after; /* the pass of the default pipeline whose first run it follows */
+};
+#define PTOC_PLUGIN(pass, after)                                                                                       \
+    __attribute__((visibility("default"))) const ptoc_plugin ptoc_this_plugin = {PTOC_PLUGIN_VERSION, &(pass), after}
+
+/* Adds it to the options. Reports what is wrong and returns false. */
+bool ptoc_load_plugin(ptoc_context *context, ptoc_options *options, const char *path);
+
+typedef PTOC_ARRAY(const ptoc_pass *) ptoc_passes;
+
 const ptoc_pass *ptoc_find_pass(const char *name);
-/* Every pass, and the passes of the default pipeline in order. Both end with NULL. */
-const ptoc_pass *const *ptoc_all_passes(void);
-const ptoc_pass *const *ptoc_default_pipeline(void);
+const ptoc_pass *const *ptoc_all_passes(void); /* ends with NULL */
+/* The default pipeline, with the options' plugins in their places. */
+ptoc_passes ptoc_default_pipeline(ptoc_context *context, const ptoc_options *options);
 
 /* Runs one pass, then the verifier. */
 bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_options *options);

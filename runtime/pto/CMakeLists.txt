@@ -32,4 +32,3 @@ foreach(name acl/acl_base.h acl/acl_rt.h rt_ffts.h runtime/rt.h runtime/rt_ffts.
 endforeach()
 
 install(TARGETS ptoc_pto ptoc_host_acl ARCHIVE DESTINATION lib/ptoc)
-install(DIRECTORY ${share}/include ${share}/kernel DESTINATION share/ptoc)

@@ -8,6 +8,8 @@ set_target_properties(bisheng PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${root}/bin)
 # The stand-in has all of its functions in one library, but each library that ptoc asks for exists.
 add_library(stand_in_runtime SHARED Inputs/runtime.c)
 target_include_directories(stand_in_runtime PUBLIC ${PROJECT_SOURCE_DIR}/runtime/pto/include)
+target_compile_options(stand_in_runtime PRIVATE -fno-sanitize=all)
+target_link_options(stand_in_runtime PRIVATE -fno-sanitize=all)
 set_target_properties(stand_in_runtime PROPERTIES OUTPUT_NAME runtime LIBRARY_OUTPUT_DIRECTORY ${root}/lib64)
 file(MAKE_DIRECTORY ${root}/lib64)
 foreach(name acl_rt profapi)

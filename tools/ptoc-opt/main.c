@@ -21,6 +21,7 @@ static const char usage[] =
     "\n"
     "  --passes=A,B           the passes to run, in order; 'default' is the whole pipeline\n"
     "  --through=PASS         run the default pipeline up to and including PASS\n"
+    "  --load-pass=FILE       add a plugin's pass; give this before the options that name it\n"
     "  --list-passes          list the passes and the default pipeline\n"
     "  --print-after=A,B      print the IR to standard error after these passes\n"
     "  --print-after-all      and after every pass\n"
@@ -36,15 +37,13 @@ static const char usage[] =
     "  --split-input-file     take the parts between '# -----' lines one at a time\n"
     "  --help, --version\n";
 
-typedef PTOC_ARRAY(const ptoc_pass *) pass_list;
-
 typedef struct {
     int argc;
     char **argv;
     int status;
 
     const char *path, *chip_name;
-    pass_list passes, printed_passes;
+    ptoc_passes passes, printed_passes;
     PTOC_ARRAY(ptoc_override) overrides;
     ptoc_options options;
     int lists_passes, prints_after_all, times_passes, explains, verifies_diagnostics, splits_input;
@@ -73,23 +72,32 @@ static bool refuse(ptoc_context *context, tool *t, const char *problem, const ch
     return false;
 }
 
-static void add_default_pipeline(ptoc_context *context, pass_list *passes, const ptoc_pass *last)
+static const ptoc_pass *find_pass(const tool *t, const char *name)
 {
-    for (const ptoc_pass *const *pass = ptoc_default_pipeline(); *pass; pass++) {
+    ptoc_foreach (plugin, &t->options.plugins)
+        if (strcmp((*plugin)->pass->name, name) == 0)
+            return (*plugin)->pass;
+    return ptoc_find_pass(name);
+}
+
+static void add_default_pipeline(ptoc_context *context, const tool *t, ptoc_passes *passes, const ptoc_pass *last)
+{
+    ptoc_passes pipeline = ptoc_default_pipeline(context, &t->options);
+    ptoc_foreach (pass, &pipeline) {
         ptoc_push(context, passes, *pass);
         if (*pass == last)
             break;
     }
 }
 
-static bool add_passes(ptoc_context *context, tool *t, pass_list *passes, char *names)
+static bool add_passes(ptoc_context *context, tool *t, ptoc_passes *passes, char *names)
 {
     for (char *name = strsep(&names, ","); name; name = strsep(&names, ",")) {
-        const ptoc_pass *pass = ptoc_find_pass(name);
+        const ptoc_pass *pass = find_pass(t, name);
         if (pass)
             ptoc_push(context, passes, pass);
         else if (strcmp(name, "default") == 0)
-            add_default_pipeline(context, passes, NULL);
+            add_default_pipeline(context, t, passes, NULL);
         else if (*name)
             return refuse(context, t, "no pass is named", name);
     }
@@ -136,8 +144,10 @@ static bool take_option(ptoc_context *context, tool *t, int letter)
     case 'a':
         return add_passes(context, t, &t->printed_passes, optarg);
     case 't':
-        add_default_pipeline(context, &t->passes, ptoc_find_pass(optarg));
-        return ptoc_find_pass(optarg) || refuse(context, t, "no pass is named", optarg);
+        add_default_pipeline(context, t, &t->passes, find_pass(t, optarg));
+        return find_pass(t, optarg) || refuse(context, t, "no pass is named", optarg);
+    case 'l':
+        return ptoc_load_plugin(context, &t->options, optarg);
     case 'c':
         t->chip_name = optarg;
         return true;
@@ -173,6 +183,7 @@ static bool read_command_line(ptoc_context *context, tool *t)
     const struct option options[] = {
         {"passes", required_argument, NULL, 'p'},
         {"through", required_argument, NULL, 't'},
+        {"load-pass", required_argument, NULL, 'l'},
         {"list-passes", no_argument, &t->lists_passes, true},
         {"print-after", required_argument, NULL, 'a'},
         {"print-after-all", no_argument, &t->prints_after_all, true},
@@ -196,13 +207,20 @@ static bool read_command_line(ptoc_context *context, tool *t)
     return optind + 1 >= t->argc || refuse(context, t, "one file at a time, but also found", t->argv[optind + 1]);
 }
 
-static void list_passes(void)
+static void describe_pass(const ptoc_pass *pass)
+{
+    printf("%-12s %-6s %s\n", pass->name, pass->level == PTOC_LEVEL_GRAPH ? "graph" : "tile", pass->summary);
+}
+
+static void list_passes(ptoc_context *context, const tool *t)
 {
     for (const ptoc_pass *const *pass = ptoc_all_passes(); *pass; pass++)
-        printf("%-12s %-6s %s\n", (*pass)->name, (*pass)->level == PTOC_LEVEL_GRAPH ? "graph" : "tile",
-               (*pass)->summary);
+        describe_pass(*pass);
+    ptoc_foreach (plugin, &t->options.plugins)
+        describe_pass((*plugin)->pass);
     printf("\ndefault:");
-    for (const ptoc_pass *const *pass = ptoc_default_pipeline(); *pass; pass++)
+    ptoc_passes pipeline = ptoc_default_pipeline(context, &t->options);
+    ptoc_foreach (pass, &pipeline)
         printf(" %s", (*pass)->name);
     printf("\n");
 }
@@ -318,7 +336,7 @@ static bool run(ptoc_context *context, void *user)
     if (!read_command_line(context, t))
         return false;
     if (t->lists_passes) {
-        list_passes();
+        list_passes(context, t);
         return true;
     }
     char *text = NULL;

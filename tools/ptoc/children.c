@@ -63,6 +63,8 @@ ptoc_command toolchain_options(const build_settings *settings)
     if (flags)
         ptoc_add_words(context, &options, "--bisheng-flags",
                        name_or_path(context, flags, strcmp(flags, "full") == 0 || strcmp(flags, "minimal") == 0));
+    ptoc_foreach (path, &settings->call->options[OPTION_LOAD_PASS].all)
+        ptoc_add_words(context, &options, "--load-pass", absolute_path(context, *path));
     if (settings->print_debug)
         ptoc_add_words(context, &options, "--print-debug");
     return options;

@@ -28,7 +28,9 @@ typedef enum {
 #define PROGRAM_OPTIONS                                                                                                \
     (TAKES(TARGET) | TAKES(CHIP) | SOURCE_OPTIONS | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) | PART_OPTIONS |    \
      TAKES(NO_FUSE) | TAKES(EXPLAIN) | TAKES(CAUTIOUS) | TAKES(NO_L2_BYPASS))
-#define BUILD_OPTIONS (PROGRAM_OPTIONS | TOOLCHAIN_OPTIONS | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) | TAKES(VERBOSE))
+#define BUILD_OPTIONS                                                                                                  \
+    (PROGRAM_OPTIONS | TOOLCHAIN_OPTIONS | TAKES(LOAD_PASS) | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) |              \
+     TAKES(VERBOSE))
 
 typedef struct {
     const char *name;

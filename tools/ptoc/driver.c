@@ -77,6 +77,9 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     /* For C++, -D defines a macro. */
     if (!is_cpp_path(call->operands.items[0]) && read_sizes(call, OPTION_DEFINE, &settings->defines) != STATUS_OK)
         return STATUS_USAGE;
+    ptoc_foreach (path, &call->options[OPTION_LOAD_PASS].all)
+        if (!ptoc_load_plugin(context, &settings->options, *path))
+            return STATUS_FAILED;
     const char *schedule = call->options[OPTION_SCHEDULE].text;
     if (schedule && !read_schedule(context, schedule, settings->options.schedule))
         return STATUS_FAILED;

@@ -1,5 +1,5 @@
 foreach(name values products faults)
-  ptoc_test_program(sim-${name} ${name}.c Inputs/harness.c LINK ptoc_sim)
+  ptoc_test_program(sim-${name} ${name}.c Inputs/harness.c LINK ptoc_tested_sim)
 endforeach()
-ptoc_test_program(sim-history history.c LINK ptoc_sim)
-ptoc_test_program(sim-speed Inputs/speed.c Inputs/harness.c LINK ptoc_sim)
+ptoc_test_program(sim-history history.c LINK ptoc_tested_sim)
+ptoc_test_program(sim-speed Inputs/speed.c Inputs/harness.c LINK ptoc_tested_sim)
