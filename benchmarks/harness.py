@@ -39,6 +39,14 @@ class Ptoc:
         return max(points, key=lambda point: float(point["roofline_us"]))
 
 
+def examples() -> list[Path]:
+    return [*sorted(EXAMPLES.glob("*.pto")), *sorted(EXAMPLES.glob("llm/*.pto"))]
+
+
+def share(point: Json) -> float:
+    return float(point["roofline_us"] / point["time_us"])
+
+
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in [heading, *rows]]
     return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])

@@ -6,8 +6,12 @@ import sys
 from collections.abc import Callable
 
 from calibration import calibration
+from fusion import attention, fusion
 from harness import ROOT, Ptoc
+from scaling import scaling
+from serving import serving
 from targets import targets
+from tuning import tuning
 
 PAGE = ROOT / "docs" / "figures.md"
 
@@ -17,7 +21,24 @@ def speed(ptoc: Ptoc) -> str:
     return subprocess.check_output([sys.executable, "-B", ROOT / "benchmarks" / "speed.py", ptoc.path], text=True)
 
 
-SECTIONS: list[Callable[[Ptoc], str]] = [speed, calibration, targets]
+def accuracy(ptoc: Ptoc) -> str:
+    """Imported late: a child's peak memory counts its parent's, and PyTorch would spoil that of `scaling`."""
+    from accuracy import accuracy
+
+    return accuracy(ptoc)
+
+
+SECTIONS: list[Callable[[Ptoc], str]] = [
+    speed,
+    scaling,
+    calibration,
+    targets,
+    attention,
+    serving,
+    fusion,
+    tuning,
+    accuracy,
+]
 
 
 def update_page(section: str, text: str) -> None:

@@ -1,6 +1,6 @@
 """Compiled kernels with default schedules, against what experts' kernels reach."""
 
-from harness import EXAMPLES, KERNELS, Json, Ptoc, sizes_text, table, verdict
+from harness import EXAMPLES, KERNELS, Json, Ptoc, share, sizes_text, table, verdict
 
 
 def row(work: str, point: Json, figure: str, target: str, is_met: bool) -> list[object]:
@@ -27,8 +27,7 @@ def ragged_gemm(ptoc: Ptoc, m: int, n: int, k: int) -> list[object]:
 
 def skinny_gemm(ptoc: Ptoc, m: int, n: int, k: int) -> list[object]:
     point = ptoc.bench(EXAMPLES / "gemm.pto", {"M": m, "N": n, "K": k})
-    share = point["roofline_us"] / point["time_us"]
-    return row("Skinny GEMM", point, f"{share:.0%} of the roofline", "80%", share >= 0.8)
+    return row("Skinny GEMM", point, f"{share(point):.0%} of the roofline", "80%", share(point) >= 0.8)
 
 
 def stream(ptoc: Ptoc, work: str, example: str, sizes: dict[str, int], least: int) -> list[object]:

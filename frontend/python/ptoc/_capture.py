@@ -114,6 +114,11 @@ def capture(model: Any, inputs: Sequence[Any], dynamic_shapes: Any, finds_assume
         raise Error(f"torch.export cannot trace the model: {error}") from error
 
 
+def example_size(environment: Any, symbol: sympy.Symbol) -> int:
+    """PyTorch has renamed the table."""
+    return int((getattr(environment, "backed_var_to_val", None) or environment.var_to_val)[symbol])
+
+
 @dataclass
 class Dimension:
     name: str
@@ -158,7 +163,7 @@ class Dimensions:
                 continue
             for symbol in sorted(size.node.expr.free_symbols - self.symbols.keys(), key=str):
                 wish, asked = f"{self.captured.input_names[leaf]}_{axis}", self.captured.asked[leaf].get(axis)
-                self.declare_symbol(symbol, wish, asked, int(size.node.shape_env.size_hint(symbol)))
+                self.declare_symbol(symbol, wish, asked, example_size(size.node.shape_env, symbol))
 
     def shape_of(self, leaf: int, tensor: torch.Tensor, marks_assumed: bool) -> list[Any]:
         shape = []

@@ -1,0 +1,80 @@
+"""Attention against pto-isa's hand-written kernel, and each example fused against chained."""
+
+import tempfile
+from pathlib import Path
+
+from harness import EXAMPLES, KERNELS, Ptoc, examples, share, sizes_text, table, verdict
+
+ATTENTION = EXAMPLES / "flash_attention.pto"
+
+
+def causal_time(ptoc: Ptoc, length: int) -> float:
+    masked = ATTENTION.read_text().replace("s * D ** -0.5", "where(tril(ones([S, S], bool)), s * D ** -0.5, -inf)")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "causal.pto").write_text(masked)
+        return float(ptoc.bench(Path(folder, "causal.pto"), {"S": length})["time_us"])
+
+
+def attention(ptoc: Ptoc) -> str:
+    rows: list[list[object]] = []
+    for length, measured, least in (8192, 292.6, 1.05), (32768, 3262.6, 0.9):
+        time = ptoc.bench(ATTENTION, {"S": length})["time_us"]
+        stand_in = ptoc.bench(KERNELS / "attention.ir", {"S": length})["time_us"]
+        figure = f"{measured / time:.2f} times its measured speed, {stand_in / time:.2f} times its modelled"
+        rows.append([f"Against pto-isa's, S={length}", f"{time:.1f}", figure, least, verdict(measured / time >= least)])
+    causal = causal_time(ptoc, 32768)
+    rows.append(
+        [
+            "Causal, S=32768",
+            f"{causal:.1f}",
+            f"{causal / time:.2f} of the full time",
+            0.62,
+            verdict(causal <= 0.62 * time),
+        ]
+    )
+    point = ptoc.bench(EXAMPLES / "attention_decode.pto", {"S": 131072})
+    rows.append(
+        [
+            "Decode, S=131072",
+            f"{point['time_us']:.1f}",
+            f"{share(point):.0%} of the roofline",
+            "70%",
+            verdict(share(point) >= 0.7),
+        ]
+    )
+    return table(["Work", "Modelled, us", "Figure", "Target", "Verdict"], rows)
+
+
+def fusion(ptoc: Ptoc) -> str:
+    rows = []
+    for path in examples():
+        fused = ptoc.bench(path, {}, "--fuse")
+        chained = ptoc.bench(path, fused["dims"], "--no-fuse")
+        lines = [line for line in path.read_text().splitlines() if line.strip() and not line.startswith("#")]
+        times = (f"{point['time_us']:.1f}" for point in (chained, fused))
+        gain, workspace = chained["time_us"] / fused["time_us"], fused["workspace_bytes"] / 2**20
+        name = path.relative_to(EXAMPLES).with_suffix("")
+        rows.append(
+            [
+                name,
+                len(lines),
+                sizes_text(fused["dims"]),
+                *times,
+                f"{gain:.2f}",
+                f"{share(fused):.0%}",
+                fused["bound"],
+                f"{workspace:.0f}",
+            ]
+        )
+    heading = [
+        "Example",
+        "Lines",
+        "Sizes",
+        "Chained, us",
+        "Fused, us",
+        "Speed-up",
+        "Of the roofline",
+        "Bound",
+        "Workspace, MiB",
+    ]
+    return table(heading, rows)

@@ -1,0 +1,57 @@
+"""Compile time and memory, for programs of 100 and of 1000 parts."""
+
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness import Ptoc, table
+
+HEAD = "dim M in 1..4096\ninput v0: f16[M, 256]\ninput w: f16[256, 256] ~ normal(0, 0.06)\noutput y: f16[M, 256]\n"
+STEPS = ["{} @ w", "relu({}) + 1", "softmax({}, dim=-1)", "{} * v0"]
+
+
+def statements(count: int) -> list[str]:
+    return [f"v{i + 1} = {STEPS[i % len(STEPS)].format(f'v{i}')}" for i in range(count)]
+
+
+def stages(count: int) -> str:
+    return "".join(
+        f"stage s{i} {{\n  {line}\n}}\n" for i, line in enumerate([*statements(count - 1), f"y = v{count - 1}"])
+    )
+
+
+def one_stage(count: int) -> str:
+    return "stage all {\n  " + "\n  ".join([*statements(count), f"y = v{count}"]) + "\n}\n"
+
+
+def measure(ptoc: Ptoc, body: str, options: list[str]) -> tuple[float, float]:
+    """Seconds and MiB."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "long.pto").write_text(HEAD + body)
+        start = time.monotonic()
+        with subprocess.Popen(
+            [ptoc.path, "long.pto", "-o", "out", *options], cwd=folder, stderr=subprocess.DEVNULL
+        ) as child:
+            _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            raise RuntimeError(f"ptoc ended with the status {status}")
+        return time.monotonic() - start, usage.ru_maxrss / 1024
+
+
+def scaling(ptoc: Ptoc) -> str:
+    rows = []
+    for work, program in ("Stages", stages), ("Operations in one stage", one_stage):
+        for result, options in ("C++", ["--emit", "cpp"]), ("`kernel.so`", ["--target", "sim"]):
+            (short, little), (long, much) = (measure(ptoc, program(count), options) for count in (100, 1000))
+            rows.append(
+                [
+                    work,
+                    result,
+                    f"{short:.2f} s, {little:.0f} MiB",
+                    f"{long:.2f} s, {much:.0f} MiB",
+                    f"{long / short:.1f}, {much / little:.1f}",
+                ]
+            )
+    return table(["Parts", "To", "100", "1000", "Ratios"], rows)

@@ -1,0 +1,26 @@
+"""How much `ptoc tune` gains over each example's default schedule."""
+
+from statistics import geometric_mean
+
+from harness import EXAMPLES, Ptoc, examples, table, verdict
+
+BUDGET_SECONDS = 20
+
+
+def tuning(ptoc: Ptoc) -> str:
+    rows = []
+    for path in examples():
+        result = ptoc.run("tune", path, {}, "--budget", str(BUDGET_SECONDS))
+        ratios = [point["default_us"] / point["tuned_us"] for point in result["points"]]
+        tried = f"{result['tried']}{'' if result['complete'] else ', cut short'}"
+        mean = geometric_mean(ratios)
+        rows.append(
+            [
+                path.relative_to(EXAMPLES).with_suffix(""),
+                tried,
+                f"{mean:.2f}",
+                f"{max(ratios):.2f}",
+                verdict(mean <= 1.1),
+            ]
+        )
+    return table(["Example", "Schedules tried", "Default over tuned", "At the worst point", "Within 10%"], rows)
