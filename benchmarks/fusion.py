@@ -1,18 +1,13 @@
 """Attention against pto-isa's hand-written kernel, and each example fused against chained."""
 
-import tempfile
-from pathlib import Path
-
 from harness import EXAMPLES, KERNELS, Ptoc, examples, share, sizes_text, table, verdict
 
 ATTENTION = EXAMPLES / "flash_attention.pto"
 
 
 def causal_time(ptoc: Ptoc, length: int) -> float:
-    masked = ATTENTION.read_text().replace("s * D ** -0.5", "where(tril(ones([S, S], bool)), s * D ** -0.5, -inf)")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "causal.pto").write_text(masked)
-        return float(ptoc.bench(Path(folder, "causal.pto"), {"S": length})["time_us"])
+    masking = {"s * D ** -0.5": "where(tril(ones([S, S], bool)), s * D ** -0.5, -inf)"}
+    return float(ptoc.bench_variant(ATTENTION, masking, {"S": length})["time_us"])
 
 
 def attention(ptoc: Ptoc) -> str:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,17 @@ class Ptoc:
         """The point of `ptoc bench --json`; with no sizes, the sweep's longest."""
         points: list[Json] = self.run("bench", program, sizes, *options)["points"]
         return max(points, key=lambda point: float(point["roofline_us"]))
+
+    def bench_variant(self, program: Path, changes: dict[str, str], sizes: dict[str, int]) -> Json:
+        """The same, for a copy of the program in which some text is replaced."""
+        text = program.read_text()
+        for old, new in changes.items():
+            if old not in text:
+                sys.exit(f"{program} no longer says '{old}'")
+            text = text.replace(old, new)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, program.name).write_text(text)
+            return self.bench(Path(folder, program.name), sizes)
 
 
 def examples() -> list[Path]:

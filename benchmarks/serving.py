@@ -1,34 +1,54 @@
 """The kernels of LLM serving, against their targets."""
 
-from harness import EXAMPLES, Ptoc, share, table, verdict
+from harness import EXAMPLES, Json, Ptoc, share, table, verdict
 
 MEGAGDN_US = 27700
+LLM = EXAMPLES / "llm"
+
+
+def row(work: str, point: Json, figure: str, target: str, is_met: bool) -> list[object]:
+    return [work, f"{point['time_us']:.1f}", figure, target, verdict(is_met), point["bound"]]
+
+
+def near_roofline(work: str, point: Json) -> list[object]:
+    return row(work, point, f"{share(point):.0%} of the roofline", "70%", share(point) >= 0.7)
+
+
+def delta_rule(ptoc: Ptoc) -> list[object]:
+    point = ptoc.bench(LLM / "gated_delta_rule.pto", {"H": 256, "N": 64})
+    gain = MEGAGDN_US / point["time_us"]
+    figure = f"{gain:.2f} times megagdn-pto's measured speed"
+    return row("Gated delta rule, 16 x 8192 tokens, 16 heads", point, figure, "1.5", gain >= 1.5)
+
+
+def paged_attention(ptoc: Ptoc) -> list[object]:
+    """The example draws any lengths and any pages; here each sequence is full, and has pages of its own."""
+    changes = {"1..256": "1..64", "randint(0, POOL)": "distinct(0, POOL)", "randint(1, ": "randint(PAGES * PAGE, "}
+    return near_roofline(
+        "Paged attention, 64 x 4096 keys", ptoc.bench_variant(LLM / "paged_attention.pto", changes, {})
+    )
+
+
+def cache_update(ptoc: Ptoc, compose: str) -> list[object]:
+    point = ptoc.bench(LLM / "kv_cache_update.pto", {"T": 128}, "--compose", compose)
+    extra = point["time_us"] - ptoc.bench(EXAMPLES / "gelu.pto", {"M": 1, "N": 1})["roofline_us"]
+    work = f"Cache update, 128 tokens, `--compose {compose}`"
+    return row(work, point, f"{extra:.1f} us more than a launch", "8", extra <= 8)
+
+
+def quantised_layer(ptoc: Ptoc) -> list[object]:
+    point = ptoc.bench(LLM / "linear_w8a8.pto", {"T": 4096}, "--fuse")
+    peak = point["cube_peak_us"] / point["time_us"]
+    return row("W8A8 layer, 4096 cubed, `--fuse`", point, f"{peak:.0%} of the `i8` peak", "60%", peak >= 0.6)
 
 
 def serving(ptoc: Ptoc) -> str:
-    rows = []
-
-    def add(work: str, time: float, figure: str, target: str, is_met: bool, bound: str) -> None:
-        rows.append([work, f"{time:.1f}", figure, target, verdict(is_met), bound])
-
-    point = ptoc.bench(EXAMPLES / "llm/gated_delta_rule.pto", {"H": 256, "N": 64}, "--fuse")
-    gain = MEGAGDN_US / point["time_us"]
-    figure = f"{gain:.2f} times megagdn-pto's measured speed"
-    add("Gated delta rule, 16 x 8192 tokens, 16 heads", point["time_us"], figure, "1.5", gain >= 1.5, point["bound"])
-    for work, name in ("Paged attention, 64 x 4096 keys", "paged_attention"), ("Expert layer, 256 rows", "moe_experts"):
-        point = ptoc.bench(EXAMPLES / f"llm/{name}.pto", {})
-        add(work, point["time_us"], f"{share(point):.0%} of the roofline", "70%", share(point) >= 0.7, point["bound"])
-    point = ptoc.bench(EXAMPLES / "llm/kv_cache_update.pto", {"T": 128})
-    extra = point["time_us"] - ptoc.bench(EXAMPLES / "gelu.pto", {"M": 1, "N": 1})["roofline_us"]
-    add(
-        "Cache update, 128 tokens",
-        point["time_us"],
-        f"{extra:.1f} us more than a launch",
-        "8",
-        extra <= 8,
-        point["bound"],
-    )
-    point = ptoc.bench(EXAMPLES / "llm/linear_w8a8.pto", {"T": 4096}, "--fuse")
-    peak = point["cube_peak_us"] / point["time_us"]
-    add("W8A8 layer, 4096 cubed", point["time_us"], f"{peak:.0%} of the `i8` peak", "60%", peak >= 0.6, point["bound"])
+    rows = [
+        delta_rule(ptoc),
+        paged_attention(ptoc),
+        near_roofline("Expert layer, 256 rows", ptoc.bench(LLM / "moe_experts.pto", {})),
+        cache_update(ptoc, "stream"),
+        cache_update(ptoc, "single"),
+        quantised_layer(ptoc),
+    ]
     return table(["Work", "Modelled, us", "Figure", "Target", "Verdict", "Bound"], rows)

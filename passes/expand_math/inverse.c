@@ -20,48 +20,36 @@ static ptoc_value *positions(ptoc_builder *b, const ptoc_type *type, int along)
     return ptoc_build_promote(b, iota, PTOC_F32);
 }
 
-/* `inside` where the row's key equals the column's, and `outside` elsewhere. */
-static ptoc_value *where_keys_match(ptoc_builder *b, ptoc_value *row_keys, ptoc_value *column_keys, ptoc_value *inside,
-                                    ptoc_value *outside)
-{
-    ptoc_value *rows = ptoc_build_expand(b, row_keys, inside->type->shape);
-    ptoc_value *matches =
-        ptoc_build_binary(b, PTOC_OP_EQ, rows, ptoc_build_expand(b, column_keys, inside->type->shape));
-    return ptoc_build_select(b, matches, inside, outside);
-}
-
-static ptoc_value *block_numbers(ptoc_builder *b, ptoc_value *index, double size)
-{
-    return ptoc_build_unary(b, PTOC_OP_FLOOR, ptoc_build_with_constant(b, PTOC_OP_MUL, index, 1 / size));
-}
-
-/* Masks within one matrix, by the sizes of its diagonal blocks. */
+/* Masks within one lower triangular matrix, by the sizes of its diagonal blocks. */
 typedef struct {
     ptoc_builder *b;
-    ptoc_value *row, *column, *zeros;
+    ptoc_value *row, *columns, *zeros;
 } masker;
 
-static ptoc_value *on_diagonal_blocks(const masker *m, double size, ptoc_value *inside, ptoc_value *outside)
+/* `inside` from the start of each row's diagonal block onwards, and `outside` before it. */
+static ptoc_value *from_block_on(const masker *m, double size, ptoc_value *inside, ptoc_value *outside)
 {
-    return where_keys_match(m->b, block_numbers(m->b, m->row, size), block_numbers(m->b, m->column, size), inside,
-                            outside);
+    ptoc_builder *b = m->b;
+    ptoc_value *block = ptoc_build_unary(b, PTOC_OP_FLOOR, ptoc_build_with_constant(b, PTOC_OP_MUL, m->row, 1 / size));
+    ptoc_value *start =
+        ptoc_build_expand(b, ptoc_build_with_constant(b, PTOC_OP_MUL, block, size), inside->type->shape);
+    return ptoc_build_select(b, ptoc_build_binary(b, PTOC_OP_LT, m->columns, start), outside, inside);
 }
 
 static ptoc_value *by_masks(ptoc_builder *b, ptoc_value *a)
 {
     int last = a->type->rank - 1;
-    masker m = {b, positions(b, a->type, last - 1), positions(b, a->type, last), ptoc_build_constant(b, a->type, 0)};
-    ptoc_value *is_below = ptoc_build_binary(
-        b, PTOC_OP_LT, ptoc_build_iota(b, ptoc_with_dtype(b->module->context, a->type, PTOC_I32), last),
-        ptoc_build_iota(b, ptoc_with_dtype(b->module->context, a->type, PTOC_I32), last - 1));
-    ptoc_value *identity = on_diagonal_blocks(&m, 1, ptoc_build_constant(b, a->type, 1), m.zeros);
-    ptoc_value *whole = ptoc_build_select(b, is_below, a, identity), *negated = ptoc_build_unary(b, PTOC_OP_NEG, whole);
-    ptoc_value *inverse = on_diagonal_blocks(&m, 1, identity, on_diagonal_blocks(&m, 2, negated, m.zeros));
+    masker m = {b, positions(b, a->type, last - 1), ptoc_build_expand(b, positions(b, a->type, last), a->type->shape),
+                ptoc_build_constant(b, a->type, 0)};
+    ptoc_value *is_diagonal = ptoc_build_binary(b, PTOC_OP_EQ, m.columns, ptoc_build_expand(b, m.row, a->type->shape));
+    ptoc_value *identity = ptoc_build_select(b, is_diagonal, ptoc_build_constant(b, a->type, 1), m.zeros);
+    ptoc_value *whole = from_block_on(&m, 1, identity, a), *negated = ptoc_build_unary(b, PTOC_OP_NEG, whole);
+    ptoc_value *inverse = from_block_on(&m, 1, identity, from_block_on(&m, 2, negated, m.zeros));
     for (int64_t size = 2; size < a->type->shape[last]->max; size *= 2) {
         /* With [P 0; -C Q] between two inverses the cube needs no help. Each such step doubles the error so far. */
-        bool is_cube_only = size < SMALLEST_CUT;
-        ptoc_value *pair = on_diagonal_blocks(&m, 2 * (double)size, negated, m.zeros);
-        ptoc_value *middle = on_diagonal_blocks(&m, (double)size, is_cube_only ? whole : m.zeros, pair);
+        bool is_cube_only = size < SMALLEST_CUT, is_last = 2 * size >= a->type->shape[last]->max;
+        ptoc_value *pair = is_last ? negated : from_block_on(&m, 2 * (double)size, negated, m.zeros);
+        ptoc_value *middle = from_block_on(&m, (double)size, is_cube_only ? whole : m.zeros, pair);
         ptoc_value *product = ptoc_build_matmul(b, ptoc_build_matmul(b, inverse, middle), inverse);
         inverse = is_cube_only ? product : ptoc_build_binary(b, PTOC_OP_ADD, inverse, product);
     }

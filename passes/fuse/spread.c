@@ -148,7 +148,7 @@ static double state_elements(const spreader *s, int before_role)
 /* A turn takes one index of the outer axes, and of the last one that is cut as many as make it worth a core. */
 static extent choose_steps(spreader *s, const ptoc_options *options, extent *steps)
 {
-    enum { WORTHWHILE_ELEMENTS = 8192 };
+    enum { WORTHWHILE_ELEMENTS = 8192, AMPLE_ELEMENTS = 32768 };
     ptoc_context *context = s->module->context;
     extent turns = ptoc_int(context, 1);
     for (int role = 1; role <= s->role_count; role++) {
@@ -156,6 +156,10 @@ static extent choose_steps(spreader *s, const ptoc_options *options, extent *ste
         bool is_enough = ptoc_extent_at(ptoc_largest_point(s->module), turns) >= 4 * options->chip->groups;
         /* Inner axes stay whole once the outer ones can keep the cores busy, since a product loses by being cut. */
         double wanted = is_enough ? INFINITY : WORTHWHILE_ELEMENTS / state_elements(s, role);
+        /* With turns to spare, larger ones share each handover between the engines among more work. */
+        double ample = AMPLE_ELEMENTS / state_elements(s, role);
+        if ((double)ptoc_extent_at(ptoc_largest_point(s->module), length) >= ample * 4 * options->chip->groups)
+            wanted = fmax(wanted, ample);
         steps[role] = wanted >= (double)length->max ? length : ptoc_int(context, wanted < 2 ? 1 : (int64_t)wanted);
         if (steps[role] != length)
             turns = ptoc_mul(turns, ptoc_ceil_div(length, steps[role]));

@@ -63,8 +63,9 @@ static double weight_of(const task *job)
 }
 
 /* The tasks of an innermost loop lie side by side in UB or L1, so that one can load while another computes. Those
- * further out run seldom, and take turns with them. */
-static team team_for(const loop_writer *w, const task *loop, const task *job)
+ * further out run seldom, and take turns with them. So do nests that wait for the cube in between, and which gain
+ * more from large tiles. */
+static team share_for(const loop_writer *w, const task *loop, const task *job)
 {
     enum { EVEN_PERCENT = 15 };
     const tiler *t = w->t;
@@ -81,8 +82,28 @@ static team team_for(const loop_writer *w, const task *loop, const task *job)
     double share = (EVEN_PERCENT / (double)count + (100 - EVEN_PERCENT) * weight_of(job) / total_weight) / 100;
     int64_t *bytes = &group.memory_bytes[w->engine == CUBE ? PTOC_L1 : PTOC_UB];
     group.is_side_by_side = is_flat(loop) && count <= (w->engine == CUBE ? MOST_SIDE_BY_SIDE / 2 : MOST_SIDE_BY_SIDE);
+    group.is_side_by_side &= w->engine == CUBE || !recurs_through_cube(t, loop->op);
     if (group.is_side_by_side)
         *bytes = (int64_t)((double)*bytes * share);
+    return group;
+}
+
+/* The heaviest nest also gets what the others leave of their shares. */
+static team team_for(const loop_writer *w, const task *loop, const task *job)
+{
+    team group = share_for(w, loop, job);
+    const task *heaviest = NULL;
+    ptoc_foreach (each, &loop->body)
+        if ((*each)->nest && (!heaviest || weight_of(*each) > weight_of(heaviest)))
+            heaviest = *each;
+    if (job != heaviest || !group.is_side_by_side)
+        return group;
+    ptoc_foreach (each, &loop->body) {
+        if (*each == job || !(*each)->nest)
+            continue;
+        team other = share_for(w, loop, *each);
+        group.memory_bytes[PTOC_UB] += most(other.memory_bytes[PTOC_UB] - nest_bytes(w->t, *each, &other), 0);
+    }
     return group;
 }
 

@@ -71,10 +71,12 @@ static bool join_earlier(tiler *t, const task_list *earlier, const task *guest)
     while (first > 0 && earlier->count - first < SEARCHED_TASKS && earlier->items[first]->kind != TASK_LOOP &&
            !overlap_of(guest->nest, earlier->items[first]).reads_its_writes)
         first--;
+    /* In a recurrence, a root that joins for its reads alone would make the next turn wait for more than it needs. */
+    bool is_urgent = recurs_through_cube(t, guest->op->block->owner);
     for (int i = (int)most(first, 0); i < earlier->count; i++) {
         task *host = earlier->items[i];
         overlap found = overlap_of(guest->nest, host);
-        bool is_related = found.reads_its_writes || found.shares_reads || i == earlier->count - 1;
+        bool is_related = found.reads_its_writes || (!is_urgent && (found.shares_reads || i == earlier->count - 1));
         if (is_related && may_join(host, guest) && join(t, host, guest))
             return true;
     }

@@ -139,6 +139,8 @@ int sweeps_of(const nest *n);
 /* vector.c */
 void launch_nest(tiler *t, ptoc_emitter *host, const task *job);
 void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores);
+/* How much of the team's UB `write_nest` would use. */
+int64_t nest_bytes(tiler *t, const task *job, const team *cores);
 /* The axis that the vector cores of a group divide, and how much of it each takes. */
 int shared_axis(const nest *n, extent *share);
 

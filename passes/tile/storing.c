@@ -127,6 +127,32 @@ bool has_independent_turns(const ptoc_op *loop)
     return loop->flag;
 }
 
+bool recurs_through_cube(const tiler *t, const ptoc_op *loop)
+{
+    enum { UNRELATED, FOLLOWS, FOLLOWS_A_PRODUCT };
+    bool recurs = false;
+    for (int i = 0; loop && i < loop->operand_count && !recurs; i++) {
+        if (is_collected(&loop->carried[i]))
+            continue;
+        ptoc_map relations = {0};
+        static const int marks[] = {UNRELATED, FOLLOWS, FOLLOWS_A_PRODUCT};
+        *ptoc_map_slot(t->context, &relations, &loop->carried[i].id, sizeof(int)) = (void *)&marks[FOLLOWS];
+        ptoc_foreach_op (op, loop->body) {
+            int relation = UNRELATED;
+            for (int k = 0; k < op->operand_count; k++) {
+                const int *found = ptoc_map_get(&relations, &ptoc_operand(op, k)->id, sizeof(int));
+                if (found && (op->kind != PTOC_OP_YIELD || k == i))
+                    relation = (int)most(relation, *found);
+            }
+            relation = relation && op->kind == PTOC_OP_MATMUL ? FOLLOWS_A_PRODUCT : relation;
+            for (int k = 0; k < op->result_count; k++)
+                *ptoc_map_slot(t->context, &relations, &op->results[k].id, sizeof(int)) = (void *)&marks[relation];
+            recurs = relation == FOLLOWS_A_PRODUCT;
+        }
+    }
+    return recurs;
+}
+
 static place *new_place(tiler *t, const ptoc_value *value, ptoc_dtype dtype, task *loop)
 {
     const ptoc_type *type = ptoc_with_dtype(t->context, value->type, dtype);

@@ -158,6 +158,8 @@ task *loop_task(tiler *t, ptoc_op *loop);
 task *enclosing_loop(tiler *t, const ptoc_op *op);
 bool is_collected(const ptoc_value *carried);
 bool has_independent_turns(const ptoc_op *loop);
+/* Whether some state passes through a product on its way to the next turn, so that the engines wait for each other. */
+bool recurs_through_cube(const tiler *t, const ptoc_op *loop);
 place *carried_place(tiler *t, ptoc_op *loop, int index);
 place *store_value(tiler *t, ptoc_value *value);
 place *store_rounded(tiler *t, ptoc_value *value);

@@ -211,6 +211,12 @@ static variant_list variants_of(const sizer *s)
                 ptoc_push(context, &variants, (variant){g, covered = g.columns});
             break;
         }
+        /* Rows taken one at a time pay for every barrier alone, so a narrower tile keeps two for as long as it can. */
+        geometry narrower;
+        int64_t shorter = wanted * 3 / 4 / PER_REPEAT * PER_REPEAT;
+        if (g.row == NO_AXIS && is_sorted && shorter > covered && fit_whole_rows(s, shorter, &narrower) &&
+            narrower.row != NO_AXIS)
+            ptoc_push(context, &variants, (variant){narrower, shorter});
         ptoc_push(context, &variants, (variant){g, covered = wanted});
     }
     if (covered < length->max)
@@ -274,6 +280,16 @@ void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
     sizer s = new_sizer(t, job, cores);
     variant_list variants = variants_of(&s);
     write_variants(&s, e, &variants, NOT_SPLIT);
+}
+
+int64_t nest_bytes(tiler *t, const task *job, const team *cores)
+{
+    sizer s = new_sizer(t, job, cores);
+    variant_list variants = variants_of(&s);
+    int64_t bytes = 0;
+    ptoc_foreach (each, &variants)
+        bytes = most(bytes, bytes_needed(&s, each->g));
+    return bytes;
 }
 
 /* The outer axis along which the stores step farthest, so that nests that pass a value on divide it alike. */
