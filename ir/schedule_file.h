@@ -1,4 +1,4 @@
-/* Schedules as text that people edit and commit. docs/tuning.md describes the format. */
+/* Schedules as text that people edit and commit. docs/performance.md describes the format. */
 #ifndef PTOC_SCHEDULE_FILE_H
 #define PTOC_SCHEDULE_FILE_H
 

@@ -70,11 +70,45 @@ static bool is_widening(const ptoc_op *op)
            ptoc_dtype_bytes(ptoc_result(op)->type->dtype) > ptoc_dtype_bytes(ptoc_operand(op, 0)->type->dtype);
 }
 
+/* The op that gives a float which nothing else uses, past widenings; else NULL. */
+static const ptoc_op *private_source(const ptoc_value *value)
+{
+    if (!ptoc_has_one_use(value) || !ptoc_is_float(value->type->dtype))
+        return NULL;
+    return is_widening(value->op) ? private_source(ptoc_operand(value->op, 0)) : value->op;
+}
+
+/* Whether the value repeats, down its rows, an input vector of a type that the cube can start its sums from. */
+static bool is_bias(const ptoc_value *value)
+{
+    const ptoc_extent *columns = value->type->shape[value->type->rank - 1];
+    while (value->op->kind == PTOC_OP_EXPAND || value->op->kind == PTOC_OP_RESHAPE || is_widening(value->op)) {
+        value = ptoc_operand(value->op, 0);
+        if (!value->type->rank || value->type->shape[value->type->rank - 1] != columns)
+            return false;
+    }
+    const ptoc_type *type = value->type;
+    return value->op->kind == PTOC_OP_INPUT && type->rank == 1 && (type->dtype == PTOC_F16 || type->dtype == PTOC_F32);
+}
+
+/* A product, then perhaps a bias, then perhaps a ReLU: the cube does them all. */
+static bool is_work_of_cube(const ptoc_op *op, bool may_be_relu)
+{
+    if (op && may_be_relu && op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0))
+        return is_work_of_cube(private_source(ptoc_operand(op, 0)), false);
+    for (int side = 0; op && op->kind == PTOC_OP_ADD && side < 2; side++) {
+        const ptoc_op *product = private_source(ptoc_operand(op, side));
+        if (product && product->kind == PTOC_OP_MATMUL && is_bias(ptoc_operand(op, 1 - side)))
+            return true;
+    }
+    return op && op->kind == PTOC_OP_MATMUL;
+}
+
 /* Storing and rounding belong with the work that made the value, whichever engine did it. */
 static bool follows_operand(const ptoc_op *op)
 {
     return op->kind == PTOC_OP_OUTPUT || op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE ||
-           op->kind == PTOC_OP_SEAM;
+           op->kind == PTOC_OP_SEAM || (op->kind != PTOC_OP_MATMUL && is_work_of_cube(op, true));
 }
 
 static void place_early(const cutter *c, ptoc_op *op)

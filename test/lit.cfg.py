@@ -14,7 +14,7 @@ build = Path(config.build_root)
 config.name = "ptoc"
 config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".pto", ".ir", ".test", ".c", ".cpp", ".py"]
-config.excludes = ["Inputs"]
+config.excludes = ["Inputs", "lit.cfg.py"]
 config.test_source_root = str(Path(config.source_root) / "test")
 config.test_exec_root = str(build / "test")
 

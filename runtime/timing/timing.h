@@ -1,5 +1,5 @@
 /* The cycle model: it watches the simulator's instruction stream during one call, and says how long a chip would take.
- * L2 starts cold and stays warm from one launch of the call to the next. docs/cycle-model.md describes the model. */
+ * L2 starts cold and stays warm from one launch of the call to the next. docs/performance.md describes the model. */
 #ifndef PTOC_TIMING_H
 #define PTOC_TIMING_H
 

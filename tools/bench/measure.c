@@ -1,5 +1,6 @@
 /* Runs a kernel once under the cycle model, or many times on a device. */
 #include "tools/bench/bench.h"
+#include "tools/ptoc/children.h"
 #include "tools/ptoc/files.h"
 #include "tools/tensors/draw.h"
 
@@ -142,16 +143,31 @@ static bool observe_call(measurement *m, ptoc_call_time *call)
     return ran || report_device_error(m);
 }
 
+static bool fits_within(const measurement *m, double most_bytes, const char *limit)
+{
+    double total = 0;
+    for (int i = 0; i <= m->count; i++)
+        total += (double)m->bytes[i];
+    if (total > most_bytes)
+        fail(m->context, "cannot time %s: its tensors and workspace take %.0f GB, more than %s; pick sizes with --at",
+             m->request->contract->name, total / 1e9, limit);
+    return total <= most_bytes;
+}
+
 static bool run_model(ptoc_context *scratch, void *user)
 {
     measurement *m = user;
+    /* The model keeps a few bits for each block that is touched. */
+    if (!fits_within(m, 8 * machine_memory_bytes(), "the model can follow on this machine"))
+        return false;
     for (int i = 0; i <= m->count; i++)
         m->pointers[i] = (void *)((uintptr_t)(i + 1) << FAKE_ADDRESS_SHIFT); /* NOLINT(performance-no-int-to-ptr) */
     ptoc_call_time call;
     if (!observe_call(m, &call))
         return false;
     m->result->used_values = call.read_integers;
-    if (m->result->used_values && !(fill_memory(m, scratch) && observe_call(m, &call)))
+    if (m->result->used_values && !(fits_within(m, machine_memory_bytes() / 2, "half of this machine's memory") &&
+                                    fill_memory(m, scratch) && observe_call(m, &call)))
         return false;
     if (call.error || !call.chip) {
         fail(m->context, "cannot time %s: %s", m->request->contract->name,

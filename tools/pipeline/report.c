@@ -335,7 +335,7 @@ bool write_reports(const pipeline_run *run)
     if (has_graphs)
         add_heading(&w, "Graphs");
     if (obstacle)
-        add_prose(&w.page, w.page.body, "p", "There are none: %s", obstacle);
+        add_prose(&w.page, w.page.body, "p", "There are none, as matplotlib could not draw them: %s", obstacle);
     for (int i = 0; i < PTOC_COUNT(graphs); i++) {
         paths[i] = ptoc_format(context, "%s/reports/%s", run->folder, graphs[i].file);
         if (access(paths[i], F_OK) != 0)

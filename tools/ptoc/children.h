@@ -33,5 +33,6 @@ bool write_program_copy(const program_copy *copy, const char *folder);
 /* What --jobs says, or else the number of cores. */
 int job_count(const invocation *call);
 double seconds_now(void);
+double machine_memory_bytes(void);
 
 #endif

@@ -1,6 +1,7 @@
 #include "tools/validation/validate.h"
 
 #include "passes/extract.h"
+#include "tools/ptoc/children.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"
 #include "tools/tensors/draw.h"
@@ -8,7 +9,6 @@
 #include "tools/validation/seams.h"
 
 #include <string.h>
-#include <unistd.h>
 
 /* A stage alone, or the chain. */
 typedef struct {
@@ -209,8 +209,8 @@ const char *reason_to_leave_out(const ptoc_module *module, point at, int64_t ope
 {
     ptoc_context *context = module->context;
     evaluation_cost cost = estimate_cost(module, at.dims);
-    double bytes = cost.bytes + more_bytes, memory = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
-    if (bytes > memory / 2)
+    double bytes = cost.bytes + more_bytes;
+    if (bytes > machine_memory_bytes() / 2)
         return ptoc_format(context, "too large: about %.3g GB of memory, over half of this machine's", bytes / 1e9);
     int64_t limit = operation_limit ? operation_limit : DEFAULT_OPERATION_LIMIT;
     if (!is_required(at) && cost.operations / 1e6 > (double)limit)

@@ -10,6 +10,7 @@ import json
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,20 @@ def interface(kernel: Kernel) -> list[Array]:
     return scale(kernel)
 
 
+def threads(kernel: Kernel) -> list[Array]:
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(scale, kernel) for _ in range(20)]
+    return [y for run in runs for y in run.result()]
+
+
+def direct(kernel: Kernel) -> list[Array]:
+    x, y = draw(70, 32, 32, dtype=np.float16), poisoned(70, 32, 32)
+    kernel.run([x, y], [70])
+    wide = x.astype(np.float32)
+    np.testing.assert_allclose(y, -(wide @ wide).astype(np.float16) @ wide, atol=0.1)
+    return [y]
+
+
 def tour(kernel: Kernel) -> list[Array]:
     x, ids, total = draw(8, 64), np.full(8, -9, np.int32), np.ones(64, np.float32)
     y, h = poisoned(16, 64), poisoned(64, dtype=np.float16)
@@ -176,7 +191,18 @@ def overrun(kernel: Kernel) -> list[Array]:
     return []
 
 
-CASES: list[Callable[[Kernel], list[Array]]] = [scale, interface, tour, product, relay, names, race, overrun]
+CASES: list[Callable[[Kernel], list[Array]]] = [
+    scale,
+    interface,
+    threads,
+    direct,
+    tour,
+    product,
+    relay,
+    names,
+    race,
+    overrun,
+]
 
 
 def main() -> None:
