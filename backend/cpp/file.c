@@ -101,6 +101,13 @@ static void write_core_helpers(ptoc_cpp_writer *w)
         ptoc_cpp_verbatim(w, "\nenum { kAmongVectors = 1, kCubeAndVectors = 2 };\n"
                              "PTOC_INLINE uint64_t signal_message(int64_t mode, int64_t id) "
                              "{ return 1 | mode << 4 | id << 8; }\n");
+    if (w->needs.ramp)
+        ptoc_cpp_verbatim(w, "\n#if defined(__CPU_SIM) // whose TCI takes no scratch\n"
+                             "namespace pto {\n"
+                             "template <typename To, typename Scratch, typename T, int Descending>\n"
+                             "void TCI_IMPL(To &to, T start, Scratch &) { TCI_IMPL<To, T, Descending>(to, start); }\n"
+                             "}\n"
+                             "#endif\n");
     if (w->needs.check)
         ptoc_cpp_verbatim(w, "\n// A fault on ptoc's simulator, and nothing on a device.\n"
                              "#if defined(PTOC_SIM)\n"

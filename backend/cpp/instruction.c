@@ -39,6 +39,9 @@ static const char *tile_operand(const call *c, int index)
     ptoc_tile tile = step->arguments[index].tile;
     if (c->w->arch == PTOC_ARCH_A5 && (step->opcode == PTOC_MGATHER || step->opcode == PTOC_MSCATTER))
         return ptoc_cpp_tile(c->w, &tile, indexed_extents(step, index));
+    /* The CPU back end wants the declared heights equal. Only valid rows are read. */
+    if (step->opcode == PTOC_TROWSUM && index == 1 && tile.rows < step->arguments[0].tile.rows)
+        tile.rows = step->arguments[0].tile.rows;
     ptoc_dynamic_extents dynamic = ptoc_dynamic_extents_of(&tile);
     if (!shares_type_with_result(step, index))
         return ptoc_cpp_tile(c->w, &tile, dynamic);
@@ -326,6 +329,8 @@ void ptoc_cpp_instruction(ptoc_cpp_writer *w, const ptoc_step *step)
     else
         write_call(&c);
     /* With scratch it runs on the vector pipe, and leaves the mask changed. */
-    if (step->opcode == PTOC_TCI && step->argument_count == 3)
+    if (step->opcode == PTOC_TCI && step->argument_count == 3) {
         ptoc_cpp_reset_mask(w);
+        w->needs.ramp = true;
+    }
 }

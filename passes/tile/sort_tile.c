@@ -105,6 +105,13 @@ static ptoc_tile load_keys(writer *w, const sorting *s, sort_window part)
 
 void merge_lists(writer *w, ptoc_tile to, int count, const ptoc_tile *lists)
 {
+    /* pto-isa's CPU back end ignores the scratch, so it would write over a list that it has yet to read. */
+    if (to.buffer == lists[0].buffer) {
+        ptoc_tile merged = claim_row(w, (purpose){"merged", to.dtype, 1}, to.columns, to.valid_columns);
+        merge_lists(w, merged, count, lists);
+        copy_tile(w, retyped(to, PTOC_I32), retyped(merged, PTOC_I32));
+        return;
+    }
     ptoc_argument arguments[2 + MERGED_AT_ONCE] = {ptoc_tile_argument(to)};
     int words = 0;
     for (int i = 0; i < count; i++) {

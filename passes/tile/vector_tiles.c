@@ -118,8 +118,25 @@ void convert_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_rounding roundin
         step->modifiers.saturation = PTOC_SATURATE_ON;
 }
 
+/* pto-isa's CPU back end adds only tiles of one declared shape. False if their pitches differ. */
+static bool declare_alike(ptoc_tile *to, ptoc_tile *a, ptoc_tile *b)
+{
+    int rows = (int)least(to->rows, least(a->rows, b->rows));
+    if (rows > 1 && (to->columns != a->columns || to->columns != b->columns))
+        return false;
+    to->rows = a->rows = b->rows = rows;
+    to->columns = a->columns = b->columns = (int)least(to->columns, least(a->columns, b->columns));
+    return true;
+}
+
 void emit_binary(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile a, ptoc_tile b)
 {
+    if (opcode == PTOC_TADD && !declare_alike(&to, &a, &b) && to.dtype == PTOC_F32 && to.buffer != b.buffer) {
+        if (to.buffer != a.buffer)
+            copy_tile(w, to, a);
+        ptoc_emit(w->e, PTOC_TAXPY, ptoc_tile_argument(to), ptoc_tile_argument(b), ptoc_constant_argument(1));
+        return;
+    }
     ptoc_emit(w->e, opcode, ptoc_tile_argument(to), ptoc_tile_argument(a), ptoc_tile_argument(b));
 }
 
