@@ -206,6 +206,22 @@ static double outside_bytes(const sizes *s)
     return total;
 }
 
+/* What the region stores for vector work after it, and a chain would compute again within that work instead. */
+static double needless_bytes(const sizes *s)
+{
+    double total = 0;
+    ptoc_foreach (each, &s->r->members) {
+        const ptoc_value *result = ptoc_result((*each)->op);
+        bool is_needless = false;
+        ptoc_foreach_use (use, result)
+            is_needless |= ptoc_class_of(use->user) == PTOC_CLASS_ELEMENTWISE && use->user->operand_count > 1 &&
+                           !ptoc_member_under(s->r, ptoc_result(use->user));
+        if (is_needless && ptoc_class_of((*each)->op) == PTOC_CLASS_ELEMENTWISE)
+            total += size_at(s, ptoc_byte_count(s->r->module->context, result->type));
+    }
+    return total;
+}
+
 static sizes whole_sizes(const region *r, ptoc_sweep_point point)
 {
     sizes s = {r, point};
@@ -309,6 +325,7 @@ double ptoc_estimate_fused_us(const region *r, const cutting *c, ptoc_sweep_poin
                  latency_of(chip, all);
     }
     double busy_ns = fmax(cycles / ptoc_cycles_per_ns(chip), outside_bytes(&whole) / chip->gm.fill_gbps);
+    busy_ns += 2 * needless_bytes(&whole) / chip->gm.fill_gbps;
     int launches = 1 + (c->sizes.splits && r->streams.count);
     return (busy_ns + launches * (chip->sync.queued_launch_ns + 2 * chip->gm.miss_latency_ns)) / 1000;
 }

@@ -1,4 +1,5 @@
 /* Writes one block of a product: its operands go through L1 and L0, and its sums from L0C to memory. */
+#include "passes/tile/direct.h"
 #include "passes/tile/product.h"
 
 /* ND to NZ transfers hold the row stride in 16 bits. */
@@ -80,6 +81,8 @@ static void load_page_by_page(cube_writer *w, const matrix *m, ptoc_tile tile, p
 
 static ptoc_tile load_panel(cube_writer *w, const matrix *m, ptoc_window window, int rows, int columns, extent passes)
 {
+    if (m->first.storage->direct)
+        return direct_slot(m->first.storage);
     ptoc_tile panel = {.dtype = w->p->dtype,
                        .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
                        .rows = rows,
@@ -119,14 +122,21 @@ extent begin_steps(cube_writer *w, const char *name, extent total, int step, boo
     return *opened ? ptoc_emit_for(w->e, name, tiler_int(w->t, 0), total, tiler_int(w->t, step)) : tiler_int(w->t, 0);
 }
 
-/* A K tail needs no padding: the multiplier stops at the valid extent. */
-static void multiply_panels(cube_writer *w, ptoc_tile sum, ptoc_tile left, ptoc_tile right, ptoc_tile bias,
-                            extent depth_done)
+/* Where a panel starts in its tile, which for a direct ring holds the whole operand. */
+static ptoc_argument start_in(const matrix *m, extent of_panel, extent within)
 {
+    return ptoc_extent_argument(m->first.storage->direct ? ptoc_add(of_panel, within) : within);
+}
+
+/* A K tail needs no padding: the multiplier stops at the valid extent. */
+static void multiply_panels(cube_writer *w, result_block block, ptoc_tile sum, const ptoc_tile *panels, ptoc_tile bias,
+                            extent depth_done, extent depth)
+{
+    ptoc_tile left = panels[0], right = panels[1];
     const blocking *b = &w->b;
     bool loops = false;
-    extent zero = tiler_int(w->t, 0), at = begin_steps(w, "k_slice", left.valid_columns, b->slice, &loops);
-    extent length = piece_length(w, "slice", at, tiler_int(w->t, b->slice), left.valid_columns);
+    extent zero = tiler_int(w->t, 0), at = begin_steps(w, "k_slice", depth, b->slice, &loops);
+    extent length = piece_length(w, "slice", at, tiler_int(w->t, b->slice), depth);
     ptoc_layout left_layout = w->t->chip->arch == PTOC_ARCH_A5 ? PTOC_NZ : PTOC_ZZ;
     ptoc_tile a = {.dtype = left.dtype,
                    .layout = left_layout,
@@ -142,10 +152,10 @@ static void multiply_panels(cube_writer *w, ptoc_tile sum, ptoc_tile left, ptoc_
                    .valid_columns = sum.valid_columns};
     a = claim_matrix(w, "left", PTOC_L0A, a, SLOTS, 0);
     x = claim_matrix(w, "right", PTOC_L0B, x, SLOTS, 0);
-    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(a), ptoc_tile_argument(left), ptoc_extent_argument(zero),
-              ptoc_extent_argument(at));
-    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(x), ptoc_tile_argument(right), ptoc_extent_argument(at),
-              ptoc_extent_argument(zero));
+    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(a), ptoc_tile_argument(left),
+              start_in(&w->p->left, block.row, zero), start_in(&w->p->left, depth_done, at));
+    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(x), ptoc_tile_argument(right),
+              start_in(&w->p->right, depth_done, at), start_in(&w->p->right, block.column, zero));
 
     bool opened = begin_if(w->e, ptoc_add(depth_done, at), PTOC_IS_EQUAL, zero);
     ptoc_argument first[] = {ptoc_tile_argument(sum), ptoc_tile_argument(a), ptoc_tile_argument(x),
@@ -167,11 +177,23 @@ static ptoc_tile claim_sums(cube_writer *w, result_block at)
                      .columns = w->b.columns,
                      .valid_rows = at.rows,
                      .valid_columns = at.columns};
+    /* The vector cores' shares do not move with the rows that are valid. */
+    const direct_ring *ring = w->p->result.first.storage->direct;
+    if (ring)
+        sum.valid_rows = tiler_int(w->t, 2 * (int64_t)ring->slot.rows);
     return claim_matrix(w, "sum", PTOC_L0C, sum, w->b.accumulators, 0);
 }
 
 static void store_sums(cube_writer *w, result_block at, ptoc_tile sum)
 {
+    if (w->p->result.first.storage->direct) {
+        ptoc_tile half = direct_slot(w->p->result.first.storage);
+        half.offset = ptoc_add(half.offset, ptoc_mul_int(at.column, sizeof(float)));
+        half.valid_columns = at.columns;
+        ptoc_emit(w->e, PTOC_TMOV, ptoc_tile_argument(half), ptoc_tile_argument(sum))->modifiers.delivery =
+            PTOC_SPLIT_ROWS;
+        return;
+    }
     ptoc_window window = window_of(w, &w->p->result, at.row, at.column, at.rows, at.columns);
     ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(window), ptoc_tile_argument(sum))->modifiers.relu = w->p->relu;
 }
@@ -215,7 +237,7 @@ void write_block(cube_writer *w, result_block at)
     ptoc_tile left = at.left.buffer ? at.left : load_left(w, at, k, length);
     ptoc_tile right = load_panel(w, &p->right, window_of(w, &p->right, k, at.column, length, at.columns), b->depth,
                                  b->columns, at.down);
-    multiply_panels(w, sum, left, right, bias, k);
+    multiply_panels(w, at, sum, (ptoc_tile[]){left, right}, bias, k, length);
     end_if(w->e, loops);
     store_sums(w, at, sum);
 }
@@ -236,6 +258,6 @@ void write_zeros(cube_writer *w, result_block at)
         ptoc_emit(w->e, PTOC_TEXPANDS, ptoc_tile_argument(*panel), ptoc_constant_argument(0));
     }
     panels[0].valid_columns = grain;
-    multiply_panels(w, sum, panels[0], panels[1], (ptoc_tile){0}, tiler_int(w->t, 0));
+    multiply_panels(w, at, sum, panels, (ptoc_tile){0}, tiler_int(w->t, 0), grain);
     store_sums(w, at, sum);
 }

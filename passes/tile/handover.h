@@ -1,7 +1,7 @@
 /* How the cores of a group hand values to each other within a loop.
  *
  * The tasks of a loop run on one group: products on its cube core, nests on its vector cores. What one passes to
- * another goes through a ring in global memory, small enough to stay in L2. */
+ * another goes through a ring in global memory, small enough to stay in L2, or through one on chip (direct.h). */
 #ifndef PTOC_PASSES_TILE_HANDOVER_H
 #define PTOC_PASSES_TILE_HANDOVER_H
 

@@ -1,9 +1,11 @@
 /* Writes a loop as one kernel. Its turns are dealt to the groups if they are independent; else one group runs it. */
+#include "passes/tile/direct.h"
 #include "passes/tile/handover.h"
 #include "passes/tile/product.h"
 #include "passes/tile/routine.h"
 
 #include <math.h>
+#include <string.h>
 
 /* More nests than this take turns in a memory, since their shares of it would be too small. */
 enum { MOST_SIDE_BY_SIDE = 6 };
@@ -225,9 +227,12 @@ void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
     kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(turns, 1));
     kernel->writes_overlap = true;
     bool takes_strict_turns = !order_loops(t, loop);
+    ptoc_emitter programs[] = {[CUBE] = {t->module, &kernel->cube, NULL, op->location},
+                               [VECTORS] = {t->module, &kernel->vector, NULL, op->location}};
+    if (!takes_strict_turns)
+        choose_direct_rings(t, loop, &programs[CUBE], &programs[VECTORS]);
     for (engine which = CUBE; which < ENGINE_COUNT; which++) {
-        ptoc_emitter e = {t->module, which == CUBE ? &kernel->cube : &kernel->vector, NULL, op->location};
-        loop_writer w = {.t = t, .e = e, .engine = which, .takes_strict_turns = takes_strict_turns};
+        loop_writer w = {.t = t, .e = programs[which], .engine = which, .takes_strict_turns = takes_strict_turns};
         if (!runs_on(loop, which) && !takes_strict_turns)
             continue;
         /* Under one launch for the whole chain there may be more groups than this loop asked for. */
@@ -239,4 +244,5 @@ void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
         settle_distances(&w, loop, PTOC_STEP_AWAIT);
         end_if(&w.e, opened);
     }
+    memset(t->ring_bytes, 0, sizeof t->ring_bytes);
 }

@@ -116,7 +116,8 @@ static void declare(tiler *t, storage *in)
 ptoc_window window_at(tiler *t, address at)
 {
     storage *in = at.storage;
-    declare(t, in);
+    if (!in->direct)
+        declare(t, in);
     extent offset = resolve(t, at.offset), one = tiler_int(t, 1);
     if (in->loop) {
         extent slot = ptoc_mod_int(ptoc_add_int(in->loop->turn, in->slots - at.age), in->slots);

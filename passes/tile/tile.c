@@ -131,7 +131,7 @@ team whole_launch(const tiler *t, bool of_cubes)
     team all = {.index = ptoc_of(t->context, of_cubes ? program->group : program->lane),
                 .count = ptoc_of(t->context, of_cubes ? program->groups : program->lanes)};
     for (int memory = 0; memory < PTOC_MEMORY_COUNT; memory++)
-        all.memory_bytes[memory] = ptoc_usable_bytes(t->chip, memory);
+        all.memory_bytes[memory] = ptoc_usable_bytes(t->chip, memory) - t->ring_bytes[memory];
     return all;
 }
 

@@ -14,6 +14,7 @@ typedef struct nest nest;
 typedef struct product product;
 typedef struct routine routine;
 typedef struct loop_order loop_order;
+typedef struct direct_ring direct_ring;
 
 /* The side of a matrix fractal, and of what TTRANS moves at once, on every chip. */
 enum { FRACTAL = 16 };
@@ -22,8 +23,9 @@ enum { FRACTAL = 16 };
 typedef struct {
     ptoc_tensor *tensor;
     task *loop;
-    extent size; /* elements of one slot */
-    int slots;   /* in the ring */
+    extent size;         /* elements of one slot */
+    int slots;           /* in the ring */
+    direct_ring *direct; /* if the ring lies on chip instead */
     bool is_declared;
     extent elements_read; /* by all tasks together; NULL if none reads it */
 } storage;
@@ -96,6 +98,7 @@ typedef struct {
     value_plan *values; /* by id */
     ptoc_map bound;     /* from symbols of the graph and of nests to what stands for them in the tile IR */
     ptoc_map tensor_names, kernel_names;
+    int64_t ring_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its direct rings */
 } tiler;
 
 /* The cores that share a task: all of a launch, or those of one group. */

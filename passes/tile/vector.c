@@ -44,6 +44,8 @@ static void add_demands(const nest *n, geometry g, address at, const node *load,
     access_kind kind = access_of(n, at, load, g.row, g.column);
     axis_set axes = load ? load->axes : axes_of(&n->space, at.offset);
     bool has_rows = axes & axis_bit(g.row), has_columns = axes & axis_bit(g.column);
+    if (at.storage->direct && !load)
+        d->column_grain = (int)most(d->column_grain, FRACTAL);
     if (kind == ACCESS_DIRECT || !has_columns || (kind == ACCESS_ROW_LOOKUP && has_rows))
         return;
     /* Tiles of every type then have one pitch. */

@@ -1,5 +1,5 @@
 /* Loads and stores of a vector nest, for every pattern of strides. */
-#include "passes/tile/writer.h"
+#include "passes/tile/direct.h"
 
 static ptoc_tile converted(writer *w, purpose use, ptoc_tile from, ptoc_rounding rounding)
 {
@@ -83,6 +83,12 @@ static void join_rows(ptoc_tile *tile, ptoc_window *window)
 
 ptoc_tile load_transfer(writer *w, const node *load, const transfer *of)
 {
+    if (load->is.from.storage->direct) {
+        purpose use = {of->window.tensor->name, of->window.dtype, w->states[load->id].is_stored ? w->g.slots : 1};
+        ptoc_tile copy = claim_tile(w, use, of->rows, of->columns, of->window.rows, of->window.columns);
+        receive_directly(w, copy, load->is.from);
+        return copy;
+    }
     ptoc_tile staging = claim_staging(w, of);
     bool varies_everywhere = !load->is.lookup && load->axes == (w->n->outer | w->n->inner);
     ptoc_tile tile = staging;
@@ -160,8 +166,12 @@ held load_node_tile(writer *w, const node *load, purpose use)
     return (held){.tile = widened(w, use, load_transfer(w, load, &direct), direct.columns), .shape = shape};
 }
 
-static void emit_store(writer *w, ptoc_tile tile, ptoc_window window)
+static void emit_store(writer *w, ptoc_tile tile, address to, ptoc_window window)
 {
+    if (to.storage->direct) {
+        send_directly(w, tile, to);
+        return;
+    }
     join_rows(&tile, &window);
     ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(window), ptoc_tile_argument(tile));
 }
@@ -269,7 +279,7 @@ static void write_span(writer *w, const nest_store *store, tile_shape shape)
     ptoc_tile order = w->interleavings[s.leader];
     order.valid_columns = flat_tile(mixed).valid_columns;
     gather_tile(w, flat_tile(mixed), flat_tile(whole_tile(parts)), order);
-    emit_store(w, narrowed(w, store->name, mixed, all.window.dtype), all.window);
+    emit_store(w, narrowed(w, store->name, mixed, all.window.dtype), store->to, all.window);
 }
 
 void write_store(writer *w, const nest_store *store)
@@ -283,7 +293,7 @@ void write_store(writer *w, const nest_store *store)
     bool is_direct = access_of(w->n, store->to, NULL, w->g.row, w->g.column) == ACCESS_DIRECT;
     if (is_direct && copies_directly(w, store, shape)) {
         transfer from = direct_transfer(w, store->value->is.from, shape);
-        emit_store(w, load_transfer(w, store->value, &from), direct_transfer(w, store->to, shape).window);
+        emit_store(w, load_transfer(w, store->value, &from), store->to, direct_transfer(w, store->to, shape).window);
         return;
     }
 
@@ -297,5 +307,5 @@ void write_store(writer *w, const nest_store *store)
     ptoc_tile tile = broadcast(w, is_direct ? last : use, value, shape).tile;
     if (!is_direct)
         tile = shape == FULL ? transposed_tile(w, last, tile) : spread(w, last, tile, &to);
-    emit_store(w, narrowed(w, store->name, tile, to.window.dtype), to.window);
+    emit_store(w, narrowed(w, store->name, tile, to.window.dtype), store->to, to.window);
 }
