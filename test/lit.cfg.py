@@ -25,6 +25,8 @@ config.environment["PYTHONPATH"] = str(build / "share" / "ptoc" / "python")
 config.environment["PTO_PYTHON"] = sys.executable
 config.environment["PTOC_CACHE"] = str(build / "test" / "cache")
 config.environment["OMP_NUM_THREADS"] = "1"
+# The sanitizers misjudge the thread-local data of a library that was loaded late, and then crash at exit.
+config.environment["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
 for name in ("HOME", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
