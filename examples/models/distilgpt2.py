@@ -3,10 +3,9 @@
 import time
 from typing import Any
 
+import ptoc
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-import ptoc
 
 NAME = "distilbert/distilgpt2"
 

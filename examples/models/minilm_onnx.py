@@ -4,10 +4,9 @@ import subprocess
 import tempfile
 import time
 
+import ptoc
 import sentences
 from huggingface_hub import hf_hub_download
-
-import ptoc
 
 model = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
 with tempfile.TemporaryDirectory() as folder:

@@ -3,10 +3,9 @@
 import time
 from typing import Any
 
+import ptoc
 import sentences
 import torch
-
-import ptoc
 
 
 class Encoder(torch.nn.Module):

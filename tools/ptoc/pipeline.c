@@ -116,9 +116,11 @@ static bool plan(pipeline_run *run, const json_t *earlier)
     if (!(run->file = read_program(&run->settings, call->operands.items[0])))
         return false;
     ptoc_module *module = parse_source(&run->settings, run->file);
-    if (module && module->level != PTOC_LEVEL_GRAPH)
+    if (!module)
+        return false;
+    if (module->level != PTOC_LEVEL_GRAPH)
         fail(run->context, "a pipeline needs a program, and %s is tile IR", call->operands.items[0]);
-    else if (module)
+    else
         run->plan = plan_stages(module, &run->settings.options);
     if (!run->plan || (run->status = read_points(call, module, &run->points)))
         return false;

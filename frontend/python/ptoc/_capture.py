@@ -46,7 +46,8 @@ def whole_stack_traces() -> AbstractContextManager[Any]:
     """PyTorch records only frames named `forward`, which loses the lines of functions and helper methods."""
 
     def keep(_: Any, stack: StackSummary) -> StackSummary:
-        return StackSummary.from_list(dropwhile(lambda frame: frame.name != "forward", stack))
+        frames = list(dropwhile(lambda frame: frame.name != "forward", stack))
+        return StackSummary.from_list(frames)
 
     return mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep, create=True)
 
@@ -93,7 +94,7 @@ def capture(model: Any, inputs: Sequence[Any], dynamic_shapes: Any, finds_assume
     arguments = pytree.tree_unflatten(examples, pytree.tree_structure(tuple(inputs)))
 
     def attempt(is_static: bool) -> Capture:
-        collection = torch.export.ShapesCollection()
+        collection: Any = torch.export.ShapesCollection()
         for example, (_, _, asked) in zip(examples, leaves, strict=True):
             if isinstance(example, torch.Tensor):
                 free = [axis for axis, size in enumerate(example.shape) if size > 1 and not is_static]

@@ -98,7 +98,7 @@ def prepare(arguments: argparse.Namespace) -> Subject:
     for name in (fixed.keys() | ranges.keys()) - dims.keys():
         raise Error(f"it has no dim '{name}' (its dims: {', '.join(dims) or 'none'})")
 
-    asked = {}
+    asked: dict[Any, Any] = {}
     for name, axes in dims.items():
         low, high = ranges.get(name, (1, None))
         is_dynamic = name not in fixed and (name in ranges or bool(arguments.input))

@@ -19,12 +19,12 @@ TRANSLATIONS: dict[str, Translation] = {}
 
 # The language has these under the same names, with the same arguments.
 SAME = frozenset(
-    """abs all amax amin any argmax argmin argsort ceil clamp clamp_max clamp_min cos cumsum erf exp exp2 expm1 flip floor
-    gather gelu glu group_norm hardsigmoid hardswish hardtanh index_add index_copy index_select isfinite isinf isnan
-    layer_norm leaky_relu lerp linear log log10 log1p log2 log_softmax logaddexp logical_and logical_not logical_or
-    logical_xor logsumexp masked_fill max maximum mean min minimum mish nan_to_num outer reciprocal relu relu6 repeat
-    rms_norm round rsqrt scaled_dot_product_attention sigmoid sign silu sin softmax softplus sort sqrt square stack std
-    sum tan tanh topk tril triu trunc var where""".split()  # noqa: SIM905
+    """abs all amax amin any argmax argmin argsort ceil clamp clamp_max clamp_min cos cumsum erf exp exp2 expm1
+    flip floor gather gelu glu group_norm hardsigmoid hardswish hardtanh index_add index_copy index_select
+    isfinite isinf isnan layer_norm leaky_relu lerp linear log log10 log1p log2 log_softmax logaddexp
+    logical_and logical_not logical_or logical_xor logsumexp masked_fill max maximum mean min minimum mish
+    nan_to_num outer reciprocal relu relu6 repeat rms_norm round rsqrt scaled_dot_product_attention sigmoid sign
+    silu sin softmax softplus sort sqrt square stack std sum tan tanh topk tril triu trunc var where""".split()  # noqa: SIM905
 )
 # These arguments do not change a result.
 IGNORED = frozenset({"cudnn_enable", "cudnn_enabled", "sparse_grad", "stable"})

@@ -87,7 +87,8 @@ class Writer:
         self.declarations: list[str] = []
         self.statements: list[str] = []
         self.last_place = ""
-        self.results: list[Any] = [*self.exported.graph.output_node().args[0]]  # type: ignore[misc]
+        returned: Any = self.exported.graph.output_node().args[0]
+        self.results = list(returned)
         self.needed = self.find_needed()
 
     def claim(self, wish: str) -> str:
@@ -164,9 +165,10 @@ class Writer:
         result = self.typed(Phrase(""), node.meta.get("val"))
         if isinstance(result, Value) and 0 in result.shape:
             return Phrase("empty")
-        arguments, keywords = torch.fx.map_arg((node.args, node.kwargs), self.argument)
+        given: Any = (node.args, node.kwargs)
+        arguments, keywords = torch.fx.map_arg(given, self.argument)
         if node.target is operator.getitem:
-            if arguments[1] >= len(arguments[0]):  # type: ignore[arg-type, operator]
+            if arguments[1] >= len(arguments[0]):
                 raise Unsupported("only its first result is")
             return operator.getitem(*arguments)
         if isinstance(result, Value):

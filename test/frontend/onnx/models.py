@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import ptoc as package
 import torch
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
-
-import ptoc as package
 
 sys.path.append(str(Path(__file__).parent / "Inputs"))
 from running import RefusedError, make_model, ptoc, run

@@ -11,14 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import ptoc
 import torch
+from ptoc._backend import backend
+from ptoc._command import build
 from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
-
-import ptoc
-from ptoc._backend import backend
-from ptoc._command import build
 
 sys.path.append(str(Path(__file__).parent / "Inputs"))
 from layers import LlamaLayer

@@ -1,11 +1,10 @@
 # RUN: %{python} %s
 """Each function is compiled, and must agree with PyTorch."""
 
+import ptoc
 import torch
 import torch.nn.functional as F
 from torch import nn
-
-import ptoc
 
 torch.manual_seed(0)
 x, y, square = torch.randn(4, 6, 16), torch.randn(4, 6, 16), torch.randn(2, 16, 16) / 8

@@ -49,7 +49,8 @@ save("safetensors", "a", len(header).to_bytes(8, "little") + header + bytes(12))
 
 CONSTANTS = {"zero": [0], "one": [1], "shape": [0, -1], "i": 1, "n": 5, "s": np.float32(0.5), "z": np.int8(3)}
 CONSTANTS |= {"w": np.eye(4, dtype="f4"), "row": np.arange(4, dtype="f4"), "q": np.eye(4, dtype="i1")}
-NODES = """Add x row; Div ids ids; Pow x s; Max x x row; Clip x s s; Cast x; CastLike x ids; Shape x; Size x; Range i n i
+NODES = """Add x row; Div ids ids; Pow x s; Max x x row; Clip x s s
+    Cast x; CastLike x ids; Shape x; Size x; Range i n i
     ConstantOfShape one; Reshape x shape; Flatten x; Unsqueeze x one; Squeeze x; Transpose x; Expand x one; Concat x x
     Slice x zero one one one; Split x; Gather w ids; GatherElements x ids; Trilu x i; ReduceMean ids one; ArgMax x
     CumSum x i; MatMul x w; Gemm x w row; Softmax x; LayerNormalization x row row; QuantizeLinear x s z

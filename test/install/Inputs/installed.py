@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-import torch
-
 import ptoc
+import torch
 
 assert ptoc.__file__.startswith(sys.prefix)
 Path("model.py").write_text("import torch\ndef f(x): return torch.softmax(x, -1)\n")

@@ -2,15 +2,13 @@
 #pragma once
 
 // Where an instruction runs on one of several pipes, an event names the form.
-#define PTOC_OTHER_OPS(X)                                                                                              \
-    X(SCALAR, S)                                                                                                       \
-    X(VECTOR, V)                                                                                                       \
-    X(TRESHAPE, S)                                                                                                     \
-    X(TSTORE_VEC, MTE3)                                                                                                \
-    X(TSTORE_MAT, MTE3) X(TSTORE_ACC, FIX) X(TMOV_V2V, V) X(TMOV_V2M, FIX) X(TMOV_M2B, MTE1) X(TMOV_M2L, MTE1)         \
-        X(TMOV_M2R, MTE1) X(TMOV_M2S, FIX) X(TMOV_A2V, FIX) X(TMOV_A2M, FIX) X(TEXTRACT_M2LR, MTE1)                    \
-            X(TEXTRACT_V2M, FIX) X(TEXTRACT_A2M, FIX) X(TINSERT_A2M, FIX) X(TEXPANDS_MAT, MTE2) X(TFILLPAD_VEC, V)     \
-                X(TFILLPAD_MAT, MTE2) X(MGATHER_VEC, V)
+// clang-format off
+#define PTOC_OTHER_OPS(X) \
+    X(SCALAR, S) X(VECTOR, V) X(TRESHAPE, S) X(TSTORE_VEC, MTE3) X(TSTORE_MAT, MTE3) X(TSTORE_ACC, FIX) \
+    X(TMOV_V2V, V) X(TMOV_V2M, FIX) X(TMOV_M2B, MTE1) X(TMOV_M2L, MTE1) X(TMOV_M2R, MTE1) X(TMOV_M2S, FIX) \
+    X(TMOV_A2V, FIX) X(TMOV_A2M, FIX) X(TEXTRACT_M2LR, MTE1) X(TEXTRACT_V2M, FIX) X(TEXTRACT_A2M, FIX) \
+    X(TINSERT_A2M, FIX) X(TEXPANDS_MAT, MTE2) X(TFILLPAD_VEC, V) X(TFILLPAD_MAT, MTE2) X(MGATHER_VEC, V)
+// clang-format on
 
 namespace pto
 {
