@@ -50,7 +50,9 @@ static bool read_heading(reader *r, char *line)
     else if (number != VERSION)
         ptoc_error(r->context, r->where, "this schedule is of version %s, but this ptoc reads version %d", version,
                    VERSION);
-    return r->has_heading = number == VERSION;
+    else
+        r->has_heading = true;
+    return r->has_heading;
 }
 
 static bool read_choice(reader *r, const char *knob, const char *value)
@@ -101,10 +103,11 @@ bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_s
     while (*next) {
         r.where.line++;
         r.where.column = (int)strspn(next, " \t") + 1;
-        char *line = trimmed(ptoc_copy_string(context, next, strcspn(next, "#\n")));
+        char *line = trimmed(ptoc_copy_string(context, next, strcspn(next, "#\r\n")));
         if (*line && !read_line(&r, line))
             return false;
-        next += strcspn(next, "\n");
+        next += strcspn(next, "\r\n");
+        next += *next == '\r';
         next += *next == '\n';
     }
     r.where = (ptoc_location){source, 1, 1};
