@@ -78,6 +78,9 @@ int64_t ptoc_sim_execute(const ptoc_sim_site *site, ptoc_opcode opcode, const pt
 {
     ptoc_instruction instruction = {opcode, modifiers ? *modifiers : (ptoc_modifiers){0}, count, operands};
     ptoc_sim_event event = {PTOC_SIM_INSTRUCTION, .site = site, .instruction = instruction};
+    /* On A2/A3 the library puts a barrier before this store, for the sake of the scales. */
+    if (opcode == PTOC_TSTORE_FP && sim_is_a2a3(this_core(sim_this_thread())))
+        ptoc_sim_barrier(site, PTOC_PIPE_FIX);
     if ((opcode != PTOC_MGATHER && opcode != PTOC_MSCATTER) || !sim_is_a2a3(this_core(sim_this_thread())))
         return issue(&event);
     issue_indexed_transfer(&event);
