@@ -140,7 +140,6 @@ const source_file *read_program(const build_settings *settings, const char *path
 typedef struct {
     const build_settings *settings;
     const source_file *file;
-    const char *kernel;
     original_check *check;
 } comparison_job;
 
@@ -149,8 +148,10 @@ static bool compare_in(const char *folder, void *user)
     const comparison_job *job = user;
     ptoc_context *context = job->settings->context;
     const char *path = ptoc_format(context, "%s/kernel.so", folder);
-    ptoc_module *module = job->kernel ? NULL : parse_source(job->settings, job->file);
-    if (job->kernel ? !copy_file(context, job->kernel, path) : !module || !build_kernel(job->settings, module, path))
+    build_settings simulated = *job->settings;
+    simulated.target = PTOC_TARGET_SIM;
+    ptoc_module *module = parse_source(&simulated, job->file);
+    if (!module || !build_kernel(&simulated, module, path))
         return false;
     if (!run_on_model(job->settings, job->file->source.path, "compare", path))
         return false;
@@ -163,8 +164,7 @@ static bool compare_in(const char *folder, void *user)
     return true;
 }
 
-bool compare_with_original(const build_settings *settings, const source_file *file, const char *kernel,
-                           original_check *check)
+bool compare_with_original(const build_settings *settings, const source_file *file, original_check *check)
 {
-    return with_scratch_folder(settings->context, compare_in, &(comparison_job){settings, file, kernel, check});
+    return with_scratch_folder(settings->context, compare_in, &(comparison_job){settings, file, check});
 }

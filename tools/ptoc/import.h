@@ -14,9 +14,7 @@ const source_file *read_program(const build_settings *settings, const char *path
 /* A command that runs a module of ptoc's Python package. Reports a failure. */
 bool python_command(const build_settings *settings, const char *module, ptoc_command *line);
 
-/* Runs a kernel beside the PyTorch module that it came from, in float64. With no kernel, it builds one. Reports it
- * if that cannot be done. */
-bool compare_with_original(const build_settings *settings, const source_file *file, const char *kernel,
-                           original_check *check);
+/* Checks the import itself, so it runs on the simulator whatever the target, and needs no torch_npu. */
+bool compare_with_original(const build_settings *settings, const source_file *file, original_check *check);
 
 #endif

@@ -73,7 +73,7 @@ static exit_status validate_with(const invocation *call, const build_settings *s
         return status;
     if (report.passed && has_suffix(file->source.path, ".py") && !settings->last_stage) {
         show_progress("comparing with the original module");
-        if (!compare_with_original(settings, file, request.kernel_path, &report.original))
+        if (!compare_with_original(settings, file, &report.original))
             return STATUS_FAILED;
         report.passed = report.original.passed;
     }

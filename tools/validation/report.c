@@ -58,7 +58,7 @@ void print_validation_summary(const validation_report *report)
     if (report->original.message) {
         bool passed = report->original.passed;
         print_coloured(stdout, passed ? COLOUR_GREEN : COLOUR_RED, passed ? "ok      " : "FAILED  ");
-        printf("  %-33s worst error %.1f%% of the tolerance\n", "the original module in float64",
+        printf("  %-33s worst error %.1f%% of the tolerance\n", "the original module in float64, on the simulator",
                100 * report->original.worst_error);
     }
     printf("%s: ", report->module->name);

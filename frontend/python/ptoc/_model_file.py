@@ -149,12 +149,7 @@ def compare(subject: Subject, path: Path) -> dict[str, Any]:
     wide = pytree.tree_map(widened, copy.deepcopy(subject.inputs))
     with torch.no_grad(), InFloat64():
         wanted = (original.double() if isinstance(original, torch.nn.Module) else original)(*wide)
-    device = "cpu"
-    if kernel.manifest["target"] == "npu":
-        __import__("torch_npu")
-        device = "npu"
-    subject.program.weights = {name: weight.to(device) for name, weight in subject.program.weights.items()}
-    inputs = pytree.tree_map_only(torch.Tensor, lambda each: each.to(device).contiguous(), subject.inputs)
+    inputs = pytree.tree_map_only(torch.Tensor, lambda each: each.contiguous(), subject.inputs)
     results = zip(subject.program.outputs, pytree.tree_leaves(kernel(*inputs)), pytree.tree_leaves(wanted), strict=True)
     updates = zip(subject.program.inputs, pytree.tree_leaves(inputs), pytree.tree_leaves(wide), strict=True)
     judged = {entry["name"]: entry for entry in kernel.manifest["tensors"] if entry["role"] != "input"}
