@@ -4,7 +4,7 @@ from statistics import geometric_mean
 
 from harness import EXAMPLES, Ptoc, examples, table, verdict
 
-BUDGET_SECONDS = 20
+BUDGET_SECONDS = 10
 
 
 def tuning(ptoc: Ptoc) -> str:
