@@ -5,12 +5,14 @@ from statistics import geometric_mean
 from harness import EXAMPLES, Ptoc, examples, table, verdict
 
 BUDGET_SECONDS = 10
+# A winner must be validated, and with all its experts this layer is too large for that.
+SHRUNK = {"moe_experts": ["-D", "E=4"]}
 
 
 def tuning(ptoc: Ptoc) -> str:
     rows = []
     for path in examples():
-        result = ptoc.run("tune", path, {}, "--budget", str(BUDGET_SECONDS))
+        result = ptoc.run("tune", path, {}, "--budget", str(BUDGET_SECONDS), *SHRUNK.get(path.stem, []))
         ratios = [point["default_us"] / point["tuned_us"] for point in result["points"]]
         tried = f"{result['tried']}{'' if result['complete'] else ', cut short'}"
         mean = geometric_mean(ratios)
@@ -20,7 +22,7 @@ def tuning(ptoc: Ptoc) -> str:
                 tried,
                 f"{mean:.2f}",
                 f"{max(ratios):.2f}",
-                verdict(mean <= 1.1),
+                verdict(mean <= 1.1) if result["complete"] or mean > 1.1 else "so far",
             ]
         )
     return table(["Example", "Schedules tried", "Default over tuned", "At the worst point", "Within 10%"], rows)

@@ -42,6 +42,10 @@ static exit_status validate_winner(const tuning *t, int *points_run)
         *points_run += !result->left_out;
     if (!report.passed) {
         report_validation_failure(&report);
+        ptoc_foreach (result, &report.points)
+            if (result->left_out && result->at.kind == POINT_ASKED)
+                ptoc_note(settings.context, (ptoc_location){0}, "even the cheapest point is %s; -D can shrink it",
+                          result->left_out);
         ptoc_note(settings.context, (ptoc_location){0},
                   "the fastest schedule does not pass validation, so none was kept");
     }
