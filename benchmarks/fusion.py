@@ -15,8 +15,9 @@ def attention(ptoc: Ptoc) -> str:
     for length, measured, least in (8192, 292.6, 1.05), (32768, 3262.6, 0.9):
         time = ptoc.bench(ATTENTION, {"S": length})["time_us"]
         stand_in = ptoc.bench(KERNELS / "attention.ir", {"S": length})["time_us"]
-        figure = f"{measured / time:.2f} times its measured speed, {stand_in / time:.2f} times its modelled"
-        rows.append([f"Against pto-isa's, S={length}", f"{time:.1f}", figure, least, verdict(measured / time >= least)])
+        for source, other in ("measured", measured), ("modelled", stand_in):
+            work, figure = f"Against pto-isa's, {source}, S={length}", f"{other / time:.2f} times its speed"
+            rows.append([work, f"{time:.1f}", figure, least, verdict(other / time >= least)])
     causal = causal_time(ptoc, 32768)
     rows.append(
         [
