@@ -127,7 +127,7 @@ static void deal_groups(cube_writer *w)
 
 void write_blocks(cube_writer *w)
 {
-    ptoc_emit_comment(w->e, "%s: blocks of %d x %d. K moves by %d into L1 and by %d into L0, double-buffered at both.",
+    ptoc_emit_comment(w->e, "%s: blocks of %d x %d. K moves by %d into L1 and by %d into L0, ahead of the multiplier.",
                       w->p->result.first.storage->tensor->name, w->b.rows, w->b.columns, w->b.depth, w->b.slice);
     (w->p->ends.storage ? deal_groups : w->cores->is_group ? walk_blocks : deal_blocks)(w);
 }

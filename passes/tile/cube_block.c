@@ -2,9 +2,6 @@
 #include "passes/tile/direct.h"
 #include "passes/tile/product.h"
 
-/* ND to NZ transfers hold the row stride in 16 bits. */
-enum { LONGEST_STRIDE = 65535 };
-
 static ptoc_tile claim_matrix(cube_writer *w, const char *name, ptoc_memory memory, ptoc_tile tile, int slots,
                               int64_t slack)
 {
@@ -89,13 +86,13 @@ static ptoc_tile load_panel(cube_writer *w, const matrix *m, ptoc_window window,
                        .columns = columns,
                        .valid_rows = window.rows,
                        .valid_columns = window.columns};
-    bool may_be_long = window.stride->max > LONGEST_STRIDE, is_paged = m->pages.ids.storage != NULL;
-    int64_t overhang = (int64_t)(window.layout == PTOC_ND ? rows : columns) * PTOC_BLOCK_BYTES;
-    panel = claim_matrix(w, window.tensor->name, PTOC_L1, panel, SLOTS, may_be_long || is_paged ? overhang : 0);
-    if (is_paged) {
+    int slots = m == &w->p->left ? w->b.left_slots : w->b.right_slots;
+    panel = claim_matrix(w, window.tensor->name, PTOC_L1, panel, slots, overhang_bytes(w->t, m, rows, columns));
+    if (m->pages.ids.storage) {
         load_page_by_page(w, m, panel, window, passes);
         return panel;
     }
+    bool may_be_long = window.stride->max > LONGEST_STRIDE;
     bool opened = may_be_long && begin_if(w->e, tiler_int(w->t, LONGEST_STRIDE), PTOC_IS_LESS, window.stride);
     if (may_be_long)
         load_line_by_line(w, panel, window);
@@ -234,9 +231,12 @@ void write_block(cube_writer *w, result_block at)
     depth = depth->min < 1 ? let_positive(w->e, "length", depth) : depth;
     extent k = begin_steps(w, "k", depth, b->depth, &loops);
     extent length = piece_length(w, "depth", k, tiler_int(w->t, b->depth), depth);
-    ptoc_tile left = at.left.buffer ? at.left : load_left(w, at, k, length);
+    /* Loads are done in order, so the one that can run further ahead goes first. */
+    ptoc_tile left = at.left.buffer || b->right_slots > b->left_slots ? at.left : load_left(w, at, k, length);
     ptoc_tile right = load_panel(w, &p->right, window_of(w, &p->right, k, at.column, length, at.columns), b->depth,
                                  b->columns, at.down);
+    if (!left.buffer)
+        left = load_left(w, at, k, length);
     multiply_panels(w, at, sum, (ptoc_tile[]){left, right}, bias, k, length);
     end_if(w->e, loops);
     store_sums(w, at, sum);

@@ -1,8 +1,8 @@
-/* Chooses the blocks of a cube nest, so that every level of memory holds two of what passes through it. */
+/* Chooses the blocks of a cube nest, so that every level of memory holds two or more of what passes through it. */
 #include "passes/tile/product.h"
 
 /* A stream from memory needs bursts of about this many bytes to come near its full rate. */
-enum { LONG_BURST = 2048, SHALLOW = 256 };
+enum { LONG_BURST = 2048, SHALLOW = 256, L1_GRAIN = 512 };
 
 static int power_of_two_below(int64_t value)
 {
@@ -16,6 +16,28 @@ static int64_t choose_side(tiler *t, const task *job, const char *knob, int64_t 
 {
     static const int64_t sides[] = {32, 64, 128, 256};
     return ptoc_choose(t->context, t->options->schedule, job->name, knob, preferred, PTOC_COUNT(sides), sides);
+}
+
+int64_t overhang_bytes(tiler *t, const matrix *m, int rows, int columns)
+{
+    bool of_rows = is_row_major(m);
+    extent lines = of_rows ? m->rows : m->columns, line = of_rows ? m->columns : m->rows;
+    extent stride = ptoc_equals_int(lines, 1) ? line : of_rows ? m->row_stride : m->column_stride;
+    bool is_in_parts = resolve(t, stride)->max > LONGEST_STRIDE || m->pages.ids.storage;
+    return is_in_parts ? (int64_t)(of_rows ? rows : columns) * PTOC_BLOCK_BYTES : 0;
+}
+
+/* The multiplier waits while a lone accumulator is stored. With a third slot in L1, the loads go on meanwhile. */
+static void add_spare_slots(tiler *t, blocking *b, const product *p, int64_t room)
+{
+    int64_t bytes = ptoc_dtype_bytes(p->dtype);
+    int64_t left = bytes * b->rows * b->depth + overhang_bytes(t, &p->left, b->rows, b->depth);
+    int64_t right = bytes * b->depth * b->columns + overhang_bytes(t, &p->right, b->depth, b->columns);
+    int64_t bias = p->bias.storage ? round_up(b->columns * (int64_t)sizeof(float), L1_GRAIN) : 0;
+    int64_t spare = room - SLOTS * (left + right + bias);
+    bool adds_right = right <= spare && (right >= left || left > spare);
+    b->right_slots += adds_right;
+    b->left_slots += !adds_right && left <= spare;
 }
 
 blocking choose_blocking(tiler *t, const task *job, const team *cores, bool has_few_rows)
@@ -45,11 +67,16 @@ blocking choose_blocking(tiler *t, const task *job, const team *cores, bool has_
     int64_t slice = least(least(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) / (SLOTS * bytes), most(in_l1, grain));
     slice = least(power_of_two_below(slice), depth);
     int64_t fitting = power_of_two_below(in_l1 / slice) * slice;
-    return (blocking){.rows = (int)rows,
-                      .columns = (int)columns,
-                      .depth = (int)least(least(fitting, most(slice, LONG_BURST / bytes)), round_up(depth, slice)),
-                      .slice = (int)slice,
-                      .grain = (int)grain,
-                      .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
-                      .band = (int)band};
+    blocking b = {.rows = (int)rows,
+                  .columns = (int)columns,
+                  .depth = (int)least(least(fitting, most(slice, LONG_BURST / bytes)), round_up(depth, slice)),
+                  .slice = (int)slice,
+                  .grain = (int)grain,
+                  .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
+                  .left_slots = SLOTS,
+                  .right_slots = SLOTS,
+                  .band = (int)band};
+    if (b.accumulators == 1 && !cores->is_group)
+        add_spare_slots(t, &b, p, room[PTOC_L1]);
+    return b;
 }

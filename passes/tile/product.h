@@ -35,6 +35,7 @@ typedef struct {
     int rows, columns, depth, slice;
     int grain; /* of declared extents and offsets */
     int accumulators;
+    int left_slots, right_slots; /* in L1 */
     int band; /* blocks are visited down bands of this many rows, so that those in flight share their operands */
 } blocking;
 
@@ -65,7 +66,10 @@ bool is_row_major(const matrix *m);
 bool forward_as_epilogue(tiler *t, const ptoc_op *op, const place *to);
 
 /* cube_blocking.c */
-enum { FEW_ROWS = 32 };
+/* ND to NZ transfers hold the row stride in 16 bits. */
+enum { FEW_ROWS = 32, LONGEST_STRIDE = 65535 };
+/* What a panel needs beyond its elements. One that is loaded in parts is declared whole at the start of each. */
+int64_t overhang_bytes(tiler *t, const matrix *m, int rows, int columns);
 /* With `has_few_rows`, for a product that does little but stream its right operand. */
 blocking choose_blocking(tiler *t, const task *job, const team *cores, bool has_few_rows);
 
