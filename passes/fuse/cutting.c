@@ -97,7 +97,10 @@ static void define_turn(const region *r, cutting *c, bool is_uneven)
     position = ptoc_div(position, c->shares);
     if (r->lengths[ROWS]) {
         extent block = ptoc_mod(position, c->blocks);
-        extent step = define(c, "block_rows", c->block_rows, 1, c->sizes.most_rows);
+        /* In pairs, so that it shows that two vector cores can halve a block. */
+        extent pairs =
+            define(c, "row_pairs", ptoc_div_int(c->block_rows, ROW_GRAIN), 1, c->sizes.most_rows / ROW_GRAIN);
+        extent step = ptoc_mul_int(pairs, ROW_GRAIN);
         block = is_uneven ? ptoc_sub(ptoc_add_int(c->blocks, -1), block) : block;
         define_range(c, ROWS, "row", ptoc_mul(define(c, "block", block, 0, c->blocks->max - 1), step), step,
                      r->lengths[ROWS]);

@@ -9,8 +9,9 @@ enum { MOST_TERMS_EXPANDED = 12 };
 
 typedef struct {
     region *region;
-    int shared_depth; /* what is defined this deep, or further out, is the same for both */
-    const node *loop; /* which has turned in between, or NULL */
+    int shared_depth;     /* what is defined this deep, or further out, is the same for both */
+    const scope *between; /* holds all that can have run between them */
+    const node *loop;     /* which has turned in between, or NULL */
     bool found;
 } comparison;
 
@@ -18,7 +19,7 @@ static void find_assigned(const ptoc_symbol *symbol, void *user)
 {
     comparison *c = user;
     const symbol_facts *facts = ptoc_facts_of_symbol(c->region, symbol);
-    c->found |= facts && facts->is_assigned;
+    c->found |= facts && facts->assignments.count;
 }
 
 static bool mentions_assigned(region *r, const ptoc_extent *extent)
@@ -40,13 +41,21 @@ static const ptoc_extent *value_of_let(const ptoc_symbol *symbol, void *user)
     return facts ? facts->value : NULL;
 }
 
+static bool is_assigned_in(const symbol_facts *facts, const scope *s)
+{
+    ptoc_foreach (gap_index, &facts->assignments)
+        if (s->nodes[0].gap_before <= *gap_index && *gap_index < s->last_gap)
+            return true;
+    return false;
+}
+
 static const ptoc_extent *value_earlier(const ptoc_symbol *symbol, void *user)
 {
     const comparison *c = user;
     ptoc_context *context = c->region->context;
     symbol_facts *facts = ptoc_facts_of_symbol(c->region, symbol);
     if (!facts || (c->loop && symbol == c->loop->step->symbol) ||
-        (!facts->is_assigned && facts->where->depth <= c->shared_depth))
+        (!is_assigned_in(facts, c->between) && (!facts->where || facts->where->depth <= c->shared_depth)))
         return NULL;
     if (!facts->twin)
         facts->twin = ptoc_of(context, ptoc_new_symbol(context, symbol->name, symbol->min, symbol->max, symbol->step));
@@ -105,7 +114,7 @@ static bool may_meet(comparison *c, const access *earlier, const access *later)
 
 bool ptoc_may_meet_within(region *r, const access *earlier, const access *later, const scope *shared)
 {
-    comparison c = {.region = r, .shared_depth = shared->depth};
+    comparison c = {.region = r, .shared_depth = shared->depth, .between = shared};
     return may_meet(&c, earlier, later);
 }
 
@@ -126,6 +135,6 @@ static bool is_update_in_place(region *r, const access *a, const access *b, cons
 
 bool ptoc_may_meet_across(region *r, const access *earlier, const access *later, const node *loop)
 {
-    comparison c = {.region = r, .shared_depth = loop->parent->depth, .loop = loop};
+    comparison c = {.region = r, .shared_depth = loop->parent->depth, .between = &loop->body, .loop = loop};
     return !is_update_in_place(r, earlier, later, loop) && may_meet(&c, earlier, later);
 }

@@ -156,7 +156,7 @@ static void note_definition(region *r, node *n)
     const ptoc_step *step = n->step;
     symbol_facts *facts = note_symbol(r, step->symbol);
     if (step->kind == PTOC_STEP_ASSIGN) {
-        facts->is_assigned = true;
+        ptoc_push(r->context, &facts->assignments, n->gap_before);
         return;
     }
     facts->where = step->kind == PTOC_STEP_FOR ? &n->body : n->parent;

@@ -53,9 +53,10 @@ typedef struct buffer_facts {
 typedef struct {
     const scope *where;       /* in which it is visible; NULL if that is more than the region */
     const ptoc_extent *value; /* of a `let` */
-    bool is_expanded, is_assigned;
-    const ptoc_extent *twin;  /* its value at another time */
-    const ptoc_extent *later; /* a loop variable's value in some later turn */
+    bool is_expanded;
+    PTOC_ARRAY(int) assignments; /* the gaps before them */
+    const ptoc_extent *twin;     /* its value at another time */
+    const ptoc_extent *later;    /* a loop variable's value in some later turn */
 } symbol_facts;
 
 /* Lines of `width` bytes, `pitch` apart, within `span` bytes from `offset`. Without a pitch all of the span counts. */

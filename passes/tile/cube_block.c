@@ -177,7 +177,7 @@ static ptoc_tile claim_sums(cube_writer *w, result_block at)
     /* The vector cores' shares do not move with the rows that are valid. */
     const direct_ring *ring = w->p->result.first.storage->direct;
     if (ring)
-        sum.valid_rows = tiler_int(w->t, 2 * (int64_t)ring->slot.rows);
+        sum.valid_rows = ptoc_mul_int(resolve(w->t, ring->share), 2);
     return claim_matrix(w, "sum", PTOC_L0C, sum, w->b.accumulators, 0);
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     const task *loop, *product;
     storage *in;
     extent rows, columns;
+    extent share; /* of a result's rows, for each vector core */
     bool is_result;
     int product_accesses, nest_stores;
     bool is_possible;
@@ -27,11 +28,11 @@ static bool walks_by_rows(const candidate *c, const nest *n, address at)
     int shared = shared_axis(n, &share);
     if (at.offset == offset && c->is_result)
         return shared == n->column && ptoc_always_multiple(c->columns, PER_BLOCK) && ptoc_is_constant(c->columns) &&
-               ptoc_equals_int(share, c->rows->max / 2 * c->columns->max);
+               share == ptoc_mul(c->share, c->columns);
     if (n->row == NO_AXIS ||
         at.offset != ptoc_add(offset, ptoc_mul(ptoc_of(context, n->space.symbols[n->row]), c->columns)))
         return false;
-    return shared == n->row && (!c->is_result || ptoc_equals_int(share, c->rows->max / 2));
+    return shared == n->row && (!c->is_result || share == c->share);
 }
 
 static void check_access(const task *by, address at, bool writes, void *user)
@@ -59,8 +60,9 @@ static bool can_be_direct(candidate *c, const matrix *m)
     if (c->in->loop != c->loop || c->in->direct || !is_dense || p->ends.storage ||
         !ptoc_equals_int(size_of(c->t->context, &p->batch, ~0U), 1))
         return false;
+    c->share = ptoc_exact_div(steady_bound(c->t, c->rows), tiler_int(c->t, 2));
     /* On its way to both cores a result can be neither converted nor split unevenly. */
-    if (c->is_result ? is_turned || p->relu || ptoc_dtype_bytes(dtype) != sizeof(float) || c->rows->max % 2
+    if (c->is_result ? is_turned || p->relu || ptoc_dtype_bytes(dtype) != sizeof(float) || !c->share
                      : ptoc_dtype_bytes(dtype) != sizeof(uint16_t))
         return false;
     c->is_possible = true;
@@ -74,7 +76,7 @@ static ptoc_tile slot_for(const candidate *c, const matrix *m, blocking b)
     ptoc_tile slot = {.dtype = c->in->tensor->type->dtype, .offset = tiler_int(c->t, 0)};
     bool is_left = m == &c->product->product->left;
     if (c->is_result) {
-        slot.rows = (int)c->rows->max / 2;
+        slot.rows = (int)c->share->max;
         slot.columns = (int)round_up(c->columns->max, PER_BLOCK);
     } else {
         slot.layout = is_row_major(m) ? PTOC_NZ : PTOC_ZN;
@@ -100,7 +102,7 @@ static void consider(tiler *t, const task *loop, const task *job, const matrix *
     /* A tile that starts at a later column overhangs its slot by less than a row. */
     int64_t bytes = c.in->slots * slot_bytes + (c.is_result ? slot_bytes / slot.rows : 0);
     const char *knob = c.is_result ? "direct_result" : m == &job->product->left ? "direct_left" : "direct_right";
-    if (bytes > room || (c.is_result && c.rows->max > b.rows) ||
+    if (bytes > room || (c.is_result && 2 * slot.rows > b.rows) ||
         !ptoc_choose(t->context, t->options->schedule, job->name, knob, 1, PTOC_COUNT(switches), switches))
         return;
 
@@ -108,7 +110,7 @@ static void consider(tiler *t, const task *loop, const task *job, const matrix *
     ptoc_emit_step(programs[VECTORS], PTOC_STEP_CLAIM)->buffer = slot.buffer;
     t->ring_bytes[memory] += round_up(bytes, (int64_t)FRACTAL * PTOC_BLOCK_BYTES);
     c.in->direct = ptoc_new(t->context, direct_ring);
-    *c.in->direct = (direct_ring){slot, slot_bytes};
+    *c.in->direct = (direct_ring){slot, slot_bytes, c.share};
 }
 
 static void choose_in(tiler *t, const task *loop, ptoc_emitter *const *programs)
@@ -150,7 +152,7 @@ void receive_directly(writer *w, ptoc_tile to, address from)
     extent sibling = ptoc_of(w->t->context, w->t->module->program->sibling), first = position_along(w, n->column);
     if (n->row != NO_AXIS && (axes_of(&n->space, from.offset) & axis_bit(n->row)))
         first = ptoc_add(first, ptoc_mul_int(position_along(w, n->row), part.columns));
-    first = ptoc_sub(first, ptoc_mul_int(sibling, (int64_t)part.rows * part.columns));
+    first = ptoc_sub(first, ptoc_mul(sibling, ptoc_mul_int(resolve(w->t, from.storage->direct->share), part.columns)));
     part.offset = ptoc_add(part.offset, ptoc_mul_int(first, sizeof(float)));
     part.columns = to.rows == 1 ? (int)least(to.columns, (int64_t)part.rows * part.columns) : part.columns;
     part.rows = (int)least(to.rows, part.rows);

@@ -10,6 +10,7 @@
 struct direct_ring {
     ptoc_tile slot; /* the first; in UB, one core's half */
     int64_t slot_bytes;
+    extent share; /* the rows of a result that each vector core gets */
 };
 
 /* Moves on chip the rings of a kernel's loops that can be, while they leave room for the tasks, and claims them in both

@@ -56,7 +56,7 @@ static extent half_of(const tiler *t, const nest *n, address at)
         return at.storage->size;
     extent stride = stride_along(&n->space, at.offset, shared), half = ptoc_mul(stride, share);
     extent within = highest_index(&n->space, without_axes(&n->space, at.offset, axis_bit(shared)));
-    return depends_only_on_dims(t, half) && ptoc_always_le(ptoc_add_int(within, 1), stride) ? half : NULL;
+    return is_steady(t, half) && ptoc_always_le(ptoc_add_int(within, 1), stride) ? half : NULL;
 }
 
 static bool is_made_from(const node *each, const node *source, int depth)

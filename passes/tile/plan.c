@@ -389,8 +389,10 @@ static void plan_let(planner *p, task_list *tasks, ptoc_op *op)
 {
     task *let = add_task(p, tasks, TASK_LET, op, op->symbol->name);
     place from;
-    if (op->kind != PTOC_OP_READ)
+    if (op->kind != PTOC_OP_READ) {
+        note_definition(p->t, op->symbol, op->extent);
         return;
+    }
     if (!place_through_views(p->t, ptoc_operand(op, 0), false, &from) || from.storage->tensor->role != PTOC_INPUT)
         ptoc_abandon(p->t->context, op->location, "the operand of `read` must be a view of an input");
     let->read_from = address_in(&from, 0, NULL);

@@ -95,8 +95,9 @@ typedef struct {
     ptoc_module *module;
     const ptoc_options *options;
     const ptoc_chip *chip;
-    value_plan *values; /* by id */
-    ptoc_map bound;     /* from symbols of the graph and of nests to what stands for them in the tile IR */
+    value_plan *values;   /* by id */
+    ptoc_map bound;       /* from symbols of the graph and of nests to what stands for them in the tile IR */
+    ptoc_map definitions; /* from the symbols of the graph's `let`s to their values */
     ptoc_map tensor_names, kernel_names;
     int64_t ring_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its direct rings */
 } tiler;
@@ -130,6 +131,11 @@ team whole_launch(const tiler *t, bool of_cubes);
 /* Opens an `if`, unless the condition always holds. Returns whether it did, for `end_if`. */
 bool begin_if(ptoc_emitter *e, extent left, ptoc_relation relation, extent right);
 void end_if(ptoc_emitter *e, bool opened);
+
+/* steady.c */
+void note_definition(tiler *t, const ptoc_symbol *symbol, extent value); /* of a `let` */
+bool is_steady(const tiler *t, extent e);
+extent steady_bound(const tiler *t, extent e); /* from above */
 
 /* place.c */
 place dense_place(const tiler *t, storage *in, const ptoc_type *type);

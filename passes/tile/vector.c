@@ -306,11 +306,8 @@ int shared_axis(const nest *n, extent *share)
             best = axis;
         }
     }
-    if (best != NO_AXIS) {
-        extent length = n->space.lengths[best];
-        *share = ptoc_ceil_div_int(depends_only_on_dims(n->tiler, length) ? length : tiler_int(n->tiler, length->max),
-                                   n->tiler->chip->vectors_per_group);
-    }
+    if (best != NO_AXIS)
+        *share = ptoc_ceil_div_int(steady_bound(n->tiler, n->space.lengths[best]), n->tiler->chip->vectors_per_group);
     return best;
 }
 
