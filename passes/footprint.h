@@ -9,10 +9,15 @@ typedef enum {
     PTOC_NESTS_OVERLAID, /* loops that follow one another share bytes, and the pipes drain between them */
 } ptoc_nest_sharing;
 
-/* The bytes that the buffers claimed in `block`, at any depth, take in each memory. The block need not be in a kernel
- * yet, and nothing in it changes. `allocate` succeeds where either sharing fits, and keeps nests apart if it can. */
-void ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc_nest_sharing sharing,
-                            int64_t bytes[PTOC_MEMORY_COUNT]);
+typedef struct {
+    int64_t bytes;
+    int64_t held; /* of those, for buffers that pass between pipes. The rest serve other work in the same loop too. */
+} ptoc_footprint;
+
+/* What the buffers claimed in `block`, at any depth, take of a memory. The block need not be in a kernel yet, and
+ * nothing in it changes. `allocate` succeeds where either sharing fits, and keeps nests apart if it can. */
+ptoc_footprint ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc_memory memory,
+                                      ptoc_nest_sharing sharing);
 
 /* Gives the buffers of a kernel their addresses. Reports what does not fit and returns false. */
 bool ptoc_assign_addresses(ptoc_context *context, const ptoc_chip *chip, const ptoc_kernel *kernel);

@@ -163,16 +163,20 @@ typedef struct {
     bool frees_outer;
 } holding;
 
+static bool passes_between_pipes(const life *l)
+{
+    return (l->pipes & (l->pipes - 1)) || l->claim->buffer->slots > 1;
+}
+
 static ptoc_parcel parcel_of(const life *l, holding hold)
 {
     const ptoc_buffer *buffer = l->claim->buffer;
     ptoc_parcel parcel = {
         .start = l->claimed_at, .end = l->claimed_at, .bytes = slot_bytes(buffer) * buffer->slots, .branch = l->branch};
-    bool passes_between_pipes = (l->pipes & (l->pipes - 1)) || buffer->slots > 1;
     if (l->phase) {
         parcel.start = l->phase->start;
         parcel.end = l->phase->end > l->last_use ? l->phase->end : INT32_MAX;
-    } else if (passes_between_pipes && l->around && !(hold.frees_outer && l->around->depth < hold.depth)) {
+    } else if (passes_between_pipes(l) && l->around && !(hold.frees_outer && l->around->depth < hold.depth)) {
         const loop *held = l->around;
         while (held->depth > hold.depth)
             held = held->outer;
@@ -238,8 +242,8 @@ static bool is_in_loop(const ptoc_steps *block)
     return false;
 }
 
-void ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc_nest_sharing sharing,
-                            int64_t bytes[PTOC_MEMORY_COUNT])
+ptoc_footprint ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc_memory memory,
+                                      ptoc_nest_sharing sharing)
 {
     survey s = {.context = context};
     if (is_in_loop(block))
@@ -247,14 +251,16 @@ void ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc
     else
         survey_block(&s, block, NULL);
 
-    for (ptoc_memory memory = 0; memory < PTOC_MEMORY_COUNT; memory++) {
-        bytes[memory] = 0;
-        groups found = find_groups(&s, memory);
-        ptoc_foreach (g, &found) {
-            int64_t needed = pack_group(&s, g, (holding){sharing == PTOC_NESTS_APART ? 0 : s.deepest});
-            bytes[memory] = needed > bytes[memory] ? needed : bytes[memory];
-        }
+    ptoc_footprint most = {0};
+    groups found = find_groups(&s, memory);
+    ptoc_foreach (g, &found) {
+        int64_t needed = pack_group(&s, g, (holding){sharing == PTOC_NESTS_APART ? 0 : s.deepest}), held = 0;
+        for (int i = 0; i < g->count; i++)
+            held += passes_between_pipes(g->lives[i]) ? g->parcels[i].bytes : 0;
+        held = held < needed ? held : needed;
+        most = (ptoc_footprint){needed > most.bytes ? needed : most.bytes, held > most.held ? held : most.held};
     }
+    return most;
 }
 
 static bool is_live_at(const ptoc_parcel *parcel, int time)

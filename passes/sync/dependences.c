@@ -26,6 +26,8 @@ static const scope *common_scope(const scope *a, const scope *b)
 
 static bool may_conflict(const region *r, const access *source, const access *sink)
 {
+    if (sink->is_signal)
+        return source->pipe == PTOC_PIPE_V && sink->pipe != PTOC_PIPE_V;
     if (!source->writes && !sink->writes)
         return false;
     if (source->pipe == sink->pipe && source->is_atomic && sink->is_atomic)
@@ -57,7 +59,7 @@ static const scope *scope_of_turn(const node *loop, const scope *shared)
 static bool find_dependence(region *r, const access *source, const access *sink, dependence *found)
 {
     const scope *shared = common_scope(source->node->parent, sink->node->parent);
-    bool is_one_object = source->buffer == sink->buffer;
+    bool is_one_object = source->buffer == sink->buffer && !sink->is_signal;
     const buffer_facts *ring = is_one_object && sink->buffer && sink->buffer->period ? sink->buffer : NULL;
 
     if (ancestor_in(source->node, shared) < ancestor_in(sink->node, shared) &&

@@ -229,7 +229,7 @@ static bool pass_choice(checker *c, const node *choice)
 static bool pass_node(checker *c, const node *n)
 {
     ptoc_step_kind kind = n->step->kind;
-    if (kind == PTOC_STEP_INSTRUCTION)
+    if (kind == PTOC_STEP_INSTRUCTION || kind == PTOC_STEP_SIGNAL)
         return pass_instruction(c, n);
     if (kind == PTOC_STEP_FOR && can_turn_twice(n))
         return pass_loop(c, n);

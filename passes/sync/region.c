@@ -151,6 +151,13 @@ static void note_instruction(region *r, node *n)
     }
 }
 
+/* A signal also says that what was loaded has been used, even where no store follows from it. */
+static void note_signal(region *r, node *n)
+{
+    access signal = {.node = n, .pipe = n->step->pipe, .only_follows = true, .is_signal = true, .column = -1};
+    ptoc_push(r->context, &r->accesses, signal);
+}
+
 static void note_definition(region *r, node *n)
 {
     const ptoc_step *step = n->step;
@@ -194,6 +201,8 @@ static void survey_node(region *r, node *n)
         note_claim(r, n);
     if (step->kind == PTOC_STEP_INSTRUCTION)
         note_instruction(r, n);
+    if (step->kind == PTOC_STEP_SIGNAL && !r->is_cube)
+        note_signal(r, n);
     if (step->kind == PTOC_STEP_FOR)
         n->always_turns = ptoc_decide((ptoc_condition){step->value, PTOC_IS_LESS, step->limit}) == PTOC_ALWAYS;
     survey_inner_scope(r, n, &n->body, &step->body);

@@ -16,8 +16,8 @@ typedef struct {
     int task, age;
     engine by;
     bool writes;
-    bool is_replaced; /* the task reads each element of the last turn just before it writes that of this turn */
-    extent half;      /* where the second vector core's part starts, if each keeps to its own; else NULL */
+    bool is_replaced;
+    extent half;
 } touch;
 
 typedef struct {
@@ -48,7 +48,7 @@ bool is_spread(const task *loop)
 }
 
 /* A nest that walks a dense tensor from its start, with the shared axis outermost, cuts it at a fixed point. */
-static extent half_of(const tiler *t, const nest *n, address at)
+extent half_of(const tiler *t, const nest *n, address at)
 {
     extent share = NULL;
     int shared = shared_axis(n, &share);
@@ -68,7 +68,7 @@ static bool is_made_from(const node *each, const node *source, int depth)
     return is_found;
 }
 
-static bool is_replaced(const nest *n, address at)
+bool is_replaced(const nest *n, address at)
 {
     ptoc_foreach (store, &n->stores)
         ptoc_foreach (each, &n->nodes)

@@ -1,7 +1,8 @@
 /* How the cores of a group hand values to each other within a loop.
  *
  * The tasks of a loop run on one group: products on its cube core, nests on its vector cores. What one passes to
- * another goes through a ring in global memory, small enough to stay in L2, or through one on chip (direct.h). */
+ * another goes through a ring in global memory, small enough to stay in L2, or through one on chip (direct.h,
+ * resident.h). */
 #ifndef PTOC_PASSES_TILE_HANDOVER_H
 #define PTOC_PASSES_TILE_HANDOVER_H
 
@@ -32,5 +33,9 @@ bool is_flat(const task *loop); /* it holds no other loop */
 ptoc_route route_of(const handover *h);
 /* Whether the loop's turns are dealt to all groups. */
 bool is_spread(const task *loop);
+/* Where the second vector core's part of the storage starts, if each keeps to its own; else NULL. */
+extent half_of(const tiler *t, const nest *n, address at);
+/* Whether the nest reads each element of the last turn just before it writes that of this turn. */
+bool is_replaced(const nest *n, address at);
 
 #endif

@@ -2,6 +2,7 @@
 #include "passes/tile/direct.h"
 #include "passes/tile/handover.h"
 #include "passes/tile/product.h"
+#include "passes/tile/resident.h"
 #include "passes/tile/routine.h"
 
 #include <math.h>
@@ -25,7 +26,7 @@ static void emit_signal(loop_writer *w, ptoc_step_kind kind, ptoc_route route, i
     ptoc_step *step = ptoc_emit_step(&w->e, kind);
     step->route = route;
     step->value = tiler_int(w->t, id);
-    /* A task's last stores come after all of its loads. */
+    /* A task's stores come after its loads, and `sync` puts a vector core's signal after its arithmetic. */
     step->pipe = kind == PTOC_STEP_AWAIT ? PTOC_PIPE_S : w->engine == CUBE ? PTOC_PIPE_FIX : PTOC_PIPE_MTE3;
 }
 
@@ -90,7 +91,7 @@ static team share_for(const loop_writer *w, const task *loop, const task *job)
     return group;
 }
 
-/* The heaviest nest also gets what the others leave of their shares. */
+/* The heaviest nest gets all that the others do not hold, since their temporaries can lie where its own do. */
 static team team_for(const loop_writer *w, const task *loop, const task *job)
 {
     team group = share_for(w, loop, job);
@@ -104,7 +105,9 @@ static team team_for(const loop_writer *w, const task *loop, const task *job)
         if (*each == job || !(*each)->nest)
             continue;
         team other = share_for(w, loop, *each);
-        group.memory_bytes[PTOC_UB] += most(other.memory_bytes[PTOC_UB] - nest_bytes(w->t, *each, &other), 0);
+        ptoc_footprint taken = nest_footprint(w->t, *each, &other);
+        group.memory_bytes[PTOC_UB] += most(other.memory_bytes[PTOC_UB] - taken.held, 0);
+        group.temporary_bytes = most(group.temporary_bytes, taken.bytes - taken.held);
     }
     return group;
 }
@@ -219,6 +222,28 @@ static void write_loop(loop_writer *w, task *loop)
         assign(&w->e, loop->turn, ptoc_add(loop->turn, r.turns));
 }
 
+static void write_program(loop_writer w, task *loop)
+{
+    tiler *t = w.t;
+    if (!runs_on(loop, w.engine) && !w.takes_strict_turns)
+        return;
+    /* Under one launch for the whole chain there may be more groups than this loop asked for. */
+    bool opened = !is_spread(loop) && begin_if(&w.e, whole_launch(t, true).index, PTOC_IS_EQUAL, tiler_int(t, 0));
+    loop->turn = tiler_int(t, 0);
+    declare_counters(&w, loop);
+    settle_distances(&w, loop, PTOC_STEP_SIGNAL);
+    write_loop(&w, loop);
+    settle_distances(&w, loop, PTOC_STEP_AWAIT);
+    end_if(&w.e, opened);
+}
+
+/* `last` is NULL to drop them all. */
+static void drop_steps_after(ptoc_steps *block, ptoc_step *last)
+{
+    *(last ? &last->next : &block->first) = NULL;
+    block->last = last;
+}
+
 void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
 {
     ptoc_kernel *kernel = add_launch(t, host, loop, "");
@@ -227,22 +252,19 @@ void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
     kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(turns, 1));
     kernel->writes_overlap = true;
     bool takes_strict_turns = !order_loops(t, loop);
-    ptoc_emitter programs[] = {[CUBE] = {t->module, &kernel->cube, NULL, op->location},
-                               [VECTORS] = {t->module, &kernel->vector, NULL, op->location}};
-    if (!takes_strict_turns)
-        choose_direct_rings(t, loop, &programs[CUBE], &programs[VECTORS]);
-    for (engine which = CUBE; which < ENGINE_COUNT; which++) {
-        loop_writer w = {.t = t, .e = programs[which], .engine = which, .takes_strict_turns = takes_strict_turns};
-        if (!runs_on(loop, which) && !takes_strict_turns)
-            continue;
-        /* Under one launch for the whole chain there may be more groups than this loop asked for. */
-        bool opened = !is_spread(loop) && begin_if(&w.e, whole_launch(t, true).index, PTOC_IS_EQUAL, tiler_int(t, 0));
-        loop->turn = tiler_int(t, 0);
-        declare_counters(&w, loop);
-        settle_distances(&w, loop, PTOC_STEP_SIGNAL);
-        write_loop(&w, loop);
-        settle_distances(&w, loop, PTOC_STEP_AWAIT);
-        end_if(&w.e, opened);
+    loop_writer cube = {t, {t->module, &kernel->cube, NULL, op->location}, CUBE, takes_strict_turns};
+    loop_writer vectors = {t, {t->module, &kernel->vector, NULL, op->location}, VECTORS, takes_strict_turns};
+    storage_list residents = {0};
+    if (!takes_strict_turns) {
+        choose_direct_rings(t, loop, &cube.e, &vectors.e);
+        residents = choose_resident_rings(t, loop);
     }
+    write_program(cube, loop);
+    ptoc_step *last_claim = kernel->vector.last;
+    do {
+        drop_steps_after(&kernel->vector, last_claim);
+        claim_resident_rings(&residents, &vectors.e);
+        write_program(vectors, loop);
+    } while (evict_misfits(t, &residents));
     memset(t->ring_bytes, 0, sizeof t->ring_bytes);
 }

@@ -5,6 +5,7 @@
 #ifndef PTOC_PASSES_TILE_NEST_H
 #define PTOC_PASSES_TILE_NEST_H
 
+#include "passes/footprint.h"
 #include "passes/tile/space.h"
 
 typedef enum {
@@ -140,7 +141,7 @@ int sweeps_of(const nest *n);
 void launch_nest(tiler *t, ptoc_emitter *host, const task *job);
 void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores);
 /* How much of the team's UB `write_nest` would use. */
-int64_t nest_bytes(tiler *t, const task *job, const team *cores);
+ptoc_footprint nest_footprint(tiler *t, const task *job, const team *cores);
 /* The axis that the vector cores of a group divide, and how much of it each takes. */
 int shared_axis(const nest *n, extent *share);
 

@@ -113,16 +113,24 @@ static void declare(tiler *t, storage *in)
     ptoc_push(t->context, &t->module->tensors, tensor);
 }
 
+static extent start_of_slot(tiler *t, const storage *in, extent slot)
+{
+    const ptoc_program *program = t->module->program;
+    if (in->resident)
+        return ptoc_sub(ptoc_mul_int(slot, in->resident->pitch),
+                        ptoc_mul(ptoc_of(t->context, program->sibling), resolve(t, in->resident->half)));
+    return ptoc_mul(ptoc_add(ptoc_mul_int(ptoc_of(t->context, program->group), in->slots), slot), in->size);
+}
+
 ptoc_window window_at(tiler *t, address at)
 {
     storage *in = at.storage;
-    if (!in->direct)
+    if (!in->direct && !in->resident)
         declare(t, in);
     extent offset = resolve(t, at.offset), one = tiler_int(t, 1);
     if (in->loop) {
         extent slot = ptoc_mod_int(ptoc_add_int(in->loop->turn, in->slots - at.age), in->slots);
-        extent first = ptoc_mul_int(ptoc_of(t->context, t->module->program->group), in->slots);
-        offset = ptoc_add(offset, ptoc_mul(ptoc_add(first, slot), in->size));
+        offset = ptoc_add(offset, start_of_slot(t, in, slot));
     }
     ptoc_dtype dtype = in->tensor->type->dtype;
     return (ptoc_window){.tensor = in->tensor,

@@ -19,13 +19,22 @@ typedef struct direct_ring direct_ring;
 /* The side of a matrix fractal, and of what TTRANS moves at once, on every chip. */
 enum { FRACTAL = 16 };
 
+/* A ring that stays in the vector cores' UB. */
+typedef struct {
+    extent half;   /* of a slot: the elements that each core has */
+    int64_t pitch; /* from slot to slot */
+    ptoc_buffer *buffer;
+    bool is_misfit;
+} resident_ring;
+
 /* A tensor in global memory. One that belongs to a loop has a ring of slots for each group, a slot to a turn. */
 typedef struct {
     ptoc_tensor *tensor;
     task *loop;
-    extent size;         /* elements of one slot */
-    int slots;           /* in the ring */
-    direct_ring *direct; /* if the ring lies on chip instead */
+    extent size;             /* elements of one slot */
+    int slots;               /* in the ring */
+    direct_ring *direct;     /* if the ring lies on chip instead, between the cube and the vector cores */
+    resident_ring *resident; /* or with the vector cores alone */
     bool is_declared;
     extent elements_read; /* by all tasks together; NULL if none reads it */
 } storage;
@@ -99,7 +108,8 @@ typedef struct {
     ptoc_map bound;       /* from symbols of the graph and of nests to what stands for them in the tile IR */
     ptoc_map definitions; /* from the symbols of the graph's `let`s to their values */
     ptoc_map tensor_names, kernel_names;
-    int64_t ring_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its direct rings */
+    int64_t ring_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its rings on chip */
+    bool is_measuring;                     /* a nest is being written only to see what it needs */
 } tiler;
 
 /* The cores that share a task: all of a launch, or those of one group. */
@@ -108,6 +118,7 @@ typedef struct {
     bool is_group;
     bool is_side_by_side; /* with other tasks of a loop, so that its buffers are held for all of that loop */
     int64_t memory_bytes[PTOC_MEMORY_COUNT]; /* what the task may take of each core's memories */
+    int64_t temporary_bytes; /* of that UB, what it must leave to temporaries, whether its own or other tasks' */
 } team;
 
 /* tile.c */
@@ -146,7 +157,8 @@ bool view_place(const ptoc_op *view, const place *operand, place *result);
 bool unview_place(const ptoc_op *view, const place *result, place *operand);
 place shifted_place(const place *whole, int rank, const extent *starts);
 address address_in(const place *where, int rank, const extent *index);
-/* A one-element window at the address, with its symbols resolved. */
+/* A one-element window at the address, with its symbols resolved. In a resident ring it counts from this core's part.
+ */
 ptoc_window window_at(tiler *t, address at);
 /* Emits a scalar read of an i32 or i64 in global memory, on either kind of core. */
 extent read_integer_at(tiler *t, ptoc_emitter *e, const char *name, address at);

@@ -1,6 +1,5 @@
 /* Sizes the tiles of a vector nest, by writing it and measuring, and chooses among sizes where a dim is dynamic. */
-#include "passes/footprint.h"
-#include "passes/tile/writer.h"
+#include "passes/tile/resident.h"
 
 #include <inttypes.h>
 
@@ -72,20 +71,26 @@ static demands demands_of(const nest *n, geometry g)
     return d;
 }
 
-static int64_t bytes_needed(const sizer *s, geometry g)
+static ptoc_footprint larger(ptoc_footprint a, ptoc_footprint b)
 {
-    int64_t needed = 0;
+    return (ptoc_footprint){most(a.bytes, b.bytes), most(a.held, b.held)};
+}
+
+static ptoc_footprint footprint_of(const sizer *s, geometry g)
+{
+    ptoc_footprint needed = {0};
+    s->t->is_measuring = true;
     for (int phase = s->partials ? 0 : NOT_SPLIT; phase < (s->partials ? phases_of(s->n) : 0); phase++) {
         ptoc_steps outside = {0};
         ptoc_step turns = {.kind = PTOC_STEP_FOR, .block = &outside};
         ptoc_steps trial = {.owner = s->cores->is_side_by_side ? &turns : NULL};
         write_loops(s->t, &(ptoc_emitter){.module = s->t->module, .block = &trial}, s->n, g, s->cores, s->partials,
                     phase);
-        int64_t bytes[PTOC_MEMORY_COUNT];
-        ptoc_measure_footprint(s->t->context, &trial,
-                               s->cores->is_side_by_side ? PTOC_NESTS_APART : PTOC_NESTS_OVERLAID, bytes);
-        needed = most(needed, bytes[PTOC_UB]);
+        ptoc_nest_sharing sharing = s->cores->is_side_by_side ? PTOC_NESTS_APART : PTOC_NESTS_OVERLAID;
+        needed = larger(needed, ptoc_measure_footprint(s->t->context, &trial, PTOC_UB, sharing));
     }
+    s->t->is_measuring = false;
+    needed.bytes = most(needed.bytes, needed.held + s->cores->temporary_bytes);
     return needed;
 }
 
@@ -93,7 +98,7 @@ static int64_t bytes_needed(const sizer *s, geometry g)
 static bool shrink_to_fit(const sizer *s, geometry *g, int *size, int smallest, int grain)
 {
     for (;;) {
-        int64_t needed = bytes_needed(s, *g);
+        int64_t needed = footprint_of(s, *g).bytes;
         if (needed <= s->budget || *size <= smallest)
             return needed <= s->budget;
         /* Not all that is needed shrinks with the tile, so a small excess is worked off in single steps. */
@@ -120,6 +125,13 @@ static bool fit_rows(const sizer *s, geometry *g)
     g->rows = (int)round_up(most(tallest, 2), grain);
     if (!shrink_to_fit(s, g, &g->rows, (int)most(grain, 2), grain))
         return false;
+    if (g->rows >= PER_BLOCK && g->rows < length && has_resident_vector(n, g->row)) {
+        grain = (int)most(grain, PER_BLOCK);
+        g->rows = g->rows / grain * grain;
+        /* A last tile that overhangs its ring cannot be used where it lies. */
+        while (length % grain == 0 && length % g->rows != 0)
+            g->rows -= grain;
+    }
     int fitted = g->rows;
     int band = n->inner & axis_bit(g->column) ? (int)ptoc_fast_reduction_rows(s->t->chip->arch, g->columns) : 0;
     if (band && g->rows >= band && band % grain == 0)
@@ -127,7 +139,7 @@ static bool fit_rows(const sizer *s, geometry *g)
     else if (length <= TALLEST) /* equal tiles, where the length is known */
         g->rows = (int)round_up(most((length - 1) / ((length - 1) / g->rows + 1) + 1, 2), grain);
     /* A shorter tile can need more, if its rows then take a loop and running values. */
-    if (g->rows != fitted && bytes_needed(s, *g) > s->budget)
+    if (g->rows != fitted && footprint_of(s, *g).bytes > s->budget)
         g->rows = fitted;
     return true;
 }
@@ -145,7 +157,7 @@ static bool fit_whole_rows(const sizer *s, int64_t length, geometry *g)
         demands d = demands_of(s->n, *g);
         g->holds_all_columns = true;
         g->columns = columns_for(length, d);
-        if (g->columns <= d.widest && (row == NO_AXIS ? bytes_needed(s, *g) <= s->budget : fit_rows(s, g)))
+        if (g->columns <= d.widest && (row == NO_AXIS ? footprint_of(s, *g).bytes <= s->budget : fit_rows(s, g)))
             return true;
         if (row == NO_AXIS || d.row_grain > 1)
             return false;
@@ -284,14 +296,14 @@ void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
     write_variants(&s, e, &variants, NOT_SPLIT);
 }
 
-int64_t nest_bytes(tiler *t, const task *job, const team *cores)
+ptoc_footprint nest_footprint(tiler *t, const task *job, const team *cores)
 {
     sizer s = new_sizer(t, job, cores);
     variant_list variants = variants_of(&s);
-    int64_t bytes = 0;
+    ptoc_footprint needed = {0};
     ptoc_foreach (each, &variants)
-        bytes = most(bytes, bytes_needed(&s, each->g));
-    return bytes;
+        needed = larger(needed, footprint_of(&s, each->g));
+    return needed;
 }
 
 /* The outer axis along which the stores step farthest, so that nests that pass a value on divide it alike. */

@@ -1,5 +1,6 @@
 /* Loads and stores of a vector nest, for every pattern of strides. */
 #include "passes/tile/direct.h"
+#include "passes/tile/resident.h"
 
 static ptoc_tile converted(writer *w, purpose use, ptoc_tile from, ptoc_rounding rounding)
 {
@@ -83,6 +84,8 @@ static void join_rows(ptoc_tile *tile, ptoc_window *window)
 
 ptoc_tile load_transfer(writer *w, const node *load, const transfer *of)
 {
+    if (load->is.from.storage->resident)
+        return load_resident(w, load, of);
     if (load->is.from.storage->direct) {
         purpose use = {of->window.tensor->name, of->window.dtype, w->states[load->id].is_stored ? w->g.slots : 1};
         ptoc_tile copy = claim_tile(w, use, of->rows, of->columns, of->window.rows, of->window.columns);
@@ -168,6 +171,10 @@ held load_node_tile(writer *w, const node *load, purpose use)
 
 static void emit_store(writer *w, ptoc_tile tile, address to, ptoc_window window)
 {
+    if (to.storage->resident) {
+        store_resident(w, tile, to.storage, window);
+        return;
+    }
     if (to.storage->direct) {
         send_directly(w, tile, to);
         return;
@@ -252,6 +259,7 @@ void prepare_store(writer *w, const nest_store *store)
 {
     access_kind kind = access_of(w->n, store->to, NULL, w->g.row, w->g.column);
     w->states[store->value->id].is_stored |= kind == ACCESS_DIRECT && frequency_of(w, store->value) != ONCE &&
+                                             !store->to.storage->resident &&
                                              store->to.storage->tensor->type->dtype == store->value->is.dtype;
     access_span s = kind == ACCESS_PICKED ? span_of(w->n, store->to, NULL, w->g.column) : (access_span){0};
     if (kind == ACCESS_PICKED && !s.position)
@@ -303,7 +311,7 @@ void write_store(writer *w, const nest_store *store)
     shape |= value.shape;
     is_direct |= shape == FULL && w->g.column == NO_AXIS;
     transfer to = is_direct ? direct_transfer(w, store->to, shape) : transposed_transfer(w, store->to, shape);
-    purpose last = {use.name, use.dtype, to.window.dtype == use.dtype ? w->g.slots : 1};
+    purpose last = {use.name, use.dtype, to.window.dtype == use.dtype && !store->to.storage->resident ? w->g.slots : 1};
     ptoc_tile tile = broadcast(w, is_direct ? last : use, value, shape).tile;
     if (!is_direct)
         tile = shape == FULL ? transposed_tile(w, last, tile) : spread(w, last, tile, &to);

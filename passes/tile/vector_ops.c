@@ -182,40 +182,6 @@ void emit_select(writer *w, ptoc_comparison comparison, ptoc_dtype dtype, held r
               ptoc_tile_argument(if_true), ptoc_tile_argument(if_false), ptoc_tile_argument(scratch));
 }
 
-/* The index's highest or lowest value within the current tile. */
-static extent corner_of(writer *w, extent index, bool highest)
-{
-    extent corner = resolve(w->t, index);
-    for (int i = 0; i < 2; i++) {
-        extent stride = resolve(w->t, stride_along(&w->n->space, index, i ? w->g.column : w->g.row));
-        extent toward = highest ? ptoc_max_int(stride, 0) : ptoc_min_int(stride, 0);
-        corner = ptoc_add(corner, ptoc_mul(toward, ptoc_add_int(i ? w->valid_columns : w->valid_rows, -1)));
-    }
-    return corner;
-}
-
-/* A mask made of indices leaves most tiles alone, and its corners tell which. */
-static held select_by_corners(writer *w, const node *select, purpose use, held x, held y)
-{
-    extent difference = select->is.operands[0]->is.index, zero = tiler_int(w->t, 0);
-    bool keeps_x = !x.is_number || y.is_number, is_strict = select->is.comparison == PTOC_CMP_LT;
-    held kept = keeps_x ? x : y;
-    held result = broadcast(w, use, kept, shape_of(w, select->axes) | x.shape | y.shape);
-    if (!kept.is_number && result.tile.buffer == kept.tile.buffer && (!kept.is_spent || use.slots > 1)) {
-        result = claim_shape(w, use, kept.shape);
-        copy_tile(w, flat_tile(result.tile), flat_tile(kept.tile));
-    }
-    if (keeps_x)
-        ptoc_emit_if(w->e, zero, is_strict ? PTOC_IS_LESS_EQUAL : PTOC_IS_LESS, corner_of(w, difference, true));
-    else
-        ptoc_emit_if(w->e, corner_of(w, difference, false), is_strict ? PTOC_IS_LESS : PTOC_IS_LESS_EQUAL, zero);
-    held position = index_tile(w, (purpose){"position", PTOC_F32, 1}, difference);
-    emit_select(w, select->is.comparison, PTOC_F32, result,
-                (held[]){position, number(ptoc_constant_argument(0)), keeps_x ? result : x, keeps_x ? y : result});
-    ptoc_emit_end(w->e);
-    return result;
-}
-
 static held select_tile(writer *w, const node *select, purpose use)
 {
     node *const *operands = select->is.operands;

@@ -32,7 +32,7 @@ void hold(writer *w, const node *each, held value)
     node_state *state = &w->states[each->id];
     state->value = value;
     state->is_held = true;
-    state->is_kept = each->is.kind == NODE_REDUCE || state->is_stored;
+    state->is_kept = each->is.kind == NODE_REDUCE || state->is_stored || state->is_borrowed;
     state->computed = w->frequency;
 }
 

@@ -36,10 +36,11 @@ typedef struct {
     held value;
     bool is_held, is_kept;
     frequency computed;
-    int uses;       /* that are still to come in the current batch */
-    bool is_stored; /* as it is, so it gets a buffer that can be stored from */
-    held running;   /* a reduction's or a scan's state during a sweep */
-    ptoc_tile span; /* what a span's leader read, while `has_span` */
+    int uses;         /* that are still to come in the current batch */
+    bool is_stored;   /* as it is, so it gets a buffer that can be stored from */
+    bool is_borrowed; /* it is read where it lies, in a resident ring */
+    held running;     /* a reduction's or a scan's state during a sweep */
+    ptoc_tile span;   /* what a span's leader read, while `has_span` */
     bool has_span;
     frequency span_read;
     storage *partials; /* a reduction's results, share by share, when the inner axes are split among cores */
@@ -95,6 +96,9 @@ held index_tile(writer *w, purpose use, extent index);
 /* `operands` are as for NODE_SELECT, and `dtype` is that of the first two. */
 void emit_select(writer *w, ptoc_comparison comparison, ptoc_dtype dtype, held result, const held *operands);
 held compute_node(writer *w, const node *each, purpose use);
+
+/* vector_masks.c */
+held select_by_corners(writer *w, const node *select, purpose use, held x, held y);
 
 /* vector_values.c */
 frequency frequency_of(const writer *w, const node *each);

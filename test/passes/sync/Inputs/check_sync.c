@@ -58,7 +58,9 @@ static void shrink_memories(ptoc_context *context, ptoc_program *program)
 {
     const ptoc_kernel *kernel = program->kernels.items[0];
     int64_t *bytes = program->chip.memory_bytes;
-    ptoc_measure_footprint(context, kernel->cube.first ? &kernel->cube : &kernel->vector, PTOC_NESTS_OVERLAID, bytes);
+    const ptoc_steps *steps = kernel->cube.first ? &kernel->cube : &kernel->vector;
+    for (ptoc_memory memory = 0; memory < PTOC_MEMORY_COUNT; memory++)
+        bytes[memory] = ptoc_measure_footprint(context, steps, memory, PTOC_NESTS_OVERLAID).bytes;
     bytes[PTOC_UB] += program->chip.ub_reserved_bytes;
 }
 
