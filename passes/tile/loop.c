@@ -5,11 +5,7 @@
 #include "passes/tile/resident.h"
 #include "passes/tile/routine.h"
 
-#include <math.h>
 #include <string.h>
-
-/* More nests than this take turns in a memory, since their shares of it would be too small. */
-enum { MOST_SIDE_BY_SIDE = 6 };
 
 /* One engine's program. */
 typedef struct {
@@ -59,60 +55,7 @@ static void declare_counters(loop_writer *w, task *loop)
     }
 }
 
-/* A nest's overhead falls with its tile, so its share of a memory grows with its work, if more slowly. */
-static double weight_of(const task *job)
-{
-    return job->nest ? pow(job->nest->cost, 0.75) : 1;
-}
-
-/* The tasks of an innermost loop lie side by side in UB or L1, so that one can load while another computes. Those
- * further out run seldom, and take turns with them. So do nests that wait for the cube in between, and which gain
- * more from large tiles. */
-static team share_for(const loop_writer *w, const task *loop, const task *job)
-{
-    enum { EVEN_PERCENT = 15 };
-    const tiler *t = w->t;
-    team group = whole_launch(t, w->engine == CUBE);
-    group.is_group = true;
-    group.index = w->engine == CUBE ? tiler_int(t, 0) : ptoc_of(t->context, t->module->program->sibling);
-    group.count = tiler_int(t, w->engine == CUBE ? 1 : t->chip->vectors_per_group);
-    int count = 0;
-    double total_weight = 0;
-    ptoc_foreach (each, &loop->body) {
-        count += runs_on(*each, w->engine);
-        total_weight += runs_on(*each, w->engine) ? weight_of(*each) : 0;
-    }
-    double share = (EVEN_PERCENT / (double)count + (100 - EVEN_PERCENT) * weight_of(job) / total_weight) / 100;
-    int64_t *bytes = &group.memory_bytes[w->engine == CUBE ? PTOC_L1 : PTOC_UB];
-    group.is_side_by_side = is_flat(loop) && count <= (w->engine == CUBE ? MOST_SIDE_BY_SIDE / 2 : MOST_SIDE_BY_SIDE);
-    group.is_side_by_side &= w->engine == CUBE || !recurs_through_cube(t, loop->op);
-    if (group.is_side_by_side)
-        *bytes = (int64_t)((double)*bytes * share);
-    return group;
-}
-
-/* The heaviest nest gets all that the others do not hold, since their temporaries can lie where its own do. */
-static team team_for(const loop_writer *w, const task *loop, const task *job)
-{
-    team group = share_for(w, loop, job);
-    const task *heaviest = NULL;
-    ptoc_foreach (each, &loop->body)
-        if ((*each)->nest && (!heaviest || weight_of(*each) > weight_of(heaviest)))
-            heaviest = *each;
-    if (job != heaviest || !group.is_side_by_side)
-        return group;
-    ptoc_foreach (each, &loop->body) {
-        if (*each == job || !(*each)->nest)
-            continue;
-        team other = share_for(w, loop, *each);
-        ptoc_footprint taken = nest_footprint(w->t, *each, &other);
-        group.memory_bytes[PTOC_UB] += most(other.memory_bytes[PTOC_UB] - taken.held, 0);
-        group.temporary_bytes = most(group.temporary_bytes, taken.bytes - taken.held);
-    }
-    return group;
-}
-
-static void write_task(loop_writer *w, const task *loop, int index)
+static void write_task(loop_writer *w, const task *loop, int index, const team *cores)
 {
     task *job = loop->body.items[index];
     ptoc_foreach (h, &loop->order->handovers)
@@ -121,8 +64,7 @@ static void write_task(loop_writer *w, const task *loop, int index)
     if (job->kind == TASK_LOOP) {
         write_loop(w, job);
     } else if (runs_on(job, w->engine)) {
-        team group = team_for(w, loop, job);
-        (job->product ? write_product : job->routine ? write_routine : write_nest)(w->t, &w->e, job, &group);
+        (job->product ? write_product : job->routine ? write_routine : write_nest)(w->t, &w->e, job, cores);
     }
     ptoc_foreach (h, &loop->order->handovers)
         if (h->from == index && h->from_engine == w->engine)
@@ -169,6 +111,7 @@ static bool takes_part(const loop_writer *w, const task *job)
 static void write_step(loop_writer *w, task *loop, const run *r, extent step)
 {
     const loop_order *order = loop->order;
+    const team *teams = teams_of(w->t, loop, w->engine);
     for (int i = 0; i < loop->body.count;) {
         if (!takes_part(w, loop->body.items[i])) {
             i++;
@@ -181,7 +124,7 @@ static void write_step(loop_writer *w, task *loop, const run *r, extent step)
         enter_turn(w, loop, r, lag ? ptoc_emit_let_within(&w->e, "turn", turn, 0, INT64_MAX) : turn);
         for (; i < loop->body.count && (order->lags[i] == lag || !takes_part(w, loop->body.items[i])); i++)
             if (takes_part(w, loop->body.items[i]))
-                write_task(w, loop, i);
+                write_task(w, loop, i, &teams[i]);
         end_if(&w->e, is_unfinished);
         end_if(&w->e, has_begun);
     }

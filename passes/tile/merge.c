@@ -63,7 +63,7 @@ static bool may_join(const task *host, const task *guest)
 }
 
 /* Joins the earliest nest that it has something in common with and can reach, or else the one just before it. */
-static bool join_earlier(tiler *t, const task_list *earlier, const task *guest)
+static bool join_earlier(tiler *t, const task_list *earlier, const task *guest, bool is_urgent)
 {
     if (guest->roots.items[0].is_ordered)
         return false;
@@ -71,8 +71,6 @@ static bool join_earlier(tiler *t, const task_list *earlier, const task *guest)
     while (first > 0 && earlier->count - first < SEARCHED_TASKS && earlier->items[first]->kind != TASK_LOOP &&
            !overlap_of(guest->nest, earlier->items[first]).reads_its_writes)
         first--;
-    /* In a recurrence, a root that joins for its reads alone would make the next turn wait for more than it needs. */
-    bool is_urgent = recurs_through_cube(t, guest->op->block->owner);
     for (int i = (int)most(first, 0); i < earlier->count; i++) {
         task *host = earlier->items[i];
         overlap found = overlap_of(guest->nest, host);
@@ -83,18 +81,21 @@ static bool join_earlier(tiler *t, const task_list *earlier, const task *guest)
     return false;
 }
 
-static void merge_block(tiler *t, task_list *tasks)
+static void merge_block(tiler *t, task_list *tasks, const ptoc_op *loop)
 {
     task_list merged = {0};
+    /* In a recurrence, a root that joins for its reads alone would make the next turn wait for more than it needs. */
+    bool is_urgent = recurs_through_cube(t, loop);
     ptoc_foreach (each, tasks) {
         task *job = *each;
-        merge_block(t, &job->body);
+        if (job->kind == TASK_LOOP)
+            merge_block(t, &job->body, job->is_wrapper ? NULL : job->op);
         if (job->kind == TASK_VECTOR) {
             /* Values stored since it was planned are now read rather than computed again. */
             nest *rebuilt = try_nest(t, job->roots.items, 1);
             job->nest = laid_out(rebuilt ? rebuilt : job->nest);
         }
-        if (job->kind != TASK_VECTOR || !join_earlier(t, &merged, job))
+        if (job->kind != TASK_VECTOR || !join_earlier(t, &merged, job, is_urgent))
             ptoc_push(t->context, &merged, job);
     }
     *tasks = merged;
@@ -128,7 +129,7 @@ static void unroll_short_axes(const task_list *tasks)
 
 void merge_tasks(tiler *t, task_list *tasks)
 {
-    merge_block(t, tasks);
+    merge_block(t, tasks, NULL);
     count_reads(t, tasks);
     drop_unread_stores(tasks);
     unroll_short_axes(tasks);

@@ -142,6 +142,8 @@ void launch_nest(tiler *t, ptoc_emitter *host, const task *job);
 void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores);
 /* How much of the team's UB `write_nest` would use. */
 ptoc_footprint nest_footprint(tiler *t, const task *job, const team *cores);
+/* Whether that leaves its widest tile too few rows for the library's fast reductions, or to fill a block. */
+bool is_cramped(tiler *t, const task *job, const team *cores);
 /* The axis that the vector cores of a group divide, and how much of it each takes. */
 int shared_axis(const nest *n, extent *share);
 

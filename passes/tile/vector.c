@@ -114,13 +114,17 @@ static int columns_for(int64_t length, demands d)
     return (int)round_up(length, most(length > WIDEST_STRIDED / 2 ? PER_REPEAT : 1, d.column_grain));
 }
 
-static bool fit_rows(const sizer *s, geometry *g)
+static int64_t rows_of_core(const sizer *s, int axis)
 {
     extent share = NULL;
+    return s->cores->is_group && shared_axis(s->n, &share) == axis ? share->max : s->n->space.lengths[axis]->max;
+}
+
+static bool fit_rows(const sizer *s, geometry *g)
+{
     const nest *n = s->n;
     int grain = demands_of(n, *g).row_grain;
-    int64_t length =
-        s->cores->is_group && shared_axis(n, &share) == g->row ? share->max : n->space.lengths[g->row]->max;
+    int64_t length = rows_of_core(s, g->row);
     int64_t tallest = least(least(length, TALLEST), s->budget / (g->columns * (int64_t)sizeof(float)));
     g->rows = (int)round_up(most(tallest, 2), grain);
     if (!shrink_to_fit(s, g, &g->rows, (int)most(grain, 2), grain))
@@ -304,6 +308,19 @@ ptoc_footprint nest_footprint(tiler *t, const task *job, const team *cores)
     ptoc_foreach (each, &variants)
         needed = larger(needed, footprint_of(&s, each->g));
     return needed;
+}
+
+bool is_cramped(tiler *t, const task *job, const team *cores)
+{
+    sizer s = new_sizer(t, job, cores);
+    const nest *n = job->nest;
+    if (n->row == NO_AXIS || !(n->inner & axis_bit(n->column)))
+        return false;
+    geometry g;
+    if (!fit_whole_rows(&s, least(n->space.lengths[n->column]->max, WIDEST), &g))
+        return true;
+    return g.rows <
+           least(rows_of_core(&s, n->row), most(ptoc_fast_reduction_rows(t->chip->arch, g.columns), PER_BLOCK));
 }
 
 /* The outer axis along which the stores step farthest, so that nests that pass a value on divide it alike. */
