@@ -1,14 +1,18 @@
 #include "passes/largest_point.h"
 
-static int64_t symbol_at(const ptoc_symbol *symbol, void *user)
+int64_t ptoc_symbol_at(ptoc_sweep_point point, const ptoc_symbol *symbol)
 {
-    const ptoc_sweep_point *point = user;
-    ptoc_foreach (dim, &point->module->dims) {
+    ptoc_foreach (dim, &point.module->dims) {
         int last = (*dim)->sweep.count - 1;
-        if ((*dim)->symbol == symbol && last >= 0 && point->position != PTOC_TOP_OF_RANGES)
-            return (*dim)->sweep.items[point->position < last ? point->position : last];
+        if ((*dim)->symbol == symbol && last >= 0 && point.position != PTOC_TOP_OF_RANGES)
+            return (*dim)->sweep.items[point.position < last ? point.position : last];
     }
     return symbol->max;
+}
+
+static int64_t symbol_at(const ptoc_symbol *symbol, void *user)
+{
+    return ptoc_symbol_at(*(const ptoc_sweep_point *)user, symbol);
 }
 
 int64_t ptoc_extent_at(ptoc_sweep_point point, const ptoc_extent *extent)

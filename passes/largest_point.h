@@ -17,6 +17,7 @@ int ptoc_sweep_positions(const ptoc_module *module);
 /* The position at which the kernel's arguments take the most bytes. */
 ptoc_sweep_point ptoc_largest_point(const ptoc_module *module);
 
+int64_t ptoc_symbol_at(ptoc_sweep_point point, const ptoc_symbol *symbol);
 int64_t ptoc_extent_at(ptoc_sweep_point point, const ptoc_extent *extent);
 
 /* " at M=256, N=128", or "" with no dynamic dims. */

@@ -2,9 +2,6 @@
 
 #include "passes/tile/handover.h"
 
-/* The nests' tiles need the rest more. */
-enum { MOST_PERCENT = 20 };
-
 typedef struct {
     storage *in;
     extent half; /* NULL once it is ruled out */
@@ -66,7 +63,7 @@ storage_list choose_resident_rings(tiler *t, const task *outermost)
     survey s = {.t = t};
     storage_list chosen = {0};
     visit_accesses(outermost, note_access, &s);
-    int64_t room = ptoc_usable_bytes(t->chip, PTOC_UB) * MOST_PERCENT / 100;
+    int64_t room = ptoc_resident_bytes(t->chip);
     for (candidate *c = smallest_left(&s); c && c->half->max < room; c = smallest_left(&s)) {
         c->in->resident = ptoc_new(t->context, resident_ring);
         *c->in->resident = (resident_ring){c->half, round_up(c->half->max, PER_BLOCK)};
