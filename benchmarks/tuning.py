@@ -4,7 +4,7 @@ from statistics import geometric_mean
 
 from harness import EXAMPLES, Ptoc, examples, table, verdict
 
-BUDGET_SECONDS = 10
+BUDGET_SECONDS = 60
 # A winner must be validated, and with all its experts this layer is too large for that.
 SHRUNK = {"moe_experts": ["-D", "E=4"]}
 

@@ -22,7 +22,7 @@ ptoc_footprint ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *b
 /* How much of UB a loop may keep for its running values. The nests' tiles need the rest more. */
 static inline int64_t ptoc_resident_bytes(const ptoc_chip *chip)
 {
-    return ptoc_usable_bytes(chip, PTOC_UB) / 5;
+    return ptoc_usable_bytes(chip, PTOC_UB) / 4;
 }
 
 /* Gives the buffers of a kernel their addresses. Reports what does not fit and returns false. */

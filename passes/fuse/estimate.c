@@ -173,10 +173,12 @@ static pace pace_of_turn(const sizes *s, const turn_work *w, double span)
     pace first = pace_of(r->chip, work_of_tile(w, span));
     pace last = pace_of(r->chip, work_of_tile(w, span - earlier * w->tile));
     double filling = (first.latency - first.period + last.latency - last.period) / 2;
-    double all = r->sweep_count * (earlier * first.period + last.period + filling) + pace_of(r->chip, w->rest).latency +
-                 SWEEP_CYCLES + w->shortest.vector / 2;
-    /* The cube begins the next turn while the vector cores end this one. */
-    return (pace){all, all - filling / 3};
+    double steady = r->sweep_count * (earlier * first.period + last.period) + pace_of(r->chip, w->rest).latency +
+                    w->shortest.vector / 2;
+    double latency = steady + r->sweep_count * filling + SWEEP_CYCLES;
+    /* The tiler joins such sweeps. Between others the cube at least begins while the vector cores end. */
+    bool are_joined = r->sweep_count == 1 && !r->form.takes_prologue && !w->rest.products && !w->full.spills;
+    return (pace){latency, are_joined ? steady : latency - filling / 3};
 }
 
 /* Over a few of the turns, where masks make them differ. */

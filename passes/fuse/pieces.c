@@ -117,22 +117,42 @@ ptoc_value *ptoc_partial_of(scope *s, const stream *each, ptoc_value *const *par
     return widened(&s->b, product);
 }
 
+/* A state, and a product of factors that has yet to be applied to it. */
+typedef struct {
+    ptoc_value *state, *factor;
+} scaled;
+
+static ptoc_value *applied(ptoc_builder *b, scaled x)
+{
+    return x.factor ? with_broadcast(b, PTOC_OP_MUL, x.state, x.factor) : x.state;
+}
+
+/* Factors of one shape are multiplied first, which spares passes over a state that is larger. */
+static scaled scaled_by(ptoc_builder *b, scaled x, ptoc_op_kind kind, ptoc_value *factor)
+{
+    if (x.factor && x.factor->type == factor->type)
+        return (scaled){x.state, ptoc_build_binary(b, kind, x.factor, factor)};
+    if (kind == PTOC_OP_MUL)
+        return (scaled){applied(b, x), factor};
+    return (scaled){with_broadcast(b, kind, applied(b, x), factor), NULL};
+}
+
 static ptoc_value *finished(scope *s, const stream *each)
 {
     ptoc_builder *b = &s->b;
-    ptoc_value *value = s->states[each->index];
+    scaled value = {s->states[each->index]};
     ptoc_value *offset = each->reference ? reference_point(b, s->states[each->reference->index]) : NULL;
     ptoc_foreach (factor, &each->factors) {
-        ptoc_value *piece = widened(b, ptoc_piece_of(s, factor->value, factor->roles));
         assert(offset || factor->kind != OFFSET);
         if (factor->kind == OFFSET)
-            offset = with_broadcast(b, PTOC_OP_SUB, offset, piece);
-        else
-            value = with_broadcast(b, factor->kind == TIMES ? PTOC_OP_MUL : PTOC_OP_DIV, value, piece);
+            offset = with_broadcast(b, PTOC_OP_SUB, offset, widened(b, ptoc_piece_of(s, factor->value, factor->roles)));
     }
-    if (offset)
-        value = with_broadcast(b, PTOC_OP_MUL, value, exponential(b, each, offset));
-    return ptoc_build_promote(b, value, ptoc_result(each->op)->type->dtype);
+    value.factor = offset ? exponential(b, each, offset) : NULL;
+    ptoc_foreach (factor, &each->factors)
+        if (factor->kind != OFFSET)
+            value = scaled_by(b, value, factor->kind == TIMES ? PTOC_OP_MUL : PTOC_OP_DIV,
+                              widened(b, ptoc_piece_of(s, factor->value, factor->roles)));
+    return ptoc_build_promote(b, applied(b, value), ptoc_result(each->op)->type->dtype);
 }
 
 static ptoc_value *build_piece(scope *s, ptoc_value *value, ptoc_roles roles)

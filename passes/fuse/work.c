@@ -168,6 +168,7 @@ static void add_stream(const sizes *s, work *w, const member *m)
     if (declared * sizeof(float) / r->chip->vectors_per_group > (double)ptoc_resident_bytes(r->chip)) {
         add_vector_work(s, w, spilling, elements, tiles);
         w->passed += 2 * elements * sizeof(float);
+        w->spills = true;
     }
 }
 

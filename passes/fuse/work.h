@@ -10,6 +10,7 @@ typedef struct {
     double passed, passed_once; /* bytes that go through memory between its parts, with each reading and without */
     double loaded;              /* bytes that the cube loads */
     int handovers, products;
+    bool spills; /* a state is too large to stay in UB */
 } work;
 
 typedef struct {

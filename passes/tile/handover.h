@@ -38,6 +38,9 @@ extent half_of(const tiler *t, const nest *n, address at);
 /* Whether the nest reads each element of the last turn just before it writes that of this turn. */
 bool is_replaced(const nest *n, address at);
 
+/* join.c: sets `joined`, where it can. */
+void join_loops(tiler *t, task *outer);
+
 /* teams.c: for each task of the loop that runs on the engine, its cores and its share of their memory. */
 team *teams_of(tiler *t, const task *loop, engine which);
 

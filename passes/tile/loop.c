@@ -48,29 +48,11 @@ static void declare_counters(loop_writer *w, task *loop)
 {
     ptoc_foreach (each, &loop->body) {
         task *inner = *each;
-        if (inner->kind != TASK_LOOP)
+        if (inner->kind != TASK_LOOP || loop->joined)
             continue;
         inner->turn = new_variable(&w->e, "turns_done", tiler_int(w->t, 0), INT32_MAX);
         declare_counters(w, inner);
     }
-}
-
-static void write_task(loop_writer *w, const task *loop, int index, const team *cores)
-{
-    task *job = loop->body.items[index];
-    ptoc_foreach (h, &loop->order->handovers)
-        if (h->to == index && h->to_engine == w->engine)
-            emit_signal(w, PTOC_STEP_AWAIT, route_of(h), h->id);
-    if (job->kind == TASK_LOOP) {
-        write_loop(w, job);
-    } else if (runs_on(job, w->engine)) {
-        (job->product ? write_product : job->routine ? write_routine : write_nest)(w->t, &w->e, job, cores);
-    }
-    ptoc_foreach (h, &loop->order->handovers)
-        if (h->from == index && h->from_engine == w->engine)
-            emit_signal(w, PTOC_STEP_SIGNAL, route_of(h), h->id);
-    if (w->takes_strict_turns && job->kind != TASK_LOOP)
-        emit_group_barrier(w);
 }
 
 static void define(loop_writer *w, const ptoc_symbol *symbol, extent value)
@@ -88,18 +70,91 @@ static extent value_of_let(loop_writer *w, const task *let)
 }
 
 /* A run of a loop on one group. */
-typedef struct {
+typedef struct run {
     extent first, stride, turns, done_before;
+    task *outer;              /* if it is all the sweeps of a joined loop, */
+    const struct run *sweeps; /* and that loop's run */
 } run;
+
+static void define_turn(loop_writer *w, const task *loop, extent position)
+{
+    if (!loop->is_wrapper)
+        define(w, loop->op->symbol, position);
+    ptoc_foreach (each, &loop->body)
+        if ((*each)->kind == TASK_LET)
+            define(w, (*each)->op->symbol, value_of_let(w, *each));
+}
 
 static void enter_turn(loop_writer *w, task *loop, const run *r, extent turn)
 {
     loop->turn = ptoc_add(r->done_before, turn);
-    if (!loop->is_wrapper)
-        define(w, loop->op->symbol, ptoc_add(r->first, ptoc_mul(turn, r->stride)));
-    ptoc_foreach (each, &loop->body)
-        if ((*each)->kind == TASK_LET)
-            define(w, (*each)->op->symbol, value_of_let(w, *each));
+    define_turn(w, loop, ptoc_add(r->first, ptoc_mul(turn, r->stride)));
+}
+
+/* Where some tasks have got to in a joined loop. Turn 0 of a sweep comes before the first of the loop's own. */
+typedef struct {
+    extent sweep, turn; /* variables */
+    extent turns;       /* of this sweep, without that one */
+} cursor;
+
+static extent turns_of_sweep(loop_writer *w, const task *loop)
+{
+    extent turns = resolve(w->t, ptoc_sub(loop->op->limit, loop->op->extent));
+    return ptoc_emit_let(&w->e, "sweep_turns", ptoc_max_int(turns, 0));
+}
+
+static cursor enter_sweep(loop_writer *w, const task *loop, const run *r, ptoc_step *steps)
+{
+    ptoc_emitter before = ptoc_emitter_before(w->t->module, steps);
+    extent zero = tiler_int(w->t, 0), longest = ptoc_sub(loop->op->limit, loop->op->extent);
+    cursor at = {new_variable(&before, "sweep", zero, r->sweeps->turns->max),
+                 new_variable(&before, "within", zero, longest->max)};
+    enter_turn(w, r->outer, r->sweeps, at.sweep);
+    at.turns = turns_of_sweep(w, loop);
+    return at;
+}
+
+static void advance(loop_writer *w, const cursor *at)
+{
+    ptoc_emit_if(&w->e, at->turn, PTOC_IS_LESS, at->turns);
+    assign(&w->e, at->turn, ptoc_add_int(at->turn, 1));
+    ptoc_emit_else(&w->e);
+    assign(&w->e, at->turn, tiler_int(w->t, 0));
+    assign(&w->e, at->sweep, ptoc_add_int(at->sweep, 1));
+    ptoc_emit_end(&w->e);
+}
+
+static void begin_occasion(loop_writer *w, task *loop, const task *job, const cursor *at)
+{
+    extent zero = tiler_int(w->t, 0);
+    if (job->runs != WITHIN_SWEEP) {
+        ptoc_emit_if(&w->e, at->turn, PTOC_IS_EQUAL, job->runs == BEFORE_SWEEP ? zero : at->turns);
+        return;
+    }
+    ptoc_emit_if(&w->e, zero, PTOC_IS_LESS, at->turn);
+    define_turn(w, loop, ptoc_add(resolve(w->t, loop->op->extent), ptoc_add_int(at->turn, -1)));
+}
+
+/* In a joined loop the signals pass in every turn, whether the task runs or not. */
+static void write_task(loop_writer *w, task *loop, int index, const team *cores, const cursor *at)
+{
+    task *job = loop->body.items[index];
+    ptoc_foreach (h, &loop->order->handovers)
+        if (h->to == index && h->to_engine == w->engine)
+            emit_signal(w, PTOC_STEP_AWAIT, route_of(h), h->id);
+    if (job->kind == TASK_LOOP) {
+        write_loop(w, job);
+    } else if (runs_on(job, w->engine)) {
+        if (at)
+            begin_occasion(w, loop, job, at);
+        (job->product ? write_product : job->routine ? write_routine : write_nest)(w->t, &w->e, job, cores);
+        end_if(&w->e, at != NULL);
+    }
+    ptoc_foreach (h, &loop->order->handovers)
+        if (h->from == index && h->from_engine == w->engine)
+            emit_signal(w, PTOC_STEP_SIGNAL, route_of(h), h->id);
+    if (w->takes_strict_turns && job->kind != TASK_LOOP)
+        emit_group_barrier(w);
 }
 
 static bool takes_part(const loop_writer *w, const task *job)
@@ -108,7 +163,8 @@ static bool takes_part(const loop_writer *w, const task *job)
     return job->kind == TASK_LOOP || runs_on(job, w->engine) || (w->takes_strict_turns && job->kind != TASK_LET);
 }
 
-static void write_step(loop_writer *w, task *loop, const run *r, extent step)
+/* `steps` is the loop whose body this is; NULL for a wrapper. */
+static void write_step(loop_writer *w, task *loop, const run *r, ptoc_step *steps, extent step)
 {
     const loop_order *order = loop->order;
     const team *teams = teams_of(w->t, loop, w->engine);
@@ -121,13 +177,44 @@ static void write_step(loop_writer *w, task *loop, const run *r, extent step)
         extent turn = ptoc_add_int(step, -lag);
         bool has_begun = begin_if(&w->e, tiler_int(w->t, lag), PTOC_IS_LESS_EQUAL, step);
         bool is_unfinished = lag < order->longest_lag && begin_if(&w->e, turn, PTOC_IS_LESS, r->turns);
-        enter_turn(w, loop, r, lag ? ptoc_emit_let_within(&w->e, "turn", turn, 0, INT64_MAX) : turn);
+        turn = lag ? ptoc_emit_let_within(&w->e, "turn", turn, 0, INT64_MAX) : turn;
+        cursor at = {0};
+        if (r->outer) {
+            at = enter_sweep(w, loop, r, steps);
+            loop->turn = turn;
+        } else {
+            enter_turn(w, loop, r, turn);
+        }
         for (; i < loop->body.count && (order->lags[i] == lag || !takes_part(w, loop->body.items[i])); i++)
             if (takes_part(w, loop->body.items[i]))
-                write_task(w, loop, i, &teams[i]);
+                write_task(w, loop, i, &teams[i], r->outer ? &at : NULL);
+        if (r->outer)
+            advance(w, &at);
         end_if(&w->e, is_unfinished);
         end_if(&w->e, has_begun);
     }
+}
+
+static void write_steps(loop_writer *w, task *loop, const run *r)
+{
+    int lag = loop->order->longest_lag;
+    if (lag)
+        ptoc_emit_comment(&w->e, "Later work runs up to %d turns behind, so that neither engine waits for the other.",
+                          lag);
+    extent step = ptoc_emit_for(&w->e, "step", tiler_int(w->t, 0), ptoc_add_int(r->turns, lag), tiler_int(w->t, 1));
+    write_step(w, loop, r, w->e.block->owner, step);
+    ptoc_emit_end(&w->e);
+}
+
+static void write_joined(loop_writer *w, task *outer, const run *sweeps)
+{
+    extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1);
+    ptoc_emit_comment(&w->e, "All sweeps run as one loop. Each has a turn more, in which its states are set.");
+    run all = {.turns = new_variable(&w->e, "all_turns", zero, INT32_MAX), .outer = outer, .sweeps = sweeps};
+    enter_turn(w, outer, sweeps, ptoc_emit_for(&w->e, "sweep", zero, sweeps->turns, one));
+    assign(&w->e, all.turns, ptoc_add(all.turns, ptoc_add_int(turns_of_sweep(w, outer->joined), 1)));
+    ptoc_emit_end(&w->e);
+    write_steps(w, outer->joined, &all);
 }
 
 static void write_loop(loop_writer *w, task *loop)
@@ -138,7 +225,7 @@ static void write_loop(loop_writer *w, task *loop)
     run r = {zero, one, one, loop->turn};
     w->e.location = op->location;
     if (loop->is_wrapper) {
-        write_step(w, loop, &r, zero);
+        write_step(w, loop, &r, NULL, zero);
         return;
     }
     r.first = resolve(t, op->extent);
@@ -150,15 +237,10 @@ static void write_loop(loop_writer *w, task *loop)
     r.first = ptoc_emit_let(&w->e, "first", r.first);
     r.turns = ptoc_emit_let(&w->e, "turns",
                             ptoc_max_int(ptoc_ceil_div(ptoc_sub(resolve(t, op->limit), r.first), r.stride), 0));
-    if (r.turns->max > 0 && (runs_on(loop, w->engine) || w->takes_strict_turns || !is_flat(loop))) {
-        if (loop->order->longest_lag)
-            ptoc_emit_comment(&w->e,
-                              "Later work runs up to %d turns behind, so that neither engine waits for the other.",
-                              loop->order->longest_lag);
-        extent step = ptoc_emit_for(&w->e, "step", zero, ptoc_add_int(r.turns, loop->order->longest_lag), one);
-        write_step(w, loop, &r, step);
-        ptoc_emit_end(&w->e);
-    }
+    if (loop->joined)
+        write_joined(w, loop, &r);
+    else if (r.turns->max > 0 && (runs_on(loop, w->engine) || w->takes_strict_turns || !is_flat(loop)))
+        write_steps(w, loop, &r);
 
     loop->turn = r.done_before;
     if (ptoc_as_symbol(loop->turn))
@@ -194,6 +276,7 @@ void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
     extent turns = is_spread(loop) ? resolve(t, ptoc_sub(op->limit, op->extent)) : tiler_int(t, 1);
     kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(turns, 1));
     kernel->writes_overlap = true;
+    join_loops(t, loop);
     bool takes_strict_turns = !order_loops(t, loop);
     loop_writer cube = {t, {t->module, &kernel->cube, NULL, op->location}, CUBE, takes_strict_turns};
     loop_writer vectors = {t, {t->module, &kernel->vector, NULL, op->location}, VECTORS, takes_strict_turns};

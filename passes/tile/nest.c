@@ -4,6 +4,8 @@
  * program is refused. */
 #include "passes/tile/nest.h"
 
+#include "passes/graph_query.h"
+
 #include <assert.h>
 
 /* A nest stops growing here, so that its tiles stay large and long chains are not recomputed again and again. */
@@ -99,11 +101,34 @@ static node *load_stored(builder *b, ptoc_value *value, const extent *index)
     return load_at(b, require_stored(b, value), value, index);
 }
 
+static bool follows_from_state(const ptoc_value *value, int steps)
+{
+    if (value->is_carried)
+        return true;
+    const ptoc_op *op = value->op;
+    for (int i = 0; steps && ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_ELEMENTWISE && i < op->operand_count;
+         i++)
+        if (follows_from_state(ptoc_operand(op, i), steps - 1))
+            return true;
+    return false;
+}
+
+/* Few rows of a wide value fit a tile, and each tile would work out its rows' factors anew, in instructions that are
+ * all overhead. So a factor that the loop's narrow states need too is stored by their nest. */
+static bool is_shared_factor(const ptoc_value *value)
+{
+    enum { SHORTEST_CHAIN = 3, LONGEST_CHAIN = 5 };
+    return !ptoc_has_one_use(value) && !follows_from_state(value, SHORTEST_CHAIN - 1) &&
+           follows_from_state(value, LONGEST_CHAIN);
+}
+
 static node *view_at(builder *b, const ptoc_op *view, const extent *index)
 {
     extent operand_index[PTOC_MAX_RANK];
     ptoc_value *operand = ptoc_operand(view, 0);
     place source, viewed;
+    if (view->kind == PTOC_OP_EXPAND && b->may_store && is_shared_factor(operand))
+        require_stored(b, operand);
     bool is_in_memory =
         view->kind == PTOC_OP_RESHAPE && b->root_count == 1 && place_through_views(b->t, operand, false, &source);
     if (is_in_memory && view_place(view, &source, &viewed))

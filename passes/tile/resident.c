@@ -114,6 +114,15 @@ bool has_resident_vector(const nest *n, int axis)
     return false;
 }
 
+static ptoc_tile tile_like(const transfer *of)
+{
+    return (ptoc_tile){.dtype = of->window.dtype,
+                       .rows = of->rows,
+                       .columns = of->columns,
+                       .valid_rows = of->window.rows,
+                       .valid_columns = of->window.columns};
+}
+
 /* The window as a tile, declared as `like` is but for its pitch. */
 static ptoc_tile part_of_ring(writer *w, const storage *in, ptoc_window window, ptoc_tile like)
 {
@@ -165,11 +174,7 @@ ptoc_tile load_resident(writer *w, const node *load, const transfer *of)
 {
     address from = load->is.from;
     node_state *state = &w->states[load->id];
-    ptoc_tile like = {.dtype = of->window.dtype,
-                      .rows = of->rows,
-                      .columns = of->columns,
-                      .valid_rows = of->window.rows,
-                      .valid_columns = of->window.columns};
+    ptoc_tile like = tile_like(of);
     ptoc_tile part = part_of_ring(w, from.storage, of->window, like);
     bool is_usable = part.columns == like.columns && lies_within_buffer(part) && !state->is_stored;
     state->is_borrowed = is_usable && !is_overwritten(w->n, from);
@@ -188,4 +193,9 @@ void store_resident(writer *w, ptoc_tile from, storage *to, ptoc_window window)
     ptoc_tile part = part_of_ring(w, to, window, from);
     if (from.buffer != part.buffer || from.offset != part.offset)
         copy_lanes(w, trimmed(part), from);
+}
+
+void fill_resident(writer *w, ptoc_argument value, storage *to, const transfer *of)
+{
+    ptoc_emit(w->e, PTOC_TEXPANDS, ptoc_tile_argument(trimmed(part_of_ring(w, to, of->window, tile_like(of)))), value);
 }

@@ -20,5 +20,6 @@ bool evict_misfits(tiler *t, const storage_list *rings);
 bool has_resident_vector(const nest *n, int axis);
 ptoc_tile load_resident(writer *w, const node *load, const transfer *of);
 void store_resident(writer *w, ptoc_tile from, storage *to, ptoc_window window);
+void fill_resident(writer *w, ptoc_argument value, storage *to, const transfer *of);
 
 #endif

@@ -9,19 +9,22 @@
 
 /* More nests than this take turns in a memory, since their shares of it would be too small. */
 enum { MOST_SIDE_BY_SIDE = 6, EVEN_PERCENT = 15, TIGHTEST_SQUEEZE = 4 };
+enum { LEAST_SHARE_BYTES = 9 << 10, TEMPORARY_BYTES = 16 << 10 };
 
 /* A nest's overhead falls with its tile, so its share of a memory grows with its work, if more slowly. */
 static double weight_of(const task *job)
 {
-    return job->nest ? pow(job->nest->cost, 0.75) : 1;
+    const double turns_of_sweep = 16;
+    return job->nest ? pow(job->nest->cost / (job->runs == WITHIN_SWEEP ? 1 : turns_of_sweep), 0.75) : 1;
 }
 
 static team *shares_by_weight(tiler *t, const task *loop, engine which)
 {
-    int count = 0;
+    int count = 0, regular = 0;
     double total_weight = 0;
     ptoc_foreach (each, &loop->body) {
         count += runs_on(*each, which);
+        regular += runs_on(*each, which) && (*each)->runs == WITHIN_SWEEP;
         total_weight += runs_on(*each, which) ? weight_of(*each) : 0;
     }
     team group = whole_launch(t, which == CUBE);
@@ -29,8 +32,8 @@ static team *shares_by_weight(tiler *t, const task *loop, engine which)
     group.index = which == CUBE ? tiler_int(t, 0) : ptoc_of(t->context, t->module->program->sibling);
     group.count = tiler_int(t, which == CUBE ? 1 : t->chip->vectors_per_group);
     group.is_side_by_side = count && is_flat(loop) &&
-                            (which == CUBE ? count <= MOST_SIDE_BY_SIDE / 2
-                                           : count <= MOST_SIDE_BY_SIDE && !recurs_through_cube(t, loop->op));
+                            (which == CUBE ? regular <= MOST_SIDE_BY_SIDE / 2
+                                           : regular <= MOST_SIDE_BY_SIDE && !recurs_through_cube(t, loop->op));
 
     team *teams = ptoc_new_array(t->context, team, loop->body.count);
     for (int i = 0; i < loop->body.count; i++) {
@@ -54,10 +57,14 @@ static team *favouring(tiler *t, const task *loop, int heaviest, int squeeze)
         if (i == heaviest || !loop->body.items[i]->nest)
             continue;
         int64_t share = teams[i].memory_bytes[PTOC_UB];
-        teams[i].memory_bytes[PTOC_UB] /= squeeze;
+        int64_t *bytes = &teams[i].memory_bytes[PTOC_UB];
+        *bytes = most(share / squeeze, LEAST_SHARE_BYTES);
+        teams[i].borrowed_bytes = TEMPORARY_BYTES;
+        if (*bytes < 2 * LEAST_SHARE_BYTES && is_cramped(t, loop->body.items[i], &teams[i]))
+            *bytes = 2 * LEAST_SHARE_BYTES;
         ptoc_footprint taken = nest_footprint(t, loop->body.items[i], &teams[i]);
-        favoured->memory_bytes[PTOC_UB] += most(share - taken.held, 0);
-        favoured->temporary_bytes = most(favoured->temporary_bytes, taken.bytes - taken.held);
+        favoured->memory_bytes[PTOC_UB] += share - least(taken.held, *bytes);
+        favoured->lent_bytes = most(favoured->lent_bytes, taken.bytes - taken.held);
     }
     return teams;
 }

@@ -68,6 +68,9 @@ typedef PTOC_ARRAY(task *) task_list;
 
 typedef enum { TASK_VECTOR, TASK_CUBE, TASK_ROUTINE, TASK_LET, TASK_LOOP } task_kind;
 
+/* In which turns of a joined loop a task runs. */
+typedef enum { WITHIN_SWEEP, BEFORE_SWEEP, AFTER_SWEEP } occasion;
+
 struct task {
     task_kind kind;
     ptoc_op *op;
@@ -76,11 +79,13 @@ struct task {
     nest *nest;             /* vector */
     product *product;       /* cube */
     routine *routine;
+    occasion runs;
     address read_from; /* a `let` that stands for a `read` */
 
     /* A loop with no `op->symbol` of its own, `is_wrapper`, runs once: it lends one group to a sequential loop. */
     task_list body;
     bool is_wrapper;
+    task *joined; /* the inner loop, if it has taken over all other work and its sweeps run as one */
     loop_order *order;
     extent turn; /* while it is written: how many turns this group has begun before the current one */
 };
@@ -118,7 +123,9 @@ typedef struct {
     bool is_group;
     bool is_side_by_side; /* with other tasks of a loop, so that its buffers are held for all of that loop */
     int64_t memory_bytes[PTOC_MEMORY_COUNT]; /* what the task may take of each core's memories */
-    int64_t temporary_bytes; /* of that UB, what it must leave to temporaries, whether its own or other tasks' */
+    /* Tasks that lie side by side have their temporaries in the same bytes of UB. */
+    int64_t lent_bytes;     /* of its share, that it must leave to temporaries, its own or the others' */
+    int64_t borrowed_bytes; /* beyond its share, that its temporaries may take */
 } team;
 
 /* tile.c */

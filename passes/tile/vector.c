@@ -90,15 +90,22 @@ static ptoc_footprint footprint_of(const sizer *s, geometry g)
         needed = larger(needed, ptoc_measure_footprint(s->t->context, &trial, PTOC_UB, sharing));
     }
     s->t->is_measuring = false;
-    needed.bytes = most(needed.bytes, needed.held + s->cores->temporary_bytes);
     return needed;
+}
+
+/* To hold against the budget, and in proportion to the tile. */
+static int64_t bytes_needed(const sizer *s, geometry g)
+{
+    ptoc_footprint needed = footprint_of(s, g);
+    int64_t room = most(s->budget + s->cores->borrowed_bytes, 1);
+    return most(needed.held + s->cores->lent_bytes, (needed.bytes * s->budget + room - 1) / room);
 }
 
 /* Lowers `size`, one of the geometry's two, until the nest fits. False if it does not at `smallest`. */
 static bool shrink_to_fit(const sizer *s, geometry *g, int *size, int smallest, int grain)
 {
     for (;;) {
-        int64_t needed = footprint_of(s, *g).bytes;
+        int64_t needed = bytes_needed(s, *g);
         if (needed <= s->budget || *size <= smallest)
             return needed <= s->budget;
         /* Not all that is needed shrinks with the tile, so a small excess is worked off in single steps. */
@@ -125,7 +132,8 @@ static bool fit_rows(const sizer *s, geometry *g)
     const nest *n = s->n;
     int grain = demands_of(n, *g).row_grain;
     int64_t length = rows_of_core(s, g->row);
-    int64_t tallest = least(least(length, TALLEST), s->budget / (g->columns * (int64_t)sizeof(float)));
+    int64_t tallest =
+        least(least(length, TALLEST), (s->budget + s->cores->borrowed_bytes) / (g->columns * (int64_t)sizeof(float)));
     g->rows = (int)round_up(most(tallest, 2), grain);
     if (!shrink_to_fit(s, g, &g->rows, (int)most(grain, 2), grain))
         return false;
@@ -143,7 +151,7 @@ static bool fit_rows(const sizer *s, geometry *g)
     else if (length <= TALLEST) /* equal tiles, where the length is known */
         g->rows = (int)round_up(most((length - 1) / ((length - 1) / g->rows + 1) + 1, 2), grain);
     /* A shorter tile can need more, if its rows then take a loop and running values. */
-    if (g->rows != fitted && footprint_of(s, *g).bytes > s->budget)
+    if (g->rows != fitted && bytes_needed(s, *g) > s->budget)
         g->rows = fitted;
     return true;
 }
@@ -161,7 +169,7 @@ static bool fit_whole_rows(const sizer *s, int64_t length, geometry *g)
         demands d = demands_of(s->n, *g);
         g->holds_all_columns = true;
         g->columns = columns_for(length, d);
-        if (g->columns <= d.widest && (row == NO_AXIS ? footprint_of(s, *g).bytes <= s->budget : fit_rows(s, g)))
+        if (g->columns <= d.widest && (row == NO_AXIS ? bytes_needed(s, *g) <= s->budget : fit_rows(s, g)))
             return true;
         if (row == NO_AXIS || d.row_grain > 1)
             return false;
@@ -314,13 +322,14 @@ bool is_cramped(tiler *t, const task *job, const team *cores)
 {
     sizer s = new_sizer(t, job, cores);
     const nest *n = job->nest;
-    if (n->row == NO_AXIS || !(n->inner & axis_bit(n->column)))
+    bool is_reduced = n->inner & axis_bit(n->column);
+    if (n->row == NO_AXIS || n->column == NO_AXIS || !(is_reduced || has_resident_vector(n, n->row)))
         return false;
     geometry g;
     if (!fit_whole_rows(&s, least(n->space.lengths[n->column]->max, WIDEST), &g))
         return true;
-    return g.rows <
-           least(rows_of_core(&s, n->row), most(ptoc_fast_reduction_rows(t->chip->arch, g.columns), PER_BLOCK));
+    int64_t band = is_reduced ? ptoc_fast_reduction_rows(t->chip->arch, g.columns) : 0;
+    return g.rows < least(rows_of_core(&s, n->row), most(band, PER_BLOCK));
 }
 
 /* The outer axis along which the stores step farthest, so that nests that pass a value on divide it alike. */

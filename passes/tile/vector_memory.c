@@ -307,6 +307,11 @@ void write_store(writer *w, const nest_store *store)
 
     purpose use = {store->name, store->value->is.dtype, 1};
     held value = take(w, store->value);
+    if (value.is_number && is_direct && store->to.storage->resident) {
+        transfer all = direct_transfer(w, store->to, shape);
+        fill_resident(w, value.number, store->to.storage, &all);
+        return;
+    }
     /* A scan with no column axis holds its one column as a full tile. */
     shape |= value.shape;
     is_direct |= shape == FULL && w->g.column == NO_AXIS;
