@@ -78,7 +78,8 @@ static const ptoc_op *private_source(const ptoc_value *value)
     return is_widening(value->op) ? private_source(ptoc_operand(value->op, 0)) : value->op;
 }
 
-/* Whether the value repeats, down its rows, an input vector of a type that the cube can start its sums from. */
+/* Whether the value repeats, down its rows, an input vector of a type that the cube can start its sums from.
+ * That must hold on every chip, since a program's stages do not depend on the chip. */
 static bool is_bias(const ptoc_value *value)
 {
     const ptoc_extent *columns = value->type->shape[value->type->rank - 1];
@@ -94,7 +95,7 @@ static bool is_bias(const ptoc_value *value)
 /* A product, then perhaps a bias, then perhaps a ReLU: the cube does them all. */
 static bool is_work_of_cube(const ptoc_op *op, bool may_be_relu)
 {
-    if (op && may_be_relu && op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0))
+    if (op && may_be_relu && ptoc_is_relu(op))
         return is_work_of_cube(private_source(ptoc_operand(op, 0)), false);
     for (int side = 0; op && op->kind == PTOC_OP_ADD && side < 2; side++) {
         const ptoc_op *product = private_source(ptoc_operand(op, side));

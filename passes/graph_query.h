@@ -10,6 +10,11 @@ static inline bool ptoc_is_constant_value(const ptoc_value *value, double consta
     return op && op->constant == constant;
 }
 
+static inline bool ptoc_is_relu(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0);
+}
+
 /* True if all elements are equal, so that the op can give any shape. */
 static inline bool ptoc_is_uniform(const ptoc_value *value)
 {

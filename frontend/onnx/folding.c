@@ -1,5 +1,6 @@
 /* The elements of small values, worked out while importing. What cannot be worked out exactly is left to the kernel. */
 #include "frontend/onnx/importer.h"
+#include "ir/arithmetic.h"
 
 #include <math.h>
 
@@ -128,41 +129,6 @@ static const ptoc_extent *fold_integers(ptoc_op_kind kind, const ptoc_extent *a,
     }
 }
 
-/* NaN where it is not folded. */
-static double fold_reals(ptoc_op_kind kind, double a, double b)
-{
-    switch (kind) {
-    case PTOC_OP_CAST:
-        return a;
-    case PTOC_OP_NEG:
-        return -a;
-    case PTOC_OP_ABS:
-        return fabs(a);
-    case PTOC_OP_FLOOR:
-        return floor(a);
-    case PTOC_OP_SQRT:
-        return sqrt(a);
-    case PTOC_OP_ADD:
-        return a + b;
-    case PTOC_OP_SUB:
-        return a - b;
-    case PTOC_OP_MUL:
-        return a * b;
-    case PTOC_OP_DIV:
-        return a / b;
-    case PTOC_OP_POW:
-        return pow(a, b);
-    case PTOC_OP_EQ:
-        return a == b;
-    case PTOC_OP_LT:
-        return a < b;
-    case PTOC_OP_LE:
-        return a <= b;
-    default:
-        return NAN;
-    }
-}
-
 static bool fits(const ptoc_extent *integer, onnx_type type)
 {
     if (type == ONNX_U8)
@@ -202,7 +168,7 @@ static bool fold_element(ptoc_context *context, ptoc_op_kind kind, const onnx_el
     double x = 0, y = 0;
     if (!a || !b || onnx_is_among(type, ONNX_FLOATS))
         return as_real(operands[0], &x) && as_real(operands[1], &y) &&
-               from_real(context, fold_reals(kind, x, y), type, result);
+               from_real(context, ptoc_compute(kind, x, y), type, result);
     if (kind == PTOC_OP_CAST)
         result->integer = type == ONNX_BOOL ? fold_integers(PTOC_OP_NE, a, ptoc_int(context, 0)) : a;
     else

@@ -14,8 +14,7 @@ static bool has_work_to_share(const region *r)
     int others = 0, adds = 0;
     ptoc_foreach (m, &r->members) {
         const ptoc_op *op = (*m)->op;
-        bool is_free = op == r->seed || op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE ||
-                       (op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0));
+        bool is_free = op == r->seed || op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE || ptoc_is_relu(op);
         bool is_bias = op->kind == PTOC_OP_ADD && ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_EXPAND);
         others += !is_free && !(is_bias && !adds++);
     }

@@ -9,7 +9,9 @@ enum {
     BLOCK_ROWS = 128,
     BLOCK_COLUMNS = 256,
     TILE_ELEMENTS = 8192,
-    STEP_CYCLES = 22,     /* for a vector instruction to start and drain */
+    STEP_CYCLES = 22,            /* for a vector instruction to start and drain */
+    SHORTEST_SPLIT_BYTES = 8192, /* of K */
+    SHORTEST_SPLIT_ROW = 65536,
     PRODUCT_CYCLES = 140, /* the same for a product */
 };
 
@@ -97,6 +99,9 @@ static void add_vector_op(const sizes *s, work *w, const member *m)
     }
     /* A tile of fewer rows than fill a block passes its row vectors through memory. */
     each.steps *= is_tiled && s->width * PTOC_BLOCK_BYTES > TILE_ELEMENTS * sizeof(float) ? 1.4 : 1;
+    /* In a chain each row that is reduced goes to one core, unless it is very long. */
+    if (!s->c && s->r->streams.count && is_swept(roles) && s->lengths[SWEPT] < SHORTEST_SPLIT_ROW)
+        elements = fmax(elements, s->lengths[SWEPT] * chip->groups * chip->vectors_per_group);
     add_vector_work(s, w, each, elements, tiles);
 }
 
@@ -110,7 +115,12 @@ static void add_product(const sizes *s, work *w, ptoc_dtype dtype, double count,
         ceil(rows / PTOC_FRACTAL_ROWS) * PTOC_FRACTAL_ROWS * depth * columns / ptoc_macs_per_cycle(chip, dtype);
     double moving =
         fmax(ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, loaded), ptoc_transfer_cycles(chip, PTOC_L0C_TO_GM, results));
-    w->cube += count * (fmax(multiplying, moving) + PRODUCT_CYCLES);
+    double cycles = count * (fmax(multiplying, moving) + PRODUCT_CYCLES);
+    /* A launch with work for only a share of the cores takes longer, or is split and followed by another. */
+    double share = count * ceil(rows / BLOCK_ROWS) * ceil(columns / PTOC_FRACTAL_ROWS) / chip->groups;
+    bool is_split = !s->c && share <= 0.5 && depth * bytes >= SHORTEST_SPLIT_BYTES;
+    w->cube += s->c || is_split ? cycles : cycles / fmin(share, 1);
+    w->handovers += is_split;
     w->products++;
     w->loaded += count * loaded;
 }

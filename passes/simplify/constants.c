@@ -1,4 +1,5 @@
 /* Elementwise ops whose operands are all constants. Floats are worked out in double, as the reference does. */
+#include "ir/arithmetic.h"
 #include "passes/simplify/rules.h"
 
 #include <float.h>
@@ -47,50 +48,6 @@ static int64_t floor_divide(int64_t x, int64_t y)
     return x / y - (x % y != 0 && (x < 0) != (y < 0));
 }
 
-static double compute(ptoc_op_kind kind, double x, double y)
-{
-    static double (*const functions[])(double) = {
-        [PTOC_OP_ABS] = fabs,    [PTOC_OP_EXP] = exp,         [PTOC_OP_LOG] = log,     [PTOC_OP_SQRT] = sqrt,
-        [PTOC_OP_FLOOR] = floor, [PTOC_OP_ROUND] = nearbyint, [PTOC_OP_LOG1P] = log1p, [PTOC_OP_TANH] = tanh,
-        [PTOC_OP_ERF] = erf,     [PTOC_OP_SIN] = sin,         [PTOC_OP_COS] = cos};
-    switch (kind) {
-    case PTOC_OP_PROMOTE:
-        return x;
-    case PTOC_OP_NEG:
-        return -x;
-    case PTOC_OP_ADD:
-        return x + y;
-    case PTOC_OP_SUB:
-        return x - y;
-    case PTOC_OP_MUL:
-        return x * y;
-    case PTOC_OP_DIV:
-        return x / y;
-    case PTOC_OP_MAXIMUM:
-        return isnan(x) || x > y ? x : y;
-    case PTOC_OP_MINIMUM:
-        return isnan(x) || x < y ? x : y;
-    case PTOC_OP_POW:
-        return pow(x, y);
-    case PTOC_OP_EQ:
-        return x == y;
-    case PTOC_OP_NE:
-        return x != y;
-    case PTOC_OP_LT:
-        return x < y;
-    case PTOC_OP_LE:
-        return x <= y;
-    case PTOC_OP_AND:
-        return x != 0 && y != 0;
-    case PTOC_OP_OR:
-        return x != 0 || y != 0;
-    case PTOC_OP_NOT:
-        return x == 0;
-    default:
-        return functions[kind](x);
-    }
-}
-
 static int64_t compute_integer(ptoc_op_kind kind, int64_t x, int64_t y)
 {
     if (kind == PTOC_OP_MUL)
@@ -99,7 +56,7 @@ static int64_t compute_integer(ptoc_op_kind kind, int64_t x, int64_t y)
         return y ? floor_divide(x, y) : 0;
     if (kind == PTOC_OP_MOD)
         return y ? x - y * floor_divide(x, y) : 0;
-    return (int64_t)compute(kind, (double)x, (double)y);
+    return (int64_t)ptoc_compute(kind, (double)x, (double)y);
 }
 
 ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op)
@@ -121,7 +78,7 @@ ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op)
     if (op->kind == PTOC_OP_CAST || (op->kind == PTOC_OP_PROMOTE && !ptoc_is_float(type->dtype)))
         return ptoc_build_constant(b, type, convert(first->constant, from, type->dtype));
     if (ptoc_is_float(from) || ptoc_is_float(type->dtype))
-        return ptoc_build_constant(b, type, compute(op->kind, first->constant, last->constant));
+        return ptoc_build_constant(b, type, ptoc_compute(op->kind, first->constant, last->constant));
     int64_t x = (int64_t)saturate(first->constant, PTOC_I32);
     int64_t y = (int64_t)saturate(last->constant, PTOC_I32);
     return ptoc_build_constant(b, type, wrap(compute_integer(op->kind, x, y), type->dtype));

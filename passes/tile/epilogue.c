@@ -55,7 +55,7 @@ bool forward_as_epilogue(tiler *t, const ptoc_op *op, const place *to)
     const ptoc_type *type = ptoc_result(op)->type;
     if (type->rank < 2 || !ptoc_is_float(type->dtype))
         return false;
-    epilogue then = {.relu = op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0)};
+    epilogue then = {.relu = ptoc_is_relu(op)};
     const ptoc_op *source = then.relu ? private_source(t, op, 0) : op;
     if (source && source->kind == PTOC_OP_ADD) {
         const ptoc_op *left = private_source(t, source, 0);
