@@ -140,10 +140,13 @@ int sweeps_of(const nest *n);
 /* vector.c */
 void launch_nest(tiler *t, ptoc_emitter *host, const task *job);
 void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores);
-/* How much of the team's UB `write_nest` would use. */
-ptoc_footprint nest_footprint(tiler *t, const task *job, const team *cores);
-/* Whether that leaves its widest tile too few rows for the library's fast reductions, or to fill a block. */
-bool is_cramped(tiler *t, const task *job, const team *cores);
+/* What `write_nest` would make of the team's UB. */
+typedef struct {
+    ptoc_footprint footprint;
+    double tiles;    /* that a core takes, along the tile's two axes */
+    bool is_cramped; /* they have too few rows for the library's fast reductions, or to fill a block */
+} nest_fit;
+nest_fit try_fit(tiler *t, const task *job, const team *cores);
 /* The axis that the vector cores of a group divide, and how much of it each takes. */
 int shared_axis(const nest *n, extent *share);
 

@@ -11,11 +11,16 @@
 enum { MOST_SIDE_BY_SIDE = 6, EVEN_PERCENT = 15, TIGHTEST_SQUEEZE = 4 };
 enum { LEAST_SHARE_BYTES = 9 << 10, TEMPORARY_BYTES = 16 << 10 };
 
+static double frequency_in_loop(const task *job)
+{
+    const double turns_of_sweep = 16;
+    return job->runs == WITHIN_SWEEP ? 1 : 1 / turns_of_sweep;
+}
+
 /* A nest's overhead falls with its tile, so its share of a memory grows with its work, if more slowly. */
 static double weight_of(const task *job)
 {
-    const double turns_of_sweep = 16;
-    return job->nest ? pow(job->nest->cost / (job->runs == WITHIN_SWEEP ? 1 : turns_of_sweep), 0.75) : 1;
+    return job->nest ? pow(job->nest->cost * frequency_in_loop(job), 0.75) : 1;
 }
 
 static team *shares_by_weight(tiler *t, const task *loop, engine which)
@@ -48,25 +53,43 @@ static team *shares_by_weight(tiler *t, const task *loop, engine which)
     return teams;
 }
 
+typedef struct {
+    team *teams;
+    double overhead;    /* about the instructions of a turn */
+    bool has_room_left; /* the heaviest nest is a single tile */
+} division;
+
+static double overhead_of(const task *job, nest_fit fit)
+{
+    return frequency_in_loop(job) * fit.tiles * job->nest->nodes.count * (fit.is_cramped ? 2 : 1);
+}
+
 /* The other nests get their shares over `squeeze`. The heaviest gets all that they do not hold, since their temporaries
  * can lie where its own do. */
-static team *favouring(tiler *t, const task *loop, int heaviest, int squeeze)
+static division favouring(tiler *t, const task *loop, int heaviest, int squeeze)
 {
-    team *teams = shares_by_weight(t, loop, VECTORS), *favoured = &teams[heaviest];
-    for (int i = 0; i < loop->body.count && favoured->is_side_by_side; i++) {
-        if (i == heaviest || !loop->body.items[i]->nest)
+    division d = {shares_by_weight(t, loop, VECTORS)};
+    team *favoured = &d.teams[heaviest];
+    for (int i = 0; i < loop->body.count; i++) {
+        const task *job = loop->body.items[i];
+        if (i == heaviest || !job->nest)
             continue;
-        int64_t share = teams[i].memory_bytes[PTOC_UB];
-        int64_t *bytes = &teams[i].memory_bytes[PTOC_UB];
+        int64_t *bytes = &d.teams[i].memory_bytes[PTOC_UB], share = *bytes;
         *bytes = most(share / squeeze, LEAST_SHARE_BYTES);
-        teams[i].borrowed_bytes = TEMPORARY_BYTES;
-        if (*bytes < 2 * LEAST_SHARE_BYTES && is_cramped(t, loop->body.items[i], &teams[i]))
-            *bytes = 2 * LEAST_SHARE_BYTES;
-        ptoc_footprint taken = nest_footprint(t, loop->body.items[i], &teams[i]);
-        favoured->memory_bytes[PTOC_UB] += share - least(taken.held, *bytes);
-        favoured->lent_bytes = most(favoured->lent_bytes, taken.bytes - taken.held);
+        d.teams[i].borrowed_bytes = TEMPORARY_BYTES;
+        nest_fit fit = try_fit(t, job, &d.teams[i]);
+        if (fit.is_cramped && *bytes / 2 < LEAST_SHARE_BYTES) {
+            *bytes = (int64_t)2 * LEAST_SHARE_BYTES;
+            fit = try_fit(t, job, &d.teams[i]);
+        }
+        favoured->memory_bytes[PTOC_UB] += share - least(fit.footprint.held, *bytes);
+        favoured->lent_bytes = most(favoured->lent_bytes, fit.footprint.bytes - fit.footprint.held);
+        d.overhead += overhead_of(job, fit);
     }
-    return teams;
+    nest_fit fit = try_fit(t, loop->body.items[heaviest], favoured);
+    d.overhead += overhead_of(loop->body.items[heaviest], fit);
+    d.has_room_left = fit.tiles <= 1;
+    return d;
 }
 
 team *teams_of(tiler *t, const task *loop, engine which)
@@ -78,15 +101,13 @@ team *teams_of(tiler *t, const task *loop, engine which)
         if (tasks[i]->nest && (heaviest < 0 || weight_of(tasks[i]) > weight_of(tasks[heaviest])))
             heaviest = i;
     }
-    if (nests < 2)
-        return shares_by_weight(t, loop, which);
-    team *usual = favouring(t, loop, heaviest, 1);
-    if (!usual[heaviest].is_side_by_side || !is_cramped(t, tasks[heaviest], &usual[heaviest]))
-        return usual;
-    for (int squeeze = 2; squeeze <= TIGHTEST_SQUEEZE; squeeze *= 2) {
-        team *teams = favouring(t, loop, heaviest, squeeze);
-        if (!is_cramped(t, tasks[heaviest], &teams[heaviest]))
-            return teams;
+    team *by_weight = shares_by_weight(t, loop, which);
+    if (nests < 2 || !by_weight[heaviest].is_side_by_side)
+        return by_weight;
+    division best = favouring(t, loop, heaviest, 1);
+    for (int squeeze = 2; squeeze <= TIGHTEST_SQUEEZE && !best.has_room_left; squeeze *= 2) {
+        division tighter = favouring(t, loop, heaviest, squeeze);
+        best = tighter.overhead < best.overhead ? tighter : best;
     }
-    return usual;
+    return best.teams;
 }

@@ -2,6 +2,7 @@
 #include "passes/tile/resident.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum {
     TALLEST = 240,           /* a column broadcast counts its rows in 8 bits */
@@ -10,6 +11,7 @@ enum {
     WIDEST_TURNED = 128,
     FIRST_BOUND = 128, /* of the ranges that a dynamic row length is sorted into */
     LAST_COARSE_BOUND = 2048,
+    ENOUGH_ROWS = 4,
     /* Splitting a reduction costs a launch, so an item must be at least this long. */
     SHORTEST_SPLIT = 1 << 16,
     LEAST_SHARES = 4,
@@ -121,7 +123,7 @@ static int columns_for(int64_t length, demands d)
     return (int)round_up(length, most(length > WIDEST_STRIDED / 2 ? PER_REPEAT : 1, d.column_grain));
 }
 
-static int64_t rows_of_core(const sizer *s, int axis)
+static int64_t length_for_core(const sizer *s, int axis)
 {
     extent share = NULL;
     return s->cores->is_group && shared_axis(s->n, &share) == axis ? share->max : s->n->space.lengths[axis]->max;
@@ -131,7 +133,7 @@ static bool fit_rows(const sizer *s, geometry *g)
 {
     const nest *n = s->n;
     int grain = demands_of(n, *g).row_grain;
-    int64_t length = rows_of_core(s, g->row);
+    int64_t length = length_for_core(s, g->row);
     int64_t tallest =
         least(least(length, TALLEST), (s->budget + s->cores->borrowed_bytes) / (g->columns * (int64_t)sizeof(float)));
     g->rows = (int)round_up(most(tallest, 2), grain);
@@ -237,11 +239,11 @@ static variant_list variants_of(const sizer *s)
                 ptoc_push(context, &variants, (variant){g, covered = g.columns});
             break;
         }
-        /* Rows taken one at a time pay for every barrier alone, so a narrower tile keeps two for as long as it can. */
+        /* Few rows to a tile pay dearly for every barrier, so a narrower tile keeps more for as long as it can. */
         geometry narrower;
         int64_t shorter = wanted * 3 / 4 / PER_REPEAT * PER_REPEAT;
-        if (g.row == NO_AXIS && is_sorted && shorter > covered && fit_whole_rows(s, shorter, &narrower) &&
-            narrower.row != NO_AXIS)
+        if (g.rows < ENOUGH_ROWS && is_sorted && shorter > covered && fit_whole_rows(s, shorter, &narrower) &&
+            narrower.rows > g.rows)
             ptoc_push(context, &variants, (variant){narrower, shorter});
         ptoc_push(context, &variants, (variant){g, covered = wanted});
     }
@@ -308,28 +310,24 @@ void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
     write_variants(&s, e, &variants, NOT_SPLIT);
 }
 
-ptoc_footprint nest_footprint(tiler *t, const task *job, const team *cores)
-{
-    sizer s = new_sizer(t, job, cores);
-    variant_list variants = variants_of(&s);
-    ptoc_footprint needed = {0};
-    ptoc_foreach (each, &variants)
-        needed = larger(needed, footprint_of(&s, each->g));
-    return needed;
-}
-
-bool is_cramped(tiler *t, const task *job, const team *cores)
+nest_fit try_fit(tiler *t, const task *job, const team *cores)
 {
     sizer s = new_sizer(t, job, cores);
     const nest *n = job->nest;
+    variant_list variants = variants_of(&s);
+    nest_fit fit = {0};
+    ptoc_foreach (each, &variants)
+        fit.footprint = larger(fit.footprint, footprint_of(&s, each->g));
+
+    geometry widest = variants.items[variants.count - 1].g;
+    int64_t rows = n->row == NO_AXIS ? 1 : length_for_core(&s, n->row);
+    int64_t columns = n->column == NO_AXIS ? 1 : length_for_core(&s, n->column);
     bool is_reduced = n->inner & axis_bit(n->column);
-    if (n->row == NO_AXIS || n->column == NO_AXIS || !(is_reduced || has_resident_vector(n, n->row)))
-        return false;
-    geometry g;
-    if (!fit_whole_rows(&s, least(n->space.lengths[n->column]->max, WIDEST), &g))
-        return true;
-    int64_t band = is_reduced ? ptoc_fast_reduction_rows(t->chip->arch, g.columns) : 0;
-    return g.rows < least(rows_of_core(&s, n->row), most(band, PER_BLOCK));
+    int64_t band = is_reduced ? ptoc_fast_reduction_rows(t->chip->arch, widest.columns) : 0;
+    fit.tiles = ceil((double)rows / widest.rows) * ceil((double)columns / widest.columns);
+    fit.is_cramped = n->row != NO_AXIS && (is_reduced || has_resident_vector(n, n->row)) &&
+                     widest.rows < least(rows, most(band, PER_BLOCK));
+    return fit;
 }
 
 /* The outer axis along which the stores step farthest, so that nests that pass a value on divide it alike. */

@@ -38,13 +38,6 @@ static int border_width(writer *w, mask m)
     return has_border && 3 * width <= w->g.columns ? width : 0;
 }
 
-static ptoc_tile columns_of(ptoc_tile tile, extent first, extent count)
-{
-    tile.offset = ptoc_add(tile.offset, ptoc_mul_int(first, ptoc_dtype_bytes(tile.dtype)));
-    tile.valid_columns = count;
-    return tile;
-}
-
 static void fill_columns(writer *w, mask m, extent first, extent end)
 {
     bool opened = begin_if(w->e, first, PTOC_IS_LESS, end);

@@ -22,35 +22,66 @@ static ptoc_tile band(ptoc_tile tile, bool of_rows, int first, extent length)
     return tile_part(tile, ptoc_int(context, 0), first, tile.rows, tile.valid_rows, length);
 }
 
-/* Combines what lies beyond `half` of a tile's rows or columns into the start of `to`. */
-static void fold_far_half(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, int half,
-                          extent length)
+/* Combines what lies beyond `half` of a tile's rows or columns into its start. */
+static void fold_far_half(writer *w, ptoc_opcode opcode, ptoc_tile tile, bool of_rows, int half, extent length)
 {
     bool opened = begin_if(w->e, tiler_int(w->t, half), PTOC_IS_LESS, length);
     extent beyond = ptoc_emit_let_within(w->e, "beyond", ptoc_add_int(length, -half), 1, half);
-    ptoc_tile near = band(to, of_rows, 0, beyond);
-    emit_binary(w, opcode, near, near, band(from, of_rows, half, beyond));
+    ptoc_tile near = band(tile, of_rows, 0, beyond);
+    emit_binary(w, opcode, near, near, band(tile, of_rows, half, beyond));
     end_if(w->e, opened);
 }
 
-/* The same into a fresh tile. Equal halves need no copy first. */
-static void fold_into_fresh(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, int half,
-                            extent length)
+static ptoc_tile band_at(ptoc_tile tile, bool of_rows, extent first, extent length)
 {
-    extent one_half = tiler_int(w->t, half), both = tiler_int(w->t, 2 * (int64_t)half);
-    bool may_be_equal = ptoc_decide((ptoc_condition){length, PTOC_IS_EQUAL, both}) != PTOC_NEVER;
-    if (may_be_equal) {
-        bool opened = begin_if(w->e, length, PTOC_IS_EQUAL, both);
-        emit_binary(w, opcode, band(to, of_rows, 0, one_half), band(from, of_rows, 0, one_half),
-                    band(from, of_rows, half, one_half));
-        if (!opened)
-            return;
-        ptoc_emit_else(w->e);
+    if (ptoc_is_constant(first))
+        return band(tile, of_rows, (int)first->min, length);
+    if (!of_rows)
+        return columns_of(tile, first, length);
+    return tile_part(tile, first, 0, (int)most(length->max, 1), length, tile.valid_columns);
+}
+
+/* `to` gets the first `near` rows or columns of `from`, combined with the rest. Only what has no partner is copied.
+ * Where there is a rest, `middle` equals `near`, and is known to be aligned. */
+static void fold_pairs(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, extent near,
+                       extent middle)
+{
+    extent length = of_rows ? from.valid_rows : from.valid_columns, zero = tiler_int(w->t, 0);
+    extent beyond = ptoc_emit_let_within(w->e, "beyond", ptoc_sub(length, near), 0, near->max);
+    /* Tiles of two pitches cannot be added into a third. */
+    bool adds_in_place = opcode == PTOC_TADD && to.rows > 1 && to.columns != from.columns;
+    int grain = of_rows ? 1 : PER_BLOCK;
+    extent paired = adds_in_place ? zero : ptoc_mul_int(ptoc_div_int(beyond, grain), grain);
+    if (ptoc_decide((ptoc_condition){paired, PTOC_IS_LESS, near}) != PTOC_NEVER) {
+        bool opened = begin_if(w->e, paired, PTOC_IS_LESS, near);
+        paired = ptoc_emit_let_within(w->e, "paired", paired, 0, near->max - 1);
+        extent single = ptoc_emit_let_within(w->e, "single", ptoc_sub(near, paired), 1, near->max);
+        copy_tile(w, band_at(to, of_rows, paired, single), band_at(from, of_rows, paired, single));
+        end_if(w->e, opened);
     }
-    extent near = ptoc_min(length, one_half);
-    copy_tile(w, band(to, of_rows, 0, near), band(from, of_rows, 0, near));
-    fold_far_half(w, opcode, to, from, of_rows, half, length);
-    end_if(w->e, may_be_equal);
+    bool opened = begin_if(w->e, zero, PTOC_IS_LESS, beyond);
+    beyond = ptoc_emit_let_within(w->e, "pairs", beyond, 1, near->max);
+    emit_binary(w, opcode, band(to, of_rows, 0, beyond), band(adds_in_place ? to : from, of_rows, 0, beyond),
+                band_at(from, of_rows, middle, beyond));
+    end_if(w->e, opened);
+}
+
+/* The first fold of a tile that must stay as it is, in the middle of what is valid. Returns what is left. */
+static extent fold_into_fresh(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, int goal)
+{
+    extent length = of_rows ? from.valid_rows : from.valid_columns, one = tiler_int(w->t, 1);
+    extent middle = ptoc_round_up(ptoc_ceil_div_int(length, 2), goal);
+    extent near = ptoc_emit_let_within(w->e, "near", ptoc_min(middle, length), 1, of_rows ? to.rows : to.columns);
+    /* The library takes such long rows one at a time anyway, and alone they have no pitch to differ in. */
+    bool is_by_rows = !of_rows && from.rows > 1 && from.columns > WIDEST_STRIDED;
+    if (is_by_rows) {
+        extent row = ptoc_emit_for(w->e, "row", tiler_int(w->t, 0), from.valid_rows, one);
+        to = tile_part(to, row, 0, 1, one, to.valid_columns);
+        from = tile_part(from, row, 0, 1, one, from.valid_columns);
+    }
+    fold_pairs(w, opcode, to, from, of_rows, near, middle);
+    end_if(w->e, is_by_rows);
+    return near;
 }
 
 /* Halves a tile's rows or columns until at most `goal` are left. Whole-tile operations beat the library's
@@ -62,15 +93,16 @@ static ptoc_tile fold(writer *w, ptoc_opcode opcode, held a, bool of_rows, int g
     extent length = of_rows ? tile.valid_rows : tile.valid_columns;
     for (int64_t size = least(length->max, of_rows ? tile.rows : tile.columns); size > goal;) {
         int half = (int)round_up((size + 1) / 2, goal);
-        ptoc_tile to = tile;
-        if (!may_overwrite)
-            to = claim_tile(w, (purpose){"folded", tile.dtype, 1}, of_rows ? half : tile.rows,
-                            of_rows ? tile.columns : half, tile.valid_rows, tile.valid_columns);
-        (may_overwrite ? fold_far_half : fold_into_fresh)(w, opcode, to, tile, of_rows, half, length);
-        tile = to;
+        if (may_overwrite) {
+            fold_far_half(w, opcode, tile, of_rows, half, length);
+            length = ptoc_min_int(length, half);
+        } else {
+            tile = claim_tile(w, (purpose){"folded", tile.dtype, 1}, of_rows ? half : tile.rows,
+                              of_rows ? tile.columns : half, tile.valid_rows, tile.valid_columns);
+            length = fold_into_fresh(w, opcode, tile, a.tile, of_rows, goal);
+        }
         may_overwrite = true;
         size = half;
-        length = ptoc_min_int(length, half);
     }
     return band(tile, of_rows, 0, length);
 }

@@ -72,6 +72,14 @@ ptoc_tile tile_part(ptoc_tile tile, extent row, int column, int rows, extent val
     return tile;
 }
 
+/* The same for columns from a `first` that is known only at run time. It must be the start of a block. */
+ptoc_tile columns_of(ptoc_tile tile, extent first, extent count)
+{
+    tile.offset = ptoc_add(tile.offset, ptoc_mul_int(first, ptoc_dtype_bytes(tile.dtype)));
+    tile.valid_columns = count;
+    return tile;
+}
+
 /* The form in which row reductions write a vector, and row broadcasts read it. */
 ptoc_tile as_column(ptoc_tile vector)
 {

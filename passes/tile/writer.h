@@ -76,6 +76,7 @@ held number(ptoc_argument value);
 ptoc_tile whole_tile(ptoc_tile tile);
 ptoc_tile flat_tile(ptoc_tile tile);
 ptoc_tile tile_part(ptoc_tile tile, extent row, int column, int rows, extent valid_rows, extent valid_columns);
+ptoc_tile columns_of(ptoc_tile tile, extent first, extent count);
 ptoc_tile as_column(ptoc_tile vector);
 void fill_tile(writer *w, ptoc_tile tile, ptoc_argument value);
 void copy_tile(writer *w, ptoc_tile to, ptoc_tile from);
