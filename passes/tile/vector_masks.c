@@ -73,6 +73,26 @@ static void select_along_border(writer *w, mask m, int width)
         fill_columns(w, m, zero, first);
 }
 
+static bool hides_whole_rows(writer *w, mask m)
+{
+    extent down = stride_of(w, m.index, w->g.row);
+    return m.other.is_number && m.kept.shape == FULL && ptoc_equals_int(stride_of(w, m.index, w->g.column), 0) &&
+           (ptoc_equals_int(down, 1) || ptoc_equals_int(down, -1));
+}
+
+static void fill_rows(writer *w, mask m)
+{
+    extent at_top = resolve(w->t, m.index), first = tiler_int(w->t, 0), end = w->valid_rows;
+    if (stride_of(w, m.index, w->g.row)->min > 0)
+        first = ptoc_emit_let_within(w->e, "first_hidden", ptoc_max_int(ptoc_mul_int(at_top, -1), 0), 0, w->g.rows - 1);
+    else
+        end = ptoc_min(end, ptoc_add_int(at_top, 1));
+    extent count = ptoc_emit_let_within(w->e, "hidden", ptoc_sub(end, first), 1, w->g.rows);
+    ptoc_tile all = flat_tile(m.kept.tile);
+    ptoc_tile hidden = columns_of(all, ptoc_mul_int(first, w->g.columns), ptoc_mul_int(count, w->g.columns));
+    ptoc_emit(w->e, PTOC_TEXPANDS, ptoc_tile_argument(hidden), m.other.number);
+}
+
 held select_by_corners(writer *w, const node *select, purpose use, held x, held y)
 {
     bool keeps_x = !x.is_number || y.is_number;
@@ -90,7 +110,9 @@ held select_by_corners(writer *w, const node *select, purpose use, held x, held 
     extent rise = ptoc_mul(ptoc_max_int(stride_of(w, m.index, w->g.column), 0), ptoc_add_int(w->valid_columns, -1));
     ptoc_emit_if(w->e, tiler_int(w->t, 0), PTOC_IS_LESS_EQUAL, ptoc_add(edge_of(w, m.index, true), rise));
     int width = border_width(w, m);
-    if (width)
+    if (hides_whole_rows(w, m))
+        fill_rows(w, m);
+    else if (width)
         select_along_border(w, m, width);
     else
         select_in_place(w, m);

@@ -104,9 +104,9 @@ held combine(writer *w, purpose use, ptoc_opcode opcode, held a, held b)
     bool commutes = opcode != PTOC_TSUB && opcode != PTOC_TDIV;
     if (commutes && !b.is_number && b.shape == shape && (a.is_number || a.shape != shape))
         return combine(w, use, opcode, b, a);
-    if (a.is_number && !b.is_number && opcode == PTOC_TSUB)
-        return with_number(w, use, PTOC_TADD, with_number(w, temporary(use), PTOC_TMUL, b, ptoc_constant_argument(-1)),
-                           a.number);
+    /* Only the second operand can be the smaller. Negating costs less than spreading the first. */
+    if (opcode == PTOC_TSUB && !b.is_number && b.shape == shape && (a.is_number || a.shape != shape))
+        return combine(w, use, PTOC_TADD, with_number(w, temporary(use), PTOC_TMUL, b, ptoc_constant_argument(-1)), a);
     if (a.is_number && !b.is_number) {
         held quotient = claim_shape(w, use, shape);
         ptoc_emit(w->e, PTOC_TDIVS, lanes_of(quotient), a.number, lanes_of(b));
