@@ -4,9 +4,14 @@ from statistics import geometric_mean
 
 from harness import EXAMPLES, Ptoc, examples, table, verdict
 
-BUDGET_SECONDS = 60
-# A winner must be validated, and with all its experts this layer is too large for that.
-SHRUNK = {"moe_experts": ["-D", "E=4"]}
+# Every search should end by itself, well within this.
+BUDGET_SECONDS = 1800
+SHRUNK = {
+    # A winner must be validated, and with all its experts this layer is too large for that.
+    "moe_experts": ["-D", "E=4"],
+    # It has some 200 choices, and the model takes a quarter of a minute for its sweep.
+    "gated_delta_rule": ["--at", "H=48,N=16"],
+}
 
 
 def tuning(ptoc: Ptoc) -> str:
