@@ -9,8 +9,9 @@ BUDGET_SECONDS = 1800
 SHRUNK = {
     # A winner must be validated, and with all its experts this layer is too large for that.
     "moe_experts": ["-D", "E=4"],
-    # It has some 200 choices, and the model takes a quarter of a minute for its sweep.
-    "gated_delta_rule": ["--at", "H=48,N=16"],
+    # These have hundreds of schedules to try, and the model takes seconds for each at their sweeps.
+    "gated_delta_rule": ["--at", "H=48,N=8"],
+    "kimi_delta_attention": ["--at", "H=24,N=8"],
 }
 
 

@@ -63,6 +63,9 @@ def shuffled_schedule(pick, options):
         own_turn = next((i for i, knobs in enumerate(ROUNDS) if match[1] in knobs), len(ROUNDS))
         if own_turn < turn:
             return match[0]
+        # The first loop may take in the products of later ones.
+        if turn == 0 and match.start() > CHOICE.search(match.string).start():
+            return ""
         if own_turn > turn or (turn > 1 and pick([True, True, False])):
             return ""
         return f"  {match[1]} = {pick(match[2].split(', ')) if turn else 1}"
