@@ -41,16 +41,29 @@ static double elements_of(const sizes *s, const ptoc_value *value, ptoc_roles ro
     return elements;
 }
 
+/* One that does not depend on the region's floats is mostly one of indices, and leaves most tiles alone. */
+static bool is_outer_mask(const region *r, const ptoc_value *value, int depth)
+{
+    const member *m = ptoc_member_under(r, value);
+    bool is_outer = !m || (depth > 0 && !ptoc_is_float(ptoc_result(m->op)->type->dtype));
+    for (int i = 0; m && is_outer && i < m->op->operand_count; i++)
+        is_outer = is_outer_mask(r, ptoc_operand(m->op, i), depth - 1);
+    return is_outer;
+}
+
 static double passes_of(const region *r, const ptoc_op *op)
 {
+    enum { DEEPEST_MASK = 5 };
+    if (ptoc_result(op)->type->dtype == PTOC_BOOL && is_outer_mask(r, ptoc_result(op), DEEPEST_MASK))
+        return 0;
     switch (op->kind) {
     case PTOC_OP_PROMOTE:
     case PTOC_OP_CAST:
         return 0;
     case PTOC_OP_DIV:
         return 2;
-    case PTOC_OP_SELECT: /* a mask from outside is mostly one of indices, and leaves most tiles alone */
-        return ptoc_member_under(r, ptoc_operand(op, 0)) ? 3 : 0.5;
+    case PTOC_OP_SELECT:
+        return is_outer_mask(r, ptoc_operand(op, 0), DEEPEST_MASK) ? 0.5 : 3;
     case PTOC_OP_TANH:
         return 4;
     case PTOC_OP_ERF:
