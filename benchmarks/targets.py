@@ -50,6 +50,7 @@ def targets(ptoc: Ptoc) -> str:
         stream(ptoc, "SwiGLU", "swiglu", {"M": 40960}, 1200),
         stream(ptoc, "RMS norm", "rms_norm", {"T": 30720}, 1100),
         stream(ptoc, "Softmax", "softmax", {"M": 61440, "N": 2048}, 1000),
+        stream(ptoc, "Softmax", "softmax", {"M": 61000, "N": 2049}, 1000),
         stream(ptoc, "Softmax", "softmax", {"M": 25000, "N": 5000}, 1000),
         stream(ptoc, "Softmax", "softmax", {"M": 15360, "N": 8192}, 1000),
     ]
