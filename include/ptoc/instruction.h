@@ -178,17 +178,21 @@ static inline int64_t ptoc_fast_reduction_rows(ptoc_arch arch, int64_t columns)
     return has_path ? 8192 / columns : 0;
 }
 
+/* The bytes that TCI rewrites in its scratch. For a repeat or more of 32-bit elements they are more than the 768 that
+ * pto-isa's manual gives, since the code adds eight repeats where one would do. */
+static inline int64_t ptoc_iota_scratch_bytes(ptoc_arch arch, ptoc_dtype dtype, int64_t columns)
+{
+    if (arch != PTOC_ARCH_A2A3)
+        return PTOC_BLOCK_BYTES;
+    return ptoc_dtype_bytes(dtype) == 2 ? 1792 : columns * 4 < PTOC_REPEAT_BYTES ? 768 : 2560;
+}
+
 /* Whether it uses the end of UB as scratch, so that two such instructions depend on each other. */
 static inline bool ptoc_uses_reserved_ub(ptoc_arch arch, const ptoc_instruction *instruction)
 {
     const ptoc_isa_operand *operands = instruction->operands;
-    if (arch != PTOC_ARCH_A2A3)
-        return false;
-    if (ptoc_is_row_expand_operation(instruction->opcode))
-        return instruction->count == 3 && (operands[1].layout == PTOC_DN || operands[2].layout == PTOC_DN);
-    return instruction->opcode == PTOC_TCVT && instruction->count == 2 &&
-           instruction->modifiers.saturation != PTOC_SATURATE_ON && ptoc_is_float(operands[1].dtype) &&
-           (operands[0].dtype == PTOC_I16 || operands[0].dtype == PTOC_I8);
+    return arch == PTOC_ARCH_A2A3 && ptoc_is_row_expand_operation(instruction->opcode) && instruction->count == 3 &&
+           (operands[1].layout == PTOC_DN || operands[2].layout == PTOC_DN);
 }
 
 /* A TEXTRACT or TINSERT within UB of a static 1 x 1 is done by the scalar unit, and so needs no alignment. */
@@ -215,6 +219,10 @@ static inline bool ptoc_uses_library_event(ptoc_arch arch, const ptoc_instructio
         return ptoc_moves_one_element(instruction);
     case PTOC_TFILLPAD:
         return instruction->operands[0].memory == PTOC_UB;
+    case PTOC_TTRANS:
+        return instruction->operands[0].columns % (ptoc_dtype_bytes(instruction->operands[0].dtype) == 1 ? 32 : 16);
+    case PTOC_TMRGSORT:
+        return instruction->modifiers.until_exhausted;
     case PTOC_TFILLPAD_INPLACE:
     case PTOC_TFILLPAD_EXPAND:
     case PTOC_TROWARGMAX:
@@ -284,6 +292,9 @@ static inline int64_t ptoc_touched_bytes(const ptoc_instruction *instruction, in
                             cost != PTOC_COST_TRANSPOSE &&
                             ptoc_instruction_form(instruction)[operand] != PTOC_ACCESS_SCRATCH;
     if (tile->memory != PTOC_UB || tile->layout != PTOC_ND || !heeds_valid_rows || tile->valid_rows > tile->rows)
+        return whole;
+    /* From 256 rows on, the library may round a row broadcast up to a multiple of 8 rows. */
+    if (ptoc_is_row_expand_operation(instruction->opcode) && tile->valid_rows >= 256)
         return whole;
     return tile->valid_rows * tile->columns * size;
 }

@@ -33,11 +33,9 @@ void for_each_width(writer *w, extent length, void (*write)(writer *w, int width
 
 ptoc_tile column_numbers(writer *w, int rows, int width)
 {
-    enum { SCRATCH_WORDS = 768 / 4 };
     purpose use = {"numbers", PTOC_I32, 1};
     ptoc_tile row = claim_row(w, use, width, NULL);
-    ptoc_tile scratch = claim_row(w, (purpose){"scratch", PTOC_F32, 1}, SCRATCH_WORDS, NULL);
-    ptoc_emit(w->e, PTOC_TCI, ptoc_tile_argument(row), ptoc_constant_argument(0), ptoc_tile_argument(scratch));
+    write_iota(w, row);
     if (rows == 1)
         return row;
     ptoc_tile all = whole_tile(claim_tile(w, use, rows, width, NULL, NULL));

@@ -204,16 +204,13 @@ static int ramp_length(const writer *w)
 /* TCI waits after each repeat, so it makes only the first, which is then doubled. */
 static void write_ramps(writer *w)
 {
-    enum { RAMP_SCRATCH = 768 / 4 };
     int length = ramp_length(w);
     if (!length)
         return;
     extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1);
     ptoc_tile ramp = whole_tile(claim_tile(w, (purpose){"ramp", PTOC_I32, 1}, 1, length, NULL, NULL)), first = ramp;
     first.columns = (int)least(length, PER_REPEAT);
-    ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", PTOC_F32, 1}, 1, RAMP_SCRATCH, NULL, NULL));
-    ptoc_emit(w->e, PTOC_TCI, ptoc_tile_argument(whole_tile(first)), ptoc_constant_argument(0),
-              ptoc_tile_argument(scratch));
+    write_iota(w, whole_tile(first));
     for (int done = first.columns; done < length; done *= 2) {
         extent more = tiler_int(w->t, least(done, length - done));
         ptoc_emit(w->e, PTOC_TADDS, ptoc_tile_argument(tile_part(ramp, zero, done, 1, one, more)),

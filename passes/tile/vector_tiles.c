@@ -156,6 +156,13 @@ void gather_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_tile positions)
               ptoc_tile_argument(positions), ptoc_tile_argument(scratch));
 }
 
+void write_iota(writer *w, ptoc_tile row)
+{
+    int words = (int)(ptoc_iota_scratch_bytes(w->t->chip->arch, row.dtype, row.columns) / sizeof(float));
+    ptoc_tile scratch = whole_tile(claim_tile(w, (purpose){"scratch", PTOC_F32, 1}, 1, words, NULL, NULL));
+    ptoc_emit(w->e, PTOC_TCI, ptoc_tile_argument(row), ptoc_constant_argument(0), ptoc_tile_argument(scratch));
+}
+
 ptoc_tile ramp_like(const writer *w, ptoc_tile like, ptoc_dtype dtype)
 {
     like.buffer = w->ramps[dtype == PTOC_F32].tile.buffer;

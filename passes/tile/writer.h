@@ -84,6 +84,7 @@ void convert_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_rounding roundin
 void emit_binary(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile a, ptoc_tile b);
 /* `to[i] = from[positions[i]]`, all taken as flat. */
 void gather_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_tile positions);
+void write_iota(writer *w, ptoc_tile row); /* 0, 1, 2 and so on */
 /* 0, 1, 2, ... through all the rows of a tile like this one. */
 ptoc_tile ramp_like(const writer *w, ptoc_tile like, ptoc_dtype dtype);
 ptoc_tile transposed_tile(writer *w, purpose use, ptoc_tile from);

@@ -110,6 +110,21 @@ static conversion plan_conversion(const sim_execution *x)
     return how;
 }
 
+/* To wrap as PyTorch does, the library for A2/A3 goes through i32 in its scratch. It takes f16 a repeat at a time. It
+ * lays f32 out as in the source: a row's whole repeats from the start of the scratch, and then each row's rest. */
+static void use_detour_scratch(sim_execution *x, int64_t rows, int64_t columns)
+{
+    enum { LANES = PTOC_REPEAT_BYTES / 4 };
+    int64_t bytes = sim_min(columns, LANES) * 4;
+    if (x->operands[0].dtype == PTOC_I8)
+        bytes = sim_max(bytes, PTOC_REPEAT_BYTES / 2 + bytes / 2);
+    if (x->operands[1].dtype == PTOC_F32) {
+        int64_t rest = columns % LANES, apart = (sim_min(rows, UINT8_MAX) - 1) * sim_pitch(&x->operands[1]);
+        bytes = sim_max(sim_min(columns / LANES, UINT8_MAX) * PTOC_REPEAT_BYTES, rest ? apart + rest * 4 : 0);
+    }
+    sim_use_scratch(x, 2, bytes);
+}
+
 void sim_convert(sim_execution *x)
 {
     int64_t rows = x->operands[0].valid_rows, columns = x->operands[0].valid_columns;
@@ -121,7 +136,7 @@ void sim_convert(sim_execution *x)
     sim_view to = sim_access_valid(x, 0, SIM_WRITE);
     bool takes_detour = !how.saturates && ptoc_is_float(how.from) && (how.to == PTOC_I16 || how.to == PTOC_I8);
     if (x->count == 3 && x->arch == PTOC_ARCH_A2A3 && takes_detour)
-        sim_use_scratch(x, 2, sim_tile_bytes(&x->operands[2]));
+        use_detour_scratch(x, rows, columns);
 
     float *reals = sim_temporary(x, columns * (int64_t)sizeof *reals);
     int64_t *integers = sim_temporary(x, columns * (int64_t)sizeof *integers);

@@ -99,16 +99,35 @@ static sim_view read_row_values(sim_execution *x, int operand, int64_t count)
     return column;
 }
 
+/* On A2/A3 each value of a DN vector is first spread to a block, eight rows at a time. From 256 rows on that is done in
+ * batches, and a last batch that lacks fewer than eight rows is taken for a full one. */
+static void spread_row_values(sim_execution *x)
+{
+    enum { BATCH = 240, BATCHED_FROM = 256 };
+    const ptoc_isa_operand *result = &x->operands[0];
+    int64_t rows = result->valid_rows, padded = sim_round_up(rows, 8), pitch = sim_pitch(result);
+    int64_t bytes = (rows < BATCHED_FROM ? padded : BATCH) * PTOC_BLOCK_BYTES;
+    if (x->count == 4)
+        sim_use_scratch(x, 3, bytes);
+    else
+        sim_use_reserved_ub(x, bytes);
+    if (rows >= BATCHED_FROM && padded % BATCH == 0)
+        sim_clobber(x, 0,
+                    (sim_footprint){rows * pitch, result->valid_columns * sim_size(result), padded - rows, pitch});
+}
+
 /* A DN vector gives a value for each row; an ND one gives a block, whose lanes need not agree. */
 static sim_view row_vector_source(sim_execution *x, int operand)
 {
-    enum { MOST_SCRATCH = 8192 };
     const ptoc_isa_operand *result = &x->operands[0], *vector = &x->operands[operand];
     int64_t rows = result->valid_rows, period = vector->layout == PTOC_DN ? 1 : PTOC_BLOCK_BYTES / sim_size(vector);
     sim_require_valid_shape(x, operand, rows, period);
-    if (x->count == 4 && x->arch == PTOC_ARCH_A2A3) {
+    if (x->arch == PTOC_ARCH_A2A3 && (x->count == 4 || vector->layout == PTOC_DN)) {
         sim_require_layout(x, operand, PTOC_DN);
-        sim_use_scratch(x, 3, sim_min(sim_round_up(rows, 8) * PTOC_BLOCK_BYTES, MOST_SCRATCH));
+        spread_row_values(x);
+    } else if (x->arch == PTOC_ARCH_A2A3) {
+        sim_require(x, rows == 1 || sim_pitch(vector) == PTOC_BLOCK_BYTES,
+                    "needs an ND vector to be declared one block wide, since A2/A3 takes its rows as adjacent");
     }
     sim_view values = read_row_values(x, operand, period);
     sim_view matrix = sim_temporary_matrix(x, result->dtype, rows, result->valid_columns);
@@ -125,6 +144,17 @@ static sim_view column_vector_source(sim_execution *x, int operand)
     sim_view row = sim_access_rows(x, operand, SIM_READ, 1, columns * sim_size(&x->operands[0]));
     row.pitch = 0;
     return row;
+}
+
+/* With a static, full width the library for A2/A3 makes each row a repeat, in fields of 8 bits. */
+static void check_rows_as_repeats(const sim_execution *x, const ptoc_isa_operand *full)
+{
+    const ptoc_isa_operand *result = &x->operands[0];
+    if (x->arch != PTOC_ARCH_A2A3 || result->dynamic || result->valid_columns < result->columns)
+        return;
+    int64_t blocks = result->valid_rows == 1 ? 0 : sim_max(sim_pitch(result), sim_pitch(full)) / PTOC_BLOCK_BYTES;
+    sim_require(x, result->valid_rows <= UINT8_MAX && blocks <= UINT8_MAX,
+                "takes at most 255 rows of 8160 bytes on A2/A3 when its width is static and full; split the tile");
 }
 
 /* The library takes as the full source the one with the result's shape, so the vector may come first. */
@@ -155,6 +185,8 @@ typedef struct {
 static formula broadcast_formula(sim_execution *x, sim_operation operation)
 {
     int vector = vector_operand(x);
+    if (ptoc_is_column_expand_operation(x->opcode))
+        check_rows_as_repeats(x, &x->operands[vector == 1 ? 2 : 1]);
     sim_view spread =
         ptoc_is_row_expand_operation(x->opcode) ? row_vector_source(x, vector) : column_vector_source(x, vector);
     sim_view full = source(x, vector == 1 ? 2 : 1);
@@ -210,15 +242,17 @@ void sim_elementwise(sim_execution *x)
     sim_apply(f.operation, result, f.a, f.b, rows, columns);
     if (x->opcode == PTOC_TROWEXPANDEXPDIF || x->opcode == PTOC_TCOLEXPANDEXPDIF)
         sim_apply(SIM_EXP, result, result, result, rows, columns);
+    sim_clobber(x, 0, (sim_footprint){columns, sim_whole_lanes(x, columns) - columns, rows, result.pitch});
 }
 
 void sim_expand_rows(sim_execution *x)
 {
-    int64_t rows = x->operands[0].valid_rows, columns = x->operands[0].valid_columns;
+    int64_t rows = x->operands[0].valid_rows, columns = sim_whole_lanes(x, x->operands[0].valid_columns);
     sim_require_layout(x, 0, PTOC_ND);
     sim_require_covers(x, 1, rows, 1);
     sim_view values = read_row_values(x, 1, 1);
-    repeat_along_rows(sim_access_valid(x, 0, SIM_WRITE), values, 1, rows, columns);
+    sim_view result = sim_access_rows(x, 0, SIM_WRITE, rows, columns * sim_size(x->operands));
+    repeat_along_rows(result, values, 1, rows, columns);
 }
 
 void sim_expand_columns(sim_execution *x)

@@ -217,8 +217,6 @@ static executor *executor_of(ptoc_opcode opcode)
 int64_t sim_execute(sim_core *core, const ptoc_sim_event *event)
 {
     sim_execution x = begin(core, event);
-    if (ptoc_uses_reserved_ub(x.arch, x.instruction))
-        sim_use_reserved_ub(&x);
     executor_of(x.opcode)(&x);
     sim_commit_accesses(&x);
     if (x.keeps_order)

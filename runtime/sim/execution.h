@@ -93,6 +93,12 @@ static inline int64_t sim_pitch(const ptoc_isa_operand *tile)
     return (tile->layout == PTOC_DN ? tile->rows : tile->columns) * sim_size(tile);
 }
 
+/* A2/A3 has no lanes of one byte, so its library takes such elements in pairs and may write one too many. */
+static inline int64_t sim_whole_lanes(const sim_execution *x, int64_t elements)
+{
+    return x->arch == PTOC_ARCH_A2A3 && sim_size(x->operands) == 1 ? sim_round_up(elements, 2) : elements;
+}
+
 /* --- memory.c --- */
 
 /* The text follows the instruction's name. */
@@ -106,7 +112,9 @@ sim_view sim_access_rows(sim_execution *x, int operand, sim_mode mode, int64_t r
 sim_view sim_access_valid(sim_execution *x, int operand, sim_mode mode);
 /* Checks that the scratch tile has room, and leaves those bytes poisoned. */
 void sim_use_scratch(sim_execution *x, int operand, int64_t bytes);
-void sim_use_reserved_ub(sim_execution *x);
+void sim_use_reserved_ub(sim_execution *x, int64_t bytes);
+/* The library writes these bytes of an operand too, and what it leaves there is of no use. */
+void sim_clobber(sim_execution *x, int operand, sim_footprint footprint);
 
 /* Checks an access against a history, which it joins when the instruction commits. */
 void sim_check_access(sim_execution *x, sim_history *history, int operand, sim_mode mode, sim_footprint footprint);

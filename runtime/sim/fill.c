@@ -21,7 +21,8 @@ void sim_expand_scalar(sim_execution *x)
         sim_require(x, tile->dynamic,
                     "fills contiguous elements on A2/A3, not the window, when a static valid extent narrows the tile; "
                     "fill the whole tile or make the extent DYNAMIC");
-    sim_view result = sim_access_valid(x, 0, SIM_WRITE);
+    length = sim_whole_lanes(x, length);
+    sim_view result = sim_access_rows(x, 0, SIM_WRITE, lines, length * sim_size(tile));
     for (int64_t line = 0; line < lines; line++)
         sim_fill(sim_at(result, line, 0), bits, length);
 }
@@ -91,7 +92,6 @@ void sim_triangle(sim_execution *x)
 
 void sim_iota(sim_execution *x)
 {
-    enum { SCRATCH_FOR_32_BITS = 768, SCRATCH_FOR_16_BITS = 1792 };
     const ptoc_isa_operand *tile = &x->operands[0];
     sim_require(x, tile->layout == PTOC_ND && tile->rows == 1, "fills an ND tile of one row");
     sim_view result = sim_access_valid(x, 0, SIM_WRITE);
@@ -99,7 +99,7 @@ void sim_iota(sim_execution *x)
     int64_t step = x->modifiers->descending ? -1 : 1;
     if (x->count == 3 && x->arch == PTOC_ARCH_A2A3) {
         sim_require(x, !ptoc_is_float(tile->dtype), "makes only integers when it has scratch");
-        sim_use_scratch(x, 2, sim_size(tile) == 4 ? SCRATCH_FOR_32_BITS : SCRATCH_FOR_16_BITS);
+        sim_use_scratch(x, 2, ptoc_iota_scratch_bytes(x->arch, tile->dtype, tile->valid_columns));
         start *= (uint64_t)step; /* the library negates the whole sequence */
     }
     for (int64_t i = 0; i < tile->valid_columns; i++) {

@@ -43,8 +43,9 @@ static void gather_by_index(sim_execution *x)
         }
     sim_view source = sim_access_tile(x, 1, SIM_READ, (sim_footprint){first * size, (last - first + 1) * size, 1, 0});
     sim_view result = sim_access_valid(x, 0, SIM_WRITE);
-    if (x->arch == PTOC_ARCH_A2A3)
-        sim_use_scratch(x, 3, (rows - 1) * sim_pitch(&x->operands[3]) + columns * (int64_t)sizeof(int32_t));
+    /* The byte offsets are laid out like the result, and in it if its elements are as wide. */
+    if (x->arch == PTOC_ARCH_A2A3 && size < (int64_t)sizeof(int32_t))
+        sim_use_scratch(x, 3, ((rows - 1) * x->operands[0].columns + columns) * (int64_t)sizeof(int32_t));
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = 0; column < columns; column++)
             sim_copy_element(sim_at(result, row, column), sim_at(source, 0, *offsets++ - first), size);

@@ -177,10 +177,19 @@ void sim_use_scratch(sim_execution *x, int operand, int64_t bytes)
     sim_poison(sim_access_rows(x, operand, SIM_WRITE, 1, bytes), bytes);
 }
 
-void sim_use_reserved_ub(sim_execution *x)
+void sim_use_reserved_ub(sim_execution *x, int64_t bytes)
 {
-    sim_footprint first_block = {ptoc_usable_bytes(x->core->launch->info.chip, PTOC_UB), PTOC_BLOCK_BYTES, 1, 0};
-    sim_check_access(x, &x->core->history, RESERVED_UB, SIM_WRITE, first_block);
+    sim_footprint used = {ptoc_usable_bytes(x->core->launch->info.chip, PTOC_UB), bytes, 1, 0};
+    sim_check_access(x, &x->core->history, RESERVED_UB, SIM_WRITE, used);
+}
+
+void sim_clobber(sim_execution *x, int operand, sim_footprint footprint)
+{
+    if (footprint.bytes <= 0 || footprint.rows <= 0)
+        return;
+    sim_view view = sim_access_tile(x, operand, SIM_WRITE, footprint);
+    for (int64_t row = 0; row < footprint.rows; row++)
+        sim_poison(sim_at(view, row, 0), footprint.bytes);
 }
 
 void *sim_temporary(sim_execution *x, int64_t bytes)

@@ -185,7 +185,8 @@ static void copy_within_ub(sim_execution *x)
     int64_t bytes = (to->layout == PTOC_ND ? columns : rows) * sim_size(to);
     if (x->arch == PTOC_ARCH_A2A3) {
         sim_require(x, to->rows == from->rows && to->columns == from->columns, "needs equal declared shapes on A2/A3");
-        bytes = sim_round_up(bytes, PTOC_BLOCK_BYTES);
+        bool takes_whole_rows = to->layout == PTOC_ND && !to->dynamic && to->valid_columns == to->columns;
+        bytes = takes_whole_rows ? sim_pitch(to) : sim_round_up(bytes, PTOC_BLOCK_BYTES);
     }
     sim_view source = sim_access_rows(x, 1, SIM_READ, lines, bytes);
     sim_view result = sim_access_rows(x, 0, SIM_WRITE, lines, bytes);
@@ -241,7 +242,11 @@ void sim_transpose(sim_execution *x)
     if (x->arch == PTOC_ARCH_A2A3) {
         sim_require(x, rows > 1 && rows == from->rows && columns == from->columns,
                     "is unreliable on A2/A3 for a source that is short or has one row; transpose a full tile");
-        sim_use_scratch(x, 2, columns * sim_round_up(rows, size == 1 ? 32 : 16) * size);
+        if (!ptoc_uses_library_event(x->arch, x->instruction)) {
+            int64_t bytes = rows * size, pitch = sim_pitch(&x->operands[0]);
+            sim_use_scratch(x, 2, columns * sim_round_up(rows, size == 1 ? 32 : 16) * size);
+            sim_clobber(x, 0, (sim_footprint){bytes, sim_round_up(bytes, PTOC_BLOCK_BYTES) - bytes, columns, pitch});
+        }
     }
     sim_view source = sim_access_valid(x, 1, SIM_READ), result = sim_access_rows(x, 0, SIM_WRITE, columns, rows * size);
     for (int64_t column = 0; column < columns; column++)

@@ -99,6 +99,18 @@ static int64_t find_extreme(sim_view row, int64_t count, double sign)
     return best;
 }
 
+/* Each round leaves a value and an index for every repeat, and then gathers the values for the next round. */
+static void use_extreme_scratch(sim_execution *x, const ptoc_isa_operand *tile)
+{
+    int scratch = x->count - 1;
+    int64_t size = sim_size(tile), first = sim_divide_up(tile->valid_columns * size, PTOC_REPEAT_BYTES);
+    int64_t values = sim_round_up(first * size, PTOC_BLOCK_BYTES);
+    if (first > 1)
+        use_scratch_rows(x, scratch, tile->valid_rows, sim_round_up(2 * first * size, PTOC_BLOCK_BYTES) + values);
+    else if (x->count == 4)
+        sim_use_scratch(x, scratch, 2 * tile->valid_rows * size);
+}
+
 void sim_find_extreme(sim_execution *x)
 {
     int input = x->count - 2, indices = input - 1;
@@ -112,11 +124,8 @@ void sim_find_extreme(sim_execution *x)
         sim_require_same_type(x, input, 0);
         values = write_row_values(x, 0, rows);
     }
-    int64_t repeats = sim_divide_up(columns * size, PTOC_REPEAT_BYTES);
-    if (x->arch == PTOC_ARCH_A2A3 && repeats > 1)
-        use_scratch_rows(x, input + 1, rows,
-                         sim_round_up(2 * repeats * size, PTOC_BLOCK_BYTES) +
-                             sim_round_up(repeats * size, PTOC_BLOCK_BYTES));
+    if (x->arch == PTOC_ARCH_A2A3)
+        use_extreme_scratch(x, tile);
 
     for (int64_t i = 0; i < rows; i++) {
         sim_view row = sim_at(from, i, 0), position = sim_at(positions, i, 0);
@@ -154,8 +163,10 @@ void sim_reduce_columns(sim_execution *x)
     sim_require_same_type(x, 1, 0);
     sim_require_covers(x, 0, 1, columns);
     sim_view from = sim_access_valid(x, 1, SIM_READ), result = sim_access_rows(x, 0, SIM_WRITE, 1, bytes);
+    if (x->arch == PTOC_ARCH_A2A3) /* the result begins as a copy, of whole blocks */
+        sim_clobber(x, 0, (sim_footprint){bytes, sim_round_up(bytes, PTOC_BLOCK_BYTES) - bytes, 1, 0});
     if (x->count == 3 && x->modifiers->binary && rows > 1) {
-        use_scratch_rows(x, 2, rows / 2, bytes);
+        use_scratch_rows(x, 2, rows / 2, x->arch == PTOC_ARCH_A5 ? sim_min(bytes, PTOC_REPEAT_BYTES) : bytes);
         sim_copy(result, sum_pairwise(x, from, rows, columns), bytes);
         return;
     }

@@ -79,6 +79,17 @@ static sim_view access_mask(sim_execution *x, int operand, sim_mode mode, int64_
     return sim_access_rows(x, operand, mode, rows, bytes);
 }
 
+/* Of each row. Whole repeats are written, on A5 in pairs for 32-bit elements. For `!=`, A2/A3 tests equality and then
+ * inverts the mask's rows from end to end. */
+static int64_t written_mask_bytes(const sim_execution *x)
+{
+    const ptoc_isa_operand *first = &x->operands[1];
+    int64_t lanes = PTOC_REPEAT_BYTES / sim_size(first) * (x->arch == PTOC_ARCH_A5 && sim_size(first) == 4 ? 2 : 1);
+    int64_t bytes = sim_round_up(first->valid_columns, lanes) / CHAR_BIT;
+    bool inverts = x->arch == PTOC_ARCH_A2A3 && x->modifiers->comparison == PTOC_CMP_NE;
+    return inverts ? sim_max(bytes, sim_pitch(x->operands)) : bytes;
+}
+
 void sim_compare(sim_execution *x)
 {
     const ptoc_isa_operand *first = &x->operands[1];
@@ -86,8 +97,7 @@ void sim_compare(sim_execution *x)
     ptoc_comparison comparison = x->modifiers->comparison;
     sim_require(x, x->arch == PTOC_ARCH_A5 || first->dtype != PTOC_I32 || comparison <= PTOC_CMP_NE,
                 "tests i32 for equality on A2/A3, whatever its mode; compare in f32");
-    /* Whole repeats are written. */
-    int64_t mask_bytes = sim_round_up(columns, PTOC_REPEAT_BYTES / sim_size(first)) / CHAR_BIT;
+    int64_t mask_bytes = written_mask_bytes(x);
     sim_view a = source(x, 1, 1), b = source(x, 2, 1), mask = access_mask(x, 0, SIM_WRITE, rows, mask_bytes);
 
     uint8_t *outcomes = sim_temporary(x, columns);

@@ -50,13 +50,18 @@ void sim_sort(sim_execution *x)
     for (int i = 0; i < 3; i++)
         sim_require_layout(x, i, PTOC_ND);
     sim_require(x, sim_size(given) == INDEX_BYTES, "needs 32-bit indices");
-    sim_require(x, columns * RECORD_BYTES <= sim_pitch(&x->operands[0]) && rows <= x->operands[0].rows,
-                "is out of range: its result needs %" PRId64 " rows of %" PRId64 " bytes", rows,
-                columns * RECORD_BYTES);
-    if (columns % RUN) {
+    int64_t padded = sim_round_up(columns, RUN), pitch = sim_pitch(&x->operands[0]);
+    sim_require(x, padded * RECORD_BYTES <= pitch && rows <= x->operands[0].rows,
+                "is out of range: its result needs %" PRId64 " rows of %" PRId64 " bytes", rows, padded * RECORD_BYTES);
+    sim_require(x, rows == x->operands[0].valid_rows,
+                "sorts as many rows as its result has, %" PRId64 ", but its source has %" PRId64,
+                x->operands[0].valid_rows, rows);
+    if (columns < padded) {
         sim_require(x, x->count == 4, "needs scratch for %" PRId64 " columns, which are no multiple of %d", columns,
                     RUN);
-        sim_use_scratch(x, 3, sim_round_up(columns, RUN) * sim_size(from));
+        /* A row that one instruction cannot sort has only its last run copied. */
+        sim_use_scratch(x, 3, (columns > (int64_t)UINT8_MAX * RUN ? RUN : padded) * sim_size(from));
+        sim_clobber(x, 0, (sim_footprint){columns * RECORD_BYTES, (padded - columns) * RECORD_BYTES, rows, pitch});
     }
     int64_t index_rows = given->valid_rows == 1 ? 1 : rows; /* one row serves all */
     sim_require_covers(x, 2, index_rows, columns);

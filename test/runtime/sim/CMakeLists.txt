@@ -1,4 +1,4 @@
-foreach(name values products faults)
+foreach(name values products faults footprints)
   ptoc_test_program(sim-${name} ${name}.c Inputs/harness.c LINK ptoc_tested_sim)
 endforeach()
 ptoc_test_program(sim-history history.c LINK ptoc_tested_sim)

@@ -393,6 +393,12 @@ ONE_INSTRUCTION(wrong_fractals,
                 DO(TMATMUL, sums(), left(64), tile(PTOC_L0B, repaired ? PTOC_ZN : PTOC_NZ, PTOC_F16, 16, 64, 0)))
 ONE_INSTRUCTION(narrow_scratch,
                 DO(TROWSUM, row(0), ub(PTOC_F32, 1, 96, 1024), ub(PTOC_F32, 1, repaired ? 64 : 48, 4096)))
+ONE_INSTRUCTION(short_iota_scratch,
+                DO(TCI, ub(PTOC_I32, 1, 64, 0), integer(0), ub(PTOC_F32, 1, repaired ? 640 : 192, 4096)))
+ONE_INSTRUCTION(rows_beyond_repeats, DO(TCOLEXPANDADD, ub(PTOC_F32, 256 - repaired, 8, 0),
+                                        ub(PTOC_F32, 256 - repaired, 8, 0), ub(PTOC_F32, 1, 8, 16384)))
+ONE_INSTRUCTION(wide_row_vector, DO(TROWEXPANDADD, ub(PTOC_F32, 2, 64, 0), ub(PTOC_F32, 2, 64, 0),
+                                    valid(ub(PTOC_F32, 2, repaired ? 8 : 16, 4096), 2, 8)))
 ONE_INSTRUCTION(reciprocal_in_place, DO(TRECIP, row(repaired), row(0)))
 ONE_INSTRUCTION(partial_overlap, DO(TABS, row(0), ub(PTOC_F32, 1, 64, repaired ? 0 : 32)))
 ONE_INSTRUCTION(integers_ordered, DO_WITH(MODE(.comparison = repaired ? PTOC_CMP_NE : PTOC_CMP_LT), TCMPS,
@@ -478,6 +484,9 @@ static const scenario scenarios[] = {
     ON_CUBE(transposed_f32, "*SetKAligned*"),
     ON_CUBE(operand_in_ub, "*not in L0C, UB and L0B*"),
     ON_CUBE(wrong_fractals, "*layout ZN, not NZ*"),
+    ON_VECTOR(short_iota_scratch, "*needs 2560 bytes of scratch*"),
+    ON_VECTOR(rows_beyond_repeats, "*at most 255 rows*"),
+    ON_VECTOR(wide_row_vector, "*declared one block wide*"),
     ON_VECTOR(narrow_scratch, "*needs scratch of 1 rows of 256 bytes*"),
     ON_VECTOR(reciprocal_in_place, "*TRECIP cannot work in place*"),
     ON_VECTOR(partial_overlap, "*operand 1, which overlaps operand 2*"),
