@@ -1,5 +1,5 @@
 /* Named choices, given or preferred. */
-#include "ptoc/schedule.h"
+#include "ir/schedule.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -49,4 +49,25 @@ int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *
     if (!choice->is_given)
         choice->value = preferred;
     return choice->value;
+}
+
+void ptoc_replace_choice(ptoc_choice *choice, int64_t used, const char *reason)
+{
+    if (used != choice->value)
+        choice->replacement = (struct ptoc_adjustment){used, reason};
+}
+
+void ptoc_cap_choice(ptoc_choice *choice, int64_t limit, const char *reason)
+{
+    if (!choice->cap.reason || limit > choice->cap.value)
+        choice->cap = (struct ptoc_adjustment){limit, reason};
+}
+
+int64_t ptoc_effective_value(const ptoc_choice *choice)
+{
+    int64_t value = choice->value;
+    ptoc_foreach (option, &choice->options)
+        if (choice->cap.reason && choice->cap.value <= *option && *option < value)
+            value = *option;
+    return value;
 }

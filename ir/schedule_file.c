@@ -1,5 +1,7 @@
 #include "ir/schedule_file.h"
 
+#include "ir/schedule.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -126,7 +128,7 @@ static const char *writable_name(ptoc_context *context, const char *name)
 static void print_choice(ptoc_text *text, const ptoc_choice *choice)
 {
     ptoc_print(text, "%-*s # ", COMMENT_COLUMN,
-               ptoc_format(text->context, "  %s = %" PRId64, choice->knob, choice->value));
+               ptoc_format(text->context, "  %s = %" PRId64, choice->knob, ptoc_effective_value(choice)));
     ptoc_foreach (option, &choice->options)
         ptoc_print(text, "%s%" PRId64, option == choice->options.items ? "" : ", ", *option);
     ptoc_print(text, "\n");
@@ -167,30 +169,66 @@ static const char *asked_names(ptoc_context *context, const ptoc_schedule *sched
     return ptoc_text_string(&names);
 }
 
-static void report_unasked(ptoc_context *context, const ptoc_schedule *schedule, const ptoc_choice *choice)
+/* Every choice that a release has offered. A plugin's are known only once it has asked for them. */
+static bool is_known_knob(const ptoc_schedule *schedule, const char *knob)
+{
+    static const char *const offered[] = {"block_rows",   "block_columns", "band",    "direct_result", "direct_left",
+                                          "direct_right", "ub_percent",    "buffers", "fuse",          "rows",
+                                          "tile",         "items",         "split",   "lead"};
+    for (int i = 0; i < PTOC_COUNT(offered); i++)
+        if (strcmp(offered[i], knob) == 0)
+            return true;
+    ptoc_foreach (entry, &schedule->choices)
+        if ((*entry)->was_asked && strcmp((*entry)->knob, knob) == 0)
+            return true;
+    return false;
+}
+
+static const char *entry_text(ptoc_context *context, const ptoc_choice *choice)
+{
+    return ptoc_format(context, "%s = %" PRId64 " of %s", choice->knob, choice->value, choice->nest);
+}
+
+static void warn_if_adjusted(ptoc_context *context, const ptoc_choice *choice)
+{
+    const struct ptoc_adjustment *made = choice->replacement.reason ? &choice->replacement : &choice->cap;
+    if (choice->replacement.reason || ptoc_effective_value(choice) != choice->value)
+        ptoc_warning(context, choice->location, "%s is not applied, as %s; %" PRId64 " is used instead",
+                     entry_text(context, choice), made->reason, made->value);
+}
+
+/* Which nests there are depends on other choices, on options and on the release, so a stale entry is no error. */
+static void warn_of_unasked(ptoc_context *context, const ptoc_schedule *schedule, const ptoc_choice *choice)
 {
     const char *knobs = asked_names(context, schedule, choice->nest), *nests = asked_names(context, schedule, NULL);
     if (*knobs)
-        ptoc_error(context, choice->location, "the schedule does not fit the program: %s has no choice '%s'; it has %s",
-                   choice->nest, choice->knob, knobs);
+        ptoc_warning(context, choice->location, "%s is ignored: here that nest has only %s",
+                     entry_text(context, choice), knobs);
     else
-        ptoc_error(context, choice->location, "the schedule does not fit the program: there is no nest '%s'; it has %s",
-                   choice->nest, *nests ? nests : "none");
+        ptoc_warning(context, choice->location, "%s is ignored: the kernel has no nest '%s'; it has %s",
+                     entry_text(context, choice), choice->nest, *nests ? nests : "none");
 }
 
 bool ptoc_check_schedule_fits(ptoc_context *context, const ptoc_schedule *schedule, const char *kernel)
 {
-    if (schedule->kernel && strcmp(schedule->kernel, writable_name(context, kernel)) != 0) {
+    if (kernel && schedule->kernel && strcmp(schedule->kernel, writable_name(context, kernel)) != 0) {
         ptoc_error(context, schedule->kernel_location,
                    "the schedule does not fit the program: it is for the kernel %s, and this is %s", schedule->kernel,
                    kernel);
         return false;
     }
     ptoc_foreach (entry, &schedule->choices) {
-        if ((*entry)->is_given && !(*entry)->was_asked) {
-            report_unasked(context, schedule, *entry);
-            ptoc_note(context, (ptoc_location){0},
-                      "remove it, or make a new schedule with `ptoc tune` or `--emit schedule`");
+        const ptoc_choice *choice = *entry;
+        if (!choice->is_given || !choice->location.source) /* the tuner tries what it likes */
+            continue;
+        if (choice->was_asked) {
+            warn_if_adjusted(context, choice);
+        } else if (kernel && is_known_knob(schedule, choice->knob)) {
+            warn_of_unasked(context, schedule, choice);
+        } else if (kernel) {
+            const char *knobs = asked_names(context, schedule, choice->nest);
+            ptoc_error(context, choice->location, "%s has no choice '%s', and nor has any other nest%s%s", choice->nest,
+                       choice->knob, *knobs ? "; it has " : "", knobs);
             return false;
         }
     }

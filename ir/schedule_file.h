@@ -7,10 +7,12 @@
 /* Gives the schedule the file's choices. Reports what is wrong and returns false. */
 bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_schedule *schedule);
 
-/* The choices that passes asked for, each with its options. */
+/* The choices that passes asked for, each with its effective value and its options. */
 void ptoc_print_schedule(ptoc_text *text, const ptoc_schedule *schedule, const char *kernel);
 
-/* Once the passes have run: reports a schedule for another kernel, and each choice that none of them asked for. */
+/* Once the passes have run: warns of each entry of the file that they adjusted or did not ask for. A schedule for
+ * another kernel and a misspelt choice are errors. With a NULL `kernel`, a part of the program was built, and the
+ * entries for the rest are passed over. */
 bool ptoc_check_schedule_fits(ptoc_context *context, const ptoc_schedule *schedule, const char *kernel);
 
 #endif

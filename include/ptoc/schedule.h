@@ -10,8 +10,12 @@ typedef struct {
     int64_t value;
     ptoc_location location;      /* where a file set it */
     bool is_given;               /* by a file or the tuner, and not by the pass */
-    bool was_asked;              /* a given choice that no pass asks for does not fit the program */
+    bool was_asked;              /* a given choice that no pass asks for is ignored, with a warning */
     PTOC_ARRAY(int64_t) options; /* what is worth trying; filled when asked */
+    struct ptoc_adjustment {
+        int64_t value;
+        const char *reason; /* NULL if there is none */
+    } cap, replacement;     /* private to the compiler */
 } ptoc_choice;
 
 typedef struct {

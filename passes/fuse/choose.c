@@ -1,6 +1,7 @@
 /* Tries each form of a region and each way to cut it, and keeps the one that is estimated to save most. */
 #include "passes/fuse/choose.h"
 
+#include "ir/schedule.h"
 #include "passes/graph_query.h"
 
 #include <math.h>
@@ -79,6 +80,22 @@ static void consider_cuts(best_cut *best, const region *r, int64_t rows)
             consider(best, r, (cut_sizes){rows, TILES[i], 1, splits});
 }
 
+static void report_cut(const fusion *f, ptoc_schedule *schedule, const char *name)
+{
+    ptoc_context *context = f->r->module->context;
+    if (f->r->lengths[ROWS])
+        ptoc_cap_choice(ptoc_choice_of(context, schedule, name, "rows"), f->c->block_rows->max,
+                        "no core gets so many rows");
+    const ptoc_extent *swept = f->r->lengths[SWEPT];
+    if (swept)
+        ptoc_cap_choice(ptoc_choice_of(context, schedule, name, "tile"),
+                        swept->max < f->c->longest_span ? swept->max : f->c->longest_span, "the axis is shorter");
+    for (int role = FIRST_BATCH; role < PTOC_MOST_ROLES && !f->r->lengths[ROWS] && !swept; role++)
+        if (f->r->lengths[role])
+            ptoc_cap_choice(ptoc_choice_of(context, schedule, name, "items"), f->c->box.lengths[role]->max,
+                            "the batch has fewer items");
+}
+
 static void apply_schedule(fusion *f, const ptoc_options *options, const char *name)
 {
     static const int64_t switches[] = {0, 1}, steps[] = {1, 2, 4, LONGEST_BATCH_STEP};
@@ -97,6 +114,7 @@ static void apply_schedule(fusion *f, const ptoc_options *options, const char *n
     if (ptoc_can_split(f->r))
         sizes.splits = ptoc_choose(context, schedule, name, "split", sizes.splits, PTOC_COUNT(switches), switches);
     f->c = ptoc_cut_region(f->r, sizes);
+    report_cut(f, schedule, name);
 }
 
 fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, const char *name, ptoc_op *seed,

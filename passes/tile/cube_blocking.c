@@ -1,4 +1,5 @@
 /* Chooses the blocks of a cube nest, so that every level of memory holds two or more of what passes through it. */
+#include "ir/schedule.h"
 #include "passes/tile/product.h"
 
 /* A stream from memory needs bursts of about this many bytes to come near its full rate. */
@@ -16,6 +17,26 @@ static int64_t choose_side(tiler *t, const task *job, const char *knob, int64_t 
 {
     static const int64_t sides[] = {32, 64, 128, 256};
     return ptoc_choose(t->context, t->options->schedule, job->name, knob, preferred, PTOC_COUNT(sides), sides);
+}
+
+static void report_blocking(tiler *t, const task *job, const blocking *b, bool has_bands)
+{
+    const matrix *result = &job->product->result;
+    ptoc_schedule *schedule = t->options->schedule;
+    ptoc_choice *columns = ptoc_choice_of(t->context, schedule, job->name, "block_columns");
+    ptoc_cap_choice(ptoc_choice_of(t->context, schedule, job->name, "block_rows"), b->rows,
+                    "the result has fewer rows");
+    ptoc_cap_choice(columns, b->columns, "the result has fewer columns");
+    if (b->columns < result->columns->max)
+        ptoc_replace_choice(
+            columns, b->columns,
+            ptoc_format(t->context, "with %d rows the block does not fit the cube's memories", b->rows));
+    ptoc_choice *band = has_bands ? ptoc_choice_of(t->context, schedule, job->name, "band") : NULL;
+    if (band && job->product->ends.storage)
+        ptoc_cap_choice(band, 1, "a grouped matmul has no bands");
+    else if (band)
+        ptoc_cap_choice(band, most((result->rows->max - 1) / most(b->rows, 1) + 1, 1),
+                        "the result has fewer rows of blocks");
 }
 
 int64_t overhang_bytes(tiler *t, const matrix *m, int rows, int columns)
@@ -78,5 +99,7 @@ blocking choose_blocking(tiler *t, const task *job, const team *cores, bool has_
                   .band = (int)band};
     if (b.accumulators == 1 && !cores->is_group)
         add_spare_slots(t, &b, p, room[PTOC_L1]);
+    if (!has_few_rows)
+        report_blocking(t, job, &b, !cores->is_group);
     return b;
 }

@@ -1,5 +1,6 @@
 /* Finds what the tasks of a loop need of each other, skews them, and keeps the fewest signals that order them. */
 #include "passes/tile/handover.h"
+#include "ir/schedule.h"
 #include "passes/tile/nest.h"
 
 #include <limits.h>
@@ -252,9 +253,16 @@ static bool order_loop(tiler *t, task *loop, bool overlaps)
         if (inner->kind == TASK_LOOP)
             is_ordered &= order_loop(t, inner, overlaps);
     }
-    if (overlaps && is_ordered && is_flat(loop) && runs_on(loop, CUBE) && runs_on(loop, VECTORS) && !loop->is_wrapper)
-        choose_lags(
-            &o, (int)ptoc_choose(t->context, t->options->schedule, loop->name, "lead", 1, PTOC_COUNT(leads), leads));
+    if (is_flat(loop) && runs_on(loop, CUBE) && runs_on(loop, VECTORS) && !loop->is_wrapper) {
+        ptoc_choice *lead = ptoc_choice_of(t->context, t->options->schedule, loop->name, "lead");
+        if (overlaps && is_ordered)
+            choose_lags(&o, (int)ptoc_choose(t->context, t->options->schedule, loop->name, "lead", 1, PTOC_COUNT(leads),
+                                             leads));
+        if (!overlaps)
+            ptoc_replace_choice(lead, 0, "the loop has more cross-core dependences than the chip has flags");
+        else if (lead->value && !loop->order->longest_lag)
+            ptoc_cap_choice(lead, 0, "the cube and the vector cores each wait for the other's last result");
+    }
     size_rings(&o);
     if (overlaps && is_ordered) {
         find_handovers(&o);

@@ -1,4 +1,5 @@
 /* Sizes the tiles of a vector nest, by writing it and measuring, and chooses among sizes where a dim is dynamic. */
+#include "ir/schedule.h"
 #include "passes/tile/resident.h"
 
 #include <inttypes.h>
@@ -269,10 +270,38 @@ static void describe(const sizer *s, ptoc_emitter *e, geometry g, int phase)
     ptoc_emit_comment(e, "%s", text.data);
 }
 
+static bool rotates_buffers(const ptoc_step *step, bool is_in_loop)
+{
+    for (; step; step = step->next)
+        if ((step->kind == PTOC_STEP_CLAIM && step->buffer->slots > 1 && is_in_loop) ||
+            rotates_buffers(step->body.first, is_in_loop || step->kind == PTOC_STEP_FOR) ||
+            rotates_buffers(step->otherwise.first, is_in_loop))
+            return true;
+    return false;
+}
+
+/* `first` is the first of the steps that were written for the variants. */
+static void report_choices(const sizer *s, const variant_list *variants, const ptoc_step *first)
+{
+    ptoc_schedule *schedule = s->t->options->schedule;
+    ptoc_choice *buffers = ptoc_choice_of(s->t->context, schedule, s->job->name, "buffers");
+    ptoc_choice *percent = ptoc_choice_of(s->t->context, schedule, s->job->name, "ub_percent");
+    ptoc_cap_choice(buffers, rotates_buffers(first, s->cores->is_group) ? s->slots : 1,
+                    "the nest has no tile to load or store while it computes another");
+    if (s->t->options->cautious)
+        ptoc_replace_choice(buffers, 1, "--cautious allows only single buffers");
+    int64_t needed = 0, whole = most(s->cores->memory_bytes[PTOC_UB], 1);
+    ptoc_foreach (each, variants)
+        needed = percent->value < 100 ? most(needed, bytes_needed(s, each->g)) : 0;
+    if (needed > s->budget)
+        ptoc_replace_choice(percent, least((needed * 100 - 1) / whole + 1, 100), "the smallest tile needs more");
+}
+
 static void write_variants(const sizer *s, ptoc_emitter *e, const variant_list *variants, int phase)
 {
     extent length = s->n->column == NO_AXIS ? NULL : resolve(s->t, s->n->space.lengths[s->n->column]);
     e->location = s->job->op->location;
+    const ptoc_step *previous = e->block->last;
     int opened = 0;
     ptoc_foreach (each, variants) {
         bool is_last = each == &variants->items[variants->count - 1];
@@ -292,6 +321,7 @@ static void write_variants(const sizer *s, ptoc_emitter *e, const variant_list *
     }
     while (opened--)
         ptoc_emit_end(e);
+    report_choices(s, variants, previous ? previous->next : e->block->first);
 }
 
 static sizer new_sizer(tiler *t, const task *job, const team *cores)

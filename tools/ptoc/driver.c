@@ -83,6 +83,8 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     const char *schedule = call->options[OPTION_SCHEDULE].text;
     if (schedule && !read_schedule(context, schedule, settings->options.schedule))
         return STATUS_FAILED;
+    if (schedule && is_cpp_path(call->operands.items[0]))
+        ptoc_warning(context, (ptoc_location){0}, "%s is ignored, as a C++ file is already tiled", schedule);
     const char *chip = call->options[OPTION_CHIP].text;
     settings->options.chip = load_chip(context, chip ? chip : PTOC_DEFAULT_CHIP);
     return settings->options.chip ? check_importer(settings) : STATUS_FAILED;
@@ -207,10 +209,9 @@ static bool run_remaining_passes(const build_settings *settings, ptoc_module *mo
 
 bool lower_module(const build_settings *settings, ptoc_module *module)
 {
-    /* A part takes what applies to it from the whole program's schedule. */
     return run_remaining_passes(settings, module) &&
-           (settings->last_stage ||
-            ptoc_check_schedule_fits(settings->context, settings->options.schedule, module->name));
+           ptoc_check_schedule_fits(settings->context, settings->options.schedule,
+                                    settings->last_stage ? NULL : module->name);
 }
 
 ptoc_cpp_build cpp_build_for(const build_settings *settings)

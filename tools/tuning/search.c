@@ -1,5 +1,6 @@
 #include "tools/tuning/search.h"
 
+#include "ir/schedule.h"
 #include "ir/schedule_file.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
@@ -162,6 +163,12 @@ static candidate with_setting(const searcher *s, const candidate *base, setting 
     return c;
 }
 
+static bool is_another_kernel(const ptoc_choice *choice, int64_t option)
+{
+    const bool is_capped = choice->cap.reason && choice->cap.value < choice->value;
+    return is_capped ? option < ptoc_effective_value(choice) : option != choice->value;
+}
+
 static setting_list moves_from_best(const searcher *s)
 {
     enum { URGENCIES = 5 };
@@ -170,7 +177,7 @@ static setting_list moves_from_best(const searcher *s)
     for (int urgency = 0; schedule && urgency < URGENCIES; urgency++)
         ptoc_foreach (choice, &schedule->choices)
             ptoc_foreach (option, &(*choice)->options)
-                if (*option != (*choice)->value && urgency_of(&s->t->best, *choice) == urgency)
+                if (is_another_kernel(*choice, *option) && urgency_of(&s->t->best, *choice) == urgency)
                     ptoc_push(s->context, &moves, (setting){(*choice)->nest, (*choice)->knob, *option});
     return moves;
 }
