@@ -1,7 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(ptoc_backend STATIC ${sources})
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-target_link_libraries(ptoc_backend PUBLIC ptoc_ir PRIVATE PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+find_package(ZLIB REQUIRED)
+target_link_libraries(ptoc_backend PUBLIC ptoc_ir PRIVATE PkgConfig::JANSSON ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # Only LLVM's headers are used here: llvm/api.c loads the library when it is needed.
 find_program(PTOC_LLVM_CONFIG NAMES llvm-config-19 llvm-config llvm-config-20 llvm-config-18 llvm-config-17

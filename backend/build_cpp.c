@@ -1,7 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/cleanup.h"
 #include "backend/cpp_job.h"
+#include "backend/output.h"
 
 /* bisheng can take minutes over one kernel. */
 enum { COMPILE_TIMEOUT_SECONDS = 1800 };
@@ -165,10 +167,11 @@ bool ptoc_build_cpp(ptoc_context *context, const ptoc_cpp_build *build)
     bool has_source = !build->generated || ptoc_replace_file(context, job.source, text, strlen(text), false);
     bool built = has_source && (build->target == PTOC_TARGET_NPU ? ptoc_run_bisheng(&job) : build_for_simulator(&job));
     if (!built && has_source && build->generated) {
+        ptoc_untrack_path(job.folder);
         ptoc_note(context, nowhere, "the source is kept in %s", job.source);
         return false;
     }
     built = built && ptoc_publish_library(context, job.library, build->output);
-    ptoc_remove_folder(job.folder);
+    ptoc_remove_path(job.folder);
     return built;
 }

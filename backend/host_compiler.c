@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/cpp_job.h"
+#include "backend/output.h"
 #include "backend/rewrite_launches.h"
 
 typedef enum { HOST_PASS, CUBE_PASS, VECTOR_PASS, PASS_KINDS } pass_kind;

@@ -1,8 +1,9 @@
 #include "backend/process.h"
 
+#include "backend/cleanup.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -70,7 +71,16 @@ static int spawn(const char **words, const char *folder, int output, child *star
     posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
     if (folder)
         posix_spawn_file_actions_addchdir_np(&actions, folder);
-    error = posix_spawnp(&started->id, words[0], &actions, NULL, (char *const *)words, environ);
+    sigset_t mask = ptoc_hold_signals();
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &mask);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    error = posix_spawnp(&started->id, words[0], &actions, &attributes, (char *const *)words, environ);
+    if (!error)
+        ptoc_track_child(started->id);
+    ptoc_release_signals(&mask);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return error;
 }
@@ -135,9 +145,11 @@ static bool reap(ptoc_context *context, child *running, int options, ptoc_outcom
     pid_t ended = waitpid(running->id, &status, options);
     if (ended == 0 || (ended < 0 && errno == EINTR))
         return false;
+    int error = errno;
+    ptoc_untrack_child(running->id);
     running->id = 0;
     if (ended < 0) {
-        outcome->failure = ptoc_format(context, "could not be waited for: %s", strerror(errno));
+        outcome->failure = ptoc_format(context, "could not be waited for: %s", strerror(error));
     } else if (WIFSIGNALED(status)) {
         outcome->failure = ptoc_format(context, "was ended by signal %d", WTERMSIG(status));
     } else {
@@ -148,11 +160,16 @@ static bool reap(ptoc_context *context, child *running, int options, ptoc_outcom
     return true;
 }
 
+/* SIGTERM lets it end its own children and remove its temporary files. */
 static void kill_child(ptoc_context *context, child *running, int timeout_seconds, ptoc_outcome *outcome)
 {
-    kill(running->id, SIGKILL);
-    while (!reap(context, running, 0, outcome)) {
+    kill(running->id, SIGTERM);
+    for (int64_t limit = milliseconds_now() + PTOC_GRACE_MILLISECONDS; !reap(context, running, WNOHANG, outcome);) {
+        if (milliseconds_now() >= limit)
+            kill(running->id, SIGKILL);
+        poll(NULL, 0, 1);
     }
+    outcome->exit_status = -1;
     outcome->timed_out = true;
     outcome->failure = ptoc_format(context, "did not finish in %d s", timeout_seconds);
 }
@@ -266,28 +283,6 @@ const char *ptoc_installed_path(ptoc_context *context, const char *relative)
     return NULL;
 }
 
-const char *ptoc_make_temporary_folder(ptoc_context *context)
-{
-    const char *parent = getenv("TMPDIR");
-    if (!parent || !*parent)
-        parent = "/tmp";
-    const char *folder = mkdtemp(ptoc_format(context, "%s/ptoc-XXXXXX", parent));
-    if (!folder)
-        ptoc_error(context, nowhere, "cannot make a temporary folder in %s: %s", parent, strerror(errno));
-    return folder;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
-}
-
-void ptoc_remove_folder(const char *path)
-{
-    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-}
-
 const char *ptoc_read_whole_file(ptoc_context *context, const char *path, size_t *size)
 {
     struct stat status;
@@ -310,40 +305,4 @@ const char *ptoc_read_whole_file(ptoc_context *context, const char *path, size_t
     if (size)
         *size = length;
     return whole ? bytes : NULL;
-}
-
-static bool write_and_close(int file, const char *bytes, size_t size)
-{
-    while (size > 0) {
-        ssize_t written = write(file, bytes, size);
-        if (written < 0 && errno != EINTR)
-            break;
-        if (written > 0) {
-            bytes += written;
-            size -= (size_t)written;
-        }
-    }
-    return close(file) == 0 && size == 0;
-}
-
-bool ptoc_replace_file(ptoc_context *context, const char *path, const void *bytes, size_t size, bool executable)
-{
-    /* Renaming would put a plain file in the place of /dev/null or of a pipe. */
-    struct stat status;
-    bool special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    const char *draft = special ? path : ptoc_format(context, "%s.%ld.part", path, (long)gettid());
-    int file = open(draft, O_WRONLY | O_CLOEXEC | (special ? 0 : O_CREAT | O_EXCL), executable ? 0777 : 0666);
-    if (file >= 0 && write_and_close(file, bytes, size) && (special || rename(draft, path) == 0))
-        return true;
-    ptoc_error(context, nowhere, "cannot write %s: %s", path, strerror(errno));
-    if (file >= 0 && !special)
-        unlink(draft);
-    return false;
-}
-
-bool ptoc_publish_library(ptoc_context *context, const char *built, const char *path)
-{
-    size_t size = 0;
-    const char *bytes = ptoc_read_whole_file(context, built, &size);
-    return bytes && ptoc_replace_file(context, path, bytes, size, true);
 }

@@ -1,4 +1,4 @@
-/* Other programs, temporary folders and the files that are installed beside ptoc. */
+/* Other programs, and the files that are installed beside ptoc. */
 #ifndef PTOC_BACKEND_PROCESS_H
 #define PTOC_BACKEND_PROCESS_H
 
@@ -46,15 +46,7 @@ const char *ptoc_find_program(ptoc_context *context, const char *name);
  * "share/ptoc/...". The build directory has the same layout. Reports an error and returns NULL if it is not there. */
 const char *ptoc_installed_path(ptoc_context *context, const char *relative);
 
-/* A new private folder under TMPDIR. Reports an error and returns NULL on failure. */
-const char *ptoc_make_temporary_folder(ptoc_context *context);
-void ptoc_remove_folder(const char *path);
-
-/* These report their failures. The text that is read ends in a NUL, which `size` (optional) does not count. */
+/* Reports a failure. The text ends in a NUL, which `size` (optional) does not count. */
 const char *ptoc_read_whole_file(ptoc_context *context, const char *path, size_t *size);
-/* `path` ends up complete, or as it was. */
-bool ptoc_replace_file(ptoc_context *context, const char *path, const void *bytes, size_t size, bool executable);
-/* The same with the contents of a library that was built elsewhere. */
-bool ptoc_publish_library(ptoc_context *context, const char *built, const char *path);
 
 #endif

@@ -8,6 +8,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "backend/cleanup.h"
 #include "backend/process.h"
 
 enum { CLONE_TIMEOUT_SECONDS = 900 };
@@ -260,6 +261,7 @@ bool ptoc_fetch_pto_isa(ptoc_context *context, ptoc_toolchain *toolchain)
     /* An interrupted clone must not pass for a whole one, so it gets its name last. */
     bool made_parent = mkdir(clone_parent, 0777) == 0;
     const char *draft = ptoc_format(context, "%s.%ld.part", clone_folder, (long)getpid());
+    ptoc_track_path(draft);
     bool cloned = clone_into(context, &toolchain->pto_repo, draft);
     if (cloned && rename(draft, clone_folder) != 0) {
         ptoc_error(context, nowhere, "cannot put pto-isa in %s: %s", clone_folder, strerror(errno));
@@ -269,7 +271,7 @@ bool ptoc_fetch_pto_isa(ptoc_context *context, ptoc_toolchain *toolchain)
         toolchain->pto_lib = detected(clone_folder);
         return true;
     }
-    ptoc_remove_folder(draft);
+    ptoc_remove_path(draft);
     if (made_parent)
         rmdir(clone_parent);
     return false;

@@ -1,5 +1,6 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
 
 # Everything behind the command line, so that tests can link it too.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ptoc/*.c bench/*.c reference/*.c tensors/*.c validation/*.c
@@ -8,7 +9,7 @@ list(FILTER sources EXCLUDE REGEX "/ptoc/main.c$")
 add_library(ptoc_commands STATIC ${sources})
 target_compile_definitions(ptoc_commands PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ptoc_commands PUBLIC ptoc_ir ptoc_timing PkgConfig::JANSSON PkgConfig::OPENBLAS ${CMAKE_DL_LIBS})
-target_link_libraries(ptoc_commands PUBLIC ptoc_frontend ptoc_passes ptoc_backend ptoc_device)
+target_link_libraries(ptoc_commands PUBLIC ptoc_frontend ptoc_passes ptoc_backend ptoc_device PkgConfig::LIBZIP)
 
 add_executable(ptoc ptoc/main.c)
 target_link_libraries(ptoc PRIVATE ptoc_commands)

@@ -1,6 +1,8 @@
 /* From tile IR, through LLVM, to text or to a kernel.so. */
 #include "backend/backend.h"
+#include "backend/cleanup.h"
 #include "backend/llvm/generator.h"
+#include "backend/output.h"
 
 #include <stdlib.h>
 
@@ -146,6 +148,6 @@ bool ptoc_build_sim_library(const ptoc_module *module, const char *path)
     if (!build.folder)
         return false;
     bool succeeded = ptoc_guard(module->context, build_in_folder, &build);
-    ptoc_remove_folder(build.folder);
+    ptoc_remove_path(build.folder);
     return succeeded;
 }

@@ -218,7 +218,7 @@ static void discard(const pipeline_run *run, const kernel *k)
 {
     static const char *const suffixes[] = {"so", "cpp", "safetensors"};
     for (int i = 0; i < PTOC_COUNT(suffixes); i++)
-        unlink(ptoc_format(run->context, "%s/%s", run->folder, file_of(run, k, suffixes[i])));
+        unlink(path_in(run, file_of(run, k, suffixes[i])));
 }
 
 /* The cheapest point of the sweep. */
@@ -302,8 +302,10 @@ void make_kernels(pipeline_run *run)
         return;
     kernel best = chain;
     time_other_composition(run, chain);
-    if (is_opted_in) {
-        kernel fused = chain_kernel(run, "fused", has_option(run->call, OPTION_FUSE) ? "--fuse" : NULL);
+    kernel fused = chain_kernel(run, "fused", has_option(run->call, OPTION_FUSE) ? "--fuse" : NULL);
+    if (!is_opted_in) {
+        discard(run, &fused); /* an earlier run's, which this one has not checked */
+    } else {
         bool is_made = make_chain(run, &fused);
         if (is_made && total_time(run, &fused) < total_time(run, &chain))
             best = fused;

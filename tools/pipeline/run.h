@@ -42,6 +42,10 @@ typedef PTOC_ARRAY(step) step_list;
 extern const folder_format run_format;
 
 /* steps.c */
+#define EMPTY_HASH UINT64_C(0xcbf29ce484222325)
+uint64_t hashed(uint64_t hash, const void *bytes, size_t size);
+uint64_t hashed_file(uint64_t hash, const char *path); /* a missing file differs from an empty one */
+const char *path_in(const pipeline_run *run, const char *name);
 bool save_index(const pipeline_run *run);
 /* For what is done in this process. `problem` is NULL if it passed. */
 void record_own_step(pipeline_run *run, const char *action, const char *problem);

@@ -2,13 +2,21 @@
 #include "tools/pipeline/run.h"
 
 #include "tools/ptoc/console.h"
+#include "tools/ptoc/files.h"
+#include "tools/ptoc/weights.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { USUAL_TIMEOUT_SECONDS = 3600 };
 
 const folder_format run_format = {"a run directory", "pipeline_results.json", "ptoc-run", 1};
+
+const char *path_in(const pipeline_run *run, const char *name)
+{
+    return ptoc_format(run->context, "%s/%s", run->folder, name);
+}
 
 bool save_index(const pipeline_run *run)
 {
@@ -83,6 +91,46 @@ static const char *point_left_out(const json_t *result)
     return reason;
 }
 
+uint64_t hashed(uint64_t hash, const void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+uint64_t hashed_file(uint64_t hash, const char *path)
+{
+    FILE *file = fopen(path, "rb");
+    char chunk[1 << 16];
+    for (size_t length; file && (length = fread(chunk, 1, sizeof chunk, file));)
+        hash = hashed(hash, chunk, length);
+    if (file)
+        (void)fclose(file);
+    return file ? hashed(hash, "", 1) : hash;
+}
+
+/* A kernel's weights count with it. */
+static const char *fingerprint_of(const pipeline_run *run, const char *name)
+{
+    const char *path = path_in(run, name);
+    uint64_t hash = hashed_file(EMPTY_HASH, path);
+    if (has_suffix(path, ".so"))
+        hash = hashed_file(hash, weights_beside(run->context, path));
+    return ptoc_format(run->context, "%016" PRIx64, hash);
+}
+
+/* The fingerprints, by name, of the files that a step makes or takes from an earlier step. */
+static json_t *files_of(const pipeline_run *run, const step *s)
+{
+    json_t *files = json_object();
+    for (int i = 1; i < s->line.count; i++) {
+        const char *option = s->line.items[i - 1], *name = s->line.items[i];
+        if (name == s->makes || strcmp(option, "--kernel") == 0 || strcmp(option, "--schedule") == 0)
+            json_object_set_new(files, name, json_string(fingerprint_of(run, name)));
+    }
+    return files;
+}
+
 typedef struct {
     pipeline_run *run;
     step **pending;
@@ -112,6 +160,7 @@ static void end_step(int index, const ptoc_outcome *outcome, void *user)
                                      : "passed",
                   "command", json_text(ptoc_quote_command(context, &s->line)), "advice",
                   s->is_advice ? json_true() : NULL, "message", message ? json_text(message) : NULL, "result", result);
+    json_object_set_new(record, "files", files_of(r->run, s));
     s->record = record;
     if (outcome->exit_status == STATUS_MISSING && !s->is_advice)
         r->run->status = STATUS_MISSING;
@@ -121,23 +170,39 @@ static void end_step(int index, const ptoc_outcome *outcome, void *user)
         show_progress(ptoc_format(context, "%s: %d of %d done", r->pending[r->ended]->action, r->ended, r->count));
 }
 
+/* A record holds only for the very files that its step left, so a damaged, edited or missing one is made again. */
 static json_t *earlier_pass(const pipeline_run *run, const step *s)
 {
-    if (s->makes && access(ptoc_format(run->context, "%s/%s", run->folder, s->makes), F_OK) != 0)
-        return NULL;
     const char *line = ptoc_quote_command(run->context, &s->line);
+    json_t *files = files_of(run, s), *found = NULL;
     foreach_json (record, run->earlier)
-        if (has_passed(record) && has_text(record, "command", line))
-            return record;
-    return NULL;
+        if (has_passed(record) && has_text(record, "command", line) &&
+            json_equal(json_object_get(record, "files"), files))
+            found = record;
+    json_decref(files);
+    return found;
 }
 
-/* What was learnt of a file does not hold for the one that replaces it. */
-static void forget_uses(pipeline_run *run, const char *file)
+static bool was_changed(const pipeline_run *run, const char *name)
 {
-    for (size_t i = json_array_size(run->earlier); file && i-- > 0;)
-        if (strstr(text_at(json_array_get(run->earlier, i), "command"), file))
-            json_array_remove(run->earlier, i);
+    const char *recorded = NULL;
+    foreach_json (record, run->earlier)
+        if (*text_at(json_object_get(record, "files"), name))
+            recorded = text_at(json_object_get(record, "files"), name);
+    return recorded && strcmp(recorded, fingerprint_of(run, name)) != 0;
+}
+
+/* Text may have been edited by hand, so it is kept. Weights are removed, as ptoc will not replace what it cannot tell
+ * for its own. */
+static void make_room_for(const pipeline_run *run, const char *name)
+{
+    const char *path = path_in(run, name);
+    if (has_suffix(name, ".so"))
+        unlink(weights_beside(run->context, path));
+    else if (was_changed(run, name) && rename(path, ptoc_format(run->context, "%s.old", path)) == 0)
+        ptoc_warning(run->context, (ptoc_location){0},
+                     "%s has changed since the earlier run, so it is made again; the changed one is now %s.old", path,
+                     path);
 }
 
 bool run_steps(pipeline_run *run, step_list *steps, bool side_by_side)
@@ -152,7 +217,8 @@ bool run_steps(pipeline_run *run, step_list *steps, bool side_by_side)
             add_record(run, json_incref(record), true);
             continue;
         }
-        forget_uses(run, s->makes);
+        if (s->makes)
+            make_room_for(run, s->makes);
         lines[r.count] = s->line;
         r.pending[r.count++] = s;
     }
@@ -160,6 +226,9 @@ bool run_steps(pipeline_run *run, step_list *steps, bool side_by_side)
     ptoc_batch batch = {seconds ? (int)seconds : USUAL_TIMEOUT_SECONDS, side_by_side ? job_count(run->call) : 1,
                         .folder = run->folder, .on_end = end_step, .user = &r};
     if (r.count) {
+        /* The earlier run's verdict must not stand if this one is interrupted. */
+        if (run->earlier && save_index(run))
+            write_readme(run);
         show_progress(ptoc_format(context, "%s: 0 of %d done", r.pending[0]->action, r.count));
         run_children(context, batch, r.count, lines, ptoc_new_array(context, ptoc_outcome, r.count));
     }

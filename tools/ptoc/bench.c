@@ -90,7 +90,7 @@ static exit_status read_job(const invocation *call, bench_job *job)
         const uint64_t refused =
             has_source ? PROGRAM_OPTIONS & ~(SOURCE_OPTIONS | PART_OPTIONS) : PROGRAM_OPTIONS | TAKES(KERNEL);
         status = refuse_options(call, refused, "a kernel that is already built");
-        take_target_from(&job->settings, job->kernel_path);
+        status = status ? status : accept_kernel_file(&job->settings, job->kernel_path);
     } else {
         status = choose_target(&job->settings);
     }
@@ -108,11 +108,7 @@ static exit_status check_trace_path(const bench_job *job, const char *path)
         return usage_error(call, "--trace comes from the cycle model, and needs --target sim");
     if (strcmp(path, "-") == 0)
         return usage_error(call, "--trace needs a file, as standard output has the times");
-    const char *const inputs[] = {call->operands.items[0], job->kernel_path, call->options[OPTION_SCHEDULE].text};
-    for (int i = 0; i < PTOC_COUNT(inputs); i++)
-        if (inputs[i] && is_same_file(inputs[i], path))
-            return usage_error(call, "--trace would overwrite %s", inputs[i]);
-    return STATUS_OK;
+    return protect_inputs(call, OPTION_TRACE, 0);
 }
 
 static exit_status bench(const invocation *call)

@@ -1,6 +1,8 @@
 /* `ptoc check`: the contract checks alone, and what they show of the program's stages and seams. */
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
+#include "tools/ptoc/files.h"
+#include "tools/ptoc/kernel.h"
 #include "tools/ptoc/plan.h"
 
 static const char *type_text(ptoc_context *context, const ptoc_type *type)
@@ -94,9 +96,26 @@ static void print_plan(const stage_plan *plan)
                seam->is_opted_into_fusion ? ", opted into fusion" : "");
 }
 
+static exit_status check_built_kernel(const invocation *call, const char *path)
+{
+    if (refuse_options(call, call->command->options & ~TAKES(JSON), "a kernel that is already built"))
+        return STATUS_USAGE;
+    ptoc_library_state state = check_kernel_file(call->context, path);
+    if (state == PTOC_LIBRARY_BAD)
+        return STATUS_FAILED;
+    bool is_verified = state == PTOC_LIBRARY_INTACT;
+    if (has_option(call, OPTION_JSON))
+        print_json(json_pack("{si sb}", "version", 1, "checksum", is_verified));
+    else
+        printf("%s: %s\n", path, is_verified ? "matches its checksum" : "is of full length, and has no checksum");
+    return STATUS_OK;
+}
+
 static exit_status check(const invocation *call)
 {
     const char *path = call->operands.items[0];
+    if (is_library(path))
+        return check_built_kernel(call, path);
     build_settings settings;
     exit_status status = read_settings(call, &settings);
     if (status)
@@ -119,7 +138,7 @@ static exit_status check(const invocation *call)
 const command check_command = {
     .name = "check",
     .synopsis = "FILE [OPTION...]",
-    .summary = "Check a program's contract, and show its stages, seams and their sizes",
+    .summary = "Check a program's contract, and show its stages and seams; or that a kernel.so is whole",
     .options = TAKES(CHIP) | SOURCE_OPTIONS | TAKES(PYTHON) | TAKES(FUSE) | PART_OPTIONS | TAKES(TARGET) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,

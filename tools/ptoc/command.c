@@ -1,6 +1,8 @@
 /* Parses the command line against the tables of commands and options, and writes --help from them. */
 #include "tools/ptoc/command.h"
 
+#include "tools/ptoc/files.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
@@ -59,6 +61,23 @@ exit_status refuse_options(const invocation *call, uint64_t options, const char 
     for (option_id option = 0; option < OPTION_COUNT; option++)
         if (options >> option & 1 && has_option(call, option))
             return usage_error(call, "%s does not apply to %s", option_table[option].spelling, situation);
+    return STATUS_OK;
+}
+
+exit_status protect_inputs(const invocation *call, option_id output, uint64_t except)
+{
+    const uint64_t readers =
+        TAKES(SCHEDULE) | TAKES(CHIP) | TAKES(WEIGHTS) | TAKES(LOAD_PASS) | TAKES(KERNEL) | TAKES(BISHENG_FLAGS);
+    const char *path = call->options[output].text, *spelling = option_table[output].spelling;
+    if (!path)
+        return STATUS_OK;
+    if (is_same_file(call->operands.items[0], path))
+        return usage_error(call, "%s would overwrite the input, %s", spelling, call->operands.items[0]);
+    for (option_id option = 0; option < OPTION_COUNT; option++)
+        ptoc_foreach (input, &call->options[option].all)
+            if ((readers & ~except) >> option & 1 && is_same_file(*input, path))
+                return usage_error(call, "%s would overwrite the input of %s, %s", spelling,
+                                   option_table[option].spelling, *input);
     return STATUS_OK;
 }
 

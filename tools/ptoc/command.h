@@ -73,6 +73,10 @@ bool has_choice(const invocation *call, option_id option, const char *word);
 /* A usage error if any of the options was given: it "does not apply to" the situation. */
 exit_status refuse_options(const invocation *call, uint64_t options, const char *situation);
 
+/* A usage error if the option names, as a file to write, the first operand or a file that another option reads. The
+ * options in `except` may be replaced. */
+exit_status protect_inputs(const invocation *call, option_id output, uint64_t except);
+
 /* Adds those of the options that were given, as they were given. */
 void pass_on_options(const invocation *call, uint64_t options, ptoc_command *line);
 

@@ -1,5 +1,6 @@
 /* `ptoc FILE`: a kernel.so, or with --emit one of the texts on the way to it. */
 #include "backend/backend.h"
+#include "backend/output.h"
 #include "ir/schedule_file.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
@@ -8,9 +9,7 @@
 #include "tools/ptoc/plan.h"
 #include "tools/ptoc/weights.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool emit_graph(const build_settings *settings, ptoc_module *module, ptoc_text *text)
 {
@@ -129,18 +128,26 @@ static exit_status build_from_module(const invocation *call, const build_setting
         return STATUS_FAILED;
     stored_tensors weights = weights_of(module);
     const char *given = settings->weights;
+    if (weights.count && ptoc_is_written_in_place(context, path)) {
+        ptoc_warning(context, (ptoc_location){0}, "the weights are not written, as %s is no file to put them beside",
+                     path);
+        weights.count = 0;
+    }
     if (!weights.count || (given && is_same_file(given, beside)))
         return build_kernel(settings, module, path) ? STATUS_OK : STATUS_FAILED;
+    if (strcmp(beside, path) == 0)
+        return usage_error(call, "the weights go to %s, so the kernel needs another name", beside);
     if (!may_replace_weights(context, beside))
         return STATUS_FAILED;
     /* Neither file is replaced unless both can be. */
-    const char *draft = ptoc_format(context, "%s.%d", beside, getpid());
-    bool is_built = write_weights(context, &weights, draft) && build_kernel(settings, module, path);
-    if (is_built && rename(draft, beside) == 0)
-        return STATUS_OK;
-    if (is_built)
-        fail(context, "cannot write %s: %s", beside, strerror(errno));
-    unlink(draft);
+    size_t size;
+    const void *bytes = format_safetensors(context, &weights, &size);
+    ptoc_draft draft;
+    if (!ptoc_write_draft(context, beside, bytes, size, false, &draft))
+        return STATUS_FAILED;
+    if (build_kernel(settings, module, path))
+        return ptoc_commit_draft(context, &draft) ? STATUS_OK : STATUS_FAILED;
+    ptoc_discard_draft(&draft);
     return STATUS_FAILED;
 }
 
@@ -150,8 +157,9 @@ static exit_status check_usage(const invocation *call)
     bool emits = has_option(call, OPTION_EMIT);
     if (!emits && (!output || strcmp(output, "-") == 0))
         return usage_error(call, "name the kernel with -o kernel.so, or ask for text with --emit");
-    if (output && is_same_file(input, output))
-        return usage_error(call, "-o would overwrite the input, %s", input);
+    /* A schedule may be brought up to date in place. */
+    if (protect_inputs(call, OPTION_OUTPUT, has_choice(call, OPTION_EMIT, "schedule") ? TAKES(SCHEDULE) : 0))
+        return STATUS_USAGE;
     if (emits && is_cpp_path(input))
         return usage_error(call, "--emit needs a program, and %s is C++", input);
     if (emits && has_option(call, OPTION_JSON) && !has_choice(call, OPTION_EMIT, "plan"))

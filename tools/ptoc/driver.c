@@ -1,6 +1,7 @@
 #include "tools/ptoc/driver.h"
 
 #include "backend/backend.h"
+#include "backend/checksum.h"
 #include "ir/chip_reader.h"
 #include "ir/schedule_file.h"
 #include "passes/extract.h"
@@ -13,6 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 const ptoc_chip *load_chip(ptoc_context *context, const char *name_or_path)
 {
@@ -78,7 +80,8 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     if (!is_cpp_path(call->operands.items[0]) && read_sizes(call, OPTION_DEFINE, &settings->defines) != STATUS_OK)
         return STATUS_USAGE;
     ptoc_foreach (path, &call->options[OPTION_LOAD_PASS].all)
-        if (!ptoc_load_plugin(context, &settings->options, *path))
+        if (ptoc_check_library(context, *path) == PTOC_LIBRARY_BAD ||
+            !ptoc_load_plugin(context, &settings->options, *path))
             return STATUS_FAILED;
     const char *schedule = call->options[OPTION_SCHEDULE].text;
     if (schedule && !read_schedule(context, schedule, settings->options.schedule))
@@ -126,6 +129,10 @@ const source_file *read_source(ptoc_context *context, const char *path)
     struct stat status;
     if (stat(path, &status) == 0 && status.st_size > PTOC_MAX_SOURCE_BYTES) {
         fail(context, "%s is larger than the limit of %d MiB", path, PTOC_MAX_SOURCE_BYTES >> 20);
+        return NULL;
+    }
+    if (access(path, R_OK) == 0 && is_library(path)) {
+        fail(context, "%s is a compiled library, and text is needed here", path);
         return NULL;
     }
     source_file *file = ptoc_new(context, source_file);

@@ -1,5 +1,7 @@
 #include "tools/ptoc/files.h"
 
+#include "backend/cleanup.h"
+#include "backend/output.h"
 #include "backend/process.h"
 #include "tools/ptoc/command.h"
 
@@ -25,7 +27,8 @@ bool is_cpp_path(const char *path)
 bool is_library(const char *path)
 {
     char start[SELFMAG] = {0};
-    FILE *file = fopen(path, "rb");
+    struct stat status; /* opening a FIFO would wait for its writer */
+    FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rb") : NULL;
     bool is_elf = file && fread(start, 1, SELFMAG, file) == SELFMAG && memcmp(start, ELFMAG, SELFMAG) == 0;
     if (file)
         fclose(file);
@@ -35,7 +38,7 @@ bool is_library(const char *path)
 bool is_same_file(const char *a, const char *b)
 {
     struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
 }
 
@@ -73,7 +76,7 @@ bool make_folders(ptoc_context *context, const char *path)
     char *prefix = ptoc_format(context, "%s/./", path);
     for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (mkdir(prefix, 0777) != 0 && errno != EEXIST) {
+        if (mkdir(ptoc_follow_links(context, prefix), 0777) != 0 && errno != EEXIST) {
             fail(context, "cannot create the folder %s: %s", path, strerror(errno));
             return false;
         }
@@ -101,7 +104,7 @@ bool with_scratch_folder(ptoc_context *context, bool (*work)(const char *folder,
     if (!folder)
         return false;
     bool succeeded = ptoc_guard(context, run_scratch_job, &(scratch_job){work, folder, user});
-    ptoc_remove_folder(folder);
+    ptoc_remove_path(folder);
     return succeeded;
 }
 

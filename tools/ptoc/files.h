@@ -6,8 +6,8 @@
 
 bool has_suffix(const char *path, const char *suffix);
 bool is_cpp_path(const char *path);
-bool is_library(const char *path); /* by its name, or by its first bytes */
-bool is_same_file(const char *a, const char *b);
+bool is_library(const char *path);               /* by its name, or by its first bytes */
+bool is_same_file(const char *a, const char *b); /* false for what is no plain file */
 const char *base_name(const char *path);
 const char *absolute_path(ptoc_context *context, const char *path); /* follows no link */
 

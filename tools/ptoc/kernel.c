@@ -40,11 +40,6 @@ exit_status with_device(const build_settings *settings, exit_status (*work)(ptoc
     return job.status;
 }
 
-void take_target_from(build_settings *settings, const char *path)
-{
-    settings->target = ptoc_needs_npu(path) ? PTOC_TARGET_NPU : PTOC_TARGET_SIM;
-}
-
 bool load_kernel(ptoc_context *context, ptoc_device *device, const char *path, loaded_kernel *kernel)
 {
     *kernel = (loaded_kernel){.device = device, .library = ptoc_device_load(device, path)};

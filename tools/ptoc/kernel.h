@@ -2,6 +2,7 @@
 #ifndef PTOC_TOOLS_KERNEL_H
 #define PTOC_TOOLS_KERNEL_H
 
+#include "backend/checksum.h"
 #include "runtime/device.h"
 #include "tools/ptoc/driver.h"
 #include "tools/tensors/tensor_data.h"
@@ -18,8 +19,11 @@ typedef struct {
 exit_status with_device(const build_settings *settings, exit_status (*work)(ptoc_device *device, void *user),
                         void *user);
 
-/* Sets the target to the one that a kernel.so was built for. */
-void take_target_from(build_settings *settings, const char *path);
+/* Works for any target on any machine. */
+ptoc_library_state check_kernel_file(ptoc_context *context, const char *path);
+/* For a kernel.so that the user names: checks it, and sets the target to the one that it was built for.
+ */
+exit_status accept_kernel_file(build_settings *settings, const char *path);
 
 /* Loading silences the simulator, whose faults then come only from the launch. */
 bool load_kernel(ptoc_context *context, ptoc_device *device, const char *path, loaded_kernel *kernel);

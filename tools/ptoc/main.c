@@ -1,3 +1,4 @@
+#include "backend/cleanup.h"
 #include "tools/ptoc/command.h"
 #include "tools/ptoc/console.h"
 
@@ -17,6 +18,7 @@ static bool run(ptoc_context *context, void *user)
 int main(int count, char **arguments)
 {
     command_line line = {count - 1, (const char *const *)arguments + 1, STATUS_FAILED};
+    ptoc_clean_up_on_signals();
     run_with_console(run, &line);
     if (fflush(stdout) != 0 && line.status == STATUS_OK) {
         perror("ptoc: error: cannot write to standard output");

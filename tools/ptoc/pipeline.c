@@ -13,31 +13,38 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const char *path_in(const pipeline_run *run, const char *name)
+/* For a part of the toolchain, which is too large to read. */
+static uint64_t hashed_with_age(uint64_t hash, const char *path)
 {
-    return ptoc_format(run->context, "%s/%s", run->folder, name);
-}
-
-static uint64_t hashed(uint64_t hash, const void *bytes, size_t size)
-{
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
-    return hash;
+    struct stat status = {0};
+    stat(path, &status);
+    return hashed(hashed(hash, &status.st_mtim, sizeof status.st_mtim), &status.st_size, sizeof status.st_size);
 }
 
 /* Of all that a step's result depends on and that its command does not show. */
 static const char *fingerprint(const pipeline_run *run)
 {
-    uint64_t hash = hashed(UINT64_C(0xcbf29ce484222325), run->program.text.data, run->program.text.length);
+    uint64_t hash = hashed(EMPTY_HASH, run->program.text.data, run->program.text.length);
     ptoc_foreach (weight, &run->program.weights)
         hash = hashed(hash, weight->data.bytes, byte_count(&weight->data));
     hash = hashed(hash, run->settings.options.chip, sizeof(ptoc_chip));
     ptoc_foreach (size, &run->settings.defines)
         hash = hashed(hashed(hash, size->name, strlen(size->name)), &size->value, sizeof size->value);
     hash = hashed(hash, &run->settings.target, sizeof run->settings.target);
-    struct stat compiler = {0};
-    stat("/proc/self/exe", &compiler);
-    return ptoc_format(run->context, "%016" PRIx64, hashed(hash, &compiler.st_mtime, sizeof compiler.st_mtime));
+    /* A model's own file is built or validated too, and may change where its program does not. */
+    hash = hashed_file(hash, run->call->operands.items[0]);
+    ptoc_foreach (plugin, &run->call->options[OPTION_LOAD_PASS].all)
+        hash = hashed_file(hash, *plugin);
+    if (run->settings.flag_set)
+        hash = hashed_file(hash, run->settings.flag_set);
+    hash = hashed_with_age(hash, "/proc/self/exe");
+    const ptoc_toolchain *toolchain = &run->settings.toolchain;
+    if (run->settings.target == PTOC_TARGET_NPU) {
+        hash = hashed_with_age(hash, toolchain->bisheng.value);
+        hash =
+            hashed_with_age(hash, ptoc_format(run->context, "%s/include/pto/pto-inst.hpp", toolchain->pto_lib.value));
+    }
+    return ptoc_format(run->context, "%016" PRIx64, hash);
 }
 
 /* Only names that a run gives, since people keep their own files here too. */

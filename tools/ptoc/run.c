@@ -1,4 +1,6 @@
 /* `ptoc run`: one launch, from tensor files to tensor files. */
+#include "backend/cleanup.h"
+#include "backend/output.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"
@@ -6,7 +8,6 @@
 #include "tools/ptoc/run_inputs.h"
 #include "tools/ptoc/weights.h"
 
-#include <errno.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,10 +19,16 @@ typedef struct {
 } run_job;
 
 typedef struct {
-    const char *name, *path, *draft;
+    const char *name, *path;
     const tensor_data *data;
+    ptoc_draft draft;
 } result_file;
 typedef PTOC_ARRAY(result_file) result_files;
+
+static bool discards(const char *folder)
+{
+    return strcmp(folder, "/dev/null") == 0;
+}
 
 static result_files name_results(const ptoc_module *contract, const tensor_data *arguments, const char *folder)
 {
@@ -39,11 +46,24 @@ static result_files name_results(const ptoc_module *contract, const tensor_data 
         while (ptoc_map_get(&taken, stem, strlen(stem)))
             stem = ptoc_format(context, "%s_", stem);
         *ptoc_map_slot(context, &taken, stem, strlen(stem)) = stem;
-        const char *path = ptoc_format(context, "%s%s%s.npy", folder, has_suffix(folder, "/") ? "" : "/", stem);
-        ptoc_push(context, &files,
-                  (result_file){tensor->name, path, ptoc_format(context, "%s.%d", path, getpid()), &arguments[i]});
+        const char *path = discards(folder)
+                               ? folder
+                               : ptoc_format(context, "%s%s%s.npy", folder, has_suffix(folder, "/") ? "" : "/", stem);
+        ptoc_push(context, &files, (result_file){tensor->name, path, &arguments[i]});
     }
     return files;
+}
+
+/* An inout may be updated in the file that it came from. */
+static exit_status protect_input_files(const invocation *call, const ptoc_module *contract, const char **origins,
+                                       const result_files *files)
+{
+    ptoc_foreach (file, files)
+        for (int i = 0; i < contract->tensors.count; i++)
+            if (origins[i] && is_same_file(origins[i], file->path) && contract->tensors.items[i]->name != file->name)
+                return usage_error(call, "the output %s would overwrite %s, which holds the input %s", file->name,
+                                   origins[i], contract->tensors.items[i]->name);
+    return STATUS_OK;
 }
 
 /* No older result is replaced until all the new ones are on disk. */
@@ -53,16 +73,19 @@ static bool write_results(ptoc_context *context, const result_files *files)
     ptoc_foreach (file, files) {
         size_t size;
         const void *bytes = format_npy(context, file->data, &size);
-        written = written && ptoc_replace_file(context, file->draft, bytes, size, false);
+        written = written && ptoc_write_draft(context, file->path, bytes, size, false, &file->draft);
     }
+    /* A FIFO can keep us waiting, so those go first. No signal then comes between the renames. */
+    ptoc_foreach (file, files)
+        written = written && (file->draft.temporary || ptoc_commit_draft(context, &file->draft));
+    sigset_t mask = ptoc_hold_signals();
     ptoc_foreach (file, files) {
-        if (written && rename(file->draft, file->path) != 0) {
-            fail(context, "cannot write %s: %s", file->path, strerror(errno));
-            written = false;
-        }
         if (!written)
-            unlink(file->draft);
+            ptoc_discard_draft(&file->draft);
+        else if (file->draft.temporary)
+            written = ptoc_commit_draft(context, &file->draft);
     }
+    ptoc_release_signals(&mask);
     return written;
 }
 
@@ -98,7 +121,8 @@ static exit_status run_loaded(const invocation *call, const loaded_kernel *kerne
     if (status != STATUS_OK)
         return status;
     tensor_data *arguments = ptoc_new_array(context, tensor_data, contract->tensors.count);
-    if (!read_inputs(contract, call->operands.count - 1, call->operands.items + 1, weights, arguments) ||
+    const char **origins = ptoc_new_array(context, const char *, contract->tensors.count);
+    if (!read_inputs(contract, call->operands.count - 1, call->operands.items + 1, weights, arguments, origins) ||
         !solve_dims(contract, arguments, dims))
         return STATUS_FAILED;
     for (int i = 0; i < contract->tensors.count; i++) {
@@ -107,12 +131,14 @@ static exit_status run_loaded(const invocation *call, const loaded_kernel *kerne
         arguments[i].shape = shape_at(contract, dims, type);
     }
 
+    const char *folder = call->options[OPTION_OUTPUT].text;
+    result_files files = name_results(contract, arguments, folder);
+    if ((status = protect_input_files(call, contract, origins, &files)))
+        return status;
     const char *failure = launch_kernel(context, kernel, dims, (int)call->options[OPTION_BLOCKS].number, arguments);
     if (failure)
         return fail(context, "%s", failure);
-    const char *folder = call->options[OPTION_OUTPUT].text;
-    result_files files = name_results(contract, arguments, folder);
-    if (!make_folders(context, folder) || !write_results(context, &files))
+    if (!discards(folder) && !(make_folders(context, folder) && write_results(context, &files)))
         return STATUS_FAILED;
     if (has_option(call, OPTION_JSON))
         print_results_as_json(kernel, dims, &files);
@@ -148,18 +174,17 @@ static exit_status run(const invocation *call)
             return status;
         if (!(job.module = load_module(&job.settings, path)))
             return STATUS_FAILED;
-    } else if ((status = refuse_options(call, PROGRAM_OPTIONS, "a kernel that is already built"))) {
+    } else if ((status = refuse_options(call, PROGRAM_OPTIONS, "a kernel that is already built")) ||
+               (status = accept_kernel_file(&job.settings, path))) {
         return status;
-    } else {
-        take_target_from(&job.settings, path);
     }
     return with_device(&job.settings, load_and_run, &job);
 }
 
 const command run_command = {
     .name = "run",
-    .synopsis = "kernel.so|FILE.pto [NAME=FILE | NAME=NUMBER | FILE.safetensors]... -o FOLDER [OPTION...]",
-    .summary = "Run a kernel on .npy or .safetensors files",
+    .synopsis = "kernel.so|FILE.pto [NAME=FILE | NAME=NUMBER | FILE]... -o FOLDER [OPTION...]",
+    .summary = "Run a kernel on .npy, .npz or .safetensors files",
     .options = BUILD_OPTIONS | TAKES(OUTPUT) | TAKES(AT) | TAKES(BLOCKS) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = INT_MAX,

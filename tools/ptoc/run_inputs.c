@@ -33,23 +33,14 @@ static const char *input_names(const ptoc_module *contract)
     return names.length ? ptoc_text_string(&names) : "none";
 }
 
-static tensor_data converted(ptoc_context *context, const tensor_data *from, ptoc_dtype dtype)
-{
-    tensor_data to = new_tensor(context, dtype, from->shape);
-    for (int64_t i = 0, count = element_count(&to.shape); i < count; i++)
-        store_element(&to, i, load_element(from, i));
-    return to;
-}
-
 static void check_values(ptoc_context *context, const char *name, const tensor_data *data)
 {
-    if (data->dtype != PTOC_I64 && data->dtype != PTOC_BOOL)
+    if (data->dtype != PTOC_I64)
         return;
     for (int64_t i = 0, count = element_count(&data->shape); i < count; i++) {
         double value = load_element(data, i);
         if (value != cast_to(data->dtype, value)) {
-            fail(context, "element %lld of %s is %.0f, but %s", (long long)i, name, value,
-                 data->dtype == PTOC_I64 ? "i64 values must fit in 32 bits" : "a bool is 0 or 1");
+            fail(context, "element %lld of %s is %.0f, but i64 values must fit in 32 bits", (long long)i, name, value);
             return;
         }
     }
@@ -61,17 +52,13 @@ static void bind(const input_reading *r, int index, const stored_tensor *stored,
     ptoc_dtype wanted = tensor->type->dtype;
     const char *earlier = r->origins[index];
     r->origins[index] = origin;
-    bool stands_for_bf16 = wanted == PTOC_BF16 && stored->data.dtype == PTOC_F32 && !stored->name;
-    if (earlier) {
+    const char *problem = earlier ? NULL : convert_tensor(r->context, stored, wanted, &r->arguments[index]);
+    if (earlier)
         fail(r->context, "%s is given twice, by %s and by %s", tensor->name, earlier, origin);
-    } else if (stored->foreign_type || (stored->data.dtype != wanted && !stands_for_bf16)) {
-        fail(r->context, "%s must be %s%s, but %s holds %s", tensor->name, ptoc_dtype_name(wanted),
-             wanted == PTOC_BF16 && !stored->name ? " (f32 in a .npy file)" : "", origin,
-             stored->foreign_type ? stored->foreign_type : ptoc_dtype_name(stored->data.dtype));
-    } else {
-        r->arguments[index] = stands_for_bf16 ? converted(r->context, &stored->data, wanted) : stored->data;
+    else if (problem)
+        fail(r->context, "%s must be %s, but %s %s", tensor->name, ptoc_dtype_name(wanted), origin, problem);
+    else
         check_values(r->context, tensor->name, &r->arguments[index]);
-    }
 }
 
 static bool read_tensor_file(ptoc_context *context, const char *path, stored_tensors *tensors)
@@ -79,27 +66,43 @@ static bool read_tensor_file(ptoc_context *context, const char *path, stored_ten
     file_contents file = {.path = path};
     if (!(file.bytes = ptoc_read_whole_file(context, path, &file.size)))
         return false;
-    if (is_npy(&file) || has_suffix(path, ".npy"))
+    if (is_npy(&file))
         return parse_npy(context, &file, tensors);
     if (has_suffix(path, ".safetensors"))
         return parse_safetensors(context, &file, tensors);
-    fail(context, "%s is neither a .npy nor a .safetensors file", path);
+    if (is_npz(&file) || has_suffix(path, ".npz"))
+        return parse_npz(context, &file, tensors);
+    if (has_suffix(path, ".npy"))
+        return parse_npy(context, &file, tensors);
+    fail(context, "%s is not a .npy, .npz or .safetensors file", path);
     return false;
+}
+
+static const char *stored_names(ptoc_context *context, const stored_tensors *tensors)
+{
+    enum { LONGEST_LIST = 200 };
+    ptoc_text names = {.context = context};
+    ptoc_foreach (stored, tensors) {
+        if (names.length > LONGEST_LIST)
+            return ptoc_format(context, "%s and more", ptoc_text_string(&names));
+        ptoc_print(&names, "%s%s", names.length ? ", " : "", stored->name ? stored->name : "one array with no name");
+    }
+    return names.length ? ptoc_text_string(&names) : "nothing";
 }
 
 static bool bind_number(const input_reading *r, int index, const char *text)
 {
     const ptoc_tensor *tensor = r->contract->tensors.items[index];
     char *end;
-    double value = strtod(text, &end);
+    long double value = strtold(text, &end);
     if (tensor->type->rank != 0 || end == text || *end)
         return false;
-    ptoc_dtype dtype = tensor->type->dtype;
-    if (!ptoc_is_float(dtype) && cast_to(dtype, value) != value)
-        fail(r->context, "%s is %s, which cannot hold %s", tensor->name, ptoc_dtype_name(dtype), text);
-    stored_tensor scalar = {.data = new_tensor(r->context, dtype, (tensor_shape){0})};
-    store_element(&scalar.data, 0, value);
-    bind(r, index, &scalar, text);
+    stored_tensor typed = {.data.bytes = &value}, scalar = {0};
+    set_format(&typed, (element_format){ELEMENT_FLOAT, sizeof value}, "a number");
+    if (convert_tensor(r->context, &typed, tensor->type->dtype, &scalar.data))
+        fail(r->context, "%s is %s, which cannot hold %s", tensor->name, ptoc_dtype_name(tensor->type->dtype), text);
+    else
+        bind(r, index, &scalar, text);
     return true;
 }
 
@@ -120,10 +123,10 @@ static void read_named(const input_reading *r, const char *name, const char *val
             return;
         }
     }
-    fail(r->context, "%s holds no tensor named %s", value, name);
+    fail(r->context, "%s holds no tensor named %s; it has %s", value, name, stored_names(r->context, &tensors));
 }
 
-/* A .safetensors file gives each input that it holds, and a .npy file the one that it is named after. */
+/* A .npz or .safetensors file gives each input that it holds, and a .npy file the one that it is named after. */
 static void read_unnamed(const input_reading *r, const char *path)
 {
     if (has_suffix(path, ".npy")) {
@@ -142,7 +145,8 @@ static void read_unnamed(const input_reading *r, const char *path)
         is_used |= index >= 0;
     }
     if (!is_used)
-        fail(r->context, "%s holds none of the inputs of %s (%s)", path, r->contract->name, input_names(r->contract));
+        fail(r->context, "%s holds none of the inputs of %s (%s); it has %s. Name one with NAME=FILE", path,
+             r->contract->name, input_names(r->contract), stored_names(r->context, &tensors));
 }
 
 /* An imported model's names may hold the characters that otherwise end one. */
@@ -155,10 +159,10 @@ static size_t length_of_name(const ptoc_module *contract, const char *word)
 }
 
 bool read_inputs(const ptoc_module *contract, int count, const char *const *words, const stored_tensors *weights,
-                 tensor_data *arguments)
+                 tensor_data *arguments, const char **origins)
 {
     ptoc_context *context = contract->context;
-    input_reading r = {context, contract, arguments, ptoc_new_array(context, const char *, contract->tensors.count)};
+    input_reading r = {context, contract, arguments, origins};
     int errors = ptoc_error_count(context);
     for (int i = 0; i < count; i++) {
         size_t name_length = length_of_name(contract, words[i]);

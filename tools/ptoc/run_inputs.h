@@ -4,9 +4,10 @@
 
 #include "tools/tensors/tensor_files.h"
 
-/* Fills the entries of the inputs and inouts from words such as `x=x.npy`, `weights.safetensors` and `scale=0.5`. */
+/* Fills the entries of the inputs and inouts from words such as `x=x.npy`, `weights.safetensors` and `scale=0.5`.
+ * `origins` gets the file or the number that gave each. */
 bool read_inputs(const ptoc_module *contract, int count, const char *const *words, const stored_tensors *weights,
-                 tensor_data *arguments);
+                 tensor_data *arguments, const char **origins);
 
 /* Finds the dims that are still 0 from the inputs' shapes, and checks every shape. */
 bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64_t *dims);

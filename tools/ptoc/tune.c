@@ -104,11 +104,11 @@ static exit_status keep_winner(const tuning *t)
 
 static exit_status tune(const invocation *call)
 {
-    const char *path = call->operands.items[0], *output = call->options[OPTION_OUTPUT].text;
+    const char *path = call->operands.items[0];
     if (is_cpp_path(path) || is_library(path))
         return usage_error(call, "tuning needs a program, and %s has no schedule", path);
-    if (output && is_same_file(path, output))
-        return usage_error(call, "-o would overwrite the input, %s", path);
+    if (protect_inputs(call, OPTION_OUTPUT, TAKES(SCHEDULE))) /* which may be tuned further in place */
+        return STATUS_USAGE;
     build_settings settings;
     exit_status status;
     if ((status = read_settings(call, &settings)) || (status = choose_target(&settings)))

@@ -101,7 +101,7 @@ static exit_status validate(const invocation *call)
     if (has_option(call, OPTION_KERNEL)) {
         status =
             refuse_options(call, PROGRAM_OPTIONS & ~(SOURCE_OPTIONS | PART_OPTIONS), "a kernel that is already built");
-        take_target_from(&settings, call->options[OPTION_KERNEL].text);
+        status = status ? status : accept_kernel_file(&settings, call->options[OPTION_KERNEL].text);
     } else {
         status = choose_target(&settings);
     }

@@ -1,5 +1,6 @@
 #include "tools/ptoc/weights.h"
 
+#include "backend/output.h"
 #include "tools/ptoc/command.h"
 #include "tools/ptoc/files.h"
 
@@ -15,12 +16,14 @@ const char *weights_beside(ptoc_context *context, const char *path)
 bool read_weights(ptoc_context *context, const char *path, stored_tensors *weights)
 {
     file_contents file = {.path = path};
-    return (file.bytes = ptoc_read_whole_file(context, path, &file.size)) && parse_safetensors(context, &file, weights);
+    return (file.bytes = ptoc_read_whole_file(context, path, &file.size)) &&
+           (is_npz(&file) && !has_suffix(path, ".safetensors") ? parse_npz : parse_safetensors)(context, &file,
+                                                                                                weights);
 }
 
-static bool has_type(const stored_tensor *weight, const ptoc_type *type)
+static bool has_shape(const stored_tensor *weight, const ptoc_type *type)
 {
-    bool fits = !weight->foreign_type && weight->data.dtype == type->dtype && weight->data.shape.rank == type->rank;
+    bool fits = weight->data.shape.rank == type->rank;
     for (int axis = 0; fits && axis < type->rank; axis++)
         fits = ptoc_equals_int(type->shape[axis], weight->data.shape.sizes[axis]);
     return fits;
@@ -38,14 +41,17 @@ bool attach_weights(ptoc_module *module, const stored_tensors *weights)
         const stored_tensor *weight = ptoc_map_get(&by_name, tensor->name, strlen(tensor->name));
         if (!weight || tensor->role == PTOC_OUTPUT)
             continue;
-        if (!has_type(weight, tensor->type)) {
-            ptoc_error(context, tensor->location, "%s is %s, but its weight is %s%s", tensor->name,
-                       ptoc_type_string(context, tensor->type),
-                       weight->foreign_type ? weight->foreign_type : ptoc_dtype_name(weight->data.dtype),
-                       shape_string(context, &weight->data.shape));
+        tensor_data data = {0};
+        const char *problem =
+            has_shape(weight, tensor->type)
+                ? convert_tensor(context, weight, tensor->type->dtype, &data)
+                : ptoc_format(context, "is %s%s", stored_type_name(weight), shape_string(context, &weight->data.shape));
+        if (problem) {
+            ptoc_error(context, tensor->location, "%s is %s, but its weight %s", tensor->name,
+                       ptoc_type_string(context, tensor->type), problem);
             return false;
         }
-        tensor->contents = weight->data.bytes;
+        tensor->contents = data.bytes;
         is_used = true;
     }
     if (!is_used)

@@ -41,7 +41,15 @@ bool may_fill_folder(ptoc_context *context, const char *folder, const folder_for
     if (was_empty)
         return true;
 
-    json_t *index = json_load_file(ptoc_format(context, "%s/%s", folder, format->index), 0, NULL);
+    const char *path = ptoc_format(context, "%s/%s", folder, format->index);
+    json_error_t error;
+    json_t *index = json_load_file(path, 0, &error);
+    if (!index && json_error_code(&error) != json_error_cannot_open_file) {
+        fail(context,
+             "%s is damaged (line %d: %s), so its folder was left alone; remove the folder, or name another with -o",
+             path, error.line, error.text);
+        return false;
+    }
     bool is_ours = has_text(index, "format", format->name);
     long long version = json_integer_value(json_object_get(index, "version"));
     json_decref(index);

@@ -8,7 +8,13 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are little-endian, like the device");
 
 static const char magic[] = "\x93NUMPY";
-enum { MAGIC_BYTES = sizeof magic - 1, LENGTH_AT = MAGIC_BYTES + 2, HEADER_ALIGNMENT = 64 };
+enum {
+    MAGIC_BYTES = sizeof magic - 1,
+    LENGTH_AT = MAGIC_BYTES + 2,
+    HEADER_ALIGNMENT = 64,
+    WIDEST_ELEMENT = 32,
+    LAST_VERSION = 3
+};
 
 static const char *const type_codes[] = {
     [PTOC_F16] = "f2", [PTOC_F32] = "f4", [PTOC_I8] = "i1", [PTOC_I32] = "i4", [PTOC_I64] = "i8", [PTOC_BOOL] = "b1",
@@ -55,14 +61,26 @@ static bool parse_header(ptoc_context *context, const char *text, npy_header *he
            parse_shape(find_entry(text, "shape"), &header->shape);
 }
 
-static const char *foreign_type_name(ptoc_context *context, const char *code)
+/* From a code such as `f8`: a kind, and the bytes of an element. */
+static bool set_numpy_format(ptoc_context *context, stored_tensor *tensor, const char *code)
 {
-    static const char *const names[][2] = {{"f8", "float64"}, {"i2", "int16"},  {"u1", "uint8"},     {"u2", "uint16"},
-                                           {"u4", "uint32"},  {"u8", "uint64"}, {"c8", "complex64"}, {"O", "object"}};
-    for (int i = 0; i < PTOC_COUNT(names); i++)
-        if (strcmp(names[i][0], code) == 0)
-            return names[i][1];
-    return ptoc_format(context, "NumPy's '%.20s'", code);
+    static const struct {
+        char letter;
+        int kind;
+        const char *name;
+    } kinds[] = {{'f', ELEMENT_FLOAT, "float"}, {'i', ELEMENT_SIGNED, "int"}, {'u', ELEMENT_UNSIGNED, "uint"},
+                 {'b', ELEMENT_BOOL, "bool"},   {'V', ELEMENT_RAW, "void"},   {'c', ELEMENT_OTHER, "complex"}};
+    for (int i = 0; i < PTOC_COUNT(kinds); i++) {
+        char *end;
+        long bytes = *code == kinds[i].letter ? strtol(code + 1, &end, 10) : 0;
+        if (bytes > 0 && bytes <= WIDEST_ELEMENT && !*end)
+            return set_format(tensor, (element_format){kinds[i].kind, (int)bytes},
+                              ptoc_format(context, "%s%ld", kinds[i].name, 8 * bytes));
+    }
+    const char *name = *code == 'O'                   ? "Python objects"
+                       : *code == 'U' || *code == 'S' ? "strings"
+                                                      : ptoc_format(context, "NumPy's '%.20s'", code);
+    return set_format(tensor, (element_format){ELEMENT_OTHER}, name);
 }
 
 /* Where a row-major element lies in column-major order. */
@@ -76,13 +94,13 @@ static int64_t fortran_position(const tensor_shape *shape, int64_t index)
     return position;
 }
 
-static void copy_elements(const npy_header *header, const char *from, const tensor_data *into)
+static void copy_elements(const npy_header *header, const char *from, int64_t width, const tensor_data *into)
 {
+    int64_t count = element_count(&into->shape);
     if (!header->big_endian && !header->fortran_order) {
-        memcpy(into->bytes, from, byte_count(into));
+        memcpy(into->bytes, from, (size_t)(count * width));
         return;
     }
-    int64_t width = ptoc_dtype_bytes(into->dtype), count = element_count(&into->shape);
     char *to = into->bytes;
     for (int64_t i = 0; i < count; i++) {
         const char *element = from + width * (header->fortran_order ? fortran_position(&into->shape, i) : i);
@@ -107,24 +125,23 @@ bool parse_npy(ptoc_context *context, const file_contents *file, stored_tensors 
         header_at + (file->size < header_at ? 0 : read_little_endian(file->bytes + LENGTH_AT, length_bytes));
     if (file->size < data_at)
         return reject(context, file, "it ends inside its header");
+    if ((unsigned char)file->bytes[MAGIC_BYTES] > LAST_VERSION)
+        return reject(context, file, "it is of a version after 3");
     npy_header header = {0};
     if (!parse_header(context, ptoc_copy_string(context, file->bytes + header_at, data_at - header_at), &header))
-        return reject(context, file, "its header lacks a type, an order or a shape");
+        return reject(
+            context, file,
+            ptoc_format(context, "its header lacks a type, an order or a shape of up to %d axes", PTOC_MAX_RANK));
 
     stored_tensor tensor = {.data.shape = header.shape};
-    int dtype = 0;
-    while (dtype < PTOC_COUNT(type_codes) && !(type_codes[dtype] && strcmp(type_codes[dtype], header.type_code) == 0))
-        dtype++;
-    if (dtype == PTOC_COUNT(type_codes)) {
-        tensor.foreign_type = foreign_type_name(context, header.type_code);
-    } else {
-        size_t width = (size_t)ptoc_dtype_bytes(dtype), held = file->size - data_at;
+    if (set_numpy_format(context, &tensor, header.type_code)) {
+        size_t width = (size_t)tensor.format.bytes, held = file->size - data_at;
         if (held % width != 0 || held / width != (size_t)element_count(&header.shape))
             return reject(context, file,
-                          ptoc_format(context, "%zu bytes of data do not make %s%s", held, ptoc_dtype_name(dtype),
+                          ptoc_format(context, "%zu bytes of data do not make %s%s", held, stored_type_name(&tensor),
                                       shape_string(context, &header.shape)));
-        tensor.data = new_tensor(context, dtype, header.shape);
-        copy_elements(&header, file->bytes + data_at, &tensor.data);
+        tensor.data.bytes = ptoc_allocate(context, held, 1);
+        copy_elements(&header, file->bytes + data_at, (int64_t)width, &tensor.data);
     }
     ptoc_push(context, tensors, tensor);
     return true;

@@ -34,6 +34,22 @@ static bool parse_shape(const json_t *list, tensor_shape *shape)
     return true;
 }
 
+/* From a name such as `F64`. */
+static element_format format_of(const char *type)
+{
+    static const struct {
+        const char *prefix;
+        int kind;
+    } kinds[] = {{"F", ELEMENT_FLOAT}, {"BF", ELEMENT_BFLOAT}, {"I", ELEMENT_SIGNED}, {"U", ELEMENT_UNSIGNED}};
+    static const char *const bits[] = {"8", "16", "32", "64"};
+    for (int i = 0; i < PTOC_COUNT(kinds); i++)
+        for (int power = 0; power < PTOC_COUNT(bits); power++)
+            if (strncasecmp(type, kinds[i].prefix, strlen(kinds[i].prefix)) == 0 &&
+                strcmp(type + strlen(kinds[i].prefix), bits[power]) == 0)
+                return (element_format){kinds[i].kind, 1 << power};
+    return (element_format){strcasecmp(type, "BOOL") == 0 ? ELEMENT_BOOL : ELEMENT_OTHER, 1};
+}
+
 static bool parse_entry(ptoc_context *context, const reading *r, const char *name, json_t *entry)
 {
     stored_tensor tensor = {.name = ptoc_format(context, "%s", name)};
@@ -46,18 +62,12 @@ static bool parse_entry(ptoc_context *context, const reading *r, const char *nam
     if (begin < 0 || end < begin || (size_t)end > r->file->size - r->data_at)
         return reject(context, r->file, ptoc_format(context, "%s lies outside the file", name));
 
-    ptoc_dtype dtype = 0;
-    while (dtype <= PTOC_BOOL && strcasecmp(ptoc_dtype_name(dtype), type) != 0)
-        dtype++;
-    if (dtype > PTOC_BOOL) {
-        tensor.foreign_type = ptoc_format(context, "%.20s", type);
-    } else {
-        int64_t width = ptoc_dtype_bytes(dtype);
+    if (set_format(&tensor, format_of(type), ptoc_format(context, "%.20s", type))) {
+        int64_t width = tensor.format.bytes;
         if ((end - begin) % width != 0 || (end - begin) / width != element_count(&tensor.data.shape))
             return reject(context, r->file, ptoc_format(context, "the bytes of %s do not fit its shape", name));
         /* The format does not promise alignment. */
         const char *bytes = r->file->bytes + r->data_at + begin;
-        tensor.data.dtype = dtype;
         tensor.data.bytes = (uintptr_t)bytes % (uintptr_t)width
                                 ? ptoc_copy_string(context, bytes, (size_t)(end - begin))
                                 : (void *)bytes;

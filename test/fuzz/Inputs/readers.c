@@ -49,16 +49,17 @@ static bool read_onnx(ptoc_context *context, const input *in)
                                              model->program.length, 0, NULL));
 }
 
-static bool read_tensors(ptoc_context *context, const input *in, bool is_npy_file)
+static bool read_tensors(ptoc_context *context, const input *in, __typeof__(parse_npy) *parse)
 {
     stored_tensors tensors = {0};
-    if (!(is_npy_file ? parse_npy : parse_safetensors)(
-            context, &(file_contents){"tensors", (const char *)in->data, in->size}, &tensors))
+    if (!parse(context, &(file_contents){"tensors", (const char *)in->data, in->size}, &tensors))
         return false;
     size_t size;
+    tensor_data converted;
     ptoc_foreach (tensor, &tensors)
-        if (!tensor->foreign_type)
-            format_npy(context, &tensor->data, &size);
+        for (ptoc_dtype dtype = 0; dtype <= PTOC_BOOL; dtype++)
+            if (!convert_tensor(context, tensor, dtype, &converted))
+                format_npy(context, &converted, &size);
     return true;
 }
 
@@ -78,9 +79,11 @@ static bool read_input(ptoc_context *context, void *user)
         return read_chip(context, in);
     if (strcmp(in->reader, "onnx") == 0)
         return read_onnx(context, in);
+    if (strcmp(in->reader, "npz") == 0)
+        return read_tensors(context, in, parse_npz);
     if (strcmp(in->reader, "npy") != 0 && strcmp(in->reader, "safetensors") != 0)
         abort();
-    return read_tensors(context, in, in->reader[0] == 'n');
+    return read_tensors(context, in, in->reader[0] == 'n' ? parse_npy : parse_safetensors);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

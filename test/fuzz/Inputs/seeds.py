@@ -44,6 +44,9 @@ for i, array in enumerate(
 ):
     np.save(folder / "array.npy", array)
     save("npy", str(i), (folder / "array.npy").read_bytes())
+for write in (np.savez, np.savez_compressed):
+    write(folder / "arrays.npz", a=np.ones((2, 3)), b=np.arange(3, dtype="u2"))
+    save("npz", write.__name__, (folder / "arrays.npz").read_bytes())
 header = json.dumps({"a": {"dtype": "F16", "shape": [2, 3], "data_offsets": [0, 12]}, "__metadata__": {}}).encode()
 save("safetensors", "a", len(header).to_bytes(8, "little") + header + bytes(12))
 

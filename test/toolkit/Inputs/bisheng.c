@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/cleanup.h"
 #include "backend/cpp_job.h"
 #include "ir/chip_reader.h"
 
@@ -145,7 +146,7 @@ static bool compile(ptoc_context *context, void *arguments)
         !(job.folder = ptoc_make_temporary_folder(context)))
         return false;
     bool built = ptoc_run_host_compiler(&job, &runtime);
-    ptoc_remove_folder(job.folder);
+    ptoc_remove_path(job.folder);
     return built;
 }
 

@@ -19,7 +19,8 @@ static bool print_reference(ptoc_context *context, void *user)
         return false;
     tensor_data *arguments = ptoc_new_array(context, tensor_data, module->tensors.count);
     int64_t *dims = ptoc_new_array(context, int64_t, module->dims.count);
-    if (!read_inputs(module, count - 1, words + 1, &(stored_tensors){0}, arguments) ||
+    if (!read_inputs(module, count - 1, words + 1, &(stored_tensors){0}, arguments,
+                     ptoc_new_array(context, const char *, module->tensors.count)) ||
         !solve_dims(module, arguments, dims))
         return false;
     double **results = evaluate_reference(context, module, dims, arguments, NULL);

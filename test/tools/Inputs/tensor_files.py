@@ -25,12 +25,23 @@ def safetensors(tensors: dict[str, tuple[str, list[int], bytes]]) -> bytes:
 def write() -> None:
     forms = {"x": X, "fortran": np.asfortranarray(X), "big_endian": X.astype(">f4"), "double": X.astype(np.float64)}
     forms |= {"both": np.asfortranarray(X.astype(">f4")), "odd_rows": X[:3], "flat": X.ravel(), "narrow": X[:, :4]}
+    forms |= {"half": X.astype("f2"), "long": np.asfortranarray(X.astype(">i8")), "bytes": X.astype("u1")}
+    forms |= {"huge": X.astype("f8") * 1e300, "complex": X.astype("c8"), "scale": np.array(2)}
     for name, array in forms.items():
         np.save(name, array)
     np.save("bias", BIAS)
     np.save("calls", CALLS)
-    with open("version 2.npy", "wb") as file:
-        np.lib.format.write_array(file, X, version=(2, 0))
+    for version in (2, 3):
+        with open(f"version_{version}.npy", "wb") as file:
+            np.lib.format.write_array(file, X, version=(version, 0))
+    np.savez("plain .npz", x=X, notes=np.array([{}, None]))
+    np.savez("unnamed.npz", X)
+    np.savez("weights.npz", scale=2.0)
+    np.savez_compressed("compressed.npz", x=X.astype("f8"), bias=BIAS, calls=CALLS.astype("i8"), title="text")
+    archive = Path("plain .npz").read_bytes()
+    Path("cut.npz").write_bytes(archive[:-30])
+    Path("flipped.npz").write_bytes(archive.replace(X.tobytes(), (-X).tobytes()))
+    Path("wide.safetensors").write_bytes(safetensors({"x": ("F64", [4, 6], X.astype("f8").tobytes())}))
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-3])
     Path("text.npy").write_text("1, 2, 3\n")
     model = safetensors(
