@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._errors import Error
+from ._registration import register_backend as _register_backend
 
 if TYPE_CHECKING:
     from ._compiler import compile, export
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Error", "Kernel", "compile", "export", "load"]
 _HOMES = {"compile": "._compiler", "export": "._compiler", "Kernel": "._kernel", "load": "._kernel"}
+
+_register_backend()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,24 +1,40 @@
-"""Runs torch.export, and turns the sizes that it leaves open into dims."""
+"""Traces a model into a graph of ATen operators."""
 
+import enum
 import inspect
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import dropwhile
 from traceback import StackSummary
-from typing import Any
+from typing import Any, TypeVar
 from unittest import mock
 
 import sympy
 import torch
 from torch.export import Dim, ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
 from ._errors import Error
 from ._operators import is_translated
 
-ASSUMED_MAX = 65536
+Result = TypeVar("Result")
+TRACING = threading.RLock()  # PyTorch's tracers patch global state
+
+
+class Axes(enum.Enum):
+    """Which axes of the inputs a trace leaves open."""
+
+    ALL = enum.auto()  # also those of which the user said nothing, unless the model fixes them
+    ASKED = enum.auto()  # as the user described them
+    INFERRED = enum.auto()  # those that the user described, but under whatever guards the model needs
+    NONE = enum.auto()
 
 
 class Function(torch.nn.Module):
@@ -35,11 +51,24 @@ class Function(torch.nn.Module):
 @dataclass
 class Capture:
     name: str
-    exported: ExportedProgram
-    signature: inspect.Signature
-    input_names: list[str]  # of the leaves of the example inputs
-    asked: list[dict[int, Any]]  # by leaf: what the user said of its axes
-    is_static: bool  # it left open no axis of which the user said nothing
+    graph: Graph
+    inputs: list[Node]  # by leaf of the arguments, as are the next two
+    input_names: list[str]
+    asked: list[dict[int, Any]]  # what the user said of its axes
+    results: list[Any]  # by leaf of the result: a node or a constant
+    weights: dict[Node, tuple[str, Any]] = field(default_factory=dict)  # with their names
+    updates: dict[Node, Node] = field(default_factory=dict)  # the new values of inputs and weights
+    ranges: dict[sympy.Symbol, Any] = field(default_factory=dict)
+    guards: list[sympy.Basic] = field(default_factory=list)  # the graph is right only at sizes where these hold
+    narrowed: dict[sympy.Symbol, tuple[int, int]] = field(default_factory=dict)  # ranges that stand for the guards
+    axes: Axes = Axes.NONE
+    result_structure: Any = None
+
+
+def in_own_thread(work: Callable[[], Result]) -> Result:
+    """A compiled function or an operator runs in thread-local modes under which nothing can be traced."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
 
 
 def whole_stack_traces() -> AbstractContextManager[Any]:
@@ -52,7 +81,8 @@ def whole_stack_traces() -> AbstractContextManager[Any]:
     return mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep, create=True)
 
 
-def decompositions() -> Any:
+@cache
+def decompositions() -> dict[Any, Any]:
     table = torch.export.default_decompositions().materialize()
     return {operator: rule for operator, rule in table.items() if not is_translated(operator)}
 
@@ -70,15 +100,19 @@ def leaves_with_shapes(name: str, value: Any, shapes: Any) -> Iterator[tuple[str
         yield from ((name, leaf, {}) for leaf in pytree.tree_leaves(value))
 
 
-def capture(model: Any, inputs: Sequence[Any], dynamic_shapes: Any, finds_assumed: bool) -> Capture:
-    """With `finds_assumed`, axes stay symbolic unless the model fixes them, which tells guesses from facts."""
-    module = model if isinstance(model, torch.nn.Module) else Function(model)
+def signature_of(model: Any) -> inspect.Signature:
     try:
-        signature = inspect.signature(model.forward if model is module else model)
+        return inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
     except ValueError:
-        signature = inspect.signature(module.forward)
+        return inspect.signature(Function(model).forward)
+    except TypeError:
+        raise Error(f"the model must be a module or a function, not {type(model).__name__}") from None
+
+
+def describe_inputs(model: Any, inputs: Sequence[Any], dynamic_shapes: Any) -> tuple[list[str], list[dict[int, Any]]]:
+    """For each leaf of the inputs: a name, and the axes that `dynamic_shapes` leaves open."""
     try:
-        bound = signature.bind(*inputs).arguments
+        bound = signature_of(model).bind(*inputs).arguments
         shapes = (
             dynamic_shapes
             if isinstance(dynamic_shapes, Mapping)
@@ -89,91 +123,88 @@ def capture(model: Any, inputs: Sequence[Any], dynamic_shapes: Any, finds_assume
         leaves = [leaf for name, value in bound.items() for leaf in leaves_with_shapes(name, value, shapes.get(name))]
     except (TypeError, LookupError, ZeroDivisionError) as error:
         raise Error(f"the example inputs or their dynamic shapes do not fit the model: {error}") from error
-    # torch.export would take one tensor that is passed twice for one input.
-    examples = [leaf.detach() if isinstance(leaf, torch.Tensor) else leaf for _, leaf, _ in leaves]
-    arguments = pytree.tree_unflatten(examples, pytree.tree_structure(tuple(inputs)))
+    return [name for name, _, _ in leaves], [asked for _, _, asked in leaves]
 
-    def attempt(is_static: bool) -> Capture:
+
+def is_open(dim: Any) -> bool:
+    """Whether an entry of `dynamic_shapes` lets the size vary."""
+    return dim is not None and not isinstance(dim, int) and dim != Dim.STATIC
+
+
+def stand_in(leaf: Any) -> Any:
+    """The trace must not depend on which of the examples share memory."""
+    if not isinstance(leaf, torch.Tensor):
+        return leaf
+    return torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype, device=leaf.device)
+
+
+def guards_of(inputs: Sequence[Node]) -> list[sympy.Basic]:
+    """Besides those that it records, a trace assumes that no open size is 0 or 1."""
+    tensors = [node.meta["val"] for node in inputs if torch.is_tensor(node.meta.get("val"))]
+    sizes = [size.node for tensor in tensors for size in tensor.shape if isinstance(size, torch.SymInt)]
+    if not sizes:
+        return []
+    environment = sizes[0].shape_env
+    recorded = [*environment.guards, *environment.deferred_runtime_asserts.get(None, ())]
+    symbols = set().union(*(size.expr.free_symbols for size in sizes))
+    guards = [environment.replace(guard.expr) for guard in recorded] + [size.expr >= 2 for size in sizes]
+    return [guard for guard in dict.fromkeys(guards) if guard.free_symbols and guard.free_symbols <= symbols]
+
+
+def read_exported(
+    name: str, exported: ExportedProgram, input_names: list[str], asked: list[dict[int, Any]], axes: Axes
+) -> Capture:
+    captured = Capture(name, exported.graph, [], input_names, asked, [], axes=axes)
+    signature, stored = exported.graph_signature, {**exported.state_dict, **exported.constants}
+    by_target = {}
+    for spec, node in zip(signature.input_specs, exported.graph.find_nodes(op="placeholder"), strict=True):
+        by_target[spec.target or node.name] = node
+        if spec.kind == InputKind.USER_INPUT:
+            captured.inputs.append(node)
+        elif spec.target is None:
+            raise Error("the model has a side effect, such as printing, that a kernel cannot have")
+        else:
+            captured.weights[node] = spec.target, stored[spec.target]
+    returned: Any = exported.graph.output_node().args[0]
+    for output, result in zip(signature.output_specs, returned, strict=True):
+        if output.kind == OutputKind.USER_OUTPUT:
+            captured.results.append(result)
+        else:
+            captured.updates[by_target[output.target or ""]] = result
+    captured.ranges, captured.guards = exported.range_constraints, guards_of(captured.inputs)
+    captured.result_structure = exported.call_spec.out_spec
+    return captured
+
+
+def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dict[int, Any]], axes: Axes) -> Capture:
+    """`names` and `asked` are those of `describe_inputs`."""
+    module = model if isinstance(model, torch.nn.Module) else Function(model)
+    leaves, structure = pytree.tree_flatten(tuple(inputs))
+    try:
+        examples = [stand_in(leaf) for leaf in leaves]
         collection: Any = torch.export.ShapesCollection()
-        for example, (_, _, asked) in zip(examples, leaves, strict=True):
+        for example, dims in zip(examples, asked, strict=True):
             if isinstance(example, torch.Tensor):
-                free = [axis for axis, size in enumerate(example.shape) if size > 1 and not is_static]
-                collection[example] = dict.fromkeys(free, Dim.AUTO) | asked
-        with torch.no_grad(), whole_stack_traces(), warnings.catch_warnings():
+                free = {axis: Dim.AUTO for axis, size in enumerate(example.shape) if size > 1}
+                collection[example] = {
+                    Axes.ALL: free | dims,
+                    Axes.ASKED: dims,
+                    Axes.INFERRED: {axis: free[axis] for axis in free if is_open(dims.get(axis))},
+                    Axes.NONE: {},
+                }[axes]
+        arguments = pytree.tree_unflatten(examples, structure)
+        with TRACING, torch.no_grad(), whole_stack_traces(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=FutureWarning)  # of PyTorch's own use of itself
             exported = torch.export.export(module, arguments, dynamic_shapes=collection, strict=False)
-            exported = exported.run_decompositions(decompositions())
-        name = getattr(model, "__name__", type(model).__name__)
-        return Capture(name, exported, signature, [leaf[0] for leaf in leaves], [leaf[2] for leaf in leaves], is_static)
-
-    if finds_assumed:
-        with suppress(Exception):  # many models trace only with fixed sizes
-            return attempt(is_static=False)
-    try:
-        return attempt(is_static=True)
+            exported = exported.run_decompositions(dict(decompositions()))
     except Exception as error:
         raise Error(f"torch.export cannot trace the model: {error}") from error
+    return read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
 
 
-def example_size(environment: Any, symbol: sympy.Symbol) -> int:
-    """PyTorch has renamed the table."""
-    return int((getattr(environment, "backed_var_to_val", None) or environment.var_to_val)[symbol])
-
-
-@dataclass
-class Dimension:
-    name: str
-    declaration: str
-    axes: list[tuple[int, int]]  # that are exactly this dim: the input's leaf, and the axis
-
-
-class Dimensions:
-    """The dims of a program, from the sizes of its inputs."""
-
-    def __init__(self, captured: Capture, claim: Callable[[str], str], settled: Mapping[str, int]) -> None:
-        self.captured, self.claim, self.settled = captured, claim, settled
-        self.symbols: dict[sympy.Symbol, sympy.Symbol] = {}
-        self.by_name: dict[str, Dimension] = {}
-
-    def declare(self, wish: str, example: int, declaration: str | None = None) -> str:
-        name = self.claim(wish)
-        reason = "" if name in self.settled else ' assumed "from the example input"'
-        self.by_name[name] = Dimension(name, f"dim {name} {declaration or f'= {example}{reason}'}", [])
-        return name
-
-    def declare_symbol(self, symbol: sympy.Symbol, wish: str, asked: Any, example: int) -> None:
-        root = getattr(asked, "root", asked)
-        declaration = None
-        if asked is not None:
-            bounds = self.captured.exported.range_constraints[symbol]
-            # PyTorch traces as if sizes were at least 2, and then lets them be 1.
-            low = max(getattr(root, "min", None) or 1, int(bounds.lower) if bounds.lower > 2 else 1)
-            is_bounded = bounds.upper < 2**31
-            high = int(bounds.upper) if is_bounded else max(ASSUMED_MAX, example)
-            declaration = f"in {low}..{high} sweep {example}" + (
-                "" if is_bounded else ' assumed "no maximum was given"'
-            )
-        name = self.declare(getattr(root, "__name__", wish), example, declaration)
-        self.symbols[symbol] = sympy.Symbol(name, integer=True, positive=True)
-
-    def find_symbols(self, inputs: Sequence[tuple[int, torch.Tensor]]) -> None:
-        """The user's names come first."""
-        axes = [(leaf, axis, size) for leaf, tensor in inputs for axis, size in enumerate(tensor.shape)]
-        for leaf, axis, size in sorted(axes, key=lambda each: each[1] not in self.captured.asked[each[0]]):
-            if not isinstance(size, torch.SymInt):
-                continue
-            for symbol in sorted(size.node.expr.free_symbols - self.symbols.keys(), key=str):
-                wish, asked = f"{self.captured.input_names[leaf]}_{axis}", self.captured.asked[leaf].get(axis)
-                self.declare_symbol(symbol, wish, asked, example_size(size.node.shape_env, symbol))
-
-    def shape_of(self, leaf: int, tensor: torch.Tensor, marks_assumed: bool) -> list[Any]:
-        shape = []
-        for axis, size in enumerate(tensor.shape):
-            extent = size.node.expr.xreplace(self.symbols) if isinstance(size, torch.SymInt) else size
-            was_not_free = axis not in self.captured.asked[leaf] and (self.captured.is_static or extent == 1)
-            if marks_assumed and was_not_free:
-                extent = sympy.Symbol(self.declare(f"{self.captured.input_names[leaf]}_{axis}", int(extent)))
-            if isinstance(extent, sympy.Symbol):
-                self.by_name[extent.name].axes.append((leaf, axis))
-            shape.append(extent)
-        return shape
+def capture_facts(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dict[int, Any]]) -> Capture:
+    """Axes stay symbolic unless the model fixes them, which tells guesses from facts."""
+    try:
+        return capture(model, inputs, names, asked, Axes.ALL)
+    except Error:  # many models trace only with fixed sizes
+        return capture(model, inputs, names, asked, Axes.ASKED)

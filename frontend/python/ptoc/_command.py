@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
-from ._errors import Error
+from ._errors import Error, warn
 
 PACKAGE = Path(__file__).resolve().parent
+CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def find_compiler() -> Path:
@@ -36,13 +37,32 @@ def cache_folder() -> Path:
     return Path(os.environ.get("PTOC_CACHE") or Path(home) / "ptoc").absolute()
 
 
+@cache
+def digest_of_file(path: Path, _modified: int) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def checksum(name: str, contents: bytes) -> bytes:
+    """It follows the library in a cache entry, where the loader does not look."""
+    return hashlib.sha256(name.encode() + contents).digest()
+
+
+def is_intact(entry: Path) -> bool:
+    try:
+        contents = entry.read_bytes()
+    except OSError:
+        return False
+    return contents[-CHECKSUM_BYTES:] == checksum(entry.name, contents[:-CHECKSUM_BYTES])
+
+
 def build(program: str, options: Sequence[str], device_name: str) -> Path:
     """A kernel.so named by all that went into it. It appears whole or not at all, so processes can share the cache."""
     compiler = find_compiler()
     toolchain = [os.environ.get(name) for name in ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "PTO_LIB_PATH")]
-    digest = hashlib.sha256(repr((program, list(options), device_name, toolchain)).encode() + compiler.read_bytes())
+    version = digest_of_file(compiler, compiler.stat().st_mtime_ns)
+    digest = hashlib.sha256(repr((program, list(options), device_name, toolchain, version)).encode())
     kernel = cache_folder() / f"{digest.hexdigest()}.so"
-    if kernel.exists():
+    if is_intact(kernel):
         return kernel
     try:
         kernel.parent.mkdir(parents=True, exist_ok=True)
@@ -53,8 +73,11 @@ def build(program: str, options: Sequence[str], device_name: str) -> Path:
             if done.returncode:
                 raise Error(done.stderr.strip() or f"ptoc exited with status {done.returncode}")
             if done.stderr:
-                warnings.warn(done.stderr.strip(), stacklevel=3)
-            Path(folder, "kernel.so").replace(kernel)
+                warn(done.stderr.strip())
+            built = Path(folder, "kernel.so")
+            with built.open("ab") as file:
+                file.write(checksum(kernel.name, built.read_bytes()))
+            built.replace(kernel)
     except OSError as error:
         raise Error(f"cannot build in {kernel.parent}: {error}; PTOC_CACHE names another folder") from error
     return kernel

@@ -102,3 +102,11 @@ def solve_dims(
     for name in by_name.keys() - dims.keys():
         raise Error(f"the dim {name} does not follow from the shapes; pass dims={{'{name}': ...}}")
     return {name: dims[name] for name in by_name}
+
+
+def check_ranges(declared: Sequence[Mapping[str, Any]], dims: Mapping[str, int]) -> None:
+    for dim in declared:
+        size = dims[dim["name"]]
+        if not dim["min"] <= size <= dim["max"] or size % dim["step"]:
+            step = f" step {dim['step']}" if dim["step"] > 1 else ""
+            raise Error(f"dim {dim['name']} is {size}, outside its range {dim['min']}..{dim['max']}{step}")

@@ -1,4 +1,7 @@
-"""What the package raises."""
+"""What the package raises, and how it warns."""
+
+import inspect
+import warnings
 
 
 class Error(Exception):
@@ -7,3 +10,11 @@ class Error(Exception):
 
 class Unsupported(Error):
     """Why one operation cannot be written in the stage language; it may have no text."""
+
+
+def warn(message: str) -> None:
+    """At the line that called into this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

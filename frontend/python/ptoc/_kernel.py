@@ -4,26 +4,35 @@ import ctypes
 import hashlib
 import json
 import os
+import struct
 import tempfile
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ._contract import Argument, shape_at, solve_dims
-from ._errors import Error
+from ._contract import Argument, check_ranges, shape_at, solve_dims
+from ._errors import Error, warn
+from ._memory import check_addressable, current_device, dense, from_number, moved, overlapping, write_back
 from ._tensors import read_weights
 
 KNOWN_ABI = 1
-ALIGNMENT = 32
 LIBRARIES: dict[bytes, ctypes.CDLL] = {}
+
+
+def is_cut_off(contents: bytes) -> bool:
+    """The loader crashes on such a file. The section headers are the last part of an ELF library."""
+    header = struct.Struct("<4s36xQ10xHH2x")
+    magic, offset, size, count = header.unpack_from(contents.ljust(header.size, b"\0"))
+    return bool(magic == b"\x7fELF" and offset + size * count > len(contents))
 
 
 def open_library(path: Path) -> ctypes.CDLL:
     """The loader knows a library by its path, and would give the old one for a file that has been rebuilt."""
     contents = path.read_bytes()
+    if is_cut_off(contents):
+        raise OSError("the file is cut off")
     digest = hashlib.sha256(contents)
     if digest.digest() not in LIBRARIES:
         with tempfile.TemporaryDirectory() as folder:
@@ -35,6 +44,15 @@ def open_library(path: Path) -> ctypes.CDLL:
     library.ptoc_workspace_bytes.restype = ctypes.c_int64
     library.ptoc_launch.argtypes = [ctypes.c_void_p] * 4
     return library
+
+
+def warn_if_detached(inputs: Iterable[tuple[str, Any]]) -> None:
+    names = [name for name, tensor in inputs if isinstance(tensor, torch.Tensor) and tensor.requires_grad]
+    if names and torch.is_grad_enabled():
+        warn(
+            f"{names[0]} requires a gradient, but a ptoc kernel's results are detached, so none flows through them; "
+            'call it under torch.no_grad(), or use torch.compile(backend="ptoc")'
+        )
 
 
 class Kernel:
@@ -53,12 +71,7 @@ class Kernel:
         self._inputs = [argument for argument in arguments if argument.role != "output"]
         self._outputs = arguments[len(self._inputs) :]
         self._passed = [argument for argument in self._inputs if not argument.is_weight]
-
-    @cached_property
-    def _weights(self) -> Mapping[str, torch.Tensor]:
-        weights = read_weights(self.path.with_suffix(".safetensors"))
-        on_npu = self.manifest["target"] == "npu"
-        return {name: weight.to("npu") for name, weight in weights.items()} if on_npu else weights
+        self._weights: dict[torch.device, dict[str, torch.Tensor]] = {}
 
     def __call__(self, *tensors: Any, dims: Mapping[str, int] | None = None, **named: Any) -> Any:
         if len(tensors) > len(self._passed):
@@ -67,51 +80,72 @@ class Kernel:
         for name in named:
             if name in given or all(name != argument.name for argument in self._inputs):
                 raise Error(f"{name} is given twice" if name in given else f"the kernel has no input {name}")
-        outputs = self._run(given | named, dims or {})
+        given |= named
+        for name, tensor in given.items():
+            if isinstance(tensor, torch.Tensor):
+                check_addressable(name, tensor)
+                if not tensor.is_contiguous():
+                    raise Error(f"{name} is not contiguous; pass {name}.contiguous()")
+        warn_if_detached(given.items())
+        device = self._device_of(given)
+        if any(argument.is_weight and argument.name not in given for argument in self._inputs):
+            given = self._weights_on(device) | given
+        outputs = self._run(given, dims or {}, device)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
-    def _checked(self, argument: Argument, given: Mapping[str, Any]) -> torch.Tensor:
-        name, device = argument.name, "npu" if self.manifest["target"] == "npu" else "cpu"
-        is_passed = name in given or argument in self._passed
-        tensor = (given if is_passed else self._weights).get(name)
+    def _device_of(self, given: Mapping[str, Any]) -> torch.device:
+        """That of the inputs, or the current one if there are none. A tensor without axes may be on the host."""
+        target = self.manifest["target"]
+        kind = "npu" if target == "npu" else "cpu"
+        devices = set()
+        for name, tensor in given.items():
+            if not isinstance(tensor, torch.Tensor):
+                continue
+            if tensor.device.type == kind:
+                devices.add(tensor.device)
+            elif tensor.ndim or tensor.device.type != "cpu":
+                raise Error(f"{name} is on {tensor.device}, but a kernel for {target} needs it on {kind}")
+        if len(devices) > 1:
+            raise Error(f"the inputs are on several devices: {', '.join(sorted(map(str, devices)))}")
+        return devices.pop() if devices else current_device(kind)
+
+    def _weights_on(self, device: torch.device) -> dict[str, torch.Tensor]:
+        if device not in self._weights:
+            weights = read_weights(self.path.with_suffix(".safetensors"))
+            names = [argument.name for argument in self._inputs if argument.is_weight and argument.name in weights]
+            self._weights[device] = {name: moved(name, weights[name], device) for name in names}
+        return self._weights[device]
+
+    def _checked(self, argument: Argument, tensor: Any, device: torch.device) -> torch.Tensor:
+        name = argument.name
         if isinstance(tensor, int | float) and not argument.shape and argument.role == "input":
-            tensor = torch.tensor(tensor, dtype=argument.dtype, device=device)
+            tensor = from_number(name, tensor, argument.dtype, device)
         if not isinstance(tensor, torch.Tensor):
             raise Error(f"the input {name} is missing" if tensor is None else f"{name} must be a tensor")
         if tensor.dtype != argument.dtype:
             raise Error(f"{name} must be {argument.dtype}, not {tensor.dtype}")
-        if tensor.device.type != device:
-            raise Error(
-                f"{name} is on {tensor.device}, but a kernel for {self.manifest['target']} needs it on {device}"
-            )
-        if not is_passed and argument.role == "input":
-            tensor = tensor.contiguous()
-        if not tensor.is_contiguous():
-            raise Error(f"{name} is not contiguous; pass {name}.contiguous()")
-        if tensor.dtype == torch.int64 and device == "cpu" and not torch.equal(tensor, tensor.int().long()):
+        if tensor.dtype == torch.int64 and device.type == "cpu" and not torch.equal(tensor, tensor.int().long()):
             raise Error(f"the values of {name} must fit in 32 bits")
         return tensor
 
-    def _run(self, given: Mapping[str, Any], given_dims: Mapping[str, int]) -> list[torch.Tensor]:
-        inputs = [(argument, self._checked(argument, given)) for argument in self._inputs]
-        dims = solve_dims(self.manifest["dims"], inputs, given_dims)
+    def _run(self, given: Mapping[str, Any], known: Mapping[str, int], device: torch.device) -> list[torch.Tensor]:
+        """`given` holds the weights too. Its tensors may have any strides, and are copied where they need to be."""
+        inputs = [(argument, self._checked(argument, given.get(argument.name), device)) for argument in self._inputs]
+        dims = solve_dims(self.manifest["dims"], inputs, known)
+        check_ranges(self.manifest["dims"], dims)
         sizes = (ctypes.c_int64 * (len(dims) + 1))(*dims.values())
-        for dim, size in zip(self.manifest["dims"], dims.values(), strict=True):
-            if not dim["min"] <= size <= dim["max"] or size % dim["step"]:
-                step = f" step {dim['step']}" if dim["step"] > 1 else ""
-                raise Error(f"dim {dim['name']} is {size}, outside its range {dim['min']}..{dim['max']}{step}")
-        devices = {tensor.device for _, tensor in inputs}
-        if len(devices) > 1:
-            raise Error(f"the inputs are on several devices: {', '.join(sorted(map(str, devices)))}")
-        device = devices.pop() if devices else torch.device("npu" if self.manifest["target"] == "npu" else "cpu")
 
-        aligned = [tensor.detach().clone() if tensor.data_ptr() % ALIGNMENT else tensor for _, tensor in inputs]
+        used = {argument.name: dense(argument.name, tensor, device) for argument, tensor in inputs}
+        updated = {argument.name: tensor for argument, tensor in inputs if argument.role == "inout"}
+        for written, other in overlapping(updated, {argument.name: tensor for argument, tensor in inputs}):
+            if other in updated:
+                raise Error(f"{written} and {other} are both updated in place, and share memory")
+            used[other] = used[other].detach().clone()
         outputs = self._allocate(dims, device)
         workspace = torch.empty(self._library.ptoc_workspace_bytes(sizes), dtype=torch.uint8, device=device)
-        self._launch([*aligned, *outputs], workspace, sizes)
-        for (argument, tensor), used in zip(inputs, aligned, strict=True):
-            if argument.role == "inout" and used is not tensor:
-                tensor.detach().copy_(used)
+        self._launch([*used.values(), *outputs], workspace, sizes)
+        for name, tensor in updated.items():
+            write_back(tensor, used[name])
         return outputs
 
     def _allocate(self, dims: Mapping[str, Any], device: torch.device) -> list[torch.Tensor]:
@@ -131,6 +165,10 @@ class Kernel:
         if status:
             raise Error(self._library.ptoc_last_error().decode(errors="replace"))
 
+    def _run_as_operator(self, tensors: Sequence[torch.Tensor]) -> Any:
+        pairs = zip(self._passed, tensors, strict=True)
+        return self(*(tensor if argument.role == "inout" else tensor.contiguous() for argument, tensor in pairs))
+
     def register(self, name: str) -> Any:
         """Makes it the operator `torch.ops.NAMESPACE.NAME`, for a name of the form "NAMESPACE::NAME"."""
         count = len(self._outputs)
@@ -139,7 +177,8 @@ class Kernel:
         results = "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
 
         def run(*tensors: torch.Tensor) -> Any:
-            return Kernel.__call__(self, *(x if i in written else x.contiguous() for i, x in enumerate(tensors)))
+            with torch.no_grad():
+                return self._run_as_operator(tensors)
 
         def fake(*tensors: torch.Tensor) -> Any:
             dims = solve_dims(self.manifest["dims"], list(zip(self._passed, tensors, strict=True)), {})

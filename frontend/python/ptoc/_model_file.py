@@ -17,15 +17,17 @@ from torch.export import Dim
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from ptoc._capture import Capture, capture
-from ptoc._compiler import CompiledModel
+from ptoc._capture import Axes, Capture, capture, capture_facts, describe_inputs
 from ptoc._errors import Error
 from ptoc._program import Program, write_program
+from ptoc._ranges import narrow_ranges, resized
+from ptoc._state import State
 from ptoc._tensors import DTYPES, write_weights
+from ptoc._trace import Trace
 
 USUAL_SIZE = 64
 LEAST_FOR_NORM = 256
-Axes = list[tuple[int, int]]
+Places = list[tuple[int, int]]
 
 
 @dataclass
@@ -43,9 +45,9 @@ def read_type(text: str) -> tuple[torch.dtype, list[str]]:
     return DTYPES[form[1]], re.findall(r"\w+", form[2])
 
 
-def typed_inputs(types: list[str], sizes: dict[str, int]) -> tuple[list[torch.Tensor], dict[str, Axes]]:
+def typed_inputs(types: list[str], sizes: dict[str, int]) -> tuple[list[torch.Tensor], dict[str, Places]]:
     """Integers are drawn from 0 and 1, which suits indices and masks alike."""
-    inputs, dims = [], dict[str, Axes]()
+    inputs, dims = [], dict[str, Places]()
     for leaf, (dtype, extents) in enumerate(map(read_type, types)):
         for axis, extent in enumerate(extents):
             if not extent.isdigit():
@@ -53,10 +55,6 @@ def typed_inputs(types: list[str], sizes: dict[str, int]) -> tuple[list[torch.Te
         shape = [int(extent) if extent.isdigit() else sizes.get(extent, USUAL_SIZE) for extent in extents]
         inputs.append((torch.randn(shape) if dtype.is_floating_point else torch.randint(2, shape)).to(dtype))
     return inputs, dims
-
-
-def resized(example: torch.Tensor, axis: int, size: int) -> torch.Tensor:
-    return example.index_select(axis, torch.arange(size) % example.shape[axis])
 
 
 def load_model(path: str, name: str, has_types: bool) -> tuple[Any, list[Any]]:
@@ -83,10 +81,15 @@ def prepare(arguments: argparse.Namespace) -> Subject:
         examples = pytree.tree_unflatten(leaves, structure)
         signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
         by_name = signature.bind(*pytree.tree_unflatten(shapes, structure)).arguments
-        captured = capture(model, examples, by_name, finds_assumed=not arguments.input)
-        return Subject(model, examples, captured, write_program(captured, leaves, not arguments.input, settled))
+        described = describe_inputs(model, examples, by_name)
+        if arguments.input:
+            captured = capture(model, examples, *described, Axes.ASKED)
+        else:
+            captured = capture_facts(model, examples, *described)
+        narrow_ranges(captured, model, examples)
+        return Subject(model, examples, captured, write_program(captured, leaves, None if arguments.input else settled))
 
-    dims: dict[str, Axes] = {}
+    dims: dict[str, Places] = {}
     if arguments.input:
         inputs, dims = typed_inputs(arguments.input, fixed)
     leaves, structure = pytree.tree_flatten(tuple(inputs))
@@ -144,15 +147,18 @@ def error_of(got: torch.Tensor, wanted: torch.Tensor, rtol: float, atol: float) 
 
 
 def compare(subject: Subject, path: Path) -> dict[str, Any]:
-    kernel = CompiledModel(path, subject.captured, subject.program, subject.inputs)
+    state = State(subject.model)
+    trace = Trace(path, subject.captured, subject.program, state)
     original = copy.deepcopy(subject.model)
     wide = pytree.tree_map(widened, copy.deepcopy(subject.inputs))
     with torch.no_grad(), InFloat64():
         wanted = (original.double() if isinstance(original, torch.nn.Module) else original)(*wide)
-    inputs = pytree.tree_map_only(torch.Tensor, lambda each: each.contiguous(), subject.inputs)
-    results = zip(subject.program.outputs, pytree.tree_leaves(kernel(*inputs)), pytree.tree_leaves(wanted), strict=True)
-    updates = zip(subject.program.inputs, pytree.tree_leaves(inputs), pytree.tree_leaves(wide), strict=True)
-    judged = {entry["name"]: entry for entry in kernel.manifest["tensors"] if entry["role"] != "input"}
+    inputs = pytree.tree_map_only(torch.Tensor, torch.clone, pytree.tree_leaves(subject.inputs))
+    results = zip(
+        subject.program.outputs, trace.run(*trace.bind(inputs, state)), pytree.tree_leaves(wanted), strict=True
+    )
+    updates = zip(subject.program.inputs, inputs, pytree.tree_leaves(wide), strict=True)
+    judged = {entry["name"]: entry for entry in trace.kernel.manifest["tensors"] if entry["role"] != "input"}
     errors = {
         name: error_of(got, exact, judged[name]["rtol"], judged[name]["atol"])
         for name, got, exact in (*results, *updates)

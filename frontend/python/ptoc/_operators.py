@@ -76,7 +76,9 @@ def converted(x: Value, dtype: torch.dtype) -> Phrase:
 
 @translates("add")
 def add(result: Value, x: Any, other: Any, alpha: Any) -> Phrase:
-    return infix(x, "|", other) if result.dtype == torch.bool else infix(x, "+", scaled(other, alpha))
+    if result.dtype == torch.bool:
+        return infix(x, "|", other if alpha else infix(other, "&", False))
+    return infix(x, "+", scaled(other, alpha))
 
 
 @translates("sub")
@@ -166,6 +168,17 @@ def layer_norm(results: list[Value], x: Value, shape: list[Any], weight: Any, bi
     ]
 
 
+@translates("native_group_norm")
+def group_norm(results: list[Value], x: Value, weight: Any, bias: Any, *sizes: Any) -> list[Phrase]:
+    batch, _, _, count, eps = sizes
+    groups = reshaped(x, [batch, count, math.prod(x.shape[1:]) // count])
+    statistics = call("mean", groups, -1), call("rsqrt", infix(call("var", groups, -1, False), "+", eps))
+    return [
+        call("group_norm", x, count, weight, bias, eps),
+        *(call("promote", s, results[1].dtype) for s in statistics),
+    ]
+
+
 @translates("_native_batch_norm_legit_no_training")
 def batch_norm(
     _: list[Value], x: Value, weight: Any, bias: Any, mean: Value, variance: Value, __: float, eps: float
@@ -189,10 +202,30 @@ def instance_norm(_: Value, x: Value, weight: Any, bias: Any, *rest: Any) -> Phr
 
 
 @translates("native_dropout")
-def dropout(_: list[Value], x: Value, share: float, is_training: bool | None) -> list[Phrase]:
+def dropout(results: list[Value], x: Value, share: float, is_training: bool | None) -> list[Phrase]:
     if share and is_training is not False:
         raise Unsupported("kernels draw no random numbers; call .eval() first")
-    return [x]
+    return [x, call("full", results[1].shape, True, torch.bool)]
+
+
+@translates("_scaled_dot_product_flash_attention_for_cpu")
+def flash_attention(
+    results: list[Value], query: Value, key: Value, value: Value, dropout: float, is_causal: bool, mask: Any, scale: Any
+) -> list[Phrase]:
+    """The backward pass reads the second result. PyTorch's own decomposition puts something else there."""
+    if dropout:
+        raise Unsupported("kernels draw no random numbers; call .eval() first")
+    is_grouped = query.shape[1] != key.shape[1]
+    mixed = call("scaled_dot_product_attention", query, key, value, mask, 0.0, is_causal, scale, is_grouped)
+    keys = call("repeat_interleave", key, query.shape[1] // key.shape[1], 1) if is_grouped else key
+    product = call("promote", infix(query, "@", method(keys, "transpose", -1, -2)), torch.float32)
+    scores = infix(product, "*", infix(query.shape[-1], "**", -0.5) if scale is None else scale)
+    if is_causal:
+        rows = method(call("arange", query.shape[2]), "unsqueeze", 1)
+        scores = call("where", infix(rows, ">=", call("arange", key.shape[2])), scores, -math.inf)
+    total = call("logsumexp", scores if mask is None else infix(scores, "+", mask), -1)
+    # A row that is wholly masked gets 0.
+    return [mixed, call("promote", call("nan_to_num", total, math.nan, math.inf, 0.0), results[1].dtype)]
 
 
 @translates("_grouped_mm")

@@ -10,11 +10,12 @@ from typing import Any
 
 import sympy
 import torch
-from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
-from ._capture import Capture, Dimension, Dimensions
+from ._capture import Capture
+from ._dims import Dimension, Dimensions
 from ._errors import Error, Unsupported
+from ._memory import is_addressable
 from ._operators import translate
 from ._phrases import PRIMARY, Phrase, Value, dtype_name, named_size, phrase
 from ._tensors import DTYPES
@@ -29,9 +30,10 @@ FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n(?!  File) *(.*)')
 class Program:
     text: str = ""
     dims: dict[str, Dimension] = field(default_factory=dict)
-    inputs: list[Any] = field(default_factory=list)  # by leaf of the arguments: a name, or a Constant
+    symbols: dict[sympy.Symbol, sympy.Symbol] = field(default_factory=dict)  # from the trace's to the dims
+    inputs: list[Any] = field(default_factory=list)  # by leaf of the arguments: a tensor's name, or None
     weights: dict[str, torch.Tensor] = field(default_factory=dict)
-    outputs: list[Any] = field(default_factory=list)  # by leaf of the result: the same
+    outputs: list[Any] = field(default_factory=list)  # by leaf of the result: a name, or a Constant
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,15 @@ class Line:
 
 def distribution(tensor: torch.Tensor) -> str:
     """Of a sample, which is enough for test data and for the precision warnings."""
+    if tensor.is_meta or not tensor.numel() or not is_addressable(tensor):
+        return ""
     flat = tensor.detach().flatten()
     sample = flat[:: max(len(flat) // 4099, 1)].cpu().double()
     if tensor.dtype == torch.bool or not sample.isfinite().all():
         return ""
     if not tensor.is_floating_point():
-        return f" ~ randint({int(flat.min())}, {int(flat.max()) + 1})"
+        low, high = int(flat.min()), int(flat.max()) + 1
+        return f" ~ randint({low}, {high})" if low >= -(2**31) and high <= 2**31 else ""
     if 0 <= sample.min() < sample.max():
         return f" ~ uniform({sample.min():.3g}, {sample.max():.3g})"
     mean, deviation = float(sample.mean()), float(sample.std(correction=0))
@@ -77,18 +82,15 @@ def is_tensor_node(node: Node) -> bool:
 
 
 class Writer:
-    def __init__(self, captured: Capture, marks_assumed: bool, settled: Mapping[str, int]) -> None:
-        self.captured, self.marks_assumed = captured, marks_assumed
-        self.exported = captured.exported
+    def __init__(self, captured: Capture, examples: list[Any] | None, settled: Mapping[str, int] | None) -> None:
+        self.captured, self.examples, self.marks_assumed = captured, examples, settled is not None
         self.taken = set(RESERVED)
-        self.dims = Dimensions(captured, self.claim, settled)
-        self.program = Program(dims=self.dims.by_name)
+        self.dims = Dimensions(captured, self.claim, settled or {})
+        self.program = Program(dims=self.dims.by_name, symbols=self.dims.symbols)
         self.values: dict[Node, Any] = {}
         self.declarations: list[str] = []
         self.statements: list[str] = []
         self.last_place = ""
-        returned: Any = self.exported.graph.output_node().args[0]
-        self.results = list(returned)
         self.needed = self.find_needed()
 
     def claim(self, wish: str) -> str:
@@ -103,8 +105,8 @@ class Writer:
 
     def find_needed(self) -> set[Node]:
         """Sizes are written from their formulas, and empty tensors not at all."""
-        needed = {node for node in self.results if isinstance(node, Node)}
-        for node in reversed(self.exported.graph.nodes):
+        needed = {node for node in (*self.captured.results, *self.captured.updates.values()) if isinstance(node, Node)}
+        for node in reversed(self.captured.graph.nodes):
             value = node.meta.get("val")
             is_empty = isinstance(value, torch.Tensor) and any(isinstance(n, int) and not n for n in value.shape)
             if node in needed and is_tensor_node(node) and not is_empty:
@@ -116,6 +118,8 @@ class Writer:
             return [self.typed(written, each) for each in value]
         if not isinstance(value, torch.Tensor):
             return None
+        if value.layout != torch.strided or value.is_nested:
+            raise Unsupported("a kernel takes and gives only dense tensors")
         shape = [named_size(size, self.dims.symbols) for size in value.shape]
         shape = [int(size) if isinstance(size, sympy.Integer) else size for size in shape]
         return Value(written.text, written.binds, value.dtype, shape)
@@ -128,34 +132,31 @@ class Writer:
         except Unsupported as reason:
             raise Error(f"{name} is not supported: {reason}") from None
 
-    def declare_inputs(self, examples: list[Any]) -> None:
-        signature = self.exported.graph_signature
-        specs = list(zip(signature.input_specs, self.exported.graph.find_nodes(op="placeholder"), strict=True))
-        written = {spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
-        own = [node for spec, node in specs if spec.kind == InputKind.USER_INPUT]
-        tensors = [(leaf, node.meta["val"]) for leaf, node in enumerate(own) if torch.is_tensor(examples[leaf])]
+    def declare_inputs(self) -> None:
+        captured = self.captured
+        given = [node.meta.get("val") for node in captured.inputs]
+        tensors = [(leaf, value) for leaf, value in enumerate(given) if isinstance(value, torch.Tensor)]
         self.program.inputs = [
-            self.claim(name) if torch.is_tensor(example) else Constant(example)
-            for name, example in zip(self.captured.input_names, examples, strict=True)
+            self.claim(name) if torch.is_tensor(value) else None
+            for name, value in zip(captured.input_names, given, strict=True)
         ]
         self.dims.find_symbols(tensors)
         for leaf, tensor in tensors:
-            name, shape = self.program.inputs[leaf], self.dims.shape_of(leaf, tensor, self.marks_assumed)
-            value = self.values[own[leaf]] = self.typed(Phrase(name), tensor)
-            typical = distribution(examples[leaf]) if 0 not in value.shape else ""
-            self.declare("inout" if own[leaf].name in written else "input", name, value, shape, typical)
-        for spec, node in specs:
-            if spec.kind == InputKind.USER_INPUT or (node not in self.needed and spec.target not in written):
+            node, name = captured.inputs[leaf], self.program.inputs[leaf]
+            shape = self.dims.shape_of(leaf, tensor, self.marks_assumed)
+            value = self.values[node] = self.typed(Phrase(name), tensor)
+            typical = "" if self.examples is None else distribution(self.examples[leaf])
+            self.declare("inout" if node in captured.updates else "input", name, value, shape, typical)
+        for node, (wish, weight) in captured.weights.items():
+            if node not in self.needed and node not in captured.updates:
                 continue
-            weight = {**self.exported.state_dict, **self.exported.constants}[spec.target or ""]
             if not isinstance(weight, torch.Tensor):
-                raise Error(f"{spec.target} is no tensor")
-            name = self.claim(spec.target or "constant")
+                raise Error(f"{wish} is no tensor")
+            name = self.claim(wish)
             value = self.values[node] = self.typed(Phrase(name), weight)
             if 0 not in value.shape:
-                self.declare(
-                    "inout" if spec.target in written else "input", name, value, value.shape, distribution(weight)
-                )
+                typical = "" if self.examples is None else distribution(weight)
+                self.declare("inout" if node in captured.updates else "input", name, value, value.shape, typical)
                 self.program.weights[name] = weight
 
     def argument(self, node: Node) -> Any:
@@ -187,7 +188,7 @@ class Writer:
         return self.claim(f"{line.module}_{wish}")
 
     def write_node(self, node: Node) -> None:
-        written, line, value = self.translate_node(node), Line.of(node), node.meta["val"]
+        written, line, value = self.translate_node(node), Line.of(node), node.meta.get("val")
         users = [user for user in node.users if user in self.needed or user.op == "output"]
         stays_on_line = [user.op != "output" and Line.of(user).place == line.place for user in users]
         if isinstance(value, list | tuple) and isinstance(written, Phrase):
@@ -207,21 +208,19 @@ class Writer:
     def write_nodes(self) -> None:
         """Goes on past what is not supported, so that one message lists it all."""
         refusals: dict[str, None] = {}
-        for node in self.exported.graph.nodes:
+        for node in self.captured.graph.nodes:
+            if node.op == "get_attr" and node not in self.values:  # the body of a loop or a branch
+                self.values[node] = Phrase("refused")
             if node.op != "call_function" or node not in self.needed or not is_tensor_node(node):
                 continue
             try:
                 self.write_node(node)
-            except (Unsupported, KeyError) as reason:
-                line, value = Line.of(node), node.meta.get("val")
+            except Unsupported as reason:
+                line = Line.of(node)
                 where = f"\n  {line.place}: {line.code}" if line.place else ""
-                why = f": {reason}" if isinstance(reason, Unsupported) and str(reason) else ""
-                refusals[f"{node.target} is not supported{why}{where}"] = None
-                self.values[node] = (
-                    [Phrase("refused")] * len(value) if isinstance(value, list | tuple) else Value("refused")
-                )
+                refusals[f"{node.target} is not supported{f': {reason}' if str(reason) else ''}{where}"] = None
                 try:
-                    self.values[node] = self.typed(Phrase("refused"), value)
+                    self.values[node] = self.typed(Phrase("refused"), node.meta.get("val"))
                 except Unsupported:
                     break
         if refusals:
@@ -229,32 +228,34 @@ class Writer:
 
     def write_results(self) -> None:
         """Updates come last, as they hide what their tensors held."""
-        signature = self.exported.graph_signature
-        placeholders = zip(signature.input_specs, self.exported.graph.find_nodes(op="placeholder"), strict=True)
-        updated = {spec.target or node.name: node for spec, node in placeholders}
-        updates = {}
         self.statements.append("")
-        for spec, node in zip(signature.output_specs, self.results, strict=True):
-            if spec.kind != OutputKind.USER_OUTPUT:
-                updates[self.values[updated[spec.target or ""]].text] = self.values[node].text
-            elif isinstance(node, Node) and isinstance(node.meta["val"], torch.Tensor):
+        for node in self.captured.results:
+            if isinstance(node, Node) and isinstance(node.meta.get("val"), torch.Tensor):
                 name, value = self.claim("output"), self.values[node]
                 self.declare("output", name, value, value.shape)
                 self.statements.append(f"{name} = {value.text}")
                 self.program.outputs.append(name)
             else:
-                constant = self.argument(node) if isinstance(node, Node) and node.meta["val"] is not None else node
+                constant = node
+                if isinstance(node, Node):
+                    constant = named_size(node.meta.get("val"), self.dims.symbols)
                 if isinstance(constant, sympy.Basic):
                     raise Error(f"the model returns the size {constant}, and a kernel can return only tensors")
-                self.program.outputs.append(Constant(None if isinstance(constant, Node) else constant))
+                self.program.outputs.append(Constant(constant))
+        updates = {self.values[tensor].text: self.values[value].text for tensor, value in self.captured.updates.items()}
         if updates:
             self.statements.append(f"{', '.join(updates)} = {', '.join(updates.values())}")
 
 
-def write_program(captured: Capture, examples: list[Any], marks_assumed: bool, settled: Mapping[str, int]) -> Program:
-    """`examples` are the leaves of the example inputs. Dims in `settled` are no guesses."""
-    writer = Writer(captured, marks_assumed, settled)
-    writer.declare_inputs(examples)
+def write_program(
+    captured: Capture, examples: list[Any] | None = None, settled: Mapping[str, int] | None = None
+) -> Program:
+    """With `examples`, the leaves of the example inputs, each tensor's typical values are declared.
+
+    With `settled`, a size that is known only from the example is marked as assumed, unless its dim is in there.
+    """
+    writer = Writer(captured, examples, settled)
+    writer.declare_inputs()
     writer.write_nodes()
     writer.write_results()
     name = re.sub(r"\W", "", captured.name, flags=re.ASCII)

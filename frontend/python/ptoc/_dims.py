@@ -1,0 +1,85 @@
+"""Turns the sizes that a trace leaves open into the dims of a program."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+import torch
+
+from ._capture import Axes, Capture
+
+ASSUMED_MAX = 65536
+
+
+def example_size(environment: Any, symbol: sympy.Symbol) -> int:
+    """PyTorch has renamed the table."""
+    return int((getattr(environment, "backed_var_to_val", None) or environment.var_to_val)[symbol])
+
+
+@dataclass
+class Dimension:
+    name: str
+    declaration: str
+    axes: list[tuple[int, int]]  # that are exactly this dim: the input's leaf, and the axis
+
+
+class Dimensions:
+    """The dims of a program, from the sizes of its inputs."""
+
+    def __init__(self, captured: Capture, claim: Callable[[str], str], settled: Mapping[str, int]) -> None:
+        self.captured, self.claim, self.settled = captured, claim, settled
+        self.symbols: dict[sympy.Symbol, sympy.Symbol] = {}
+        self.examples: dict[sympy.Symbol, int] = {}
+        self.ranges: dict[sympy.Symbol, tuple[int, int]] = {}  # of those that stay open
+        self.by_name: dict[str, Dimension] = {}
+
+    def declare(self, wish: str, example: int, declaration: str | None = None) -> str:
+        name = self.claim(wish)
+        reason = "" if name in self.settled else ' assumed "from the example input"'
+        self.by_name[name] = Dimension(name, f"dim {name} {declaration or f'= {example}{reason}'}", [])
+        return name
+
+    def declare_symbol(self, symbol: sympy.Symbol, wish: str, asked: Any, example: int) -> None:
+        # A symbol is the root of a derived Dim, unless the trace took the axis for Dim.AUTO.
+        root = getattr(asked, "root", asked) if self.captured.axes != Axes.INFERRED else asked
+        declaration = None
+        if asked is not None:
+            bounds = self.captured.ranges[symbol]
+            # PyTorch traces as if sizes were at least 2, and then lets them be 1.
+            low = max(getattr(root, "min", None) or 1, int(bounds.lower) if bounds.lower > 2 else 1)
+            upper = min(bounds.upper, getattr(root, "max", None) or bounds.upper)
+            is_bounded = upper < 2**31
+            high = int(upper) if is_bounded else max(ASSUMED_MAX, example)
+            remark = "" if is_bounded else ' assumed "no maximum was given"'
+            if symbol in self.captured.narrowed:
+                low, narrowed_high = self.captured.narrowed[symbol]
+                remark = f"{remark * (narrowed_high == high)}  # the model does something else at other sizes"
+                high = narrowed_high
+            self.ranges[symbol] = low, high
+            declaration = f"in {low}..{high} sweep {example}{remark}"
+        self.examples[symbol] = example
+        name = self.declare(getattr(root, "__name__", wish), example, declaration)
+        self.symbols[symbol] = sympy.Symbol(name, integer=True, positive=True)
+
+    def find_symbols(self, inputs: Sequence[tuple[int, torch.Tensor]]) -> None:
+        """The user's names come first."""
+        axes = [(leaf, axis, size) for leaf, tensor in inputs for axis, size in enumerate(tensor.shape)]
+        for leaf, axis, size in sorted(axes, key=lambda each: each[1] not in self.captured.asked[each[0]]):
+            if not isinstance(size, torch.SymInt):
+                continue
+            for symbol in sorted(size.node.expr.free_symbols - self.symbols.keys(), key=str):
+                wish, asked = f"{self.captured.input_names[leaf]}_{axis}", self.captured.asked[leaf].get(axis)
+                self.declare_symbol(symbol, wish, asked, example_size(size.node.shape_env, symbol))
+
+    def shape_of(self, leaf: int, tensor: torch.Tensor, marks_assumed: bool) -> list[Any]:
+        shape = []
+        for axis, size in enumerate(tensor.shape):
+            extent = size.node.expr.xreplace(self.symbols) if isinstance(size, torch.SymInt) else size
+            was_not_free = axis not in self.captured.asked[leaf] and (self.captured.axes != Axes.ALL or extent == 1)
+            if marks_assumed and was_not_free:
+                extent = sympy.Symbol(self.declare(f"{self.captured.input_names[leaf]}_{axis}", int(extent)))
+            if isinstance(extent, sympy.Symbol):
+                self.by_name[extent.name].axes.append((leaf, axis))
+            shape.append(extent)
+        return shape

@@ -1,0 +1,99 @@
+"""From PyTorch's tensors to the memory that a kernel takes: dense, row-major, aligned and on one device."""
+
+import math
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+
+import torch
+
+from ._errors import Error
+
+ALIGNMENT = 32
+# torch_npu's formats that lie in memory as their strides say: NCHW, NHWC, ND and NCDHW. The others, such as
+# FRACTAL_NZ, are cut into blocks, although their tensors claim to be contiguous.
+PLAIN_FORMATS, ND = (0, 1, 2, 30), 2
+
+
+def is_addressable(tensor: torch.Tensor) -> bool:
+    """Sparse, nested and fake tensors are not, nor are wrappers such as DTensor or those that vmap makes."""
+    if tensor.layout != torch.strided or tensor.is_nested or isinstance(tensor, torch._subclasses.FakeTensor):
+        return False
+    try:
+        return bool(tensor.data_ptr() or tensor.is_meta or not tensor.numel() or tensor._is_zerotensor())
+    except RuntimeError:
+        return False
+
+
+def check_addressable(name: str, tensor: torch.Tensor) -> None:
+    if not is_addressable(tensor):
+        raise Error(f"{name} is no plain dense tensor, so a kernel cannot read its memory")
+
+
+def current_device(kind: str) -> torch.device:
+    if kind == "cpu":
+        return torch.device(kind)
+    if not hasattr(torch, kind):
+        raise Error("a kernel for npu needs torch_npu")
+    return torch.device(kind, torch.get_device_module(kind).current_device())
+
+
+def from_number(name: str, number: float, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """The device fills it in. A copy from the host would wait for the stream, which a graph capture forbids."""
+    if dtype.is_floating_point:
+        return torch.full((), torch.tensor(float(number), dtype=dtype, device="cpu").item(), dtype=dtype, device=device)
+    low, high = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    if not (math.isfinite(number) and number == int(number) and (low <= number <= high or dtype == torch.bool)):
+        raise Error(f"{name} is {dtype}, which cannot hold {number}")
+    return torch.full((), int(number), dtype=dtype, device=device)
+
+
+def moved(name: str, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    if tensor.device == device:
+        return tensor
+    if tensor.is_meta:
+        raise Error(f"{name} is on meta, and has no values")
+    if tensor.numel() == 1 and tensor.device.type == "cpu":
+        return torch.full(tensor.shape, tensor.item(), dtype=tensor.dtype, device=device)
+    if device.type == "npu" and torch.get_device_module(device).is_current_stream_capturing():
+        raise Error(f"{name} cannot be copied to {device} while a graph is captured; call the kernel once before")
+    return tensor.detach().to(device)
+
+
+def dense(name: str, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """The tensor itself if a kernel can use it as it lies, or else a copy."""
+    tensor = moved(name, tensor, device)
+    if not tensor.is_contiguous() or tensor.is_neg() or tensor._is_zerotensor():
+        tensor = torch.empty(tensor.shape, dtype=tensor.dtype, device=device).copy_(tensor.detach())
+    if device.type == "npu":
+        torch_npu = import_module("torch_npu")
+        if int(torch_npu.get_npu_format(tensor)) not in PLAIN_FORMATS:
+            tensor = torch_npu.npu_format_cast(tensor.detach(), ND)
+    return tensor.detach().clone() if tensor.data_ptr() % ALIGNMENT else tensor
+
+
+def write_back(tensor: torch.Tensor, used: torch.Tensor) -> None:
+    """After a kernel has updated `used`. Autograd learns of the update, and then refuses a stale saved value."""
+    if used is not tensor:
+        with torch.inference_mode(tensor.is_inference()):
+            tensor.detach().copy_(used)
+    elif not tensor.is_inference():
+        torch.autograd.graph.increment_version(tensor)
+
+
+def span(tensor: torch.Tensor) -> range:
+    """The addresses from its first element to the end of its last."""
+    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1 if tensor.numel() else 0) * tensor.element_size())
+
+
+def overlapping(updated: Mapping[str, torch.Tensor], tensors: Mapping[str, torch.Tensor]) -> Iterator[tuple[str, str]]:
+    """Each tensor that is updated, with each other one that may share memory with it."""
+    spans = {name: span(tensor) for name, tensor in tensors.items()} if updated else {}
+    for name, tensor in updated.items():
+        if any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)):
+            raise Error(f"{name} is updated in place, but it is expanded, so its elements share memory")
+        own = spans[name]
+        for other, theirs in spans.items():
+            is_near = max(own.start, theirs.start) < min(own.stop, theirs.stop)
+            if other != name and is_near and tensors[other].device == tensor.device:
+                yield name, other

@@ -1,0 +1,197 @@
+"""A compiled model. It is called like the model, and traces it again for a call that no trace so far is right for."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from ._aliases import OnViews, Views, merge_aliases
+from ._capture import Axes, Capture, capture, describe_inputs, in_own_thread, is_open, signature_of
+from ._errors import Error, warn
+from ._kernel import Kernel, warn_if_detached
+from ._memory import check_addressable, from_number, overlapping
+from ._program import write_program
+from ._state import HostReads, State, exactly
+from ._trace import Trace, build_for
+
+MOST_KEYS = 64  # of those for which traces are kept
+
+
+def autocast_types() -> tuple[tuple[str, torch.dtype], ...]:
+    kinds = ["cpu", "npu"] if hasattr(torch, "npu") else ["cpu"]
+    return tuple((kind, torch.get_autocast_dtype(kind)) for kind in kinds if torch.is_autocast_enabled(kind))
+
+
+def type_for(number: float, compiled: torch.dtype) -> torch.dtype:
+    """A number may stand for a tensor without axes. It keeps its kind, since that decides the types of results."""
+    if isinstance(number, bool):
+        return torch.bool
+    if isinstance(number, int):
+        return torch.int64 if compiled.is_floating_point or compiled == torch.bool else compiled
+    return compiled if compiled.is_floating_point else torch.float32
+
+
+def fixes_a_named_dim(captured: Capture) -> bool:
+    pairs = zip(captured.inputs, captured.asked, strict=True)
+    sizes = [node.meta["val"].shape[axis] for node, asked in pairs for axis, dim in asked.items() if is_open(dim)]
+    return any(isinstance(size, int) and size > 1 for size in sizes)
+
+
+class CompiledModel(Kernel):
+    """Its `source`, `path` and `manifest` are those of the first trace."""
+
+    def __init__(self, model: Any, examples: tuple[Any, ...], dynamic_shapes: Any, fuse: bool, target: str) -> None:
+        self._model, self._fuse, self._target = model, fuse, target
+        self._signature = signature_of(model)
+        self._names, self._asked = describe_inputs(model, examples, dynamic_shapes)
+        leaves, self._structure = pytree.tree_flatten(examples)
+        for name, leaf in zip(self._names, leaves, strict=True):
+            if isinstance(leaf, torch.Tensor):
+                check_addressable(name, leaf)
+        self._examples = [leaf.detach().to("meta") if torch.is_tensor(leaf) else leaf for leaf in leaves]
+        self._traces: dict[Hashable, list[Trace]] = {}
+        self._on_views: dict[Hashable, CompiledModel] = {}
+
+        trace, _ = self._add_trace(leaves, is_first=True)
+        super().__init__(trace.kernel.path)
+        self.source = trace.source
+        self._passed = [argument for argument in self._inputs if argument.name in trace.inputs]
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            bound = self._signature.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise Error(str(error)) from None
+        leaves, structure = pytree.tree_flatten(bound.args)
+        if bound.kwargs or structure != self._structure:
+            raise Error("the arguments are not those that the model was compiled with")
+        warn_if_detached(zip(self._names, leaves, strict=True))
+        return pytree.tree_unflatten(*self._call(leaves))
+
+    def _run_as_operator(self, tensors: Sequence[torch.Tensor]) -> Any:
+        given = iter(tensors)
+        results, _ = self._call([next(given) if torch.is_tensor(each) else each for each in self._examples])
+        outputs = [result for result in results if torch.is_tensor(result)]
+        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+
+    def _call(self, leaves: list[Any]) -> tuple[list[Any], Any]:
+        """The leaves of the result, and its structure."""
+        leaves = [self._checked_leaf(at, leaf) for at, leaf in enumerate(leaves)]
+        self._check_shapes(leaves)
+        state = State(self._model)
+        trace = next(
+            (each for each in self._traces.get(self._key(leaves, state), ()) if each.accepts(leaves, state)), None
+        )
+        if trace is None:
+            trace, state = self._trace_again(leaves)
+        given, device = trace.bind(leaves, state)
+        if pairs := [*overlapping({name: given[name] for name in trace.updated}, given)]:
+            return self._call_on_views(*merge_aliases(leaves, trace.inputs, pairs))
+        return trace.run(given, device), trace.result_structure
+
+    def _call_on_views(self, leaves: list[Any], views: Views) -> tuple[list[Any], Any]:
+        key = views, tuple((leaf.shape, leaf.dtype) if torch.is_tensor(leaf) else None for leaf in leaves)
+        if key not in self._on_views:
+            model = OnViews(self._model, self._structure, views)
+            self._on_views[key] = CompiledModel(model, tuple(leaves), None, self._fuse, self._target)
+        return self._on_views[key]._call(leaves)
+
+    # What the user declared. A call outside it is refused.
+
+    def _checked_leaf(self, at: int, leaf: Any) -> Any:
+        name, example = self._names[at], self._examples[at]
+        if not isinstance(example, torch.Tensor):
+            if isinstance(leaf, torch.Tensor) or not (exactly(leaf) == exactly(example) or (leaf == example) is True):
+                raise Error(f"the model was compiled for the argument {example!r}, not {leaf!r}")
+            return leaf
+        if isinstance(leaf, int | float) and not example.ndim:
+            return from_number(name, leaf, type_for(leaf, example.dtype), torch.device("cpu"))
+        if not isinstance(leaf, torch.Tensor):
+            raise Error(f"the input {name} is missing" if leaf is None else f"{name} must be a tensor")
+        check_addressable(name, leaf)
+        if leaf.is_meta:
+            raise Error(f"{name} is on meta, and has no values")
+        return leaf
+
+    def _check_shapes(self, leaves: Sequence[Any]) -> None:
+        sizes: dict[str, int] = {}
+        for name, leaf, example, asked in zip(self._names, leaves, self._examples, self._asked, strict=True):
+            if not isinstance(example, torch.Tensor):
+                continue
+            wanted = [*example.shape]
+            for axis, dim in asked.items():
+                if is_open(dim) and leaf.ndim == example.ndim:
+                    size, label = leaf.shape[axis], getattr(dim, "__name__", f"{name}_{axis}")
+                    low, high = dim.min or 0, size if dim.max is None else dim.max
+                    if not low <= size <= high:
+                        bounds = f"{max(low, 1)}..{high if dim.max is not None and high < 2**31 else ''}"
+                        raise Error(f"dim {label} is {size}, outside its range {bounds}")
+                    wanted[axis] = sizes.setdefault(label, size)
+            if wanted != [*leaf.shape]:
+                raise Error(f"{name} must have the shape {wanted}, not {[*leaf.shape]}")
+
+    # Traces
+
+    def _key(self, leaves: Sequence[Any], state: State) -> Hashable:
+        """All that a trace depends on, except the sizes."""
+
+        def describe(leaf: Any, asked: dict[int, Any]) -> Hashable:
+            if not isinstance(leaf, torch.Tensor):
+                return exactly(leaf)
+            # Strides decide whether `reshape` and `contiguous` give views. With open sizes only their order is kept.
+            strides = tuple(sorted(range(leaf.ndim), key=leaf.stride)) if asked else leaf.stride()
+            return leaf.dtype, leaf.device, None if leaf.is_contiguous() else strides
+
+        return state.key, tuple(map(describe, leaves, self._asked)), autocast_types(), torch.get_default_dtype()
+
+    def _capture(self, leaves: list[Any], axes: Axes) -> Capture:
+        asked = [{} for _ in leaves] if axes == Axes.NONE else self._asked
+        return capture(self._model, pytree.tree_unflatten(leaves, self._structure), self._names, asked, axes)
+
+    def _capture_first(self, leaves: list[Any]) -> Capture:
+        try:
+            return self._capture(leaves, Axes.ASKED)
+        except Error as error:
+            # torch.export refuses a Dim if a guard fails anywhere in its range. Those sizes get their own traces.
+            if "Constraints violated" not in str(error):
+                raise
+            self._check_shapes(leaves)
+            captured = self._capture(leaves, Axes.INFERRED)
+            if fixes_a_named_dim(captured):
+                raise
+            return captured
+
+    def _add_trace(self, leaves: list[Any], is_first: bool, axes: Axes = Axes.INFERRED) -> tuple[Trace, State]:
+        before = State(self._model)
+        with HostReads() as reads:
+            captured = self._capture_first(leaves) if is_first else self._capture(leaves, axes)
+        state = State(self._model)
+        for name, _ in Counter(before.numbers) - Counter(state.numbers):
+            warn(f"the model changes the Python value {name} as it runs, which calls of a ptoc kernel do not")
+        program = write_program(captured, leaves if is_first else None)
+        path = build_for(program.text, leaves, self._fuse, self._target)
+        trace = Trace(path, captured, program, state, reads.tensors)
+        self._traces.setdefault(self._key(leaves, state), []).append(trace)
+        if len(self._traces) > MOST_KEYS:
+            del self._traces[next(iter(self._traces))]
+        return trace, state
+
+    def _trace_again(self, leaves: list[Any]) -> tuple[Trace, State]:
+        autocasts = autocast_types()
+
+        def work() -> tuple[Trace, State]:
+            with ExitStack() as modes:
+                for kind, dtype in autocasts:
+                    modes.enter_context(torch.autocast(kind, dtype))
+                if any(self._asked):
+                    with suppress(Error):  # some models trace only with fixed sizes
+                        trace, state = self._add_trace(leaves, is_first=False)
+                        if trace.accepts(leaves, state):
+                            return trace, state
+                return self._add_trace(leaves, is_first=False, axes=Axes.NONE)
+
+        return in_own_thread(work)

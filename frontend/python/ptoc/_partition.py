@@ -1,0 +1,152 @@
+"""Cuts a graph of torch.compile into parts for ptoc and operators for PyTorch.
+
+A kernel's results are new tensors, so a view never crosses a part's border. Its base does, and whichever side needs the
+view makes it again. PyTorch's operators and the caller thus get real views.
+"""
+
+import operator
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.utils import _pytree as pytree
+
+from ._capture import decompositions, in_own_thread
+from ._errors import Error, warn
+from ._operators import is_translated
+from ._part import Part, translate
+from ._tensors import DTYPE_NAMES
+
+USUAL_SIZE = 2  # stands in for a size that depends on a tensor's values
+
+
+def example_of(value: Any) -> Any:
+    """A tensor's layout or a number, at the sizes of the call that is being compiled."""
+    if isinstance(value, torch.Tensor):
+        return tuple(map(example_of, value.shape)), tuple(map(example_of, value.stride())), 0, value.dtype, value.device
+    if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return USUAL_SIZE if value.node.hint is None else value.node.hint
+    return value
+
+
+def tensors_in(node: Node) -> list[torch.Tensor]:
+    return [each for each in pytree.tree_leaves(node.meta.get("val")) if isinstance(each, torch.Tensor)]
+
+
+def producer(node: Node) -> Node:
+    """For one of several results, the node that gives them all."""
+    return node.all_input_nodes[0] if node.target is operator.getitem else node
+
+
+class Support:
+    """Finds out whether ptoc takes an operator with these arguments, by translating it alone."""
+
+    def __init__(self) -> None:
+        self.verdicts: dict[Hashable, bool] = {}
+
+    def __call__(self, node: Node) -> bool:
+        target: Any = node.target
+        if not isinstance(target, torch._ops.OpOverload) or not (is_translated(target) or target in decompositions()):
+            return False
+        operands = node.all_input_nodes
+        tensors = [tensor for each in (node, *operands) for tensor in tensors_in(each)]
+        devices = {tensor.device for tensor in tensors if tensor.ndim or tensor.device.type != "cpu"}
+        if not tensors_in(node) or len(devices) > 1 or any(each.type not in ("cpu", "npu") for each in devices):
+            return False
+        if any(each.dtype not in DTYPE_NAMES or each.layout != torch.strided for each in tensors):
+            return False
+        if target._schema.is_mutable:
+            return False
+        examples = [example_of(each.meta.get("val")) for each in operands]
+        used = [user.args[1] for user in node.users if user.target is operator.getitem]
+        key: Any = target, repr(map_arg((node.args, node.kwargs), lambda each: examples[operands.index(each)])), *used
+
+        def alone(*values: Any) -> list[Any]:
+            arguments, keywords = map_arg((node.args, node.kwargs), lambda each: values[operands.index(each)])
+            result = target(*arguments, **keywords)
+            return [result[index] for index in used] if used else [result]
+
+        if key not in self.verdicts:
+            try:
+                translate(alone, examples)
+                self.verdicts[key] = True
+            except Error:
+                self.verdicts[key] = False
+        return self.verdicts[key]
+
+
+class Partitioner:
+    """A part grows until PyTorch needs one of its results. PyTorch's operators keep their order."""
+
+    def __init__(self, module: GraphModule, options: Mapping[str, Any], supported: set[Node]) -> None:
+        self.module, self.options, self.supported = module, options, supported
+        self.graph = Graph()
+        self.outer: dict[Node, Node] = {}
+        self.bases: dict[Node, list[Node]] = {}  # of each view that ptoc takes: the other nodes that it is made from
+        self.pending: dict[Node, None] = {}
+        self.part_count = 0
+
+    def is_view(self, node: Node) -> bool:
+        target: Any = producer(node).target
+        return node in self.supported and (target.is_view or target is torch.ops.aten._unsafe_view.default)
+
+    def sources(self, node: Node) -> list[Node]:
+        return [base for each in node.all_input_nodes for base in self.bases.get(each, [each])]
+
+    def escapes(self, node: Node) -> bool:
+        return any(self.escapes(user) if self.is_view(user) else user not in self.pending for user in node.users)
+
+    def outside(self, node: Node) -> Node:
+        if node not in self.outer:
+            self.outer[node] = self.graph.node_copy(node, self.outside)
+        return self.outer[node]
+
+    def finish_part(self) -> None:
+        graph, inner, inputs = Graph(), dict[Node, Node](), []
+        for source in dict.fromkeys(source for node in self.pending for source in self.sources(node)):
+            if source not in self.pending:
+                inner[source] = graph.placeholder(source.name)
+                inputs.append(self.outside(source))
+
+        def inside(node: Node) -> Node:
+            if node not in inner:
+                inner[node] = graph.node_copy(node, inside)
+            return inner[node]
+
+        for node in self.pending:
+            inside(node)
+        results = [node for node in self.pending if self.escapes(node)]
+        graph.output([inner[node] for node in results])
+        self.pending = {}
+        if results:
+            name, self.part_count = f"part_{self.part_count}", self.part_count + 1
+            self.module.add_submodule(name, Part(GraphModule(torch.nn.Module(), graph), self.options))
+            call = self.graph.call_module(name, tuple(inputs))
+            for index, node in enumerate(results):
+                self.outer[node] = self.graph.call_function(operator.getitem, (call, index))
+
+    def run(self) -> GraphModule:
+        for node in self.module.graph.nodes:
+            if self.is_view(node):
+                self.bases[node] = self.sources(node)
+            elif node in self.supported:
+                if node.target is not operator.getitem:  # the results of one operator stay together
+                    self.pending |= dict.fromkeys([node, *(each for each in node.users if producer(each) is node)])
+            else:
+                writes = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+                if writes or any(source in self.pending for source in self.sources(node)):
+                    self.finish_part()
+                self.outside(node)
+        return GraphModule(self.module, self.graph)
+
+
+def partition(module: GraphModule, options: Mapping[str, Any]) -> GraphModule:
+    calls = [node for node in module.graph.nodes if node.op == "call_function"]
+    is_supported = Support()
+    supported = in_own_thread(lambda: {node for node in calls if is_supported(node)})
+    supported |= {node for node in calls if producer(node) in supported}
+    left = {str(node.target) for node in calls if node not in supported and producer(node) is node and tensors_in(node)}
+    if left:
+        warn(f"ptoc leaves these operations to PyTorch: {', '.join(sorted(left))}")
+    return Partitioner(module, options, supported).run()

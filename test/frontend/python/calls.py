@@ -1,0 +1,221 @@
+# RUN: %{python} %s
+"""A compiled model gives PyTorch's result or raises ptoc.Error, whatever has changed since it was traced."""
+
+import copy
+import os
+import subprocess
+import sys
+import tempfile
+import types
+import unittest
+import warnings
+from pathlib import Path
+from unittest import mock
+
+import ptoc
+import torch
+import torch.nn.functional as F
+from ptoc._command import build
+from torch import nn
+from torch.export import Dim
+from torch.testing import assert_close
+
+torch.manual_seed(0)
+warnings.simplefilter("error", UserWarning)
+
+
+def same(got, wanted):
+    tolerance = 2e-2 if wanted.dtype in (torch.float16, torch.bfloat16) else 1e-4
+    assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def counting_traces():
+    return mock.patch("torch.export.export", side_effect=torch.export.export)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.dropout = nn.Linear(4, 4), nn.Linear(4, 4), nn.Dropout()
+        self.second.weight = self.first.weight
+        self.register_buffer("shift", torch.rand(4))
+        self.table, self.settings = [torch.rand(4)], types.SimpleNamespace(scale=2.0)
+
+    def forward(self, x):
+        return self.dropout(self.second(self.first(x)) + self.shift + self.table[0].to(x)) * self.settings.scale
+
+
+class Changes(unittest.TestCase):
+    def test_new_weights_need_no_new_trace(self):
+        model, x = Net().eval(), torch.rand(3, 4)
+        kernels = ptoc.compile(model, [x]), ptoc.compile(lambda x: model(x), [x])
+        changes = [
+            lambda: model.first.bias.detach().add_(1),
+            lambda: setattr(model.first.weight, "data", torch.rand(4, 4).T),
+            lambda: setattr(model, "shift", torch.rand(4)),
+            lambda: model.table.__setitem__(0, torch.rand(4)),
+            lambda: model.load_state_dict(Net().state_dict(), assign=True),
+        ]
+        with counting_traces() as traces:
+            for change in changes:
+                change()
+                for kernel in kernels:
+                    same(kernel(x), model(x))
+        self.assertEqual(traces.call_count, 0)
+
+    def test_other_changes_are_traced_again(self):
+        model, x = Net().eval(), torch.rand(3, 4)
+        kernel = ptoc.compile(model.forward, [x])
+        for change in [
+            lambda: setattr(model.second, "weight", nn.Parameter(torch.rand(4, 4))),
+            lambda: setattr(model, "first", nn.ReLU()),
+            lambda: setattr(model.settings, "scale", 3.0),
+            lambda: model.second.register_forward_hook(lambda _, __, y: -y),
+        ]:
+            change()
+            same(kernel(x), model(x))
+        model.half()
+        same(kernel(x.half()), model(x.half()))
+        model.train()
+        with self.assertRaisesRegex(ptoc.Error, r"call .eval\(\) first"):
+            kernel(x.half())
+
+    def test_a_value_that_was_read_on_the_host(self):
+        scale, x = torch.tensor(2.0), torch.ones(4)
+        kernel = ptoc.compile(lambda x: x * scale.item(), [x])
+        scale.fill_(3)
+        same(kernel(x), x * 3)
+
+    def test_python_side_effects_draw_a_warning(self):
+        counts = {"step": 0}
+
+        def step(x):
+            counts["step"] += 1
+            return x * counts["step"]
+
+        with self.assertWarnsRegex(UserWarning, "changes the Python value step"):
+            ptoc.compile(step, [torch.ones(4)])
+
+    def test_modes(self):
+        layer, x, whole = nn.Linear(4, 4), torch.rand(3, 4), torch.arange(4)
+        kernel, halve = ptoc.compile(layer, [x]), ptoc.compile(lambda n: n / 2, [whole])
+        with torch.autocast("cpu"):
+            same(kernel(x), layer(x))
+        with torch.inference_mode(), torch.device("meta"):
+            same(kernel(x.clone()), layer(x))
+        self.addCleanup(torch.set_default_dtype, torch.float32)
+        torch.set_default_dtype(torch.float16)
+        same(halve(whole), whole / 2)
+
+    def test_a_model_on_meta_gets_its_weights_later(self):
+        with torch.device("meta"):
+            layer = nn.Linear(4, 4)
+            kernel = ptoc.compile(layer, [torch.ones(2, 4)])
+        layer.load_state_dict(nn.Linear(4, 4).state_dict(), assign=True)
+        same(kernel(torch.ones(2, 4)), layer(torch.ones(2, 4)))
+
+
+def padded(x):
+    spare = x.shape[0] % 8
+    return (F.pad(x, (0, 0, 0, 8 - spare)) if spare else x).mean(0)
+
+
+def centred(x):
+    return x - x.mean(0) if x.shape[0] > 1 else x
+
+
+class Sizes(unittest.TestCase):
+    def test_a_size_that_fails_a_guard_is_traced_again(self):
+        for dim in Dim.AUTO, Dim("S", max=64):
+            kernel = ptoc.compile(padded, [torch.ones(13, 4)], dynamic_shapes=[{0: dim}])
+            with counting_traces() as traces:
+                for length in 16, 5, 24, 13:
+                    same(kernel(x := torch.rand(length, 4)), padded(x))
+            self.assertEqual(traces.call_count, 1)
+        with self.assertRaisesRegex(ptoc.Error, "dim S is 65, outside its range 1..64"):
+            kernel(torch.ones(65, 4))
+        with self.assertRaisesRegex(ptoc.Error, r"x must have the shape \[8, 4\], not \[8, 5\]"):
+            kernel(torch.ones(8, 5))
+
+    def test_a_size_of_one_is_traced_again(self):
+        kernel = ptoc.compile(centred, [torch.ones(8, 4)], dynamic_shapes=[{0: Dim("S", max=64)}])
+        operator = kernel.register("tests::centred")
+        for length, call in (1, operator), (1, kernel), (2, kernel):
+            same(call(x := torch.rand(length, 4)), centred(x))
+
+    def test_sizes_that_were_equal_may_broadcast(self):
+        a, b = torch.rand(5), torch.rand(1)
+        same(ptoc.compile(torch.add, [a, a], dynamic_shapes=[[{0: Dim.AUTO}] * 2])(a, b), a + b)
+
+    def test_a_written_program_leaves_out_the_sizes_where_it_is_wrong(self):
+        for model, dim, declared in (padded, Dim.AUTO, "x_0 in 9..15"), (centred, Dim("S", max=64), "S in 2..64"):
+            with self.assertWarnsRegex(UserWarning, "ptoc narrows"):
+                self.assertIn(f"dim {declared} ", ptoc.export(model, [torch.ones(13, 4)], [{0: dim}]))
+
+
+class Arguments(unittest.TestCase):
+    def test_an_equal_constant_of_another_type(self):
+        whole = torch.arange(4)
+        same(ptoc.compile(torch.mul, [whole, 2])(whole, 2.0), whole * 2.0)
+        same(ptoc.compile(torch.div, [whole, 0.0])(whole, -0.0), whole / -0.0)
+        same(ptoc.compile(torch.mul, [whole, torch.tensor(2)])(whole, 2.5), whole * 2.5)
+
+    def test_arguments_that_share_memory(self):
+        def step(a, b):
+            a.mul_(2)
+            return a + b
+
+        kernel = ptoc.compile(step, [torch.ones(8)] * 2)
+        for start in 0, 3, 8:
+            ours, theirs = torch.arange(16.0), torch.arange(16.0)
+            same(kernel(ours[:8], ours[start:][:8]), step(theirs[:8], theirs[start:][:8]))
+            same(ours, theirs)
+        with self.assertRaisesRegex(ptoc.Error, "a and b share memory"):
+            kernel(ours[::2], ours[:8])
+        with self.assertRaisesRegex(ptoc.Error, "a is updated in place|cannot trace"):
+            kernel(torch.ones(1).expand(8), torch.ones(8))
+
+    def test_any_strides(self):
+        def step(a, b):
+            a.contiguous().add_(1)  # which reaches `a` only if it is contiguous
+            return a.mul_(2) + b
+
+        kernel = ptoc.compile(step, [torch.ones(4, 4)] * 2)
+        for a, b in (torch.rand(4, 4), torch.rand(4, 4)._neg_view()), (torch.rand(4, 4).T, torch.rand(4).expand(4, 4)):
+            twin = copy.deepcopy(a)
+            same(kernel(a, b), step(twin, b))
+            same(a, twin)
+        with self.assertRaisesRegex(ptoc.Error, "b is no plain dense tensor"):
+            kernel(a, b.to_sparse())
+
+    def test_autograd_is_told(self):
+        kernel, x = ptoc.compile(lambda x: x.add_(1) * 2, [torch.ones(4)]), torch.ones(4, requires_grad=True)
+        with self.assertWarnsRegex(UserWarning, "x requires a gradient.*ptoc"):
+            self.assertFalse(kernel(x * 1).requires_grad)
+        saved = torch.ones(4)
+        product = (x * saved).sum()
+        kernel(saved)
+        with self.assertRaisesRegex(RuntimeError, "modified by an inplace operation"):
+            product.backward()
+
+
+class Files(unittest.TestCase):
+    def test_a_damaged_cache_entry_is_built_again(self):
+        program = "input x: f32[4]\noutput y: f32[4]\ny = x * 2\n"
+        with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PTOC_CACHE=folder):
+            entry = build(program, ["--target", "sim"], "")
+            whole = entry.read_bytes()
+            other = build(program.replace("* 2", "* 3"), ["--target", "sim"], "").read_bytes()
+            for damaged in b"", whole[:60000], whole[:9000] + bytes(512) + whole[9512:], other:
+                entry.write_bytes(damaged)
+                same(ptoc.load(build(program, ["--target", "sim"], ""))(torch.ones(4)), torch.full([4], 2.0))
+                self.assertNotEqual(entry.read_bytes(), damaged)
+            Path(folder, "cut.so").write_bytes(whole[:60000])
+            with self.assertRaisesRegex(ptoc.Error, "the file is cut off"):
+                ptoc.load(Path(folder, "cut.so"))
+
+    def test_importing_the_package_does_not_wait_for_pytorch(self):
+        subprocess.run([sys.executable, "-c", "import ptoc, sys; assert 'torch' not in sys.modules"], check=True)
+
+
+unittest.main()

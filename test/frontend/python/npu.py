@@ -1,0 +1,68 @@
+# RUN: rm -rf %t && mkdir %t && cd %t && %{python} %s
+"""Calls on a stand-in for torch_npu. The kernel is the simulator's, and is told that it is for npu."""
+
+import subprocess
+import sys
+import unittest
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import ptoc
+import torch
+from ptoc._tensors import write_weights
+from torch.testing import assert_close
+
+sys.path.append(str(Path(__file__).parent / "Inputs"))
+from torch_npu import FRACTAL_NZ, Devices, OnDevice, state
+
+Path("kernel.pto").write_text("""input x: f32[16, 16]
+input factor: f32[]
+inout total: f32[16, 16]
+input w: f32[16, 16]
+output y: f32[16, 16]
+y = x * factor + w
+total = total + x
+""")
+subprocess.run(["ptoc", "kernel.pto", "-o", "kernel.so", "--target", "sim"], check=True)
+x, w = torch.rand(16, 16), torch.rand(16, 16)
+write_weights(Path("kernel.safetensors"), {"w": w})
+
+
+class Calls(unittest.TestCase):
+    def setUp(self):
+        self.kernel = ptoc.load("kernel.so")
+        self.kernel.manifest["target"] = "npu"
+        self.kernel._inputs[-1] = replace(self.kernel._passed.pop(), is_weight=True)
+        state.is_capturing, state.copies_from_host = False, 0
+
+    def call(self, index, factor=2.0, **where):
+        total = OnDevice.holding(w.clone(), index, **where)
+        with Devices():
+            y = self.kernel(OnDevice.holding(x.clone(), index, **where), factor, total)
+        self.assertEqual(y.device, torch.device("npu", index))
+        assert_close((y.cpu(), total.cpu()), (x * factor + w, w + x))
+
+    def test_an_internal_format_is_converted(self):
+        self.call(0, format=FRACTAL_NZ)
+
+    def test_all_goes_to_the_device_of_the_inputs(self):
+        library = self.kernel._library
+        with mock.patch.object(library, "ptoc_launch", side_effect=library.ptoc_launch) as launch:
+            for index in 1, 0, 1:
+                self.call(index)
+        self.assertEqual([call.args[0] for call in launch.call_args_list], [0x101, 0x100, 0x101])
+        self.assertEqual(state.copies_from_host, 2)
+        with Devices(), self.assertRaisesRegex(ptoc.Error, "several devices: npu:0, npu:1"):
+            self.kernel(OnDevice.holding(x, 0), 2.0, OnDevice.holding(w, 1))
+
+    def test_a_call_can_be_captured(self):
+        self.call(1)
+        state.is_capturing = True
+        self.call(1, 3.0)
+        self.call(1, torch.tensor(4.0))
+        with self.assertRaisesRegex(ptoc.Error, "w cannot be copied to npu:0 while a graph is captured"):
+            self.call(0)
+
+
+unittest.main()
