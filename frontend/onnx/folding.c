@@ -14,7 +14,7 @@ int onnx_known_count(const onnx_importer *im, const onnx_shape *shape)
 
 static bool are_same(onnx_element a, onnx_element b)
 {
-    return a.integer == b.integer && a.real == b.real && signbit(a.real) == signbit(b.real);
+    return a.integer == b.integer && a.excess == b.excess && a.real == b.real && signbit(a.real) == signbit(b.real);
 }
 
 onnx_value *onnx_set_elements(onnx_importer *im, onnx_value *result, const onnx_element *elements)
@@ -90,6 +90,8 @@ static const ptoc_extent *fold_integers(ptoc_op_kind kind, const ptoc_extent *a,
     /* Exporters write the largest i64 for "no limit". */
     if ((kind == PTOC_OP_MINIMUM || kind == PTOC_OP_MAXIMUM) && (a->max <= b->min || b->max <= a->min))
         return (a->max <= b->min) == (kind == PTOC_OP_MINIMUM) ? a : b;
+    if ((kind == PTOC_OP_EQ || kind == PTOC_OP_LT || kind == PTOC_OP_LE) && (a->max < b->min || b->max < a->min))
+        return ptoc_int(a->context, kind != PTOC_OP_EQ && a->max < b->min);
     if ((kind == PTOC_OP_MUL ? magnitude(a) * magnitude(b) : magnitude(a) + magnitude(b)) > 0x1p60 ||
         a->term_count > MOST_TERMS || b->term_count > MOST_TERMS)
         return NULL;
@@ -126,6 +128,35 @@ static const ptoc_extent *fold_integers(ptoc_op_kind kind, const ptoc_extent *a,
         return compare(a, PTOC_IS_LESS_EQUAL, b);
     default:
         return NULL;
+    }
+}
+
+/* False where the result has no value or leaves 64 bits, and for the kinds that only `fold_integers` knows. */
+static bool fold_constants(ptoc_op_kind kind, int64_t a, int64_t b, int64_t *result)
+{
+    switch (kind) {
+    case PTOC_OP_NEG:
+        return !__builtin_sub_overflow(0, a, result);
+    case PTOC_OP_ADD:
+        return !__builtin_add_overflow(a, b, result);
+    case PTOC_OP_SUB:
+        return !__builtin_sub_overflow(a, b, result);
+    case PTOC_OP_MUL:
+        return !__builtin_mul_overflow(a, b, result);
+    case PTOC_OP_DIV:
+        *result = b && (b != -1 || a != INT64_MIN) ? a / b : 0;
+        return b && (b != -1 || a != INT64_MIN);
+    case PTOC_OP_MAXIMUM:
+    case PTOC_OP_MINIMUM:
+        *result = (a < b) == (kind == PTOC_OP_MINIMUM) ? a : b;
+        return true;
+    case PTOC_OP_EQ:
+    case PTOC_OP_LT:
+    case PTOC_OP_LE:
+        *result = (a == b && kind != PTOC_OP_LT) || (a < b && kind != PTOC_OP_EQ);
+        return true;
+    default:
+        return false;
     }
 }
 
@@ -169,10 +200,14 @@ static bool fold_element(ptoc_context *context, ptoc_op_kind kind, const onnx_el
     if (!a || !b || onnx_is_among(type, ONNX_FLOATS))
         return as_real(operands[0], &x) && as_real(operands[1], &y) &&
                from_real(context, ptoc_compute(kind, x, y), type, result);
+    int64_t constant = 0;
     if (kind == PTOC_OP_CAST)
-        result->integer = type == ONNX_BOOL ? fold_integers(PTOC_OP_NE, a, ptoc_int(context, 0)) : a;
-    else
-        result->integer = fold_integers(kind, a, b);
+        result->integer = type == ONNX_BOOL ? compare(a, PTOC_IS_NOT_EQUAL, ptoc_int(context, 0)) : a;
+    else if (ptoc_is_constant(a) && ptoc_is_constant(b) &&
+             fold_constants(kind, onnx_constant_of(operands[0]), onnx_constant_of(operands[1]), &constant))
+        *result = onnx_integer_element(context, constant);
+    else if ((result->integer = fold_integers(kind, a, b)) && (result->integer == a || result->integer == b))
+        *result = operands[result->integer == b]; /* a minimum or maximum keeps its operand's excess */
     return result->integer && fits(result->integer, type);
 }
 

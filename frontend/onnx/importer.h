@@ -46,6 +46,8 @@ typedef struct {
 typedef struct {
     const ptoc_extent *integer; /* NULL in a float */
     double real;
+    int excess; /* An extent holds neither INT64_MAX nor INT64_MIN. For those, `integer` is one nearer to 0, and this is
+                   1 or -1. */
 } onnx_element;
 
 typedef struct onnx_value onnx_value;
@@ -94,6 +96,8 @@ typedef struct {
     ptoc_map dims_by_name, dims_by_identifier;
     ptoc_map identifiers;
     ptoc_map contents; /* by stored tensor */
+    bool may_clamp;    /* a slice's bound may become a minimum or maximum over the dims; else the dims are narrowed */
+    bool has_clamped;
 
     /* These start afresh when a dim is narrowed. */
     struct {
@@ -166,6 +170,8 @@ const char *onnx_shape_text(const onnx_importer *im, const onnx_shape *shape); /
 const char *onnx_axes_text(const onnx_importer *im, unsigned axes);
 const char *onnx_describe(const onnx_importer *im, const onnx_value *value);
 const char *onnx_real_text(const onnx_importer *im, double real);
+onnx_element onnx_integer_element(ptoc_context *context, int64_t value);
+int64_t onnx_constant_of(onnx_element element); /* of an integer that depends on no dim */
 const char *onnx_element_text(const onnx_importer *im, onnx_type type, onnx_element element);
 bool onnx_is_one_number(const onnx_importer *im, const onnx_value *value);
 /* A bare number where the value is one, and `beside` gives the result its type and rank; else the value's text. */

@@ -75,9 +75,14 @@ static onnx_value *import_trilu(onnx_importer *im)
     const onnx_value *x = onnx_input(im, 0);
     onnx_value *diagonal = onnx_expect(im, onnx_optional_input(im, 1), ONNX_INTEGERS);
     onnx_axis(im, -2, x->shape.rank);
-    const char *offset = !diagonal                          ? "0"
-                         : onnx_is_one_number(im, diagonal) ? onnx_element_text(im, ONNX_I64, diagonal->elements[0])
-                                                            : onnx_reshape(im, diagonal, &(onnx_shape){0})->text;
+    /* A diagonal beyond the matrix keeps all or nothing, and a huge one would overflow the sum with a row's index. */
+    const ptoc_extent *known = diagonal && onnx_is_one_number(im, diagonal) ? diagonal->elements[0].integer : NULL;
+    int64_t rows = x->shape.sizes[x->shape.rank - 2]->max, columns = x->shape.sizes[x->shape.rank - 1]->max;
+    if (known && (known->min > columns || known->max < -rows))
+        known = ptoc_int(im->context, known->min > columns ? columns : -rows);
+    const char *offset = !diagonal ? "0"
+                         : known   ? ptoc_extent_string(known)
+                                   : onnx_reshape(im, diagonal, &(onnx_shape){0})->text;
     return onnx_define(im, x->type, &x->shape, "%s(%s, %s)", onnx_integer(im, "upper", 1) ? "triu" : "tril", x->text,
                        offset);
 }

@@ -53,7 +53,7 @@ static void read_opset(onnx_importer *im, const Onnx__Model *model)
             im->opset = model->opsets[i]->version;
     if (im->opset < 1)
         onnx_fail(im, "the model does not say which opset it uses");
-    if (im->opset > NEWEST_OPSET)
+    if (im->opset > NEWEST_OPSET && im->may_clamp) /* only in the first import */
         ptoc_warning(im->context, (ptoc_location){.source = im->source},
                      "opset %lld is newer than this ptoc; its operators are read as in opset %d", (long long)im->opset,
                      NEWEST_OPSET);
@@ -154,7 +154,16 @@ static bool run_job(ptoc_context *context, void *user)
 
 const ptoc_onnx_model *ptoc_import_onnx(ptoc_context *context, const ptoc_onnx_request *request)
 {
-    job work = {.importer = {.context = context, .request = request, .source = &(ptoc_source){.path = request->path}}};
+    const job fresh = {
+        .importer = {.context = context, .request = request, .source = &(ptoc_source){.path = request->path}}};
+    job work = fresh;
+    work.importer.may_clamp = true;
+    if (ptoc_guard(context, run_job, &work))
+        return work.model;
+    if (!work.importer.has_clamped)
+        return NULL;
+    /* Later nodes can work out less from a length such as min(N, 4) than from 4. */
+    work = fresh;
     return ptoc_guard(context, run_job, &work) ? work.model : NULL;
 }
 

@@ -8,6 +8,8 @@ typedef enum { KIND_UNSAID, KIND_REAL, KIND_INTEGER, KIND_STRING, KIND_INTEGERS 
 
 void onnx_fail(onnx_importer *im, const char *format, ...)
 {
+    if (im->has_clamped) /* the import starts again without, and reports what remains */
+        longjmp(im->exit, ONNX_FAILED);
     ptoc_text message = {.context = im->context};
     const Onnx__Node *node = im->node;
     if (node)
@@ -181,7 +183,8 @@ onnx_list onnx_optional_list(onnx_importer *im, const char *name, int input)
     onnx_list list = {true, value ? onnx_known_count(im, &value->shape) : (int)attribute->n_integers, NULL};
     list.items = ptoc_new_array(im->context, const ptoc_extent *, list.count);
     for (int i = 0; i < list.count; i++)
-        list.items[i] = value ? value->elements[i].integer : ptoc_int(im->context, attribute->integers[i]);
+        list.items[i] =
+            (value ? value->elements[i] : onnx_integer_element(im->context, attribute->integers[i])).integer;
     return list;
 }
 

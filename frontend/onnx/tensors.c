@@ -81,7 +81,7 @@ onnx_element onnx_stored_element(ptoc_context *context, onnx_type type, const vo
     case ONNX_BF16:
         return (onnx_element){.real = decode_narrow_float(((const uint16_t *)bytes)[index], type == ONNX_F16 ? 10 : 7)};
     case ONNX_I64:
-        return (onnx_element){.integer = ptoc_int(context, ((const int64_t *)bytes)[index])};
+        return onnx_integer_element(context, ((const int64_t *)bytes)[index]);
     case ONNX_I32:
         return (onnx_element){.integer = ptoc_int(context, ((const int32_t *)bytes)[index])};
     case ONNX_I8:

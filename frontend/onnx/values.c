@@ -148,6 +148,17 @@ const char *onnx_real_text(const onnx_importer *im, double real)
     return strpbrk(text, ".en") ? text : ptoc_format(im->context, "%s.0", text);
 }
 
+onnx_element onnx_integer_element(ptoc_context *context, int64_t value)
+{
+    int excess = (value == INT64_MAX) - (value == INT64_MIN);
+    return (onnx_element){.integer = ptoc_int(context, value - excess), .excess = excess};
+}
+
+int64_t onnx_constant_of(onnx_element element)
+{
+    return element.integer->min + element.excess;
+}
+
 const char *onnx_element_text(const onnx_importer *im, onnx_type type, onnx_element element)
 {
     if (!element.integer)
@@ -156,7 +167,7 @@ const char *onnx_element_text(const onnx_importer *im, onnx_type type, onnx_elem
     if (ptoc_is_constant(integer) && type == ONNX_BOOL)
         return integer->min ? "True" : "False";
     if (ptoc_is_constant(integer))
-        return ptoc_format(im->context, "%lld", (long long)integer->min);
+        return ptoc_format(im->context, "%lld", (long long)integer->min + element.excess);
     return ptoc_format(im->context, ptoc_as_symbol(integer) ? "%s" : "(%s)", ptoc_extent_string(integer));
 }
 

@@ -179,15 +179,15 @@ static onnx_value *import_concat(onnx_importer *im)
                        &pieces, axis);
 }
 
-onnx_value *onnx_slice_axis(onnx_importer *im, onnx_value *x, int axis, extent start, extent length, int64_t step)
+static onnx_value *slice_between(onnx_importer *im, onnx_value *x, int axis, extent start, extent stop, int64_t step)
 {
+    extent span = step < 0 ? ptoc_sub(start, stop) : ptoc_sub(stop, start);
+    extent length = span->max < 0 ? ptoc_int(im->context, 0) : ptoc_ceil_div_int(span, step < 0 ? -step : step);
     if (length == x->shape.sizes[axis] && step == 1)
         return x;
     onnx_shape shape = x->shape;
     shape.sizes[axis] = length;
-    const char *first = ptoc_extent_string(start);
-    const char *end =
-        ptoc_extent_string(ptoc_add_int(ptoc_add(start, ptoc_mul_int(ptoc_add_int(length, -1), step)), 1));
+    const char *first = ptoc_extent_string(start), *end = ptoc_extent_string(stop);
     onnx_value *result = step < 0 ? onnx_define(im, x->type, &shape, "index_select(%s, %d, %s - %lld * arange(%s))",
                                                 x->text, axis, first, (long long)-step, ptoc_extent_string(length))
                                   : onnx_define(im, x->type, &shape, "%s[%.*s%s:%s%s]", x->text, 3 * axis,
@@ -203,21 +203,31 @@ onnx_value *onnx_slice_axis(onnx_importer *im, onnx_value *x, int axis, extent s
     return onnx_fold_view(im, result, x, offset, strides);
 }
 
-/* A bound that depends on a dim is taken to lie within the axis, and the dim is narrowed so that it does. */
+onnx_value *onnx_slice_axis(onnx_importer *im, onnx_value *x, int axis, extent start, extent length, int64_t step)
+{
+    return slice_between(im, x, axis, start, ptoc_add(start, ptoc_mul_int(length, step)), step);
+}
+
+/* Counted from the start, and clamped to the axis. Exporters write the ends of an integer type for "no bound". */
 static extent bound_of_slice(onnx_importer *im, extent bound, extent size, int64_t lowest, extent highest)
 {
     if (bound->min >= size->max)
         return highest;
     if (bound->max < -size->max)
         return ptoc_int(im->context, lowest);
+    if (bound->max >= 0 && !onnx_require_le(im, ptoc_int(im->context, 0), bound))
+        onnx_fail(im, "the bound %s counts from the end only at some sizes", ptoc_extent_string(bound));
     bound = bound->max < 0 ? ptoc_add(bound, size) : bound;
-    if (!ptoc_is_constant(bound) || !ptoc_is_constant(size)) {
-        if (!onnx_require_le(im, ptoc_int(im->context, lowest), bound) || !onnx_require_le(im, bound, highest))
-            onnx_fail(im, "the bound %s does not stay within an axis of %s", ptoc_extent_string(bound),
-                      ptoc_extent_string(size));
+    if (ptoc_always_le(ptoc_int(im->context, lowest), bound) && ptoc_always_le(bound, highest))
         return bound;
-    }
-    return ptoc_min(ptoc_max_int(bound, lowest), highest);
+    bool is_fixed = ptoc_is_constant(bound) && ptoc_is_constant(size);
+    im->has_clamped |= im->may_clamp && !is_fixed;
+    if (is_fixed || im->may_clamp)
+        return ptoc_min(ptoc_max_int(bound, lowest), highest);
+    if (!onnx_require_le(im, ptoc_int(im->context, lowest), bound) || !onnx_require_le(im, bound, highest))
+        onnx_fail(im, "the bound %s does not stay within an axis of %s", ptoc_extent_string(bound),
+                  ptoc_extent_string(size));
+    return bound;
 }
 
 static onnx_value *import_slice(onnx_importer *im)
@@ -232,13 +242,14 @@ static onnx_value *import_slice(onnx_importer *im)
     for (int i = 0; i < starts.count; i++) {
         int axis = onnx_axis(im, axes.is_given ? axes.items[i]->min : i, x->shape.rank);
         int64_t step = steps.is_given ? onnx_fixed(im, steps.items[i], "a step") : 1;
-        if (!step || step < -INT32_MAX || step > INT32_MAX)
-            onnx_fail(im, "it cannot step by %lld", (long long)step);
+        if (!step)
+            onnx_fail(im, "it cannot step by 0");
         extent size = x->shape.sizes[axis], highest = ptoc_add_int(size, step < 0 ? -1 : 0);
+        int64_t longest = size->max > 1 ? size->max : 1; /* any longer step takes one element too */
+        step = step > longest ? longest : step < -longest ? -longest : step;
         extent start = bound_of_slice(im, starts.items[i], size, 0, highest);
-        extent span = ptoc_sub(bound_of_slice(im, ends.items[i], size, step < 0 ? -1 : 0, highest), start);
-        extent length = step < 0 ? ptoc_ceil_div_int(ptoc_mul_int(span, -1), -step) : ptoc_ceil_div_int(span, step);
-        x = onnx_slice_axis(im, x, axis, start, length->max < 0 ? ptoc_int(im->context, 0) : length, step);
+        x = slice_between(im, x, axis, start, bound_of_slice(im, ends.items[i], size, step < 0 ? -1 : 0, highest),
+                          step);
     }
     return x;
 }

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 from ._errors import Error, warn
 
 PACKAGE = Path(__file__).resolve().parent
-CHECKSUM_BYTES = hashlib.sha256().digest_size
+SEAL, SEAL_BYTES = b"\nptoc crc32 ", 21
 
 
 def find_compiler() -> Path:
@@ -42,17 +43,26 @@ def digest_of_file(path: Path, _modified: int) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def checksum(name: str, contents: bytes) -> bytes:
-    """It follows the library in a cache entry, where the loader does not look."""
-    return hashlib.sha256(name.encode() + contents).digest()
+def is_sealed(contents: bytes) -> bool:
+    """ptoc ends each kernel.so with a checksum of all before it. The first release did not."""
+    return contents[-SEAL_BYTES:] == SEAL + b"%08x\n" % zlib.crc32(contents[:-SEAL_BYTES])
 
 
 def is_intact(entry: Path) -> bool:
     try:
-        contents = entry.read_bytes()
+        return is_sealed(entry.read_bytes())
     except OSError:
         return False
-    return contents[-CHECKSUM_BYTES:] == checksum(entry.name, contents[:-CHECKSUM_BYTES])
+
+
+def run_compiler(words: Sequence[str], folder: str) -> tuple[int, str]:
+    """Its status and messages. On an interrupt it is asked to end, so that it removes its temporary files."""
+    with subprocess.Popen(words, cwd=folder, stderr=subprocess.PIPE, text=True, errors="replace") as child:
+        try:
+            _, messages = child.communicate()
+        finally:
+            child.terminate()
+    return child.returncode, messages.strip()
 
 
 def build(program: str, options: Sequence[str], device_name: str) -> Path:
@@ -68,16 +78,12 @@ def build(program: str, options: Sequence[str], device_name: str) -> Path:
         kernel.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=kernel.parent) as folder:
             Path(folder, "model.pto").write_text(program, encoding="utf-8")
-            words = [str(compiler), "model.pto", "-o", "kernel.so", *options]
-            done = subprocess.run(words, cwd=folder, capture_output=True, text=True, errors="replace")
-            if done.returncode:
-                raise Error(done.stderr.strip() or f"ptoc exited with status {done.returncode}")
-            if done.stderr:
-                warn(done.stderr.strip())
-            built = Path(folder, "kernel.so")
-            with built.open("ab") as file:
-                file.write(checksum(kernel.name, built.read_bytes()))
-            built.replace(kernel)
+            status, messages = run_compiler([str(compiler), "model.pto", "-o", "kernel.so", *options], folder)
+            if status:
+                raise Error(messages or f"ptoc exited with status {status}")
+            if messages:
+                warn(messages)
+            Path(folder, "kernel.so").replace(kernel)
     except OSError as error:
         raise Error(f"cannot build in {kernel.parent}: {error}; PTOC_CACHE names another folder") from error
     return kernel

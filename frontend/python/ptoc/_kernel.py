@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from ._command import SEAL, SEAL_BYTES, is_sealed
 from ._contract import Argument, check_ranges, shape_at, solve_dims
 from ._errors import Error, warn
 from ._memory import check_addressable, current_device, dense, from_number, moved, overlapping, write_back
@@ -33,6 +34,8 @@ def open_library(path: Path) -> ctypes.CDLL:
     contents = path.read_bytes()
     if is_cut_off(contents):
         raise OSError("the file is cut off")
+    if contents[-SEAL_BYTES:].startswith(SEAL) and not is_sealed(contents):
+        raise OSError("the file is damaged")
     digest = hashlib.sha256(contents)
     if digest.digest() not in LIBRARIES:
         with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,6 @@ import tempfile
 import types
 import unittest
 import warnings
-from pathlib import Path
 from unittest import mock
 
 import ptoc
@@ -205,14 +204,11 @@ class Files(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PTOC_CACHE=folder):
             entry = build(program, ["--target", "sim"], "")
             whole = entry.read_bytes()
-            other = build(program.replace("* 2", "* 3"), ["--target", "sim"], "").read_bytes()
-            for damaged in b"", whole[:60000], whole[:9000] + bytes(512) + whole[9512:], other:
+            for damaged in b"", whole[:60000], whole[:9000] + b"?" * 512 + whole[9512:]:
                 entry.write_bytes(damaged)
+                with self.assertRaisesRegex(ptoc.Error, "cannot load.*(too short|cut off|damaged)"):
+                    ptoc.load(entry)
                 same(ptoc.load(build(program, ["--target", "sim"], ""))(torch.ones(4)), torch.full([4], 2.0))
-                self.assertNotEqual(entry.read_bytes(), damaged)
-            Path(folder, "cut.so").write_bytes(whole[:60000])
-            with self.assertRaisesRegex(ptoc.Error, "the file is cut off"):
-                ptoc.load(Path(folder, "cut.so"))
 
     def test_importing_the_package_does_not_wait_for_pytorch(self):
         subprocess.run([sys.executable, "-c", "import ptoc, sys; assert 'torch' not in sys.modules"], check=True)

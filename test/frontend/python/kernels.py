@@ -117,7 +117,7 @@ class Calls(unittest.TestCase):
     def test_builds_share_the_cache(self):
         with mock.patch.dict(os.environ, PTOC_CACHE="own cache"), ThreadPoolExecutor(4) as pool:
             (path,) = set(pool.map(lambda _: build(SCALE, ["--target", "sim"], ""), range(4)))
-            with mock.patch("subprocess.run", side_effect=AssertionError):
+            with mock.patch("subprocess.Popen", side_effect=AssertionError):
                 self.assertEqual(build(SCALE, ["--target", "sim"], ""), path)
         self.assertEqual([*Path("own cache").absolute().iterdir()], [path])
 
