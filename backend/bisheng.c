@@ -7,6 +7,7 @@
 #include <libxml/xmlschemas.h>
 
 #include "backend/cpp_job.h"
+#include "backend/pto_isa.h"
 
 static const ptoc_location nowhere;
 
@@ -156,33 +157,69 @@ static void add_user_flags(const ptoc_cpp_job *job, ptoc_command *command)
     if (strcmp(toolchain->pto_lib.value, toolchain->toolkit.value) == 0)
         return;
     ptoc_push(job->context, command, ptoc_format(job->context, "-I%s/include", toolchain->pto_lib.value));
-    if (job->build->print_debug)
+}
+
+static void warn_of_headers(const ptoc_cpp_job *job)
+{
+    const ptoc_toolchain *toolchain = job->build->toolchain;
+    const char *folder = toolchain->pto_lib.value;
+    const char *lacks = ptoc_pto_isa_lacks(job->context, folder, job->build->source.text);
+    if (lacks)
+        ptoc_warning(job->context, nowhere, "the pto-isa in %s lacks %s, which %s may need: %s", folder, lacks,
+                     job->build->source.path, ptoc_pto_isa_remedy(job->context, toolchain));
+    if (job->build->print_debug && strcmp(folder, toolchain->toolkit.value) != 0)
         ptoc_warning(job->context, nowhere,
-                     "with --print-debug, bisheng prefers any PTO headers in CANN to those in %s",
-                     toolchain->pto_lib.value);
+                     "with --print-debug, bisheng prefers any PTO headers in CANN to those in %s", folder);
+}
+
+/* clang's words for a flag of its own, and LLVM's for one after -mllvm. */
+static bool is_about_flags(const char *output)
+{
+    return strcasestr(output, "unknown argument") || strcasestr(output, "unknown command line argument") ||
+           strcasestr(output, "unsupported option");
+}
+
+static bool names_any(const char *output, const ptoc_command *flags)
+{
+    ptoc_foreach (flag, flags)
+        if (strcmp(*flag, "-mllvm") != 0 && strstr(output, *flag))
+            return true;
+    return false;
 }
 
 bool ptoc_run_bisheng(const ptoc_cpp_job *job)
 {
+    ptoc_context *context = job->context;
     xmlDoc *description = choose_description(job);
     if (!description)
         return false;
-    ptoc_command command = {0};
-    ptoc_add_words(job->context, &command, job->build->toolchain->bisheng.value);
+    ptoc_command whole = {0}, required = {0}, optional = {0};
+    ptoc_add_words(context, &whole, job->build->toolchain->bisheng.value);
+    ptoc_add_words(context, &required, job->build->toolchain->bisheng.value);
     for (xmlNode *element = xmlFirstElementChild(xmlDocGetRootElement(description)); element;
          element = xmlNextElementSibling(element)) {
+        int first = whole.count;
         if (strcmp((const char *)element->name, "flags") == 0)
-            add_flags(job, element, &command);
+            add_flags(job, element, &whole);
         else
-            add_user_flags(job, &command);
+            add_user_flags(job, &whole);
+        for (int i = first; i < whole.count; i++)
+            ptoc_add_words(context, attribute(element, "optional") ? &optional : &required, whole.items[i]);
     }
     xmlFreeDoc(description);
+    warn_of_headers(job);
 
     ptoc_outcome outcome;
-    if (ptoc_run_job_commands(job, 1, &command, &outcome))
+    ptoc_try_job_commands(job, 1, &whole, &outcome);
+    if (outcome.failure && is_about_flags(outcome.output) && names_any(outcome.output, &optional)) {
+        ptoc_note(context, nowhere, "building without %s, which this bisheng rejects",
+                  ptoc_quote_command(context, &optional));
+        ptoc_try_job_commands(job, 1, &required, &outcome);
+    }
+    if (!outcome.failure)
         return true;
-    if (strcasestr(outcome.output, "unknown argument") || strcasestr(outcome.output, "unknown command line argument") ||
-        strcasestr(outcome.output, "unsupported option"))
-        ptoc_note(job->context, nowhere, "an older bisheng may accept --bisheng-flags minimal");
+    ptoc_report_job_failure(job, &whole, &outcome);
+    if (is_about_flags(outcome.output))
+        ptoc_note(context, nowhere, "an older bisheng may accept --bisheng-flags minimal");
     return false;
 }

@@ -124,20 +124,29 @@ static bool gather_user_flags(ptoc_cpp_job *job)
     return preamble != NULL;
 }
 
+void ptoc_try_job_commands(const ptoc_cpp_job *job, int count, const ptoc_command *commands, ptoc_outcome *outcomes)
+{
+    for (int i = 0; i < count && job->build->verbose; i++)
+        ptoc_note(job->context, nowhere, "%s", ptoc_quote_command(job->context, &commands[i]));
+    ptoc_run_commands(job->context, count, commands, COMPILE_TIMEOUT_SECONDS, outcomes);
+}
+
+void ptoc_report_job_failure(const ptoc_cpp_job *job, const ptoc_command *command, const ptoc_outcome *outcome)
+{
+    int length = (int)strlen(outcome->output);
+    length -= length > 0 && outcome->output[length - 1] == '\n';
+    ptoc_error(job->context, nowhere, "cannot build %s, as %s %s%s%.*s", job->build->source.path, command->items[0],
+               outcome->failure, length ? ":\n" : "", length, outcome->output);
+}
+
 bool ptoc_run_job_commands(const ptoc_cpp_job *job, int count, const ptoc_command *commands, ptoc_outcome *outcomes)
 {
-    ptoc_context *context = job->context;
-    for (int i = 0; i < count && job->build->verbose; i++)
-        ptoc_note(context, nowhere, "%s", ptoc_quote_command(context, &commands[i]));
-    ptoc_run_commands(context, count, commands, COMPILE_TIMEOUT_SECONDS, outcomes);
+    ptoc_try_job_commands(job, count, commands, outcomes);
     for (int i = 0; i < count; i++) {
-        if (!outcomes[i].failure)
-            continue;
-        int length = (int)strlen(outcomes[i].output);
-        length -= length > 0 && outcomes[i].output[length - 1] == '\n';
-        ptoc_error(context, nowhere, "cannot build %s, as %s %s%s%.*s", job->build->source.path, commands[i].items[0],
-                   outcomes[i].failure, length ? ":\n" : "", length, outcomes[i].output);
-        return false;
+        if (outcomes[i].failure) {
+            ptoc_report_job_failure(job, &commands[i], &outcomes[i]);
+            return false;
+        }
     }
     return true;
 }

@@ -21,6 +21,9 @@ bool ptoc_run_host_compiler(const ptoc_cpp_job *job, const ptoc_command *runtime
 
 /* Runs the commands side by side, and reports the first that fails. */
 bool ptoc_run_job_commands(const ptoc_cpp_job *job, int count, const ptoc_command *commands, ptoc_outcome *outcomes);
+/* Its two halves. */
+void ptoc_try_job_commands(const ptoc_cpp_job *job, int count, const ptoc_command *commands, ptoc_outcome *outcomes);
+void ptoc_report_job_failure(const ptoc_cpp_job *job, const ptoc_command *command, const ptoc_outcome *outcome);
 
 const char *ptoc_arch_word(ptoc_arch arch);
 const char *ptoc_cores_word(ptoc_cores cores);

@@ -1,32 +1,20 @@
 #include "backend/toolchain.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
-#include "backend/cleanup.h"
 #include "backend/process.h"
-
-enum { CLONE_TIMEOUT_SECONDS = 900 };
+#include "backend/pto_isa.h"
 
 static const ptoc_location nowhere;
-static const char clone_parent[] = "third_party";
-static const char clone_folder[] = "third_party/pto-isa";
-static const char default_repository[] = "https://gitcode.com/cann/pto-isa.git";
 
 static bool is_folder(const char *path)
 {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-static bool has_pto_isa(ptoc_context *context, const char *folder)
-{
-    return folder && access(ptoc_format(context, "%s/include/pto/pto-inst.hpp", folder), R_OK) == 0;
 }
 
 static ptoc_setting from_environment(const char *variable)
@@ -109,24 +97,30 @@ static ptoc_setting find_bisheng(ptoc_context *context, const ptoc_setting *cann
     return bisheng;
 }
 
+ptoc_setting ptoc_detect_pto_isa(ptoc_context *context, const ptoc_setting *toolkit)
+{
+    bool is_bundled = ptoc_has_pto_isa(context, toolkit->value);
+    if (ptoc_has_pto_isa(context, PTOC_PTO_ISA_CLONE) &&
+        (!is_bundled ||
+         (ptoc_pto_isa_lacks(context, toolkit->value, NULL) && !ptoc_pto_isa_lacks(context, PTOC_PTO_ISA_CLONE, NULL))))
+        return detected(PTOC_PTO_ISA_CLONE);
+    ptoc_setting library = detected(is_bundled ? toolkit->value : NULL);
+    if (!is_bundled)
+        library.problem =
+            "pto-isa's headers were not found: set PTO_LIB_PATH to a checkout, or run `ptoc doctor --fix` "
+            "to clone one from PTO_ISA_REPO";
+    return library;
+}
+
 static ptoc_setting find_pto_lib(ptoc_context *context, const char *argument, const ptoc_setting *toolkit)
 {
     ptoc_setting library = given("--pto-lib", argument, "PTO_LIB_PATH");
-    if (library.value) {
-        if (!has_pto_isa(context, library.value))
-            library.problem = ptoc_format(context,
-                                          "%s is %s, which has no include/pto/pto-inst.hpp: set it to a checkout of "
-                                          "pto-isa, or leave it out",
-                                          library.source, library.value);
-        return library;
-    }
-    if (has_pto_isa(context, toolkit->value))
-        return detected(toolkit->value);
-    if (has_pto_isa(context, clone_folder))
-        return detected(clone_folder);
-    library.problem = "pto-isa's headers were not found: set PTO_LIB_PATH to a checkout, or run `ptoc doctor --fix` "
-                      "to clone one from PTO_ISA_REPO";
-    return library;
+    if (library.value && !ptoc_has_pto_isa(context, library.value))
+        library.problem = ptoc_format(context,
+                                      "%s is %s, which has no include/pto/pto-inst.hpp: set it to a checkout of "
+                                      "pto-isa, or leave it out",
+                                      library.source, library.value);
+    return library.value ? library : ptoc_detect_pto_isa(context, toolkit);
 }
 
 static ptoc_setting find_pto_include(ptoc_context *context, const char *argument)
@@ -183,7 +177,7 @@ ptoc_toolchain ptoc_find_toolchain(ptoc_context *context, const ptoc_toolchain_a
     found.pto_include = find_pto_include(context, arguments->pto_include);
     found.pto_repo = given("--pto-repo", arguments->pto_repo, "PTO_ISA_REPO");
     if (!found.pto_repo.value)
-        found.pto_repo.value = default_repository;
+        found.pto_repo.value = PTOC_PTO_ISA_REPOSITORY;
     found.python = find_tool(context, given("--python", arguments->python, "PTO_PYTHON"),
                              (const char *const[]){"python3", "python", NULL},
                              "install Python 3, or set PTO_PYTHON to an interpreter");
@@ -233,46 +227,4 @@ bool ptoc_preflight(ptoc_context *context, const ptoc_toolchain *toolchain, ptoc
     if (!ready)
         ptoc_note(context, nowhere, "`ptoc doctor` shows what was found; --target sim needs no CANN");
     return ready;
-}
-
-static bool clone_into(ptoc_context *context, const ptoc_setting *repository, const char *folder)
-{
-    ptoc_command git = {0};
-    ptoc_add_words(context, &git, "git", "clone", "--quiet", "--depth=1", "--", repository->value, folder);
-    ptoc_outcome outcome = ptoc_run_command(context, &git, CLONE_TIMEOUT_SECONDS);
-    const char *remedy = "set PTO_ISA_REPO to another copy of pto-isa, or PTO_LIB_PATH to a checkout";
-    if (outcome.failure) {
-        ptoc_error(context, nowhere, "cannot clone %s, as git %s: %s\n%s", repository->value, outcome.failure, remedy,
-                   outcome.output);
-        return false;
-    }
-    if (!has_pto_isa(context, folder)) {
-        ptoc_error(context, nowhere, "%s has no include/pto/pto-inst.hpp: %s", repository->value, remedy);
-        return false;
-    }
-    return true;
-}
-
-bool ptoc_fetch_pto_isa(ptoc_context *context, ptoc_toolchain *toolchain)
-{
-    if (toolchain->cann.problem || toolchain->pto_lib.value)
-        return true;
-
-    /* An interrupted clone must not pass for a whole one, so it gets its name last. */
-    bool made_parent = mkdir(clone_parent, 0777) == 0;
-    const char *draft = ptoc_format(context, "%s.%ld.part", clone_folder, (long)getpid());
-    ptoc_track_path(draft);
-    bool cloned = clone_into(context, &toolchain->pto_repo, draft);
-    if (cloned && rename(draft, clone_folder) != 0) {
-        ptoc_error(context, nowhere, "cannot put pto-isa in %s: %s", clone_folder, strerror(errno));
-        cloned = false;
-    }
-    if (cloned) {
-        toolchain->pto_lib = detected(clone_folder);
-        return true;
-    }
-    ptoc_remove_path(draft);
-    if (made_parent)
-        rmdir(clone_parent);
-    return false;
 }

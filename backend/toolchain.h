@@ -48,8 +48,7 @@ ptoc_target ptoc_choose_target(ptoc_context *context, const ptoc_toolchain *tool
 /* Reports all that is missing to build C++ for the target, with remedies. A failure is exit status 3. */
 bool ptoc_preflight(ptoc_context *context, const ptoc_toolchain *toolchain, ptoc_target target);
 
-/* If CANN is there but pto-isa is not, clones it into ./third_party/pto-isa and updates the toolchain. Only for
- * `doctor --fix` and `pipeline`, and only when the target is `npu`. Reports a failure. */
-bool ptoc_fetch_pto_isa(ptoc_context *context, ptoc_toolchain *toolchain);
+/* CANN's copy, unless there is a clone and that copy is missing or lacks what the clone has. */
+ptoc_setting ptoc_detect_pto_isa(ptoc_context *context, const ptoc_setting *toolkit);
 
 #endif

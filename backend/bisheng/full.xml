@@ -25,9 +25,12 @@
     -O3 --cce-disable-kernel-global-attr-check
     -Wno-parentheses-equality -Wno-unused-command-line-argument -Werror -Wno-cce-compat
   </flags>
-  <flags arch="a5">
+  <flags arch="a5" optional="true">
     -mllvm -tile-fusion-skip-reduceop-fusion=true -mllvm -tile-fusion-skip-legality-check=false
-    -O3 --cce-disable-kernel-global-attr-check --enable-pto-tile-fusion
+  </flags>
+  <flags arch="a5">-O3 --cce-disable-kernel-global-attr-check</flags>
+  <flags arch="a5" optional="true">--enable-pto-tile-fusion</flags>
+  <flags arch="a5">
     -Wno-parentheses-equality -Wno-unused-command-line-argument -Werror -Wno-c++20-extensions -Wno-cce-compat
   </flags>
   <flags>{source} -L {home}/lib64/ -lruntime -lprofapi -o {output}</flags>

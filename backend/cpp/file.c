@@ -1,12 +1,13 @@
 /* The emitted file as a whole: its heading, the helpers that it turned out to need, the core programs, their entries
- * and the host code. bisheng reads it once for each kind of core and once for the host. */
+ * and the host code. bisheng reads it once for each kind of core and once for the host.
+ *
+ * As in the vendor's own kernels, only the cores' code is guarded. Sources disagree on which macros the host's pass
+ * has, so nothing may depend on one being absent there. */
 #include "backend/backend.h"
 #include "backend/cpp/writer.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-#define ON_A_CORE "defined(__DAV_CUBE__) || defined(__DAV_VEC__)"
 
 static void name_arguments(ptoc_cpp_writer *w)
 {
@@ -33,7 +34,7 @@ static void write_body(ptoc_cpp_writer *w)
         ptoc_cpp_entry(w, *kernel);
     ptoc_cpp_verbatim(w, "#endif\n\n"
                          "// ---- The host ----\n\n"
-                         "#if !defined(__CPU_SIM) && !defined(__DAV_CUBE__) && !defined(__DAV_VEC__)\n");
+                         "#if !defined(__CPU_SIM)\n");
     ptoc_cpp_host(w);
     ptoc_cpp_verbatim(w, "#endif\n");
 }
@@ -77,7 +78,7 @@ static void write_heading(ptoc_cpp_writer *w)
     ptoc_cpp_verbatim(w, "\n#include <cstdint>\n#include <pto/pto-inst.hpp>\n\n");
 }
 
-static void write_arithmetic(ptoc_cpp_writer *w)
+void ptoc_cpp_arithmetic(ptoc_cpp_writer *w, const char *qualifiers, bool writes_all)
 {
     static const char *const helpers[] = {
         [PTOC_ATOM_DIV] = "floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }",
@@ -85,21 +86,20 @@ static void write_arithmetic(ptoc_cpp_writer *w)
         [PTOC_ATOM_MIN] = "min_of(int64_t a, int64_t b) { return a < b ? a : b; }",
         [PTOC_ATOM_MAX] = "max_of(int64_t a, int64_t b) { return a > b ? a : b; }",
     };
-    ptoc_cpp_verbatim(w, "#if " ON_A_CORE "\n#define PTOC_INLINE AICORE inline\n"
-                         "#else\n#define PTOC_INLINE inline\n#endif\n");
     for (int kind = PTOC_ATOM_DIV; kind <= PTOC_ATOM_MAX; kind++)
-        if (w->needs.atoms[kind])
-            ptoc_cpp_line(w, "PTOC_INLINE int64_t %s", helpers[kind]);
+        if (writes_all || w->needs.atoms[kind])
+            ptoc_cpp_line(w, "%s int64_t %s", qualifiers, helpers[kind]);
     ptoc_cpp_verbatim(w, "\n");
 }
 
 static void write_core_helpers(ptoc_cpp_writer *w)
 {
-    ptoc_cpp_verbatim(w, "#if " ON_A_CORE "\nusing namespace pto;\n\n");
+    ptoc_cpp_verbatim(w, "#if defined(__CCE_AICORE__) || defined(__CPU_SIM)\nusing namespace pto;\n\n");
+    ptoc_cpp_arithmetic(w, "AICORE inline", false);
     ptoc_cpp_operand_aliases(w);
     if (w->needs.signal)
         ptoc_cpp_verbatim(w, "\nenum { kAmongVectors = 1, kCubeAndVectors = 2 };\n"
-                             "PTOC_INLINE uint64_t signal_message(int64_t mode, int64_t id) "
+                             "AICORE inline uint64_t signal_message(int64_t mode, int64_t id) "
                              "{ return 1 | mode << 4 | id << 8; }\n");
     if (w->needs.ramp)
         ptoc_cpp_verbatim(w, "\n#if defined(__CPU_SIM) // whose TCI takes no scratch\n"
@@ -136,7 +136,6 @@ bool ptoc_emit_cpp(ptoc_text *text, const ptoc_module *module)
 
     w.text = text;
     write_heading(&w);
-    write_arithmetic(&w);
     write_core_helpers(&w);
     ptoc_cpp_verbatim(&w, ptoc_text_string(&body));
     return true;

@@ -193,6 +193,7 @@ void ptoc_cpp_host(ptoc_cpp_writer *w)
                          "#else\n#define PTOC_TARGET \"npu\"\n#endif\n\n");
     ptoc_cpp_runtime_prototypes(w);
     ptoc_cpp_verbatim(w, "namespace {\n\n");
+    ptoc_cpp_arithmetic(w, "[[maybe_unused]]", true);
     ptoc_cpp_runtime(w, uses.uncached_tensors.count > 0);
     write_check_dims(w);
     write_workspace_bytes(w);

@@ -143,6 +143,8 @@ static void write_core_call(ptoc_cpp_writer *w, const ptoc_kernel *kernel, const
     ptoc_words arguments = list_of(w, CORE_ARGUMENTS, &uses);
     ptoc_cpp_line(w, "#if defined(%s)", guard_of(kernel, program));
     w->depth++;
+    /* A core keeps the mode that the last kernel left, and PTO's plain stores do not set it. */
+    ptoc_cpp_line(w, "set_atomic_none();");
     if (ptoc_needs_signal_address(w, kernel))
         ptoc_cpp_line(w, "set_ffts_base_addr(signal_address);");
     ptoc_cpp_list(w, ptoc_format(w->context, "%s(", ptoc_cpp_name(w, program)), &arguments, ");");
@@ -169,4 +171,5 @@ void ptoc_cpp_launch(ptoc_cpp_writer *w, const ptoc_kernel *kernel)
     const char *head = ptoc_format(w->context, "%s<<<device.blocks(%s), nullptr, stream>>>(", ptoc_cpp_name(w, kernel),
                                    ptoc_cpp_extent(w, kernel->groups));
     ptoc_cpp_list(w, head, &arguments, ");");
+    ptoc_cpp_line(w, "check_launch();");
 }

@@ -21,10 +21,10 @@ static const char reserved_names[] =
     /* CCE and PTO */
     "aicore aicpu block_idx block_num ffts_cross_core_sync get_block_idx get_block_num get_subblockid half host "
     "pipe_barrier pto set_ffts_base_addr set_flag set_intra_block set_mask_norm set_vector_mask tile_size wait_flag "
-    "wait_flag_dev wait_intra_block bfloat16_t event_t "
+    "wait_flag_dev wait_intra_block set_atomic_none bfloat16_t event_t "
     /* The emitted file's own */
     "add_tensor block_dim call_kernel device dims fail floor_div floor_mod launch max_of min_of signal_address "
-    "signal_message stream tensors workspace workspace_bytes kAmongVectors kCubeAndVectors ";
+    "check_launch signal_message stream tensors workspace workspace_bytes kAmongVectors kCubeAndVectors ";
 
 /* The C library defines many fields of its structures as macros. */
 static const char *const reserved_prefixes[] = {"ptoc_", "sa_", "si_", "sigev_", "st_"};

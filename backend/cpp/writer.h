@@ -106,6 +106,8 @@ void ptoc_cpp_runtime_prototypes(ptoc_cpp_writer *w);
 void ptoc_cpp_runtime(ptoc_cpp_writer *w, bool needs_uncached_offset);
 
 /* host.c */
+/* floor_div, min_of and the like. A function is for the host or for the cores, so each side has its own. */
+void ptoc_cpp_arithmetic(ptoc_cpp_writer *w, const char *qualifiers, bool writes_all);
 void ptoc_cpp_host(ptoc_cpp_writer *w);
 
 #endif

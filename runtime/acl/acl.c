@@ -18,7 +18,7 @@ enum {
     HUGE_PAGES_FIRST = 0,
     HOST_TO_DEVICE = 1,
     DEVICE_TO_HOST = 2,
-    THIS_THREAD = 0,
+
 };
 enum { DEFAULT_TIMEOUT_SECONDS = 60, WARM_UP_CALLS = 5, FLUSH_BYTES = 256 << 20 /* more than any L2 */ };
 
@@ -45,8 +45,7 @@ enum { DEFAULT_TIMEOUT_SECONDS = 60, WARM_UP_CALLS = 5, FLUSH_BYTES = 256 << 20 
     X(int, aclrtDestroyEvent, (void *), true)                                                                          \
     X(int, aclrtRecordEvent, (void *, void *), true)                                                                   \
     X(int, aclrtEventElapsedTime, (float *, void *, void *), true)                                                     \
-    X(const char *, aclGetRecentErrMsg, (void), false)                                                                 \
-    X(int, aclrtGetLastError, (int), false)
+    X(const char *, aclGetRecentErrMsg, (void), false)
 
 typedef struct ptoc_acl {
 #define DECLARE(result, name, parameters, required) __typeof__(result parameters) *(name);
@@ -62,8 +61,6 @@ static bool check(ptoc_device *device, const char *function, int code)
         return true;
     const ptoc_acl *acl = device->state->acl;
     const char *detail = acl->aclGetRecentErrMsg ? acl->aclGetRecentErrMsg() : NULL;
-    if (acl->aclrtGetLastError)
-        acl->aclrtGetLastError(THIS_THREAD); /* or the next launch would be blamed for it */
     return ptoc_device_fail(device, "%s failed with %d: %s%s%s", function, code, ptoc_explain_acl_error(code),
                             detail ? "\nCANN says: " : "", detail ? detail : "");
 }
@@ -207,11 +204,9 @@ static bool copy(ptoc_device *device, void *to, const void *from, size_t bytes, 
 static bool synchronise(ptoc_device *device)
 {
     const ptoc_acl *acl = device->state->acl;
-    /* A launch returns nothing, so this is the only trace of one that was refused. */
-    int refusal = acl->aclrtGetLastError ? acl->aclrtGetLastError(THIS_THREAD) : 0;
     int code = acl->aclrtSynchronizeStreamWithTimeout(device->state->stream, acl->timeout_seconds * 1000);
     device->hung = code == STREAM_TIMED_OUT;
-    return check(device, "aclrtSynchronizeStreamWithTimeout", code) && check(device, "a launch", refusal);
+    return check(device, "aclrtSynchronizeStreamWithTimeout", code);
 }
 
 typedef struct {

@@ -119,9 +119,16 @@ int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modi
     ptoc_modifiers modes = modifiers ? *modifiers : (ptoc_modifiers){0};
     if (ptoc_pto_current_core && ptoc_describe_opcode(opcode)->cost == PTOC_COST_MATMUL)
         modes.rounding = ptoc_pto_current_core->product_rounding;
+    modes.atomic_add |= opcode == PTOC_TSTORE && ptoc_pto_current_core && ptoc_pto_current_core->is_atomic;
     int64_t result = 0;
     ON_CORE(site, result = ptoc_sim_execute(reach(site), opcode, &modes, count, copies));
     return result;
+}
+
+void ptoc_pto_clear_atomic_mode(void)
+{
+    if (ptoc_pto_current_core)
+        ptoc_pto_current_core->is_atomic = false;
 }
 
 void ptoc_pto_round_products(ptoc_rounding rounding)

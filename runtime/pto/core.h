@@ -9,6 +9,7 @@ typedef struct {
     uintptr_t stack_top;
     ptoc_pto_site last_site;
     uint64_t ffts_base;
+    bool is_atomic; /* left so by an earlier kernel */
     ptoc_rounding product_rounding;
     uint8_t next_event[PTOC_PIPE_COUNT][PTOC_PIPE_COUNT];
 } ptoc_pto_core;

@@ -23,6 +23,7 @@ static void run_core(const ptoc_pto_task *task, void (*program)(void *arguments)
 {
     _Alignas(max_align_t) unsigned char arguments[MAX_ARGUMENT_BYTES];
     ptoc_pto_core core = {.stack_top = (uintptr_t)arguments + sizeof arguments, .last_site = {"the start", 0}};
+    core.is_atomic = task->starts_atomic;
     memcpy(arguments, task->arguments, task->size);
     ptoc_pto_current_core = &core;
     program(arguments);

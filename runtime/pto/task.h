@@ -21,6 +21,7 @@ typedef struct ptoc_pto_task {
     const char *name;
     void (*cube)(void *arguments), (*vector)(void *arguments); /* either may be NULL */
     int64_t blocks;
+    bool starts_atomic; /* as if an earlier kernel had left the cores adding what they store */
     size_t size;
     _Alignas(max_align_t) unsigned char arguments[];
 } ptoc_pto_task;

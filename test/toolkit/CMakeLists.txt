@@ -20,6 +20,7 @@ endforeach()
 file(CREATE_LINK ../../share/ptoc/include ${root}/include SYMBOLIC)
 file(CREATE_LINK ../../share ${root}/share SYMBOLIC)
 file(CREATE_LINK ../../lib ${root}/lib SYMBOLIC)
+configure_file(Inputs/host_macros.hpp ${root}/host_macros.hpp COPYONLY)
 file(CONFIGURE OUTPUT ${root}/${CMAKE_SYSTEM_PROCESSOR}-linux/ascend_toolkit_install.info
      CONTENT "package_name=stand-in\nversion=9.2.0\n")
 

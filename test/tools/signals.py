@@ -16,7 +16,8 @@ header = json.dumps({"w": {"dtype": "F32", "shape": [], "data_offsets": [0, 4]}}
 Path("w.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(4))
 # A linker that hangs in a child of its own, which STUBBORN makes deaf to all but SIGKILL.
 Path("bin/cc").write_text(
-    '#!/bin/sh\n[ "$STUBBORN" ] && trap "" TERM\nsleep 600 &\necho $$ $! $PPID > "$IDS.new"\nmv "$IDS.new" "$IDS"\nwait\n'
+    '#!/bin/sh\n[ "$STUBBORN" ] && trap "" TERM\nsleep 600 &\n'
+    'echo $$ $! $PPID > "$IDS.new"\nmv "$IDS.new" "$IDS"\nwait\n'
 )
 Path("bin/cc").chmod(0o755)
 os.environ.update(PATH=f"{HERE}/bin:{os.environ['PATH']}", TMPDIR=f"{HERE}/tmp", IDS=f"{HERE}/ids")

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "backend/pto_isa.h"
 #include "ir/chip_reader.h"
 #include "runtime/device.h"
 #include "tools/ptoc/console.h"
@@ -12,6 +13,7 @@ typedef struct {
     const char *key, *title;
     ptoc_setting setting;
     const char *detail; /* or NULL */
+    const char *lacks;  /* what it is too old to have, or NULL */
 } finding;
 
 static const char *const origin_names[] = {"argument", "environment", "detection", "default"};
@@ -61,6 +63,19 @@ static finding examine_python(ptoc_context *context, const ptoc_setting *python)
     return found;
 }
 
+static finding examine_pto_isa(ptoc_context *context, const ptoc_toolchain *toolchain)
+{
+    finding found = {.key = "pto_lib", .title = "pto-isa", .setting = toolchain->pto_lib};
+    if (found.setting.problem)
+        return found;
+    const char *bundled = toolchain->toolkit.value;
+    if ((found.lacks = ptoc_pto_isa_lacks(context, found.setting.value, NULL)))
+        found.detail = ptoc_format(context, "which lacks %s: %s", found.lacks, ptoc_pto_isa_remedy(context, toolchain));
+    else if (!found.setting.source && ptoc_has_pto_isa(context, bundled) && strcmp(bundled, found.setting.value) != 0)
+        found.detail = ptoc_format(context, "as CANN's copy lacks %s", ptoc_pto_isa_lacks(context, bundled, NULL));
+    return found;
+}
+
 static finding examine_preamble(const ptoc_toolchain *toolchain)
 {
     finding found = {.key = "pto_include", .title = "kernel_common.h", .setting = toolchain->pto_include};
@@ -72,7 +87,10 @@ static finding examine_preamble(const ptoc_toolchain *toolchain)
 static void print_finding(const finding *found)
 {
     const ptoc_setting *setting = &found->setting;
-    print_coloured(stdout, setting->problem ? COLOUR_YELLOW : COLOUR_GREEN, setting->problem ? "missing" : "found  ");
+    print_coloured(stdout, setting->problem || found->lacks ? COLOUR_YELLOW : COLOUR_GREEN,
+                   setting->problem ? "missing"
+                   : found->lacks   ? "old    "
+                                    : "found  ");
     printf("  %-16s ", found->title);
     if (setting->problem) {
         printf("%s\n", setting->problem);
@@ -93,10 +111,10 @@ static json_t *text_or_null(const char *text)
 static json_t *finding_json(const finding *found)
 {
     const ptoc_setting *setting = &found->setting;
-    return json_pack("{s:b, s:o, s:s, s:o, s:o, s:o}", "found", !setting->problem, "value",
+    return json_pack("{s:b, s:o, s:s, s:o, s:o, s:o, s:o*}", "found", !setting->problem, "value",
                      text_or_null(setting->value), "origin", origin_names[setting->origin], "source",
                      text_or_null(setting->source), "detail", text_or_null(found->detail), "problem",
-                     text_or_null(setting->problem));
+                     text_or_null(setting->problem), "lacks", found->lacks ? json_text(found->lacks) : NULL);
 }
 
 /* The simulator needs nothing installed, and building for an NPU needs no device. */
@@ -167,12 +185,12 @@ static exit_status doctor(const invocation *call)
         ptoc_fetch_pto_isa(context, &toolchain);
 
     const char *version = toolchain.cann_version;
-    const finding device = examine_device(context, &toolchain);
+    const finding device = examine_device(context, &toolchain), headers = examine_pto_isa(context, &toolchain);
     const finding findings[] = {
         {"cann", "CANN", toolchain.cann, version ? ptoc_format(context, "version %s", version) : NULL},
         {"toolkit", "CANN toolkit", toolchain.toolkit, NULL},
         {"bisheng", "bisheng", toolchain.bisheng, NULL},
-        {"pto_lib", "pto-isa", toolchain.pto_lib, NULL},
+        headers,
         {"pto_repo", "pto-isa's source", toolchain.pto_repo, NULL},
         examine_preamble(&toolchain),
         examine_python(context, &toolchain.python),
@@ -192,7 +210,10 @@ static exit_status doctor(const invocation *call)
     }
     if (!report)
         printf("\n%s: %s\n", reason ? reason : ptoc_format(context, "target %s", name),
-               ready ? "ready to build" : "not ready to build");
+               !ready ? "not ready to build"
+               : target == PTOC_TARGET_NPU && headers.lacks
+                   ? "ready to build only the kernels that need nothing that pto-isa lacks"
+                   : "ready to build");
 
     exit_status status = ready ? STATUS_OK : STATUS_MISSING;
     if (ready && call->operands.count > 0) {

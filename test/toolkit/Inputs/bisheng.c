@@ -1,5 +1,8 @@
 /* A stand-in for bisheng. It checks its flags, and builds through ptoc's PTO header against the stand-in runtime.
- * With STAND_IN_OLD set, it knows only the flags of an older release. */
+ *
+ *   STAND_IN_OLD=1            it knows only the flags of an older release
+ *   STAND_IN_UNKNOWN=TEXT     it does not know the flags that contain this text
+ *   STAND_IN_HOST_MACROS=1    the host's pass has the macros of a vector core's */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,12 +79,20 @@ static bool read_target(ptoc_cpp_job *job, const char *word, ptoc_chip *chip)
     return false;
 }
 
+static bool is_made_unknown(const char *word)
+{
+    const char *text = getenv("STAND_IN_UNKNOWN");
+    return text && strstr(word, text);
+}
+
 /* Returns the first word that it does not know, or NULL. */
 static const char *read_flags(ptoc_cpp_job *job, const char *const *words, ptoc_chip *chip)
 {
     for (const char *word; (word = *words++);) {
+        if (is_made_unknown(word))
+            return word;
         if (strcmp(word, "-mllvm") == 0 && *words) {
-            if (!is_among(*words++, llvm_flags))
+            if (!is_among(*words++, llvm_flags) || is_made_unknown(words[-1]))
                 return words[-1];
         } else if (strcmp(word, "-o") == 0 && *words) {
             job->library = *words++;
@@ -137,6 +148,8 @@ static bool compile(ptoc_context *context, void *arguments)
     }
 
     build.source.path = job.source;
+    if (getenv("STAND_IN_HOST_MACROS"))
+        ptoc_add_words(context, &job.user_flags, "-include", ptoc_installed_path(context, "host_macros.hpp"));
     ptoc_command runtime = {0};
     if (is_among("-lruntime", words))
         ptoc_push(context, &runtime, ptoc_installed_path(context, "lib64/libruntime.so"));

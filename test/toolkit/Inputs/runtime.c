@@ -6,7 +6,10 @@
  *   STAND_IN_DEVICES=N            how many devices there are; 1 unless set
  *   STAND_IN_FAIL=FUNCTION:CODE[:N]     the Nth call of that function, or the first, fails with the code
  *   STAND_IN_KERNEL=TEXT:CODE[:BLOCKS]  a kernel with TEXT in its name, launched on at least so many blocks, faults
- *                                       with the code. 507046 makes it hang, and 0 makes it write nothing. */
+ *                                       with the code. 507046 makes it hang, and 0 makes it write nothing.
+ *   STAND_IN_ATOMIC=1             each kernel finds the cores adding what they store
+ *   STAND_IN_LAST_ERROR=CODE      the thread has this error pending from before
+ *   STAND_IN_LOG=1                CANN's run log goes to standard error, and at the end the pending error */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +36,8 @@ enum {
 };
 enum { MAX_ALLOCATIONS = 1024, ALIGNMENT = 64, LARGE_BYTES = 64 << 20, LAUNCH_MICROSECONDS = 10 };
 
+aclError aclrtPeekAtLastError(aclrtLastErrLevel level);
+rtError_t rtGetTaskIdAndStreamID(uint32_t *task, uint32_t *stream);
 aclError aclrtSetOpExecuteTimeOut(uint32_t seconds);
 aclError aclrtDestroyStreamForce(aclrtStream stream);
 aclError aclrtCreateEvent(aclrtEvent *event);
@@ -53,6 +58,7 @@ typedef struct work {
 static struct {
     bool initialised, hung;
     int device_users, streams, events, last_error, matching_calls;
+    uint32_t tasks;
     int64_t microseconds; /* each launch takes the same time */
     ptoc_pto_allocation allocations[MAX_ALLOCATIONS];
     int allocation_count;
@@ -197,11 +203,25 @@ const char *aclGetRecentErrMsg(void)
     return has_message ? state.message : NULL;
 }
 
+aclError aclrtPeekAtLastError(aclrtLastErrLevel level)
+{
+    if (number_in("STAND_IN_LOG", 0))
+        (void)fprintf(stderr, "run log: the last error was asked for\n");
+    return level == ACL_RT_THREAD_LEVEL ? state.last_error : INVALID_PARAMETER;
+}
+
 aclError aclrtGetLastError(aclrtLastErrLevel level)
 {
-    aclError code = level == ACL_RT_THREAD_LEVEL ? state.last_error : INVALID_PARAMETER;
+    aclError code = aclrtPeekAtLastError(level);
     state.last_error = ACL_SUCCESS;
     return code;
+}
+
+rtError_t rtGetTaskIdAndStreamID(uint32_t *task, uint32_t *stream)
+{
+    *task = state.tasks;
+    *stream = 0;
+    return ACL_SUCCESS;
 }
 
 /* --- Memory --- */
@@ -306,6 +326,7 @@ static aclError enqueue(work item)
     *queued = item;
     *(state.first ? &state.last->next : &state.first) = queued;
     state.last = queued;
+    state.tasks++;
     return ACL_SUCCESS;
 }
 
@@ -339,6 +360,7 @@ static aclError run_kernel(ptoc_pto_task *task)
     ptoc_chip chip = *task->chip;
     chip.groups = cube_cores();
     task->chip = &chip;
+    task->starts_atomic = number_in("STAND_IN_ATOMIC", 0);
     expose_device_memory(true);
     const char *fault = task->run(task, state.allocation_count, state.allocations);
     expose_device_memory(false);
@@ -458,6 +480,7 @@ aclError aclInit(const char *configuration)
     if (state.initialised)
         return INITIALISED_TWICE;
     state.initialised = true;
+    state.last_error = number_in("STAND_IN_LAST_ERROR", state.last_error);
     return ACL_SUCCESS;
 }
 
@@ -467,6 +490,8 @@ aclError aclFinalize(void)
     if (!state.initialised)
         return FINALISED_TWICE;
     state.initialised = false;
+    if (number_in("STAND_IN_LOG", 0))
+        (void)fprintf(stderr, "pending error: %d\n", state.last_error);
     return ACL_SUCCESS;
 }
 

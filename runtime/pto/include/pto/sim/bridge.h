@@ -45,6 +45,7 @@ int64_t ptoc_pto_ask(ptoc_pto_question question);
 int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modifiers *modifiers,
                          const ptoc_isa_operand *const operands[PTOC_MAX_OPERANDS]);
 void ptoc_pto_round_products(ptoc_rounding rounding); /* TF32, for this core; PTOC_CAST_NONE ends it */
+void ptoc_pto_clear_atomic_mode(void);
 void ptoc_pto_print(ptoc_pto_site site, const ptoc_isa_operand *tile);
 
 void ptoc_pto_set_flag(ptoc_pto_site site, ptoc_pipe from, ptoc_pipe to, int64_t id);

@@ -217,10 +217,14 @@ inline void dcci(const volatile void *address, int extent, int = CACHELINE_ALL, 
     ptoc_pto_flush(site, extent == ENTIRE_DATA_CACHE ? nullptr : const_cast<const void *>(address));
 }
 
+inline void set_atomic_none()
+{
+    ptoc_pto_clear_atomic_mode();
+}
+
 // The simulator's instructions do not depend on the state that these reset, and its stores need no fence.
 inline void set_mask_norm() {}
 inline void set_vector_mask(uint64_t, uint64_t) {}
-inline void set_atomic_none() {}
 inline void set_padding(uint64_t) {}
 inline void dsb(mem_dsb_t) {}
 
