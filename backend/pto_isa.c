@@ -36,12 +36,21 @@ static bool is_in_word(char c)
     return isalnum((unsigned char)c) || c == '_';
 }
 
+static bool is_in_comment(const char *text, const char *at)
+{
+    const char *line = at;
+    while (line > text && line[-1] != '\n')
+        line--;
+    size_t length = (size_t)(at - line);
+    return line[strspn(line, " \t")] == '*' || memmem(line, length, "//", 2) || memmem(line, length, "/*", 2);
+}
+
 /* A form with scratch has a parameter whose name or type says `tmp`. */
 static bool mentions(const char *text, const char *name, bool with_scratch)
 {
     for (const char *at = text; (at = strstr(at, name)); at++) {
         const char *after = at + strlen(name);
-        if ((at > text && is_in_word(at[-1])) || is_in_word(*after))
+        if ((at > text && is_in_word(at[-1])) || is_in_word(*after) || is_in_comment(text, at))
             continue;
         const char *scratch = with_scratch && *after == '(' ? strcasestr(after, "tmp") : NULL;
         if (!with_scratch || (scratch && scratch < strchrnul(after, ')')))
