@@ -21,7 +21,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
-from ._errors import Error
+from ._errors import Error, Untraceable
 from ._operators import is_translated
 
 Result = TypeVar("Result")
@@ -198,7 +198,7 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
             exported = torch.export.export(module, arguments, dynamic_shapes=collection, strict=False)
             exported = exported.run_decompositions(dict(decompositions()))
     except Exception as error:
-        raise Error(f"torch.export cannot trace the model: {error}") from error
+        raise Untraceable(f"torch.export cannot trace the model: {error}") from error
     return read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
 
 

@@ -8,6 +8,10 @@ class Error(Exception):
     """A model that cannot be compiled, or a call that a kernel refuses."""
 
 
+class Untraceable(Error):
+    """PyTorch cannot make a graph of the model."""
+
+
 class Unsupported(Error):
     """Why one operation cannot be written in the stage language; it may have no text."""
 

@@ -15,8 +15,10 @@ PLAIN_FORMATS, ND = (0, 1, 2, 30), 2
 
 
 def is_addressable(tensor: torch.Tensor) -> bool:
-    """Sparse, nested and fake tensors are not, nor are wrappers such as DTensor or those that vmap makes."""
-    if tensor.layout != torch.strided or tensor.is_nested or isinstance(tensor, torch._subclasses.FakeTensor):
+    """Sparse, nested, lazy and fake tensors are not, nor are wrappers such as DTensor or those that vmap makes."""
+    if isinstance(tensor, torch._subclasses.FakeTensor) or torch.nn.parameter.is_lazy(tensor):
+        return False
+    if tensor.layout != torch.strided or tensor.is_nested:
         return False
     try:
         return bool(tensor.data_ptr() or tensor.is_meta or not tensor.numel() or tensor._is_zerotensor())

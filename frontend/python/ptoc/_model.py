@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 
 from ._aliases import OnViews, Views, merge_aliases
 from ._capture import Axes, Capture, capture, describe_inputs, in_own_thread, is_open, signature_of
-from ._errors import Error, warn
+from ._errors import Error, Untraceable, warn
 from ._kernel import Kernel, warn_if_detached
 from ._memory import check_addressable, from_number, overlapping
 from ._program import write_program
@@ -55,7 +55,7 @@ class CompiledModel(Kernel):
         self._traces: dict[Hashable, list[Trace]] = {}
         self._on_views: dict[Hashable, CompiledModel] = {}
 
-        trace, _ = self._add_trace(leaves, is_first=True)
+        trace = self._trace_first(leaves)
         super().__init__(trace.kernel.path)
         self.source = trace.source
         self._passed = [argument for argument in self._inputs if argument.name in trace.inputs]
@@ -152,7 +152,7 @@ class CompiledModel(Kernel):
         asked = [{} for _ in leaves] if axes == Axes.NONE else self._asked
         return capture(self._model, pytree.tree_unflatten(leaves, self._structure), self._names, asked, axes)
 
-    def _capture_first(self, leaves: list[Any]) -> Capture:
+    def _capture_as_asked(self, leaves: list[Any]) -> Capture:
         try:
             return self._capture(leaves, Axes.ASKED)
         except Error as error:
@@ -165,10 +165,10 @@ class CompiledModel(Kernel):
                 raise
             return captured
 
-    def _add_trace(self, leaves: list[Any], is_first: bool, axes: Axes = Axes.INFERRED) -> tuple[Trace, State]:
+    def _add_trace(self, leaves: list[Any], axes: Axes, is_first: bool = False) -> tuple[Trace, State]:
         before = State(self._model)
         with HostReads() as reads:
-            captured = self._capture_first(leaves) if is_first else self._capture(leaves, axes)
+            captured = self._capture_as_asked(leaves) if axes == Axes.ASKED else self._capture(leaves, axes)
         state = State(self._model)
         for name, _ in Counter(before.numbers) - Counter(state.numbers):
             warn(f"the model changes the Python value {name} as it runs, which calls of a ptoc kernel do not")
@@ -180,6 +180,16 @@ class CompiledModel(Kernel):
             del self._traces[next(iter(self._traces))]
         return trace, state
 
+    def _trace_first(self, leaves: list[Any]) -> Trace:
+        try:
+            return self._add_trace(leaves, Axes.ASKED, is_first=True)[0]
+        except Error as error:
+            if isinstance(error, Untraceable) or not any(self._asked):
+                raise
+            trace, _ = self._add_trace(leaves, Axes.NONE, is_first=True)
+            warn(f"ptoc compiles this model anew for each size, since it cannot for all at once: {error}")
+            return trace
+
     def _trace_again(self, leaves: list[Any]) -> tuple[Trace, State]:
         autocasts = autocast_types()
 
@@ -189,9 +199,9 @@ class CompiledModel(Kernel):
                     modes.enter_context(torch.autocast(kind, dtype))
                 if any(self._asked):
                     with suppress(Error):  # some models trace only with fixed sizes
-                        trace, state = self._add_trace(leaves, is_first=False)
+                        trace, state = self._add_trace(leaves, Axes.INFERRED)
                         if trace.accepts(leaves, state):
                             return trace, state
-                return self._add_trace(leaves, is_first=False, axes=Axes.NONE)
+                return self._add_trace(leaves, Axes.NONE)
 
         return in_own_thread(work)

@@ -32,6 +32,7 @@ IGNORED = frozenset({"cudnn_enable", "cudnn_enabled", "sparse_grad", "stable"})
 SIGNS = {"mul": "*", "pow": "**", "matmul": "@", "mm": "@", "bmm": "@", "mv": "@", "dot": "@", "_int_mm": "@"}
 SIGNS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "floor_divide": "//", "remainder": "%"}
 SIGNS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 def translates(names: str) -> Callable[[AnyTranslation], AnyTranslation]:
@@ -40,6 +41,14 @@ def translates(names: str) -> Callable[[AnyTranslation], AnyTranslation]:
         return translation
 
     return register
+
+
+def wrapped_for(x: Any, number: Any) -> Any:
+    """PyTorch brings an integer into a narrow tensor's type before it compares, so 259 equals the i8 that is 3."""
+    if type(number) is not int or not isinstance(x, Value) or x.dtype not in (torch.int8, torch.int32):
+        return number
+    half = 1 << (8 * x.dtype.itemsize - 1)
+    return (number + half) % (2 * half) - half
 
 
 def with_sign(sign: str) -> Translation:
@@ -51,7 +60,7 @@ def with_sign(sign: str) -> Translation:
             raise Unsupported("it takes only bool")
         if sign in ("//", "%") and not is_integer:
             raise Unsupported("it takes only integers")
-        return infix(left, sign, right)
+        return infix(left, sign, wrapped_for(left, right) if sign in COMPARISONS else right)
 
     return translation
 
@@ -276,6 +285,8 @@ for names, filler in {
 def arange(result: Value, *arguments: Any) -> Phrase:
     bounds = arguments[:-4]
     start, step = bounds[0] if len(bounds) > 1 else 0, bounds[2] if len(bounds) > 2 else 1
+    if not result.dtype.is_floating_point:  # PyTorch finds the length first, and then cuts off the fractions
+        start, step = (int(each) if isinstance(each, float) else each for each in (start, step))
     counted = scaled(call("arange", result.shape[0]), step)
     counted = counted if start == 0 else infix(counted, "+", start)
     return phrase(counted) if result.dtype == torch.int64 else method(counted, "to", result.dtype)

@@ -142,6 +142,14 @@ class Sizes(unittest.TestCase):
         for length, call in (1, operator), (1, kernel), (2, kernel):
             same(call(x := torch.rand(length, 4)), centred(x))
 
+    def test_a_model_that_needs_fixed_sizes_says_so(self):
+        def counted(x):
+            return x + 1, len(x.shape) * x.shape[0]
+
+        with self.assertWarnsRegex(UserWarning, "anew for each size.*returns the size 2\\*S"):
+            kernel = ptoc.compile(counted, [torch.ones(3, 2)], dynamic_shapes=[{0: Dim("S")}])
+        self.assertEqual(kernel(torch.ones(5, 2))[1], 10)
+
     def test_sizes_that_were_equal_may_broadcast(self):
         a, b = torch.rand(5), torch.rand(1)
         same(ptoc.compile(torch.add, [a, a], dynamic_shapes=[[{0: Dim.AUTO}] * 2])(a, b), a + b)

@@ -37,6 +37,15 @@ CASES = {
         y,
     ),
     "integers": (lambda n: (n // 7, n % 7, n.div(-7, rounding_mode="trunc"), ~(n > 0) | (n == 3), n.int() * 2), whole),
+    "numbers": (
+        lambda n: (
+            n.char() == 259,
+            n.int() < 2**32,
+            torch.arange(0, 5, 1.5, dtype=n.dtype),
+            (n > 0).add(n < 0, alpha=0),
+        ),
+        whole,
+    ),
     "reductions": (
         lambda x: (x.sum(), x.mean((0, 2), True), x.var(1), x.std(-1, correction=0), x.max(1), x.argmin(2), x.amax(0)),
         x,

@@ -1,0 +1,184 @@
+"""Runs the samples of one operator in one type through ptoc."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import ptoc
+import torch
+from judge import difference, specified_part
+from samples import OPERATORS, Sample, together
+from torch.utils import _pytree as pytree
+
+ENTRIES = ("compile", "backend", "gradients", "dynamic")
+BATCH = 24
+PROBES = 3  # if ptoc.compile lacks the operator in each of the first samples, the others are not tried
+FAILURES = ("wrong", "raised")
+
+
+@dataclass
+class Verdict:
+    """`kind` is one of FAILURES, or "right", "refused" by ptoc.Error, "left" to PyTorch in part and right,
+    "pytorch" where torch.compile is as wrong without ptoc, or "untried"."""
+
+    entry: str
+    sample: Sample
+    kind: str
+    detail: str = ""
+
+
+def copy_of(tensor: torch.Tensor, is_wide: bool, needs_gradient: bool) -> torch.Tensor:
+    """It keeps the strides and the memory around it, which as_strided can see."""
+    is_float = tensor.is_floating_point()
+    dtype = torch.float64 if is_wide and is_float else tensor.dtype
+    if tensor.layout == torch.strided and not tensor.is_conj() and not tensor.is_neg():
+        memory = tensor.new_empty(0).set_(tensor.untyped_storage()).to(dtype, copy=True)
+        copy = memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
+    else:
+        copy = tensor.detach().to(dtype, copy=True)
+    return copy.requires_grad_(needs_gradient and is_float and getattr(tensor, "is_differentiable", True))
+
+
+def gradients_of(result: Any, inputs: Sequence[torch.Tensor]) -> list[Any]:
+    outputs = [each for each in pytree.tree_leaves(result) if torch.is_tensor(each) and each.requires_grad]
+    sources = [each for each in inputs if each.requires_grad]
+    if not outputs or not sources:
+        return []
+    # Multiples of a quarter, which every type holds exactly.
+    generator = torch.Generator().manual_seed(0)
+    seeds = [(torch.randint(-4, 5, each.shape, generator=generator) / 4).to(each.dtype) for each in outputs]
+    return list(torch.autograd.grad(outputs, sources, seeds, retain_graph=True, materialize_grads=True))
+
+
+def run(function: Callable[..., Any], samples: Sequence[Sample], entry: str, is_wide: bool = False) -> list[Any]:
+    """For each sample: its result, its inputs afterwards, and any gradients."""
+    has_gradients = entry == "gradients"
+    groups = [[copy_of(each, is_wide, has_gradients) for each in sample.tensors] for sample in samples]
+    torch.manual_seed(0)
+    results = function(*groups)
+    return [
+        (specified_part(sample, result), group, gradients_of(result, group) if has_gradients else [])
+        for sample, result, group in zip(samples, results, groups, strict=True)
+    ]
+
+
+def is_valid(sample: Sample, entry: str) -> bool:
+    """Whether eager PyTorch has a result, and for that entry a gradient."""
+    try:
+        ((_, _, gradients),) = run(together([sample]), [sample], entry)
+    except Exception:
+        return False
+    return entry != "gradients" or bool(gradients)
+
+
+def is_differentiable(sample: Sample) -> bool:
+    """Class weights and running statistics have no gradient, so tensors are left out from the last until one exists."""
+    if sample.operator == "topk" and sample.tensors[0].unique().numel() < sample.tensors[0].numel():
+        return False  # the gradient goes to whichever of equal elements was taken
+    for tensor in reversed(sample.tensors):
+        if is_valid(sample, "gradients"):
+            return True
+        vars(tensor)["is_differentiable"] = False
+    return False
+
+
+def in_float64(sample: Sample, entry: str) -> Any:
+    try:
+        return run(together([sample]), [sample], entry, is_wide=True)[0]
+    except Exception:
+        return None
+
+
+def through(entry: str, samples: Sequence[Sample], backend: str = "ptoc") -> Callable[..., Any]:
+    def call(*groups: list[torch.Tensor]) -> Any:
+        if entry in ("compile", "dynamic"):
+            axes = [[dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in group] for group in groups]
+            return ptoc.compile(together(samples), groups, dynamic_shapes=[axes] if entry == "dynamic" else None)(
+                *groups
+            )
+        torch._dynamo.reset()
+        # In a batch a graph break would leave the other samples untested.
+        return torch.compile(together(samples), backend=backend, dynamic=False, fullgraph=len(samples) > 1)(*groups)
+
+    return call
+
+
+def attempt(entry: str, samples: Sequence[Sample], backend: str = "ptoc") -> list[Verdict] | None:
+    """None if the samples have to be tried apart."""
+    launch = mock.patch.object(ptoc.Kernel, "_launch", autospec=True, side_effect=ptoc.Kernel._launch)
+    try:
+        with warnings.catch_warnings(record=True) as caught, launch as launched:
+            warnings.simplefilter("always")
+            results = run(through(entry, samples, backend), samples, entry)
+    except Exception as error:
+        kind = "refused" if isinstance(error, ptoc.Error) and entry in ("compile", "dynamic") else "raised"
+        return None if len(samples) > 1 else [Verdict(entry, samples[0], kind, f"{type(error).__name__}: {error}")]
+    left = "\n".join(str(each.message) for each in caught if str(each.message).startswith("ptoc leaves"))
+    if "a part of the graph" in left and len(samples) > 1:
+        return None
+    verdicts = []
+    for sample, got, eager in zip(samples, results, run(together(samples), samples, entry), strict=True):
+        found = difference(got, eager, None) and difference(got, eager, in_float64(sample, entry))
+        kind = "wrong" if found else "left" if left or not launched.call_count else "right"
+        verdicts.append(Verdict(entry, sample, kind, found or left))
+    return verdicts
+
+
+def is_fault_of_pytorch(verdict: Verdict) -> bool:
+    """Whether torch.compile raises, or gives the same wrong result, with PyTorch's own operators too."""
+    entry, samples = verdict.entry, [verdict.sample]
+    try:
+        theirs = run(through(entry, samples, "aot_eager"), samples, entry)
+    except Exception:
+        return verdict.kind == "raised"
+    is_wrong_too = bool(difference(theirs, run(together(samples), samples, entry), None))
+    return (
+        verdict.kind == "wrong"
+        and is_wrong_too
+        and not difference(run(through(entry, samples), samples, entry), theirs, None)
+    )
+
+
+def check_batch(entry: str, samples: Sequence[Sample]) -> Iterator[Verdict]:
+    verdicts = attempt(entry, samples)
+    if verdicts is None:
+        size = max(len(samples) // 4, 1)
+        for start in range(0, len(samples), size):
+            yield from check_batch(entry, samples[start : start + size])
+    for verdict in verdicts or ():
+        if verdict.kind in FAILURES and entry in ("backend", "gradients") and is_fault_of_pytorch(verdict):
+            verdict.kind = "pytorch"
+        yield verdict
+
+
+def check_all(entry: str, samples: Sequence[Sample]) -> list[Verdict]:
+    return [each for at in range(0, len(samples), BATCH) for each in check_batch(entry, samples[at : at + BATCH])]
+
+
+def lacks_operator(verdict: Verdict) -> bool:
+    """As opposed to refusing these arguments."""
+    reasons = "is not supported\n", "cannot trace", "depends on a tensor's values", "has no torch.", "only dense"
+    return verdict.kind == "refused" and any(reason in verdict.detail + "\n" for reason in reasons)
+
+
+def check(samples: Sequence[Sample], entries: Sequence[str]) -> Iterator[Verdict]:
+    """ptoc.compile goes first. What it takes and what it refuses then form separate batches for the other entries."""
+    samples = [sample for sample in samples if is_valid(sample, "compile")]
+    first: list[Verdict] = []
+    while len(first) < min(PROBES, len(samples)) and all(map(lacks_operator, first)):
+        first += check_all("compile", [samples[len(first)]])
+    untried = samples[len(first) :] if all(map(lacks_operator, first)) else []
+    first += [] if untried else check_all("compile", samples[len(first) :])
+    for entry in entries:
+        if entry == "gradients" and not (samples and OPERATORS[samples[0].operator].supports_autograd):
+            continue
+        applies = is_differentiable if entry == "gradients" else lambda _: True
+        yield from (Verdict(entry, sample, "untried") for sample in untried if applies(sample))
+        if entry == "compile":
+            yield from first
+            continue
+        for is_refused in (False,) if entry == "dynamic" else (False, True):
+            group = [each.sample for each in first if (each.kind == "refused") == is_refused and applies(each.sample)]
+            yield from check_all(entry, group)
