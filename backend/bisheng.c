@@ -144,6 +144,9 @@ static void add_flags(const ptoc_cpp_job *job, const xmlNode *element, ptoc_comm
         !allows(element, "mode", job->build->print_debug ? "print-debug" : "plain"))
         return;
     xmlChar *content = xmlNodeGetContent(element);
+    /* Flags from a web page are parted by no-break spaces. */
+    for (char *at = (char *)content; at && (at = strstr(at, "\xc2\xa0"));)
+        memset(at, ' ', 2);
     for (const char *at = (const char *)content; at && *(at += strspn(at, spaces)); at += strcspn(at, spaces))
         ptoc_push(job->context, command, fill_in(job, at, strcspn(at, spaces)));
     xmlFree(content);

@@ -1,5 +1,6 @@
 /* Files as people save them: encodings, line ends, and files that only share our extension. */
 #include "frontend/parser.h"
+#include "ir/plain_text.h"
 #include "ptoc/frontend.h"
 
 #include <string.h>
@@ -43,54 +44,24 @@ static bool is_mlir(const char *text)
     return *text == '{' || *text == '@' || starts_with(text, "attributes");
 }
 
-static const char *encoding_problem(const char *text, size_t length)
-{
-    if (starts_with(text, "PTOBC"))
-        return "this is PTOAS bytecode, which shares the extension .pto; ptoc reads the stage language, so give this "
-               "file to ptoas";
-    bool has_mark = starts_with(text, "\xFF\xFE") || starts_with(text, "\xFE\xFF");
-    bool has_wide_ascii = length >= 4 && !text[0] != !text[1] && !text[0] == !text[2] && !text[1] == !text[3];
-    if (length >= 4 && (memcmp(text, "\xFF\xFE\0\0", 4) == 0 || memcmp(text, "\0\0\xFE\xFF", 4) == 0))
-        return "the file is UTF-32; save it as UTF-8";
-    if (has_mark || has_wide_ascii)
-        return "the file is UTF-16; save it as UTF-8";
-    if (memchr(text, 0, length))
-        return "the file holds a NUL byte, so it is not a stage program in UTF-8";
-    return NULL;
-}
-
-static const char *with_plain_line_ends(ptoc_context *context, const char *text, size_t length)
-{
-    char *clean = ptoc_new_array(context, char, length + 1);
-    char *to = clean;
-    for (const char *from = starts_with(text, "\xEF\xBB\xBF") ? text + 3 : text; *from; from++) {
-        if (*from != '\r')
-            *to++ = *from;
-        else if (from[1] != '\n')
-            *to++ = '\n';
-    }
-    return clean;
-}
-
 const ptoc_source *pto_clean_source(ptoc_context *context, const ptoc_source *source, size_t length)
 {
-    ptoc_source *clean = ptoc_new(context, ptoc_source);
-    clean->path = source->path;
-    ptoc_location start = {clean, 1, 1};
+    static const char advice[] =
+        "which shares the extension .pto; ptoc reads the stage language, so give this file to ptoas";
+    ptoc_source *unshown = ptoc_new(context, ptoc_source);
+    unshown->path = source->path;
     if (length > PTOC_MAX_SOURCE_BYTES) {
-        ptoc_error(context, start, "the file is larger than the limit of %d MiB", PTOC_MAX_SOURCE_BYTES >> 20);
+        ptoc_error(context, (ptoc_location){unshown, 1, 1}, "the file is larger than the limit of %d MiB",
+                   PTOC_MAX_SOURCE_BYTES >> 20);
         return NULL;
     }
-    const char *problem = encoding_problem(source->text, length);
-    if (problem) {
-        ptoc_error(context, start, "%s", problem);
+    if (starts_with(source->text, "PTOBC")) {
+        ptoc_error(context, (ptoc_location){unshown, 1, 1}, "this is PTOAS bytecode, %s", advice);
         return NULL;
     }
-    clean->text = with_plain_line_ends(context, source->text, length);
-    if (is_mlir(clean->text)) {
-        ptoc_error(context, start,
-                   "this is MLIR for PTOAS, which shares the extension .pto; ptoc reads the stage language, so give "
-                   "this file to ptoas");
+    const ptoc_source *clean = ptoc_plain_text(context, source, length);
+    if (clean && is_mlir(clean->text)) {
+        ptoc_error(context, (ptoc_location){clean, 1, 1}, "this is MLIR for PTOAS, %s", advice);
         return NULL;
     }
     return clean;

@@ -318,7 +318,7 @@ static bool follows_schema(reader *r, xmlDoc *document)
     return verdict == 0;
 }
 
-static bool read_description(ptoc_context *context, const char *path, const char *text, ptoc_chip *chip)
+static bool read_description(ptoc_context *context, const char *path, const char *text, size_t length, ptoc_chip *chip)
 {
     ptoc_source *source = ptoc_new(context, ptoc_source);
     *source = (ptoc_source){ptoc_format(context, "%s", path), text};
@@ -326,7 +326,7 @@ static bool read_description(ptoc_context *context, const char *path, const char
     xmlParserCtxt *parser = xmlNewParserCtxt();
     if (!parser)
         ptoc_abandon(context, at_line(&r, 0), "out of memory");
-    xmlDoc *document = xmlCtxtReadMemory(parser, text, (int)strlen(text), NULL, NULL,
+    xmlDoc *document = xmlCtxtReadMemory(parser, text, (int)length, NULL, NULL,
                                          XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
     if (!document)
         report(&r, xmlCtxtGetLastError(parser));
@@ -336,12 +336,12 @@ static bool read_description(ptoc_context *context, const char *path, const char
     return is_read;
 }
 
-static const char *read_users_file(ptoc_context *context, const char *path)
+static const char *read_users_file(ptoc_context *context, const char *path, size_t *size)
 {
     const ptoc_location nowhere = {0};
     char *text = ptoc_new_array(context, char, LARGEST_DESCRIPTION + 1);
     FILE *file = fopen(path, "rb");
-    const size_t length = file ? fread(text, 1, LARGEST_DESCRIPTION, file) : 0;
+    const size_t length = *size = file ? fread(text, 1, LARGEST_DESCRIPTION, file) : 0;
     const int failure = !file || ferror(file) ? errno : 0;
     if (file)
         fclose(file);
@@ -363,8 +363,9 @@ static const char *read_users_file(ptoc_context *context, const char *path)
 bool ptoc_load_chip(ptoc_context *context, const char *name_or_path, ptoc_chip *chip)
 {
     const builtin_file *builtin = find_builtin(name_or_path);
-    const char *text = builtin ? builtin->text : read_users_file(context, name_or_path);
-    return text && read_description(context, name_or_path, text, chip);
+    size_t length = builtin ? strlen(builtin->text) : 0;
+    const char *text = builtin ? builtin->text : read_users_file(context, name_or_path, &length);
+    return text && read_description(context, name_or_path, text, length, chip);
 }
 
 const char *ptoc_chip_for_soc(ptoc_context *context, const char *soc)

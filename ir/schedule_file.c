@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char heading[] = "ptoc schedule", blanks[] = " \t\r";
+static const char heading[] = "ptoc schedule";
 enum { VERSION = 1, COMMENT_COLUMN = 28 };
 
 typedef struct {
@@ -18,12 +18,23 @@ typedef struct {
     const char *nest;
 } reader;
 
+/* The bytes of the blank that the text starts with, or 0. Text from a web page has no-break spaces. */
+static size_t blank_at(const char *text)
+{
+    return *text == ' ' || *text == '\t' ? 1 : strncmp(text, "\xc2\xa0", 2) == 0 ? 2 : 0;
+}
+
 static char *trimmed(char *text)
 {
-    text += strspn(text, blanks);
-    size_t length = strlen(text);
-    while (length > 0 && strchr(blanks, text[length - 1]))
-        text[--length] = '\0';
+    while (blank_at(text))
+        text += blank_at(text);
+    char *end = text;
+    for (char *at = text; *at;) {
+        size_t blank = blank_at(at);
+        at += blank ? blank : 1;
+        end = blank ? end : at;
+    }
+    *end = '\0';
     return text;
 }
 
@@ -31,8 +42,7 @@ static char *trimmed(char *text)
 static char *after_word(char *line, const char *word)
 {
     const size_t length = strlen(word);
-    return strncmp(line, word, length) == 0 && line[length] && strchr(blanks, line[length]) ? trimmed(line + length)
-                                                                                            : NULL;
+    return strncmp(line, word, length) == 0 && blank_at(line + length) ? trimmed(line + length) : NULL;
 }
 
 static bool parse_integer(const char *text, int64_t *value)
@@ -45,7 +55,8 @@ static bool parse_integer(const char *text, int64_t *value)
 
 static bool read_heading(reader *r, char *line)
 {
-    const char *version = after_word(line, heading);
+    char *kind = after_word(line, "ptoc");
+    const char *version = kind ? after_word(kind, "schedule") : NULL;
     int64_t number = 0;
     if (!version || !parse_integer(version, &number))
         ptoc_error(r->context, r->where, "this is not a schedule: one begins with '%s %d'", heading, VERSION);
@@ -97,19 +108,15 @@ static bool read_line(reader *r, char *line)
 
 bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_schedule *schedule)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     reader r = {context, schedule, .where = {source, 0, 1}};
     const char *next = source->text;
-    if (strncmp(next, byte_order_mark, strlen(byte_order_mark)) == 0)
-        next += strlen(byte_order_mark);
     while (*next) {
         r.where.line++;
         r.where.column = (int)strspn(next, " \t") + 1;
-        char *line = trimmed(ptoc_copy_string(context, next, strcspn(next, "#\r\n")));
+        char *line = trimmed(ptoc_copy_string(context, next, strcspn(next, "#\n")));
         if (*line && !read_line(&r, line))
             return false;
-        next += strcspn(next, "\r\n");
-        next += *next == '\r';
+        next += strcspn(next, "\n");
         next += *next == '\n';
     }
     r.where = (ptoc_location){source, 1, 1};

@@ -4,7 +4,7 @@
 
 #include "ptoc/schedule.h"
 
-/* Gives the schedule the file's choices. Reports what is wrong and returns false. */
+/* Gives the schedule the choices of a text from ptoc_plain_text. Reports what is wrong and returns false. */
 bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_schedule *schedule);
 
 /* The choices that passes asked for, each with its effective value and its options. */

@@ -137,6 +137,10 @@ void ptoc_fail_expected(ptoc_reader *r, const char *what)
     if (token.kind == PTOC_TOKEN_END || token.kind == PTOC_TOKEN_NEWLINE)
         ptoc_fail(r, token.location, "expected %s, found the end of the %s", what,
                   token.kind == PTOC_TOKEN_END ? "file" : "line");
+    else if (memmem(token.start, token.length, "\xc2\xa0", 2))
+        ptoc_fail(r, token.location, "expected %s, found a no-break space (U+00A0); write plain spaces", what);
+    else if ((unsigned char)*token.start < ' ')
+        ptoc_fail(r, token.location, "expected %s, found the control character 0x%02X", what, *token.start);
     else
         ptoc_fail(r, token.location, "expected %s, found '%.*s'", what,
                   token.length < MAX_QUOTED_TOKEN ? (int)token.length : MAX_QUOTED_TOKEN, token.start);

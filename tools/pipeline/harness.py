@@ -5,6 +5,7 @@ import json
 import statistics
 import subprocess
 import sys
+import zlib
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -92,11 +93,22 @@ def read_weights(path: str) -> Tensors:
     }
 
 
+def read_kernel(path: Path) -> bytes:
+    """A damaged library would crash the loader. ptoc ends each with a checksum, which `strip` removes."""
+    contents = path.read_bytes()
+    library, mark, checksum = contents.rpartition(b"\nptoc crc32 ")
+    sections_at, sections = (int.from_bytes(field, "little") for field in (contents[40:48], contents[60:62]))
+    is_cut_off = not 0 < sections_at + 64 * sections <= len(contents)
+    if is_cut_off or (mark and checksum != b"%08x\n" % zlib.crc32(library)):
+        sys.exit(f"{path} is cut off or damaged; run `ptoc pipeline` again")
+    return contents
+
+
 class Kernel:
     def __init__(self, name: str) -> None:
         self.path = HERE / name
         # A kernel for an NPU needs CANN's runtime, which torch_npu loads.
-        self.npu = import_module("torch_npu").npu if b'"target": "npu"' in self.path.read_bytes() else None
+        self.npu = import_module("torch_npu").npu if b'"target": "npu"' in read_kernel(self.path) else None
         self.library = ctypes.CDLL(str(self.path))
         self.library.ptoc_manifest.restype = self.library.ptoc_last_error.restype = ctypes.c_char_p
         self.library.ptoc_workspace_bytes.restype = ctypes.c_int64

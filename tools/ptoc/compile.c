@@ -96,7 +96,7 @@ static exit_status emit_text(const invocation *call, const build_settings *setti
 static exit_status build_from_cpp(const invocation *call, build_settings *settings)
 {
     ptoc_context *context = call->context;
-    const source_file *file = read_source(context, call->operands.items[0]);
+    const source_file *file = read_plain_text(context, call->operands.items[0]);
     ptoc_cpp_traits traits;
     if (!file || !ptoc_read_cpp_traits(context, &file->source, &traits))
         return STATUS_FAILED;

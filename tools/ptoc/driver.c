@@ -3,6 +3,7 @@
 #include "backend/backend.h"
 #include "backend/checksum.h"
 #include "ir/chip_reader.h"
+#include "ir/plain_text.h"
 #include "ir/schedule_file.h"
 #include "passes/extract.h"
 #include "ptoc/frontend.h"
@@ -44,7 +45,7 @@ ptoc_target asked_target(const invocation *call)
 
 static bool read_schedule(ptoc_context *context, const char *path, ptoc_schedule *schedule)
 {
-    const source_file *file = read_source(context, path);
+    const source_file *file = read_plain_text(context, path);
     return file && ptoc_read_schedule(context, &file->source, schedule);
 }
 
@@ -139,6 +140,17 @@ const source_file *read_source(ptoc_context *context, const char *path)
     file->source.path = path;
     file->source.text = ptoc_read_whole_file(context, path, &file->length);
     return file->source.text ? file : NULL;
+}
+
+const source_file *read_plain_text(ptoc_context *context, const char *path)
+{
+    const source_file *saved = read_source(context, path);
+    const ptoc_source *plain = saved ? ptoc_plain_text(context, &saved->source, saved->length) : NULL;
+    if (!plain)
+        return NULL;
+    source_file *file = ptoc_new(context, source_file);
+    *file = (source_file){*plain, strlen(plain->text)};
+    return file;
 }
 
 static ptoc_module *parse_ir(const build_settings *settings, const source_file *file)

@@ -44,6 +44,8 @@ typedef struct {
     stored_tensors weights;       /* by the names of the text's inputs */
 } source_file;
 const source_file *read_source(ptoc_context *context, const char *path);
+/* For IR, schedules and C++. The front end does the same for a program. */
+const source_file *read_plain_text(ptoc_context *context, const char *path);
 
 /* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so
  * parse the source again for each build; warnings come each time. */

@@ -130,7 +130,7 @@ const source_file *read_program(const build_settings *settings, const char *path
         return import_onnx(settings, file) ? file : NULL;
     if (has_suffix(path, ".py"))
         return with_scratch_folder(context, import_into, &(python_import){settings, file}) ? file : NULL;
-    const source_file *text = read_source(context, path);
+    const source_file *text = (has_suffix(path, ".ir") ? read_plain_text : read_source)(context, path);
     const char *weights = settings->weights;
     if (text)
         *file = *text;
