@@ -67,8 +67,8 @@ static void append_headers(ptoc_text *text, const char *folder)
                          ? fopen(ptoc_format(text->context, "%s/%s", folder, entry->d_name), "r")
                          : NULL;
         char chunk[1 << 14];
-        for (size_t length; file && (length = fread(chunk, 1, sizeof chunk, file));)
-            ptoc_print(text, "%.*s", (int)length, chunk);
+        while (file && !feof(file) && !ferror(file))
+            ptoc_print(text, "%.*s", (int)fread(chunk, 1, sizeof chunk, file), chunk);
         if (file)
             (void)fclose(file);
     }

@@ -102,8 +102,8 @@ uint64_t hashed_file(uint64_t hash, const char *path)
 {
     FILE *file = fopen(path, "rb");
     char chunk[1 << 16];
-    for (size_t length; file && (length = fread(chunk, 1, sizeof chunk, file));)
-        hash = hashed(hash, chunk, length);
+    while (file && !feof(file) && !ferror(file))
+        hash = hashed(hash, chunk, fread(chunk, 1, sizeof chunk, file));
     if (file)
         (void)fclose(file);
     return file ? hashed(hash, "", 1) : hash;

@@ -64,7 +64,7 @@ static void describe(ptoc_text *text, const tuning *t, int points_run)
     }
 }
 
-static json_t *tuning_json(const tuning *t, int points_run, const char *schedule)
+static json_t *tuning_json(const tuning *t, int points_run, ptoc_schedule *kept, const char *schedule)
 {
     json_t *points = json_array(), *changes = json_array();
     for (int i = 0; i < t->points.count; i++)
@@ -72,8 +72,10 @@ static json_t *tuning_json(const tuning *t, int points_run, const char *schedule
                                                 "default_us", rounded_json(t->start.times_us[i]), "tuned_us",
                                                 rounded_json(t->best.times_us[i])));
     ptoc_foreach (each, &t->best.settings)
-        json_array_append_new(changes, json_pack("{so so sI}", "nest", json_text(each->nest), "choice",
-                                                 json_text(each->knob), "value", (json_int_t)each->value));
+        if (ptoc_choice_of(t->call->context, kept, each->nest, each->knob)
+                ->was_asked) /* a later change may undo its nest */
+            json_array_append_new(changes, json_pack("{so so sI}", "nest", json_text(each->nest), "choice",
+                                                     json_text(each->knob), "value", (json_int_t)each->value));
     return json_pack("{si so ss ss si sb si so so so}", "version", 1, "kernel", json_text(t->module->name), "chip",
                      t->settings->options.chip->name, "source", source_of(t), "tried", t->tried, "complete",
                      t->is_complete, "validated_points", points_run, "points", points, "changes", changes, "schedule",
@@ -85,7 +87,7 @@ static exit_status keep_winner(const tuning *t)
     const char *path = t->call->options[OPTION_OUTPUT].text;
     int points_run = 0;
     exit_status status = validate_winner(t, &points_run);
-    const ptoc_schedule *schedule = status == STATUS_OK ? full_schedule(t, &t->best.settings) : NULL;
+    ptoc_schedule *schedule = status == STATUS_OK ? full_schedule(t, &t->best.settings) : NULL;
     if (!schedule)
         return status == STATUS_OK ? STATUS_FAILED : status;
     ptoc_text text = {.context = t->call->context};
@@ -96,7 +98,7 @@ static exit_status keep_winner(const tuning *t)
     if ((path || !wants_json) && !write_text(path, &text))
         return STATUS_FAILED;
     if (wants_json)
-        print_json(tuning_json(t, points_run, text.data));
+        print_json(tuning_json(t, points_run, schedule, text.data));
     else if (path)
         printf("%.*s", (int)summary_length, text.data);
     return STATUS_OK;

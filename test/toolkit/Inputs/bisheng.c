@@ -92,8 +92,9 @@ static const char *read_flags(ptoc_cpp_job *job, const char *const *words, ptoc_
         if (is_made_unknown(word))
             return word;
         if (strcmp(word, "-mllvm") == 0 && *words) {
-            if (!is_among(*words++, llvm_flags) || is_made_unknown(words[-1]))
-                return words[-1];
+            const char *flag = *words++;
+            if (!is_among(flag, llvm_flags) || is_made_unknown(flag))
+                return flag;
         } else if (strcmp(word, "-o") == 0 && *words) {
             job->library = *words++;
         } else if (strcmp(word, "-L") == 0 && *words) {
