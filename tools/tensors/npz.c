@@ -23,6 +23,9 @@ bool is_npz(const file_contents *file)
 
 static bool read_member(ptoc_context *context, const reading *r, const zip_stat_t *member)
 {
+    enum { BEST_DEFLATE_RATIO = 1032 }; /* and NumPy compresses in no other way */
+    if (member->size / BEST_DEFLATE_RATIO > r->file->size)
+        return reject(context, r->file, ptoc_format(context, "the size of %s is damaged", member->name));
     char *bytes = ptoc_allocate(context, member->size, 1), beyond;
     zip_file_t *stream = zip_fopen_index(r->archive, member->index, 0);
     if (!stream)
