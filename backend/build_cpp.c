@@ -151,8 +151,19 @@ bool ptoc_run_job_commands(const ptoc_cpp_job *job, int count, const ptoc_comman
     return true;
 }
 
+const char *ptoc_simulated_pto_lib(const ptoc_toolchain *toolchain, ptoc_target target)
+{
+    return target == PTOC_TARGET_SIM && toolchain->pto_lib.origin == PTOC_FROM_ARGUMENT ? toolchain->pto_lib.value
+                                                                                        : NULL;
+}
+
 static bool build_for_simulator(ptoc_cpp_job *job)
 {
+    const ptoc_toolchain *toolchain = job->build->toolchain;
+    if (ptoc_simulated_pto_lib(toolchain, PTOC_TARGET_SIM) && toolchain->pto_lib.problem) {
+        ptoc_error(job->context, nowhere, "%s", toolchain->pto_lib.problem);
+        return false;
+    }
     const char *acl = ptoc_installed_path(job->context, "lib/ptoc/libptoc_host_acl.a");
     ptoc_command runtime = {0};
     ptoc_add_words(job->context, &runtime, "-Wl,--whole-archive", acl, "-Wl,--no-whole-archive");

@@ -31,9 +31,14 @@ typedef struct {
     ptoc_command definitions; /* -D: NAME or NAME=VALUE */
     ptoc_command includes;    /* -I */
     const char *flag_set;     /* --bisheng-flags: full, minimal or a description's path; NULL goes by CANN's version */
+    unsigned warnings;        /* --warn: a bit for each ptoc_sim_finding */
     bool print_debug;         /* --print-debug */
     bool verbose;             /* -v: each command becomes a note */
 } ptoc_cpp_build;
+
+/* The copy of pto-isa that stands in for our header on the simulator, or NULL. Only --pto-lib asks for that: a copy
+ * that the environment names, or that CANN holds, is there for bisheng. */
+const char *ptoc_simulated_pto_lib(const ptoc_toolchain *toolchain, ptoc_target target);
 
 /* A failure is reported with the compiler's output. It leaves `output` alone, and keeps generated source. */
 bool ptoc_build_cpp(ptoc_context *context, const ptoc_cpp_build *build);

@@ -5,6 +5,7 @@
 
 #include "backend/cpp_job.h"
 #include "backend/output.h"
+#include "backend/rewrite_device_code.h"
 #include "backend/rewrite_launches.h"
 
 typedef enum { HOST_PASS, CUBE_PASS, VECTOR_PASS, PASS_KINDS } pass_kind;
@@ -12,6 +13,7 @@ typedef enum { HOST_PASS, CUBE_PASS, VECTOR_PASS, PASS_KINDS } pass_kind;
 typedef struct {
     const ptoc_cpp_job *job;
     const char *compiler, *headers;
+    const char *pto_lib; /* NULL for our own header */
     bool is_gcc;
     int count;
     pass_kind passes[PASS_KINDS];
@@ -48,9 +50,11 @@ static void add_chip_macros(const host_build *build, pass_kind pass, ptoc_comman
 static void preprocess_command(const host_build *build, pass_kind pass, ptoc_command *command)
 {
     ptoc_context *context = build->job->context;
-    ptoc_add_words(context, command, build->compiler, "-std=gnu++17", "-w", "-fPIC", "-E");
+    ptoc_add_words(context, command, build->compiler, "-std=gnu++17", "-w", "-fPIC", "-E", "-DPTOC_SIM_REWRITES");
     add_chip_macros(build, pass, command);
-    /* Ours come first, as a user's folder may hold the real library. */
+    if (build->pto_lib)
+        ptoc_add_words(context, command, ptoc_format(context, "-I%s/include", build->pto_lib));
+    /* Ours come before the user's folders, as one of them may hold the real library. */
     ptoc_add_words(context, command, ptoc_format(context, "-I%s", build->headers), "-include",
                    ptoc_format(context, "%s/pto/sim/cce.hpp", build->headers));
     ptoc_foreach (flag, &build->job->user_flags)
@@ -63,9 +67,12 @@ static void compile_command(const host_build *build, pass_kind pass, ptoc_comman
 {
     ptoc_context *context = build->job->context;
     ptoc_add_words(context, command, build->compiler, "-std=gnu++17", "-w", "-fPIC", "-O0", "-ffp-contract=off",
-                   "-fno-strict-aliasing", "-ffunction-sections", "-fdata-sections");
+                   "-fno-trapping-math", "-fno-strict-aliasing", "-ffunction-sections", "-fdata-sections");
     if (pass != HOST_PASS) /* see runtime/pto/scalar_access.c */
         ptoc_add_words(context, command, "-fsanitize=thread");
+    /* pto-isa is written for clang, which lets C++17 call a template that is declared later. */
+    if (build->is_gcc && build->pto_lib)
+        ptoc_add_words(context, command, "-std=gnu++20", "-fpermissive");
     if (build->is_gcc) /* its unique symbols cannot be made local */
         ptoc_add_words(context, command, "-fno-gnu-unique");
     ptoc_add_words(context, command, "-c", pass_file(build, pass, "ii"), "-o", pass_file(build, pass, "o"));
@@ -92,8 +99,11 @@ static bool run_for_passes(const host_build *build, void (*make)(const host_buil
     return ptoc_run_job_commands(build->job, count, commands, outcomes);
 }
 
-static void define_chip(ptoc_text *text, const ptoc_chip *chip)
+/* See runtime/pto/task.h. */
+static void define_settings(ptoc_text *text, const ptoc_cpp_build *build)
 {
+    const ptoc_chip *chip = build->chip;
+    ptoc_print(text, "\nextern \"C\" const unsigned ptoc_pto_warnings = %u;", build->warnings);
     ptoc_print(text, "\nextern \"C\" { alignas(%zu) extern const unsigned char ptoc_pto_chip[] = {",
                _Alignof(ptoc_chip));
     for (size_t i = 0; i < sizeof *chip; i++)
@@ -110,10 +120,15 @@ static bool rewrite_passes(const host_build *build)
         const char *preprocessed = ptoc_read_whole_file(context, path, NULL);
         if (!preprocessed)
             return false;
+        ptoc_cpp_tokens file = ptoc_read_cpp_tokens(context, preprocessed);
+        if (build->pto_lib && !is_host)
+            ptoc_mark_library_calls(&file);
+        ptoc_rewrite_launches(&file, is_host);
+        ptoc_rewrite_device_code(&file, is_host);
         ptoc_text text = {.context = context};
-        ptoc_rewrite_launches(&text, preprocessed, is_host);
+        ptoc_write_cpp_tokens(&text, &file);
         if (is_host)
-            define_chip(&text, build->job->build->chip);
+            define_settings(&text, build->job->build);
         if (!ptoc_replace_file(context, path, text.data, text.length, false))
             return false;
     }
@@ -154,7 +169,14 @@ bool ptoc_run_host_compiler(const ptoc_cpp_job *job, const ptoc_command *runtime
         .compiler = job->build->toolchain->cxx.value,
         .is_gcc = is_gcc(job->context, job->build->toolchain->cxx.value),
         .headers = ptoc_installed_path(job->context, "share/ptoc/include"),
+        .pto_lib = ptoc_simulated_pto_lib(job->build->toolchain, job->build->target),
     };
+    if (build.pto_lib && job->build->chip->arch != PTOC_ARCH_A2A3) {
+        ptoc_error(job->context, (ptoc_location){0},
+                   "the simulator runs pto-isa's own headers only for A2/A3, not for the chip %s: leave out --pto-lib",
+                   job->build->chip->name);
+        return false;
+    }
     if (job->cores != PTOC_CORES_VECTOR)
         build.passes[build.count++] = CUBE_PASS;
     if (job->cores != PTOC_CORES_CUBE)

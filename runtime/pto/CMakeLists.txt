@@ -16,6 +16,10 @@ foreach(header isa.h instructions.def)
   configure_file(${PROJECT_SOURCE_DIR}/include/ptoc/${header} ${share}/include/ptoc/${header} COPYONLY)
 endforeach()
 
+foreach(header interface.h intrinsics.def formats.def)
+  configure_file(../sim/cce/${header} ${share}/include/runtime/sim/cce/${header} COPYONLY)
+endforeach()
+
 # Kernels include parts of pto-isa and of CANN by many names. Here each is the whole.
 set(common buffer_limits.hpp constants.hpp debug.h event.hpp fifo.hpp fixpipe.hpp memory.hpp pto_instr.hpp pto_tile.hpp
            type.hpp utils.hpp)

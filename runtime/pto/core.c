@@ -52,8 +52,10 @@ __attribute__((destructor)) static void free_sites(void)
 
 static const ptoc_sim_site *reach(ptoc_pto_site site)
 {
-    ptoc_pto_current_core->last_site = site;
-    return ptoc_pto_keep_site(site, "");
+    ptoc_pto_core *core = ptoc_pto_current_core;
+    if (core->origin == PTOC_CCE_FROM_KERNEL && site.file)
+        core->last_site = site;
+    return ptoc_pto_keep_site(core->last_site, "");
 }
 
 /* Host code can name every instruction, so it has to be told that it cannot run one. */
@@ -116,25 +118,63 @@ int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modi
             return 0;
         }
     }
-    ptoc_modifiers modes = modifiers ? *modifiers : (ptoc_modifiers){0};
-    if (ptoc_pto_current_core && ptoc_describe_opcode(opcode)->cost == PTOC_COST_MATMUL)
-        modes.rounding = ptoc_pto_current_core->product_rounding;
-    modes.atomic_add |= opcode == PTOC_TSTORE && ptoc_pto_current_core && ptoc_pto_current_core->is_atomic;
     int64_t result = 0;
-    ON_CORE(site, result = ptoc_sim_execute(reach(site), opcode, &modes, count, copies));
+    ON_CORE(site, result = ptoc_sim_execute(reach(site), opcode, modifiers, count, copies));
     return result;
 }
 
-void ptoc_pto_clear_atomic_mode(void)
+void ptoc_pto_intrinsic(ptoc_pto_site site, ptoc_cce_intrinsic intrinsic, const ptoc_cce_argument *arguments)
 {
-    if (ptoc_pto_current_core)
-        ptoc_pto_current_core->is_atomic = false;
+    ptoc_pto_core *core = ptoc_pto_current_core;
+    ON_CORE(site, ptoc_sim_intrinsic(reach(site), intrinsic, core->origin, arguments));
+    if (core && core->origin == PTOC_CCE_FIRST_FROM_LIBRARY)
+        core->origin = PTOC_CCE_NEXT_FROM_LIBRARY;
 }
 
-void ptoc_pto_round_products(ptoc_rounding rounding)
+void ptoc_pto_set_register(ptoc_cce_register which, uint64_t value)
 {
     if (ptoc_pto_current_core)
-        ptoc_pto_current_core->product_rounding = rounding;
+        ptoc_sim_set_register(which, value);
+}
+
+uint64_t ptoc_pto_get_register(ptoc_pto_site site, ptoc_cce_register which)
+{
+    uint64_t value = 0;
+    if (ptoc_pto_current_core)
+        PTOC_PTO_SIMULATE(value = ptoc_sim_get_register(which == PTOC_CCE_CONTROL ? NULL : reach(site), which));
+    return value;
+}
+
+uint64_t ptoc_pto_on_chip(uint64_t address)
+{
+    ptoc_pto_core *core = ptoc_pto_current_core;
+    if (!core || address >= PTOC_PTO_ON_CHIP_LIMIT)
+        return address;
+    if (!core->ub)
+        core->ub = (uintptr_t)ptoc_sim_map_ub();
+    return core->ub + address;
+}
+
+void ptoc_pto_enter_library(ptoc_pto_site site)
+{
+    if (ptoc_pto_current_core) {
+        ptoc_pto_current_core->last_site = site;
+        ptoc_pto_current_core->origin = PTOC_CCE_FIRST_FROM_LIBRARY;
+    }
+}
+
+void ptoc_pto_leave_library(void)
+{
+    if (ptoc_pto_current_core)
+        ptoc_pto_current_core->origin = PTOC_CCE_FROM_KERNEL;
+}
+
+void ptoc_pto_expect_element_access(ptoc_pto_site site)
+{
+    if (ptoc_pto_current_core) {
+        ptoc_pto_current_core->last_site = site;
+        ptoc_pto_current_core->element_accesses++;
+    }
 }
 
 static void print_element(ptoc_pto_site site, const ptoc_isa_operand *tile, int64_t row, int64_t column)
@@ -191,6 +231,11 @@ void ptoc_pto_set_ffts_base(uint64_t address)
 {
     if (ptoc_pto_current_core)
         ptoc_pto_current_core->ffts_base = address;
+}
+
+bool ptoc_pto_is_ffts_address(uint64_t address)
+{
+    return address == PTOC_PTO_FFTS_ADDRESS;
 }
 
 static void require_ffts_base(ptoc_pto_site site)

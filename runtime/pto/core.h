@@ -5,12 +5,16 @@
 #include "pto/sim/bridge.h"
 #include "runtime/sim/sim.h"
 
+/* Every on-chip address is below this. */
+enum { PTOC_PTO_ON_CHIP_LIMIT = 1 << 20 };
+
 typedef struct {
     uintptr_t stack_top;
     ptoc_pto_site last_site;
     uint64_t ffts_base;
-    bool is_atomic; /* left so by an earlier kernel */
-    ptoc_rounding product_rounding;
+    uintptr_t ub;           /* where the host keeps it; 0 until a pointer into it is made */
+    ptoc_cce_origin origin; /* of the next intrinsic */
+    int element_accesses;   /* that are about to be made by GetValue or SetValue */
     uint8_t next_event[PTOC_PIPE_COUNT][PTOC_PIPE_COUNT];
 } ptoc_pto_core;
 

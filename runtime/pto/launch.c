@@ -23,9 +23,10 @@ static void run_core(const ptoc_pto_task *task, void (*program)(void *arguments)
 {
     _Alignas(max_align_t) unsigned char arguments[MAX_ARGUMENT_BYTES];
     ptoc_pto_core core = {.stack_top = (uintptr_t)arguments + sizeof arguments, .last_site = {"the start", 0}};
-    core.is_atomic = task->starts_atomic;
     memcpy(arguments, task->arguments, task->size);
     ptoc_pto_current_core = &core;
+    if (task->starts_atomic)
+        ptoc_sim_set_register(PTOC_CCE_ATOMIC_OPERATION, PTOC_CCE_ATOMIC_ADD);
     program(arguments);
     ptoc_pto_current_core = NULL;
 }
@@ -48,6 +49,7 @@ static const char *run_task(const ptoc_pto_task *task, int count, const ptoc_pto
         ptoc_sim_begin_call();
     for (int i = 0; allocations && i < count; i++)
         ptoc_sim_add_region("device memory", allocations[i].base, allocations[i].bytes, PTOC_SIM_INOUT);
+    ptoc_sim_lower_findings(ptoc_pto_warnings);
     int status = ptoc_sim_launch(task->chip, task->name, NULL, task->cube ? run_cube : NULL,
                                  task->vector ? run_vector : NULL, (void *)task, task->blocks);
     ptoc_pto_current_core = NULL;

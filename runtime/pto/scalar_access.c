@@ -6,24 +6,28 @@
 
 #include "runtime/pto/core.h"
 
-/* An on-chip pointer is a small offset. */
-enum { ON_CHIP_LIMIT = 1 << 20 };
-
 /* The linker marks the bounds of this library, which holds the kernel's constants and variables. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
 
 static void announce(const void *pointer, size_t bytes, bool is_store)
 {
-    const ptoc_pto_core *core = ptoc_pto_current_core;
+    ptoc_pto_core *core = ptoc_pto_current_core;
     uintptr_t address = (uintptr_t)pointer;
     if (!core || (address >= (uintptr_t)__builtin_frame_address(0) && address < core->stack_top) ||
         (address >= (uintptr_t)__ehdr_start && address < (uintptr_t)_end))
         return;
-    const ptoc_sim_site *site = ptoc_pto_keep_site(core->last_site, "scalar code after ");
-    if (address < ON_CHIP_LIMIT)
-        PTOC_PTO_SIMULATE(ptoc_sim_fault(site, "a null pointer, or one into on-chip memory, which ptoc's simulator "
-                                               "does not model: use GetValue and SetValue"));
+    bool is_in_ub = core->ub && address - core->ub < PTOC_PTO_ON_CHIP_LIMIT;
+    bool is_expected = is_in_ub && core->element_accesses > 0, is_from_library = core->origin != PTOC_CCE_FROM_KERNEL;
+    core->element_accesses -= is_expected;
+    const ptoc_sim_site *site =
+        ptoc_pto_keep_site(core->last_site, is_expected || is_from_library ? "" : "scalar code after ");
+    if (is_in_ub)
+        PTOC_PTO_SIMULATE(ptoc_sim_scalar_access_ub(site, (int64_t)(address - core->ub), (int64_t)bytes, is_store,
+                                                    is_from_library && !is_expected));
+    else if (address < PTOC_PTO_ON_CHIP_LIMIT)
+        PTOC_PTO_SIMULATE(ptoc_sim_fault(site, "a null pointer, or one into an on-chip memory that scalar code cannot "
+                                               "reach; one into UB is made by a cast to __ubuf__ T *"));
     else
         PTOC_PTO_SIMULATE(ptoc_sim_scalar_access(site, pointer, (int64_t)bytes, is_store));
 }

@@ -29,7 +29,8 @@ typedef struct ptoc_pto_task {
 /* Runs the task, now or later, and frees it. */
 void rtLaunchSimulatedTask(ptoc_pto_task *task, void *stream);
 
-/* ptoc defines it as it builds each kernel.so. */
+/* ptoc defines these as it builds each kernel.so. The second has the kinds of finding that are warnings. */
 extern const ptoc_chip ptoc_pto_chip __attribute__((visibility("hidden")));
+extern const unsigned ptoc_pto_warnings __attribute__((visibility("hidden")));
 
 #endif

@@ -1,5 +1,5 @@
 # ptoc_sim is linked into every kernel.so that is built for the simulator.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c cce/*.c)
 set_source_files_properties(matmul.c PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 function(add_simulator name)
   add_library(${name} STATIC ${sources})

@@ -31,13 +31,14 @@ static inline float exponential(float x)
     return isnan(x) ? x : result;
 }
 
-/* The chip's estimate is off by up to 3.2e-3. Eight mantissa bits give an error of the same size, not the same bits. */
-static inline float rough_rsqrt(float x)
+/* The chip's estimates are off by up to 3.2e-3. Eight mantissa bits give an error of the same size, not the same bits.
+ */
+static inline float roughly(float exact)
 {
-    float exact = 1.0F / sqrtf(x), rough;
     uint32_t bits;
     memcpy(&bits, &exact, sizeof bits);
     bits = (bits + 0x4000) & ~0x7fffU;
+    float rough;
     memcpy(&rough, &bits, sizeof rough);
     return isnan(exact) ? exact : rough;
 }
@@ -62,7 +63,8 @@ SIM_VECTORISED static void apply_to_reals(sim_operation operation, float *result
         EACH(SIM_SCALE_AND_ADD, a[i] * result[i] + b[i]);
         EACH(SIM_EXP, exponential(a[i]));
         EACH(SIM_SQRT, sqrtf(a[i]));
-        EACH(SIM_ROUGH_RSQRT, rough_rsqrt(a[i]));
+        EACH(SIM_ROUGH_RSQRT, roughly(1.0F / sqrtf(a[i])));
+        EACH(SIM_ROUGH_RECIPROCAL, roughly(1.0F / a[i]));
         EACH(SIM_ABS, fabsf(a[i]));
     default:
         assert(operation == SIM_LOG);

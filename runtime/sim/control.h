@@ -3,6 +3,7 @@
 #define PTOC_SIM_CONTROL_H
 
 #include "ptoc/instruction.h"
+#include "runtime/sim/cce/intrinsic.h"
 #include "runtime/sim/sim.h"
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef enum {
     PTOC_SIM_SET_INTRA_BLOCK,  /* `pipe`, `id` */
     PTOC_SIM_WAIT_INTRA_BLOCK, /* `pipe`, `id` */
     PTOC_SIM_SYNC_ALL,         /* `sync_kind` */
+    PTOC_SIM_INTRINSIC,        /* `intrinsic` on `pipe` */
 } ptoc_sim_event_kind;
 
 typedef struct {
@@ -34,7 +36,8 @@ typedef struct {
     int id;
     ptoc_sim_signal_mode mode;
     ptoc_sim_sync_kind sync_kind;
-    ptoc_instruction instruction; /* its operands last only for the callback */
+    ptoc_instruction instruction;   /* its operands last only for the callback */
+    const ptoc_cce_call *intrinsic; /* likewise; the events of a kernel.so from before it end here */
 } ptoc_sim_event;
 
 /* Each core's events come in the order in which it issues them. How cores interleave means nothing. */
@@ -54,7 +57,8 @@ typedef struct {
 } ptoc_sim_options;
 
 /* The one symbol that the simulator exports from a kernel.so. The options are copied, and hold for the calling thread
- * until the next call; NULL restores the defaults. The number changes with any structure that it reaches. */
+ * until the next call; NULL restores the defaults. The number changes if a structure that it reaches does,
+ * other than by growing at its end. */
 #define PTOC_SIM_CONTROL_SYMBOL "ptoc_sim_control_v1"
 typedef void (*ptoc_sim_control)(const ptoc_sim_options *options);
 __attribute__((visibility("default"))) void ptoc_sim_control_v1(const ptoc_sim_options *options);

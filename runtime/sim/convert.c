@@ -66,9 +66,8 @@ static void store_reals(sim_view to, const float *values, const int64_t *integer
     }
 }
 
-static void convert_row(sim_view to, sim_view from, int64_t count, conversion how, float *reals, int64_t *integers)
+static void convert_values(sim_view to, sim_view from, int64_t count, conversion how, float *reals, int64_t *integers)
 {
-    sim_convert_undefined(to, from, count);
     bool from_float = ptoc_is_float(how.from), to_float = ptoc_is_float(how.to);
     if (from_float)
         sim_widen_reals(reals, from.data, how.from, count);
@@ -89,6 +88,20 @@ static void convert_row(sim_view to, sim_view from, int64_t count, conversion ho
     for (int64_t i = 0; how.saturates && i < count; i++)
         integers[i] = sim_max(least, sim_min(integers[i], most));
     sim_narrow_integers(to.data, integers, how.to, count);
+}
+
+void sim_convert_row(sim_execution *x, sim_view to, sim_view from, int64_t count, ptoc_rounding rounding,
+                     bool saturates)
+{
+    size_t temporaries = x->temporaries_used;
+    int64_t bytes = count * ptoc_dtype_bytes(from.dtype);
+    /* The result may be the source, and its marks are rewritten first. */
+    from.undefined = memcpy(sim_temporary(x, bytes), from.undefined, (size_t)bytes);
+    sim_convert_undefined(to, from, count);
+    float *reals = sim_temporary(x, count * (int64_t)sizeof *reals);
+    int64_t *integers = sim_temporary(x, count * (int64_t)sizeof *integers);
+    convert_values(to, from, count, (conversion){from.dtype, to.dtype, rounding, saturates}, reals, integers);
+    x->temporaries_used = temporaries;
 }
 
 static bool wraps_by_default(ptoc_dtype from, ptoc_dtype to)
@@ -137,14 +150,6 @@ void sim_convert(sim_execution *x)
     bool takes_detour = !how.saturates && ptoc_is_float(how.from) && (how.to == PTOC_I16 || how.to == PTOC_I8);
     if (x->count == 3 && x->arch == PTOC_ARCH_A2A3 && takes_detour)
         use_detour_scratch(x, rows, columns);
-
-    float *reals = sim_temporary(x, columns * (int64_t)sizeof *reals);
-    int64_t *integers = sim_temporary(x, columns * (int64_t)sizeof *integers);
-    uint8_t *undefined = sim_temporary(x, columns * sim_size(&x->operands[1]));
-    for (int64_t row = 0; row < rows; row++) {
-        /* The result may be the source, and its marks are rewritten first. */
-        sim_view source = sim_at(from, row, 0);
-        source.undefined = memcpy(undefined, source.undefined, (size_t)(columns * sim_size(&x->operands[1])));
-        convert_row(sim_at(to, row, 0), source, columns, how, reals, integers);
-    }
+    for (int64_t row = 0; row < rows; row++)
+        sim_convert_row(x, sim_at(to, row, 0), sim_at(from, row, 0), columns, how.rounding, how.saturates);
 }

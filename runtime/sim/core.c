@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static sim_core *this_core(const sim_thread *thread)
 {
@@ -73,10 +74,41 @@ static void issue_indexed_transfer(ptoc_sim_event *event)
         pass_library_flag(event->site, event->pipe, later[i]);
 }
 
+static bool has_default_mask(const sim_core *core)
+{
+    return !ptoc_cce_bits(core->registers[PTOC_CCE_CONTROL], PTOC_CCE_COUNT_MODE, 1) &&
+           core->registers[PTOC_CCE_MASK_LOW] == UINT64_MAX;
+}
+
+/* What intrinsics have left in the registers holds for tile instructions too. */
+static void heed_registers(sim_core *core, const ptoc_sim_site *site, ptoc_instruction *instruction)
+{
+    bool checks = !sim_this_thread()->options.without_values;
+    ptoc_opcode opcode = instruction->opcode;
+    uint64_t *atomic = &core->registers[PTOC_CCE_ATOMIC_OPERATION];
+    if (ptoc_describe_opcode(opcode)->cost == PTOC_COST_MATMUL && !instruction->modifiers.rounding)
+        instruction->modifiers.rounding = sim_product_rounding(core->registers);
+    if (*atomic && (opcode == PTOC_TSTORE || opcode == PTOC_TSTORE_FP)) {
+        ptoc_dtype stored = instruction->operands[0].dtype;
+        if (instruction->modifiers.atomic_add) /* the library sets the mode, and then clears it */
+            *atomic = PTOC_CCE_NOT_ATOMIC;
+        else if (checks && (*atomic != PTOC_CCE_ATOMIC_ADD || sim_atomic_type(core->registers, stored) != stored))
+            sim_fail(site, "TSTORE is modelled in an atomic mode only as a sum of its own type; use --pto-lib");
+        instruction->modifiers.atomic_add = true;
+    }
+    if (checks && !has_default_mask(core) && sim_is_a2a3(core) && ptoc_describe_opcode(opcode)->pipe == PTOC_PIPE_V &&
+        ptoc_describe_opcode(opcode)->cost != PTOC_COST_TRANSFER && !core->is_cube)
+        sim_report_finding(PTOC_SIM_SUSPECT, site,
+                           "%s runs in count mode or under a partial mask, but most of the library assumes "
+                           "set_mask_norm() and set_vector_mask(-1, -1); --pto-lib shows what it then does",
+                           ptoc_opcode_name(opcode));
+}
+
 int64_t ptoc_sim_execute(const ptoc_sim_site *site, ptoc_opcode opcode, const ptoc_modifiers *modifiers, int count,
                          const ptoc_isa_operand *operands)
 {
     ptoc_instruction instruction = {opcode, modifiers ? *modifiers : (ptoc_modifiers){0}, count, operands};
+    heed_registers(this_core(sim_this_thread()), site, &instruction);
     ptoc_sim_event event = {PTOC_SIM_INSTRUCTION, .site = site, .instruction = instruction};
     /* On A2/A3 the library puts a barrier before this store, for the sake of the scales. */
     if (opcode == PTOC_TSTORE_FP && sim_is_a2a3(this_core(sim_this_thread())))
@@ -85,6 +117,51 @@ int64_t ptoc_sim_execute(const ptoc_sim_site *site, ptoc_opcode opcode, const pt
         return issue(&event);
     issue_indexed_transfer(&event);
     return 0;
+}
+
+void ptoc_sim_intrinsic(const ptoc_sim_site *site, ptoc_cce_intrinsic intrinsic, ptoc_cce_origin origin,
+                        const ptoc_cce_argument *arguments)
+{
+    const sim_thread *thread = sim_this_thread();
+    sim_core *core = this_core(thread);
+    if (!sim_is_a2a3(core))
+        sim_fail(site, "%s is modelled only on A2/A3", ptoc_cce_name(intrinsic));
+    ptoc_cce_call call = {intrinsic, origin, .changes_mask = core->has_new_mask && !has_default_mask(core)};
+    memcpy(call.registers, core->registers, sizeof call.registers);
+    sim_decode_intrinsic(&call, arguments);
+    if (origin != PTOC_CCE_NEXT_FROM_LIBRARY)
+        core->library_pipes = 0;
+    else if (!(core->library_pipes >> call.pipe & 1))
+        call.origin = PTOC_CCE_FIRST_FROM_LIBRARY;
+    core->library_pipes |= 1U << call.pipe;
+    core->has_new_mask &= call.pipe != PTOC_PIPE_V;
+    if (!thread->options.without_values)
+        sim_check_intrinsic(site, &call, arguments);
+    issue(&(ptoc_sim_event){PTOC_SIM_INTRINSIC, .site = site, .pipe = call.pipe, .intrinsic = &call});
+}
+
+void ptoc_sim_set_register(ptoc_cce_register which, uint64_t value)
+{
+    sim_core *core = this_core(sim_this_thread());
+    core->has_new_mask |= which == PTOC_CCE_MASK_LOW;
+    core->registers[which] = value;
+}
+
+uint64_t ptoc_sim_get_register(const ptoc_sim_site *site, ptoc_cce_register which)
+{
+    const sim_thread *thread = sim_this_thread();
+    sim_core *core = this_core(thread);
+    if ((which == PTOC_CCE_KEPT_COUNT || which == PTOC_CCE_MERGED_COUNTS) && !thread->options.without_values)
+        sim_await_pipe(core, site, PTOC_PIPE_V);
+    return core->registers[which];
+}
+
+void *ptoc_sim_map_ub(void)
+{
+    sim_core *core = this_core(sim_this_thread());
+    if (!core->mapped_ub && !core->is_cube)
+        sim_map_ub(core);
+    return core->mapped_ub;
 }
 
 static int checked_id(const ptoc_sim_site *site, int64_t id, int ids)

@@ -44,8 +44,8 @@ void sim_set_flag(sim_core *core, const ptoc_sim_event *event)
     release(core, event, counter);
     /* Tokens also pile up while the waiting pipe is held, but then their waits may have been issued. */
     if (counter->count > SIM_COUNTER_LIMIT && !core->pipes[event->to_pipe].first)
-        sim_fail(event->site, "counter overflow: %s is set %d times with no wait",
-                 flag_name(event->pipe, event->to_pipe, event->id).text, counter->count);
+        sim_report_finding(PTOC_SIM_FLAG, event->site, "counter overflow: %s is set %d times with no wait",
+                           flag_name(event->pipe, event->to_pipe, event->id).text, counter->count);
 }
 
 void sim_pass_scalar_knowledge(sim_core *core, ptoc_pipe pipe)
@@ -196,8 +196,9 @@ void sim_note_unanswered_signals(const sim_core *core)
 static void check_signal_is_clear(const sim_core *core, const sim_counter *counter, const char *kind, int id)
 {
     if (counter->first)
-        sim_fail(counter->first->site, "%s flag %d is left set: %s ends without waiting for it", kind, id,
-                 sim_core_name(core->launch, core->index).text);
+        sim_report_finding(PTOC_SIM_FLAG, counter->first->site,
+                           "%s flag %d is left set: %s ends without waiting for it", kind, id,
+                           sim_core_name(core->launch, core->index).text);
 }
 
 void sim_check_counters_are_clear(const sim_core *core)
@@ -206,15 +207,17 @@ void sim_check_counters_are_clear(const sim_core *core)
         for (ptoc_pipe to = PTOC_PIPE_S; to < PTOC_PIPE_ALL; to++)
             for (int id = 0; id < SIM_EVENT_IDS; id++)
                 if (core->flags[from][to][id].first)
-                    sim_fail(core->flags[from][to][id].first->site, "%s is left set: %s ends without waiting for it",
-                             flag_name(from, to, id).text, sim_core_name(core->launch, core->index).text);
+                    sim_report_finding(PTOC_SIM_FLAG, core->flags[from][to][id].first->site,
+                                       "%s is left set: %s ends without waiting for it", flag_name(from, to, id).text,
+                                       sim_core_name(core->launch, core->index).text);
     for (int id = 0; id < SIM_SIGNAL_IDS; id++) {
         check_signal_is_clear(core, &core->received[id], "cross-core", id);
         for (int mode = 0; mode < SIM_SIGNAL_MODES; mode++)
             if (core->sent[mode][id].first)
-                sim_fail(core->sent[mode][id].first->site,
-                         "cross-core flag %d is left set: %s signals it more often than the other cores that must", id,
-                         sim_core_name(core->launch, core->index).text);
+                sim_report_finding(
+                    PTOC_SIM_FLAG, core->sent[mode][id].first->site,
+                    "cross-core flag %d is left set: %s signals it more often than the other cores that must", id,
+                    sim_core_name(core->launch, core->index).text);
     }
     for (int id = 0; id < 2 * SIM_SIGNAL_IDS; id++)
         check_signal_is_clear(core, &core->intra_block[id], "intra-block", id);

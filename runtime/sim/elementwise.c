@@ -99,6 +99,14 @@ static sim_view read_row_values(sim_execution *x, int operand, int64_t count)
     return column;
 }
 
+static void use_spreading_scratch(sim_execution *x, int64_t bytes)
+{
+    if (x->count == 4)
+        sim_use_scratch(x, 3, bytes);
+    else
+        sim_use_reserved_ub(x, bytes);
+}
+
 /* On A2/A3 each value of a DN vector is first spread to a block, eight rows at a time. From 256 rows on that is done in
  * batches, and a last batch that lacks fewer than eight rows is taken for a full one. */
 static void spread_row_values(sim_execution *x)
@@ -107,10 +115,9 @@ static void spread_row_values(sim_execution *x)
     const ptoc_isa_operand *result = &x->operands[0];
     int64_t rows = result->valid_rows, padded = sim_round_up(rows, 8), pitch = sim_pitch(result);
     int64_t bytes = (rows < BATCHED_FROM ? padded : BATCH) * PTOC_BLOCK_BYTES;
-    if (x->count == 4)
-        sim_use_scratch(x, 3, bytes);
-    else
-        sim_use_reserved_ub(x, bytes);
+    use_spreading_scratch(x, bytes);
+    sim_library_barrier(x);
+    use_spreading_scratch(x, bytes); /* where the operation then reads it */
     if (rows >= BATCHED_FROM && padded % BATCH == 0)
         sim_clobber(x, 0,
                     (sim_footprint){rows * pitch, result->valid_columns * sim_size(result), padded - rows, pitch});
@@ -122,6 +129,7 @@ static sim_view row_vector_source(sim_execution *x, int operand)
     const ptoc_isa_operand *result = &x->operands[0], *vector = &x->operands[operand];
     int64_t rows = result->valid_rows, period = vector->layout == PTOC_DN ? 1 : PTOC_BLOCK_BYTES / sim_size(vector);
     sim_require_valid_shape(x, operand, rows, period);
+    sim_view values = read_row_values(x, operand, period);
     if (x->arch == PTOC_ARCH_A2A3 && (x->count == 4 || vector->layout == PTOC_DN)) {
         sim_require_layout(x, operand, PTOC_DN);
         spread_row_values(x);
@@ -129,7 +137,6 @@ static sim_view row_vector_source(sim_execution *x, int operand)
         sim_require(x, rows == 1 || sim_pitch(vector) == PTOC_BLOCK_BYTES,
                     "needs an ND vector to be declared one block wide, since A2/A3 takes its rows as adjacent");
     }
-    sim_view values = read_row_values(x, operand, period);
     sim_view matrix = sim_temporary_matrix(x, result->dtype, rows, result->valid_columns);
     repeat_along_rows(matrix, values, period, rows, result->valid_columns);
     return matrix;
@@ -231,6 +238,10 @@ void sim_elementwise(sim_execution *x)
 {
     int64_t rows = x->operands[0].valid_rows, columns = x->operands[0].valid_columns;
     sim_require_layout(x, 0, PTOC_ND);
+    bool is_scalar_loop = ptoc_uses_library_event(x->arch, x->instruction);
+    if (is_scalar_loop)
+        sim_library_barrier(x);
+    x->keeps_order = is_scalar_loop;
     formula f = formula_of(x);
     sim_view result = sim_access_valid(x, 0, SIM_WRITE);
     if (x->opcode == PTOC_TRSQRT && (x->count == 3 || x->arch == PTOC_ARCH_A5)) {
@@ -245,12 +256,28 @@ void sim_elementwise(sim_execution *x)
     sim_clobber(x, 0, (sim_footprint){columns, sim_whole_lanes(x, columns) - columns, rows, result.pitch});
 }
 
+/* Static, full tiles of one block a row are spread by one vector instruction. Otherwise the scalar unit reads each
+ * value, after a flag from the vector pipe. */
+static bool expands_by_scalar_unit(const sim_execution *x)
+{
+    for (const ptoc_isa_operand *tile = x->operands; tile < x->operands + 2; tile++)
+        if (tile->dynamic || tile->valid_rows < tile->rows || tile->valid_columns < tile->columns)
+            return true;
+    const ptoc_isa_operand *to = &x->operands[0], *from = &x->operands[1];
+    return sim_size(to) == 1 || sim_pitch(to) != PTOC_BLOCK_BYTES || from->rows * from->columns != to->rows;
+}
+
 void sim_expand_rows(sim_execution *x)
 {
     int64_t rows = x->operands[0].valid_rows, columns = sim_whole_lanes(x, x->operands[0].valid_columns);
     sim_require_layout(x, 0, PTOC_ND);
     sim_require_covers(x, 1, rows, 1);
+    bool waits = expands_by_scalar_unit(x);
+    if (waits)
+        sim_library_barrier(x);
     sim_view values = read_row_values(x, 1, 1);
+    if (waits)
+        sim_library_barrier(x);
     sim_view result = sim_access_rows(x, 0, SIM_WRITE, rows, columns * sim_size(x->operands));
     repeat_along_rows(result, values, 1, rows, columns);
 }

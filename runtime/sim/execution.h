@@ -17,6 +17,7 @@ typedef struct {
     const char *name;
     ptoc_pipe pipe;
     ptoc_arch arch;
+    const ptoc_cce_call *call; /* of an intrinsic, which has no `instruction` */
     const ptoc_instruction *instruction;
     ptoc_opcode opcode;
     const ptoc_modifiers *modifiers;
@@ -99,11 +100,22 @@ static inline int64_t sim_whole_lanes(const sim_execution *x, int64_t elements)
     return x->arch == PTOC_ARCH_A2A3 && sim_size(x->operands) == 1 ? sim_round_up(elements, 2) : elements;
 }
 
+/* Where the library for A2/A3 has a barrier, or waits on the scalar pipe, inside an instruction. What the instruction
+ * touches after this point needs no barrier before it, and what it has touched needs none after. */
+static inline void sim_library_barrier(const sim_execution *x)
+{
+    if (x->arch == PTOC_ARCH_A2A3)
+        sim_complete_pipe(x->core, x->pipe);
+}
+
 /* --- memory.c --- */
 
 /* The text follows the instruction's name. */
 _Noreturn void sim_reject(const sim_execution *x, const char *format, ...) SIM_PRINTF(2, 3);
 #define sim_require(x, condition, ...) ((condition) ? (void)0 : sim_reject(x, __VA_ARGS__))
+
+/* The launch goes on after this one. */
+void sim_report_uninitialised(const sim_execution *x, const char *format, ...) SIM_PRINTF(2, 3);
 
 /* The footprint starts at the tile's address. */
 sim_view sim_access_tile(sim_execution *x, int operand, sim_mode mode, sim_footprint footprint);
@@ -128,6 +140,9 @@ bool sim_any_undefined(const uint8_t *undefined, int64_t bytes);
 void sim_merge_undefined(uint8_t *to, const uint8_t *a, const uint8_t *b, int64_t bytes);
 /* For `count` elements that change their size. */
 void sim_convert_undefined(sim_view to, sim_view from, int64_t count);
+/* From one view's type to the other's. The result may be exactly the source. */
+void sim_convert_row(sim_execution *x, sim_view to, sim_view from, int64_t count, ptoc_rounding rounding,
+                     bool saturates);
 /* Stores `count` copies of an element's bits. */
 void sim_fill(sim_view view, uint64_t bits, int64_t count);
 

@@ -27,6 +27,18 @@ void sim_expand_scalar(sim_execution *x)
         sim_fill(sim_at(result, line, 0), bits, length);
 }
 
+/* What lies beside the valid region, and what lies after it. Either may be empty. */
+static void fill_parts(sim_execution *x, const sim_footprint parts[2], uint64_t bits)
+{
+    for (int i = 0; i < 2; i++) {
+        if (!parts[i].bytes)
+            continue;
+        sim_view part = sim_access_tile(x, 0, SIM_WRITE, parts[i]);
+        for (int64_t row = 0; row < parts[i].rows; row++)
+            sim_fill(sim_at(part, row, 0), bits, parts[i].bytes / sim_size(x->operands));
+    }
+}
+
 /* The rest of a row's last block is left as the load made it. */
 static void zero_around_fractals(sim_execution *x)
 {
@@ -37,13 +49,7 @@ static void zero_around_fractals(sim_execution *x)
     int64_t strips = sim_divide_up(tile->valid_columns, per_block), used = tile->valid_rows * PTOC_BLOCK_BYTES;
     sim_footprint parts[] = {{used, step - used, strips, step},
                              {strips * step, sim_tile_bytes(tile) - strips * step, 1, 0}};
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
-        if (!parts[i].bytes)
-            continue;
-        sim_view part = sim_access_tile(x, 0, SIM_WRITE, parts[i]);
-        for (int64_t row = 0; row < parts[i].rows; row++)
-            sim_fill(sim_at(part, row, 0), 0, parts[i].bytes / sim_size(tile));
-    }
+    fill_parts(x, parts, 0);
 }
 
 void sim_fill_padding(sim_execution *x)
@@ -65,15 +71,16 @@ void sim_fill_padding(sim_execution *x)
     if (x->arch == PTOC_ARCH_A2A3 && to->pad == from->pad && to->custom_pad == from->custom_pad &&
         sim_pad_bits(to) == sim_pad_bits(from))
         kept = sim_round_up(kept, PTOC_BLOCK_BYTES / size);
-    bool copies = x->opcode != PTOC_TFILLPAD_INPLACE;
-    sim_view source = copies ? sim_access_rows(x, 1, SIM_READ, from->valid_rows, kept * size) : (sim_view){0};
-    sim_view result = sim_access_rows(x, 0, SIM_WRITE, rows, sim_pitch(to));
-    for (int64_t row = 0; row < rows; row++) {
-        int64_t first = row < from->valid_rows ? kept : 0;
-        if (copies && first)
-            sim_copy(sim_at(result, row, 0), sim_at(source, row, 0), first * size);
-        sim_fill(sim_at(result, row, first), sim_pad_bits(to), to->columns - first);
+    int64_t pitch = sim_pitch(to), used_rows = from->valid_rows;
+    if (x->opcode != PTOC_TFILLPAD_INPLACE) {
+        sim_view source = sim_access_rows(x, 1, SIM_READ, used_rows, kept * size);
+        sim_view result = sim_access_rows(x, 0, SIM_WRITE, used_rows, kept * size);
+        for (int64_t row = 0; row < used_rows; row++)
+            sim_copy(sim_at(result, row, 0), sim_at(source, row, 0), kept * size);
     }
+    sim_footprint parts[] = {{kept * size, pitch - kept * size, used_rows, pitch},
+                             {used_rows * pitch, (rows - used_rows) * pitch, 1, 0}};
+    fill_parts(x, parts, sim_pad_bits(to));
 }
 
 void sim_triangle(sim_execution *x)
@@ -88,20 +95,22 @@ void sim_triangle(sim_execution *x)
         sim_fill(sim_at(result, row, 0), bits_of_integer(!upper, tile->dtype), boundary);
         sim_fill(sim_at(result, row, boundary), bits_of_integer(upper, tile->dtype), tile->valid_columns - boundary);
     }
+    sim_library_barrier(x);
 }
 
 void sim_iota(sim_execution *x)
 {
     const ptoc_isa_operand *tile = &x->operands[0];
     sim_require(x, tile->layout == PTOC_ND && tile->rows == 1, "fills an ND tile of one row");
-    sim_view result = sim_access_valid(x, 0, SIM_WRITE);
     uint64_t start = sim_scalar_bits(&x->operands[1], tile->dtype);
     int64_t step = x->modifiers->descending ? -1 : 1;
     if (x->count == 3 && x->arch == PTOC_ARCH_A2A3) {
         sim_require(x, !ptoc_is_float(tile->dtype), "makes only integers when it has scratch");
         sim_use_scratch(x, 2, ptoc_iota_scratch_bytes(x->arch, tile->dtype, tile->valid_columns));
         start *= (uint64_t)step; /* the library negates the whole sequence */
+        sim_library_barrier(x);
     }
+    sim_view result = sim_access_valid(x, 0, SIM_WRITE);
     for (int64_t i = 0; i < tile->valid_columns; i++) {
         uint64_t bits = ptoc_is_float(tile->dtype)
                             ? sim_real_bits(sim_read_real(&start, tile->dtype) + (float)(i * step), tile->dtype)
@@ -134,8 +143,8 @@ static sim_view read_global_element(sim_execution *x)
 void sim_get_value(sim_execution *x)
 {
     sim_view element = x->operands->kind == PTOC_ISA_GLOBAL ? read_global_element(x) : access_element(x, SIM_READ);
-    sim_require(x, !memchr(element.undefined, SIM_UNDEFINED, (size_t)sim_size(x->operands)),
-                "reads uninitialised data at element %" PRId64, sim_integer_operand(x, 1));
+    if (memchr(element.undefined, SIM_UNDEFINED, (size_t)sim_size(x->operands)))
+        sim_report_uninitialised(x, "reads uninitialised data at element %" PRId64, sim_integer_operand(x, 1));
     if (!ptoc_is_float(element.dtype)) {
         x->result = sim_read_integer(element.data, element.dtype);
         return;

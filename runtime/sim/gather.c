@@ -25,6 +25,17 @@ static void require_index_type(const sim_execution *x, bool allows_16_bits)
         "cannot take %s as indices", ptoc_dtype_name(indices->dtype));
 }
 
+/* A2/A3 first makes byte offsets, laid out like the result: in it if its elements are as wide, else in the scratch. */
+static void use_room_for_offsets(sim_execution *x)
+{
+    const ptoc_isa_operand *result = &x->operands[0];
+    int64_t elements = (result->valid_rows - 1) * result->columns + result->valid_columns;
+    if (x->arch == PTOC_ARCH_A2A3 && sim_size(result) == sizeof(int32_t))
+        sim_access_valid(x, 0, SIM_WRITE);
+    else if (x->arch == PTOC_ARCH_A2A3)
+        sim_use_scratch(x, 3, elements * (int64_t)sizeof(int32_t));
+}
+
 static void gather_by_index(sim_execution *x)
 {
     const ptoc_isa_operand *from = &x->operands[1];
@@ -41,11 +52,11 @@ static void gather_by_index(sim_execution *x)
             first = sim_min(first, index);
             last = sim_max(last, index);
         }
+    use_room_for_offsets(x);
+    sim_library_barrier(x);
+    use_room_for_offsets(x); /* where the gather then reads them */
     sim_view source = sim_access_tile(x, 1, SIM_READ, (sim_footprint){first * size, (last - first + 1) * size, 1, 0});
     sim_view result = sim_access_valid(x, 0, SIM_WRITE);
-    /* The byte offsets are laid out like the result, and in it if its elements are as wide. */
-    if (x->arch == PTOC_ARCH_A2A3 && size < (int64_t)sizeof(int32_t))
-        sim_use_scratch(x, 3, ((rows - 1) * x->operands[0].columns + columns) * (int64_t)sizeof(int32_t));
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = 0; column < columns; column++)
             sim_copy_element(sim_at(result, row, column), sim_at(source, 0, *offsets++ - first), size);

@@ -57,9 +57,14 @@ static const sim_region *checked_region(const sim_execution *x, sim_mode mode, s
     const sim_region *region = region_holding(thread, footprint.start, end);
     if (!region) {
         region = nearest_region(footprint.start);
-        sim_reject(x, "is out of range: it %s bytes %" PRId64 " to %" PRId64 " of '%s', whose size is %" PRId64,
-                   mode == SIM_READ ? "reads" : "writes", footprint.start - region->start, end - 1 - region->start,
-                   region->name, region->bytes);
+        sim_phrase text =
+            sim_say("is out of range: it %s bytes %" PRId64 " to %" PRId64 " of", mode == SIM_READ ? "reads" : "writes",
+                    footprint.start - region->start, end - 1 - region->start);
+        /* Scalar code would make the access itself, so only a transfer can go on. */
+        sim_require(x, mode == SIM_READ && x->pipe != PTOC_PIPE_S && distance(region, footprint.start) == 0,
+                    "%s '%s', whose size is %" PRId64, text.text, region->name, region->bytes);
+        sim_report_finding(PTOC_SIM_OVERREAD, x->site, "%s %s '%s', whose size is %" PRId64, x->name, text.text,
+                           region->name, region->bytes);
     }
     sim_require(x, mode == SIM_READ || region->role != PTOC_SIM_INPUT, "writes to the input '%s'", region->name);
     return region;
@@ -70,7 +75,7 @@ static sim_window access_window(sim_execution *x, int operand, sim_mode mode, si
     const sim_region *region = checked_region(x, mode, footprint);
     if (!region || region->role != PTOC_SIM_INPUT)
         sim_check_access(x, &x->core->launch->global, operand, mode, footprint);
-    return (sim_window){footprint, region, mode};
+    return (sim_window){footprint, region, mode == SIM_ATOMIC ? PTOC_CCE_ATOMIC_ADD : PTOC_CCE_NOT_ATOMIC};
 }
 
 sim_window sim_access_global(sim_execution *x, int operand, sim_mode mode, sim_footprint footprint)
@@ -131,6 +136,10 @@ static void mark_written(const sim_region *region, int64_t start, int64_t bytes)
 void sim_read_global(const sim_window *window, int64_t row, sim_view to)
 {
     int64_t start = window->footprint.start + row * window->footprint.stride, bytes = window->footprint.bytes;
+    if (window->region) {
+        bytes = sim_max(0, sim_min(bytes, window->region->start + window->region->bytes - start));
+        sim_poison(sim_at_byte(to, bytes), window->footprint.bytes - bytes);
+    }
     memcpy(to.data, host_pointer(start), (size_t)bytes);
     sim_mark(to, bytes, false);
     int64_t first = sim_first_unwritten(window->region, start, bytes);
@@ -146,15 +155,28 @@ static void add_element(uint8_t *to, const uint8_t *from, ptoc_dtype dtype)
     memcpy(to, &sum, (size_t)ptoc_dtype_bytes(dtype));
 }
 
-static void add_atomically(const sim_execution *x, const sim_window *window, int64_t start, sim_view from)
+static double value_of(const uint8_t *element, ptoc_dtype dtype)
+{
+    return ptoc_is_float(dtype) ? sim_read_real(element, dtype) : (double)sim_read_integer(element, dtype);
+}
+
+static void combine_element(ptoc_cce_atomic atomic, uint8_t *to, const uint8_t *from, ptoc_dtype dtype)
+{
+    if (atomic == PTOC_CCE_ATOMIC_ADD)
+        add_element(to, from, dtype);
+    else if ((value_of(from, dtype) > value_of(to, dtype)) == (atomic == PTOC_CCE_ATOMIC_MAX))
+        memcpy(to, from, (size_t)ptoc_dtype_bytes(dtype));
+}
+
+static void write_atomically(const sim_execution *x, const sim_window *window, int64_t start, sim_view from)
 {
     int64_t bytes = window->footprint.bytes, size = ptoc_dtype_bytes(from.dtype);
     int64_t unwritten = sim_first_unwritten(window->region, start, bytes);
     if (unwritten >= 0)
-        sim_reject(x, "adds to uninitialised data at %s", sim_name_global_byte(start + unwritten).text);
+        sim_report_uninitialised(x, "adds to uninitialised data at %s", sim_name_global_byte(start + unwritten).text);
     sim_require(x, size <= 4, "cannot add %s atomically", ptoc_dtype_name(from.dtype));
-    for (int64_t i = 0; i < bytes; i += size)
-        add_element(host_pointer(start + i), from.data + i, from.dtype);
+    for (int64_t i = 0; i + size <= bytes; i += size)
+        combine_element(window->atomic, host_pointer(start + i), from.data + i, from.dtype);
 }
 
 void sim_write_global(sim_execution *x, const sim_window *window, int64_t row, sim_view from)
@@ -164,15 +186,17 @@ void sim_write_global(sim_execution *x, const sim_window *window, int64_t row, s
     /* A byte that is defined in part is the end of a comparison's mask. */
     const uint8_t *undefined = memchr(from.undefined, SIM_UNDEFINED, (size_t)bytes);
     int64_t first = undefined ? undefined - from.undefined : bytes;
-    if (undefined && (!region || region->role != PTOC_SIM_WORKSPACE))
-        sim_reject(x, "stores uninitialised data, from row %" PRId64 ", column %" PRId64 " of its window, to %s", row,
-                   first / ptoc_dtype_bytes(from.dtype), sim_name_global_byte(start + first).text);
-    if (window->mode == SIM_ATOMIC)
-        add_atomically(x, window, start, from);
+    bool may_hold_undefined = region && region->role == PTOC_SIM_WORKSPACE;
+    if (undefined && !may_hold_undefined)
+        sim_report_uninitialised(
+            x, "stores uninitialised data, from row %" PRId64 ", column %" PRId64 " of its window, to %s", row,
+            first / ptoc_dtype_bytes(from.dtype), sim_name_global_byte(start + first).text);
+    if (window->atomic)
+        write_atomically(x, window, start, from);
     else
         memcpy(host_pointer(start), from.data, (size_t)bytes);
-    mark_written(region, start, first);
-    for (int64_t i = first; i < bytes; i++)
+    mark_written(region, start, may_hold_undefined ? first : bytes);
+    for (int64_t i = first; may_hold_undefined && i < bytes; i++)
         mark_byte(region, start - region->start + i, from.undefined[i] != SIM_UNDEFINED);
 }
 
@@ -196,10 +220,12 @@ static void check_line_is_fresh(const sim_execution *x, sim_footprint footprint)
     const sim_access *write = sim_find_last_write(&core->launch->global, footprint);
     if (!write || (uint64_t)write->sequence < *fetched || (write->core == core->index && write->pipe == PTOC_PIPE_S))
         return;
-    sim_error(x->site, "stale data: a scalar load finds %s in its cache; a dcci must come first",
-              sim_name_global_byte(footprint.start).text);
+    if (!sim_find(PTOC_SIM_STALE, x->site, write->site,
+                  "stale data: a scalar load finds %s in its cache; a dcci must come first",
+                  sim_name_global_byte(footprint.start).text))
+        return;
     sim_note(write->site, "%s of %s has written it since", write->name, sim_core_name(core->launch, write->core).text);
-    sim_abandon_launch();
+    sim_end_report();
 }
 
 /* What was read may steer the program, so it counts as an integer. */
@@ -231,7 +257,7 @@ void ptoc_sim_scalar_access(const ptoc_sim_site *site, const void *address, int6
     } else {
         check_line_is_fresh(&x, footprint);
         if (sim_first_unwritten(window.region, footprint.start, bytes) >= 0)
-            sim_reject(&x, "reads uninitialised data at %s", sim_name_global_byte(footprint.start).text);
+            sim_report_uninitialised(&x, "reads uninitialised data at %s", sim_name_global_byte(footprint.start).text);
     }
     sim_commit_accesses(&x);
 }

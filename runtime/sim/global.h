@@ -8,13 +8,13 @@
 typedef struct {
     sim_footprint footprint;
     const sim_region *region; /* NULL outside a call */
-    sim_mode mode;
+    ptoc_cce_atomic atomic;   /* how a write combines with what is there */
 } sim_window;
 
 /* The footprint starts at the global's pointer. */
 sim_window sim_access_global(sim_execution *x, int operand, sim_mode mode, sim_footprint footprint);
+/* What lies past the end of the tensor is undefined. */
 void sim_read_global(const sim_window *window, int64_t row, sim_view to);
-/* Adds rather than stores if the window is atomic. */
 void sim_write_global(sim_execution *x, const sim_window *window, int64_t row, sim_view from);
 
 /* A scalar store writes back whole cache lines, so two cores must not share one. */

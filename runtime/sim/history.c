@@ -17,6 +17,15 @@ struct sim_page {
     access_list reads, writes;
 };
 
+sim_footprint sim_merge_runs(sim_footprint runs)
+{
+    if (runs.stride < 0)
+        runs = (sim_footprint){runs.start + (runs.rows - 1) * runs.stride, runs.bytes, runs.rows, -runs.stride};
+    if (runs.rows > 1 && runs.stride > runs.bytes)
+        return runs;
+    return (sim_footprint){runs.start, sim_footprint_end(runs) - runs.start, 1, 0};
+}
+
 static int64_t first_overlap_with_run(sim_footprint footprint, int64_t start, int64_t end)
 {
     int64_t row = 0;
@@ -89,7 +98,9 @@ static const sim_access *find_race_in(const sim_history *history, const access_l
     for (uint32_t i = 0; i < list->accesses.count; i++) {
         const sim_access *earlier = &history->accesses.items[list->accesses.items[i]];
         bool commute = earlier->mode == SIM_ATOMIC && access->mode == SIM_ATOMIC;
-        if (!commute && !is_complete(earlier->core, earlier->pipe, earlier->epoch, access, knowledge) &&
+        bool is_trusted = knowledge.trusted_from && earlier->sequence >= knowledge.trusted_from &&
+                          earlier->core == access->core && earlier->pipe == access->pipe;
+        if (!commute && !is_trusted && !is_complete(earlier->core, earlier->pipe, earlier->epoch, access, knowledge) &&
             sim_first_overlap(earlier->footprint, access->footprint) >= 0)
             return earlier;
     }

@@ -16,10 +16,14 @@ static inline int64_t sim_footprint_end(sim_footprint footprint)
     return footprint.start + (footprint.rows - 1) * footprint.stride + footprint.bytes;
 }
 
+/* The footprint of runs whose stride may be shorter than they are, or negative. */
+sim_footprint sim_merge_runs(sim_footprint runs);
+
 /* The first byte that they share, or -1. */
 int64_t sim_first_overlap(sim_footprint a, sim_footprint b);
 
-typedef enum { SIM_READ, SIM_WRITE, SIM_ATOMIC } sim_mode;
+/* A peek reads bytes that nothing is known to depend on, so it is checked for its range alone. */
+typedef enum { SIM_READ, SIM_WRITE, SIM_ATOMIC, SIM_PEEK } sim_mode;
 
 typedef struct {
     sim_footprint footprint;
@@ -37,6 +41,7 @@ typedef struct {
     const sim_clock *clock;
     sim_scope scope;
     bool pipe_keeps_order;
+    int64_t trusted_from; /* the pipe's own accesses from this sequence on need no ordering; 0 if none */
 } sim_knowledge;
 
 typedef struct {

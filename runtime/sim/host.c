@@ -17,6 +17,13 @@ void ptoc_sim_control_v1(const ptoc_sim_options *options)
     sim_this_thread()->options = options ? *options : (ptoc_sim_options){0};
 }
 
+void ptoc_sim_lower_findings(unsigned kinds)
+{
+    sim_thread *thread = sim_this_thread();
+    thread->can_lower_findings = true;
+    thread->lowered_findings = kinds;
+}
+
 static void clear_error(sim_thread *thread)
 {
     thread->failed = thread->error_read = false;

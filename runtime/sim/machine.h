@@ -3,6 +3,7 @@
 #define PTOC_SIM_MACHINE_H
 
 #include "runtime/sim/control.h"
+#include "runtime/sim/findings.h"
 #include "runtime/sim/history.h"
 
 #include <stdarg.h>
@@ -36,6 +37,7 @@ typedef struct {
     sim_clock known;
     struct sim_command *first, *last; /* issued, but behind a wait */
     int64_t scalar_waits_seen;
+    int64_t library_call_began; /* the sequence of the first access of the intrinsics that it is running */
 } sim_pipe;
 
 /* One of a core's memories. Pages are poisoned when first touched. */
@@ -61,7 +63,17 @@ typedef struct {
     uint8_t *storage; /* its stack and its memories */
     sim_memory memories[PTOC_MEMORY_COUNT];
     sim_history history;
+    bool uses_top_of_ub;    /* for tiles of its own */
     sim_table cached_lines; /* of global memory: when the scalar unit fetched each */
+
+    uint8_t *mapped_ub; /* NULL until the program asks for pointers into UB */
+
+    uint64_t registers[PTOC_CCE_REGISTER_COUNT];
+    unsigned library_pipes; /* those to which the current call of a PTO library has issued intrinsics */
+    bool has_new_mask;      /* since the last vector intrinsic */
+    struct {
+        uint8_t data[PTOC_CCE_MAX_LANES / 8], undefined[PTOC_CCE_MAX_LANES / 8];
+    } mask_register; /* between a comparison and a selection */
 
     sim_pipe pipes[PTOC_PIPE_COUNT];
     int64_t scalar_waits, backlog;
@@ -101,6 +113,8 @@ typedef struct sim_launch {
     size_t temporary_bytes;
     const ptoc_sim_site *reserved_signal_at;
     bool uses_sync_all;
+    const ptoc_sim_site *overwrote_top_of_ub_at; /* the library, where the kernel kept something */
+    sim_table reported;                          /* the findings so far, by kind and sites */
 } sim_launch;
 
 typedef struct {
@@ -111,9 +125,18 @@ typedef struct {
 } sim_region;
 
 typedef struct {
+    char text[4096];
+    bool is_warning;
+    const char *kind; /* of a finding, else NULL */
+} sim_report;
+
+typedef struct {
     ptoc_sim_options options;
     bool in_call, failed, error_read;
-    char error[4096];
+    bool can_lower_findings;
+    unsigned lowered_findings;
+    sim_report report; /* the one being written */
+    char error[16384]; /* the reports of all errors, as many as fit */
     sim_region *regions;
     int region_count;
     sim_launch *launch;
@@ -127,6 +150,20 @@ static inline bool sim_is_a2a3(const sim_core *core)
     return core->launch->info.chip->arch == PTOC_ARCH_A2A3;
 }
 
+/* How the control register has products of f32 round their operands to TF32, if it does. */
+static inline ptoc_rounding sim_product_rounding(const uint64_t *registers)
+{
+    uint64_t control = registers[PTOC_CCE_CONTROL];
+    if (!ptoc_cce_bits(control, PTOC_CCE_TF32, 1))
+        return PTOC_CAST_NONE;
+    return ptoc_cce_bits(control, PTOC_CCE_TF32_TIES_AWAY, 1) ? PTOC_CAST_ROUND : PTOC_CAST_RINT;
+}
+
+static inline ptoc_dtype sim_atomic_type(const uint64_t *registers, ptoc_dtype stored)
+{
+    return registers[PTOC_CCE_ATOMIC_TYPE] < PTOC_DTYPE_COUNT ? (ptoc_dtype)registers[PTOC_CCE_ATOMIC_TYPE] : stored;
+}
+
 /* --- report.c --- */
 
 typedef struct {
@@ -138,17 +175,22 @@ sim_phrase sim_core_name(const sim_launch *launch, int core);
 const char *sim_pipe_name(ptoc_pipe pipe);
 const char *sim_memory_name(ptoc_memory memory);
 
-/* A report is an error, any number of notes, and its end. */
+/* A report is an error or a finding, any number of notes, and its end. */
 void sim_error(const ptoc_sim_site *site, const char *format, ...) SIM_PRINTF(2, 3);
+/* Begins nothing, and returns false, if the launch has reported this kind for these two sites. `other` may be NULL. */
+bool sim_find(ptoc_sim_finding kind, const ptoc_sim_site *site, const ptoc_sim_site *other, const char *format, ...)
+    SIM_PRINTF(4, 5);
 void sim_note(const ptoc_sim_site *site, const char *format, ...) SIM_PRINTF(2, 3);
 void sim_end_report(void);
 _Noreturn void sim_abandon_launch(void); /* ends the report too */
 #define sim_fail(...) (sim_error(__VA_ARGS__), sim_abandon_launch())
+#define sim_report_finding(kind, site, ...) (sim_find(kind, site, NULL, __VA_ARGS__) ? sim_end_report() : (void)0)
 
 /* --- scheduler.c --- */
 
 void sim_run_launch(sim_launch *launch);
 void sim_yield(sim_core *core, sim_core_state state);
+void sim_map_ub(sim_core *core);
 
 /* --- pipes.c --- */
 
@@ -156,6 +198,8 @@ int64_t sim_issue(sim_core *core, const ptoc_sim_event *event);
 /* Returns when every pipe has executed all that was issued to it. */
 void sim_drain(sim_core *core, const ptoc_sim_site *site);
 void sim_complete_pipe(sim_core *core, ptoc_pipe pipe);
+/* The scalar unit waits for all that it has issued to one pipe. */
+void sim_await_pipe(sim_core *core, const ptoc_sim_site *site, ptoc_pipe pipe);
 void sim_note_waits(const sim_core *core);
 void sim_free_commands(sim_core *core);
 
@@ -178,5 +222,13 @@ ptoc_pipe sim_decode(sim_core *core, const ptoc_sim_event *event);
 int64_t sim_execute(sim_core *core, const ptoc_sim_event *event);
 /* The part that the library does on the scalar pipe, if any. */
 bool sim_execute_scalar_part(sim_core *core, const ptoc_sim_event *event);
+
+/* --- cce/ --- */
+
+/* Completes a call that has its intrinsic and its registers. */
+void sim_decode_intrinsic(ptoc_cce_call *call, const ptoc_cce_argument *arguments);
+/* Its types, and whether its fields hold its arguments. */
+void sim_check_intrinsic(const ptoc_sim_site *site, ptoc_cce_call *call, const ptoc_cce_argument *arguments);
+void sim_execute_intrinsic(sim_core *core, const ptoc_sim_event *event);
 
 #endif

@@ -27,35 +27,55 @@ static sim_phrase name_byte(const sim_execution *x, const sim_history *history, 
 
 static const char *verb(sim_mode mode)
 {
-    return mode == SIM_READ ? "reads" : mode == SIM_WRITE ? "writes" : "adds to";
+    return mode == SIM_WRITE ? "writes" : mode == SIM_ATOMIC ? "adds to" : "reads";
 }
 
-_Noreturn static void report_race(const sim_execution *x, const sim_history *history, const sim_access *earlier,
-                                  const sim_access *later)
+static void note_remedy(const sim_launch *launch, const sim_history *history, const sim_access *earlier,
+                        const sim_access *later)
 {
-    const sim_launch *launch = x->core->launch;
     const char *from = sim_pipe_name(earlier->pipe), *to = sim_pipe_name(later->pipe);
-    int64_t byte = sim_first_overlap(earlier->footprint, later->footprint);
-    sim_error(later->site, "race: %s on %s %s %s", later->name, to, verb(later->mode),
-              name_byte(x, history, byte).text);
-    if (earlier->core != later->core) {
-        sim_note(earlier->site, "%s on %s of %s %s it, and nothing orders the two", earlier->name, from,
-                 sim_core_name(launch, earlier->core).text, verb(earlier->mode));
-        if (history == &launch->scalar_lines)
-            sim_note(NULL, "a scalar store writes back its whole cache line; give each core its own, or use TSTORE");
-        else
-            sim_note(NULL,
-                     "missing: a cross-core flag that one signals from its pipe (%s, or %s) and the other waits "
-                     "for, or SYNCALL",
-                     from, to);
-        sim_abandon_launch();
-    }
-    sim_note(earlier->site, "%s on %s %s it, and nothing orders the two", earlier->name, from, verb(earlier->mode));
-    if (earlier->pipe == later->pipe)
+    if (history == &launch->scalar_lines)
+        sim_note(NULL, "a scalar store writes back its whole cache line; give each core its own, or use TSTORE");
+    else if (earlier->core != later->core)
+        sim_note(NULL,
+                 "missing: a cross-core flag that one signals from its pipe (%s, or %s) and the other waits for, or "
+                 "SYNCALL",
+                 from, to);
+    else if (earlier->pipe == later->pipe)
         sim_note(NULL, "missing: pipe_barrier(%s) between them", from);
     else
         sim_note(NULL, "missing: set_flag(%s, %s, id) and its wait_flag between them", from, to);
-    sim_abandon_launch();
+}
+
+static void report_race(const sim_execution *x, const sim_history *history, const sim_access *earlier,
+                        const sim_access *later)
+{
+    const sim_launch *launch = x->core->launch;
+    bool on_one_core = earlier->core == later->core;
+    int64_t byte = sim_first_overlap(earlier->footprint, later->footprint);
+    if (!sim_find(on_one_core && earlier->pipe == later->pipe ? PTOC_SIM_NO_BARRIER : PTOC_SIM_RACE, later->site,
+                  earlier->site, "race: %s on %s %s %s", later->name, sim_pipe_name(later->pipe), verb(later->mode),
+                  name_byte(x, history, byte).text))
+        return;
+    sim_note(earlier->site, "%s on %s%s %s it, and nothing orders the two", earlier->name, sim_pipe_name(earlier->pipe),
+             on_one_core ? "" : sim_say(" of %s", sim_core_name(launch, earlier->core).text).text, verb(earlier->mode));
+    note_remedy(launch, history, earlier, later);
+    sim_end_report();
+}
+
+void sim_report_uninitialised(const sim_execution *x, const char *format, ...)
+{
+    char text[512];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    if (!sim_find(PTOC_SIM_UNINITIALISED, x->site, NULL, "%s %s", x->name, text))
+        return;
+    if (x->core->launch->overwrote_top_of_ub_at)
+        sim_note(x->core->launch->overwrote_top_of_ub_at,
+                 "this instruction took the top of UB as scratch, and the kernel keeps tiles there");
+    sim_end_report();
 }
 
 void sim_check_access(sim_execution *x, sim_history *history, int operand, sim_mode mode, sim_footprint footprint)
@@ -65,8 +85,8 @@ void sim_check_access(sim_execution *x, sim_history *history, int operand, sim_m
     sim_access access = {footprint,   x->site,     x->name, ++core->launch->sequence,
                          core->index, pipe->epoch, x->pipe, mode};
     bool keeps_order = x->pipe == PTOC_PIPE_S || (x->pipe == PTOC_PIPE_V && x->arch == PTOC_ARCH_A5);
-    const sim_access *earlier =
-        sim_find_race(history, &access, (sim_knowledge){&pipe->known, core->scope, keeps_order});
+    sim_knowledge knowledge = {&pipe->known, core->scope, keeps_order, x->call ? pipe->library_call_began : 0};
+    const sim_access *earlier = sim_find_race(history, &access, knowledge);
     if (earlier)
         report_race(x, history, earlier, &access);
     sim_push(&core->launch->pending, ((sim_pending_access){access, history, operand}));
@@ -75,10 +95,9 @@ void sim_check_access(sim_execution *x, sim_history *history, int operand, sim_m
 static bool is_exactly_in_place(const sim_execution *x, const sim_pending_access *write, const sim_pending_access *read)
 {
     sim_footprint a = write->access.footprint, b = read->access.footprint;
-    bool pads = ptoc_describe_opcode(x->opcode)->cost == PTOC_COST_FILL;
     return write->operand == 0 && read->access.mode == SIM_READ && a.start == b.start &&
-           sim_size(&x->operands[0]) == sim_size(&x->operands[read->operand]) &&
-           (pads || (a.rows == b.rows && (a.rows == 1 || a.stride == b.stride)));
+           sim_size(&x->operands[0]) == sim_size(&x->operands[read->operand]) && a.rows == b.rows &&
+           (a.rows == 1 || a.stride == b.stride);
 }
 
 static void check_overlap(const sim_execution *x, const sim_pending_access *write, const sim_pending_access *other)
@@ -86,6 +105,9 @@ static void check_overlap(const sim_execution *x, const sim_pending_access *writ
     if (write->access.mode == SIM_READ || write->operand == other->operand || write->history != other->history ||
         sim_first_overlap(write->access.footprint, other->access.footprint) < 0)
         return;
+    sim_require(x, write->operand != RESERVED_UB && other->operand != RESERVED_UB,
+                "takes the top of UB as scratch, where operand %d lies; give it a scratch tile",
+                (int)sim_max(write->operand, other->operand) + 1);
     if (!is_exactly_in_place(x, write, other))
         sim_reject(x, "writes operand %d, which overlaps operand %d", write->operand + 1, other->operand + 1);
     sim_require(x, ptoc_instruction_in_place(x->instruction) != PTOC_IN_PLACE_NEVER,
@@ -98,7 +120,7 @@ void sim_commit_accesses(sim_execution *x)
     const sim_pending_access *pending = launch->pending.items;
     uint32_t count = launch->pending.count;
     /* A transfer may have thousands of accesses, but its two sides lie in different memories. */
-    if (x->pipe == PTOC_PIPE_V && ptoc_describe_opcode(x->opcode)->cost != PTOC_COST_INDEXED_TRANSFER)
+    if (x->instruction && x->pipe == PTOC_PIPE_V && ptoc_describe_opcode(x->opcode)->cost != PTOC_COST_INDEXED_TRANSFER)
         for (uint32_t i = 0; i < count; i++)
             for (uint32_t j = 0; j < count; j++)
                 check_overlap(x, &pending[i], &pending[j]);
@@ -126,9 +148,14 @@ static void check_range(const sim_execution *x, int operand, sim_mode mode, sim_
     if (footprint.start >= 0 && end <= usable)
         return;
     bool reserved = footprint.start >= 0 && end <= chip->memory_bytes[memory];
+    /* On A2/A3 the top of UB is the kernel's, except while one of a few instructions runs. */
+    if (reserved && x->arch == PTOC_ARCH_A2A3) {
+        x->core->uses_top_of_ub = true;
+        return;
+    }
     sim_reject(x, "is out of range: operand %d %s bytes %" PRId64 " to %" PRId64 " of %s, %s %" PRId64, operand + 1,
                verb(mode), footprint.start, end - 1, sim_memory_name(memory),
-               reserved ? "which the PTO library keeps as scratch from byte" : "whose size is",
+               reserved ? "which is reserved from byte" : "whose size is",
                reserved ? usable : chip->memory_bytes[memory]);
 }
 
@@ -142,7 +169,8 @@ sim_view sim_access_tile_of(sim_execution *x, sim_core *owner, int operand, sim_
     sim_view view = {memory->data + footprint.start, memory->undefined + footprint.start, footprint.stride,
                      tile->dtype};
     footprint.start += (int64_t)tile->memory << MEMORY_SHIFT;
-    sim_check_access(x, &owner->history, operand, mode, footprint);
+    if (mode != SIM_PEEK)
+        sim_check_access(x, &owner->history, operand, mode, footprint);
     return view;
 }
 
@@ -181,6 +209,11 @@ void sim_use_reserved_ub(sim_execution *x, int64_t bytes)
 {
     sim_footprint used = {ptoc_usable_bytes(x->core->launch->info.chip, PTOC_UB), bytes, 1, 0};
     sim_check_access(x, &x->core->history, RESERVED_UB, SIM_WRITE, used);
+    if (!x->core->uses_top_of_ub)
+        return;
+    const sim_memory *ub = &x->core->memories[PTOC_UB];
+    sim_poison(sim_at_byte((sim_view){.data = ub->data, .undefined = ub->undefined}, used.start), bytes);
+    x->core->launch->overwrote_top_of_ub_at = x->site;
 }
 
 void sim_clobber(sim_execution *x, int operand, sim_footprint footprint)

@@ -13,7 +13,7 @@ enum { SYNC_CUBES_ID = 11, SYNC_TO_CUBE_ID, SYNC_TO_VECTORS_ID, SYNC_VECTORS_ID 
 typedef struct sim_command {
     struct sim_command *next;
     ptoc_sim_event event;
-    ptoc_isa_operand operands[];
+    ptoc_isa_operand operands[]; /* or an intrinsic's call */
 } sim_command;
 
 void sim_complete_pipe(sim_core *core, ptoc_pipe pipe)
@@ -27,6 +27,9 @@ static bool try_run(sim_core *core, const ptoc_sim_event *event, int64_t *result
     case PTOC_SIM_INSTRUCTION:
         *result = sim_execute(core, event);
         break;
+    case PTOC_SIM_INTRINSIC:
+        sim_execute_intrinsic(core, event);
+        break;
     case PTOC_SIM_SET_FLAG:
         sim_set_flag(core, event);
         break;
@@ -38,6 +41,7 @@ static bool try_run(sim_core *core, const ptoc_sim_event *event, int64_t *result
         break;
     case PTOC_SIM_BARRIER:
         sim_complete_pipe(core, event->pipe);
+        core->scalar_waits += event->pipe == PTOC_PIPE_S;
         break;
     case PTOC_SIM_WAIT_FLAG:
     case PTOC_SIM_AWAIT:
@@ -85,8 +89,11 @@ void sim_drain(sim_core *core, const ptoc_sim_site *site)
 static void enqueue(sim_core *core, sim_pipe *pipe, const ptoc_sim_event *event)
 {
     size_t operand_bytes = (size_t)event->instruction.count * sizeof(ptoc_isa_operand);
-    sim_command *command = sim_allocate(sizeof *command + operand_bytes);
+    sim_command *command =
+        sim_allocate(sizeof *command + (event->intrinsic ? sizeof *event->intrinsic : operand_bytes));
     command->event = *event;
+    if (event->intrinsic)
+        command->event.intrinsic = memcpy(command->operands, event->intrinsic, sizeof *event->intrinsic);
     if (operand_bytes)
         command->event.instruction.operands = memcpy(command->operands, event->instruction.operands, operand_bytes);
     *(pipe->first ? &pipe->last->next : &pipe->first) = command;
@@ -135,6 +142,11 @@ static void hand_over(sim_core *core, const ptoc_sim_site *site, ptoc_pipe from,
     submit(core, &wait);
 }
 
+void sim_await_pipe(sim_core *core, const ptoc_sim_site *site, ptoc_pipe pipe)
+{
+    hand_over(core, site, pipe, PTOC_PIPE_S);
+}
+
 static void barrier_all(sim_core *core, const ptoc_sim_site *site)
 {
     sim_drain(core, site);
@@ -149,12 +161,12 @@ static void barrier_all(sim_core *core, const ptoc_sim_site *site)
 static void check_event_is_free(const sim_core *core, const ptoc_sim_event *event, ptoc_pipe from, ptoc_pipe to)
 {
     const sim_token *held = core->flags[from][to][0].first;
-    if (!held)
+    if (!held || !sim_find(PTOC_SIM_FLAG, event->site, held->site,
+                           "%s uses EVENT_ID0 from %s to %s itself, and would take the kernel's token",
+                           ptoc_opcode_name(event->instruction.opcode), sim_pipe_name(from), sim_pipe_name(to)))
         return;
-    sim_error(event->site, "%s uses EVENT_ID0 from %s to %s itself, and would take the kernel's token",
-              ptoc_opcode_name(event->instruction.opcode), sim_pipe_name(from), sim_pipe_name(to));
     sim_note(held->site, "the flag was set here; hold only ids 1 to 7 across an instruction");
-    sim_abandon_launch();
+    sim_end_report();
 }
 
 static void check_library_events_are_free(const sim_core *core, const ptoc_sim_event *event)
@@ -167,6 +179,12 @@ static void check_library_events_are_free(const sim_core *core, const ptoc_sim_e
     }
 }
 
+/* The multiplier and the fixpipe hand an accumulator back and forth in hardware. */
+static void pass_unit_flag(sim_core *core, const ptoc_sim_event *event)
+{
+    hand_over(core, event->site, event->pipe == PTOC_PIPE_M ? PTOC_PIPE_FIX : PTOC_PIPE_M, event->pipe);
+}
+
 static int64_t issue_instruction(sim_core *core, const ptoc_sim_event *event)
 {
     const ptoc_instruction *instruction = &event->instruction;
@@ -175,7 +193,7 @@ static int64_t issue_instruction(sim_core *core, const ptoc_sim_event *event)
     if (sim_execute_scalar_part(core, event))
         hand_over(core, event->site, PTOC_PIPE_S, event->pipe);
     if (instruction->modifiers.unit_flag)
-        hand_over(core, event->site, event->pipe == PTOC_PIPE_M ? PTOC_PIPE_FIX : PTOC_PIPE_M, event->pipe);
+        pass_unit_flag(core, event);
     if (!instruction->modifiers.until_exhausted)
         return submit(core, event);
 
@@ -251,6 +269,8 @@ int64_t sim_issue(sim_core *core, const ptoc_sim_event *event)
     /* Shared code runs flags and barriers on both kinds of core, and those of an absent pipe are harmless. */
     if (event->kind != PTOC_SIM_BARRIER && event->kind != PTOC_SIM_SET_FLAG && event->kind != PTOC_SIM_WAIT_FLAG)
         check_has_pipe(core, event->site, event->pipe);
+    if (event->intrinsic && event->intrinsic->unit_flag)
+        pass_unit_flag(core, event);
     return event->kind == PTOC_SIM_INSTRUCTION ? issue_instruction(core, event) : submit(core, event);
 }
 

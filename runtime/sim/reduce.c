@@ -78,10 +78,10 @@ void sim_reduce_rows(sim_execution *x)
     }
     for (int64_t row = 0; row < rows; row++)
         sim_copy_element(sim_at(result, row, 0), sim_at(from, row, 0), size);
+    sim_library_barrier(x);
 }
 
-/* The first of equals wins, and so does the first NaN. */
-static int64_t find_extreme(sim_view row, int64_t count, double sign)
+int64_t sim_find_extreme_in_row(sim_view row, int64_t count, double sign)
 {
     int64_t best = 0;
     double best_value = 0;
@@ -126,10 +126,11 @@ void sim_find_extreme(sim_execution *x)
     }
     if (x->arch == PTOC_ARCH_A2A3)
         use_extreme_scratch(x, tile);
+    sim_library_barrier(x);
 
     for (int64_t i = 0; i < rows; i++) {
         sim_view row = sim_at(from, i, 0), position = sim_at(positions, i, 0);
-        int64_t best = find_extreme(row, columns, x->opcode == PTOC_TROWARGMAX ? 1 : -1);
+        int64_t best = sim_find_extreme_in_row(row, columns, x->opcode == PTOC_TROWARGMAX ? 1 : -1);
         bool undefined = sim_any_undefined(row.undefined, columns * size);
         sim_fill(position, (uint64_t)best, 1);
         sim_mark(position, ptoc_dtype_bytes(position.dtype), undefined);
@@ -168,9 +169,11 @@ void sim_reduce_columns(sim_execution *x)
     if (x->count == 3 && x->modifiers->binary && rows > 1) {
         use_scratch_rows(x, 2, rows / 2, x->arch == PTOC_ARCH_A5 ? sim_min(bytes, PTOC_REPEAT_BYTES) : bytes);
         sim_copy(result, sum_pairwise(x, from, rows, columns), bytes);
-        return;
+    } else {
+        sim_copy(result, from, bytes);
+        for (int64_t row = 1; row < rows; row++)
+            sim_apply(operation_of(x->opcode), result, result, sim_at(from, row, 0), 1, columns);
     }
-    sim_copy(result, from, bytes);
-    for (int64_t row = 1; row < rows; row++)
-        sim_apply(operation_of(x->opcode), result, result, sim_at(from, row, 0), 1, columns);
+    if (rows > 1 || x->opcode != PTOC_TCOLSUM || x->count == 3)
+        sim_library_barrier(x);
 }

@@ -41,27 +41,44 @@ const char *sim_memory_name(ptoc_memory memory)
 
 SIM_PRINTF(3, 0) static void add_line(const ptoc_sim_site *site, const char *kind, const char *format, va_list values)
 {
-    sim_thread *thread = sim_this_thread();
+    sim_report *report = &sim_this_thread()->report;
     char text[1024];
     vsnprintf(text, sizeof text, format, values);
-    size_t used = strlen(thread->error), room = sizeof thread->error - used;
+    size_t used = strlen(report->text), room = sizeof report->text - used;
     const char *separator = used ? "\n" : "";
     if (site && site->file)
-        snprintf(thread->error + used, room, "%s%s:%" PRId32 ": %s: %s", separator, site->file, site->line, kind, text);
+        snprintf(report->text + used, room, "%s%s:%" PRId32 ": %s: %s", separator, site->file, site->line, kind, text);
     else
-        snprintf(thread->error + used, room, "%s%s: %s", separator, kind, text);
+        snprintf(report->text + used, room, "%s%s: %s", separator, kind, text);
 }
 
 void sim_error(const ptoc_sim_site *site, const char *format, ...)
 {
-    sim_thread *thread = sim_this_thread();
-    thread->failed = true;
-    thread->error_read = false;
-    thread->error[0] = '\0';
+    sim_this_thread()->report = (sim_report){0};
     va_list arguments;
     va_start(arguments, format);
     add_line(site, "error", format, arguments);
     va_end(arguments);
+}
+
+static uint64_t hash_site(uint64_t hash, const ptoc_sim_site *site)
+{
+    return site ? sim_hash(sim_hash(hash ^ (uintptr_t)site->file) ^ (uint64_t)site->line) : hash;
+}
+
+bool sim_find(ptoc_sim_finding kind, const ptoc_sim_site *site, const ptoc_sim_site *other, const char *format, ...)
+{
+    sim_thread *thread = sim_this_thread();
+    uint64_t key = hash_site(hash_site(sim_hash(1 + kind), site), other);
+    if ((*sim_table_slot(&thread->launch->reported, key))++)
+        return false;
+    bool is_warning = kind == PTOC_SIM_SUSPECT || thread->lowered_findings >> kind & 1;
+    thread->report = (sim_report){.is_warning = is_warning, .kind = ptoc_sim_finding_name(kind)};
+    va_list arguments;
+    va_start(arguments, format);
+    add_line(site, is_warning ? "warning" : "error", format, arguments);
+    va_end(arguments);
+    return true;
 }
 
 void sim_note(const ptoc_sim_site *site, const char *format, ...)
@@ -82,13 +99,30 @@ static void note_whereabouts(const sim_launch *launch, const sim_core *core)
              info->blocks == 1 ? "" : "s");
 }
 
+static void keep_error(sim_thread *thread)
+{
+    static const char more[] = "\nnote: there are more errors, on standard error";
+    size_t used = thread->failed ? strlen(thread->error) : 0, room = sizeof thread->error - used;
+    if (strlen(thread->report.text) + sizeof more < room)
+        snprintf(thread->error + used, room, "%s%s", used ? "\n" : "", thread->report.text);
+    else if (!strstr(thread->error, more))
+        snprintf(thread->error + used, room, "%s", more);
+    thread->failed = true;
+    thread->error_read = false;
+}
+
 void sim_end_report(void)
 {
-    const sim_thread *thread = sim_this_thread();
+    sim_thread *thread = sim_this_thread();
+    const sim_report *report = &thread->report;
     if (thread->launch)
         note_whereabouts(thread->launch, thread->core);
+    if (thread->can_lower_findings && report->kind && !report->is_warning)
+        sim_note(NULL, "building with --warn %s makes this a warning", report->kind);
+    if (!report->is_warning)
+        keep_error(thread);
     if (!thread->options.quiet)
-        fprintf(stderr, "%s\n", thread->error);
+        fprintf(stderr, "%s\n", report->text);
 }
 
 void sim_abandon_launch(void)

@@ -62,6 +62,29 @@ static void lay_out_memories(sim_core *core)
     }
 }
 
+/* Room for any stray offset that is checked, not only for UB. */
+enum { MAPPED_UB_BYTES = 1 << 20 };
+
+void sim_map_ub(sim_core *core)
+{
+    const size_t alignment = (size_t)1 << 32;
+    uint8_t *reserved = mmap(NULL, alignment + MAPPED_UB_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (reserved == MAP_FAILED)
+        sim_fail(NULL, "the simulator is out of address space");
+    size_t before = -(uintptr_t)reserved % alignment;
+    core->mapped_ub = reserved + before;
+    munmap(reserved, before);
+    munmap(core->mapped_ub + MAPPED_UB_BYTES, alignment - before);
+    if (mprotect(core->mapped_ub, MAPPED_UB_BYTES, PROT_READ | PROT_WRITE))
+        sim_fail(NULL, "the simulator is out of memory");
+
+    sim_memory *ub = &core->memories[PTOC_UB];
+    for (size_t at = 0; ub->data && at < padded_bytes(core->launch->info.chip, PTOC_UB); at += SIM_POISON_PAGE_BYTES)
+        if (ub->page_ready[at / SIM_POISON_PAGE_BYTES])
+            memcpy(core->mapped_ub + at, ub->data + at, SIM_POISON_PAGE_BYTES);
+    ub->data = core->mapped_ub;
+}
+
 static void run_program(const sim_core *core)
 {
     (core->is_cube ? core->launch->cube : core->launch->vector)(core->launch->argument);
@@ -102,6 +125,9 @@ static sim_block *begin_block(sim_launch *launch, int64_t index)
         core->index = first + member;
         core->is_cube = launch->info.has_cube && member == 0;
         core->subblock = member ? member - 1 : 0;
+        core->registers[PTOC_CCE_MASK_LOW] = core->registers[PTOC_CCE_MASK_HIGH] = UINT64_MAX;
+        core->registers[PTOC_CCE_ATOMIC_TYPE] = PTOC_DTYPE_COUNT;
+        memset(&core->mask_register, UINT8_MAX, sizeof core->mask_register);
         core->scope = all_resident ? (sim_scope){0, (int)launch->info.blocks * cores} : (sim_scope){first, cores};
     }
     return block;
@@ -116,6 +142,8 @@ static void free_block(sim_launch *launch, uint32_t position)
         sim_free_counters(core);
         sim_forget(&core->history);
         sim_table_clear(&core->cached_lines);
+        if (core->mapped_ub)
+            munmap(core->mapped_ub, MAPPED_UB_BYTES);
         if (core->storage)
             munmap(core->storage, storage_bytes(launch->info.chip));
     }
@@ -236,6 +264,7 @@ static void free_launch(sim_launch *launch)
     free(launch->temporaries);
     sim_forget(&launch->global);
     sim_forget(&launch->scalar_lines);
+    sim_table_clear(&launch->reported);
 }
 
 void sim_run_launch(sim_launch *launch)

@@ -59,6 +59,17 @@ static void mark_undefined_bits(sim_view mask, sim_view source, int64_t count)
             mask.undefined[i / CHAR_BIT] |= (uint8_t)(1U << i % CHAR_BIT);
 }
 
+void sim_compare_row(sim_execution *x, sim_view mask, sim_view a, sim_view b, int64_t count, ptoc_comparison comparison)
+{
+    size_t temporaries = x->temporaries_used;
+    uint8_t *outcomes = sim_temporary(x, count);
+    order_row(outcomes, a, b, count, sim_temporary(x, 2 * count * (int64_t)sizeof(int64_t)));
+    pack_bits(mask, outcomes, accepted_outcomes(comparison), count);
+    mark_undefined_bits(mask, a, count);
+    mark_undefined_bits(mask, b, count);
+    x->temporaries_used = temporaries;
+}
+
 static sim_view source(sim_execution *x, int operand, int like)
 {
     const ptoc_isa_operand *model = &x->operands[like];
@@ -99,16 +110,9 @@ void sim_compare(sim_execution *x)
                 "tests i32 for equality on A2/A3, whatever its mode; compare in f32");
     int64_t mask_bytes = written_mask_bytes(x);
     sim_view a = source(x, 1, 1), b = source(x, 2, 1), mask = access_mask(x, 0, SIM_WRITE, rows, mask_bytes);
-
-    uint8_t *outcomes = sim_temporary(x, columns);
-    int64_t *room = sim_temporary(x, 2 * columns * (int64_t)sizeof *room);
     for (int64_t row = 0; row < rows; row++) {
-        sim_view bits = sim_at(mask, row, 0);
-        order_row(outcomes, sim_at(a, row, 0), sim_at(b, row, 0), columns, room);
-        sim_poison(bits, mask_bytes);
-        pack_bits(bits, outcomes, accepted_outcomes(comparison), columns);
-        mark_undefined_bits(bits, sim_at(a, row, 0), columns);
-        mark_undefined_bits(bits, sim_at(b, row, 0), columns);
+        sim_poison(sim_at(mask, row, 0), mask_bytes);
+        sim_compare_row(x, sim_at(mask, row, 0), sim_at(a, row, 0), sim_at(b, row, 0), columns, comparison);
     }
 }
 
@@ -129,28 +133,34 @@ static void spread_bits(uint8_t *elements, const uint8_t *bits, ptoc_dtype dtype
     sim_narrow_integers(elements, room, dtype, count);
 }
 
+void sim_select_row(sim_execution *x, sim_view result, sim_view mask, sim_view a, sim_view b, int64_t count)
+{
+    size_t temporaries = x->temporaries_used;
+    int64_t bytes = count * ptoc_dtype_bytes(result.dtype), mask_bytes = sim_divide_up(count, CHAR_BIT);
+    uint8_t *chosen = sim_temporary(x, bytes);
+    int64_t *room = sim_temporary(x, mask_bytes * CHAR_BIT * (int64_t)sizeof *room);
+    spread_bits(chosen, mask.data, result.dtype, count, room);
+    blend(result.data, chosen, a.data, b.data, bytes);
+    blend(result.undefined, chosen, a.undefined, b.undefined, bytes);
+    if (sim_any_undefined(mask.undefined, mask_bytes)) {
+        spread_bits(chosen, mask.undefined, result.dtype, count, room);
+        sim_merge_undefined(result.undefined, result.undefined, chosen, bytes);
+    }
+    x->temporaries_used = temporaries;
+}
+
 void sim_select(sim_execution *x)
 {
     const ptoc_isa_operand *tile = &x->operands[0];
-    int64_t rows = tile->valid_rows, columns = tile->valid_columns, bytes = columns * sim_size(tile);
+    int64_t rows = tile->valid_rows, columns = tile->valid_columns;
     int64_t mask_bytes = sim_divide_up(columns, CHAR_BIT);
     bool has_scalar = x->opcode == PTOC_TSELS;
     sim_require_layout(x, 0, PTOC_ND);
-    sim_view mask = access_mask(x, 1, SIM_READ, rows, mask_bytes), a = source(x, 2, 0);
-    sim_view b = source(x, has_scalar ? 4 : 3, 0), result = sim_access_valid(x, 0, SIM_WRITE);
     if (x->arch == PTOC_ARCH_A2A3)
         sim_use_scratch(x, has_scalar ? 3 : 4, PTOC_BLOCK_BYTES);
-
-    uint8_t *chosen = sim_temporary(x, bytes);
-    int64_t *room = sim_temporary(x, mask_bytes * CHAR_BIT * (int64_t)sizeof *room);
-    for (int64_t row = 0; row < rows; row++) {
-        sim_view to = sim_at(result, row, 0), bits = sim_at(mask, row, 0);
-        spread_bits(chosen, bits.data, tile->dtype, columns, room);
-        blend(to.data, chosen, sim_at(a, row, 0).data, sim_at(b, row, 0).data, bytes);
-        blend(to.undefined, chosen, sim_at(a, row, 0).undefined, sim_at(b, row, 0).undefined, bytes);
-        if (!sim_any_undefined(bits.undefined, mask_bytes))
-            continue;
-        spread_bits(chosen, bits.undefined, tile->dtype, columns, room);
-        sim_merge_undefined(to.undefined, to.undefined, chosen, bytes);
-    }
+    sim_library_barrier(x);
+    sim_view mask = access_mask(x, 1, SIM_READ, rows, mask_bytes), a = source(x, 2, 0);
+    sim_view b = source(x, has_scalar ? 4 : 3, 0), result = sim_access_valid(x, 0, SIM_WRITE);
+    for (int64_t row = 0; row < rows; row++)
+        sim_select_row(x, sim_at(result, row, 0), sim_at(mask, row, 0), sim_at(a, row, 0), sim_at(b, row, 0), columns);
 }

@@ -1,11 +1,13 @@
 /* The simulator as a kernel sees it, whether generated through LLVM or written in PTO C++.
  *
- * All state is per thread. A fault abandons the launch: the call that found it does not return to the core's program.
+ * All state is per thread. A launch goes on after the kinds of finding in findings.h. Any other fault abandons it: the
+ * call that found it does not return to the core's program.
  * Every `ptoc_sim_site` must outlive the launch, and every string the call. */
 #ifndef PTOC_SIM_H
 #define PTOC_SIM_H
 
 #include "ptoc/chip.h"
+#include "runtime/sim/cce/interface.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -41,6 +43,10 @@ int ptoc_sim_launch(const ptoc_chip *chip, const char *name, const char *stage, 
 /* The groups that this thread's launches may use: the chip's, unless the control symbol granted fewer. */
 int64_t ptoc_sim_granted_groups(const ptoc_chip *chip);
 
+/* For this thread's launches, makes warnings of these kinds of finding: a bit for each ptoc_sim_finding. From then on
+ * an error of such a kind also says how it is lowered. */
+void ptoc_sim_lower_findings(unsigned kinds);
+
 /* Records an error of the host's own, such as a dim outside the contract; the text is copied. */
 void ptoc_sim_set_error(const char *text);
 /* "" after a clean call. Outside a call an error stays until the first launch after it has been read. */
@@ -57,6 +63,12 @@ int64_t ptoc_sim_subblock_count(void); /* 2 on a vector core of a mixed launch, 
  * `until_exhausted` returns the records taken from each list, 16 bits each from the lowest. The rest return 0. */
 int64_t ptoc_sim_execute(const ptoc_sim_site *site, ptoc_opcode opcode, const ptoc_modifiers *modifiers, int count,
                          const ptoc_isa_operand *operands);
+
+/* A2/A3 only. It has as many arguments as its format. */
+void ptoc_sim_intrinsic(const ptoc_sim_site *site, ptoc_cce_intrinsic intrinsic, ptoc_cce_origin origin,
+                        const ptoc_cce_argument *arguments);
+void ptoc_sim_set_register(ptoc_cce_register which, uint64_t value);
+uint64_t ptoc_sim_get_register(const ptoc_sim_site *site, ptoc_cce_register which);
 
 void ptoc_sim_set_flag(const ptoc_sim_site *site, ptoc_pipe from, ptoc_pipe to, int64_t id);
 void ptoc_sim_wait_flag(const ptoc_sim_site *site, ptoc_pipe from, ptoc_pipe to, int64_t id);
@@ -78,6 +90,12 @@ void ptoc_sim_sync_all(const ptoc_sim_site *site, ptoc_sim_sync_kind kind);
  * the whole cache). */
 void ptoc_sim_scalar_access(const ptoc_sim_site *site, const void *address, int64_t bytes, bool is_store);
 void ptoc_sim_flush_scalar_cache(const ptoc_sim_site *site, const void *address);
+
+/* Where the host keeps this core's UB, or NULL on a cube core. It is a multiple of 2^32, so the lower half of a pointer
+ * into it is the chip's own address. Scalar code announces each access before it makes it. */
+void *ptoc_sim_map_ub(void);
+void ptoc_sim_scalar_access_ub(const ptoc_sim_site *site, int64_t offset, int64_t bytes, bool is_store,
+                               bool is_from_library);
 
 /* A failed check, or something that is not modelled. It returns only when no values are computed. */
 void ptoc_sim_fault(const ptoc_sim_site *site, const char *text);

@@ -1,10 +1,11 @@
-/* TSORT32 and TMRGSORT. Both order 8-byte records, a value and its index, from the largest value down. */
-#include "runtime/sim/execution.h"
+/* TSORT32 and TMRGSORT. */
+#include "runtime/sim/sort.h"
+
 #include "runtime/sim/numbers.h"
 
 #include <math.h>
 
-enum { RECORD_BYTES = 8, INDEX_BYTES = 4, RUN = 32, WAYS = 4 };
+enum { RECORD_BYTES = SIM_RECORD_BYTES, INDEX_BYTES = 4, RUN = SIM_SORTED_RUN, WAYS = 4 };
 
 /* A NaN is beyond the infinity of its sign: the library pads short runs with a negative one, so that it comes last. */
 static bool goes_before(float value, float other)
@@ -19,8 +20,7 @@ static float key_of(sim_view element)
     return sim_read_real(element.data, element.dtype);
 }
 
-/* A stable insertion sort. One undefined value leaves the place of every other unknown. */
-static void sort_run(sim_view records, sim_view values, sim_view indices, int count)
+void sim_sort_run(sim_view records, sim_view values, sim_view indices, int count)
 {
     int order[RUN];
     float keys[RUN];
@@ -70,27 +70,22 @@ void sim_sort(sim_execution *x)
     sim_view records = sim_access_rows(x, 0, SIM_WRITE, rows, columns * RECORD_BYTES);
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = 0; column < columns; column += RUN)
-            sort_run(sim_at_byte(sim_at(records, row, 0), column * RECORD_BYTES), sim_at(values, row, column),
-                     sim_at(indices, row % index_rows, column), (int)sim_min(RUN, columns - column));
+            sim_sort_run(sim_at_byte(sim_at(records, row, 0), column * RECORD_BYTES), sim_at(values, row, column),
+                         sim_at(indices, row % index_rows, column), (int)sim_min(RUN, columns - column));
+    sim_library_barrier(x);
 }
 
-typedef struct {
-    sim_view records;
-    int64_t count, taken;
-} sorted_list;
-
-static sim_view head(const sorted_list *list)
+static sim_view head(const sim_sorted_list *list)
 {
     return sim_at_byte(list->records, list->taken * RECORD_BYTES);
 }
 
-/* The earlier list wins a tie. Returns the bytes written. */
-static int64_t merge_lists(sim_view result, sorted_list *lists, int ways, bool until_exhausted)
+int64_t sim_merge_lists(sim_view result, sim_sorted_list *lists, int ways, bool until_exhausted)
 {
     bool undefined = false;
     for (int64_t bytes = 0;;) {
-        sorted_list *best = NULL;
-        for (sorted_list *list = lists; list < lists + ways; list++) {
+        sim_sorted_list *best = NULL;
+        for (sim_sorted_list *list = lists; list < lists + ways; list++) {
             if (list->taken == list->count)
                 continue;
             undefined = undefined || head(list).undefined[0];
@@ -108,6 +103,14 @@ static int64_t merge_lists(sim_view result, sorted_list *lists, int ways, bool u
     }
 }
 
+uint64_t sim_taken_counts(const sim_sorted_list *lists, int ways)
+{
+    uint64_t counts = 0;
+    for (int i = 0; i < ways; i++)
+        counts |= (uint64_t)lists[i].taken << 16 * i;
+    return counts;
+}
+
 static void merge_runs(sim_execution *x)
 {
     enum { RUN_UNIT = 64, MAX_MERGES = 255 };
@@ -123,10 +126,10 @@ static void merge_runs(sim_execution *x)
     sim_view source = sim_access_rows(x, 1, SIM_READ, 1, columns * size);
     sim_view result = sim_access_rows(x, 0, SIM_WRITE, 1, columns * size);
     for (int64_t start = 0; start < columns; start += WAYS * length) {
-        sorted_list lists[WAYS];
+        sim_sorted_list lists[WAYS];
         for (int i = 0; i < WAYS; i++)
-            lists[i] = (sorted_list){sim_at(source, 0, start + i * length), length * size / RECORD_BYTES, 0};
-        merge_lists(sim_at(result, 0, start), lists, WAYS, false);
+            lists[i] = (sim_sorted_list){sim_at(source, 0, start + i * length), length * size / RECORD_BYTES, 0};
+        sim_merge_lists(sim_at(result, 0, start), lists, WAYS, false);
     }
 }
 
@@ -134,22 +137,22 @@ static void merge_runs(sim_execution *x)
  * anywhere, even on a list. */
 static void merge_tiles(sim_execution *x)
 {
-    sorted_list lists[WAYS];
+    sim_sorted_list lists[WAYS];
     int ways = x->count - 2;
     int64_t total = 0, size = sim_size(&x->operands[0]);
     for (int i = 0; i < ways; i++) {
         int64_t bytes = x->operands[2 + i].valid_columns * size;
         sim_require_same_type(x, 2 + i, 0);
-        lists[i] = (sorted_list){sim_access_rows(x, 2 + i, SIM_READ, 1, bytes), bytes / RECORD_BYTES, 0};
+        lists[i] = (sim_sorted_list){sim_access_rows(x, 2 + i, SIM_READ, 1, bytes), bytes / RECORD_BYTES, 0};
         total += bytes;
     }
     sim_use_scratch(x, 1, total);
     int64_t kept = sim_round_up(x->operands[0].valid_columns * size, PTOC_BLOCK_BYTES);
     sim_view merged = sim_temporary_matrix(x, PTOC_U8, 1, sim_max(total, kept));
     sim_poison(merged, merged.pitch);
-    merge_lists(merged, lists, ways, x->modifiers->until_exhausted);
-    for (int i = 0; i < ways && x->modifiers->until_exhausted; i++)
-        x->result |= (int64_t)((uint64_t)lists[i].taken << 16 * i);
+    sim_merge_lists(merged, lists, ways, x->modifiers->until_exhausted);
+    if (x->modifiers->until_exhausted)
+        x->result = (int64_t)sim_taken_counts(lists, ways);
 
     sim_commit_accesses(x);
     sim_complete_pipe(x->core, x->pipe);

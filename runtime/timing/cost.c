@@ -15,6 +15,16 @@ static const ptoc_isa_operand *operand_in(const ptoc_instruction *instruction, p
     return operand;
 }
 
+instruction_cost ptoc_matmul_cost(const ptoc_chip *chip, ptoc_dtype dtype, int64_t m, int64_t k, int64_t n)
+{
+    const int64_t padded = round_up(m, PTOC_FRACTAL_ROWS) * round_up(n, PTOC_FRACTAL_ROWS) *
+                           round_up(k, PTOC_BLOCK_BYTES / ptoc_dtype_bytes(dtype));
+    const double rate = ptoc_macs_per_cycle(chip, dtype);
+    return (instruction_cost){.issue = chip->scalar.issue_cycles,
+                              .busy = chip->cube.startup_cycles + (double)padded / rate,
+                              .cube_peak = (double)(m * n * k) / rate};
+}
+
 static instruction_cost matmul_cost(const ptoc_chip *chip, const ptoc_instruction *instruction)
 {
     const ptoc_isa_operand *left = operand_in(instruction, PTOC_L0A), *right = operand_in(instruction, PTOC_L0B);
@@ -22,12 +32,7 @@ static instruction_cost matmul_cost(const ptoc_chip *chip, const ptoc_instructio
     const bool is_gemv = opcode == PTOC_TGEMV || opcode == PTOC_TGEMV_ACC || opcode == PTOC_TGEMV_BIAS;
     const int64_t m = is_gemv ? 1 : left->valid_rows, n = right->valid_columns;
     const int64_t k = is_gemv ? right->valid_rows : left->valid_columns;
-    const int64_t padded = round_up(m, PTOC_FRACTAL_ROWS) * round_up(n, PTOC_FRACTAL_ROWS) *
-                           round_up(k, PTOC_BLOCK_BYTES / ptoc_dtype_bytes(left->dtype));
-    const double rate = ptoc_macs_per_cycle(chip, left->dtype);
-    return (instruction_cost){.issue = chip->scalar.issue_cycles,
-                              .busy = chip->cube.startup_cycles + (double)padded / rate,
-                              .cube_peak = (double)(m * n * k) / rate};
+    return ptoc_matmul_cost(chip, left->dtype, m, k, n);
 }
 
 static int64_t declared_bytes(const ptoc_isa_operand *tile)

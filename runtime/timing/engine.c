@@ -298,6 +298,7 @@ static bool perform(engine *e, core_state *core, pipe_state *pipe, const queued_
     const double complete = later(later(pipe->free, pipe->drained), event->issued);
     switch ((ptoc_sim_event_kind)word.kind) {
     case PTOC_SIM_INSTRUCTION:
+    case PTOC_SIM_INTRINSIC: /* recorded as an instruction */
         return start_step(e, core, pipe, event);
     case PTOC_SIM_WAIT_FLAG:
         return take_token(&core->flags[word.pipe][word.to_pipe][word.id], &pipe->free);

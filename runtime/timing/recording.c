@@ -73,7 +73,8 @@ static void add_step(recording *r, const ptoc_sim_event *event, instruction_cost
         .file = file_of(r, event->site),
         .shape = shape,
         .line = event->site ? event->site->line : 0,
-        .opcode = (uint16_t)event->instruction.opcode,
+        .opcode = (uint16_t)(event->kind == PTOC_SIM_INTRINSIC ? PTOC_OPCODE_COUNT + event->intrinsic->intrinsic
+                                                               : event->instruction.opcode),
         .pipe = (uint8_t)event->pipe,
         .access = (uint8_t)access,
         .issue = (float)cost.issue,
@@ -95,8 +96,10 @@ static void add_step(recording *r, const ptoc_sim_event *event, instruction_cost
     r->streams[event->core].step_count++;
 }
 
-static ptoc_path path_of(const ptoc_isa_operand *tile, bool is_store)
+static ptoc_path path_of(const ptoc_instruction *transfer)
 {
+    const bool is_store = transfer->operands[0].kind == PTOC_ISA_GLOBAL;
+    const ptoc_isa_operand *tile = &transfer->operands[is_store];
     if (tile->memory == PTOC_UB)
         return is_store ? PTOC_UB_TO_GM : PTOC_GM_TO_UB;
     if (tile->memory == PTOC_L1)
@@ -104,12 +107,12 @@ static ptoc_path path_of(const ptoc_isa_operand *tile, bool is_store)
     return PTOC_L0C_TO_GM;
 }
 
-static void add_dma(recording *r, const ptoc_sim_event *event, uint64_t address, access_shape shape, double extra_issue)
+static void add_dma(recording *r, const ptoc_sim_event *event, ptoc_path path, uint64_t address, access_shape shape,
+                    double extra_issue)
 {
-    const bool is_store = event->instruction.operands[0].kind == PTOC_ISA_GLOBAL;
+    const bool is_store = path != PTOC_GM_TO_UB && path != PTOC_GM_TO_L1;
     if (shape.stride == shape.row_bytes || shape.rows == 1)
         shape = (access_shape){0, 1, shape.rows * shape.row_bytes};
-    const ptoc_path path = path_of(&event->instruction.operands[is_store], is_store);
     instruction_cost cost = ptoc_dma_cost(r->chip, path, shape.rows * round_up(shape.row_bytes, PTOC_BLOCK_BYTES));
     cost.issue += extra_issue;
     const access_kind read = address & PTOC_SIM_UNCACHED_OFFSET ? UNCACHED_READ : CACHED_READ;
@@ -144,7 +147,8 @@ static void add_transfer(recording *r, const ptoc_sim_event *event)
         int64_t offset = 0, rest = i;
         for (int axis = outer_axes - 1; rest > 0; rest /= extent[axis--])
             offset += rest % extent[axis] * global->stride[axis];
-        add_dma(r, event, global->address + (uint64_t)(offset * ptoc_dtype_bytes(global->dtype)), shape, 0);
+        add_dma(r, event, path_of(&event->instruction),
+                global->address + (uint64_t)(offset * ptoc_dtype_bytes(global->dtype)), shape, 0);
     }
 }
 
@@ -163,7 +167,7 @@ static void add_indexed_transfer(recording *r, const ptoc_sim_event *event)
         r->scatter_state += UINT64_C(0x9e3779b97f4a7c15);
         const uint64_t offset =
             (r->scatter_state >> 16) % choices * (uint64_t)(by_element ? size : size * table->stride[3]);
-        add_dma(r, event, table->address + offset, shape, r->chip->scalar.access_cycles);
+        add_dma(r, event, path_of(instruction), table->address + offset, shape, r->chip->scalar.access_cycles);
     }
 }
 
@@ -179,16 +183,37 @@ static void add_scalar_load(recording *r, const ptoc_sim_event *event)
     add_step(r, event, (instruction_cost){.issue = r->chip->scalar.access_cycles + miss}, NO_ACCESS, (access_shape){0});
 }
 
+static void add_unit_flag(recording *r, const ptoc_sim_event *event)
+{
+    if (event->pipe != PTOC_PIPE_FIX)
+        return;
+    stream_word hand_over = {
+        .kind = PTOC_SIM_SET_FLAG, .pipe = PTOC_PIPE_M, .to_pipe = PTOC_PIPE_FIX, .id = HAND_OVER_ID};
+    add_word(r, event->core, hand_over);
+    hand_over.kind = PTOC_SIM_WAIT_FLAG;
+    add_word(r, event->core, hand_over);
+}
+
+static void add_intrinsic(recording *r, const ptoc_sim_event *event)
+{
+    const ptoc_cce_call *call = event->intrinsic;
+    const ptoc_cce_operand *global = call->dst.memory == PTOC_CCE_GM ? &call->dst : &call->src0;
+    if (call->unit_flag)
+        add_unit_flag(r, event);
+    if (global->memory != PTOC_CCE_GM || !call->repeats || !call->length) {
+        add_step(r, event, ptoc_intrinsic_cost(r->chip, call), NO_ACCESS, (access_shape){0});
+        return;
+    }
+    const access_shape shape = {global->repeat_stride, (uint32_t)call->repeats, (uint32_t)call->length};
+    for (int64_t i = 0; i < call->matrices; i++)
+        add_dma(r, event, ptoc_intrinsic_path(call), global->address + (uint64_t)(i * global->matrix_stride), shape, 0);
+}
+
 static void add_instruction(recording *r, const ptoc_sim_event *event)
 {
     const ptoc_instruction *instruction = &event->instruction;
-    if (instruction->modifiers.unit_flag && event->pipe == PTOC_PIPE_FIX) {
-        stream_word hand_over = {
-            .kind = PTOC_SIM_SET_FLAG, .pipe = PTOC_PIPE_M, .to_pipe = PTOC_PIPE_FIX, .id = HAND_OVER_ID};
-        add_word(r, event->core, hand_over);
-        hand_over.kind = PTOC_SIM_WAIT_FLAG;
-        add_word(r, event->core, hand_over);
-    }
+    if (instruction->modifiers.unit_flag)
+        add_unit_flag(r, event);
     r->read_integers |= instruction->opcode == PTOC_GET_VALUE && !ptoc_is_float(instruction->operands[0].dtype);
     if (instruction->opcode == PTOC_MGATHER || instruction->opcode == PTOC_MSCATTER)
         add_indexed_transfer(r, event);
@@ -204,8 +229,8 @@ void ptoc_recording_add(recording *r, const ptoc_sim_event *event)
 {
     if (r->is_out_of_memory)
         return;
-    if (event->kind == PTOC_SIM_INSTRUCTION) {
-        add_instruction(r, event);
+    if (event->kind == PTOC_SIM_INSTRUCTION || event->kind == PTOC_SIM_INTRINSIC) {
+        (event->kind == PTOC_SIM_INSTRUCTION ? add_instruction : add_intrinsic)(r, event);
         return;
     }
     /* The simulator reports a wrong id or pipe only when it checks; here they just have to stay within the tables. */

@@ -13,7 +13,7 @@ typedef struct {
     const char *file; /* one of the recording's `files`, or NULL */
     access_shape shape;
     int32_t line;
-    uint16_t opcode;
+    uint16_t opcode;      /* see ptoc_operation_name */
     uint8_t pipe, access; /* a ptoc_pipe and an access_kind */
     float issue, busy, latency, cube_peak;
     uint32_t holds_scalar, is_on_cube;

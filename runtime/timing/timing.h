@@ -7,11 +7,18 @@
 
 typedef enum { PTOC_CUBE_CORE, PTOC_VECTOR_CORE, PTOC_CORE_KIND_COUNT } ptoc_core_kind;
 
+/* An `opcode` here is a ptoc_opcode, or PTOC_OPCODE_COUNT plus a ptoc_cce_intrinsic. */
+static inline const char *ptoc_operation_name(int opcode)
+{
+    return opcode < PTOC_OPCODE_COUNT ? ptoc_opcode_name((ptoc_opcode)opcode)
+                                      : ptoc_cce_name((ptoc_cce_intrinsic)(opcode - PTOC_OPCODE_COUNT));
+}
+
 /* What one opcode on one source line cost. */
 typedef struct {
     const char *file; /* or NULL */
     int line;
-    ptoc_opcode opcode;
+    int opcode;
     ptoc_core_kind core_kind;
     ptoc_pipe pipe;
     int64_t count;
@@ -40,7 +47,7 @@ typedef struct {
     int core; /* within the block */
     ptoc_core_kind core_kind;
     ptoc_pipe pipe;
-    ptoc_opcode opcode;
+    int opcode;
     const char *file; /* or NULL */
     int line;
     double start_us, end_us; /* since the call */

@@ -5,12 +5,7 @@
 
 /* The limits of an operation's encoding. */
 enum { MOST_REPEATS = 255, LONGEST_PITCH = 255 * PTOC_BLOCK_BYTES };
-enum {
-    BLOCKS_PER_REPEAT = PTOC_REPEAT_BYTES / PTOC_BLOCK_BYTES,
-    SORTED_RUN = 32,
-    RECORD_BYTES = 8,
-    MERGED_RECORDS = 128
-};
+enum { BLOCKS_PER_REPEAT = PTOC_REPEAT_BYTES / PTOC_BLOCK_BYTES, SORTED_RUN = 32, RECORD_BYTES = 8 };
 
 typedef struct {
     const ptoc_chip *chip;
@@ -70,23 +65,16 @@ static int64_t row_repeats(const ptoc_isa_operand *tile)
     return divide_up(row_bytes(tile), PTOC_REPEAT_BYTES);
 }
 
-/* The slow units take no more elements at a time for a narrow type. */
-static int64_t slowness(ptoc_vector_operation operation, const ptoc_isa_operand *tile)
-{
-    const bool is_slow = operation >= PTOC_VECTOR_DIVIDE && operation <= PTOC_VECTOR_SQRT;
-    return is_slow && ptoc_dtype_bytes(tile->dtype) == 2 ? 2 : 1;
-}
-
 static void call_per_row(expansion *e, ptoc_vector_operation operation, const ptoc_isa_operand *tile)
 {
-    run(e, operation, tile->valid_rows, tile->valid_rows * row_repeats(tile) * slowness(operation, tile));
+    run(e, operation, tile->valid_rows, tile->valid_rows * row_repeats(tile) * ptoc_slowness(operation, tile->dtype));
 }
 
 /* A call for each column of repeats, running down the rows. */
 static void call_per_column(expansion *e, ptoc_vector_operation operation, const ptoc_isa_operand *tile)
 {
     run(e, operation, row_repeats(tile) * divide_up(tile->valid_rows, MOST_REPEATS),
-        tile->valid_rows * row_repeats(tile) * slowness(operation, tile));
+        tile->valid_rows * row_repeats(tile) * ptoc_slowness(operation, tile->dtype));
 }
 
 /* Whichever of the two takes fewer calls. */
@@ -119,7 +107,7 @@ static void sweep(expansion *e, ptoc_vector_operation operation, const ptoc_isa_
     else if (tile->valid_rows > 1 && tile->valid_columns != tile->columns)
         strided(e, operation, tile);
     else
-        run(e, operation, 1, divide_up(bytes, PTOC_REPEAT_BYTES) * slowness(operation, tile));
+        run(e, operation, 1, divide_up(bytes, PTOC_REPEAT_BYTES) * ptoc_slowness(operation, tile->dtype));
 }
 
 static void sweep_result(expansion *e, ptoc_vector_operation operation)
@@ -499,7 +487,7 @@ static void expand_for_a5(expansion *e)
     else if (cost == PTOC_COST_CONVERT)
         tile = wider_of(e->result, e->source);
     const ptoc_vector_operation operation = operation_of(opcode);
-    run(e, operation, 1, tile->valid_rows * row_repeats(tile) * slowness(operation, tile));
+    run(e, operation, 1, tile->valid_rows * row_repeats(tile) * ptoc_slowness(operation, tile->dtype));
     if (reduces_rows)
         run(e, PTOC_VECTOR_REDUCE_REPEAT, 0, tile->valid_rows);
     if (cost == PTOC_COST_RSQRT)

@@ -60,7 +60,7 @@ static void print_stage(ptoc_context *context, const point_time *time, const pto
         if (bound_of_stage(stage) == BOUND_VECTOR && line->pipe != PTOC_PIPE_V)
             continue;
         printf("    %-7s  %3.0f%% %-4s %-14s %s\n", printed++ == 0 ? "dearest" : "",
-               100 * line_share(time, stage, line), ptoc_pipe_words[line->pipe], ptoc_opcode_name(line->opcode),
+               100 * line_share(time, stage, line), ptoc_pipe_words[line->pipe], ptoc_operation_name(line->opcode),
                line->file ? ptoc_format(context, "%s:%d", line->file, line->line) : "");
     }
     const advice_list advice = advise(context, stage);
@@ -139,7 +139,7 @@ static json_t *lines_json(const point_time *time, const ptoc_stage_time *stage)
         const ptoc_line_time *line = &stage->lines[i];
         json_array_append_new(
             lines, json_pack("{so si ss ss ss sI so}", "file", line->file ? json_text(line->file) : json_null(), "line",
-                             line->line, "instruction", ptoc_opcode_name(line->opcode), "core",
+                             line->line, "instruction", ptoc_operation_name(line->opcode), "core",
                              core_kind_name(line->core_kind), "pipe", ptoc_pipe_words[line->pipe], "count",
                              (json_int_t)line->count, "busy", rounded_json(line_share(time, stage, line))));
     }

@@ -51,7 +51,8 @@ static void add_span(void *user, const ptoc_span *span)
             ptoc_format(context, "block %d, core %d (%s)", span->block, span->core, core_kind_name(span->core_kind)));
         add_name(writer->text, "thread_name", process, thread, ptoc_pipe_words[span->pipe]);
     }
-    json_t *event = slice(json_string(ptoc_opcode_name(span->opcode)), process, thread, span->start_us, span->end_us);
+    json_t *event =
+        slice(json_string(ptoc_operation_name(span->opcode)), process, thread, span->start_us, span->end_us);
     if (span->file)
         json_object_set_new(
             event, "args",

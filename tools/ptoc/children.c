@@ -58,7 +58,9 @@ ptoc_command toolchain_options(const build_settings *settings)
     const char *flags = settings->flag_set;
     ptoc_command options = {0};
     add_setting(context, &options, "--cann", &toolchain->cann);
-    add_setting(context, &options, "--pto-lib", &toolchain->pto_lib);
+    /* As an option it would also take the place of the simulator's header. */
+    if (settings->target != PTOC_TARGET_SIM || toolchain->pto_lib.origin == PTOC_FROM_ARGUMENT)
+        add_setting(context, &options, "--pto-lib", &toolchain->pto_lib);
     add_setting(context, &options, "--pto-include", &toolchain->pto_include);
     if (flags)
         ptoc_add_words(context, &options, "--bisheng-flags",

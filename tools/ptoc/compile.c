@@ -2,6 +2,7 @@
 #include "backend/backend.h"
 #include "backend/output.h"
 #include "ir/schedule_file.h"
+#include "runtime/sim/findings.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
 #include "tools/ptoc/files.h"
@@ -112,6 +113,9 @@ static exit_status build_from_cpp(const invocation *call, build_settings *settin
                   : has_choice(call, OPTION_CORES, "vector") ? PTOC_CORES_VECTOR
                   : has_choice(call, OPTION_CORES, "mixed")  ? PTOC_CORES_MIXED
                                                              : PTOC_CORES_UNKNOWN;
+    ptoc_foreach (name, &call->options[OPTION_WARN].all)
+        for (ptoc_sim_finding kind = PTOC_SIM_RACE; kind < PTOC_SIM_SUSPECT; kind++)
+            build.warnings |= (unsigned)(strcmp(*name, ptoc_sim_finding_name(kind)) == 0) << kind;
     ptoc_foreach (definition, &call->options[OPTION_DEFINE].all)
         ptoc_push(context, &build.definitions, *definition);
     ptoc_foreach (folder, &call->options[OPTION_INCLUDE].all)
@@ -166,6 +170,8 @@ static exit_status check_usage(const invocation *call)
         return usage_error(call, "--emit %s writes text, not JSON", call->options[OPTION_EMIT].text);
     if (!is_cpp_path(input) && (has_option(call, OPTION_CORES) || has_option(call, OPTION_INCLUDE)))
         return usage_error(call, "--cores and -I are only for C++ files");
+    if (!is_cpp_path(input) && has_option(call, OPTION_WARN))
+        return usage_error(call, "--warn is only for C++ files; a finding in a kernel that ptoc wrote is ptoc's fault");
     return STATUS_OK;
 }
 
@@ -191,7 +197,7 @@ const command compile_command = {
     .name = "compile",
     .synopsis = "FILE (-o kernel.so | --emit KIND [-o FILE]) [OPTION...]",
     .summary = "Compile a program (.pto), a model (.py, .onnx), IR (.ir) or PTO C++ (.cpp) for Ascend NPUs",
-    .options = BUILD_OPTIONS | TAKES(OUTPUT) | TAKES(EMIT) | TAKES(JSON) | TAKES(CORES) | TAKES(INCLUDE),
+    .options = BUILD_OPTIONS | TAKES(OUTPUT) | TAKES(EMIT) | TAKES(JSON) | TAKES(CORES) | TAKES(WARN) | TAKES(INCLUDE),
     .least_operands = 1,
     .most_operands = 1,
     .run = compile,

@@ -249,7 +249,7 @@ bool build_kernel(const build_settings *settings, ptoc_module *module, const cha
 {
     if (!lower_module(settings, module))
         return false;
-    if (settings->target == PTOC_TARGET_SIM)
+    if (settings->target == PTOC_TARGET_SIM && !ptoc_simulated_pto_lib(&settings->toolchain, settings->target))
         return ptoc_build_sim_library(module, path);
 
     ptoc_text text = {.context = settings->context};

@@ -84,12 +84,44 @@ PROGRAM(shared_library_scratch)
     }
 }
 
+/* The top of UB is the kernel's until an instruction without a scratch tile runs. */
+PROGRAM(kept_in_top_of_ub)
+{
+    ptoc_isa_operand column = valid(tile(PTOC_UB, PTOC_DN, PTOC_F32, 8, 1, 4096), 1, 1);
+    fill(row(736));
+    if (!repaired)
+        DO(TROWEXPANDADD, row(0), row(0), column);
+    get(inout, row(736));
+}
+
+PROGRAM(operand_in_top_of_ub)
+{
+    DO(TROWEXPANDADD, row(736 - repaired), row(0), valid(tile(PTOC_UB, PTOC_DN, PTOC_F32, 8, 1, 4096), 1, 1));
+}
+
 PROGRAM(stale_get_value)
 {
     DO(TEXPANDS, row(0), real(1));
     BARRIER(V);
     REPAIR(ORDER(V, S));
     DO(GET_VALUE, row(0), integer(3));
+}
+
+/* Only the padding is written, so the load of the valid part may still be under way. */
+PROGRAM(padded_during_load)
+{
+    ptoc_isa_operand whole = row(0), loaded = valid(row(0), 1, 32);
+    whole.pad = PTOC_PAD_ZERO;
+    DO(TLOAD, valid(row(0), 1, repaired ? 32 : 40), window(input, PTOC_F32, 1, repaired ? 32 : 40, 64));
+    DO(TFILLPAD_INPLACE, whole, loaded);
+}
+
+/* The library waits for the vector pipe before the scalar unit reads each row's value, unless one vbrcb does it all. */
+PROGRAM(expanded_without_barrier)
+{
+    ptoc_isa_operand values = repaired ? ub(PTOC_F32, 8, 8, 4096) : tile(PTOC_UB, PTOC_DN, PTOC_F32, 8, 1, 4096);
+    DO(TEXPANDS, ub(PTOC_F32, 8, 8, 4096), real(1));
+    DO(TROWEXPAND, ub(PTOC_F32, 8, 8, 0), values);
 }
 
 PROGRAM(lost_set_value)
@@ -376,7 +408,6 @@ PROGRAM(failed_check)
         __VA_ARGS__;                                                                                                   \
     }
 ONE_INSTRUCTION(past_ub, DO(TEXPANDS, row(repaired ? 0 : 768), real(0)))
-ONE_INSTRUCTION(in_reserved_ub, DO(TEXPANDS, row(736 - repaired), real(0)))
 ONE_INSTRUCTION(past_bias_table, DO(TMOV, tile(PTOC_BIAS, PTOC_ND, PTOC_F32, 1, 256, repaired ? 0 : 64),
                                     tile(PTOC_L1, PTOC_ND, PTOC_F32, 1, 256, 0)))
 ONE_INSTRUCTION(past_tensor, DO(TLOAD, row(0), span(input + 961 - repaired)))
@@ -431,6 +462,8 @@ static const scenario scenarios[] = {
     ON_VECTOR(dependent_vectors, "*race*", .remark = RIGHT_ON_A5),
     ON_VECTOR(shared_library_scratch, "*race*byte 188416 of UB*pipe_barrier(PIPE_V)*"),
     ON_VECTOR(stale_get_value, "*race: GET_VALUE*set_flag(PIPE_V, PIPE_S, id)*"),
+    ON_VECTOR(padded_during_load, "*race: TFILLPAD_INPLACE on PIPE_V writes byte 128 of UB*TLOAD*"),
+    ON_VECTOR(expanded_without_barrier, "*race: TROWEXPAND*TEXPANDS*pipe_barrier(PIPE_V)*"),
     ON_VECTOR(lost_set_value, "*race: TABS on PIPE_V reads byte 12 *set_flag(PIPE_S, PIPE_V, id)*"),
     ON_VECTOR(reused_select_scratch, "*race: TSELS on PIPE_S*set_flag(PIPE_V, PIPE_S, id)*"),
     ON_VECTOR(indices_not_awaited, "*race: MGATHER on PIPE_S*set_flag(PIPE_MTE2, PIPE_S, id)*"),
@@ -468,7 +501,8 @@ static const scenario scenarios[] = {
     ON_VECTOR(failed_check, "*faults.c:*error: the index is negative*"),
 
     ON_VECTOR(past_ub, "*out of range*of UB, whose size is 196608*"),
-    ON_VECTOR(in_reserved_ub, "*out of range*keeps as scratch*"),
+    ON_VECTOR(kept_in_top_of_ub, "*stores uninitialised data*took the top of UB as scratch*"),
+    ON_VECTOR(operand_in_top_of_ub, "*takes the top of UB as scratch, where operand 1 lies*"),
     ON_CUBE(past_bias_table, "*out of range*of the bias table*"),
     ON_VECTOR(past_tensor, "*out of range*bytes 3844 to 4099 of 'input'*"),
     ON_VECTOR(input_written, "*writes to the input 'input'*"),

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "ptoc/isa.h"
+#include "runtime/sim/cce/interface.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -44,9 +44,19 @@ int64_t ptoc_pto_ask(ptoc_pto_question question);
 /* The list of operands ends at the first NULL. An element type that is not modelled is PTOC_DTYPE_COUNT. */
 int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modifiers *modifiers,
                          const ptoc_isa_operand *const operands[PTOC_MAX_OPERANDS]);
-void ptoc_pto_round_products(ptoc_rounding rounding); /* TF32, for this core; PTOC_CAST_NONE ends it */
-void ptoc_pto_clear_atomic_mode(void);
 void ptoc_pto_print(ptoc_pto_site site, const ptoc_isa_operand *tile);
+
+void ptoc_pto_intrinsic(ptoc_pto_site site, ptoc_cce_intrinsic intrinsic, const ptoc_cce_argument *arguments);
+void ptoc_pto_set_register(ptoc_cce_register which, uint64_t value);
+uint64_t ptoc_pto_get_register(ptoc_pto_site site, ptoc_cce_register which);
+
+/* An address in UB as one that the host can follow. Any other is returned as it is. */
+uint64_t ptoc_pto_on_chip(uint64_t address);
+
+/* Around a call to an instruction of a user's own PTO library, and before one to its GetValue or SetValue. */
+void ptoc_pto_enter_library(ptoc_pto_site site);
+void ptoc_pto_leave_library(void);
+void ptoc_pto_expect_element_access(ptoc_pto_site site);
 
 void ptoc_pto_set_flag(ptoc_pto_site site, ptoc_pipe from, ptoc_pipe to, int64_t id);
 void ptoc_pto_wait_flag(ptoc_pto_site site, ptoc_pipe from, ptoc_pipe to, int64_t id);
@@ -54,6 +64,7 @@ void ptoc_pto_barrier(ptoc_pto_site site, ptoc_pipe pipe);
 int ptoc_pto_next_event(ptoc_pipe from, ptoc_pipe to);
 
 void ptoc_pto_set_ffts_base(uint64_t address);
+bool ptoc_pto_is_ffts_address(uint64_t address);
 void ptoc_pto_signal(ptoc_pto_site site, ptoc_pipe pipe, uint64_t message);
 void ptoc_pto_await(ptoc_pto_site site, ptoc_pipe pipe, int64_t id);
 void ptoc_pto_set_intra_block(ptoc_pto_site site, ptoc_pipe pipe, int64_t id);
@@ -61,6 +72,7 @@ void ptoc_pto_wait_intra_block(ptoc_pto_site site, ptoc_pipe pipe, int64_t id);
 void ptoc_pto_sync_all(ptoc_pto_site site, int kind);
 void ptoc_pto_flush(ptoc_pto_site site, const void *address);
 
+/* A site without a file stands for the core's last. */
 void ptoc_pto_fault(ptoc_pto_site site, const char *text);
 void ptoc_pto_not_modelled(ptoc_pto_site site, const char *what);
 

@@ -8,11 +8,18 @@
 #include <cstdint>
 #include <typeinfo>
 
-// ptoc finds this word in the preprocessed text, and rewrites the function that it marks.
+// ptoc finds these in the preprocessed text, and rewrites what they mark. A linter or an editor sees plain C++.
 #define __global__ __global__
+#if defined(PTOC_SIM_REWRITES)
+#define __aicore__ [aicore]
+#define __ubuf__ __ubuf__
+#define __gm__ __gm__
+#else
 #define __aicore__
-#define __gm__
 #define __ubuf__
+#define __gm__
+#endif
+
 #define __cbuf__
 #define __ca__
 #define __cb__
@@ -23,9 +30,13 @@
 #define __in__
 #define __out__
 #define __schedmode__(mode)
+#define __cce_get_tile_ptr(data) (data)
 
 using half = ptoc_sim::SmallFloat<5>;
 using bfloat16_t = ptoc_sim::SmallFloat<8>;
+#define __fp16 half
+using float16_t = half;
+using float32_t = float;
 
 // Tiles of these types can be declared. Using one is reported as not modelled.
 using float8_e4m3_t = ptoc_sim::Opaque<0>;
@@ -34,7 +45,6 @@ using float8_e8m0_t = ptoc_sim::Opaque<2>;
 using hifloat8_t = ptoc_sim::Opaque<3>;
 using float4_e2m1x2_t = ptoc_sim::Opaque<4>;
 using float4_e1m2x2_t = ptoc_sim::Opaque<5>;
-using int4b_t = ptoc_sim::Opaque<6>;
 
 enum pipe_t {
     PIPE_S = PTOC_PIPE_S,
@@ -217,16 +227,11 @@ inline void dcci(const volatile void *address, int extent, int = CACHELINE_ALL, 
     ptoc_pto_flush(site, extent == ENTIRE_DATA_CACHE ? nullptr : const_cast<const void *>(address));
 }
 
-inline void set_atomic_none()
+// What the scalar unit has stored precedes all that it issues afterwards.
+inline void dsb(mem_dsb_t, PTOC_HERE)
 {
-    ptoc_pto_clear_atomic_mode();
+    ptoc_pto_barrier(site, PTOC_PIPE_S);
 }
-
-// The simulator's instructions do not depend on the state that these reset, and its stores need no fence.
-inline void set_mask_norm() {}
-inline void set_vector_mask(uint64_t, uint64_t) {}
-inline void set_padding(uint64_t) {}
-inline void dsb(mem_dsb_t) {}
 
 // Not templates over one type, so that a source's own min and max are preferred.
 template <class A, class B, class = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>>>
@@ -253,3 +258,6 @@ template <class... Values> void printf(const char *format, Values... values)
     __builtin_printf(format, values...);
 }
 } // namespace cce
+
+#include "pto/sim/intrinsics.hpp"
+#include "pto/sim/rewritten.hpp"

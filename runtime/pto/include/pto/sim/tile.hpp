@@ -70,9 +70,10 @@ struct TileBase : Operand {
     // The mode is the core's, whichever tile sets it.
     void SetMadTF32Mode(pto::RoundMode rounding = pto::RoundMode::CAST_ROUND) const
     {
-        ptoc_pto_round_products(rounding == pto::RoundMode::CAST_RINT ? PTOC_CAST_RINT : PTOC_CAST_ROUND);
+        const uint64_t control = sbitset1(get_ctrl(), PTOC_CCE_TF32);
+        set_ctrl((rounding == pto::RoundMode::CAST_RINT ? sbitset0 : sbitset1)(control, PTOC_CCE_TF32_TIES_AWAY));
     }
-    void ResetMadMode() const { ptoc_pto_round_products(PTOC_CAST_NONE); }
+    void ResetMadMode() const { set_ctrl(sbitset0(get_ctrl(), PTOC_CCE_TF32)); }
 };
 
 struct Scalar : Operand {
@@ -201,8 +202,8 @@ struct Tile : ptoc_sim::TileBase {
         SetValidCol(columns);
     }
 
-    // As on a chip, this is an offset into the tile's memory. Following it is reported as not modelled.
-    Element *data() const { return reinterpret_cast<Element *>(operand.address); }
+    // The lower half of the pointer is the offset into the tile's memory. Only one into UB can be followed.
+    Element *data() const { return static_cast<Element *>(ptoc_sim::OnChip(operand.address)); }
 
     Element GetValue(uint32_t offset, PTOC_HERE) const
     {
@@ -244,7 +245,7 @@ template <class T> constexpr TileLayoutCustom GetTileLayoutCustom()
 template <class Address> void TASSIGN(ptoc_sim::TileBase &tile, Address address)
 {
     static_assert(std::is_integral_v<Address> || std::is_enum_v<Address>, "a tile's address is a byte offset");
-    tile.operand.address = static_cast<uint64_t>(address);
+    tile.operand.address = ptoc_sim::offset_on_chip(static_cast<uint64_t>(address));
 }
 
 template <std::size_t Address, class T> void TASSIGN(T &tile)

@@ -2,11 +2,11 @@
 #pragma once
 
 #ifndef AICORE
-#define AICORE
+#define AICORE __aicore__
 #endif
 #define PTO_INLINE inline
-#define PTO_INTERNAL inline
-#define PTO_INST inline
+#define PTO_INTERNAL AICORE inline
+#define PTO_INST AICORE inline
 #define PTO_STATIC_ASSERT(...) static_assert(__VA_ARGS__)
 #define PTO_ASSERT(condition, message) ::ptoc_sim::check(condition, message)
 #define PTO_SYNCALL_AIV_KERNEL_META(...) static_assert(true)
@@ -19,8 +19,12 @@
 #define PTO_NPU_ARCH_A2A3
 #endif
 
+using int4b_t = ptoc_sim::Opaque<6>;
+
 namespace pto
 {
+
+using ::int4b_t;
 
 constexpr int DYNAMIC = -1;
 constexpr int BLOCK_BYTE_SIZE = 32, C0_SIZE_BYTE = 32, REPEAT_BYTE = 256, REPEAT_MAX = 255, CUBE_BLOCK_SIZE = 512;
