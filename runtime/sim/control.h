@@ -54,6 +54,9 @@ typedef struct {
     bool quiet;         /* keep faults off standard error */
     int granted_groups; /* 0 for all of the chip's */
     const ptoc_sim_observer *observer;
+    /* Without values, this is asked for each integer that GET_VALUE reads from global memory. False means unknown. */
+    bool (*read_integer)(void *reader, uint64_t address, ptoc_dtype dtype, int64_t *value);
+    void *reader;
 } ptoc_sim_options;
 
 /* The one symbol that the simulator exports from a kernel.so. The options are copied, and hold for the calling thread

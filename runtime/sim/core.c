@@ -36,9 +36,23 @@ int64_t ptoc_sim_subblock_count(void)
     return core->is_cube ? 1 : core->launch->info.cores_per_block - core->launch->info.has_cube;
 }
 
+static int64_t result_without_values(sim_thread *thread, const ptoc_sim_event *event)
+{
+    if (event->kind != PTOC_SIM_INSTRUCTION || event->instruction.opcode != PTOC_GET_VALUE)
+        return 0;
+    const ptoc_isa_operand *from = event->instruction.operands;
+    const uint64_t address = from->address + (uint64_t)(from[1].integer * ptoc_dtype_bytes(from->dtype));
+    int64_t value = 0;
+    const bool is_known = from->kind == PTOC_ISA_GLOBAL && !ptoc_is_float(from->dtype) &&
+                          thread->options.read_integer &&
+                          thread->options.read_integer(thread->options.reader, address, from->dtype, &value);
+    *(is_known ? &thread->has_read : &thread->has_guessed) = true;
+    return value;
+}
+
 static int64_t issue(ptoc_sim_event *event)
 {
-    const sim_thread *thread = sim_this_thread();
+    sim_thread *thread = sim_this_thread();
     sim_core *core = this_core(thread);
     event->core = core->index;
     if (event->kind == PTOC_SIM_INSTRUCTION)
@@ -47,7 +61,7 @@ static int64_t issue(ptoc_sim_event *event)
                           : sim_decode(core, event);
     if (thread->options.observer)
         thread->options.observer->event(thread->options.observer->context, event);
-    return thread->options.without_values ? 0 : sim_issue(core, event);
+    return thread->options.without_values ? result_without_values(thread, event) : sim_issue(core, event);
 }
 
 static void pass_library_flag(const ptoc_sim_site *site, ptoc_pipe from, ptoc_pipe to)
@@ -240,7 +254,7 @@ void ptoc_sim_sync_all(const ptoc_sim_site *site, ptoc_sim_sync_kind kind)
 void ptoc_sim_fault(const ptoc_sim_site *site, const char *text)
 {
     const sim_thread *thread = sim_this_thread();
-    if (thread->options.without_values)
+    if (thread->options.without_values && (!thread->has_read || thread->has_guessed))
         return;
     sim_error(site, "%s", text);
     if (thread->launch)

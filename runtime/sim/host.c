@@ -14,7 +14,9 @@ sim_thread *sim_this_thread(void)
 
 void ptoc_sim_control_v1(const ptoc_sim_options *options)
 {
-    sim_this_thread()->options = options ? *options : (ptoc_sim_options){0};
+    sim_thread *thread = sim_this_thread();
+    thread->options = options ? *options : (ptoc_sim_options){0};
+    thread->has_read = thread->has_guessed = false;
 }
 
 void ptoc_sim_lower_findings(unsigned kinds)

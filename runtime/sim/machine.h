@@ -133,6 +133,7 @@ typedef struct {
 typedef struct {
     ptoc_sim_options options;
     bool in_call, failed, error_read;
+    bool has_read, has_guessed; /* without values: a GET_VALUE got the true value, or did not */
     bool can_lower_findings;
     unsigned lowered_findings;
     sim_report report; /* the one being written */

@@ -214,7 +214,7 @@ static void add_instruction(recording *r, const ptoc_sim_event *event)
     const ptoc_instruction *instruction = &event->instruction;
     if (instruction->modifiers.unit_flag)
         add_unit_flag(r, event);
-    r->read_integers |= instruction->opcode == PTOC_GET_VALUE && !ptoc_is_float(instruction->operands[0].dtype);
+    r->read_integers += instruction->opcode == PTOC_GET_VALUE && !ptoc_is_float(instruction->operands[0].dtype);
     if (instruction->opcode == PTOC_MGATHER || instruction->opcode == PTOC_MSCATTER)
         add_indexed_transfer(r, event);
     else if (instruction->opcode == PTOC_GET_VALUE && instruction->operands[0].kind == PTOC_ISA_GLOBAL)

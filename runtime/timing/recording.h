@@ -56,7 +56,8 @@ typedef struct {
     GROWING(char *) files;
     const char *recent_file, *recent_copy;
     uint64_t scatter_state;
-    bool read_integers, is_out_of_memory;
+    int64_t read_integers;
+    bool is_out_of_memory;
 } recording;
 
 /* A recording starts zeroed. Steps and files last from one launch to the next. */

@@ -72,7 +72,7 @@ const ptoc_sim_observer *ptoc_timing_observer(ptoc_timing *timing);
 typedef struct {
     const char *error;     /* NULL, or why there is no time */
     const ptoc_chip *chip; /* NULL if nothing was launched */
-    bool read_integers;    /* a core read an integer from memory, so its path may depend on values */
+    int64_t read_integers; /* how many the cores read from memory; their paths may depend on those */
     const ptoc_stage_time *stages;
     int stage_count;
 } ptoc_call_time;

@@ -3,6 +3,7 @@
 #define PTOC_TOOLS_BENCH_H
 
 #include "runtime/timing/timing.h"
+#include "tools/ptoc/given_inputs.h"
 #include "tools/ptoc/kernel.h"
 #include "tools/ptoc/points.h"
 
@@ -69,6 +70,7 @@ bool time_point(ptoc_context *context, const timing_request *request, point_time
 /* Zero is the default, but `points` must be set. */
 typedef struct {
     point_list points;
+    stored_tensors given; /* the other inputs are drawn */
     int blocks;
     uint64_t seed;
     ptoc_text *trace; /* gets the last point's; on the model only */

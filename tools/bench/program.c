@@ -24,6 +24,7 @@ static bool time_points(const build_settings *settings, const loaded_kernel *ker
 {
     ptoc_context *context = settings->context;
     *report = (bench_report){.contract = facts.contract};
+    use_given_inputs(facts.contract, &request->given);
     for (int i = 0; i < request->points.count; i++) {
         const timing_request at_point = {
             .kernel = kernel,

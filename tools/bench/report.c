@@ -96,7 +96,7 @@ static void print_point_time(const ptoc_module *contract, const point_time *time
            time->cube_peak_us, size_string(context, time->workspace_bytes));
     if (time->launches > 0)
         printf("; %d launch%s", time->launches, time->launches == 1 ? "" : "es");
-    printf("%s\n", time->used_values ? "; run on drawn inputs" : "");
+    printf("%s\n", time->used_values ? "; depends on its inputs' values" : "");
     if (time->is_measured) {
         print_device_details(time);
         return;

@@ -6,6 +6,7 @@
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/import.h"
 
+#include <limits.h>
 #include <string.h>
 
 typedef struct {
@@ -17,6 +18,14 @@ typedef struct {
     bench_request request;
     bench_report report;
 } bench_job;
+
+static exit_status read_request(bench_job *job, const ptoc_module *program)
+{
+    const exit_status status = read_given_inputs(job->call, program, &job->request.given, &job->request.points);
+    if (status == STATUS_OK && job->request.points.count == 0)
+        add_sweep(program, &job->request.points);
+    return status;
+}
 
 static exit_status time_built_kernel(ptoc_device *device, void *user)
 {
@@ -30,7 +39,7 @@ static exit_status time_built_kernel(ptoc_device *device, void *user)
     if (chip && !(job->settings.options.chip = load_chip(context, chip)))
         return STATUS_FAILED;
     const ptoc_module *program = job->module ? job->module : kernel.contract;
-    const exit_status status = read_points(job->call, program, &job->request.points);
+    const exit_status status = read_request(job, program);
     if (status != STATUS_OK)
         return status;
     return bench_kernel(&job->settings, &kernel, program, &job->request, &job->report) ? STATUS_OK : STATUS_FAILED;
@@ -68,7 +77,7 @@ static exit_status time_program(ptoc_device *device, void *user)
 {
     bench_job *job = user;
     const bool has_stages = job->module->level == PTOC_LEVEL_GRAPH;
-    const exit_status status = read_points(job->call, job->module, &job->request.points);
+    const exit_status status = read_request(job, job->module);
     if (status != STATUS_OK)
         return status;
     const bool is_timed = build_and_bench(&job->settings, device, job->module, &job->request, &job->report) &&
@@ -136,10 +145,10 @@ static exit_status bench(const invocation *call)
 
 const command bench_command = {
     .name = "bench",
-    .synopsis = "FILE.pto|kernel.so [OPTION...]",
+    .synopsis = "FILE.pto|kernel.so [NAME=FILE | NAME=NUMBER | FILE]... [OPTION...]",
     .summary = "Time each stage, and say what bounds it",
     .options = BUILD_OPTIONS | TAKES(KERNEL) | TAKES(AT) | TAKES(BLOCKS) | TAKES(SEED) | TAKES(TRACE) | TAKES(JSON),
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = INT_MAX,
     .run = bench,
 };

@@ -71,8 +71,12 @@ exit_status protect_inputs(const invocation *call, option_id output, uint64_t ex
     const char *path = call->options[output].text, *spelling = option_table[output].spelling;
     if (!path)
         return STATUS_OK;
-    if (is_same_file(call->operands.items[0], path))
-        return usage_error(call, "%s would overwrite the input, %s", spelling, call->operands.items[0]);
+    ptoc_foreach (operand, &call->operands) {
+        /* In NAME=FILE, either part may itself hold an equals sign. */
+        for (const char *file = *operand; file; file = strchr(file, '=') ? strchr(file, '=') + 1 : NULL)
+            if (is_same_file(file, path))
+                return usage_error(call, "%s would overwrite the input, %s", spelling, file);
+    }
     for (option_id option = 0; option < OPTION_COUNT; option++)
         ptoc_foreach (input, &call->options[option].all)
             if ((readers & ~except) >> option & 1 && is_same_file(*input, path))

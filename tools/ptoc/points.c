@@ -64,6 +64,11 @@ static int64_t sweep_size(const ptoc_dim *dim, int position)
     return count ? dim->sweep.items[position < count ? position : count - 1] : dim->symbol->min;
 }
 
+int64_t first_sweep_size(const ptoc_dim *dim)
+{
+    return sweep_size(dim, 0);
+}
+
 exit_status read_points(const invocation *call, const ptoc_module *module, point_list *points)
 {
     if (!has_option(call, OPTION_AT)) {
@@ -76,7 +81,7 @@ exit_status read_points(const invocation *call, const ptoc_module *module, point
         return status;
     dim_list dynamic = dynamic_dims(module);
     for (int i = 0; i < dynamic.count; i++)
-        dims[i] = dims[i] ? dims[i] : sweep_size(dynamic.items[i], 0);
+        dims[i] = dims[i] ? dims[i] : first_sweep_size(dynamic.items[i]);
     add_point(module, points, (point){dims, POINT_ASKED});
     return STATUS_OK;
 }

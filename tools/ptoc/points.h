@@ -21,6 +21,8 @@ dim_list dynamic_dims(const ptoc_module *module);
 /* Reads --at into a point that holds 0 for each dim that it leaves out. Reports a dim or size outside the contract. */
 exit_status read_at(const invocation *call, const ptoc_module *module, int64_t **dims);
 
+int64_t first_sweep_size(const ptoc_dim *dim);
+
 /* The sweep; or with --at that one point, where a dim that is left out has its first sweep size. */
 exit_status read_points(const invocation *call, const ptoc_module *module, point_list *points);
 

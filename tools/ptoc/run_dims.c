@@ -93,7 +93,7 @@ static bool match_shape(const solver *s, const ptoc_tensor *tensor, const tensor
     return true;
 }
 
-bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64_t *dims)
+bool solve_some_dims(const ptoc_module *contract, const tensor_data *arguments, const char **origins, int64_t *dims)
 {
     solver s = {contract, dynamic_dims(contract), dims};
     for (int i = 0; i < s.dynamic.count; i++)
@@ -103,13 +103,22 @@ bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64
         progress = false;
         for (int i = 0; i < contract->tensors.count; i++) {
             const ptoc_tensor *tensor = contract->tensors.items[i];
-            if (tensor->role != PTOC_OUTPUT && !match_shape(&s, tensor, &arguments[i].shape, &progress))
+            const bool is_given = origins ? origins[i] != NULL : tensor->role != PTOC_OUTPUT;
+            if (is_given && !match_shape(&s, tensor, &arguments[i].shape, &progress))
                 return false;
         }
     }
-    for (int i = 0; i < s.dynamic.count; i++) {
+    return true;
+}
+
+bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64_t *dims)
+{
+    if (!solve_some_dims(contract, arguments, NULL, dims))
+        return false;
+    dim_list dynamic = dynamic_dims(contract);
+    for (int i = 0; i < dynamic.count; i++) {
         if (!dims[i]) {
-            const char *name = s.dynamic.items[i]->name;
+            const char *name = dynamic.items[i]->name;
             fail(contract->context, "the inputs' shapes do not settle %s; give it with --at %s=SIZE", name, name);
             return false;
         }

@@ -158,8 +158,8 @@ static size_t length_of_name(const ptoc_module *contract, const char *word)
     return strcspn(word, "=/");
 }
 
-bool read_inputs(const ptoc_module *contract, int count, const char *const *words, const stored_tensors *weights,
-                 tensor_data *arguments, const char **origins)
+bool read_some_inputs(const ptoc_module *contract, int count, const char *const *words, tensor_data *arguments,
+                      const char **origins)
 {
     ptoc_context *context = contract->context;
     input_reading r = {context, contract, arguments, origins};
@@ -171,6 +171,16 @@ bool read_inputs(const ptoc_module *contract, int count, const char *const *word
         else
             read_unnamed(&r, words[i]);
     }
+    return ptoc_error_count(context) == errors;
+}
+
+bool read_inputs(const ptoc_module *contract, int count, const char *const *words, const stored_tensors *weights,
+                 tensor_data *arguments, const char **origins)
+{
+    ptoc_context *context = contract->context;
+    input_reading r = {context, contract, arguments, origins};
+    int errors = ptoc_error_count(context);
+    read_some_inputs(contract, count, words, arguments, origins);
     ptoc_foreach (weight, weights) {
         int index = find_input(contract, weight->name);
         if (index >= 0 && !r.origins[index])

@@ -7,6 +7,8 @@
 #include "tools/ptoc/kernel.h"
 #include "tools/validation/bisect.h"
 
+#include <limits.h>
+
 static void show_activity(const char *activity, void *user)
 {
     (void)user;
@@ -24,13 +26,14 @@ static void show_point_unless_passed(const point_result *result, void *module)
         print_point_result(module, result);
 }
 
-static exit_status choose_points(const invocation *call, const ptoc_module *module, point_list *points)
+static exit_status choose_points(const invocation *call, const ptoc_module *module, validation_request *request)
 {
+    point_list *points = &request->points;
     if (!has_option(call, OPTION_EVERY)) {
-        if (has_option(call, OPTION_AT))
-            return read_points(call, module, points);
-        *points = usual_points(module);
-        return STATUS_OK;
+        exit_status status = read_given_inputs(call, module, &request->given, points);
+        if (status == STATUS_OK && points->count == 0)
+            *points = usual_points(module);
+        return status;
     }
     int64_t *held;
     exit_status status = read_at(call, module, &held);
@@ -65,7 +68,7 @@ static exit_status validate_with(const invocation *call, const build_settings *s
     };
     validation_report report;
     exit_status status;
-    if ((status = choose_points(call, module, &request.points)))
+    if ((status = choose_points(call, module, &request)))
         return status;
     if (has_option(call, OPTION_BISECT))
         return bisect_program(call, settings, file, request.points);
@@ -89,6 +92,9 @@ static exit_status validate_with(const invocation *call, const build_settings *s
 
 static exit_status validate(const invocation *call)
 {
+    if (call->operands.count > 1 && (has_option(call, OPTION_EVERY) || has_option(call, OPTION_BISECT)))
+        return usage_error(call, "--every and --bisect draw every input, so they cannot take '%s'",
+                           call->operands.items[1]);
     build_settings settings;
     exit_status status =
         has_option(call, OPTION_BISECT)
@@ -110,12 +116,12 @@ static exit_status validate(const invocation *call)
 
 const command validate_command = {
     .name = "validate",
-    .synopsis = "FILE.pto [OPTION...]",
+    .synopsis = "FILE.pto [NAME=FILE | NAME=NUMBER | FILE]... [OPTION...]",
     .summary = "Check every stage and the chain against float64",
     .options = BUILD_OPTIONS | TAKES(AT) | TAKES(BLOCKS) | TAKES(EVERY) | TAKES(LIMIT) | TAKES(SEED) |
                TAKES(CHAIN_ONLY) | TAKES(SET_ASIDE) | TAKES(KERNEL) | TAKES(BISECT) | TAKES(TIMEOUT) | TAKES(OUTPUT) |
                TAKES(JSON),
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = INT_MAX,
     .run = validate,
 };

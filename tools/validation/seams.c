@@ -32,7 +32,9 @@ tensor_data *recall_arguments(ptoc_context *context, const ptoc_map *known, cons
     for (int i = 0; i < module->tensors.count; i++) {
         const ptoc_tensor *tensor = module->tensors.items[i];
         arguments[i] = (tensor_data){tensor->type->dtype, shape_at(module, dims, tensor->type), NULL};
-        if (tensor->role != PTOC_OUTPUT)
+        if (tensor->contents)
+            arguments[i].bytes = (void *)tensor->contents;
+        else if (tensor->role != PTOC_OUTPUT)
             arguments[i].bytes = ((const tensor_data *)ptoc_map_get(known, tensor->name, strlen(tensor->name)))->bytes;
     }
     return arguments;

@@ -234,6 +234,9 @@ static exit_status validate_on(ptoc_device *device, void *user)
     v->device = device;
     if (!prepare_subjects(v))
         return STATUS_FAILED;
+    use_given_inputs(v->chain.reference, &v->request->given);
+    if (v->whole)
+        use_given_inputs(v->whole, &v->request->given);
     report->target = v->chain.kernel.target;
     report->chip = v->chain.kernel.chip;
 

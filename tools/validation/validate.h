@@ -3,6 +3,7 @@
 #define PTOC_TOOLS_VALIDATE_H
 
 #include "tools/ptoc/driver.h"
+#include "tools/ptoc/given_inputs.h"
 #include "tools/ptoc/points.h"
 
 typedef enum {
@@ -33,6 +34,7 @@ enum { DEFAULT_OPERATION_LIMIT = 100 };
 /* Zero is the default, but `points` must be set. */
 typedef struct {
     point_list points;
+    stored_tensors given; /* the other inputs are drawn */
     int blocks;
     uint64_t seed;
     int64_t operation_limit; /* in millions; an edge or awkward size that needs more is left out */
