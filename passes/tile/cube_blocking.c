@@ -48,14 +48,38 @@ int64_t overhang_bytes(tiler *t, const matrix *m, int rows, int columns)
     return is_in_parts ? (int64_t)(of_rows ? rows : columns) * PTOC_BLOCK_BYTES : 0;
 }
 
+/* What one slot of each operand takes in L1. */
+typedef struct {
+    int64_t left, right, bias;
+} panel_bytes;
+
+static panel_bytes panels_of(tiler *t, const blocking *b, const product *p)
+{
+    int64_t bytes = ptoc_dtype_bytes(p->dtype);
+    return (panel_bytes){bytes * b->rows * b->depth + overhang_bytes(t, &p->left, b->rows, b->depth),
+                         bytes * b->depth * b->columns + overhang_bytes(t, &p->right, b->depth, b->columns),
+                         p->bias.storage ? round_up(b->columns * (int64_t)sizeof(float), L1_GRAIN) : 0};
+}
+
+static int64_t spare_bytes(panel_bytes panels, int64_t room)
+{
+    return room - SLOTS * (panels.left + panels.right + panels.bias);
+}
+
+/* An overhang grows with the depth too, and can be larger than a narrow panel. */
+static void shorten_to_fit(tiler *t, blocking *b, const product *p, int64_t room)
+{
+    while (b->depth > b->grain && spare_bytes(panels_of(t, b, p), room) < 0) {
+        b->depth = power_of_two_below(b->depth - 1);
+        b->slice = (int)least(b->slice, b->depth);
+    }
+}
+
 /* The multiplier waits while a lone accumulator is stored. With a third slot in L1, the loads go on meanwhile. */
 static void add_spare_slots(tiler *t, blocking *b, const product *p, int64_t room)
 {
-    int64_t bytes = ptoc_dtype_bytes(p->dtype);
-    int64_t left = bytes * b->rows * b->depth + overhang_bytes(t, &p->left, b->rows, b->depth);
-    int64_t right = bytes * b->depth * b->columns + overhang_bytes(t, &p->right, b->depth, b->columns);
-    int64_t bias = p->bias.storage ? round_up(b->columns * (int64_t)sizeof(float), L1_GRAIN) : 0;
-    int64_t spare = room - SLOTS * (left + right + bias);
+    panel_bytes panels = panels_of(t, b, p);
+    int64_t left = panels.left, right = panels.right, spare = spare_bytes(panels, room);
     bool adds_right = right <= spare && (right >= left || left > spare);
     b->right_slots += adds_right;
     b->left_slots += !adds_right && left <= spare;
@@ -97,6 +121,7 @@ blocking choose_blocking(tiler *t, const task *job, const team *cores, bool has_
                   .left_slots = SLOTS,
                   .right_slots = SLOTS,
                   .band = (int)band};
+    shorten_to_fit(t, &b, p, room[PTOC_L1]);
     if (b.accumulators == 1 && !cores->is_group)
         add_spare_slots(t, &b, p, room[PTOC_L1]);
     if (!has_few_rows)
