@@ -57,7 +57,7 @@ static pto_size arange_length(pto_lowering *l, pto_item *start, pto_item *end, p
         return pto_fixed(l, (int64_t)fmin(fmax(ceil((to - from) / by), 0), ldexp(1, PTO_MAX_DIM_BITS)));
     pto_size first = pto_expect_size(l, start, "'start'");
     pto_size limit = pto_expect_size(l, end, "'end'");
-    return pto_range_length(l, first, limit, pto_expect_fixed(l, step, "'step'"));
+    return pto_not_negative(l, pto_range_length(l, first, limit, pto_expect_fixed(l, step, "'step'")));
 }
 
 static bool is_integer(pto_item *item, int64_t value)

@@ -19,11 +19,12 @@ static void check_dim_limit(pto_lowering *l, const char *name, int64_t largest)
         pto_fail(l, "dim '%s' can be %lld, over the limit of 2^%d", name, (long long)largest, PTO_MAX_DIM_BITS);
 }
 
-static int64_t read_count(pto_lowering *l, const pto_binding *binding, const pto_node *node, const char *what)
+static int64_t read_count(pto_lowering *l, const pto_binding *binding, const pto_node *node, int least,
+                          const char *what)
 {
     int64_t value = pto_expect_fixed(l, pto_evaluate(l, node), what);
-    if (value < 1)
-        pto_fail(l, "%s must be at least 1, but is %lld", what, (long long)value);
+    if (value < least)
+        pto_fail(l, "%s must be at least %d, but is %lld", what, least, (long long)value);
     check_dim_limit(l, binding->name, value);
     return value;
 }
@@ -40,11 +41,11 @@ static void check_in_range(pto_lowering *l, const ptoc_symbol *symbol, int64_t v
 
 static void read_dynamic_dim(pto_lowering *l, const pto_binding *binding, const pto_node *node, ptoc_dim *dim)
 {
-    long long min = read_count(l, binding, node->first, "the lower bound");
-    long long max = read_count(l, binding, node->second, "the upper bound");
+    long long min = read_count(l, binding, node->first, 0, "the lower bound");
+    long long max = read_count(l, binding, node->second, 0, "the upper bound");
     if (min > max)
         pto_fail(l, "the range %lld..%lld is empty", min, max);
-    long long step = node->third ? read_count(l, binding, node->third, "the step") : 1;
+    long long step = node->third ? read_count(l, binding, node->third, 1, "the step") : 1;
     if (min % step || max % step)
         pto_fail(l, "both bounds must be multiples of the step, %lld; %lld..%lld would do", step,
                  (min + step - 1) / step * step, (max + step - 1) / step * step);
@@ -52,7 +53,7 @@ static void read_dynamic_dim(pto_lowering *l, const pto_binding *binding, const 
     dim->symbol = ptoc_new_symbol(l->context, dim->name, min, max, step);
     dim->value = ptoc_of(l->context, dim->symbol);
     ptoc_foreach (point, &node->items) {
-        int64_t size = read_count(l, binding, *point, "a sweep point");
+        int64_t size = read_count(l, binding, *point, 0, "a sweep point");
         check_in_range(l, dim->symbol, size, "the sweep point");
         ptoc_push(l->context, &dim->sweep, size);
     }
@@ -151,6 +152,10 @@ static const distribution *find_distribution(pto_lowering *l, const pto_node *ca
 
 static void check_integer_draw(pto_lowering *l, const pto_binding *binding, pto_item *const *arguments)
 {
+    __int128 first = 0, end = 0;
+    if (binding->tensor->draw == PTOC_DRAW_RANDINT && pto_is_whole(arguments[0], &first) &&
+        pto_is_whole(arguments[1], &end) && first >= INT64_MIN && first < end && end - 1 <= INT64_MAX)
+        return;
     pto_size low = pto_expect_size(l, arguments[0], "the bound");
     if (binding->tensor->draw == PTOC_DRAW_OFFSETS) {
         if (binding->declared->rank != 1 || low.extent->min < 0)
@@ -158,9 +163,9 @@ static void check_integer_draw(pto_lowering *l, const pto_binding *binding, pto_
         return;
     }
     pto_size choices = pto_size_operation(l, pto_expect_size(l, arguments[1], "the bound"), PTO_SUBTRACT, low);
-    pto_size needed = binding->tensor->draw == PTOC_DRAW_DISTINCT
-                          ? pto_product(l, binding->declared, 0, binding->declared->rank)
-                          : pto_fixed(l, 1);
+    pto_size needed = pto_product(l, binding->declared, 0, binding->declared->rank);
+    if (binding->tensor->draw != PTOC_DRAW_DISTINCT)
+        needed = pto_size_operation(l, needed, PTO_MINIMUM, pto_fixed(l, 1));
     /* Typical values matter only at the sizes that are tried, so only a range that never does is an error. */
     if (pto_shown_le(l, ptoc_add_int(choices.extent, 1), needed.extent))
         pto_fail(l, "the range holds %s values ('hi' is excluded), but '%s' needs %s", pto_size_string(l, choices),

@@ -1,5 +1,6 @@
 /* Elementwise operations, with PyTorch's type promotion and broadcasting made explicit. */
 #include "frontend/lowering.h"
+#include "ir/arithmetic.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ static ptoc_dtype promote_dtypes(ptoc_dtype a, ptoc_dtype b)
 static ptoc_dtype own_dtype(pto_lowering *l, pto_item *x)
 {
     if (pto_is_number(x))
-        return x->kind == PTO_ITEM_BOOL ? PTOC_BOOL : x->kind == PTO_ITEM_INTEGER ? PTOC_I64 : PTOC_F32;
+        return x->kind == PTO_ITEM_BOOL ? PTOC_BOOL : x->kind == PTO_ITEM_REAL ? PTOC_F32 : PTOC_I64;
     return pto_dtype_of(pto_expect_tensor(l, x, "the operand"));
 }
 
@@ -88,27 +89,25 @@ static ptoc_value *build_formula(pto_lowering *l, const ptoc_number *real)
     return ptoc_build_binary(&l->builder, kinds[real->kind], left, build_formula(l, real->right));
 }
 
-static double constant_in_dtype(pto_lowering *l, pto_item *number, double value, ptoc_dtype dtype)
+static ptoc_value *build_number(pto_lowering *l, pto_item *number, double value, const ptoc_type *type)
 {
-    if (ptoc_is_float(dtype))
-        return value;
-    if (dtype == PTOC_BOOL)
-        return value != 0;
-    double limit = dtype == PTOC_I8 ? INT8_MAX : INT32_MAX;
-    if (number->kind == PTO_ITEM_REAL)
-        return isnan(value) ? 0 : trunc(fmax(-limit - 1, fmin(value, limit)));
-    if (value < INT32_MIN || value > INT32_MAX)
-        pto_fail(l, "%s does not fit in the 32 bits that integer tensors compute with", pto_describe(l, number));
-    return dtype == PTOC_I8 ? (int8_t)(int32_t)value : value;
+    ptoc_dtype dtype = type->dtype, widest = dtype == PTOC_I64 ? PTOC_I64 : PTOC_I32;
+    __int128 whole = 0;
+    if (ptoc_is_float(dtype) || dtype == PTOC_BOOL)
+        return ptoc_build_constant(&l->builder, type, dtype == PTOC_BOOL ? value != 0 : value);
+    if (!pto_is_whole(number, &whole))
+        whole = ptoc_saturate_to_integer(value, dtype);
+    if (whole < ptoc_integer_min(widest) || whole > ptoc_integer_max(widest))
+        pto_fail(l, "%s does not fit in %s%s", pto_describe(l, number), ptoc_dtype_name(dtype),
+                 whole == (int64_t)whole ? "; convert the tensor with .long()" : "");
+    return ptoc_build_integer(&l->builder, type, ptoc_wrap_integer((int64_t)whole, dtype));
 }
 
 pto_item *pto_materialize(pto_lowering *l, pto_item *x, ptoc_dtype dtype, const pto_shape *shape)
 {
     double value = 0;
-    if (pto_is_constant(x, &value)) {
-        value = constant_in_dtype(l, x, value, dtype);
-        return pto_tensor(l, ptoc_build_constant(&l->builder, pto_type(l, dtype, shape), value), shape);
-    }
+    if (pto_is_constant(x, &value))
+        return pto_tensor(l, build_number(l, x, value, pto_type(l, dtype, shape)), shape);
     if (x->kind == PTO_ITEM_REAL) {
         x = pto_tensor(l, build_formula(l, x->real), &scalar_shape);
     } else if (x->kind == PTO_ITEM_INTEGER) {
@@ -164,29 +163,52 @@ static pto_item *power_by_squaring(pto_lowering *l, pto_item *base, int64_t expo
     return exponent % 2 ? pto_binary(l, square, PTO_MULTIPLY, base) : square;
 }
 
+/* `(2 ** bits) ** exponent`, which f32 holds exactly. As in PyTorch it wraps, and a negative exponent gives 0. */
+static pto_item *power_of_two(pto_lowering *l, ptoc_dtype dtype, int bits, pto_item *exponent)
+{
+    int sign_bit = 8 * ptoc_dtype_bytes(dtype) - 1;
+    pto_item *shift = pto_binary(l, pto_convert(l, exponent, PTOC_F32), PTO_MULTIPLY, pto_whole(l, bits));
+    pto_item *power = pto_binary(l, pto_real(l, 2), PTO_POWER, shift);
+    pto_item *wrapped = pto_where(l, pto_binary(l, shift, PTO_EQUAL, pto_whole(l, sign_bit)),
+                                  pto_real(l, -ldexp(1, sign_bit)), pto_real(l, 0));
+    return pto_cast(l, pto_where(l, pto_binary(l, shift, PTO_LESS, pto_whole(l, sign_bit)), power, wrapped), dtype);
+}
+
 static pto_item *power(pto_lowering *l, ptoc_dtype dtype, pto_item *base, pto_item *exponent)
 {
     enum { MOST_SQUARED = 4 }; /* beyond it, the roundings of repeated products add up */
     double value = 0;
+    __int128 factor = 0;
     bool is_whole = pto_is_constant(exponent, &value) && value >= 0 && value <= INT32_MAX && value == floor(value);
     if (ptoc_is_float(dtype) && !(is_whole && value <= MOST_SQUARED))
         return build_binary(l, PTOC_OP_POW, dtype, base, exponent);
+    if (!is_whole && pto_is_whole(base, &factor) && factor > 1 && !(factor & (factor - 1)))
+        return power_of_two(l, dtype, ilogb((double)factor), exponent);
     if (!is_whole)
-        pto_fail(l, "the power of an integer needs a fixed exponent of 0 or more; make the base a float");
+        pto_fail(l, "the power of an integer needs a fixed exponent of 0 or more, or a fixed base that is a power of "
+                    "two; make the base a float");
     pto_shape shape = pto_shape_of(base);
     if (value == 0)
         return pto_materialize(l, pto_bool(l, true), dtype, &shape);
     return power_by_squaring(l, pto_convert(l, base, dtype), (int64_t)value);
 }
 
+/* A number, or a tensor that promotion narrows, as the float type holds it. */
+static pto_item *rounded_operand(pto_lowering *l, pto_item *x, ptoc_dtype dtype)
+{
+    if (!pto_is_number(x) && pto_dtype_of(x) == dtype)
+        return x;
+    return pto_cast(l, pto_convert(l, x, dtype), dtype);
+}
+
+/* The result jumps with the last bit of an operand, so numbers are rounded as PyTorch rounds them. */
 static pto_item *floor_division(pto_lowering *l, ptoc_dtype dtype, pto_item *a, pto_operator op, pto_item *b)
 {
-    if (!ptoc_is_float(dtype))
-        return build_binary(l, op == PTO_MODULO ? PTOC_OP_MOD : PTOC_OP_FLOOR_DIV, dtype, a, b);
-    pto_item *quotient = build_unary(l, PTOC_OP_FLOOR, build_binary(l, PTOC_OP_DIV, dtype, a, b));
-    if (op == PTO_FLOOR_DIVIDE)
-        return quotient;
-    return build_binary(l, PTOC_OP_SUB, dtype, a, build_binary(l, PTOC_OP_MUL, dtype, quotient, b));
+    if (ptoc_is_float(dtype)) {
+        a = rounded_operand(l, a, dtype);
+        b = op == PTO_FLOOR_DIVIDE && pto_is_number(b) ? rounded_operand(l, b, PTOC_F32) : rounded_operand(l, b, dtype);
+    }
+    return build_binary(l, op == PTO_MODULO ? PTOC_OP_MOD : PTOC_OP_FLOOR_DIV, dtype, a, b);
 }
 
 static pto_item *logic(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
@@ -207,10 +229,22 @@ static pto_item *logic(pto_lowering *l, pto_item *a, pto_operator op, pto_item *
     }
 }
 
+static bool is_zero(pto_item *x)
+{
+    double value = 0;
+    return pto_is_constant(x, &value) && value == 0;
+}
+
 static pto_item *compare(pto_lowering *l, ptoc_dtype dtype, pto_item *a, pto_operator op, pto_item *b)
 {
     static const ptoc_op_kind kinds[] = {
         [PTO_EQUAL] = PTOC_OP_EQ, [PTO_NOT_EQUAL] = PTOC_OP_NE, [PTO_LESS] = PTOC_OP_LT, [PTO_LESS_EQUAL] = PTOC_OP_LE};
+    /* Where one side must be rounded to the type, the other is too, or `where(m, 0.1, x) == 0.1` would be false. */
+    bool converts = pto_is_number(a) || pto_is_number(b) || pto_dtype_of(a) != pto_dtype_of(b);
+    if (ptoc_is_float(dtype) && converts && !is_zero(a) && !is_zero(b)) {
+        a = pto_cast(l, pto_convert(l, a, dtype), dtype);
+        b = pto_cast(l, pto_convert(l, b, dtype), dtype);
+    }
     /* In one byte, a number such as 200 would wrap before it was compared. */
     return build_binary(l, kinds[op], ptoc_dtype_bytes(dtype) == 1 ? PTOC_I32 : dtype, a, b);
 }
@@ -285,8 +319,8 @@ static pto_item *rounding_function(pto_lowering *l, pto_item *x, ptoc_op_kind ki
     double value = 0;
     if (!ptoc_is_float(own_dtype(l, x)))
         return x;
-    if (pto_is_constant(x, &value) && fabs(value) < ldexp(1, PTO_MAX_INTEGER_BITS))
-        return pto_integer(l, pto_fixed(l, (int64_t)fold(value)));
+    if (pto_is_constant(x, &value) && fabs(value) <= 0x1p64)
+        return pto_whole(l, (__int128)fold(value));
     return float_function(l, x, kind, fold);
 }
 
@@ -297,6 +331,8 @@ static pto_item *rounding_function(pto_lowering *l, pto_item *x, ptoc_op_kind ki
     }
 MATH_NATIVE(exp, float_function, PTOC_OP_EXP, exp)
 MATH_NATIVE(log, float_function, PTOC_OP_LOG, log)
+MATH_NATIVE(log2, float_function, PTOC_OP_LOG2, log2)
+MATH_NATIVE(log10, float_function, PTOC_OP_LOG10, log10)
 MATH_NATIVE(log1p, float_function, PTOC_OP_LOG1P, log1p)
 MATH_NATIVE(sqrt, float_function, PTOC_OP_SQRT, sqrt)
 MATH_NATIVE(tanh, float_function, PTOC_OP_TANH, tanh)
@@ -377,6 +413,8 @@ static pto_item *call_is_tensor(pto_lowering *l, pto_item *const *arguments)
 const pto_native pto_elementwise_natives[] = {
     {"exp", call_exp},
     {"log", call_log},
+    {"log2", call_log2},
+    {"log10", call_log10},
     {"log1p", call_log1p},
     {"sqrt", call_sqrt},
     {"tanh", call_tanh},

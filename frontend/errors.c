@@ -105,6 +105,8 @@ const char *pto_describe(pto_lowering *l, pto_item *item)
         return item->integer.extent->min ? "True" : "False";
     case PTO_ITEM_INTEGER:
         return pto_size_string(l, item->integer);
+    case PTO_ITEM_LARGE_INTEGER:
+        return ptoc_format(l->context, "%.0Lf", (long double)item->large);
     case PTO_ITEM_REAL:
         return describe_real(l, item->real);
     case PTO_ITEM_STRING:

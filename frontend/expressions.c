@@ -94,6 +94,8 @@ static bool are_same(pto_item *a, pto_item *b)
     case PTO_ITEM_BOOL:
     case PTO_ITEM_INTEGER:
         return pto_same_size(a->integer, b->integer);
+    case PTO_ITEM_LARGE_INTEGER:
+        return a->large == b->large;
     case PTO_ITEM_REAL:
         return pto_is_constant(a, &left) && pto_is_constant(b, &right) && left == right;
     case PTO_ITEM_STRING:
@@ -190,7 +192,7 @@ static pto_item *evaluate_by_kind(pto_lowering *l, const pto_node *node)
     case PTO_NODE_NAME:
         return pto_read(l, node->text);
     case PTO_NODE_INTEGER:
-        return pto_integer(l, pto_fixed(l, node->integer));
+        return pto_whole(l, node->integer);
     case PTO_NODE_REAL:
         return pto_real(l, node->real);
     case PTO_NODE_STRING:

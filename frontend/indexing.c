@@ -28,9 +28,16 @@ static pto_item *build(pto_lowering *l, ptoc_op_kind kind, int count, pto_item *
     return pto_tensor(l, ptoc_result(ptoc_build_op(&l->builder, kind, count, values, 1, &type)), shape);
 }
 
+static void check_has_rows(pto_lowering *l, pto_item *table, int axis, pto_item *ids)
+{
+    if (table->sizes[axis].extent->max < 1 && ptoc_element_count(l->context, ids->value->type)->max > 0)
+        pto_fail(l, "no index is in range, since the axis of %s is empty", pto_describe(l, table));
+}
+
 static pto_item *take_rows(pto_lowering *l, pto_item *table, pto_item *ids)
 {
     pto_shape shape = pto_shape_of(ids);
+    check_has_rows(l, table, 0, ids);
     for (int axis = 1; axis < pto_rank(table); axis++)
         pto_insert_axis(l, &shape, shape.rank, table->sizes[axis]);
     return build(l, PTOC_OP_TAKE, 2, (pto_item *[]){table, ids}, &shape);
@@ -82,19 +89,22 @@ pto_item *pto_take(pto_lowering *l, pto_item *table, pto_item *const *ids)
 
 static pto_item *call_index_select(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *x = pto_expect_tensor(l, arguments[0], "the input");
+    pto_item *x = pto_with_an_axis(l, pto_expect_tensor(l, arguments[0], "the input"));
+    pto_item *index = pto_with_an_axis(l, pto_expect_tensor(l, arguments[2], "'index'"));
     pto_item *ids[PTOC_MAX_RANK] = {0};
-    if (pto_rank(pto_expect_tensor(l, arguments[2], "'index'")) != 1)
-        pto_fail(l, "'index' must have one axis, but is %s", pto_describe(l, arguments[2]));
-    ids[pto_expect_axis(l, arguments[1], pto_rank(x))] = arguments[2];
-    return pto_take(l, x, ids);
+    if (pto_rank(index) != 1)
+        pto_fail(l, "'index' must have one axis, but is %s", pto_describe(l, index));
+    ids[pto_expect_axis(l, arguments[1], pto_rank(x))] = index;
+    pto_item *slices = pto_take(l, x, ids);
+    return !pto_rank(arguments[0]) && ptoc_equals_int(index->sizes[0].extent, 1) ? pto_squeeze(l, slices, 0) : slices;
 }
 
 static pto_item *call_gather(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *x = pto_expect_tensor(l, arguments[0], "the input");
+    pto_item *x = pto_with_an_axis(l, pto_expect_tensor(l, arguments[0], "the input"));
     int axis = pto_expect_axis(l, arguments[1], pto_rank(x));
-    pto_item *index = pto_expect_indices(l, arguments[2], "'index'");
+    pto_item *index = pto_with_an_axis(l, pto_expect_indices(l, arguments[2], "'index'"));
+    check_has_rows(l, x, axis, index);
     if (pto_rank(index) != pto_rank(x))
         pto_fail(l, "the index %s must have as many axes as the input %s", pto_describe(l, index), pto_describe(l, x));
 
@@ -111,17 +121,17 @@ static pto_item *call_gather(pto_lowering *l, pto_item *const *arguments)
     }
     pto_item *result = build(l, PTOC_OP_GATHER, 2, (pto_item *[]){pto_slice(l, x, starts, &used, NULL), index}, &shape);
     result->value->op->axis = axis;
-    return result;
+    return pto_rank(arguments[2]) ? result : pto_squeeze(l, result, 0);
 }
 
 static pto_item *call_scatter_rows(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *base = pto_expect_tensor(l, arguments[0], "the input");
+    pto_item *base = pto_with_an_axis(l, pto_expect_tensor(l, arguments[0], "the input"));
     int axis = pto_expect_axis(l, arguments[1], pto_rank(base));
     pto_item *index = pto_expect_indices(l, arguments[2], "'index'");
-    pto_item *source = pto_expect_tensor(l, arguments[3], "'source'");
+    pto_item *source = pto_with_an_axis(l, pto_expect_tensor(l, arguments[3], "'source'"));
     bool adds = pto_expect_truth(l, arguments[4], "the mode");
-    index = pto_rank(index) ? index : pto_unsqueeze(l, index, 0);
+    index = pto_with_an_axis(l, index);
     if (pto_rank(index) != 1)
         pto_fail(l, "'index' must have one axis, but is %s", pto_describe(l, index));
     if (adds && pto_dtype_of(base) == PTOC_BOOL)
@@ -139,7 +149,7 @@ static pto_item *call_scatter_rows(pto_lowering *l, pto_item *const *arguments)
     pto_item *result = build(l, PTOC_OP_SCATTER, 3, (pto_item *[]){base, index, source}, &shape);
     result->value->op->axis = axis;
     result->value->op->flag = adds;
-    return result;
+    return pto_rank(arguments[0]) ? result : pto_squeeze(l, result, 0);
 }
 
 const pto_native pto_indexing_natives[] = {

@@ -31,6 +31,14 @@ pto_item *pto_integer(pto_lowering *l, pto_size size)
     return pto_new_item(l, (struct pto_item){.kind = PTO_ITEM_INTEGER, .integer = size});
 }
 
+pto_item *pto_whole(pto_lowering *l, __int128 value)
+{
+    const __int128 limit = (__int128)1 << PTO_MAX_INTEGER_BITS;
+    if (value >= -limit && value <= limit)
+        return pto_integer(l, pto_fixed(l, (int64_t)value));
+    return pto_new_item(l, (struct pto_item){.kind = PTO_ITEM_LARGE_INTEGER, .large = value});
+}
+
 pto_item *pto_real(pto_lowering *l, double constant)
 {
     ptoc_number *number = ptoc_new(l->context, ptoc_number);
@@ -77,7 +85,8 @@ bool pto_is_none(pto_item *item)
 
 bool pto_is_number(pto_item *item)
 {
-    return item->kind == PTO_ITEM_BOOL || item->kind == PTO_ITEM_INTEGER || item->kind == PTO_ITEM_REAL;
+    return item->kind == PTO_ITEM_BOOL || item->kind == PTO_ITEM_INTEGER || item->kind == PTO_ITEM_LARGE_INTEGER ||
+           item->kind == PTO_ITEM_REAL;
 }
 
 bool pto_is_constant(pto_item *item, double *value)
@@ -86,10 +95,18 @@ bool pto_is_constant(pto_item *item, double *value)
         *value = item->real->constant;
         return item->real->kind == PTOC_NUMBER_CONSTANT;
     }
-    if (!pto_is_number(item))
+    __int128 whole = 0;
+    bool is_whole = pto_is_whole(item, &whole);
+    *value = (double)whole;
+    return is_whole;
+}
+
+bool pto_is_whole(pto_item *item, __int128 *value)
+{
+    if (!pto_is_number(item) || item->kind == PTO_ITEM_REAL)
         return false;
-    *value = (double)item->integer.extent->min;
-    return ptoc_is_constant(item->integer.extent);
+    *value = item->kind == PTO_ITEM_LARGE_INTEGER ? item->large : item->integer.extent->min;
+    return item->kind == PTO_ITEM_LARGE_INTEGER || ptoc_is_constant(item->integer.extent);
 }
 
 bool pto_find_dtype(const char *name, ptoc_dtype *dtype)
@@ -123,6 +140,8 @@ pto_item *pto_expect_tensor(pto_lowering *l, pto_item *item, const char *what)
 
 pto_size pto_expect_size(pto_lowering *l, pto_item *item, const char *what)
 {
+    if (item->kind == PTO_ITEM_LARGE_INTEGER)
+        pto_fail(l, "%s is %s, over the limit of 2^%d", what, pto_describe(l, item), PTO_MAX_INTEGER_BITS);
     if (item->kind != PTO_ITEM_INTEGER)
         pto_fail(l, "%s must be an integer, but is %s%s", what, pto_describe(l, item),
                  item->kind == PTO_ITEM_REAL ? "; integers are divided with '//'" : "");
@@ -165,6 +184,11 @@ int pto_expect_axis(pto_lowering *l, pto_item *item, int rank)
     return (int)(axis < 0 ? axis + rank : axis);
 }
 
+int pto_expect_axis_of_any(pto_lowering *l, pto_item *item, int rank)
+{
+    return pto_expect_axis(l, item, rank ? rank : 1);
+}
+
 unsigned pto_expect_axes(pto_lowering *l, pto_item *dim, int rank)
 {
     unsigned all = (1U << rank) - 1;
@@ -173,7 +197,7 @@ unsigned pto_expect_axes(pto_lowering *l, pto_item *dim, int rank)
     pto_item *list = dim->kind == PTO_ITEM_LIST ? dim : pto_list(l, 1, &dim);
     unsigned axes = 0;
     for (int i = 0; i < list->count; i++) {
-        int axis = pto_expect_axis(l, list->elements[i], rank ? rank : 1);
+        int axis = pto_expect_axis_of_any(l, list->elements[i], rank);
         if (axes >> axis & 1)
             pto_fail(l, "axis %d is named twice", axis);
         axes |= 1U << axis;

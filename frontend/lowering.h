@@ -42,6 +42,7 @@ typedef enum {
     PTO_ITEM_ELLIPSIS,
     PTO_ITEM_BOOL,
     PTO_ITEM_INTEGER,
+    PTO_ITEM_LARGE_INTEGER, /* a constant too large for a size, such as the largest i64 */
     PTO_ITEM_REAL,
     PTO_ITEM_STRING,
     PTO_ITEM_DTYPE,
@@ -54,6 +55,7 @@ struct pto_item {
     pto_item_kind kind;
     union {
         pto_size integer; /* of a bool too */
+        __int128 large;
         const ptoc_number *real;
         const char *string;
         ptoc_dtype dtype;
@@ -197,6 +199,7 @@ pto_item *pto_new_item(pto_lowering *l, struct pto_item item);
 pto_item *pto_none(void);
 pto_item *pto_bool(pto_lowering *l, bool truth);
 pto_item *pto_integer(pto_lowering *l, pto_size size);
+pto_item *pto_whole(pto_lowering *l, __int128 value); /* an integer, or a large one */
 pto_item *pto_real(pto_lowering *l, double constant);
 pto_item *pto_dtype(pto_lowering *l, ptoc_dtype dtype);
 pto_item *pto_list(pto_lowering *l, int count, pto_item *const *elements);
@@ -206,6 +209,7 @@ pto_size pto_fixed(pto_lowering *l, int64_t value);
 bool pto_is_none(pto_item *item);
 bool pto_is_number(pto_item *item);
 bool pto_is_constant(pto_item *item, double *value);
+bool pto_is_whole(pto_item *item, __int128 *value); /* a constant integer or bool, exactly */
 bool pto_find_dtype(const char *name, ptoc_dtype *dtype);
 
 /* These fail unless the item is of the kind; `what` names it in the message. */
@@ -215,6 +219,8 @@ int64_t pto_expect_fixed(pto_lowering *l, pto_item *item, const char *what);
 bool pto_expect_truth(pto_lowering *l, pto_item *item, const char *what);
 ptoc_dtype pto_expect_dtype(pto_lowering *l, pto_item *item, const char *what);
 int pto_expect_axis(pto_lowering *l, pto_item *item, int rank);
+/* As in PyTorch, where a scalar has an axis 0 to name. */
+int pto_expect_axis_of_any(pto_lowering *l, pto_item *item, int rank);
 /* A bit for each axis that `dim` names. As in PyTorch, None and [] mean all, and a scalar has an axis 0 to name. */
 unsigned pto_expect_axes(pto_lowering *l, pto_item *dim, int rank);
 /* The elements of `f([a, b])` or of `f(a, b)`, given the list of arguments. */
@@ -238,8 +244,11 @@ bool pto_same_size(pto_size a, pto_size b);
 const char *pto_advice_for_le(pto_lowering *l, const ptoc_extent *a, const ptoc_extent *b);
 const char *pto_advice_for_equal(pto_lowering *l, const ptoc_extent *a, const ptoc_extent *b);
 const char *pto_advice_for_multiple(pto_lowering *l, const ptoc_extent *a, const ptoc_extent *of);
-/* Fails unless the size can be the length of an axis. */
+bool pto_varies_by_turn(const pto_lowering *l, const ptoc_extent *extent);
+/* These fail unless the size can be the length of an axis, which may be empty. */
 void pto_check_length(pto_lowering *l, pto_size size, const char *what);
+void pto_check_at_least(pto_lowering *l, pto_size size, int least, const char *what);
+pto_size pto_not_negative(pto_lowering *l, pto_size size); /* the size, or 0 where that is negative */
 
 /* shapes.c */
 
@@ -270,6 +279,7 @@ pto_item *pto_slice(pto_lowering *l, pto_item *x, const ptoc_extent *const *star
                     const int64_t *steps);
 pto_item *pto_merge_axes(pto_lowering *l, pto_item *x, int first, int last);
 pto_item *pto_unsqueeze(pto_lowering *l, pto_item *x, int axis);
+pto_item *pto_with_an_axis(pto_lowering *l, pto_item *x); /* a scalar as a vector of one */
 pto_item *pto_squeeze(pto_lowering *l, pto_item *x, int axis);
 
 /* elementwise.c */

@@ -1,5 +1,6 @@
 /* Python's arithmetic on numbers. What depends on a dynamic dim stays a formula: an extent, or a `ptoc_number`. */
 #include "frontend/lowering.h"
+#include "ir/arithmetic.h"
 
 #include <math.h>
 #include <string.h>
@@ -152,8 +153,9 @@ const ptoc_number *pto_as_real(pto_lowering *l, pto_item *number)
 {
     if (number->kind == PTO_ITEM_REAL)
         return number->real;
-    if (ptoc_is_constant(number->integer.extent))
-        return pto_real(l, (double)number->integer.extent->min)->real;
+    double constant = 0;
+    if (pto_is_constant(number, &constant))
+        return pto_real(l, constant)->real;
     ptoc_number *real = ptoc_new(l->context, ptoc_number);
     *real = (ptoc_number){.kind = PTOC_NUMBER_EXTENT, .extent = number->integer.extent};
     return real;
@@ -201,9 +203,9 @@ static pto_item *fold_reals(pto_lowering *l, double a, pto_operator op, double b
     case PTO_DIVIDE:
         return pto_real(l, a / b);
     case PTO_FLOOR_DIVIDE:
-        return pto_real(l, floor(a / b));
+        return pto_real(l, ptoc_compute(PTOC_OP_FLOOR_DIV, a, b));
     case PTO_MODULO:
-        return pto_real(l, a - floor(a / b) * b);
+        return pto_real(l, ptoc_compute(PTOC_OP_MOD, a, b));
     case PTO_POWER:
         return pto_real(l, pow(a, b));
     case PTO_MAXIMUM:
@@ -230,26 +232,78 @@ static pto_item *compare_integers(pto_lowering *l, pto_size a, ptoc_relation rel
     return verdict == PTOC_SOMETIMES ? NULL : pto_bool(l, verdict == PTOC_ALWAYS);
 }
 
-static pto_item *fold_bits(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
+enum { MAX_CONSTANT_BITS = 126 };
+
+static __int128 fold_power(__int128 base, __int128 exponent)
 {
-    int64_t left = a->integer.extent->min;
-    int64_t right = b->integer.extent->min;
-    if (!ptoc_is_constant(a->integer.extent) || !ptoc_is_constant(b->integer.extent))
+    if (exponent == 0)
+        return 1;
+    __int128 half = fold_power(base, exponent / 2);
+    return half * half * (exponent % 2 ? base : 1);
+}
+
+static __int128 fold_arithmetic(pto_lowering *l, __int128 a, pto_operator op, __int128 b)
+{
+    double left = fabs((double)a), right = fabs((double)b);
+    double bound = op == PTO_MULTIPLY ? left * right : op == PTO_POWER ? pow(left, right) : left + right;
+    if (bound > ldexp(1, MAX_CONSTANT_BITS))
+        pto_fail(l, "this integer can reach %.3g, over the limit of 2^%d", bound, MAX_CONSTANT_BITS);
+    if (b == 0 && (op == PTO_FLOOR_DIVIDE || op == PTO_MODULO))
+        pto_fail(l, "division by zero");
+    __int128 quotient = b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;
+    switch (op) {
+    case PTO_ADD:
+        return a + b;
+    case PTO_SUBTRACT:
+        return a - b;
+    case PTO_MULTIPLY:
+        return a * b;
+    case PTO_FLOOR_DIVIDE:
+        return quotient;
+    case PTO_MODULO:
+        return a - quotient * b;
+    case PTO_POWER:
+        return fold_power(a, b);
+    case PTO_BIT_AND:
+        return a & b;
+    case PTO_BIT_OR:
+        return a | b;
+    case PTO_BIT_XOR:
+        return a ^ b;
+    default:
+        return (a > b) == (op == PTO_MAXIMUM) ? a : b;
+    }
+}
+
+/* NULL where the operation is better done on sizes, which keep their spelling for messages. */
+static pto_item *fold_wholes(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
+{
+    __int128 left = 0, right = 0;
+    if (!pto_is_whole(a, &left) || !pto_is_whole(b, &right))
         return NULL;
-    int64_t bits = op == PTO_BIT_AND ? left & right : op == PTO_BIT_OR ? left | right : left ^ right;
-    return a->kind == PTO_ITEM_BOOL && b->kind == PTO_ITEM_BOOL ? pto_bool(l, bits)
-                                                                : pto_integer(l, pto_fixed(l, bits));
+    if (op >= PTO_EQUAL)
+        return fold_reals(l, left > right, op, right > left);
+    pto_item *result = pto_whole(l, fold_arithmetic(l, left, op, right));
+    bool is_bitwise = op == PTO_BIT_AND || op == PTO_BIT_OR || op == PTO_BIT_XOR;
+    if (is_bitwise && a->kind == PTO_ITEM_BOOL && b->kind == PTO_ITEM_BOOL)
+        return pto_bool(l, result->integer.extent->min);
+    bool are_sizes =
+        result->kind == PTO_ITEM_INTEGER && fabs((double)left) + fabs((double)right) < ldexp(1, PTO_MAX_INTEGER_BITS);
+    return are_sizes && !is_bitwise ? NULL : result;
 }
 
 static pto_item *integer_operation(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
 {
+    pto_item *folded = fold_wholes(l, a, op, b);
+    if (folded || a->kind == PTO_ITEM_LARGE_INTEGER || b->kind == PTO_ITEM_LARGE_INTEGER)
+        return folded;
     switch (op) {
     case PTO_POWER:
         return integer_power(l, a->integer, b->integer.extent->min);
     case PTO_BIT_AND:
     case PTO_BIT_OR:
     case PTO_BIT_XOR:
-        return fold_bits(l, a, op, b);
+        return NULL;
     case PTO_EQUAL:
         return compare_integers(l, a->integer, PTOC_IS_EQUAL, b->integer);
     case PTO_NOT_EQUAL:
@@ -267,7 +321,8 @@ static bool stays_integer(pto_item *a, pto_operator op, pto_item *b)
 {
     if (a->kind == PTO_ITEM_REAL || b->kind == PTO_ITEM_REAL || op == PTO_DIVIDE)
         return false;
-    return op != PTO_POWER || (ptoc_is_constant(b->integer.extent) && b->integer.extent->min >= 0);
+    __int128 exponent = 0;
+    return op != PTO_POWER || (pto_is_whole(b, &exponent) && exponent >= 0);
 }
 
 pto_item *pto_number_operation(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)

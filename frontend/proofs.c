@@ -180,14 +180,32 @@ const char *pto_advice_for_multiple(pto_lowering *l, const ptoc_extent *a, const
     return advise(l, (claim){is_multiple, a, of}, find_step);
 }
 
-void pto_check_length(pto_lowering *l, pto_size size, const char *what)
+bool pto_varies_by_turn(const pto_lowering *l, const ptoc_extent *extent)
 {
     for (const pto_loop *loop = l->at.loop; loop; loop = loop->outer)
-        if (ptoc_mentions(size.extent, loop->counter))
-            pto_fail(l, "%s must be the same in every turn of the loop, but is %s; take the whole axis and mask it",
-                     what, pto_size_string(l, size));
-    const ptoc_extent *one = ptoc_int(l->context, 1);
-    if (size.extent->max < 1 || !pto_shown_le(l, one, size.extent))
-        pto_fail(l, "%s must always be at least 1, but is %s%s", what, pto_size_string(l, size),
-                 ptoc_is_constant(size.extent) ? "" : pto_advice_for_le(l, one, size.extent));
+        if (ptoc_mentions(extent, loop->counter))
+            return true;
+    return false;
+}
+
+void pto_check_at_least(pto_lowering *l, pto_size size, int least, const char *what)
+{
+    if (pto_varies_by_turn(l, size.extent))
+        pto_fail(l, "%s must be the same in every turn of the loop, but is %s; take the whole axis and mask it", what,
+                 pto_size_string(l, size));
+    const ptoc_extent *bound = ptoc_int(l->context, least);
+    if (size.extent->max < least || !pto_shown_le(l, bound, size.extent))
+        pto_fail(l, "%s must always be at least %d, but is %s%s", what, least, pto_size_string(l, size),
+                 ptoc_is_constant(size.extent) ? "" : pto_advice_for_le(l, bound, size.extent));
+}
+
+void pto_check_length(pto_lowering *l, pto_size size, const char *what)
+{
+    pto_check_at_least(l, size, 0, what);
+}
+
+pto_size pto_not_negative(pto_lowering *l, pto_size size)
+{
+    bool is_shown = pto_shown_le(l, ptoc_int(l->context, 0), size.extent);
+    return is_shown ? size : pto_size_operation(l, size, PTO_MAXIMUM, pto_fixed(l, 0));
 }

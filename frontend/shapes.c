@@ -64,7 +64,7 @@ const ptoc_type *pto_type(pto_lowering *l, ptoc_dtype dtype, const pto_shape *sh
     double elements = 1;
     for (int axis = 0; axis < shape->rank; axis++) {
         extents[axis] = shape->sizes[axis].extent;
-        elements *= (double)extents[axis]->max;
+        elements *= fmax((double)extents[axis]->max, 1);
     }
     if (elements > ldexp(1, PTO_MAX_TENSOR_BITS))
         pto_fail(l, "a tensor of shape %s can have %.3g elements, over the limit of 2^%d; narrow the dims' ranges",
@@ -135,6 +135,11 @@ pto_item *pto_unsqueeze(pto_lowering *l, pto_item *x, int axis)
     pto_shape shape = pto_shape_of(x);
     pto_insert_axis(l, &shape, axis, pto_fixed(l, 1));
     return pto_reshape(l, x, &shape);
+}
+
+pto_item *pto_with_an_axis(pto_lowering *l, pto_item *x)
+{
+    return pto_rank(x) ? x : pto_unsqueeze(l, x, 0);
 }
 
 pto_item *pto_squeeze(pto_lowering *l, pto_item *x, int axis)

@@ -52,6 +52,20 @@ static pto_size resolve(pto_lowering *l, pto_item *item, pto_size length, int ro
     return position;
 }
 
+/* As in Python, a slice's bound is clamped to the axis. One that moves with a loop must stay inside by itself, or the
+ * length would move too. */
+static pto_size resolve_bound(pto_lowering *l, pto_item *item, pto_size length, const char *what)
+{
+    if (item->kind == PTO_ITEM_LARGE_INTEGER)
+        return item->large < 0 ? pto_fixed(l, 0) : length;
+    pto_size given = pto_expect_size(l, item, what);
+    if (!pto_varies_by_turn(l, given.extent) && pto_shown_le(l, given.extent, ptoc_int(l->context, -1)))
+        return pto_not_negative(l, pto_size_operation(l, length, PTO_ADD, given));
+    if (pto_varies_by_turn(l, given.extent) || !pto_shown_le(l, ptoc_int(l->context, 0), given.extent))
+        return resolve(l, item, length, 0, what);
+    return pto_shown_le(l, given.extent, length.extent) ? given : pto_size_operation(l, given, PTO_MINIMUM, length);
+}
+
 static void select_range(pto_lowering *l, selection *picked, pto_size start, pto_size length, int64_t step)
 {
     int axis = picked->window.rank;
@@ -72,9 +86,9 @@ static void select_slice(pto_lowering *l, selection *picked, pto_size length, co
     if (step < 1)
         pto_fail(l, "the slice's step must be at least 1, as in PyTorch; to reverse an axis, use flip()");
     pto_size start =
-        pto_is_none(slice->start) ? pto_fixed(l, 0) : resolve(l, slice->start, length, 0, "the slice's start");
-    pto_size stop = pto_is_none(slice->stop) ? length : resolve(l, slice->stop, length, 0, "the slice's end");
-    pto_size count = pto_range_length(l, start, stop, step);
+        pto_is_none(slice->start) ? pto_fixed(l, 0) : resolve_bound(l, slice->start, length, "the slice's start");
+    pto_size stop = pto_is_none(slice->stop) ? length : resolve_bound(l, slice->stop, length, "the slice's end");
+    pto_size count = pto_not_negative(l, pto_range_length(l, start, stop, step));
     pto_check_length(l, count, "the slice's length");
     select_range(l, picked, start, count, ptoc_equals_int(count.extent, 1) ? 1 : step);
     pto_insert_axis(l, &picked->result, picked->result.rank, count);

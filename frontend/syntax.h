@@ -81,7 +81,7 @@ struct pto_node {
     ptoc_location location;
     const char *text; /* interned, so names compare by pointer */
     union {
-        int64_t integer;
+        uint64_t integer;
         double real;
         const char *assumed;
     };

@@ -70,7 +70,7 @@ static pto_node *integer_node(pto_parser *parser)
     int base = prefix == 'x' ? 16 : prefix == 'o' ? 8 : prefix == 'b' ? 2 : 10;
     pto_node *node = literal_node(parser, PTO_NODE_INTEGER);
     errno = 0;
-    node->integer = strtoll(base == 10 ? digits : digits + 2, NULL, base);
+    node->integer = strtoull(base == 10 ? digits : digits + 2, NULL, base);
     if (errno == ERANGE)
         pto_syntax_error(parser, node->location, "this integer does not fit in 64 bits");
     return node;

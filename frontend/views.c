@@ -54,8 +54,7 @@ static pto_item *call_reshape(pto_lowering *l, pto_item *const *arguments)
 
 static pto_item *call_flatten(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *x = input_of(l, arguments);
-    x = pto_rank(x) ? x : pto_unsqueeze(l, x, 0);
+    pto_item *x = pto_with_an_axis(l, input_of(l, arguments));
     int first = pto_expect_axis(l, arguments[1], pto_rank(x));
     int last = pto_expect_axis(l, arguments[2], pto_rank(x));
     if (first > last)
@@ -81,8 +80,8 @@ static pto_item *call_permute(pto_lowering *l, pto_item *const *arguments)
 static pto_item *call_transpose(pto_lowering *l, pto_item *const *arguments)
 {
     pto_item *x = input_of(l, arguments);
-    int first = pto_expect_axis(l, arguments[1], pto_rank(x));
-    int second = pto_expect_axis(l, arguments[2], pto_rank(x));
+    int first = pto_expect_axis_of_any(l, arguments[1], pto_rank(x));
+    int second = pto_expect_axis_of_any(l, arguments[2], pto_rank(x));
     int order[PTOC_MAX_RANK] = {0};
     for (int axis = 0; axis < pto_rank(x); axis++)
         order[axis] = axis == first ? second : axis == second ? first : axis;
@@ -92,8 +91,8 @@ static pto_item *call_transpose(pto_lowering *l, pto_item *const *arguments)
 static pto_item *call_movedim(pto_lowering *l, pto_item *const *arguments)
 {
     pto_item *x = input_of(l, arguments);
-    int from = pto_expect_axis(l, arguments[1], pto_rank(x));
-    return pto_move_axis(l, x, from, pto_expect_axis(l, arguments[2], pto_rank(x)));
+    int from = pto_expect_axis_of_any(l, arguments[1], pto_rank(x));
+    return pto_move_axis(l, x, from, pto_expect_axis_of_any(l, arguments[2], pto_rank(x)));
 }
 
 static pto_item *call_unsqueeze(pto_lowering *l, pto_item *const *arguments)
@@ -235,7 +234,10 @@ static pto_item *split(pto_lowering *l, pto_item *x, int axis, pto_item *lengths
 static pto_item *split_evenly(pto_lowering *l, pto_item *x, int axis, pto_size length)
 {
     const ptoc_extent *count = ptoc_exact_div(x->sizes[axis].extent, length.extent);
-    count = count ? count : ptoc_ceil_div(x->sizes[axis].extent, length.extent);
+    if (!count) {
+        pto_check_at_least(l, length, 1, "a piece's length");
+        count = ptoc_ceil_div(x->sizes[axis].extent, length.extent);
+    }
     if (count->min != count->max || count->max > PTO_MAX_LIST)
         pto_fail(l, "the number of pieces must be fixed and at most %d, but is %s", PTO_MAX_LIST,
                  ptoc_extent_string(count));
@@ -253,6 +255,8 @@ static pto_item *call_split(pto_lowering *l, pto_item *const *arguments)
     int axis = pto_expect_axis(l, arguments[2], pto_rank(x));
     if (arguments[1]->kind == PTO_ITEM_LIST)
         return split(l, x, axis, arguments[1]);
+    if (ptoc_equals_int(x->sizes[axis].extent, 0))
+        return pto_list(l, 1, &x);
     return split_evenly(l, x, axis, expect_length(l, arguments[1], "a piece's length"));
 }
 
@@ -261,7 +265,15 @@ static pto_item *call_chunk(pto_lowering *l, pto_item *const *arguments)
     pto_item *x = input_of(l, arguments);
     int axis = pto_expect_axis(l, arguments[2], pto_rank(x));
     const ptoc_extent *total = x->sizes[axis].extent;
-    const ptoc_extent *count = expect_length(l, arguments[1], "'chunks'").extent;
+    pto_size chunks = pto_expect_size(l, arguments[1], "'chunks'");
+    pto_check_at_least(l, chunks, 1, "'chunks'");
+    const ptoc_extent *count = chunks.extent;
+    if (ptoc_equals_int(total, 0) && count->min == count->max && count->max <= PTO_MAX_LIST) {
+        pto_items pieces = {0};
+        while (pieces.count < count->max)
+            ptoc_push(l->context, &pieces, x);
+        return pto_list(l, pieces.count, pieces.items);
+    }
     const ptoc_extent *length = ptoc_is_constant(total) ? ptoc_ceil_div(total, count) : ptoc_exact_div(total, count);
     if (!length)
         pto_fail(l, "axis %d of %s is not always a multiple of %s%s", axis, pto_describe(l, x),
@@ -273,6 +285,8 @@ static pto_item *call_unbind(pto_lowering *l, pto_item *const *arguments)
 {
     pto_item *x = input_of(l, arguments);
     int axis = pto_expect_axis(l, arguments[1], pto_rank(x));
+    if (ptoc_equals_int(x->sizes[axis].extent, 0))
+        return pto_list(l, 0, NULL);
     pto_item *layers = split_evenly(l, x, axis, pto_fixed(l, 1));
     pto_items pieces = {0};
     for (int i = 0; i < layers->count; i++)

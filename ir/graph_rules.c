@@ -1,5 +1,7 @@
 #include "ir/graph_rules.h"
 
+#include "ir/arithmetic.h"
+
 static const ptoc_type *operand_type(const ptoc_op *op, int index)
 {
     return ptoc_operand(op, index)->type;
@@ -55,6 +57,8 @@ static const char *check_element_type(ptoc_op_kind kind, ptoc_dtype dtype)
     case PTOC_OP_EQ:
     case PTOC_OP_NE:
         return NULL;
+    case PTOC_OP_BITCAST:
+        return dtype == PTOC_F32 || dtype == PTOC_I32 ? NULL : "takes f32 or i32";
     case PTOC_OP_NEG:
     case PTOC_OP_ABS:
     case PTOC_OP_ADD:
@@ -64,10 +68,9 @@ static const char *check_element_type(ptoc_op_kind kind, ptoc_dtype dtype)
     case PTOC_OP_MINIMUM:
     case PTOC_OP_LT:
     case PTOC_OP_LE:
-        return dtype != PTOC_BOOL ? NULL : "takes numbers";
     case PTOC_OP_FLOOR_DIV:
     case PTOC_OP_MOD:
-        return is_index(dtype) ? NULL : "takes integers";
+        return dtype != PTOC_BOOL ? NULL : "takes numbers";
     case PTOC_OP_AND:
     case PTOC_OP_OR:
     case PTOC_OP_NOT:
@@ -92,6 +95,8 @@ static const char *check_elementwise(ptoc_context *context, const ptoc_op *op)
         expected.dtype = ptoc_result(op)->type->dtype;
     else if (ptoc_is_comparison(op->kind))
         expected.dtype = PTOC_BOOL;
+    else if (op->kind == PTOC_OP_BITCAST)
+        expected.dtype = type->dtype == PTOC_F32 ? PTOC_I32 : PTOC_F32;
     if (op->kind == PTOC_OP_PROMOTE && ptoc_is_float(type->dtype) && !ptoc_is_float(expected.dtype))
         return "cannot make an integer of a float";
     const char *broken = check_element_type(op->kind, type->dtype);
@@ -105,7 +110,8 @@ static const char *check_window(const ptoc_op *op, const ptoc_type *whole, const
         return "keeps the rank and the element type";
     for (int axis = 0; axis < whole->rank; axis++) {
         const ptoc_extent *span = ptoc_mul_int(ptoc_add_int(part->shape[axis], -1), op->steps ? op->steps[axis] : 1);
-        if (op->starts[axis]->max < 0 || ptoc_always_le(whole->shape[axis], ptoc_add(op->starts[axis], span)))
+        if (op->starts[axis]->max < 0 ||
+            (part->shape[axis]->min > 0 && ptoc_always_le(whole->shape[axis], ptoc_add(op->starts[axis], span))))
             return "reaches outside its operand";
     }
     return NULL;
@@ -263,12 +269,19 @@ static const char *check_compute(ptoc_context *context, const ptoc_op *op)
     }
 }
 
+/* The type in which an `input` or an `output` sees its tensor. */
+static const ptoc_type *argument_type(ptoc_context *context, const ptoc_op *op)
+{
+    const ptoc_type *type = op->tensor->type;
+    return op->flag && type->dtype == PTOC_I64 && type->rank < PTOC_MAX_RANK ? ptoc_type_of_words(context, type) : type;
+}
+
 static const char *check_source(ptoc_context *context, const ptoc_op *op)
 {
     const ptoc_type *type = ptoc_result(op)->type;
     if (op->kind == PTOC_OP_INPUT)
         return op->tensor->role == PTOC_INPUT || op->tensor->role == PTOC_INOUT
-                   ? expect_result(context, op, op->tensor->type)
+                   ? expect_result(context, op, argument_type(context, op))
                    : "takes an input or an inout";
     if (op->kind == PTOC_OP_IOTA && (op->axis >= type->rank || !is_index(type->dtype)))
         return "gives integers along one of its axes";
@@ -295,9 +308,9 @@ static const char *check_structure(ptoc_context *context, const ptoc_op *op)
                    ? NULL
                    : "takes one integer";
     case PTOC_OP_OUTPUT:
-        if (op->tensor->role == PTOC_INPUT || operand_type(op, 0) != op->tensor->type)
+        if (op->tensor->role == PTOC_INPUT || operand_type(op, 0) != argument_type(context, op))
             return "takes an output or an inout, and a value of its type";
-        return expect_result(context, op, op->tensor->type);
+        return expect_result(context, op, operand_type(op, 0));
     case PTOC_OP_SEAM:
         return expect_result(context, op, operand_type(op, 0));
     case PTOC_OP_LOOP:

@@ -30,8 +30,8 @@ typedef struct {
     const char *flag; /* the word for a set `flag` */
 } op_syntax;
 
-static const op_syntax syntax_of[] = {
-    [PTOC_OP_INPUT] = {HAS_TENSOR, NULL},
+static const op_syntax syntax_of[PTOC_OP_COUNT] = {
+    [PTOC_OP_INPUT] = {HAS_TENSOR, "words"},
     [PTOC_OP_CONSTANT] = {HAS_CONSTANT, NULL},
     [PTOC_OP_EXTENT] = {HAS_EXTENT, NULL},
     [PTOC_OP_IOTA] = {HAS_AXIS, NULL},
@@ -49,7 +49,7 @@ static const op_syntax syntax_of[] = {
     [PTOC_OP_SORT] = {0, "descending"},
     [PTOC_OP_LET] = {HAS_SYMBOL | HAS_EXTENT, NULL},
     [PTOC_OP_READ] = {HAS_SYMBOL, NULL},
-    [PTOC_OP_OUTPUT] = {HAS_TENSOR, NULL},
+    [PTOC_OP_OUTPUT] = {HAS_TENSOR, "words"},
 };
 
 typedef struct {

@@ -3,6 +3,7 @@
  *
  * Shapes were checked when the graph was built. This pass changes nothing, and runs first so that it sees the program
  * as it was written. */
+#include "passes/graph_query.h"
 #include "passes/passes.h"
 #include "passes/typical_values.h"
 
@@ -69,9 +70,10 @@ static bool is_summed(const ptoc_value *value)
 static void check_exp(checker *c, const ptoc_op *op)
 {
     enum { MOST_STEPS = 3 };
-    ptoc_typical argument = c->values[ptoc_operand(op, 0)->id];
+    double rate = 1;
+    ptoc_typical argument = c->values[ptoc_exponent_of(op, &rate)->id];
     const ptoc_value *result = ptoc_result(op);
-    double overflow = log((double)FLT_MAX);
+    double overflow = log((double)FLT_MAX) / rate;
     /* A sum of exponentials can always be shifted, so there it is worth a warning well before the overflow. */
     if (!argument.is_known || argument.high <= (is_summed(result) ? overflow / 2 : overflow))
         return;
@@ -155,7 +157,7 @@ static void check_op(checker *c, const ptoc_op *op)
     c->values[result->id] = ptoc_estimate_result(op, c->values, c->point);
     c->roundings[result->id] = rounding_of(c, op);
 
-    if (op->kind == PTOC_OP_EXP)
+    if (ptoc_exponent_of(op, NULL))
         check_exp(c, op);
     else if (op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_SEAM)
         check_fits_f16(c, op, result, op->kind == PTOC_OP_CAST ? "the converted value" : "seam");

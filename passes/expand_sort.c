@@ -2,6 +2,7 @@
  *
  * A scatter sorts its indices within the tiler. Only its sums of bytes are rewritten here, since the chips add none. */
 #include "passes/graph_query.h"
+#include "passes/integer_ranges.h"
 #include "passes/passes.h"
 
 #include <math.h>
@@ -35,18 +36,8 @@ static const ptoc_type *with_length(ptoc_builder *b, const ptoc_value *x, ptoc_d
 
 static sorted build_sort(ptoc_builder *b, ptoc_value *x, extent kept, bool descending)
 {
-    const ptoc_type *types[] = {with_length(b, x, x->type->dtype, kept), with_length(b, x, PTOC_I64, kept)};
-    ptoc_op *sort = ptoc_build_op(b, PTOC_OP_SORT, 1, &x, 2, types);
-    sort->flag = descending;
+    ptoc_op *sort = ptoc_build_sort(b, x, kept, descending);
     return (sorted){&sort->results[0], &sort->results[1]};
-}
-
-static ptoc_value *gather(ptoc_builder *b, ptoc_value *x, int axis, ptoc_value *index)
-{
-    const ptoc_type *type = ptoc_with_dtype(b->module->context, index->type, x->type->dtype);
-    ptoc_op *op = ptoc_build_op(b, PTOC_OP_GATHER, 2, (ptoc_value *[]){x, index}, 1, &type);
-    op->axis = axis;
-    return ptoc_result(op);
 }
 
 static ptoc_value *columns_of(ptoc_builder *b, ptoc_value *x, extent first, extent count)
@@ -111,7 +102,8 @@ static sorted sort_floats(ptoc_builder *b, ptoc_value *x, extent kept, bool desc
 
     ptoc_type spread = *groups->type;
     spread.shape[axis] = kept;
-    ptoc_value *members = gather(b, groups, axis, ptoc_build_expand(b, in_groups(b, chosen, kept, 1), spread.shape));
+    ptoc_value *members =
+        ptoc_build_gather(b, groups, axis, ptoc_build_expand(b, in_groups(b, chosen, kept, 1), spread.shape));
     ptoc_value *pieces[] = {reshaped(b, members, with_length(b, x, x->type->dtype, picked)),
                             columns_of(b, x, grouped, ptoc_sub(length, grouped))};
     sorted found = build_sort(b, ptoc_build_concat(b, 2, pieces, axis), kept, descending);
@@ -123,37 +115,11 @@ static sorted sort_floats(ptoc_builder *b, ptoc_value *x, extent kept, bool desc
     ptoc_value *last_slot = ptoc_build_extent(b, type, ptoc_add_int(kept, -1));
     ptoc_value *group =
         ptoc_build_select(b, ptoc_build_binary(b, PTOC_OP_LE, slot, last_slot),
-                          gather(b, chosen, axis, ptoc_build_binary(b, PTOC_OP_MINIMUM, slot, last_slot)),
+                          ptoc_build_gather(b, chosen, axis, ptoc_build_binary(b, PTOC_OP_MINIMUM, slot, last_slot)),
                           ptoc_build_extent(b, type, count));
     ptoc_value *moved = ptoc_build_with_constant(b, PTOC_OP_MUL, ptoc_build_binary(b, PTOC_OP_SUB, group, slot), size);
     found.indices = ptoc_build_binary(b, PTOC_OP_ADD, found.indices, moved);
     return found;
-}
-
-/* Whether f32 holds the integers, as far as where they come from tells. */
-static bool are_small(const ptoc_value *x)
-{
-    const ptoc_op *op = ptoc_defining_op(x);
-    if (ptoc_dtype_bytes(x->type->dtype) == 1 || !op || ptoc_is_float(x->type->dtype))
-        return ptoc_dtype_bytes(x->type->dtype) == 1;
-    const ptoc_value *from = op->operand_count ? ptoc_operand(op, 0) : x;
-    switch (op->kind) {
-    case PTOC_OP_IOTA:
-        return x->type->shape[op->axis]->max <= EXACT_IN_F32;
-    case PTOC_OP_ARGMAX:
-        return from->type->shape[__builtin_ctz(op->axes)]->max <= EXACT_IN_F32;
-    case PTOC_OP_SORT:
-        return x->index ? from->type->shape[last_axis(from)]->max <= EXACT_IN_F32 : are_small(from);
-    case PTOC_OP_CAST:
-    case PTOC_OP_PROMOTE:
-    case PTOC_OP_TAKE:
-    case PTOC_OP_GATHER:
-    case PTOC_OP_SEAM:
-    case PTOC_OP_OUTPUT:
-        return are_small(from);
-    default:
-        return ptoc_class_of(op) == PTOC_CLASS_VIEW && are_small(from);
-    }
 }
 
 /* Integers are in the order of their nearest floats, and among equal ones in that of what the rounding lost. */
@@ -169,8 +135,8 @@ static ptoc_value *order_integers(ptoc_builder *b, ptoc_value *x, extent kept, b
     int axis = last_axis(x);
     ptoc_value *loss = rounding_loss(b, x, ptoc_build_cast(b, x, PTOC_F32));
     ptoc_value *by_loss = build_sort(b, loss, x->type->shape[axis], descending).indices;
-    ptoc_value *nearest = ptoc_build_cast(b, gather(b, x, axis, by_loss), PTOC_F32);
-    return gather(b, by_loss, axis, build_sort(b, nearest, kept, descending).indices);
+    ptoc_value *nearest = ptoc_build_cast(b, ptoc_build_gather(b, x, axis, by_loss), PTOC_F32);
+    return ptoc_build_gather(b, by_loss, axis, build_sort(b, nearest, kept, descending).indices);
 }
 
 /* The indices of the first k integers, with equal ones in order: the loss matters only at the k-th nearest float. */
@@ -197,21 +163,23 @@ static sorted sort_integers(ptoc_builder *b, ptoc_value *x, extent kept, bool de
     ptoc_value *indices = NULL;
     if (LEAST_SAVING * kept->max <= x->type->shape[axis]->max) {
         ptoc_value *chosen = choose_integers(b, x, kept, descending);
-        indices = gather(b, chosen, axis, order_integers(b, gather(b, x, axis, chosen), kept, descending));
+        indices = ptoc_build_gather(b, chosen, axis,
+                                    order_integers(b, ptoc_build_gather(b, x, axis, chosen), kept, descending));
     } else {
         indices = order_integers(b, x, kept, descending);
     }
-    return (sorted){gather(b, x, axis, indices), indices};
+    return (sorted){ptoc_build_gather(b, x, axis, indices), indices};
 }
 
-static void expand_sort(ptoc_builder *b, ptoc_op *op)
+static void expand_sort(ptoc_builder *b, const ptoc_ranges *ranges, ptoc_op *op)
 {
     ptoc_value *x = ptoc_operand(op, 0);
     extent kept = ptoc_result(op)->type->shape[last_axis(x)];
     bool is_float = ptoc_is_float(x->type->dtype);
     if (is_float && !group_size_for(x, kept))
         return;
-    sorted found = is_float ? sort_floats(b, x, kept, op->flag) : sort_integers(b, x, kept, op->flag, are_small(x));
+    bool is_small = !is_float && ptoc_largest_size(ptoc_range_of(ranges, x)) <= EXACT_IN_F32;
+    sorted found = is_float ? sort_floats(b, x, kept, op->flag) : sort_integers(b, x, kept, op->flag, is_small);
     found.values->name = op->results[0].name;
     found.indices->name = op->results[1].name;
     ptoc_replace_uses(&op->results[0], found.values);
@@ -225,16 +193,16 @@ static void widen_scatter(ptoc_builder *b, ptoc_op *op)
     ptoc_replace_op(op, ptoc_build_cast(b, ptoc_result(ptoc_build_like(b, op, operands, &operands[0]->type)), PTOC_I8));
 }
 
-/* Backwards, so that `are_small` sees earlier sorts as they were written. */
-static void expand_block(ptoc_module *module, const ptoc_block *block)
+/* Backwards, so that the ranges of earlier sorts are still known. */
+static void expand_block(ptoc_module *module, const ptoc_ranges *ranges, const ptoc_block *block)
 {
     for (ptoc_op *op = block->last, *previous = NULL; op; op = previous) {
         previous = op->previous;
         ptoc_builder b = ptoc_builder_before(module, op);
         if (op->body)
-            expand_block(module, op->body);
+            expand_block(module, ranges, op->body);
         else if (op->kind == PTOC_OP_SORT)
-            expand_sort(&b, op);
+            expand_sort(&b, ranges, op);
         else if (op->kind == PTOC_OP_SCATTER && op->flag && ptoc_result(op)->type->dtype == PTOC_I8)
             widen_scatter(&b, op);
     }
@@ -243,7 +211,8 @@ static void expand_block(ptoc_module *module, const ptoc_block *block)
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     (void)options;
-    expand_block(module, &module->graph->body);
+    ptoc_ranges ranges = ptoc_find_ranges(module);
+    expand_block(module, &ranges, &module->graph->body);
     ptoc_remove_dead_ops(module);
     return true;
 }

@@ -9,6 +9,7 @@ extern const ptoc_pass ptoc_pass_simplify;
 extern const ptoc_pass ptoc_pass_decompose;
 extern const ptoc_pass ptoc_pass_fuse;
 extern const ptoc_pass ptoc_pass_spread;
+extern const ptoc_pass ptoc_pass_expand_i64;
 extern const ptoc_pass ptoc_pass_expand_sort;
 extern const ptoc_pass ptoc_pass_expand_math;
 extern const ptoc_pass ptoc_pass_tile;

@@ -2,19 +2,13 @@
 #include "passes/passes.h"
 
 static const ptoc_pass *const all_passes[] = {
-    &ptoc_pass_contract,
-    &ptoc_pass_simplify,
-    &ptoc_pass_decompose,
-    &ptoc_pass_fuse,
-    &ptoc_pass_spread,
-    &ptoc_pass_expand_sort,
-    &ptoc_pass_expand_math,
-    &ptoc_pass_tile,
-    &ptoc_pass_compose,
-    &ptoc_pass_pipeline,
-    &ptoc_pass_allocate,
-    &ptoc_pass_sync,
-    NULL,
+    &ptoc_pass_contract,    &ptoc_pass_simplify,
+    &ptoc_pass_decompose,   &ptoc_pass_fuse,
+    &ptoc_pass_spread,      &ptoc_pass_expand_i64,
+    &ptoc_pass_expand_sort, &ptoc_pass_expand_math,
+    &ptoc_pass_tile,        &ptoc_pass_compose,
+    &ptoc_pass_pipeline,    &ptoc_pass_allocate,
+    &ptoc_pass_sync,        NULL,
 };
 
 static const ptoc_pass *const default_pipeline[] = {
@@ -23,7 +17,8 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_decompose,
     &ptoc_pass_fuse, /* while the graph still shows whole exponentials and quotients */
     &ptoc_pass_spread,
-    &ptoc_pass_simplify, /* the views that those two made */
+    &ptoc_pass_simplify,   /* the views that those two made */
+    &ptoc_pass_expand_i64, /* after fusion has read the masks, and before the sorts and divisions that it makes */
     &ptoc_pass_expand_sort,
     &ptoc_pass_expand_math,
     &ptoc_pass_simplify, /* the formulas' constants */

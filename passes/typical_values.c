@@ -189,6 +189,9 @@ static ptoc_typical of_one(const ptoc_op *op, ptoc_typical x, ptoc_sweep_point p
         return mapped(x, sqrt);
     case PTOC_OP_LOG:
         return x.low > 0 ? mapped(x, log) : unknown;
+    case PTOC_OP_LOG2:
+    case PTOC_OP_LOG10:
+        return x.low > 0 ? mapped(x, op->kind == PTOC_OP_LOG2 ? log2 : log10) : unknown;
     case PTOC_OP_LOG1P:
         return x.low > -1 ? mapped(x, log1p) : unknown;
     case PTOC_OP_SUM:
@@ -215,7 +218,9 @@ static ptoc_typical of_two(const ptoc_op *op, ptoc_typical a, ptoc_typical b, pt
     case PTOC_OP_DIV:
         return quotient(a, b);
     case PTOC_OP_POW:
-        return a.deviation == 0 && b.deviation == 0 ? normal(pow(a.mean, b.mean), 0) : unknown;
+        if (a.deviation == 0 && b.deviation == 0)
+            return normal(pow(a.mean, b.mean), 0);
+        return a.deviation == 0 && a.mean > 0 ? mapped(product(b, normal(log(a.mean), 0)), exp) : unknown;
     case PTOC_OP_MAXIMUM:
         return larger(a, b);
     case PTOC_OP_MINIMUM:

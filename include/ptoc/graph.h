@@ -4,7 +4,7 @@
  * and the operands of `matmul` round too, but the reference does not.
  *
  * Nothing is implicit: the operands of an elementwise op have one shape and one type, by way of `expand` and
- * `promote`. Integers wrap at 32 bits (i64 included) and i8 at 8. */
+ * `promote`. Integers wrap at their type's width. */
 #ifndef PTOC_GRAPH_H
 #define PTOC_GRAPH_H
 
@@ -27,6 +27,13 @@ typedef enum {
 #include "ptoc/ops.def"
 #undef PTOC_OP
 } ptoc_op_kind;
+
+enum {
+#define PTOC_OP(kind, ...) +1 /* NOLINT(bugprone-macro-parentheses) */
+    PTOC_OP_COUNT = 0
+#include "ptoc/ops.def"
+#undef PTOC_OP
+};
 
 typedef struct {
     const char *name;

@@ -3,7 +3,9 @@
  * tanh and erf have cheaper forms whose error is absolute rather than relative, and a division one that differs in the
  * last bit. So the pass first works out, from the outputs backwards, what each value's users could notice. */
 #include "passes/expand_math/formulas.h"
+#include "passes/integer_ranges.h"
 #include "passes/passes.h"
+#include "passes/shorthand.h"
 
 #include <float.h>
 #include <math.h>
@@ -23,6 +25,7 @@ typedef struct {
     ptoc_module *module;
     demand *demands; /* by value id */
     int value_count; /* before the pass */
+    ptoc_ranges *ranges;
 } expander;
 
 static double constant_operand(const ptoc_op *op)
@@ -45,6 +48,9 @@ static demand demand_through(const ptoc_op *op, demand after)
 {
     if (rounds_operand(op))
         return (demand){.is_relative = true};
+    double rate = 1;
+    if (ptoc_exponent_of(op, &rate))
+        return (demand){.is_wide = true, .is_offset = true, .gain = rate};
     switch (op->kind) {
     case PTOC_OP_ADD:
     case PTOC_OP_SUB:
@@ -55,8 +61,6 @@ static demand demand_through(const ptoc_op *op, demand after)
         after.is_relative |= isnan(constant_operand(op));
         after.gain *= fabs(constant_operand(op));
         return after;
-    case PTOC_OP_EXP:
-        return (demand){.is_wide = true, .is_offset = true, .gain = 1};
     case PTOC_OP_AMAX: /* one of the values, which the other users judge */
         return (demand){.is_wide = true};
     case PTOC_OP_CAST:
@@ -78,7 +82,8 @@ static bool sees_last_bit(const expander *e, const ptoc_op *op)
     const double strictest_tolerance = 1e-6;
     if (op->kind == PTOC_OP_OUTPUT && op->tensor->rtol < strictest_tolerance && op->tensor->atol < strictest_tolerance)
         return true;
-    if (op->kind == PTOC_OP_FLOOR || op->kind == PTOC_OP_ROUND || op->kind == PTOC_OP_SORT)
+    if (op->kind == PTOC_OP_FLOOR || op->kind == PTOC_OP_ROUND || op->kind == PTOC_OP_SORT || op->kind == PTOC_OP_MOD ||
+        op->kind == PTOC_OP_FLOOR_DIV)
         return true;
     /* Sums of many products have no exact value to keep. */
     if (ptoc_is_product(op))
@@ -106,33 +111,6 @@ static void find_demands(const expander *e, const ptoc_block *block)
             total->is_exact |= asked.is_exact;
             total->gain = fmax(total->gain, asked.gain);
         }
-    }
-}
-
-/* The largest size of an integer value, as far as a few steps back can tell. */
-static double size_bound(const ptoc_value *value, int steps)
-{
-    const ptoc_op *op = ptoc_defining_op(value);
-    if (value->type->dtype == PTOC_I8 || value->type->dtype == PTOC_BOOL)
-        return -INT8_MIN;
-    if (!op || !steps || ptoc_is_float(value->type->dtype))
-        return INFINITY;
-    switch (op->kind) {
-    case PTOC_OP_CONSTANT:
-        return fabs(op->constant);
-    case PTOC_OP_EXTENT:
-        return fmax((double)op->extent->max, -(double)op->extent->min);
-    case PTOC_OP_IOTA:
-        return (double)value->type->shape[op->axis]->max;
-    case PTOC_OP_ADD:
-    case PTOC_OP_SUB:
-        return size_bound(ptoc_operand(op, 0), steps - 1) + size_bound(ptoc_operand(op, 1), steps - 1);
-    case PTOC_OP_MUL:
-        return size_bound(ptoc_operand(op, 0), steps - 1) * size_bound(ptoc_operand(op, 1), steps - 1);
-    default:
-        return ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_PROMOTE
-                   ? size_bound(ptoc_operand(op, 0), steps - 1)
-                   : INFINITY;
     }
 }
 
@@ -217,14 +195,25 @@ static ptoc_value *expand_sigmoid_shape(const expander *e, ptoc_builder *b, cons
     return op->kind == PTOC_OP_TANH ? ptoc_expand_tanh(b, x) : ptoc_expand_erf(b, x);
 }
 
-static ptoc_value *expand_binary(ptoc_builder *b, const ptoc_op *op)
+/* Rounding to 16 bits hides what the cheaper forms lose, even at powers of two. */
+static bool may_be_rough(const expander *e, const ptoc_op *op)
 {
-    enum { BOUND_STEPS = 8 };
+    demand asked = e->demands[ptoc_result(op)->id];
+    return !asked.is_wide && !asked.is_exact;
+}
+
+static ptoc_value *expand_binary(const expander *e, ptoc_builder *b, const ptoc_op *op)
+{
     ptoc_value *x = wide_operand(b, op, 0);
     ptoc_value *y = wide_operand(b, op, 1);
     if (op->kind == PTOC_OP_POW)
-        return ptoc_expand_pow(b, x, y);
-    return ptoc_expand_division(b, op->kind, x, y, size_bound(x, BOUND_STEPS));
+        return ptoc_expand_pow(b, x, y, may_be_rough(e, op));
+    if (x->type->dtype == PTOC_F32)
+        return ptoc_expand_float_division(b, op->kind, x, y);
+    int shift = ptoc_shift_of(op);
+    if (shift)
+        return (op->kind == PTOC_OP_MOD ? ptoc_build_low_bits : ptoc_build_shift_right)(b, x, shift);
+    return ptoc_expand_division(b, op->kind, x, y, ptoc_largest_size(ptoc_range_of(e->ranges, ptoc_operand(op, 0))));
 }
 
 static bool is_reduced(const ptoc_value *value)
@@ -260,10 +249,13 @@ static ptoc_value *expand(const expander *e, ptoc_builder *b, const ptoc_op *op)
         return ptoc_expand_sine(b, wide_operand(b, op, 0), op->kind == PTOC_OP_COS);
     case PTOC_OP_LOG1P:
         return ptoc_expand_log1p(b, wide_operand(b, op, 0));
+    case PTOC_OP_LOG2:
+    case PTOC_OP_LOG10:
+        return ptoc_expand_log(b, wide_operand(b, op, 0), op->kind == PTOC_OP_LOG2 ? 2 : 10, may_be_rough(e, op));
     case PTOC_OP_POW:
     case PTOC_OP_FLOOR_DIV:
     case PTOC_OP_MOD:
-        return expand_binary(b, op);
+        return expand_binary(e, b, op);
     case PTOC_OP_INVERSE_UNIT_LOWER:
         return ptoc_expand_inverse_unit_lower(b, wide_operand(b, op, 0));
     default:
@@ -278,8 +270,10 @@ static void expand_block(const expander *e, ptoc_block *block)
             expand_block(e, op->body);
         ptoc_builder b = ptoc_builder_before(e->module, op);
         ptoc_value *value = expand(e, &b, op);
-        if (value)
-            ptoc_replace_op(op, narrow_again(&b, value, ptoc_result(op)->type->dtype));
+        if (!value)
+            continue;
+        ptoc_replace_with_range(e->ranges, ptoc_result(op), narrow_again(&b, value, ptoc_result(op)->type->dtype));
+        ptoc_erase_op(op);
     }
 }
 
@@ -287,7 +281,8 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 {
     (void)options;
     int count = module->graph->value_count;
-    expander e = {module, ptoc_new_array(module->context, demand, count), count};
+    ptoc_ranges ranges = ptoc_find_ranges(module);
+    expander e = {module, ptoc_new_array(module->context, demand, count), count, &ranges};
     find_demands(&e, &module->graph->body);
     expand_block(&e, &module->graph->body);
     ptoc_remove_dead_ops(module);

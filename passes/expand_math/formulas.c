@@ -3,22 +3,11 @@
  * The coefficients are minimax fits by Lawson's iteration, highest power first. */
 #include "passes/expand_math/formulas.h"
 
+#include "passes/shorthand.h"
+
 #include <math.h>
 
-#define UNARY(kind, x) ptoc_build_unary(b, PTOC_OP_##kind, x)
-#define BINARY(kind, x, y) ptoc_build_binary(b, PTOC_OP_##kind, x, y)
-#define SCALAR(kind, x, constant) ptoc_build_with_constant(b, PTOC_OP_##kind, x, constant)
 #define POLYNOMIAL(x, coefficients) polynomial(b, x, PTOC_COUNT(coefficients), coefficients)
-
-static ptoc_value *filled_like(ptoc_builder *b, const ptoc_value *x, double constant)
-{
-    return ptoc_build_constant(b, x->type, constant);
-}
-
-static ptoc_value *clamp(ptoc_builder *b, ptoc_value *x, double low, double high)
-{
-    return SCALAR(MINIMUM, SCALAR(MAXIMUM, x, low), high);
-}
 
 static ptoc_value *polynomial(ptoc_builder *b, ptoc_value *x, int count, const double *coefficients)
 {
@@ -32,10 +21,10 @@ static ptoc_value *polynomial(ptoc_builder *b, ptoc_value *x, int count, const d
 static ptoc_value *saturating_ratio(ptoc_builder *b, ptoc_value *x, double limit, int count, const double *above,
                                     const double *below)
 {
-    ptoc_value *within = clamp(b, x, -limit, limit);
+    ptoc_value *within = CLAMP(x, -limit, limit);
     ptoc_value *square = BINARY(MUL, within, within);
     ptoc_value *numerator = BINARY(MUL, polynomial(b, square, count, above), within);
-    return clamp(b, BINARY(DIV, numerator, polynomial(b, square, count, below)), -1, 1);
+    return CLAMP(BINARY(DIV, numerator, polynomial(b, square, count, below)), -1, 1);
 }
 
 ptoc_value *ptoc_expand_tanh(ptoc_builder *b, ptoc_value *x)
@@ -71,12 +60,6 @@ ptoc_value *ptoc_expand_erf_divisor(ptoc_builder *b, ptoc_value *x, double facto
     return SCALAR(ADD, UNARY(EXP, BINARY(MUL, polynomial(b, BINARY(MUL, x, x), count, coefficients), x)), 1);
 }
 
-/* x - count * unit */
-static ptoc_value *take_away(ptoc_builder *b, ptoc_value *x, ptoc_value *count, double unit)
-{
-    return BINARY(ADD, x, SCALAR(MUL, count, -unit));
-}
-
 /* 1 for an even number, and -1 for an odd one. */
 static ptoc_value *alternating_sign(ptoc_builder *b, ptoc_value *whole)
 {
@@ -94,15 +77,15 @@ ptoc_value *ptoc_expand_sine(ptoc_builder *b, ptoc_value *x, bool is_cosine)
     const double fit_limit = 1.75;
 
     ptoc_value *strides = UNARY(ROUND, SCALAR(MUL, x, 1 / (stride * M_PI)));
-    ptoc_value *rest = take_away(b, take_away(b, x, strides, stride * pi_parts[0]), strides, stride * pi_parts[1]);
+    ptoc_value *rest = TAKE_AWAY(TAKE_AWAY(x, strides, stride * pi_parts[0]), strides, stride * pi_parts[1]);
     ptoc_value *drift = SCALAR(MUL, strides, -stride * pi_parts[2]);
     ptoc_value *turns = SCALAR(MUL, BINARY(ADD, rest, drift), 1 / M_PI);
     /* cos(x) is -sin(x - pi / 2). */
     ptoc_value *whole = is_cosine ? SCALAR(ADD, UNARY(FLOOR, turns), 1) : UNARY(ROUND, turns);
     ptoc_value *count = is_cosine ? SCALAR(ADD, whole, -0.5) : whole;
-    rest = take_away(b, take_away(b, rest, count, pi_parts[0]), count, pi_parts[1]);
-    rest = BINARY(ADD, rest, take_away(b, drift, count, pi_parts[2]));
-    rest = clamp(b, rest, -fit_limit, fit_limit);
+    rest = TAKE_AWAY(TAKE_AWAY(rest, count, pi_parts[0]), count, pi_parts[1]);
+    rest = BINARY(ADD, rest, TAKE_AWAY(drift, count, pi_parts[2]));
+    rest = CLAMP(rest, -fit_limit, fit_limit);
 
     ptoc_value *angle = BINARY(MUL, rest, alternating_sign(b, whole));
     ptoc_value *square = BINARY(MUL, angle, angle);
@@ -112,92 +95,8 @@ ptoc_value *ptoc_expand_sine(ptoc_builder *b, ptoc_value *x, bool is_cosine)
 /* Adds back what 1 + x rounded away. Outside the clamp nothing that matters is lost, and the correction is zero. */
 ptoc_value *ptoc_expand_log1p(ptoc_builder *b, ptoc_value *x)
 {
-    ptoc_value *small = clamp(b, x, -0.5, 1);
+    ptoc_value *small = CLAMP(x, -0.5, 1);
     ptoc_value *sum = SCALAR(ADD, small, 1);
     ptoc_value *correction = BINARY(DIV, BINARY(SUB, small, SCALAR(ADD, sum, -1)), sum);
     return BINARY(ADD, UNARY(LOG, SCALAR(ADD, x, 1)), correction);
-}
-
-static double leading_bits(double value, int bits)
-{
-    int exponent = 0;
-    double fraction = frexp(value, &exponent);
-    return ldexp(round(ldexp(fraction, bits)), exponent - bits);
-}
-
-/* Rounding y * log(base) would cost several digits of a large power, so most of the product is made exactly. */
-static ptoc_value *power_of_constant(ptoc_builder *b, double base, ptoc_value *y)
-{
-    const double saturating_exponent = 110;
-    double logarithm = log(base);
-    double limit = saturating_exponent / fabs(logarithm);
-    double grid = ldexp(1, ilogb(limit) - 11);
-    double head = leading_bits(logarithm, 12);
-
-    ptoc_value *within = clamp(b, y, -limit, limit);
-    ptoc_value *steps = UNARY(FLOOR, SCALAR(MUL, within, copysign(1 / grid, logarithm)));
-    grid = copysign(grid, logarithm);
-    ptoc_value *exact = UNARY(EXP, SCALAR(MUL, steps, grid * head));
-    ptoc_value *rest = take_away(b, SCALAR(MUL, take_away(b, within, steps, grid), head), within, head - logarithm);
-    return BINARY(MUL, exact, UNARY(EXP, rest));
-}
-
-static ptoc_value *is_whole(ptoc_builder *b, ptoc_value *x)
-{
-    return BINARY(EQ, UNARY(FLOOR, x), x);
-}
-
-/* With a constant exponent, `simplify` drops the cases that cannot occur. */
-ptoc_value *ptoc_expand_pow(ptoc_builder *b, ptoc_value *x, ptoc_value *y)
-{
-    const ptoc_op *base = ptoc_defined_by(x, PTOC_OP_CONSTANT);
-    if (base && base->constant > 0 && base->constant != 1 && isfinite(base->constant))
-        return power_of_constant(b, base->constant, y);
-
-    ptoc_value *size = UNARY(ABS, x);
-    ptoc_value *power = UNARY(EXP, BINARY(MUL, UNARY(LOG, size), y));
-    const ptoc_op *exponent = ptoc_defined_by(y, PTOC_OP_CONSTANT);
-    if (!exponent || !isnormal(exponent->constant)) {
-        ptoc_value *is_one = SCALAR(EQ, size, 1);
-        is_one = BINARY(OR, is_one, SCALAR(EQ, y, 0));
-        power = ptoc_build_select(b, is_one, filled_like(b, x, 1), power);
-    }
-    ptoc_value *is_fraction = UNARY(NOT, is_whole(b, y));
-    ptoc_value *is_odd = UNARY(NOT, BINARY(OR, is_whole(b, SCALAR(MUL, y, 0.5)), is_fraction));
-    ptoc_value *has_minus = SCALAR(LT, BINARY(ADD, BINARY(DIV, filled_like(b, x, 1), x), x), 0); /* true of -0 too */
-    ptoc_value *flips = BINARY(AND, has_minus, is_odd);
-    power = ptoc_build_select(b, flips, UNARY(NEG, power), power);
-
-    ptoc_value *is_negative = SCALAR(LT, x, 0);
-    is_negative = BINARY(AND, is_negative, SCALAR(LT, size, INFINITY));
-    ptoc_value *is_complex = BINARY(AND, is_negative, is_fraction);
-    return ptoc_build_select(b, is_complex, filled_like(b, x, NAN), power);
-}
-
-/* Each step divides what remains in f32, and takes the product away exactly. The first leaves a remainder whose
- * quotient is small, the second one within half the divisor, and the third gives it the divisor's sign. */
-ptoc_value *ptoc_expand_division(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, ptoc_value *y, double bound)
-{
-    const double small_dividend = 1 << 20;
-    ptoc_value *divisor = ptoc_build_cast(b, y, PTOC_F32);
-    const ptoc_op *known = ptoc_defined_by(y, PTOC_OP_CONSTANT);
-    if (known && known->constant > 0 && bound <= small_dividend) {
-        ptoc_value *ratio = SCALAR(MUL, SCALAR(ADD, ptoc_build_cast(b, x, PTOC_F32), 0.5), 1 / known->constant);
-        ptoc_value *quotient = ptoc_build_cast(b, UNARY(FLOOR, ratio), PTOC_I32);
-        return kind == PTOC_OP_MOD ? BINARY(SUB, x, BINARY(MUL, quotient, y)) : quotient;
-    }
-
-    ptoc_value *is_zero = SCALAR(EQ, divisor, 0);
-    divisor = ptoc_build_select(b, is_zero, filled_like(b, divisor, 1), divisor);
-    ptoc_value *remainder = ptoc_build_select(b, is_zero, filled_like(b, x, 0), x);
-    ptoc_value *quotient = filled_like(b, x, 0);
-    for (int step = 0; step < 3; step++) {
-        ptoc_value *ratio = BINARY(DIV, ptoc_build_cast(b, remainder, PTOC_F32), divisor);
-        if (step > 0)
-            ratio = ptoc_build_unary(b, step == 1 ? PTOC_OP_ROUND : PTOC_OP_FLOOR, ratio);
-        ptoc_value *part = ptoc_build_cast(b, ratio, PTOC_I32);
-        quotient = BINARY(ADD, quotient, part);
-        remainder = BINARY(SUB, remainder, BINARY(MUL, part, y));
-    }
-    return kind == PTOC_OP_MOD ? remainder : quotient;
 }

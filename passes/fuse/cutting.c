@@ -65,6 +65,9 @@ static void count_turns(const region *r, cutting *c)
             c->shares = ptoc_min(c->shares, groups);
     }
     c->turns = ptoc_mul(whole_turns, c->shares);
+    for (int role = ROWS; role < PTOC_MOST_ROLES; role++)
+        if (r->lengths[role] && ptoc_may_be_zero(r->lengths[role]))
+            c->turns = ptoc_mul(c->turns, ptoc_min_int(r->lengths[role], 1));
 }
 
 /* Every other round is dealt backwards, which evens out work that grows or shrinks from block to block. */

@@ -3,7 +3,6 @@
  * It works within each stage, and across those that are opted in together. Stages become one only where something
  * was gained; region.h has the outline. */
 #include "passes/fuse/choose.h"
-#include "passes/graph_query.h"
 #include "passes/passes.h"
 
 #include <string.h>

@@ -4,8 +4,6 @@
  * chose a constant there. Only what can be shown is used, so the part may be too long but never too short. */
 #include "passes/fuse/region.h"
 
-#include "passes/graph_query.h"
-
 #include <math.h>
 #include <stdlib.h>
 
@@ -13,6 +11,7 @@ enum {
     MOST_STEPS = 2000, /* values are visited once for each path to them */
     LARGEST_COEFFICIENT = 1 << 12,
     LARGEST_INDEX = 1 << 24, /* whole numbers up to here are exact in every type that holds them */
+    LARGEST_READ = 1 << 30,
 };
 
 typedef struct {
@@ -127,7 +126,7 @@ static line line_of_read(mask_search *s, subject x)
         if (read->value == x.value && ptoc_same_roles(read->roles, x.roles))
             symbol = read->symbol;
     if (!symbol) {
-        symbol = ptoc_new_symbol(context, x.value->name ? x.value->name : "bound", INT32_MIN, INT32_MAX, 1);
+        symbol = ptoc_new_symbol(context, x.value->name ? x.value->name : "bound", -LARGEST_READ, LARGEST_READ, 1);
         ptoc_push(context, &s->c->reads, (scalar_read){x.value, x.roles, symbol});
     }
     return level_line(ptoc_of(context, symbol), ptoc_of(context, symbol));
@@ -196,6 +195,9 @@ static span where_ordered(mask_search *s, subject comparison, int lesser, int ma
 {
     subject small = operand_of(comparison, lesser);
     line less_large = scaled(line_of(s, operand_of(comparison, 1 - lesser)), -1);
+    while (small.value->type->dtype == PTOC_F32 &&
+           (small.value->op->kind == PTOC_OP_CAST || small.value->op->kind == PTOC_OP_PROMOTE))
+        small = operand_of(small, 0);
     if (small.value->op->kind != PTOC_OP_ABS)
         return where_negative(added(line_of(s, small), less_large), margin);
     line inside = line_of(s, operand_of(small, 0));
@@ -252,7 +254,10 @@ static span where_differs(mask_search *s, subject x, double constant)
         return either(both(where_is(s, operand_of(x, 0), true), where_differs(s, operand_of(x, 1), constant)),
                       both(where_is(s, operand_of(x, 0), false), where_differs(s, operand_of(x, 2), constant)));
     case PTOC_OP_EXP:
-        return constant == 0 ? where_differs(s, operand_of(x, 0), -INFINITY) : EVERYWHERE;
+    case PTOC_OP_POW:
+        return constant == 0 && ptoc_exponent_of(op, NULL)
+                   ? where_differs(s, operand_of(x, op->operand_count - 1), -INFINITY)
+                   : EVERYWHERE;
     case PTOC_OP_ADD:
         return (constant == 0 ? either : both)(where_differs(s, operand_of(x, 0), constant),
                                                where_differs(s, operand_of(x, 1), constant));
@@ -295,4 +300,13 @@ void ptoc_bound_sweep(const region *r, cutting *c)
             needed = EVERYWHERE;
     c->first = needed.is_empty ? NULL : needed.first;
     c->end = needed.is_empty ? NULL : needed.end;
+    /* A read is clamped. One that is at its limit may stand for any larger number, so then nothing is left out. */
+    ptoc_foreach (read, &c->reads) {
+        const ptoc_extent *value = ptoc_of(r->module->context, read->symbol);
+        const ptoc_extent *size = ptoc_max(value, ptoc_mul_int(value, -1));
+        const ptoc_extent *is_clamped = ptoc_max_int(ptoc_add_int(size, 1 - LARGEST_READ), 0);
+        const ptoc_extent *all = ptoc_mul(is_clamped, r->lengths[SWEPT]);
+        c->first = c->first ? ptoc_min(c->first, ptoc_sub(r->lengths[SWEPT], all)) : NULL;
+        c->end = c->end ? ptoc_max(c->end, all) : NULL;
+    }
 }

@@ -1,7 +1,7 @@
 /* Builds the ops that give a piece of a value, and the algebra of streams that stream.c describes. */
 #include "passes/fuse/region.h"
 
-#include "passes/graph_query.h"
+#include "ir/arithmetic.h"
 
 #include <assert.h>
 #include <float.h>
@@ -67,12 +67,8 @@ ptoc_value *ptoc_first_state(scope *s, const stream *each)
     ptoc_type whole = *(each->op ? ptoc_result(each->op) : each->operand)->type;
     for (int axis = 0; !each->op && axis < whole.rank; axis++)
         whole.shape[axis] = each->axes >> axis & 1 ? ptoc_int(context, 1) : whole.shape[axis];
-    bool is_float = ptoc_is_float(whole.dtype);
-    whole.dtype = is_float ? PTOC_F32 : whole.dtype;
-    double identity = each->kind == PTOC_OP_AMAX   ? is_float ? -INFINITY : (double)INT32_MIN
-                      : each->kind == PTOC_OP_AMIN ? is_float ? INFINITY : (double)INT32_MAX
-                                                   : 0;
-    return ptoc_build_constant(&s->b, ptoc_piece_type(context, &whole, each->roles, &s->box), identity);
+    whole.dtype = ptoc_is_float(whole.dtype) ? PTOC_F32 : whole.dtype;
+    return ptoc_build_identity(&s->b, ptoc_piece_type(context, &whole, each->roles, &s->box), each->kind);
 }
 
 static ptoc_value *ones_like(scope *s, const stream *each, const ptoc_value *whole)
@@ -90,7 +86,7 @@ static ptoc_value *early_part(scope *s, const stream *each, ptoc_value *value, p
     const ptoc_op *op = ptoc_without_seams(value)->op;
     if (op->kind == PTOC_OP_EXPAND)
         return ones_like(s, each, value);
-    if (op->kind == PTOC_OP_EXP) {
+    if (ptoc_exponent_of(op, NULL)) {
         ptoc_value *x = widened(b, ptoc_piece_of(s, each->reference->operand, each->operand_roles));
         b->location = op->location;
         ptoc_value *e = exponential(b, each, with_broadcast(b, PTOC_OP_SUB, x, reference_point(b, maximum)));
@@ -152,7 +148,15 @@ static ptoc_value *finished(scope *s, const stream *each)
         if (factor->kind != OFFSET)
             value = scaled_by(b, value, factor->kind == TIMES ? PTOC_OP_MUL : PTOC_OP_DIV,
                               widened(b, ptoc_piece_of(s, factor->value, factor->roles)));
-    return ptoc_build_promote(b, applied(b, value), ptoc_result(each->op)->type->dtype);
+    ptoc_value *result = applied(b, value);
+    const ptoc_extent *length = s->r->lengths[SWEPT];
+    if (each->factors.count && ptoc_may_be_zero(length)) {
+        /* A sum of nothing is 0, whatever the factors are. */
+        ptoc_value *count = ptoc_build_extent(b, result->type, ptoc_min_int(length, 1));
+        ptoc_value *zero = ptoc_build_constant(b, result->type, 0);
+        result = ptoc_build_select(b, ptoc_build_binary(b, PTOC_OP_LT, zero, count), result, zero);
+    }
+    return ptoc_build_promote(b, result, ptoc_result(each->op)->type->dtype);
 }
 
 static ptoc_value *build_piece(scope *s, ptoc_value *value, ptoc_roles roles)

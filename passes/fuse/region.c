@@ -2,8 +2,6 @@
  * only the region uses. No path leaves the region and comes back, so it can be replaced by one op. */
 #include "passes/fuse/region.h"
 
-#include "passes/graph_query.h"
-
 enum {
     MOST_MEMBERS = 200,
     LONGEST_GAP = 400,      /* ops between two members; it keeps the search linear */

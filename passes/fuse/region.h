@@ -8,6 +8,7 @@
 #define PTOC_PASSES_FUSE_REGION_H
 
 #include "passes/fuse/roles.h"
+#include "passes/graph_query.h"
 #include "passes/largest_point.h"
 #include "ptoc/pass.h"
 
@@ -131,7 +132,8 @@ cutting *ptoc_cut_region(const region *r, cut_sizes sizes);
 
 static inline bool has_inner_loop(const region *r, const cutting *c)
 {
-    return c->longest_span > c->sizes.tile || (c->sizes.splits && r->streams.count);
+    return c->longest_span > c->sizes.tile || (c->sizes.splits && r->streams.count) ||
+           (r->lengths[SWEPT] && ptoc_may_be_zero(r->lengths[SWEPT]));
 }
 
 /* estimate.c */

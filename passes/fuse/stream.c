@@ -9,8 +9,6 @@
  * The second holds for any m. With the maximum of x nothing overflows, and each tile can use its own. */
 #include "passes/fuse/region.h"
 
-#include "passes/graph_query.h"
-
 #include <math.h>
 
 enum { MOST_FACTORS = 8 };
@@ -101,7 +99,9 @@ static bool factor_value(factoring *f, ptoc_value *value)
         return (keep_in_sweep(f, ptoc_operand(op, 1)) || take_factor(f, OVER, ptoc_operand(op, 1))) &&
                factor_value(f, first);
     case PTOC_OP_EXP:
-        return !f->exponent && factor_exponent(f, first, false);
+    case PTOC_OP_POW:
+        first = f->exponent ? NULL : ptoc_exponent_of(op, &f->s->rate);
+        return first && factor_exponent(f, first, false);
     case PTOC_OP_SELECT:
         for (int side = 1; side <= 2; side++)
             if (ptoc_is_constant_value(ptoc_operand(op, side), 0))

@@ -68,6 +68,8 @@ static double passes_of(const region *r, const ptoc_op *op)
         return 4;
     case PTOC_OP_ERF:
     case PTOC_OP_LOG1P:
+    case PTOC_OP_LOG2:
+    case PTOC_OP_LOG10:
     case PTOC_OP_POW:
     case PTOC_OP_CUMSUM:
     case PTOC_OP_GATHER:

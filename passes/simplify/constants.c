@@ -16,55 +16,40 @@ static double round_float(double value, int digits, int min_exponent, double lar
     return fabs(rounded) > largest ? copysign(INFINITY, value) : rounded;
 }
 
-static double wrap(int64_t value, ptoc_dtype dtype)
+static double rounded_to(double value, ptoc_dtype dtype)
 {
-    return dtype == PTOC_I8 ? (int8_t)value : (int32_t)value;
-}
-
-static double saturate(double value, ptoc_dtype dtype)
-{
-    double limit = dtype == PTOC_I8 ? INT8_MAX : INT32_MAX;
-    return isnan(value) ? 0 : fmax(-limit - 1, fmin(limit, trunc(value))) + 0.0;
-}
-
-static double convert(double value, ptoc_dtype from, ptoc_dtype to)
-{
-    switch (to) {
-    case PTOC_F16:
+    if (dtype == PTOC_F16)
         return round_float(value, 11, -13, 65504);
-    case PTOC_BF16:
-        return round_float(value, 8, FLT_MIN_EXP, 0x1.fep127);
-    case PTOC_F32:
-        return round_float(value, FLT_MANT_DIG, FLT_MIN_EXP, FLT_MAX);
-    case PTOC_BOOL:
-        return value != 0;
-    default:
-        return ptoc_is_float(from) ? saturate(value, to) : wrap((int64_t)saturate(value, PTOC_I32), to);
-    }
+    return dtype == PTOC_BF16 ? round_float(value, 8, FLT_MIN_EXP, 0x1.fep127)
+                              : round_float(value, FLT_MANT_DIG, FLT_MIN_EXP, FLT_MAX);
 }
 
-static int64_t floor_divide(int64_t x, int64_t y)
+/* NULL where that would take two constants again. */
+static ptoc_value *integer_constant(ptoc_builder *b, const ptoc_type *type, int64_t value)
 {
-    return x / y - (x % y != 0 && (x < 0) != (y < 0));
+    value = ptoc_wrap_integer(value, type->dtype);
+    return ptoc_fits_double(value) ? ptoc_build_constant(b, type, (double)value) : NULL;
 }
 
-static int64_t compute_integer(ptoc_op_kind kind, int64_t x, int64_t y)
+static ptoc_value *fold_bitcast(ptoc_builder *b, const ptoc_type *type, double constant)
 {
-    if (kind == PTOC_OP_MUL)
-        return x * y;
-    if (kind == PTOC_OP_FLOOR_DIV)
-        return y ? floor_divide(x, y) : 0;
-    if (kind == PTOC_OP_MOD)
-        return y ? x - y * floor_divide(x, y) : 0;
-    return (int64_t)ptoc_compute(kind, (double)x, (double)y);
+    union {
+        float real;
+        int32_t bits;
+    } word;
+    if (type->dtype == PTOC_I32)
+        word.real = (float)constant;
+    else
+        word.bits = (int32_t)ptoc_saturate_to_integer(constant, PTOC_I32);
+    return ptoc_build_constant(b, type, type->dtype == PTOC_I32 ? (double)word.bits : word.real);
 }
 
 ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op)
 {
     if (op->kind == PTOC_OP_EXTENT && ptoc_is_constant(op->extent)) {
         const ptoc_type *type = ptoc_result(op)->type;
-        return ptoc_build_constant(
-            b, type, ptoc_is_float(type->dtype) ? (double)op->extent->min : wrap(op->extent->min, type->dtype));
+        return ptoc_is_float(type->dtype) ? ptoc_build_constant(b, type, (double)op->extent->min)
+                                          : integer_constant(b, type, op->extent->min);
     }
     if (ptoc_class_of(op) != PTOC_CLASS_ELEMENTWISE || op->kind == PTOC_OP_SELECT)
         return NULL;
@@ -74,12 +59,16 @@ ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op)
         return NULL;
 
     const ptoc_type *type = ptoc_result(op)->type;
-    ptoc_dtype from = ptoc_result(first)->type->dtype;
-    if (op->kind == PTOC_OP_CAST || (op->kind == PTOC_OP_PROMOTE && !ptoc_is_float(type->dtype)))
-        return ptoc_build_constant(b, type, convert(first->constant, from, type->dtype));
-    if (ptoc_is_float(from) || ptoc_is_float(type->dtype))
-        return ptoc_build_constant(b, type, ptoc_compute(op->kind, first->constant, last->constant));
-    int64_t x = (int64_t)saturate(first->constant, PTOC_I32);
-    int64_t y = (int64_t)saturate(last->constant, PTOC_I32);
-    return ptoc_build_constant(b, type, wrap(compute_integer(op->kind, x, y), type->dtype));
+    double x = first->constant, y = last->constant;
+    if (op->kind == PTOC_OP_BITCAST)
+        return fold_bitcast(b, type, x);
+    if (op->kind == PTOC_OP_CAST && ptoc_is_float(type->dtype))
+        return ptoc_build_constant(b, type, rounded_to(x, type->dtype));
+    if (op->kind == PTOC_OP_CAST && ptoc_is_float(ptoc_result(first)->type->dtype))
+        return integer_constant(b, type, type->dtype == PTOC_BOOL ? x != 0 : ptoc_saturate_to_integer(x, type->dtype));
+    if (ptoc_is_float(ptoc_result(first)->type->dtype) || ptoc_is_float(type->dtype))
+        return ptoc_build_constant(b, type, ptoc_compute(op->kind, x, y));
+    return integer_constant(
+        b, type,
+        ptoc_compute_integer(op->kind, ptoc_saturate_to_integer(x, PTOC_I64), ptoc_saturate_to_integer(y, PTOC_I64)));
 }

@@ -68,7 +68,7 @@ static ptoc_value *fold_with_constant(ptoc_builder *b, const ptoc_op *op, double
     case PTOC_OP_DIV:
         return has_exact_reciprocal(constant) ? ptoc_build_with_constant(b, PTOC_OP_MUL, x, 1 / constant) : NULL;
     case PTOC_OP_FLOOR_DIV:
-        return constant == 1 ? x : NULL;
+        return constant == 1 && !is_float ? x : NULL;
     case PTOC_OP_MAXIMUM:
         return constant == -INFINITY ? x : NULL;
     case PTOC_OP_MINIMUM:
@@ -96,6 +96,8 @@ static ptoc_value *fold_binary(ptoc_builder *b, const ptoc_op *op)
     ptoc_value *y = ptoc_operand(op, 1);
     if (ptoc_defined_by(y, PTOC_OP_CONSTANT))
         return fold_with_constant(b, op, y->op->constant);
+    if (op->kind == PTOC_OP_SUB && x == y && !ptoc_is_float(x->type->dtype))
+        return ptoc_build_constant(b, x->type, 0);
     if (ptoc_defined_by(x, PTOC_OP_CONSTANT) && commutes(op->kind))
         return ptoc_build_binary(b, op->kind, y, x);
     if ((op->kind == PTOC_OP_ADD || op->kind == PTOC_OP_SUB) && operand_of(y, PTOC_OP_NEG))

@@ -61,9 +61,12 @@ static ptoc_value *find_equal(ptoc_context *context, ptoc_map *seen, ptoc_op *op
 
 static ptoc_value *rewrite(ptoc_builder *b, const ptoc_op *op)
 {
+    ptoc_value *value = ptoc_fold_empties(b, op);
+    if (value)
+        return value;
     if (ptoc_class_of(op) == PTOC_CLASS_VIEW)
         return ptoc_fold_view(b, op);
-    ptoc_value *value = ptoc_fold_constants(b, op);
+    value = ptoc_fold_constants(b, op);
     if (!value)
         value = ptoc_fold_identity(b, op);
     return value ? value : ptoc_compute_before_expanding(b, op);

@@ -14,7 +14,7 @@ static bool has_axis(axis_set axes, int axis)
 /* A transfer holds the gap between its rows in 32 bits. */
 static bool fits_transfer(address at, extent stride)
 {
-    return stride->max < INT32_MAX / ptoc_dtype_bytes(at.storage->tensor->type->dtype);
+    return stride->max < INT32_MAX / ptoc_dtype_bytes(at.storage->dtype);
 }
 
 extent lookup_stride(const node *load)

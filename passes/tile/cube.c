@@ -37,7 +37,9 @@ static void enter_block(cube_writer *w, result_block *at, extent position, exten
     at->columns = piece_length(w, "columns", at->column, column_step, columns);
 }
 
-static void deal_blocks(cube_writer *w)
+typedef void block_writer(cube_writer *w, result_block at);
+
+static void deal_blocks(cube_writer *w, block_writer *write)
 {
     tiler *t = w->t;
     const blocking *b = &w->b;
@@ -58,12 +60,12 @@ static void deal_blocks(cube_writer *w)
     bind_batch(w, ptoc_div(position, each));
     position = ptoc_equals_int(batch, 1) ? position : ptoc_emit_let(w->e, "within", ptoc_mod(position, each));
     enter_block(w, &at, position, row_step, column_step);
-    write_block(w, at);
+    write(w, at);
     ptoc_emit_end(w->e);
 }
 
 /* On one core, a row of blocks keeps its left operand in L1 where that fits. */
-static void walk_blocks(cube_writer *w)
+static void walk_blocks(cube_writer *w, block_writer *write)
 {
     tiler *t = w->t;
     const blocking *b = &w->b;
@@ -78,14 +80,13 @@ static void walk_blocks(cube_writer *w)
         at.left = load_left(w, at, tiler_int(t, 0), depth);
     at.column = begin_steps(w, "column", columns, b->columns, &loops[2]);
     at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);
-    write_block(w, at);
+    write(w, at);
     for (int i = 0; i < PTOC_COUNT(loops); i++)
         end_if(w->e, loops[i]);
 }
 
 /* The blocks of the rows from `start` up to `end`. `dealt` blocks went before, so the cores stay evenly loaded. */
-static void deal_rows(cube_writer *w, extent start, extent end, extent dealt,
-                      void (*write)(cube_writer *, result_block))
+static void deal_rows(cube_writer *w, extent start, extent end, extent dealt, block_writer *write)
 {
     const blocking *b = &w->b;
     ptoc_emit_if(w->e, start, PTOC_IS_LESS, end);
@@ -109,7 +110,7 @@ static void deal_rows(cube_writer *w, extent start, extent end, extent dealt,
 }
 
 /* Every core reads all the ends, which is what lets the host launch without knowing them. */
-static void deal_groups(cube_writer *w)
+static void deal_groups(cube_writer *w, block_writer *write)
 {
     tiler *t = w->t;
     extent zero = tiler_int(t, 0), rows = resolve(t, w->p->result.rows);
@@ -118,7 +119,7 @@ static void deal_groups(cube_writer *w)
     bind_batch(w, ptoc_emit_for(w->e, "group", zero, resolve(t, w->p->batch.lengths[0]), tiler_int(t, 1)));
     extent end = ptoc_min(ptoc_max(read_integer_at(t, w->e, "stored_end", w->p->ends), start), rows);
     end = ptoc_emit_let(w->e, "end", end);
-    deal_rows(w, start, end, dealt, write_block);
+    deal_rows(w, start, end, dealt, write);
     assign(w->e, start, end);
     ptoc_emit_end(w->e);
     ptoc_emit_comment(w->e, "Rows that belong to no group are zero.");
@@ -129,11 +130,28 @@ void write_blocks(cube_writer *w)
 {
     ptoc_emit_comment(w->e, "%s: blocks of %d x %d. K moves by %d into L1 and by %d into L0, ahead of the multiplier.",
                       w->p->result.first.storage->tensor->name, w->b.rows, w->b.columns, w->b.depth, w->b.slice);
-    (w->p->ends.storage ? deal_groups : w->cores->is_group ? walk_blocks : deal_blocks)(w);
+    void (*visit_blocks)(cube_writer *, block_writer *) = w->p->ends.storage   ? deal_groups
+                                                          : w->cores->is_group ? walk_blocks
+                                                                               : deal_blocks;
+    bool opened = w->p->may_lack_depth && begin_unless_empty(w->t, w->e, 1, &w->p->left.columns);
+    visit_blocks(w, write_block);
+    if (!opened)
+        return;
+    ptoc_emit_else(w->e);
+    visit_blocks(w, write_zeros);
+    ptoc_emit_end(w->e);
+}
+
+bool begin_unless_no_result(tiler *t, ptoc_emitter *e, const product *p)
+{
+    extent lengths[] = {p->result.rows, p->result.columns, size_of(t->context, &p->batch, p->ends.storage ? 0 : ~0U)};
+    return begin_unless_empty(t, e, PTOC_COUNT(lengths), lengths);
 }
 
 void write_product(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
 {
     e->location = job->op->location;
+    bool opened = begin_unless_no_result(t, e, job->product);
     write_blocks(&(cube_writer){t, e, job->product, cores, choose_blocking(t, job, cores, false)});
+    end_if(e, opened);
 }

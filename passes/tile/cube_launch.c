@@ -112,8 +112,10 @@ void launch_product(tiler *t, ptoc_emitter *host, const task *job)
     /* A right operand below this many bytes is gone before the length of its bursts could matter. */
     enum { LONG_STREAM_BYTES = 8 << 20 };
     const product *p = job->product;
-    extent usual_rows =
-        p->ends.storage ? ptoc_div(ptoc_mul_int(p->result.rows, 2), p->batch.lengths[0]) : p->result.rows;
+    bool opened = begin_unless_no_result(t, host, p);
+    extent usual_rows = p->ends.storage
+                            ? ptoc_div(ptoc_mul_int(p->result.rows, 2), ptoc_max_int(p->batch.lengths[0], 1))
+                            : p->result.rows;
     double streamed = (double)size_of(t->context, &p->batch, ~0U)->max * (double)p->right.rows->max *
                       (double)p->right.columns->max * ptoc_dtype_bytes(p->dtype);
     ptoc_verdict has_few_rows =
@@ -125,4 +127,5 @@ void launch_product(tiler *t, ptoc_emitter *host, const task *job)
     if (has_few_rows != PTOC_ALWAYS)
         launch_with(t, host, job, false);
     end_if(host, has_few_rows == PTOC_SOMETIMES);
+    end_if(host, opened);
 }

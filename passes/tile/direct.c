@@ -44,7 +44,8 @@ static void check_access(const task *by, address at, bool writes, void *user)
     c->nest_stores += by->nest && writes;
     if (by == c->product)
         return;
-    c->is_possible &= by->nest && writes != c->is_result && !by->nest->has_scan && walks_by_rows(c, by->nest, at);
+    c->is_possible &= by->nest && writes != c->is_result && !by->nest->has_scan && !may_reduce_nothing(by->nest) &&
+                      walks_by_rows(c, by->nest, at);
 }
 
 static bool can_be_direct(candidate *c, const matrix *m)
@@ -53,11 +54,11 @@ static bool can_be_direct(candidate *c, const matrix *m)
     bool is_turned = !is_row_major(m);
     c->rows = is_turned ? m->columns : m->rows;
     c->columns = is_turned ? m->rows : m->columns;
-    ptoc_dtype dtype = c->in->tensor->type->dtype;
+    ptoc_dtype dtype = c->in->dtype;
     bool is_dense = ptoc_equals_int(m->first.offset, 0) && !m->first.age && !m->pages.ids.storage &&
                     (is_turned ? m->column_stride : m->row_stride) == c->columns && c->columns->max > 1 &&
                     c->rows->max > 1;
-    if (c->in->loop != c->loop || c->in->direct || !is_dense || p->ends.storage ||
+    if (c->in->loop != c->loop || c->in->direct || !is_dense || p->ends.storage || p->may_lack_depth ||
         !ptoc_equals_int(size_of(c->t->context, &p->batch, ~0U), 1))
         return false;
     c->share = ptoc_exact_div(steady_bound(c->t, c->rows), tiler_int(c->t, 2));
@@ -73,7 +74,7 @@ static bool can_be_direct(candidate *c, const matrix *m)
 /* An operand is declared in whole blocks and slices, which is how it is taken out again. */
 static ptoc_tile slot_for(const candidate *c, const matrix *m, blocking b)
 {
-    ptoc_tile slot = {.dtype = c->in->tensor->type->dtype, .offset = tiler_int(c->t, 0)};
+    ptoc_tile slot = {.dtype = c->in->dtype, .offset = tiler_int(c->t, 0)};
     bool is_left = m == &c->product->product->left;
     if (c->is_result) {
         slot.rows = (int)c->share->max;

@@ -44,7 +44,7 @@ static bool is_bias(const tiler *t, const ptoc_value *value, place *bias)
     /* Any other tensor might be written only after the product. */
     if (!place_of_widened(t, value, bias) || bias->storage->tensor->role != PTOC_INPUT)
         return false;
-    ptoc_dtype dtype = bias->storage->tensor->type->dtype;
+    ptoc_dtype dtype = bias->storage->dtype;
     bool converts = dtype == PTOC_F32 || dtype == PTOC_F16 || (dtype == PTOC_BF16 && t->chip->arch == PTOC_ARCH_A5);
     return converts && ptoc_equals_int(bias->strides[last], 1) &&
            (ptoc_equals_int(bias->strides[last - 1], 0) || ptoc_equals_int(value->type->shape[last - 1], 1));
@@ -69,7 +69,9 @@ bool forward_as_epilogue(tiler *t, const ptoc_op *op, const place *to)
                      .columns = type->shape[type->rank - 1],
                      .row_stride = to->strides[type->rank - 2],
                      .column_stride = to->strides[type->rank - 1]};
-    if (then.bias.storage && !is_row_major(&result))
+    /* With no K there is no multiplication to start from the bias. */
+    const ptoc_type *left = ptoc_operand(source, 0)->type;
+    if (then.bias.storage && (!is_row_major(&result) || ptoc_may_be_zero(left->shape[left->rank - 1])))
         return false;
     value_plan *plan = plan_of(t, ptoc_result(source));
     plan->stored = ptoc_new(t->context, place);

@@ -51,6 +51,9 @@ bool is_spread(const task *loop)
 /* A nest that walks a dense tensor from its start, with the shared axis outermost, cuts it at a fixed point. */
 extent half_of(const tiler *t, const nest *n, address at)
 {
+    /* What then stands in for the nest may be divided along another axis. */
+    if (may_reduce_nothing(n))
+        return NULL;
     extent share = NULL;
     int shared = shared_axis(n, &share);
     if (shared == NO_AXIS)

@@ -20,7 +20,7 @@ static void check_access(const task *by, address at, bool writes, void *user)
     survey *s = user;
     bool is_state = at.storage->loop == s->inner && at.age == 1;
     if (is_state && writes)
-        s->state_bytes += least(at.storage->size->max, INT32_MAX) * ptoc_dtype_bytes(at.storage->tensor->type->dtype);
+        s->state_bytes += least(at.storage->size->max, INT32_MAX) * ptoc_dtype_bytes(at.storage->dtype);
     s->can_move &= at.storage->loop ? is_state && writes == s->is_before : !(writes && s->is_before);
 }
 

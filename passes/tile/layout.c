@@ -79,7 +79,7 @@ static double access_cycles(const nest *n, trial tile, address at, const node *l
 {
     const ptoc_chip *chip = n->tiler->chip;
     traffic moved = traffic_of(n, tile, at, load);
-    double bytes = moved.elements * ptoc_dtype_bytes(at.storage->tensor->type->dtype);
+    double bytes = moved.elements * ptoc_dtype_bytes(at.storage->dtype);
     double share_of_memory = chip->gm.fill_gbps / ptoc_cycles_per_ns(chip) / (chip->groups * chip->vectors_per_group);
     return chip->paths[PTOC_GM_TO_UB].startup_cycles + moved.cycles +
            (bytes + moved.bursts * chip->gm.burst_overhead_bytes) / share_of_memory;

@@ -45,7 +45,8 @@ static bool join(tiler *t, task *host, const task *guest)
             roots[i + guest_leads] = host->roots.items[i];
         roots[guest_leads ? 0 : count] = guest->roots.items[0];
         nest *n = laid_out(try_nest(t, roots, count + 1));
-        if (!n || n->cost > host->nest->cost + guest->nest->cost || overlap_of(n, &(task){.nest = n}).reads_its_writes)
+        if (!n || sweeps_of(n) > LONGEST_REDUCTION_CHAIN + 1 || n->cost > host->nest->cost + guest->nest->cost ||
+            overlap_of(n, &(task){.nest = n}).reads_its_writes)
             continue;
         host->nest = n;
         host->roots.count = 0;

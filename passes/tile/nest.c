@@ -353,7 +353,7 @@ static bool is_worth_computing(const builder *b, const ptoc_value *value)
     if (plan_of(b->t, value)->stored)
         return is_filled_here(b, value);
     ptoc_op_class op_class = ptoc_op_info_of(value->op->kind)->op_class;
-    bool has_room = b->values < MOST_VALUES && b->loads < MOST_LOADS;
+    bool has_room = b->values < MOST_VALUES && b->loads < MOST_LOADS && !plan_of(b->t, value)->ends_chain;
     /* Alone, a root was cut to size when it was planned. */
     return has_room || op_class == PTOC_CLASS_SOURCE || op_class == PTOC_CLASS_VIEW ||
            (!b->may_store && b->root_count == 1);

@@ -17,6 +17,8 @@ typedef enum {
     NODE_ADD_MULTIPLE, /* a + `constant` * b */
     NODE_CONVERT,      /* to `dtype`, with `rounding` */
     NODE_NARROW,       /* rounds to `narrow`, and stays f32 */
+    NODE_SHIFT,        /* to the right by `constant`, keeping the sign */
+    NODE_BITCAST,      /* to `dtype` */
     NODE_SELECT,       /* a, b, x, y: x where a and b stand in `comparison`, else y */
     NODE_REDUCE,       /* over the inner axes, by `opcode` */
     NODE_SCAN,         /* the running sum over the inner axes */
@@ -79,6 +81,7 @@ node *load_node(nest *n, address from);
 node *lookup_node(nest *n, address from, const ptoc_symbol *lookup, node *index, extent limit);
 node *binary_node(nest *n, ptoc_opcode opcode, node *a, node *b);
 node *reduce_node(nest *n, ptoc_opcode opcode, node *a);
+double identity_of(const node *reduction); /* or of a scan */
 node *scan_node(nest *n, node *a);
 node *argmax_node(nest *n, node *a);
 node *rounded_node(nest *n, node *a, ptoc_dtype dtype);
@@ -104,6 +107,17 @@ void tidy_nest(nest *n);
 nest *unrolled(const nest *n, int axis);
 /* A copy, in the same layout, in which each scan has the sum of its operand as a second operand. */
 nest *with_scan_totals(const nest *n);
+/* What is left where the inner axes have no elements: each reduction is its identity, and nothing is stored along them.
+ */
+nest *without_inner_axes(const nest *n);
+
+/* empty.c */
+typedef void nest_writer(tiler *t, ptoc_emitter *e, const task *job, const team *cores);
+/* Writes the nest for where all its axes have elements, and what is left of it for where only the outer ones have. */
+void write_unless_empty(tiler *t, ptoc_emitter *e, const task *job, const team *cores, nest_writer *write);
+bool may_reduce_nothing(const nest *n);
+/* No index into an empty table is in range, and none can be clamped. */
+bool begin_unless_table_is_empty(tiler *t, ptoc_emitter *e, const nest *n);
 
 /* access.c */
 typedef enum {

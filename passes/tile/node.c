@@ -1,6 +1,8 @@
 /* Lowers the graph's elementwise ops to what the vector unit has, folding indices and conditions on the way. */
 #include "passes/tile/nest.h"
 
+#include "passes/graph_query.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -93,7 +95,7 @@ node *load_node(nest *n, address from)
 
 node *lookup_node(nest *n, address from, const ptoc_symbol *lookup, node *index, extent limit)
 {
-    ptoc_dtype dtype = carrier_of(from.storage->tensor->type->dtype);
+    ptoc_dtype dtype = carrier_of(from.storage->dtype);
     if (index && index->is.dtype != PTOC_I32)
         index = convert_node(n, index, PTOC_I32, PTOC_CAST_TRUNC);
     return make_node(
@@ -104,6 +106,13 @@ node *lookup_node(nest *n, address from, const ptoc_symbol *lookup, node *index,
 static node *unary_node(nest *n, ptoc_opcode opcode, node *a)
 {
     return make_node(n, (operation){.kind = NODE_UNARY, .dtype = a->is.dtype, .opcode = opcode, .operands = {a}});
+}
+
+static node *shift_node(nest *n, node *a, double bits)
+{
+    if (a->is.kind == NODE_SHIFT)
+        return shift_node(n, a->is.operands[0], fmin(bits + a->is.constant, 31));
+    return make_node(n, (operation){.kind = NODE_SHIFT, .dtype = PTOC_I32, .constant = bits, .operands = {a}});
 }
 
 static extent fold_indices(const nest *n, ptoc_opcode opcode, extent a, extent b)
@@ -205,6 +214,16 @@ node *reduce_node(nest *n, ptoc_opcode opcode, node *a)
     return make_node(n, (operation){.kind = NODE_REDUCE, .dtype = a->is.dtype, .opcode = opcode, .operands = {a}});
 }
 
+double identity_of(const node *reduction)
+{
+    bool is_float = reduction->is.dtype == PTOC_F32;
+    if (reduction->is.kind == NODE_SCAN || reduction->is.opcode == PTOC_TADD)
+        return 0;
+    if (reduction->is.opcode == PTOC_TMAX)
+        return is_float ? -INFINITY : (double)INT32_MIN;
+    return is_float ? INFINITY : (double)INT32_MAX;
+}
+
 node *scan_node(nest *n, node *a)
 {
     return make_node(n, (operation){.kind = NODE_SCAN, .dtype = a->is.dtype, .operands = {a}});
@@ -226,7 +245,7 @@ node *argmax_node(nest *n, node *a)
 node *rounded_node(nest *n, node *a, ptoc_dtype dtype)
 {
     bool is_rounded = (a->is.kind == NODE_NARROW && a->is.narrow == dtype) ||
-                      (a->is.kind == NODE_LOAD && a->is.from.storage->tensor->type->dtype == dtype);
+                      (a->is.kind == NODE_LOAD && a->is.from.storage->dtype == dtype);
     if (is_rounded || (dtype != PTOC_F16 && dtype != PTOC_BF16))
         return a;
     return make_node(n, (operation){.kind = NODE_NARROW, .dtype = PTOC_F32, .narrow = dtype, .operands = {a}});
@@ -291,6 +310,11 @@ node *elementwise_node(nest *n, const ptoc_op *op, node *const *operands)
         return binary_node(n, PTOC_TMIN, a, b);
     case PTOC_OP_DIV:
         return binary_node(n, PTOC_TDIV, a, b);
+    case PTOC_OP_FLOOR_DIV:
+        assert(ptoc_shift_of(op) && "expand-math leaves no other division");
+        return shift_node(n, a, ptoc_shift_of(op));
+    case PTOC_OP_BITCAST:
+        return make_node(n, (operation){.kind = NODE_BITCAST, .dtype = to, .operands = {a}});
     case PTOC_OP_EXP:
         return unary_node(n, PTOC_TEXP, a);
     case PTOC_OP_LOG:

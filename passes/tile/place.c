@@ -15,7 +15,7 @@ place dense_place(const tiler *t, storage *in, const ptoc_type *type)
 storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop)
 {
     storage *fresh = ptoc_new(t->context, storage);
-    *fresh = (storage){.loop = loop, .size = tiler_int(t, 1), .slots = 1};
+    *fresh = (storage){.dtype = type->dtype, .loop = loop, .size = tiler_int(t, 1), .slots = 1};
     for (int axis = 0; axis < type->rank; axis++) {
         extent length = type->shape[axis];
         fresh->size = ptoc_mul(fresh->size, depends_only_on_dims(t, length) ? length : tiler_int(t, length->max));
@@ -132,7 +132,7 @@ ptoc_window window_at(tiler *t, address at)
         extent slot = ptoc_mod_int(ptoc_add_int(in->loop->turn, in->slots - at.age), in->slots);
         offset = ptoc_add(offset, start_of_slot(t, in, slot));
     }
-    ptoc_dtype dtype = in->tensor->type->dtype;
+    ptoc_dtype dtype = in->dtype;
     return (ptoc_window){.tensor = in->tensor,
                          .offset = offset,
                          .dtype = dtype == PTOC_BOOL ? PTOC_U8 : dtype,
@@ -145,7 +145,9 @@ extent read_integer_at(tiler *t, ptoc_emitter *e, const char *name, address at)
 {
     ptoc_step *read =
         ptoc_emit(e, PTOC_GET_VALUE, ptoc_window_argument(window_at(t, at)), ptoc_extent_argument(tiler_int(t, 0)));
-    read->symbol = ptoc_new_symbol(t->context, name, INT32_MIN, INT32_MAX, 1);
+    /* An i64 is taken as it is, so its range must not let a later clamp fold away. */
+    int64_t limit = at.storage->dtype == PTOC_I64 ? INT64_MAX / 4 : INT32_MAX;
+    read->symbol = ptoc_new_symbol(t->context, name, -limit - 1, limit, 1);
     return ptoc_of(t->context, read->symbol);
 }
 
@@ -179,7 +181,7 @@ static extent bypass_margin(tiler *t, ptoc_window window, const storage *from, e
     if (typical(t, burst) * ptoc_dtype_bytes(window.dtype) < SHORTEST_BYPASS_BURST)
         return NULL;
     /* Reads are counted in whole tiles, so an eighth more still means once. */
-    extent elements = ptoc_element_count(t->context, tensor->type);
+    extent elements = from->size;
     extent margins[] = {ptoc_add_int(ptoc_byte_count(t->context, tensor->type), -SHORTEST_BYPASS_BYTES),
                         ptoc_sub(tiler_int(t, 1), passes),
                         ptoc_sub(ptoc_add(elements, ptoc_div_int(elements, 8)), from->elements_read)};

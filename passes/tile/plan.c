@@ -51,6 +51,8 @@ static root whole_root(const tiler *t, ptoc_value *value, const place *to)
 
 static void add_root(planner *p, task_list *tasks, ptoc_op *op, root one, int cuts_left)
 {
+    if (ptoc_is_always_empty(one.value->type))
+        return;
     cut wanted = {0};
     nest *n = build_nest(p->t, &one, cuts_left ? &wanted : NULL);
     if (!n) {
@@ -100,7 +102,7 @@ static bool forward_through(tiler *t, const ptoc_op *op, place to)
 {
     place before = to;
     bool is_view = ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_VIEW;
-    bool passes = is_view ? unview_place(op, &to, &before) : is_done_by_storing(op, to.storage->tensor->type->dtype);
+    bool passes = is_view ? unview_place(op, &to, &before) : is_done_by_storing(op, to.storage->dtype);
     return passes ? forward(t, op->block, ptoc_operand(op, 0), before) : forward_as_epilogue(t, op, &to);
 }
 
@@ -178,6 +180,8 @@ static void plan_inout(planner *p, task_list *tasks, ptoc_op *op)
 {
     tiler *t = p->t;
     place *to = plan_of(t, ptoc_result(op))->stored;
+    if (ptoc_is_always_empty(op->tensor->type))
+        return;
     bool is_needed = ptoc_map_get(&p->read_later, (const void *)&op->tensor, sizeof(void *));
     if (!is_needed && scatter_in_place(p, tasks, op, to))
         return;
@@ -188,7 +192,7 @@ static void plan_inout(planner *p, task_list *tasks, ptoc_op *op)
     place argument = *to;
     argument.storage = ptoc_new(t->context, storage);
     *argument.storage = *to->storage;
-    *to->storage = *new_storage(t, op->tensor->name, op->tensor->type, NULL);
+    *to->storage = *new_storage(t, op->tensor->name, ptoc_result(op)->type, NULL);
     overwrite(p, &p->last, op, ptoc_result(op), &argument);
 }
 

@@ -1,6 +1,7 @@
 /* Finds the matrices of a product in memory. Views of the operands become strides, and cost nothing. */
 #include "passes/tile/product.h"
 
+#include "passes/graph_query.h"
 #include "passes/tile/routine.h"
 
 static bool is_one(extent e)
@@ -36,7 +37,7 @@ static matrix matrix_in(const place *where, const ptoc_type *type, const extent 
 
 bool cube_can_store(const ptoc_value *result, const place *to)
 {
-    ptoc_dtype stored = to->storage->tensor->type->dtype;
+    ptoc_dtype stored = to->storage->dtype;
     bool converts = ptoc_is_float(result->type->dtype) ? ptoc_is_float(stored) : stored == PTOC_I32;
     matrix m = matrix_in(to, result->type, NULL);
     return converts && (result->op->kind == PTOC_OP_MATMUL ? is_dense_along_an_axis(m) : is_row_major(&m));
@@ -90,7 +91,7 @@ static bool read_from_table(tiler *t, const ptoc_value *taken, matrix *m)
     if (ids->type->dtype == PTOC_I8 || !has_lines_in_pages(m, shape[1]))
         return false;
     place pages = rows_of_operand(t, table, true, PTOC_COUNT(shape), shape);
-    if (pages.storage->tensor->type->dtype != taken->type->dtype)
+    if (pages.storage->dtype != taken->type->dtype)
         return false;
     extent count = ptoc_element_count(t->context, ids->type);
     place list = rows_of_operand(t, ids, false, 1, &count);
@@ -173,10 +174,8 @@ static product *plan_grouped(tiler *t, const ptoc_op *op)
     return p;
 }
 
-product *plan_product(tiler *t, const ptoc_op *matmul)
+static product *plan_batched(tiler *t, const ptoc_op *matmul)
 {
-    if (matmul->kind == PTOC_OP_GROUPED_MATMUL)
-        return plan_grouped(t, matmul);
     const ptoc_type *type = ptoc_result(matmul)->type;
     product *p = ptoc_new(t->context, product);
     extent batch_index[PTOC_MAX_RANK];
@@ -199,5 +198,12 @@ product *plan_product(tiler *t, const ptoc_op *matmul)
         p->right = transposed(left);
         p->result = transposed(p->result);
     }
+    return p;
+}
+
+product *plan_product(tiler *t, const ptoc_op *matmul)
+{
+    product *p = (matmul->kind == PTOC_OP_GROUPED_MATMUL ? plan_grouped : plan_batched)(t, matmul);
+    p->may_lack_depth = ptoc_may_be_zero(p->left.columns);
     return p;
 }

@@ -28,6 +28,7 @@ struct product {
 
     /* With storage, the batch has one axis, over groups of rows: each ends there, and has its own right operand. */
     address ends;
+    bool may_lack_depth; /* K can be 0, which gives zeros */
 };
 
 /* Declared sizes. A block is `rows` by `columns`; K moves by `depth` into L1 and by `slice` into L0. */
@@ -84,6 +85,7 @@ void write_zeros(cube_writer *w, result_block at);
 
 /* cube.c */
 void write_blocks(cube_writer *w);
+bool begin_unless_no_result(tiler *t, ptoc_emitter *e, const product *p); /* as `begin_unless_empty` */
 void write_product(tiler *t, ptoc_emitter *e, const task *job, const team *cores);
 
 /* cube_launch.c */

@@ -26,7 +26,7 @@ static void note_access(const task *by, address at, bool writes, void *user)
     (void)writes;
     survey *s = user;
     storage *in = at.storage;
-    ptoc_dtype dtype = in->tensor->type->dtype;
+    ptoc_dtype dtype = in->dtype;
     if (!in->loop || carrier_of(dtype) != dtype)
         return;
     extent share = NULL;

@@ -39,7 +39,7 @@ static void prune(nest *n)
     ptoc_foreach (store, &n->stores) {
         /* The store does that rounding itself. */
         node *value = store->value;
-        if (value->is.kind == NODE_NARROW && value->is.narrow == store->to.storage->tensor->type->dtype)
+        if (value->is.kind == NODE_NARROW && value->is.narrow == store->to.storage->dtype)
             store->value = value->is.operands[0];
     }
     const int *users = count_users(n);
@@ -231,5 +231,24 @@ nest *with_scan_totals(const nest *n)
         ptoc_push(n->tiler->context, &copy->stores, *store);
         copy->stores.items[copy->stores.count - 1].value = copies[store->value->id];
     }
+    return copy;
+}
+
+nest *without_inner_axes(const nest *n)
+{
+    nest *copy = empty_copy(n);
+    copy->inner = 0;
+    node **copies = ptoc_new_array(n->tiler->context, node *, n->nodes.count);
+    ptoc_foreach (each, &n->nodes) {
+        if ((*each)->axes & n->inner)
+            continue;
+        node *made = (*each)->is.kind == NODE_REDUCE ? constant_node(copy, (*each)->is.dtype, identity_of(*each))
+                                                     : make_node(copy, over_copies(copy, *each, copies));
+        copies[(*each)->id] = named_like(made, *each);
+    }
+    ptoc_foreach (store, &n->stores)
+        if (!(axes_of(&n->space, store->to.offset) & n->inner))
+            ptoc_push(n->tiler->context, &copy->stores,
+                      (nest_store){copies[store->value->id], store->to, store->name, store->location});
     return copy;
 }

@@ -17,30 +17,39 @@ void note_access(tiler *t, routine *r, const place *where, bool writes)
         ptoc_push(t->context, &r->accesses, (routine_access){address_in(where, 0, NULL), writes});
 }
 
-static bool begin_if_needed(tiler *t, ptoc_emitter *e, const routine *r)
+/* Returns how many `if`s it opened. */
+static int begin_if_needed(tiler *t, ptoc_emitter *e, const task *job)
 {
-    ptoc_condition is_needed = r->is_needed;
-    return is_needed.left && begin_if(e, resolve(t, is_needed.left), is_needed.relation, resolve(t, is_needed.right));
+    const ptoc_op *op = job->op;
+    extent sizes[] = {ptoc_element_count(t->context, ptoc_result(op)->type),
+                      ptoc_element_count(t->context, ptoc_operand(op, op->operand_count - 1)->type)};
+    int opened = begin_unless_empty(t, e, PTOC_COUNT(sizes), sizes);
+    ptoc_condition is_needed = job->routine->is_needed;
+    return opened +
+           (is_needed.left && begin_if(e, resolve(t, is_needed.left), is_needed.relation, resolve(t, is_needed.right)));
 }
 
 void launch_routine(tiler *t, ptoc_emitter *host, const task *job)
 {
     const routine *r = job->routine;
-    bool opened = begin_if_needed(t, host, r);
+    int opened = begin_if_needed(t, host, job);
     ptoc_kernel *kernel = add_launch(t, host, job, "");
-    kernel->groups = ptoc_min(kernel->groups, ptoc_ceil_div_int(resolve(t, r->units), t->chip->vectors_per_group));
+    extent busy = ptoc_ceil_div_int(resolve(t, r->units), t->chip->vectors_per_group);
+    kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(busy, 1));
     ptoc_emitter e = {t->module, &kernel->vector, NULL, job->op->location};
     team cores = whole_launch(t, false);
     r->write(&(writer){.t = t, .e = &e}, r, &cores);
-    end_if(host, opened);
+    while (opened--)
+        ptoc_emit_end(host);
 }
 
 void write_routine(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
 {
     e->location = job->op->location;
-    bool opened = begin_if_needed(t, e, job->routine);
+    int opened = begin_if_needed(t, e, job);
     job->routine->write(&(writer){.t = t, .e = e}, job->routine, cores);
-    end_if(e, opened);
+    while (opened--)
+        ptoc_emit_end(e);
 }
 
 extent length_of_axes(const tiler *t, const ptoc_value *value, int first, int limit)

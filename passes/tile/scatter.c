@@ -63,7 +63,7 @@ static void add_slice(writer *w, const walk *at, extent slice, extent from, ptoc
 
     ptoc_emit_if(w->e, is_last.left, is_last.relation, is_last.right);
     ptoc_tile total = at->sum;
-    if (s->to.storage->tensor->type->dtype == total.dtype) {
+    if (s->to.storage->dtype == total.dtype) {
         total =
             claim_tile(w, (purpose){"total", total.dtype, 2}, s->rows, s->columns, at->valid_rows, at->valid_columns);
         copy_tile(w, flat_tile(total), flat_tile(at->sum));
@@ -170,7 +170,7 @@ static void write_walk(writer *w, walk *at, const team *cores, bool is_in_ub)
             move_past_stretch(w, at, bounds[i], is_in_ub);
     }
     if (s->adds) {
-        purpose use = {"sum", carrier_of(s->to.storage->tensor->type->dtype), 1};
+        purpose use = {"sum", carrier_of(s->to.storage->dtype), 1};
         at->sum = claim_tile(w, use, s->rows, s->columns, at->valid_rows, at->valid_columns);
         at->is_summing = new_variable(w->e, "is_summing", zero, 1);
     }
@@ -222,7 +222,7 @@ static void size_tiles(const tiler *t, scattering *s)
     const place *places[] = {&s->to, &s->source, &s->base};
     int64_t widest_bytes = sizeof(float), farthest = 0;
     for (int i = 0; i < (s->base.storage ? 3 : 2); i++) {
-        widest_bytes = most(widest_bytes, ptoc_dtype_bytes(places[i]->storage->tensor->type->dtype));
+        widest_bytes = most(widest_bytes, ptoc_dtype_bytes(places[i]->storage->dtype));
         farthest = most(farthest, places[i]->strides[0]->max);
     }
     int64_t elements = longest_run(t) * (int64_t)sizeof(float) / widest_bytes;
@@ -283,7 +283,7 @@ void plan_scatter(tiler *t, task_list *tasks, ptoc_op *op, const place *to, bool
     scattering *s = ptoc_new(t->context, scattering);
     *s = (scattering){.outer = shape[0], .slices = shape[1], .inner = shape[2], .adds = op->flag};
     result_slices(t, result, to, &s->to);
-    s->source = slices_of_operand(t, op, 2, !s->adds && to->storage->tensor->type->dtype == result->type->dtype);
+    s->source = slices_of_operand(t, op, 2, !s->adds && to->storage->dtype == result->type->dtype);
     if (s->adds && constant)
         s->constant = constant->constant;
     else if (s->adds)

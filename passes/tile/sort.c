@@ -22,8 +22,7 @@ ptoc_window run_window(writer *w, const sorting *s, int pass, extent row, extent
 
 static bool has_near_rows(const place *where)
 {
-    return !where->storage ||
-           where->strides[0]->max < INT32_MAX / ptoc_dtype_bytes(where->storage->tensor->type->dtype);
+    return !where->storage || where->strides[0]->max < INT32_MAX / ptoc_dtype_bytes(where->storage->dtype);
 }
 
 static void write_short_rows(writer *w, int width, void *user)

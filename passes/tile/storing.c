@@ -194,10 +194,40 @@ place *store_rounded(tiler *t, ptoc_value *value)
     if (plan->rounded)
         return plan->rounded;
     bool may_share = plan->stored || storage_dtype(value) == dtype;
-    if (may_share && store_value(t, value)->storage->tensor->type->dtype == dtype)
+    if (may_share && store_value(t, value)->storage->dtype == dtype)
         plan->rounded = plan->stored;
     else
         plan->rounded =
             new_place(t, value, dtype, value->is_carried ? loop_task(t, value->op) : enclosing_loop(t, value->op));
     return plan->rounded;
+}
+
+static int reductions_before(const tiler *t, const ptoc_value *value)
+{
+    return value->op->kind == PTOC_OP_SEAM ? 0 : plan_of(t, value)->reductions;
+}
+
+void cut_reduction_chains(tiler *t, const ptoc_block *block)
+{
+    ptoc_foreach_op (op, block) {
+        if (op->body)
+            cut_reduction_chains(t, op->body);
+        if (needs_own_task(op) || op->result_count != 1)
+            continue;
+        int count = 0;
+        for (int i = 0; i < op->operand_count; i++)
+            count = (int)most(count, reductions_before(t, ptoc_operand(op, i)));
+        count += op->kind == PTOC_OP_SUM || op->kind == PTOC_OP_AMAX || op->kind == PTOC_OP_AMIN ||
+                 op->kind == PTOC_OP_ARGMAX;
+        plan_of(t, ptoc_result(op))->reductions = count;
+        for (int i = 0; i < op->operand_count; i++) {
+            const ptoc_value *operand = ptoc_operand(op, i);
+            int before = reductions_before(t, operand);
+            if (!before || before / LONGEST_REDUCTION_CHAIN == count / LONGEST_REDUCTION_CHAIN)
+                continue;
+            while (is_view(operand->op))
+                operand = ptoc_operand(operand->op, 0);
+            plan_of(t, operand)->ends_chain = true;
+        }
+    }
 }

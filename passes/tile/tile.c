@@ -149,6 +149,20 @@ void end_if(ptoc_emitter *e, bool opened)
         ptoc_emit_end(e);
 }
 
+/* Code under a condition that never holds was written for sizes that do not occur, so its tiles may be impossible. */
+static void drop_dead_branches(ptoc_steps *block)
+{
+    ptoc_foreach_step_safe (step, block) {
+        if (step->kind == PTOC_STEP_IF && ptoc_decide(step->condition) == PTOC_NEVER) {
+            step->body.first = step->body.last = NULL;
+            if (!step->otherwise.first)
+                ptoc_unlink_step(step);
+        }
+        drop_dead_branches(&step->body);
+        drop_dead_branches(&step->otherwise);
+    }
+}
+
 /* A schedule knows a task by its stage and by what it stores. */
 static void name_tasks(tiler *t, const task_list *tasks, ptoc_map *taken)
 {
@@ -173,6 +187,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     ptoc_foreach (tensor, &module->tensors)
         unique_name(&t, &t.tensor_names, (*tensor)->name);
 
+    cut_reduction_chains(&t, &module->graph->body);
     task_list tasks = plan_tasks(&t);
     merge_tasks(&t, &tasks);
     name_tasks(&t, &tasks, &(ptoc_map){0});
@@ -200,6 +215,10 @@ static bool run(ptoc_module *module, const ptoc_options *options)
             launch_loop(&t, &host, job);
             break;
         }
+    }
+    ptoc_foreach (kernel, &module->program->kernels) {
+        drop_dead_branches(&(*kernel)->cube);
+        drop_dead_branches(&(*kernel)->vector);
     }
     module->level = PTOC_LEVEL_TILE;
     return ptoc_error_count(context) == errors;

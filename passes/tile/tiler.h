@@ -30,6 +30,7 @@ typedef struct {
 /* A tensor in global memory. One that belongs to a loop has a ring of slots for each group, a slot to a turn. */
 typedef struct {
     ptoc_tensor *tensor;
+    ptoc_dtype dtype; /* the tensor's, unless an i64 is seen as its words */
     task *loop;
     extent size;             /* elements of one slot */
     int slots;               /* in the ring */
@@ -98,10 +99,12 @@ typedef struct {
 
 /* What planning knows of a value. */
 typedef struct {
-    place *stored;  /* at full precision */
-    epilogue *then; /* of a product: what is stored is the result of this */
-    place *rounded; /* in its own type, for a matrix product */
-    task *loop;     /* of a loop, on the first result */
+    place *stored;   /* at full precision */
+    epilogue *then;  /* of a product: what is stored is the result of this */
+    place *rounded;  /* in its own type, for a matrix product */
+    task *loop;      /* of a loop, on the first result */
+    int reductions;  /* on the longest path to it from what is always stored */
+    bool ends_chain; /* so that it is stored for what follows */
 } value_plan;
 
 typedef struct {
@@ -150,6 +153,9 @@ team whole_launch(const tiler *t, bool of_cubes);
 bool begin_if(ptoc_emitter *e, extent left, ptoc_relation relation, extent right);
 void end_if(ptoc_emitter *e, bool opened);
 
+/* empty.c: opens an `if`, unless none of the lengths can be 0. Returns whether it did. */
+bool begin_unless_empty(tiler *t, ptoc_emitter *e, int count, const extent *lengths);
+
 /* steady.c */
 void note_definition(tiler *t, const ptoc_symbol *symbol, extent value); /* of a `let` */
 bool is_steady(const tiler *t, extent e);
@@ -191,6 +197,9 @@ bool recurs_through_cube(const tiler *t, const ptoc_op *loop);
 place *carried_place(tiler *t, ptoc_op *loop, int index);
 place *store_value(tiler *t, ptoc_value *value);
 place *store_rounded(tiler *t, ptoc_value *value);
+/* Each sweep of a nest computes its operands afresh, so work and code grow with the square of their number. */
+enum { LONGEST_REDUCTION_CHAIN = 8 };
+void cut_reduction_chains(tiler *t, const ptoc_block *block);
 
 /* plan.c */
 task_list plan_tasks(tiler *t);

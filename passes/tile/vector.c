@@ -302,7 +302,7 @@ static void write_variants(const sizer *s, ptoc_emitter *e, const variant_list *
     extent length = s->n->column == NO_AXIS ? NULL : resolve(s->t, s->n->space.lengths[s->n->column]);
     e->location = s->job->op->location;
     const ptoc_step *previous = e->block->last;
-    int opened = 0;
+    int opened = begin_unless_table_is_empty(s->t, e, s->n);
     ptoc_foreach (each, variants) {
         bool is_last = each == &variants->items[variants->count - 1];
         ptoc_verdict applies =
@@ -333,11 +333,16 @@ static sizer new_sizer(tiler *t, const task *job, const team *cores)
     return (sizer){t, job, job->nest, cores, NULL, cores->memory_bytes[PTOC_UB] * percent / 100, (int)slots};
 }
 
-void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
+static void write_unsplit(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
 {
     sizer s = new_sizer(t, job, cores);
     variant_list variants = variants_of(&s);
     write_variants(&s, e, &variants, NOT_SPLIT);
+}
+
+void write_nest(tiler *t, ptoc_emitter *e, const task *job, const team *cores)
+{
+    write_unless_empty(t, e, job, cores, write_unsplit);
 }
 
 nest_fit try_fit(tiler *t, const task *job, const team *cores)
@@ -417,13 +422,12 @@ static void launch_split(tiler *t, ptoc_emitter *host, const task *job, const te
     }
 }
 
-void launch_nest(tiler *t, ptoc_emitter *host, const task *job)
+static void launch_variants(tiler *t, ptoc_emitter *host, const task *job, const team *cores)
 {
     const nest *n = job->nest;
-    team cores = whole_launch(t, false);
     ptoc_verdict splits = PTOC_NEVER;
     if ((phases_of(n) > 1 || n->has_scan) && !job->roots.items[0].is_ordered) {
-        extent spare = ptoc_sub(tiler_int(t, cores.count->max / LEAST_SHARES), outer_units(t, n, WIDEST_WITH_ROWS));
+        extent spare = ptoc_sub(tiler_int(t, cores->count->max / LEAST_SHARES), outer_units(t, n, WIDEST_WITH_ROWS));
         extent item = resolve(t, size_of(t->context, &n->space, n->inner));
         if (n->outer & axis_bit(n->column))
             item = ptoc_mul(item, ptoc_min_int(ptoc_max_int(resolve(t, n->space.lengths[n->column]), PER_REPEAT),
@@ -435,15 +439,21 @@ void launch_nest(tiler *t, ptoc_emitter *host, const task *job)
             ptoc_emit_if(host, is_worthwhile.left, is_worthwhile.relation, is_worthwhile.right);
     }
     if (splits != PTOC_NEVER)
-        launch_split(t, host, job, &cores);
+        launch_split(t, host, job, cores);
     if (splits == PTOC_SOMETIMES)
         ptoc_emit_else(host);
     if (splits != PTOC_ALWAYS) {
         ptoc_kernel *kernel = add_launch(t, host, job, "");
         extent busy =
             ptoc_ceil_div_int(outer_units(t, n, n->has_scan ? PER_BLOCK : PER_REPEAT), t->chip->vectors_per_group);
-        kernel->groups = ptoc_min(kernel->groups, busy);
-        write_nest(t, &(ptoc_emitter){.module = t->module, .block = &kernel->vector}, job, &cores);
+        kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(busy, 1));
+        write_unsplit(t, &(ptoc_emitter){.module = t->module, .block = &kernel->vector}, job, cores);
     }
     end_if(host, splits == PTOC_SOMETIMES);
+}
+
+void launch_nest(tiler *t, ptoc_emitter *host, const task *job)
+{
+    team cores = whole_launch(t, false);
+    write_unless_empty(t, host, job, &cores, launch_variants);
 }

@@ -141,17 +141,22 @@ static void write_sweep(writer *w, const cutting *c, int sweep, extent share)
         return;
     hoist(w, &targets);
     count_uses(w, &targets);
-    ptoc_foreach (each, &n->nodes)
-        if (is_reduced_in(*each, sweep) || ((*each)->is.kind == NODE_SCAN && w->states[(*each)->id].uses))
-            begin_running(w, *each, share);
-
     axis_set axes = n->inner & w->looped;
     extent first = tiler_int(w->t, 0), limit = product_of(w, c->tiles, axes);
+    node_list running = {0};
+    ptoc_foreach (each, &n->nodes) {
+        if (is_reduced_in(*each, sweep) || ((*each)->is.kind == NODE_SCAN && w->states[(*each)->id].uses)) {
+            ptoc_push(w->t->context, &running, *each);
+            begin_running(w, *each, share, limit->max);
+        }
+    }
+
     if (share) {
         first = ptoc_div(ptoc_mul(limit, share), w->shares);
         limit = ptoc_div(ptoc_mul(limit, ptoc_add_int(share, 1)), w->shares);
     }
-    enter_tile(w, c, axes, ptoc_emit_for(w->e, "piece", first, limit, tiler_int(w->t, 1)));
+    extent piece = ptoc_emit_for(w->e, "piece", first, limit, tiler_int(w->t, 1));
+    enter_tile(w, c, axes, piece);
     w->frequency = PER_INNER_TILE;
     ptoc_foreach (each, &n->nodes)
         if (is_reduced_in(*each, sweep))
@@ -159,6 +164,8 @@ static void write_sweep(writer *w, const cutting *c, int sweep, extent share)
     ptoc_foreach (store, &n->stores)
         if (is_inner_store(w, store) && sweep_of_store(w, store) == sweep)
             write_store(w, store);
+    ptoc_foreach (each, &running)
+        bank_running_sum(w, *each, piece);
     forget(w, PER_INNER_TILE);
     w->frequency = PER_ITEM;
     ptoc_emit_end(w->e);
@@ -228,13 +235,23 @@ static void write_ramps(writer *w)
     convert_tile(w, w->ramps[1].tile, whole_tile(ramp), PTOC_CAST_RINT);
 }
 
+/* A plain copy can load when its turn comes, unless an earlier store may have replaced its source by then. */
+static bool loads_for_itself(const writer *w, const nest_store *copy)
+{
+    if (copy->value->is.kind != NODE_LOAD || w->looped)
+        return false;
+    ptoc_foreach (store, &w->n->stores)
+        if (store != copy && store->to.storage->tensor == copy->value->is.from.storage->tensor)
+            return false;
+    return true;
+}
+
 static void write_invariants(writer *w, int phase)
 {
     write_ramps(w);
     node_list targets = phase == NOT_SPLIT ? (node_list){0} : targets_of_sweep(w, phase);
     ptoc_foreach (store, &w->n->stores) {
-        /* A store that is a plain copy loads for itself. */
-        if (phase == NOT_SPLIT && (store->value->is.kind != NODE_LOAD || w->looped))
+        if (phase == NOT_SPLIT && !loads_for_itself(w, store))
             ptoc_push(w->t->context, &targets, store->value);
         prepare_store(w, store);
     }

@@ -188,8 +188,7 @@ static bool copies_directly(writer *w, const nest_store *store, tile_shape shape
     const node *load = store->value;
     const node_state *state = &w->states[load->id];
     return load->is.kind == NODE_LOAD && !load->is.lookup && !state->is_held && state->uses == 1 &&
-           shape_of(w, load->axes) == shape &&
-           load->is.from.storage->tensor->type->dtype == store->to.storage->tensor->type->dtype &&
+           shape_of(w, load->axes) == shape && load->is.from.storage->dtype == store->to.storage->dtype &&
            access_of(w->n, load->is.from, load, w->g.row, w->g.column) == ACCESS_DIRECT;
 }
 
@@ -260,7 +259,7 @@ void prepare_store(writer *w, const nest_store *store)
     access_kind kind = access_of(w->n, store->to, NULL, w->g.row, w->g.column);
     w->states[store->value->id].is_stored |= kind == ACCESS_DIRECT && frequency_of(w, store->value) != ONCE &&
                                              !store->to.storage->resident &&
-                                             store->to.storage->tensor->type->dtype == store->value->is.dtype;
+                                             store->to.storage->dtype == store->value->is.dtype;
     access_span s = kind == ACCESS_PICKED ? span_of(w->n, store->to, NULL, w->g.column) : (access_span){0};
     if (kind == ACCESS_PICKED && !s.position)
         w->interleavings[s.leader] = interleaving(w, s.step, ramp_for(w, store->to, NULL) / s.step);

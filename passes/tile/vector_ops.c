@@ -235,6 +235,21 @@ static held unary_tile(writer *w, const node *each, purpose use)
     return result;
 }
 
+static held bitwise_tile(writer *w, const node *each, purpose use)
+{
+    const node *operand = each->is.operands[0];
+    held a = take(w, operand);
+    a = broadcast(w, (purpose){use.name, operand->is.dtype, 1}, a, a.shape);
+    /* A shift in place has gone wrong on chips. */
+    held result = result_for(w, use, a.shape, each->is.kind == NODE_SHIFT ? NOTHING : a, NOTHING), bits = result;
+    a.tile.dtype = bits.tile.dtype = PTOC_I32;
+    if (each->is.kind == NODE_SHIFT)
+        ptoc_emit(w->e, PTOC_TSHRS, lanes_of(bits), lanes_of(a), ptoc_constant_argument(each->is.constant));
+    else if (bits.tile.buffer != a.tile.buffer)
+        copy_tile(w, lanes_of(bits).tile, lanes_of(a).tile);
+    return result;
+}
+
 held compute_node(writer *w, const node *each, purpose use)
 {
     switch (each->is.kind) {
@@ -248,6 +263,9 @@ held compute_node(writer *w, const node *each, purpose use)
     case NODE_CONVERT:
     case NODE_NARROW:
         return unary_tile(w, each, use);
+    case NODE_SHIFT:
+    case NODE_BITCAST:
+        return bitwise_tile(w, each, use);
     case NODE_BINARY:
     case NODE_ADD_MULTIPLE:
         return binary_tile(w, each, use);

@@ -1,17 +1,9 @@
 /* Reductions: within a tile, across the tiles of a sweep, and across the cores of a split nest. */
 #include "passes/tile/writer.h"
 
-#include <math.h>
-
-static ptoc_argument identity_of(const node *each)
-{
-    bool is_float = each->is.dtype == PTOC_F32;
-    if (each->is.kind == NODE_SCAN || each->is.opcode == PTOC_TADD)
-        return ptoc_constant_argument(0);
-    if (each->is.opcode == PTOC_TMAX)
-        return ptoc_constant_argument(is_float ? -INFINITY : (double)INT32_MIN);
-    return ptoc_constant_argument(is_float ? INFINITY : (double)INT32_MAX);
-}
+/* Equal terms all round the same way, by up to 2^-24 of the sum each. So a running sum starts afresh after this many,
+ * which keeps its error below 1e-4. */
+enum { LONGEST_RUN = 1024 };
 
 /* `length` of the rows or columns of a tile, from `first` on. */
 static ptoc_tile band(ptoc_tile tile, bool of_rows, int first, extent length)
@@ -197,16 +189,35 @@ static tile_shape running_shape(const writer *w, const node *each)
 }
 
 /* A reduction keeps a running value for each element of a tile, and reduces that tile once, after the sweep. */
-void begin_running(writer *w, const node *each, extent share)
+void begin_running(writer *w, const node *each, extent share, int64_t most_tiles)
 {
     purpose use = {"running", each->is.dtype, 1};
     bool follows_shares = share && each->is.kind == NODE_SCAN;
     held running = follows_shares ? merge_partials(w, each->is.operands[1], use, share)
                                   : claim_shape(w, use, running_shape(w, each));
     if (!follows_shares)
-        fill_tile(w, running.tile, identity_of(each));
+        fill_tile(w, running.tile, ptoc_constant_argument(identity_of(each)));
     running.shape = running_shape(w, each);
-    w->states[each->id].running = running;
+    node_state *state = &w->states[each->id];
+    state->running = running;
+    state->banked = (ptoc_tile){0};
+    bool is_sum = each->is.kind == NODE_SCAN || each->is.opcode == PTOC_TADD;
+    if (is_sum && use.dtype == PTOC_F32 && most_tiles > LONGEST_RUN) {
+        state->banked = claim_tile(w, (purpose){"banked", use.dtype, 1}, running.tile.rows, running.tile.columns,
+                                   running.tile.valid_rows, running.tile.valid_columns);
+        fill_tile(w, state->banked, ptoc_constant_argument(identity_of(each)));
+    }
+}
+
+void bank_running_sum(writer *w, const node *each, extent piece)
+{
+    const node_state *state = &w->states[each->id];
+    if (!state->banked.buffer)
+        return;
+    ptoc_emit_if(w->e, ptoc_mod_int(piece, LONGEST_RUN), PTOC_IS_EQUAL, tiler_int(w->t, LONGEST_RUN - 1));
+    emit_binary(w, PTOC_TADD, state->banked, state->banked, state->running.tile);
+    fill_tile(w, state->running.tile, ptoc_constant_argument(identity_of(each)));
+    ptoc_emit_end(w->e);
 }
 
 held running_now(writer *w, const node *each)
@@ -231,7 +242,10 @@ held finish_reduction(writer *w, const node *reduction)
 {
     w->e->location = reduction->location;
     purpose use = {reduction->name ? reduction->name : "reduced", reduction->is.dtype, 1};
-    return reduce_tile(w, use, reduction->is.opcode, w->states[reduction->id].running, inner_shape(w));
+    const node_state *state = &w->states[reduction->id];
+    if (state->banked.buffer)
+        emit_binary(w, PTOC_TADD, state->running.tile, state->running.tile, state->banked);
+    return reduce_tile(w, use, reduction->is.opcode, state->running, inner_shape(w));
 }
 
 static ptoc_window partial_window(writer *w, const node *reduction, ptoc_tile tile, extent share)
@@ -256,7 +270,7 @@ held merge_partials(writer *w, const node *reduction, purpose use, extent limit)
 {
     tile_shape shape = shape_of(w, w->n->outer);
     held total = claim_shape(w, use, shape);
-    fill_tile(w, total.tile, identity_of(reduction));
+    fill_tile(w, total.tile, ptoc_constant_argument(identity_of(reduction)));
     extent share = ptoc_emit_for(w->e, "share", tiler_int(w->t, 0), limit, tiler_int(w->t, 1));
     ptoc_tile partial = claim_shape(w, (purpose){"partial", use.dtype, w->g.slots}, shape).tile;
     ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(partial),

@@ -48,8 +48,26 @@ static ptoc_tile sums_before(writer *w, ptoc_tile row)
     return shifted(w, padded[current], 1);
 }
 
+/* The sum of all earlier tiles, which has no buffer if there are none, and the part of it that this tile adds to. */
+typedef struct {
+    ptoc_tile total, running;
+} carried_sum;
+
+static carried_sum carry_of(writer *w, const node *scan, purpose use)
+{
+    if (!(w->looped & w->n->inner))
+        return (carried_sum){0};
+    ptoc_tile running = running_now(w, scan).tile, total = running;
+    ptoc_tile banked = w->states[scan->id].banked;
+    if (banked.buffer) {
+        total = claim_tile(w, use, banked.rows, banked.columns, banked.valid_rows, banked.valid_columns);
+        emit_binary(w, PTOC_TADD, total, banked, running);
+    }
+    return (carried_sum){total, running};
+}
+
 /* The row is cut into short runs, which a transposition turns into columns. Padding only reaches later padding. */
-static held scan_along_row(writer *w, purpose use, held element, held carry)
+static held scan_along_row(writer *w, purpose use, held element, carried_sum carry)
 {
     purpose on_the_way = {use.name, use.dtype, 1};
     ptoc_tile runs = element.tile;
@@ -58,9 +76,9 @@ static held scan_along_row(writer *w, purpose use, held element, held carry)
     ptoc_tile turned = transposed_tile(w, on_the_way, whole_tile(runs));
     sum_down_rows(w, turned);
     held before = {.tile = sums_before(w, row_of(turned, tiler_int(w->t, FRACTAL - 1)))};
-    if (carry.tile.buffer) {
-        emit_binary(w, PTOC_TROWEXPANDADD, before.tile, before.tile, as_column(carry.tile));
-        emit_binary(w, PTOC_TADD, carry.tile, carry.tile,
+    if (carry.total.buffer) {
+        emit_binary(w, PTOC_TROWEXPANDADD, before.tile, before.tile, as_column(carry.total));
+        emit_binary(w, PTOC_TADD, carry.running, carry.running,
                     reduce_tile(w, on_the_way, PTOC_TADD, element, BY_COLUMN).tile);
     }
     emit_binary(w, PTOC_TCOLEXPANDADD, turned, turned, before.tile);
@@ -70,29 +88,34 @@ static held scan_along_row(writer *w, purpose use, held element, held carry)
     return sums;
 }
 
-static held scan_down_rows(writer *w, purpose use, held element, held carry)
+/* The tile is summed from zero, so that only one rounding a tile is at the size of the whole sum. */
+static held scan_down_rows(writer *w, purpose use, held element, carried_sum carry)
 {
+    bool has_carry = carry.total.buffer != NULL;
+    held local = claim_shape(w, (purpose){use.name, use.dtype, has_carry ? 1 : use.slots}, FULL);
+    copy_tile(w, flat_tile(local.tile), flat_tile(element.tile));
+    sum_down_rows(w, local.tile);
+    if (!has_carry)
+        return local;
     held sums = claim_shape(w, use, FULL);
-    copy_tile(w, flat_tile(sums.tile), flat_tile(element.tile));
-    ptoc_tile first = row_of(sums.tile, tiler_int(w->t, 0));
-    if (carry.tile.buffer)
-        emit_binary(w, PTOC_TADD, first, first, carry.tile);
-    sum_down_rows(w, sums.tile);
-    if (carry.tile.buffer)
-        copy_tile(w, carry.tile, row_of(sums.tile, ptoc_add_int(w->valid_rows, -1)));
+    emit_binary(w, PTOC_TCOLEXPANDADD, sums.tile, local.tile, carry.total);
+    emit_binary(w, PTOC_TADD, carry.running, carry.running, row_of(local.tile, ptoc_add_int(w->valid_rows, -1)));
     return sums;
 }
 
 held scan_tile(writer *w, const node *scan, purpose use)
 {
     tile_shape along = inner_shape(w);
+    purpose on_the_way = {use.name, use.dtype, 1};
     held element = take(w, scan->is.operands[0]);
-    element = broadcast(w, (purpose){use.name, use.dtype, 1}, element, along == BY_ROW ? FULL : shape_of(w, ~0U));
-    held carry = w->looped & w->n->inner ? running_now(w, scan) : (held){0};
+    element = broadcast(w, on_the_way, element, along == BY_ROW ? FULL : shape_of(w, ~0U));
     if (along != UNIFORM)
-        return (along == BY_ROW ? scan_down_rows : scan_along_row)(w, use, element, carry);
-    held sums = claim_shape(w, use, element.shape);
-    emit_binary(w, PTOC_TADD, carry.tile, carry.tile, element.tile);
-    copy_tile(w, flat_tile(sums.tile), flat_tile(carry.tile));
+        return (along == BY_ROW ? scan_down_rows : scan_along_row)(w, use, element, carry_of(w, scan, on_the_way));
+    held running = running_now(w, scan), sums = claim_shape(w, use, element.shape);
+    emit_binary(w, PTOC_TADD, running.tile, running.tile, element.tile);
+    if (w->states[scan->id].banked.buffer)
+        emit_binary(w, PTOC_TADD, sums.tile, w->states[scan->id].banked, running.tile);
+    else
+        copy_tile(w, flat_tile(sums.tile), flat_tile(running.tile));
     return sums;
 }

@@ -40,6 +40,7 @@ typedef struct {
     bool is_stored;   /* as it is, so it gets a buffer that can be stored from */
     bool is_borrowed; /* it is read where it lies, in a resident ring */
     held running;     /* a reduction's or a scan's state during a sweep */
+    ptoc_tile banked; /* of a long sum: what has been moved out of `running` */
     ptoc_tile span;   /* what a span's leader read, while `has_span` */
     bool has_span;
     frequency span_read;
@@ -148,8 +149,10 @@ void bind_lookup(writer *w, const node *load, ptoc_tile ids, extent position);
 held reduce_tile(writer *w, purpose use, ptoc_opcode opcode, held a, tile_shape over);
 tile_shape inner_shape(const writer *w);
 /* `share` is NULL unless the nest is split. */
-void begin_running(writer *w, const node *each, extent share);
+void begin_running(writer *w, const node *each, extent share, int64_t most_tiles);
 void accumulate(writer *w, const node *reduction);
+/* At the end of each tile of a sweep, which `piece` counts. */
+void bank_running_sum(writer *w, const node *each, extent piece);
 held finish_reduction(writer *w, const node *reduction);
 /* The running value, cut to the current tile. */
 held running_now(writer *w, const node *each);

@@ -96,8 +96,8 @@ bool read_placed_integer(void *arguments, uint64_t address, ptoc_dtype dtype, in
     const tensor_data *values = dtype == tensor->type->dtype || dtype == PTOC_I32 ? values_of(a, index) : NULL;
     if (!values)
         return false;
-    const tensor_data element = {dtype, .bytes = (char *)values->bytes + (size_t)offset % byte_count(values)};
-    *value = (int64_t)load_element(&element, 0);
+    const tensor_data stored = {dtype, .bytes = (char *)values->bytes + (size_t)offset % byte_count(values)};
+    *value = (int64_t)load_element(&stored, 0);
     a->answered_reads++;
     return true;
 }

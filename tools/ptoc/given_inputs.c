@@ -31,7 +31,7 @@ exit_status read_given_inputs(const invocation *call, const ptoc_module *module,
     /* A shape may tie several dims together, so each choice can settle others. */
     const dim_list dynamic = dynamic_dims(module);
     for (int i = 0; i < dynamic.count; i++) {
-        dims[i] = dims[i] ? dims[i] : first_sweep_size(dynamic.items[i]);
+        dims[i] = dims[i] != UNSET_DIM ? dims[i] : first_sweep_size(dynamic.items[i]);
         if (!solve_some_dims(module, arguments, origins, dims))
             return STATUS_FAILED;
     }

@@ -19,7 +19,7 @@ static bool read_dim(ptoc_context *context, manifest_reading *m, json_t *entry)
     const char *name;
     json_int_t min, max, step;
     if (json_unpack(entry, "{s:s, s:I, s:I, s:I}", "name", &name, "min", &min, "max", &max, "step", &step) != 0 ||
-        min < 1 || max < min || step < 1)
+        min < 0 || max < min || step < 1)
         return false;
     ptoc_dim *dim = ptoc_new(context, ptoc_dim);
     dim->name = ptoc_format(context, "%s", name);

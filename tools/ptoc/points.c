@@ -20,6 +20,14 @@ static int64_t *new_point(const ptoc_module *module)
     return ptoc_new_array(module->context, int64_t, module->dims.count + 1);
 }
 
+int64_t *unset_point(const ptoc_module *module)
+{
+    int64_t *dims = new_point(module);
+    for (int i = 0; i < module->dims.count; i++)
+        dims[i] = UNSET_DIM;
+    return dims;
+}
+
 const char *range_string(ptoc_context *context, const ptoc_symbol *symbol)
 {
     const char *step = symbol->step > 1 ? ptoc_format(context, " step %" PRId64, symbol->step) : "";
@@ -42,7 +50,7 @@ exit_status read_at(const invocation *call, const ptoc_module *module, int64_t *
     if (read_sizes(call, OPTION_AT, &sizes) != STATUS_OK)
         return STATUS_USAGE;
     dim_list dynamic = dynamic_dims(module);
-    *dims = new_point(module);
+    *dims = unset_point(module);
     ptoc_foreach (size, &sizes) {
         int i = 0;
         while (i < dynamic.count && strcmp(dynamic.items[i]->name, size->name) != 0)
@@ -58,10 +66,15 @@ exit_status read_at(const invocation *call, const ptoc_module *module, int64_t *
     return STATUS_OK;
 }
 
+static int64_t least_with_elements(const ptoc_symbol *symbol)
+{
+    return symbol->min || !symbol->max ? symbol->min : symbol->step;
+}
+
 static int64_t sweep_size(const ptoc_dim *dim, int position)
 {
     int count = dim->sweep.count;
-    return count ? dim->sweep.items[position < count ? position : count - 1] : dim->symbol->min;
+    return count ? dim->sweep.items[position < count ? position : count - 1] : least_with_elements(dim->symbol);
 }
 
 int64_t first_sweep_size(const ptoc_dim *dim)
@@ -81,7 +94,7 @@ exit_status read_points(const invocation *call, const ptoc_module *module, point
         return status;
     dim_list dynamic = dynamic_dims(module);
     for (int i = 0; i < dynamic.count; i++)
-        dims[i] = dims[i] ? dims[i] : first_sweep_size(dynamic.items[i]);
+        dims[i] = dims[i] != UNSET_DIM ? dims[i] : first_sweep_size(dynamic.items[i]);
     add_point(module, points, (point){dims, POINT_ASKED});
     return STATUS_OK;
 }
@@ -147,7 +160,9 @@ void add_every_size(const ptoc_module *module, point_list *points, int64_t large
         for (int64_t size = symbol->min; size <= symbol->max && size <= largest; size += symbol->step) {
             int64_t *dims = new_point(module);
             for (int i = 0; i < dynamic.count; i++)
-                dims[i] = i == varied ? size : held[i] ? held[i] : awkward_size(dynamic.items[i]->symbol, 0);
+                dims[i] = i == varied            ? size
+                          : held[i] != UNSET_DIM ? held[i]
+                                                 : awkward_size(dynamic.items[i]->symbol, 0);
             add_point(module, points, (point){dims, POINT_ASKED});
         }
     }

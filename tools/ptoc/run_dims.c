@@ -16,7 +16,7 @@ static int only_unknown_in(const solver *s, const ptoc_extent *extent)
 {
     int unknown = NONE_UNKNOWN;
     for (int i = 0; i < s->dynamic.count; i++)
-        if (!s->dims[i] && ptoc_mentions(extent, s->dynamic.items[i]->symbol))
+        if (s->dims[i] == UNSET_DIM && ptoc_mentions(extent, s->dynamic.items[i]->symbol))
             unknown = unknown == NONE_UNKNOWN ? i : SEVERAL_UNKNOWN;
     return unknown;
 }
@@ -25,7 +25,7 @@ static int64_t extent_if(const solver *s, const ptoc_extent *extent, int unknown
 {
     s->dims[unknown] = size;
     int64_t value = extent_at(s->contract, s->dims, extent);
-    s->dims[unknown] = 0;
+    s->dims[unknown] = UNSET_DIM;
     return value;
 }
 
@@ -117,7 +117,7 @@ bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64
         return false;
     dim_list dynamic = dynamic_dims(contract);
     for (int i = 0; i < dynamic.count; i++) {
-        if (!dims[i]) {
+        if (dims[i] == UNSET_DIM) {
             const char *name = dynamic.items[i]->name;
             fail(contract->context, "the inputs' shapes do not settle %s; give it with --at %s=SIZE", name, name);
             return false;

@@ -33,19 +33,6 @@ static const char *input_names(const ptoc_module *contract)
     return names.length ? ptoc_text_string(&names) : "none";
 }
 
-static void check_values(ptoc_context *context, const char *name, const tensor_data *data)
-{
-    if (data->dtype != PTOC_I64)
-        return;
-    for (int64_t i = 0, count = element_count(&data->shape); i < count; i++) {
-        double value = load_element(data, i);
-        if (value != cast_to(data->dtype, value)) {
-            fail(context, "element %lld of %s is %.0f, but i64 values must fit in 32 bits", (long long)i, name, value);
-            return;
-        }
-    }
-}
-
 static void bind(const input_reading *r, int index, const stored_tensor *stored, const char *origin)
 {
     const ptoc_tensor *tensor = r->contract->tensors.items[index];
@@ -57,8 +44,6 @@ static void bind(const input_reading *r, int index, const stored_tensor *stored,
         fail(r->context, "%s is given twice, by %s and by %s", tensor->name, earlier, origin);
     else if (problem)
         fail(r->context, "%s must be %s, but %s %s", tensor->name, ptoc_dtype_name(wanted), origin, problem);
-    else
-        check_values(r->context, tensor->name, &r->arguments[index]);
 }
 
 static bool read_tensor_file(ptoc_context *context, const char *path, stored_tensors *tensors)

@@ -5,10 +5,10 @@
 typedef struct array_storage {
     struct array_storage *next, **back;
     int64_t references;
-    double elements[];
+    element elements[];
 } array_storage;
 
-array dense_view(double *elements, tensor_shape shape)
+array dense_view(element *elements, tensor_shape shape)
 {
     array view = {.shape = shape, .elements = elements};
     int64_t stride = 1;
@@ -22,7 +22,7 @@ array dense_view(double *elements, tensor_shape shape)
 array new_array(array_heap *heap, tensor_shape shape)
 {
     size_t count = (size_t)element_count(&shape);
-    array_storage *storage = count < SIZE_MAX / 16 ? malloc(sizeof *storage + count * sizeof(double)) : NULL;
+    array_storage *storage = count < SIZE_MAX / 16 ? malloc(sizeof *storage + count * sizeof(element)) : NULL;
     if (!storage)
         ptoc_abandon(heap->context, (ptoc_location){0}, "out of memory for the reference's %zu elements", count);
     *storage = (array_storage){.next = heap->first, .back = &heap->first, .references = 1};
@@ -34,7 +34,7 @@ array new_array(array_heap *heap, tensor_shape shape)
     return fresh;
 }
 
-array filled_array(array_heap *heap, tensor_shape shape, double value)
+array filled_array(array_heap *heap, tensor_shape shape, element value)
 {
     array filled = new_array(heap, shape);
     for (int64_t i = element_count(&shape) - 1; i >= 0; i--)
@@ -125,14 +125,14 @@ array leading_axes(array of, int count)
     return of;
 }
 
-double *element_at(const array *of, int64_t index)
+element *element_at(const array *of, int64_t index)
 {
-    double *element = of->elements;
+    element *found = of->elements;
     for (int axis = of->shape.rank - 1; axis >= 0 && index > 0; axis--) {
-        element += index % of->shape.sizes[axis] * of->strides[axis];
+        found += index % of->shape.sizes[axis] * of->strides[axis];
         index /= of->shape.sizes[axis];
     }
-    return element;
+    return found;
 }
 
 enum { WALKED = 4 };
@@ -164,8 +164,8 @@ static walk plan_walk(const array *const arrays[WALKED])
     return plan;
 }
 
-static void walk_axis(const walk *plan, int axis, element_function *function, double *result, const double *a,
-                      const double *b, const double *c)
+static void walk_axis(const walk *plan, int axis, element_function *function, element *result, const element *a,
+                      const element *b, const element *c)
 {
     const int64_t *step = plan->strides[axis];
     for (int64_t i = 0; i < plan->sizes[axis]; i++)
@@ -178,13 +178,13 @@ static void walk_axis(const walk *plan, int axis, element_function *function, do
 
 void apply(element_function *function, const array *result, const array *a, const array *b, const array *c)
 {
-    const array zero = {.elements = &(double){0}};
+    const array zero = {.elements = &(element){0}};
     const array *const arrays[WALKED] = {result, a, b ? b : &zero, c ? c : &zero};
     walk plan = plan_walk(arrays);
     walk_axis(&plan, 0, function, result->elements, a->elements, arrays[2]->elements, arrays[3]->elements);
 }
 
-static double first_operand(double a, double b, double c)
+static element first_operand(element a, element b, element c)
 {
     (void)b, (void)c;
     return a;

@@ -50,7 +50,7 @@ static evaluation_cost cost_of_block(const ptoc_module *module, const int64_t *d
         } else if (op->result_count > 0 && !is_free) {
             cost.operations += OPERATIONS_PER_OP + operations_of(module, dims, op);
             cost.bytes =
-                fmax(cost.bytes, elements_of(module, dims, ptoc_result(op)->type) * LIVE_VALUES * sizeof(double));
+                fmax(cost.bytes, elements_of(module, dims, ptoc_result(op)->type) * LIVE_VALUES * sizeof(element));
         }
     }
     return cost;
@@ -62,7 +62,7 @@ evaluation_cost estimate_cost(const ptoc_module *module, const int64_t *dims)
     ptoc_foreach (tensor, &module->tensors) {
         const ptoc_type *type = (*tensor)->type;
         cost.bytes +=
-            elements_of(module, dims, type) * (COPIES_OF_ARGUMENTS * ptoc_dtype_bytes(type->dtype) + sizeof(double));
+            elements_of(module, dims, type) * (COPIES_OF_ARGUMENTS * ptoc_dtype_bytes(type->dtype) + sizeof(element));
     }
     return cost;
 }

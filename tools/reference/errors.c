@@ -18,8 +18,9 @@ void add_errors(const reference_errors *errors, const array *x, const array *sca
 {
     array distinct = unstretch(*x);
     for (int64_t i = element_count(&distinct.shape) - 1; i >= 0; i--) {
-        double value = distinct.elements[i], size = scale ? scale->elements[i] : fabs(value);
+        double value = distinct.elements[i].real, size = scale ? scale->elements[i].real : fabs(value);
         if (value != (float)value && isfinite(value))
-            distinct.elements[i] = (float)(value + direction_for(errors, value) * size * last_places * FLT_EPSILON);
+            distinct.elements[i].real =
+                (float)(value + direction_for(errors, value) * size * last_places * FLT_EPSILON);
     }
 }

@@ -13,7 +13,7 @@ typedef struct {
     array *values;              /* by id */
     const ptoc_op **last_users; /* by id: the last op of the value's own block that uses it, or whose body does */
     ptoc_map symbols;           /* to an int64_t, for those that ops define */
-    double **results;
+    element **results;
 } evaluation;
 
 enum { MOST_FIXED_OPERANDS = 3 };
@@ -95,21 +95,30 @@ static void assign(evaluation *e, const ptoc_value *value, array contents)
         release(&e->values[value->id]);
 }
 
+/* An `input` or an `output` may see an i64 tensor as its words. */
 static array read_input(evaluation *e, const ptoc_op *op)
 {
-    const tensor_data *tensor = &e->arguments[tensor_index(e, op->tensor)];
-    array result = new_array(&e->heap, tensor->shape);
-    for (int64_t i = 0, count = element_count(&tensor->shape); i < count; i++)
-        result.elements[i] = load_element(tensor, i);
+    tensor_data tensor = {ptoc_result(op)->type->dtype, result_shape(e, op),
+                          e->arguments[tensor_index(e, op->tensor)].bytes};
+    array result = new_array(&e->heap, tensor.shape);
+    for (int64_t i = 0, count = element_count(&tensor.shape); i < count; i++)
+        result.elements[i] = load_exactly(&tensor, i);
     return result;
 }
 
-static array constant(evaluation *e, const ptoc_op *op, double value)
+static void join_words(element *words, int64_t count)
 {
-    tensor_shape shape = result_shape(e, op);
-    array one = filled_array(&e->heap, (tensor_shape){0}, value);
-    wrap_in_place(&one, ptoc_result(op)->type->dtype);
-    one.shape = shape;
+    for (int64_t i = 0; i < count / 2; i++)
+        words[i].whole = words[2 * i + 1].whole * ((int64_t)1 << 32) + (uint32_t)words[2 * i].whole;
+}
+
+static array constant(evaluation *e, const ptoc_op *op, double real, int64_t whole)
+{
+    ptoc_dtype dtype = ptoc_result(op)->type->dtype;
+    array one = filled_array(&e->heap, (tensor_shape){0},
+                             ptoc_is_float(dtype) ? (element){.real = real} : (element){.whole = whole});
+    wrap_in_place(&one, dtype);
+    one.shape = result_shape(e, op);
     return one;
 }
 
@@ -118,7 +127,7 @@ static array iota(evaluation *e, const ptoc_op *op)
     tensor_shape shape = result_shape(e, op);
     array row = new_array(&e->heap, (tensor_shape){1, {shape.sizes[op->axis]}});
     for (int64_t i = 0; i < shape.sizes[op->axis]; i++)
-        row.elements[i] = (double)i;
+        row.elements[i].whole = i;
     wrap_in_place(&row, ptoc_result(op)->type->dtype);
     array result = {.shape = shape, .elements = row.elements, .storage = row.storage};
     result.strides[op->axis] = 1;
@@ -218,9 +227,11 @@ static array rounded(evaluation *e, const ptoc_value *value, bool rounds)
 static array store(evaluation *e, const ptoc_op *op)
 {
     array result = rounded(e, ptoc_operand(op, 0), e->errors);
-    double *elements = ptoc_new_array(e->heap.context, double, element_count(&result.shape));
+    element *elements = ptoc_new_array(e->heap.context, element, element_count(&result.shape));
     array place = dense_view(elements, result.shape);
     copy_into(&place, &result);
+    if (ptoc_result(op)->type != op->tensor->type)
+        join_words(elements, element_count(&result.shape));
     e->results[tensor_index(e, op->tensor)] = elements;
     release(&result);
     return rounded(e, ptoc_operand(op, 0), e->errors && e->errors->round_seams);
@@ -233,10 +244,15 @@ static array accumulate(evaluation *e, const ptoc_op *op, const array *terms)
         return evaluate_reduction(&e->heap, op, terms, shape);
     if (op->kind == PTOC_OP_CUMSUM)
         return evaluate_cumsum(&e->heap, op, terms);
-    array result = op->kind == PTOC_OP_MATMUL
-                       ? evaluate_matmul(&e->heap, &terms[0], &terms[1], shape)
-                       : evaluate_grouped_matmul(&e->heap, &terms[0], &terms[1], operand(e, op, 2), shape);
-    wrap_in_place(&result, ptoc_result(op)->type->dtype);
+    /* BLAS multiplies bytes too: their sums are exact in float64. */
+    ptoc_dtype dtype = ptoc_operand(op, 0)->type->dtype;
+    array x = as_reals(&e->heap, &terms[0], dtype), y = as_reals(&e->heap, &terms[1], dtype);
+    array result = op->kind == PTOC_OP_MATMUL ? evaluate_matmul(&e->heap, &x, &y, shape)
+                                              : evaluate_grouped_matmul(&e->heap, &x, &y, operand(e, op, 2), shape);
+    release(&x);
+    release(&y);
+    if (!ptoc_is_float(dtype))
+        apply(conversion_to(PTOC_I64), &result, &result, NULL, NULL);
     return result;
 }
 
@@ -249,6 +265,7 @@ static array add_up(evaluation *e, const ptoc_op *op)
     for (int i = 0; i < count; i++)
         terms[i] = rounded(e, ptoc_operand(op, i), e->errors && is_product);
     array result = accumulate(e, op, terms);
+    wrap_in_place(&result, ptoc_result(op)->type->dtype);
     if (e->errors && ptoc_is_float(ptoc_result(op)->type->dtype)) {
         for (int i = 0; i < count; i++)
             sizes[i] = map_elements(&e->heap, function_of(PTOC_OP_ABS, PTOC_F32), 1, &terms[i]);
@@ -272,9 +289,13 @@ static double last_places_of(const ptoc_op *op)
     case PTOC_OP_MUL:
     case PTOC_OP_DIV:
     case PTOC_OP_SQRT:
+    case PTOC_OP_MOD:
+    case PTOC_OP_FLOOR_DIV:
         return 1;
     case PTOC_OP_EXP:
     case PTOC_OP_LOG:
+    case PTOC_OP_LOG2:
+    case PTOC_OP_LOG10:
     case PTOC_OP_POW:
     case PTOC_OP_LOG1P:
     case PTOC_OP_TANH:
@@ -300,11 +321,11 @@ static array compute(evaluation *e, const ptoc_op *op)
     case PTOC_OP_INPUT:
         return read_input(e, op);
     case PTOC_OP_CONSTANT:
-        return constant(e, op, op->constant);
+        return constant(e, op, op->constant, cast_to_integer(PTOC_I64, op->constant));
     case PTOC_OP_EXTENT:
-        return constant(e, op, (double)size_of(e, op->extent));
+        return constant(e, op, (double)size_of(e, op->extent), size_of(e, op->extent));
     case PTOC_OP_EMPTY:
-        return constant(e, op, 0);
+        return constant(e, op, 0, 0);
     case PTOC_OP_IOTA:
         return iota(e, op);
     case PTOC_OP_RESHAPE:
@@ -375,8 +396,7 @@ static void evaluate_op(evaluation *e, const ptoc_op *op)
         define(e, op->symbol, size_of(e, op->extent));
         break;
     case PTOC_OP_READ:
-        define(e, op->symbol,
-               (int64_t)fmin(fmax(*operand(e, op, 0)->elements, (double)op->symbol->min), (double)op->symbol->max));
+        define(e, op->symbol, clamped(operand(e, op, 0)->elements->whole, op->symbol->min, op->symbol->max));
         break;
     case PTOC_OP_SORT:
         evaluate_sort(&e->heap, op, operand(e, op, 0), result_shape(e, op), &result, &indices);
@@ -405,15 +425,15 @@ static bool evaluate_graph(ptoc_context *context, void *user)
     const ptoc_graph *graph = e->module->graph;
     e->values = ptoc_new_array(context, array, graph->value_count);
     e->last_users = ptoc_new_array(context, const ptoc_op *, graph->value_count);
-    e->results = ptoc_new_array(context, double *, e->module->tensors.count);
+    e->results = ptoc_new_array(context, element *, e->module->tensors.count);
     find_last_users(e, &graph->body);
     evaluate_block(e, &graph->body);
     assert(!e->heap.first && "every value dies");
     return true;
 }
 
-double **evaluate_reference(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
-                            const tensor_data *arguments, const reference_errors *errors)
+element **evaluate_reference(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
+                             const tensor_data *arguments, const reference_errors *errors)
 {
     evaluation e = {.heap.context = context, .module = module, .dims = dims, .arguments = arguments, .errors = errors};
     bool evaluated = ptoc_guard(context, evaluate_graph, &e);

@@ -2,14 +2,15 @@
 #include "tools/reference/operations.h"
 
 /* Negative indices count from the end, and the rest are clamped, as on a device. */
-static int64_t position_to_read(double index, int64_t size)
+static int64_t position_to_read(element index, int64_t size)
 {
-    int64_t position = index < 0 ? (int64_t)index + size : (int64_t)index;
-    return position < 0 ? 0 : position >= size ? size - 1 : position;
+    return clamped(index.whole < 0 ? index.whole + size : index.whole, 0, size - 1);
 }
 
 array evaluate_take(array_heap *heap, const array *table, const array *ids, tensor_shape shape)
 {
+    if (!table->shape.sizes[0])
+        return filled_array(heap, shape, (element){0});
     array result = new_array(heap, shape);
     tensor_shape row_shape = narrow(*table, 0, 0, 1).shape;
     for (int64_t i = element_count(&ids->shape) - 1; i >= 0; i--) {
@@ -22,6 +23,8 @@ array evaluate_take(array_heap *heap, const array *table, const array *ids, tens
 
 array evaluate_gather(array_heap *heap, int axis, const array *x, const array *index)
 {
+    if (!x->shape.sizes[axis])
+        return filled_array(heap, index->shape, (element){0});
     array result = dense_copy(heap, index), heads = *x;
     heads.shape = index->shape;
     heads.strides[axis] = 0;
@@ -35,7 +38,7 @@ void scatter_into(const ptoc_op *op, const array *base, const array *index, cons
 {
     ptoc_dtype dtype = ptoc_result(op)->type->dtype;
     for (int64_t i = 0; i < index->shape.sizes[0]; i++) {
-        int64_t position = (int64_t)*element_at(index, i);
+        int64_t position = element_at(index, i)->whole;
         if (position < 0 || position >= base->shape.sizes[op->axis])
             continue;
         array to = narrow(*base, op->axis, position, 1), from = narrow(*source, op->axis, i, 1);

@@ -5,12 +5,18 @@
 #include "tools/reference/array.h"
 #include "tools/reference/reference.h"
 
+static inline int64_t clamped(int64_t value, int64_t min, int64_t max)
+{
+    return value > max ? max : value < min ? min : value;
+}
+
 /* elementwise.c */
-element_function *function_of(ptoc_op_kind kind, ptoc_dtype dtype); /* of any elementwise op but a conversion */
+element_function *function_of(ptoc_op_kind kind, ptoc_dtype dtype); /* on operands of this type; not a conversion */
 element_function *conversion_to(ptoc_dtype dtype);                  /* a cast from a float */
 /* Applies the function only once along the axes on which every operand is stretched. */
 array map_elements(array_heap *heap, element_function *function, int count, const array *operands);
 void wrap_in_place(const array *x, ptoc_dtype dtype); /* into the range of an integer type; leaves others alone */
+array as_reals(array_heap *heap, const array *x, ptoc_dtype dtype);
 array evaluate_elementwise(array_heap *heap, const ptoc_op *op, const array *operands);
 
 /* reductions.c */

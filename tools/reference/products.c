@@ -35,20 +35,20 @@ static matrices as_matrices(array_heap *heap, const array *x)
 }
 
 /* Adds to `result`, which is dense. */
-static void multiply(const matrices *x, const double *left, const matrices *y, const double *right, int64_t rows,
-                     double *result)
+static void multiply(const matrices *x, const element *left, const matrices *y, const element *right, int64_t rows,
+                     element *result)
 {
     const int64_t *sizes = y->all.shape.sizes + y->heads.shape.rank;
     int depth = (int)sizes[0], columns = (int)sizes[1];
     if (rows > 0 && depth > 0 && columns > 0)
-        cblas_dgemm(CblasRowMajor, x->transposed, y->transposed, (int)rows, columns, depth, 1, left, x->leading, right,
-                    y->leading, 1, result, columns);
+        cblas_dgemm(CblasRowMajor, x->transposed, y->transposed, (int)rows, columns, depth, 1, &left->real, x->leading,
+                    &right->real, y->leading, 1, &result->real, columns);
 }
 
 array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_shape shape)
 {
     matrices left = as_matrices(heap, x), right = as_matrices(heap, y);
-    array result = filled_array(heap, shape, 0);
+    array result = filled_array(heap, shape, (element){0});
     int64_t rows = shape.sizes[shape.rank - 2], columns = shape.sizes[shape.rank - 1];
     for (int64_t batch = element_count(&left.heads.shape) - 1; batch >= 0; batch--)
         multiply(&left, element_at(&left.heads, batch), &right, element_at(&right.heads, batch), rows,
@@ -62,11 +62,10 @@ array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *wei
                               tensor_shape shape)
 {
     matrices left = as_matrices(heap, x), right = as_matrices(heap, weights);
-    array result = filled_array(heap, shape, 0);
+    array result = filled_array(heap, shape, (element){0});
     int64_t start = 0;
     for (int64_t group = 0; group < ends->shape.sizes[0]; group++) {
-        int64_t end = (int64_t)*element_at(ends, group);
-        end = end < start ? start : end > shape.sizes[0] ? shape.sizes[0] : end;
+        int64_t end = clamped(element_at(ends, group)->whole, start, shape.sizes[0]);
         multiply(&left, left.all.elements + start * left.all.strides[0], &right, element_at(&right.heads, group),
                  end - start, result.elements + start * shape.sizes[1]);
         start = end;
@@ -78,13 +77,13 @@ array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *wei
 
 array evaluate_inverse_unit_lower(array_heap *heap, const array *x)
 {
-    array lower = densify(heap, x), result = filled_array(heap, x->shape, 0);
+    array lower = densify(heap, x), result = filled_array(heap, x->shape, (element){0});
     int64_t size = x->shape.sizes[x->shape.rank - 1];
     for (int64_t at = 0; at < element_count(&x->shape); at += size * size) {
         for (int64_t i = 0; i < size; i++)
-            result.elements[at + i * size + i] = 1;
+            result.elements[at + i * size + i].real = 1;
         cblas_dtrsm(CblasRowMajor, CblasLeft, CblasLower, CblasNoTrans, CblasUnit, (int)size, (int)size, 1,
-                    lower.elements + at, (int)size, result.elements + at, (int)size);
+                    &lower.elements[at].real, (int)size, &result.elements[at].real, (int)size);
     }
     release(&lower);
     return result;

@@ -10,9 +10,12 @@ array evaluate_reduction(array_heap *heap, const ptoc_op *op, const array *x, te
                            : op->kind == PTOC_OP_AMAX ? PTOC_OP_MAXIMUM
                                                       : PTOC_OP_MINIMUM;
     double identity = op->kind == PTOC_OP_SUM ? 0 : op->kind == PTOC_OP_AMAX ? -INFINITY : INFINITY;
-    array result = filled_array(heap, shape, identity);
+    ptoc_dtype dtype = ptoc_result(op)->type->dtype;
+    array result = filled_array(heap, shape,
+                                ptoc_is_float(dtype) ? (element){.real = identity}
+                                                     : (element){.whole = cast_to_integer(dtype, identity)});
     array running = stretch(result, x->shape);
-    apply(function_of(combine, ptoc_result(op)->type->dtype), &running, &running, x, NULL);
+    apply(function_of(combine, dtype), &running, &running, x, NULL);
     return result;
 }
 
@@ -28,9 +31,11 @@ array evaluate_cumsum(array_heap *heap, const ptoc_op *op, const array *x)
 }
 
 /* NaN is above everything, as in PyTorch. */
-static bool is_above(double a, double b)
+static bool is_above(const ptoc_op *op, element a, element b)
 {
-    return a > b || (isnan(a) && !isnan(b));
+    if (!ptoc_is_float(ptoc_operand(op, 0)->type->dtype))
+        return a.whole > b.whole;
+    return a.real > b.real || (isnan(a.real) && !isnan(b.real));
 }
 
 array evaluate_argmax(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape)
@@ -38,27 +43,23 @@ array evaluate_argmax(array_heap *heap, const ptoc_op *op, const array *x, tenso
     int axis = __builtin_ctz(op->axes);
     array result = new_array(heap, shape), heads = narrow(*x, axis, 0, 1);
     for (int64_t row = element_count(&shape) - 1; row >= 0; row--) {
-        const double *first = element_at(&heads, row);
+        const element *first = element_at(&heads, row);
         int64_t best = 0;
         for (int64_t i = 1; i < x->shape.sizes[axis]; i++)
-            if (is_above(first[i * x->strides[axis]], first[best * x->strides[axis]]))
+            if (is_above(op, first[i * x->strides[axis]], first[best * x->strides[axis]]))
                 best = i;
-        result.elements[row] = (double)best;
+        result.elements[row].whole = best;
     }
     return result;
 }
 
-/* Each takes two pairs of a value and its index. */
-static int ascending(const void *a, const void *b)
+/* Takes two pairs of a value and its index. */
+static int compare_pairs(const void *a, const void *b, void *sort)
 {
-    const double *x = a, *y = b;
-    return is_above(x[0], y[0]) ? 1 : is_above(y[0], x[0]) ? -1 : x[1] < y[1] ? -1 : 1;
-}
-
-static int descending(const void *a, const void *b)
-{
-    const double *x = a, *y = b;
-    return is_above(x[0], y[0]) ? -1 : is_above(y[0], x[0]) ? 1 : x[1] < y[1] ? -1 : 1;
+    const element *x = a, *y = b;
+    const ptoc_op *op = sort;
+    int order = is_above(op, x[0], y[0]) - is_above(op, y[0], x[0]);
+    return order ? op->flag ? -order : order : x[1].whole < y[1].whole ? -1 : 1;
 }
 
 void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape, array *values,
@@ -70,12 +71,12 @@ void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_s
     *values = new_array(heap, shape);
     *indices = new_array(heap, shape);
     for (int64_t row = element_count(&heads.shape) - 1; row >= 0; row--) {
-        const double *first = element_at(&heads, row);
+        const element *first = element_at(&heads, row);
         for (int64_t i = 0; i < length; i++) {
             pairs.elements[2 * i] = first[i * x->strides[last]];
-            pairs.elements[2 * i + 1] = (double)i;
+            pairs.elements[2 * i + 1].whole = i;
         }
-        qsort(pairs.elements, (size_t)length, 2 * sizeof(double), op->flag ? descending : ascending);
+        qsort_r(pairs.elements, (size_t)length, 2 * sizeof(element), compare_pairs, (void *)op);
         for (int64_t i = 0; i < kept; i++) {
             values->elements[row * kept + i] = pairs.elements[2 * i];
             indices->elements[row * kept + i] = pairs.elements[2 * i + 1];

@@ -1,4 +1,4 @@
-/* The reference: a graph evaluated in float64, op by op. It shares no code with any pass. */
+/* The reference: a graph evaluated in float64 and int64, op by op. It shares no code with any pass. */
 #ifndef PTOC_TOOLS_REFERENCE_H
 #define PTOC_TOOLS_REFERENCE_H
 
@@ -15,8 +15,8 @@ typedef struct {
 
 /* Takes an entry per tensor of the module, and gives one: the elements of each output and inout, else NULL.
  * `errors` is NULL for the reference proper. Returns NULL, with an error, if memory runs out. */
-double **evaluate_reference(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
-                            const tensor_data *arguments, const reference_errors *errors);
+element **evaluate_reference(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
+                             const tensor_data *arguments, const reference_errors *errors);
 
 /* Roughly what it takes to evaluate the graph and to simulate its kernel. */
 typedef struct {

@@ -65,8 +65,10 @@ const char *obstacle_to_drawing(ptoc_context *context, const ptoc_module *module
         if (!is_read(tensor) || tensor->contents || from.kind == PTOC_DRAW_NORMAL || from.kind == PTOC_DRAW_UNIFORM)
             continue;
         tensor_shape shape = shape_at(module, dims, tensor->type);
+        if (!element_count(&shape))
+            continue;
         double needed = from.kind == PTOC_DRAW_DISTINCT ? (double)element_count(&shape) : 1;
-        if (!(choice_count(from) >= needed && choice_count(from) <= 0x1p53))
+        if (!(choice_count(from) >= needed && choice_count(from) <= 0x1p64))
             return ptoc_format(context, "%s needs %.0f different values, and its range holds %.0f", tensor->name,
                                needed, choice_count(from));
     }
@@ -87,6 +89,25 @@ static void draw_normal(random_stream *stream, distribution from, const tensor_d
     }
 }
 
+/* A count beyond what an i64 holds is drawn in halves. */
+static uint64_t random_choice(random_stream *stream, double count)
+{
+    if (count < 0x1p63)
+        return (uint64_t)random_below(stream, (int64_t)count);
+    uint64_t half = random_choice(stream, count / 2);
+    return 2 * half + (uint64_t)random_below(stream, 2);
+}
+
+/* Stores the whole number that lies `offset` above the distribution's lowest. */
+static void store_choice(const tensor_data *into, int64_t index, distribution from, uint64_t offset)
+{
+    if (into->dtype == PTOC_I64)
+        store_exactly(into, index,
+                      (element){.whole = (int64_t)((uint64_t)cast_to_integer(PTOC_I64, from.first) + offset)});
+    else
+        store_element(into, index, from.first + (double)offset);
+}
+
 /* A Fisher-Yates shuffle that records only the places that it has touched, since the range may be huge. */
 static void draw_distinct(ptoc_context *context, random_stream *stream, distribution from, const tensor_data *into,
                           int64_t count)
@@ -94,9 +115,9 @@ static void draw_distinct(ptoc_context *context, random_stream *stream, distribu
     ptoc_map moved = {0};
     int64_t *displaced = ptoc_new_array(context, int64_t, count);
     for (int64_t i = 0; i < count; i++) {
-        int64_t place = i + random_below(stream, (int64_t)choice_count(from) - i);
+        int64_t place = i + random_below(stream, cast_to_integer(PTOC_I64, choice_count(from)) - i);
         const int64_t *here = ptoc_map_get(&moved, &i, sizeof i), *there = ptoc_map_get(&moved, &place, sizeof place);
-        store_element(into, i, from.first + (double)(there ? *there : place));
+        store_choice(into, i, from, (uint64_t)(there ? *there : place));
         displaced[i] = here ? *here : i;
         *ptoc_map_slot(context, &moved, &place, sizeof place) = &displaced[i];
     }
@@ -133,7 +154,7 @@ static void draw(ptoc_context *context, random_stream *stream, distribution from
         break;
     case PTOC_DRAW_RANDINT:
         for (int64_t i = 0; i < count; i++)
-            store_element(into, i, from.first + (double)random_below(stream, (int64_t)choice_count(from)));
+            store_choice(into, i, from, random_choice(stream, choice_count(from)));
         break;
     case PTOC_DRAW_DISTINCT:
         draw_distinct(context, stream, from, into, count);

@@ -103,9 +103,9 @@ static void copy_elements(const npy_header *header, const char *from, int64_t wi
     }
     char *to = into->bytes;
     for (int64_t i = 0; i < count; i++) {
-        const char *element = from + width * (header->fortran_order ? fortran_position(&into->shape, i) : i);
+        const char *stored = from + width * (header->fortran_order ? fortran_position(&into->shape, i) : i);
         for (int64_t byte = 0; byte < width; byte++)
-            *to++ = element[header->big_endian ? width - 1 - byte : byte];
+            *to++ = stored[header->big_endian ? width - 1 - byte : byte];
     }
 }
 

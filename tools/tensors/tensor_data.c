@@ -122,10 +122,12 @@ static float decode_bf16(uint16_t bits)
     return float_of((uint32_t)bits << BF16_DROPPED_BITS);
 }
 
-static double saturate(double value, double least, double most)
+int64_t cast_to_integer(ptoc_dtype dtype, double value)
 {
-    /* Adding zero turns -0 into 0, which is all that an integer has. */
-    return isnan(value) ? 0 : value < least ? least : value > most ? most : trunc(value) + 0.0;
+    if (dtype == PTOC_BOOL)
+        return value != 0;
+    int64_t max = dtype == PTOC_I8 ? INT8_MAX : dtype == PTOC_I32 ? INT32_MAX : INT64_MAX;
+    return isnan(value) ? 0 : value >= (double)max ? max : value <= (double)(-max - 1) ? -max - 1 : (int64_t)value;
 }
 
 double cast_to(ptoc_dtype dtype, double value)
@@ -137,59 +139,68 @@ double cast_to(ptoc_dtype dtype, double value)
         return decode_bf16(encode_bf16((float)value));
     case PTOC_F32:
         return (float)value;
-    case PTOC_I8:
-        return saturate(value, INT8_MIN, INT8_MAX);
-    case PTOC_BOOL:
-        return value != 0;
     default:
-        return saturate(value, INT32_MIN, INT32_MAX);
+        return (double)cast_to_integer(dtype, value);
+    }
+}
+
+element load_exactly(const tensor_data *tensor, int64_t index)
+{
+    switch (tensor->dtype) {
+    case PTOC_F16:
+        return (element){.real = decode_f16(((const uint16_t *)tensor->bytes)[index])};
+    case PTOC_BF16:
+        return (element){.real = decode_bf16(((const uint16_t *)tensor->bytes)[index])};
+    case PTOC_F32:
+        return (element){.real = ((const float *)tensor->bytes)[index]};
+    case PTOC_I8:
+        return (element){.whole = ((const int8_t *)tensor->bytes)[index]};
+    case PTOC_I32:
+        return (element){.whole = ((const int32_t *)tensor->bytes)[index]};
+    case PTOC_I64:
+        return (element){.whole = ((const int64_t *)tensor->bytes)[index]};
+    default:
+        assert(tensor->dtype == PTOC_BOOL);
+        return (element){.whole = ((const uint8_t *)tensor->bytes)[index]};
+    }
+}
+
+void store_exactly(const tensor_data *tensor, int64_t index, element value)
+{
+    switch (tensor->dtype) {
+    case PTOC_F16:
+        ((uint16_t *)tensor->bytes)[index] = encode_f16((float)value.real);
+        break;
+    case PTOC_BF16:
+        ((uint16_t *)tensor->bytes)[index] = encode_bf16((float)value.real);
+        break;
+    case PTOC_F32:
+        ((float *)tensor->bytes)[index] = (float)value.real;
+        break;
+    case PTOC_I8:
+        ((int8_t *)tensor->bytes)[index] = (int8_t)value.whole;
+        break;
+    case PTOC_I32:
+        ((int32_t *)tensor->bytes)[index] = (int32_t)value.whole;
+        break;
+    case PTOC_I64:
+        ((int64_t *)tensor->bytes)[index] = value.whole;
+        break;
+    default:
+        assert(tensor->dtype == PTOC_BOOL);
+        ((uint8_t *)tensor->bytes)[index] = value.whole != 0;
     }
 }
 
 double load_element(const tensor_data *tensor, int64_t index)
 {
-    switch (tensor->dtype) {
-    case PTOC_F16:
-        return decode_f16(((const uint16_t *)tensor->bytes)[index]);
-    case PTOC_BF16:
-        return decode_bf16(((const uint16_t *)tensor->bytes)[index]);
-    case PTOC_F32:
-        return ((const float *)tensor->bytes)[index];
-    case PTOC_I8:
-        return ((const int8_t *)tensor->bytes)[index];
-    case PTOC_I32:
-        return ((const int32_t *)tensor->bytes)[index];
-    case PTOC_I64:
-        return (double)((const int64_t *)tensor->bytes)[index];
-    default:
-        assert(tensor->dtype == PTOC_BOOL);
-        return ((const uint8_t *)tensor->bytes)[index];
-    }
+    element value = load_exactly(tensor, index);
+    return ptoc_is_float(tensor->dtype) ? value.real : (double)value.whole;
 }
 
 void store_element(const tensor_data *tensor, int64_t index, double value)
 {
-    switch (tensor->dtype) {
-    case PTOC_F16:
-        ((uint16_t *)tensor->bytes)[index] = encode_f16((float)value);
-        break;
-    case PTOC_BF16:
-        ((uint16_t *)tensor->bytes)[index] = encode_bf16((float)value);
-        break;
-    case PTOC_F32:
-        ((float *)tensor->bytes)[index] = (float)value;
-        break;
-    case PTOC_I8:
-        ((int8_t *)tensor->bytes)[index] = (int8_t)cast_to(PTOC_I8, value);
-        break;
-    case PTOC_I32:
-        ((int32_t *)tensor->bytes)[index] = (int32_t)cast_to(PTOC_I32, value);
-        break;
-    case PTOC_I64:
-        ((int64_t *)tensor->bytes)[index] = (int64_t)cast_to(PTOC_I64, value);
-        break;
-    default:
-        assert(tensor->dtype == PTOC_BOOL);
-        ((uint8_t *)tensor->bytes)[index] = value != 0;
-    }
+    store_exactly(tensor, index,
+                  ptoc_is_float(tensor->dtype) ? (element){.real = value}
+                                               : (element){.whole = cast_to_integer(tensor->dtype, value)});
 }

@@ -17,6 +17,13 @@ typedef struct {
     void *bytes;
 } tensor_data;
 
+/* A value of any type: `real` for the floats, and `whole` for the integers and bool, since no double holds every i64.
+ */
+typedef union {
+    double real;
+    int64_t whole;
+} element;
+
 /* A symbol that is no dim of the module counts as its maximum. */
 int64_t symbol_at(const ptoc_module *module, const int64_t *dims, const ptoc_symbol *symbol);
 int64_t extent_at(const ptoc_module *module, const int64_t *dims, const ptoc_extent *extent);
@@ -33,7 +40,12 @@ double load_element(const tensor_data *tensor, int64_t index);
 /* Converts as a cast does. */
 void store_element(const tensor_data *tensor, int64_t index, double value);
 
-/* What a cast gives: floats round to the nearest even, and integers truncate and saturate (i64 at 32 bits). */
+/* The same without loss. An integer that is stored wraps. */
+element load_exactly(const tensor_data *tensor, int64_t index);
+void store_exactly(const tensor_data *tensor, int64_t index, element value);
+
+/* What a cast gives: floats round to the nearest even, and integers truncate and saturate. */
 double cast_to(ptoc_dtype dtype, double value);
+int64_t cast_to_integer(ptoc_dtype dtype, double value);
 
 #endif

@@ -15,39 +15,50 @@ static const char *element_name(ptoc_context *context, const char *tensor, const
     return ptoc_format(context, "%s%s", tensor, shape->rank ? shape_string(context, &position) : "");
 }
 
-/* As a fraction of what is allowed. NaN and the infinities must match exactly. */
-static double error_of(const ptoc_tensor *tensor, double got, double wanted)
+double difference_of(ptoc_dtype dtype, element got, element wanted)
 {
-    if (got == wanted || (isnan(got) && isnan(wanted)))
+    if (!ptoc_is_float(dtype))
+        return fabs((double)((__int128)got.whole - wanted.whole));
+    if (got.real == wanted.real || (isnan(got.real) && isnan(wanted.real)))
         return 0;
-    if (!isfinite(got) || !isfinite(wanted))
-        return INFINITY;
-    return fabs(got - wanted) / (tensor->atol + tensor->rtol * fabs(wanted));
+    return isfinite(got.real) && isfinite(wanted.real) ? fabs(got.real - wanted.real) : INFINITY;
+}
+
+double magnitude_of(ptoc_dtype dtype, element value)
+{
+    return !ptoc_is_float(dtype) ? fabs((double)value.whole) : isfinite(value.real) ? fabs(value.real) : 0;
+}
+
+const char *element_string(ptoc_context *context, ptoc_dtype dtype, element value, int digits)
+{
+    if (!ptoc_is_float(dtype))
+        return ptoc_format(context, "%" PRId64, value.whole);
+    return ptoc_format(context, "%.*g", digits, isnan(value.real) ? NAN : value.real);
 }
 
 static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tensor, const tensor_data *got,
-                                 const double *wanted)
+                                 const element *wanted)
 {
     comparison result = {0};
     int64_t count = element_count(&got->shape), wrong = 0, first_wrong = 0;
     double error_squares = 0, wanted_squares = 0;
     for (int64_t i = 0; i < count; i++) {
-        double value = load_element(got, i), error = error_of(tensor, value, wanted[i]);
+        double difference = difference_of(got->dtype, load_exactly(got, i), wanted[i]);
+        double size = magnitude_of(got->dtype, wanted[i]);
+        double error = difference == 0 ? 0 : difference / (tensor->atol + tensor->rtol * size);
         result.worst = error > result.worst ? error : result.worst;
         if (error > 1 && wrong++ == 0)
             first_wrong = i;
-        if (isfinite(wanted[i])) {
-            error_squares += (value - wanted[i]) * (value - wanted[i]);
-            wanted_squares += wanted[i] * wanted[i];
-        }
+        error_squares += difference * difference;
+        wanted_squares += size * size;
     }
     if (wrong > 0) {
-        int digits = ptoc_is_float(got->dtype) ? 7 : 19;
+        enum { DIGITS = 7 };
         result.mismatch = ptoc_format(
-            context,
-            "%s is %.*g, but should be %.*g (%" PRId64 " of %" PRId64 " elements are outside rtol=%g, atol=%g)",
-            element_name(context, tensor->name, &got->shape, first_wrong), digits, load_element(got, first_wrong),
-            digits, wanted[first_wrong], wrong, count, tensor->rtol, tensor->atol);
+            context, "%s is %s, but should be %s (%" PRId64 " of %" PRId64 " elements are outside rtol=%g, atol=%g)",
+            element_name(context, tensor->name, &got->shape, first_wrong),
+            element_string(context, got->dtype, load_exactly(got, first_wrong), DIGITS),
+            element_string(context, got->dtype, wanted[first_wrong], DIGITS), wrong, count, tensor->rtol, tensor->atol);
     } else if (tensor->rtol > 0 && count >= LEAST_FOR_L2) {
         double relative = sqrt(error_squares) / fmax(sqrt(wanted_squares), 1e-30);
         result.worst = fmax(result.worst, relative / tensor->rtol);
@@ -59,7 +70,7 @@ static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tenso
 }
 
 comparison compare_results(ptoc_context *context, const ptoc_module *module, const tensor_data *got,
-                           double *const *wanted)
+                           element *const *wanted)
 {
     comparison all = {0};
     for (int i = 0; i < module->tensors.count; i++) {
@@ -74,19 +85,19 @@ comparison compare_results(ptoc_context *context, const ptoc_module *module, con
 }
 
 tensor_data *store_results(ptoc_context *context, const ptoc_module *module, const tensor_data *arguments,
-                           double *const *results)
+                           element *const *results)
 {
     tensor_data *stored = ptoc_new_array(context, tensor_data, module->tensors.count);
     for (int i = 0; i < module->tensors.count; i++) {
         stored[i] = results[i] ? new_tensor(context, arguments[i].dtype, arguments[i].shape) : arguments[i];
         for (int64_t at = 0, count = results[i] ? element_count(&stored[i].shape) : 0; at < count; at++)
-            store_element(&stored[i], at, results[i][at]);
+            store_exactly(&stored[i], at, results[i][at]);
     }
     return stored;
 }
 
 bool is_ill_conditioned(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
-                        const tensor_data *arguments, double *const *wanted)
+                        const tensor_data *arguments, element *const *wanted)
 {
     /* Mirrored errors cross any threshold that lies near a value. Fusion may drop the rounding of a seam. */
     static const reference_errors samples[] = {
@@ -96,7 +107,7 @@ bool is_ill_conditioned(ptoc_context *context, const ptoc_module *module, const 
         {.seed = 2, .mirrored = true},
     };
     for (int i = 0; i < PTOC_COUNT(samples); i++) {
-        double **results = evaluate_reference(context, module, dims, arguments, &samples[i]);
+        element **results = evaluate_reference(context, module, dims, arguments, &samples[i]);
         if (results &&
             compare_results(context, module, store_results(context, module, arguments, results), wanted).worst > 0.5)
             return true;

@@ -52,7 +52,7 @@ const tensor_data *draw_with_seams(ptoc_context *context, const ptoc_module *who
             break;
         const ptoc_module *earlier = ptoc_extract_stage(whole, *stage);
         const tensor_data *arguments = recall_arguments(context, &known, earlier, dims);
-        double **results = evaluate_reference(context, earlier, dims, arguments, NULL);
+        element **results = evaluate_reference(context, earlier, dims, arguments, NULL);
         if (!results)
             return NULL;
         remember_tensors(context, &known, earlier, store_results(context, earlier, arguments, results));

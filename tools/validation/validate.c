@@ -109,7 +109,7 @@ static const char *kept(const point_run *run, const char *text)
     return ptoc_format(run->v->settings->context, "%s", text);
 }
 
-static void judge(const point_run *run, const subject *of, const tensor_data *arguments, double *const *wanted,
+static void judge(const point_run *run, const subject *of, const tensor_data *arguments, element *const *wanted,
                   check_result *check)
 {
     const validation_request *request = run->v->request;
@@ -140,14 +140,14 @@ static void judge(const point_run *run, const subject *of, const tensor_data *ar
 }
 
 /* Returns the reference's results. */
-static double **check_subject(const point_run *run, const subject *of, const tensor_data *arguments)
+static element **check_subject(const point_run *run, const subject *of, const tensor_data *arguments)
 {
     const validation *v = run->v;
     const char *sizes = point_string(v->chain.reference, run->result->at.dims);
     announce(v, "checking", of->stage,
              ptoc_format(run->scratch, "%s%s (%d of %d)", *sizes ? " at " : "", sizes, v->report->points.count + 1,
                          v->request->points.count));
-    double **wanted = evaluate_reference(run->scratch, of->reference, run->result->at.dims, arguments, NULL);
+    element **wanted = evaluate_reference(run->scratch, of->reference, run->result->at.dims, arguments, NULL);
     if (!wanted)
         return NULL;
     const ptoc_graph *staged = v->chain.with_seams->graph;
@@ -164,7 +164,7 @@ static bool check_stage(point_run *run, const subject *stage)
 {
     const ptoc_module *module = stage->reference;
     const tensor_data *arguments = recall_arguments(run->scratch, &run->tensors, module, run->result->at.dims);
-    double **wanted = check_subject(run, stage, arguments);
+    element **wanted = check_subject(run, stage, arguments);
     if (wanted)
         remember_tensors(run->scratch, &run->tensors, module, store_results(run->scratch, module, arguments, wanted));
     return wanted != NULL;

@@ -9,7 +9,6 @@
 #include "tools/validation/compare.h"
 #include "tools/validation/validate.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,24 +23,25 @@ typedef struct {
     const int64_t *dims;
 } pass_check;
 
-static bool agree(const pass_check *check, double after, double before)
+static bool agree(const pass_check *check, ptoc_dtype dtype, element after, element before)
 {
-    return after == before || (isnan(after) && isnan(before)) ||
-           (isfinite(before) && fabs(after - before) <= check->atol + check->rtol * fabs(before));
+    double allowed = ptoc_is_float(dtype) ? check->atol + check->rtol * magnitude_of(dtype, before) : 0;
+    return difference_of(dtype, after, before) <= allowed;
 }
 
 static bool check_point(ptoc_context *scratch, void *user)
 {
     const pass_check *check = user;
     const tensor_data *arguments = draw_arguments(scratch, check->before, check->dims, 0);
-    double **before = evaluate_reference(scratch, check->before, check->dims, arguments, NULL);
-    double **after = evaluate_reference(scratch, check->after, check->dims, arguments, NULL);
+    element **before = evaluate_reference(scratch, check->before, check->dims, arguments, NULL);
+    element **after = evaluate_reference(scratch, check->after, check->dims, arguments, NULL);
     for (int i = 0; before && after && i < check->before->tensors.count; i++) {
         for (int64_t at = 0, count = before[i] ? element_count(&arguments[i].shape) : 0; at < count; at++) {
-            if (!agree(check, after[i][at], before[i][at])) {
-                fail(scratch, "at [%s], element %lld of %s was %.12g and is now %.12g",
+            if (!agree(check, arguments[i].dtype, after[i][at], before[i][at])) {
+                fail(scratch, "at [%s], element %lld of %s was %s and is now %s",
                      point_string(check->before, check->dims), (long long)at, check->before->tensors.items[i]->name,
-                     before[i][at], after[i][at]);
+                     element_string(scratch, arguments[i].dtype, before[i][at], 12),
+                     element_string(scratch, arguments[i].dtype, after[i][at], 12));
                 return false;
             }
         }

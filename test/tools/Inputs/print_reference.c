@@ -3,10 +3,9 @@
  * Prints each output of the reference on a line, in full precision. The inputs are as for `ptoc run`. */
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
+#include "tools/ptoc/points.h"
 #include "tools/ptoc/run_inputs.h"
-#include "tools/reference/reference.h"
-
-#include <math.h>
+#include "tools/validation/compare.h"
 
 static bool print_reference(ptoc_context *context, void *user)
 {
@@ -18,19 +17,19 @@ static bool print_reference(ptoc_context *context, void *user)
     if (!module)
         return false;
     tensor_data *arguments = ptoc_new_array(context, tensor_data, module->tensors.count);
-    int64_t *dims = ptoc_new_array(context, int64_t, module->dims.count);
+    int64_t *dims = unset_point(module);
     if (!read_inputs(module, count - 1, words + 1, &(stored_tensors){0}, arguments,
                      ptoc_new_array(context, const char *, module->tensors.count)) ||
         !solve_dims(module, arguments, dims))
         return false;
-    double **results = evaluate_reference(context, module, dims, arguments, NULL);
+    element **results = evaluate_reference(context, module, dims, arguments, NULL);
     for (int i = 0; results && i < module->tensors.count; i++) {
         if (!results[i])
             continue;
         tensor_shape shape = shape_at(module, dims, module->tensors.items[i]->type);
         printf("%s:", module->tensors.items[i]->name);
         for (int64_t at = 0; at < element_count(&shape); at++)
-            printf(" %.15g", isnan(results[i][at]) ? NAN : results[i][at]);
+            printf(" %s", element_string(context, module->tensors.items[i]->type->dtype, results[i][at], 15));
         putchar('\n');
     }
     return results != NULL;
