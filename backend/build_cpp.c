@@ -166,7 +166,14 @@ static bool build_for_simulator(ptoc_cpp_job *job)
     }
     const char *acl = ptoc_installed_path(job->context, "lib/ptoc/libptoc_host_acl.a");
     ptoc_command runtime = {0};
-    ptoc_add_words(job->context, &runtime, "-Wl,--whole-archive", acl, "-Wl,--no-whole-archive");
+    ptoc_add_words(job->context, &runtime, "-Wl,--whole-archive", acl);
+    if (job->build->is_timed) {
+        const char *model = ptoc_installed_path(job->context, "lib/ptoc/libptoc_timed_launch.a");
+        if (!model)
+            return false;
+        ptoc_add_words(job->context, &runtime, model);
+    }
+    ptoc_add_words(job->context, &runtime, "-Wl,--no-whole-archive");
     ptoc_add_words(job->context, &job->user_flags, "-DPTOC_SIM");
     if (job->build->print_debug)
         ptoc_add_words(job->context, &job->user_flags, "-D_DEBUG");

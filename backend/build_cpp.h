@@ -32,6 +32,7 @@ typedef struct {
     ptoc_command includes;    /* -I */
     const char *flag_set;     /* --bisheng-flags: full, minimal or a description's path; NULL goes by CANN's version */
     unsigned warnings;        /* --warn: a bit for each ptoc_sim_finding */
+    bool is_timed;            /* --time */
     bool print_debug;         /* --print-debug */
     bool verbose;             /* -v: each command becomes a note */
 } ptoc_cpp_build;

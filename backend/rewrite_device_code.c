@@ -127,12 +127,21 @@ static bool redeclares_built_in(const ptoc_cpp_tokens *file, int at)
     return IS(file, at, "get_block_idx") && IS(file, at - 1, "uint32_t") && IS(file, at + 3, ";");
 }
 
-/* The one piece of the chip's assembly that kernels use, to warm the instruction cache. */
-static bool reads_program_counter(const ptoc_cpp_tokens *file, int at)
+/* Kernels use the chip's assembly to profile themselves: `asm volatile("MOV %0, SYS_CNT" : "+l"(x))` reads the clock,
+ * and the same with PC an address to warm the instruction cache from. Any other is left for the assembler to refuse. */
+static void rewrite_assembly(ptoc_cpp_tokens *file, int keyword)
 {
-    static const char text[] = "\"MOV %0, PC";
-    return IS_ANY(file, at, "asm", "__asm__") && IS(file, at + 2, "(") && at + 3 < file->tokens.count &&
-           strncmp(file->tokens.items[at + 3].start, text, strlen(text)) == 0;
+    static const char *const values[][2] = {{"\"MOV %0, SYS_CNT", " = get_sys_cnt()"}, {"\"MOV %0, PC", " = 0"}};
+    int open = keyword + 1 + IS_ANY(file, keyword + 1, "volatile", "__volatile__"), output = open + 4;
+    int close = ptoc_skip_token(file, output);
+    if (!IS(file, open, "(") || !IS(file, open + 2, ":") || !IS(file, output, "(") || !IS(file, close, ")"))
+        return;
+    for (int i = 0; i < PTOC_COUNT(values); i++) {
+        if (strncmp(file->tokens.items[open + 1].start, values[i][0], strlen(values[i][0])) == 0) {
+            ptoc_drop_tokens(file, keyword, output);
+            file->tokens.items[close].replacement = values[i][1];
+        }
+    }
 }
 
 void ptoc_rewrite_device_code(ptoc_cpp_tokens *file, bool is_host_pass)
@@ -151,8 +160,8 @@ void ptoc_rewrite_device_code(ptoc_cpp_tokens *file, bool is_host_pass)
             token->replacement = specialises_on_address_space(file, at) ? "volatile" : "";
         } else if (redeclares_built_in(file, at)) {
             ptoc_drop_tokens(file, at - 1, at + 3);
-        } else if (reads_program_counter(file, at)) {
-            ptoc_drop_tokens(file, at, ptoc_skip_token(file, at + 2));
+        } else if (IS_ANY(file, at, "asm", "__asm__")) {
+            rewrite_assembly(file, at);
         } else if (IS(file, at, "always_inline") && token->origin != PTOC_IN_SYSTEM_HEADER) {
             token->replacement = "unused"; /* inlining all of a library only slows the build */
         } else if (makes_pointers && IS(file, at, "(") && is_cast_to_ub(file, at)) {

@@ -1,7 +1,10 @@
 # What a kernel.so that is built from C++ links, besides the simulator.
 add_library(ptoc_pto STATIC core.c launch.c scalar_access.c)
 add_library(ptoc_host_acl STATIC host_acl.c)
-foreach(library ptoc_pto ptoc_host_acl)
+# For --time. It has its own copy of the cycle model, as a kernel.so hides its symbols and is never sanitized.
+file(GLOB model CONFIGURE_DEPENDS ../timing/*.c)
+add_library(ptoc_timed_launch STATIC timed_launch.c ${model})
+foreach(library ptoc_pto ptoc_host_acl ptoc_timed_launch)
   target_include_directories(${library} PUBLIC include)
   set_target_properties(${library} PROPERTIES C_VISIBILITY_PRESET hidden
                                               ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ptoc)
@@ -35,4 +38,4 @@ foreach(name acl/acl_base.h acl/acl_rt.h rt_ffts.h runtime/rt.h runtime/rt_ffts.
   file(CONFIGURE OUTPUT ${share}/include/${name} CONTENT "#include <acl/acl.h>\n")
 endforeach()
 
-install(TARGETS ptoc_pto ptoc_host_acl ARCHIVE DESTINATION lib/ptoc)
+install(TARGETS ptoc_pto ptoc_host_acl ptoc_timed_launch ARCHIVE DESTINATION lib/ptoc)

@@ -103,6 +103,13 @@ int64_t ptoc_pto_ask(ptoc_pto_question question)
     return 0;
 }
 
+int64_t ptoc_pto_core_id(ptoc_pto_site site)
+{
+    int64_t id = 0;
+    ON_CORE(site, id = ptoc_sim_core_id(reach(site)));
+    return id;
+}
+
 int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modifiers *modifiers,
                          const ptoc_isa_operand *const operands[PTOC_MAX_OPERANDS])
 {

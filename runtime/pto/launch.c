@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "runtime/pto/core.h"
-#include "runtime/pto/task.h"
+#include "runtime/pto/timed_launch.h"
 
 enum { MAX_ARGUMENT_BYTES = 4096 };
 
@@ -41,6 +41,12 @@ static void run_vector(void *task)
     run_core(task, ((const ptoc_pto_task *)task)->vector);
 }
 
+static int simulate(const ptoc_pto_task *task)
+{
+    return ptoc_sim_launch(task->chip, task->name, NULL, task->cube ? run_cube : NULL, task->vector ? run_vector : NULL,
+                           (void *)task, task->blocks);
+}
+
 static const char *run_task(const ptoc_pto_task *task, int count, const ptoc_pto_allocation *allocations)
 {
     if (tensors_are_declared)
@@ -50,8 +56,7 @@ static const char *run_task(const ptoc_pto_task *task, int count, const ptoc_pto
     for (int i = 0; allocations && i < count; i++)
         ptoc_sim_add_region("device memory", allocations[i].base, allocations[i].bytes, PTOC_SIM_INOUT);
     ptoc_sim_lower_findings(ptoc_pto_warnings);
-    int status = ptoc_sim_launch(task->chip, task->name, NULL, task->cube ? run_cube : NULL,
-                                 task->vector ? run_vector : NULL, (void *)task, task->blocks);
+    int status = ptoc_pto_time_launch ? ptoc_pto_time_launch(task, simulate) : simulate(task);
     ptoc_pto_current_core = NULL;
     if (allocations)
         return ptoc_pto_end_call();

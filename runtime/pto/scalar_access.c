@@ -6,6 +6,9 @@
 
 #include "runtime/pto/core.h"
 
+/* Linux loads no program lower. */
+enum { LOWEST_HOST_ADDRESS = 1 << 22 };
+
 /* The linker marks the bounds of this library, which holds the kernel's constants and variables. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
@@ -25,7 +28,7 @@ static void announce(const void *pointer, size_t bytes, bool is_store)
     if (is_in_ub)
         PTOC_PTO_SIMULATE(ptoc_sim_scalar_access_ub(site, (int64_t)(address - core->ub), (int64_t)bytes, is_store,
                                                     is_from_library && !is_expected));
-    else if (address < PTOC_PTO_ON_CHIP_LIMIT)
+    else if (address < LOWEST_HOST_ADDRESS)
         PTOC_PTO_SIMULATE(ptoc_sim_fault(site, "a null pointer, or one into an on-chip memory that scalar code cannot "
                                                "reach; one into UB is made by a cast to __ubuf__ T *"));
     else

@@ -66,4 +66,8 @@ typedef struct {
 typedef void (*ptoc_sim_control)(const ptoc_sim_options *options);
 __attribute__((visibility("default"))) void ptoc_sim_control_v1(const ptoc_sim_options *options);
 
+/* For code inside the kernel.so. */
+ptoc_sim_options ptoc_sim_current_options(void);
+const char *ptoc_sim_pipe_name(ptoc_pipe pipe);
+
 #endif

@@ -50,6 +50,17 @@ static int64_t result_without_values(sim_thread *thread, const ptoc_sim_event *e
     return value;
 }
 
+/* The cube cores are numbered first. */
+int64_t ptoc_sim_core_id(const ptoc_sim_site *site)
+{
+    const sim_core *core = this_core(sim_this_thread());
+    const sim_launch *launch = core->launch;
+    if (launch->info.blocks > launch->resident_blocks)
+        ptoc_sim_fault(site, "get_coreid is not modelled in a launch whose blocks take turns on the cores");
+    int64_t block = core->block->index % launch->resident_blocks;
+    return core->is_cube ? block : launch->info.chip->groups + block * ptoc_sim_subblock_count() + core->subblock;
+}
+
 static int64_t issue(ptoc_sim_event *event)
 {
     sim_thread *thread = sim_this_thread();

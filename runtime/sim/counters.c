@@ -35,7 +35,7 @@ static sim_token *release(sim_core *core, const ptoc_sim_event *event, sim_count
 
 static sim_phrase flag_name(ptoc_pipe from, ptoc_pipe to, int id)
 {
-    return sim_say("set_flag(%s, %s, EVENT_ID%d)", sim_pipe_name(from), sim_pipe_name(to), id);
+    return sim_say("set_flag(%s, %s, EVENT_ID%d)", ptoc_sim_pipe_name(from), ptoc_sim_pipe_name(to), id);
 }
 
 void sim_set_flag(sim_core *core, const ptoc_sim_event *event)
@@ -179,7 +179,7 @@ sim_phrase sim_wait_name(const ptoc_sim_event *event)
     if (event->kind != PTOC_SIM_WAIT_FLAG)
         return sim_say("%s flag %d", event->kind == PTOC_SIM_AWAIT ? "cross-core" : "intra-block", event->id);
     if (event->id == SIM_INTERNAL_EVENT)
-        return sim_say("%s, inside an instruction", sim_pipe_name(event->pipe));
+        return sim_say("%s, inside an instruction", ptoc_sim_pipe_name(event->pipe));
     return flag_name(event->pipe, event->to_pipe, event->id);
 }
 

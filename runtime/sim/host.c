@@ -19,6 +19,11 @@ void ptoc_sim_control_v1(const ptoc_sim_options *options)
     thread->has_read = thread->has_guessed = false;
 }
 
+ptoc_sim_options ptoc_sim_current_options(void)
+{
+    return sim_this_thread()->options;
+}
+
 void ptoc_sim_lower_findings(unsigned kinds)
 {
     sim_thread *thread = sim_this_thread();
@@ -28,7 +33,7 @@ void ptoc_sim_lower_findings(unsigned kinds)
 
 static void clear_error(sim_thread *thread)
 {
-    thread->failed = thread->error_read = false;
+    thread->failed = thread->is_halted = thread->error_read = false;
     thread->error[0] = '\0';
 }
 
@@ -36,7 +41,7 @@ void ptoc_sim_set_error(const char *text)
 {
     sim_thread *thread = sim_this_thread();
     snprintf(thread->error, sizeof thread->error, "%s", text);
-    thread->failed = text[0] != '\0';
+    thread->failed = thread->is_halted = text[0] != '\0';
     thread->error_read = false;
 }
 
@@ -144,7 +149,10 @@ int ptoc_sim_launch(const ptoc_chip *chip, const char *name, const char *stage, 
         .argument = argument,
         .resident_blocks = ptoc_sim_granted_groups(chip) * (cube ? 1 : chip->vectors_per_group),
     };
-    if (thread->failed || (!cube && !vector) || !can_launch(&launch.info))
+    if (thread->is_halted && thread->can_lower_findings && !thread->in_call && !thread->options.quiet)
+        fprintf(stderr, "note: %s is not run: an earlier launch has a fault that ptoc_last_error has not yet read\n",
+                name ? name : "a kernel");
+    if (thread->is_halted || (!cube && !vector) || !can_launch(&launch.info))
         return thread->failed;
 
     const ptoc_sim_observer *observer = thread->options.observer;

@@ -134,6 +134,7 @@ typedef struct {
     ptoc_sim_options options;
     bool in_call, failed, error_read;
     bool has_read, has_guessed; /* without values: a GET_VALUE got the true value, or did not */
+    bool is_halted;             /* the error is one after which no launch runs */
     bool can_lower_findings;
     unsigned lowered_findings;
     sim_report report; /* the one being written */
@@ -173,7 +174,6 @@ typedef struct {
 
 sim_phrase sim_say(const char *format, ...) SIM_PRINTF(1, 2);
 sim_phrase sim_core_name(const sim_launch *launch, int core);
-const char *sim_pipe_name(ptoc_pipe pipe);
 const char *sim_memory_name(ptoc_memory memory);
 
 /* A report is an error or a finding, any number of notes, and its end. */

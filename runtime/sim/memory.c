@@ -33,7 +33,7 @@ static const char *verb(sim_mode mode)
 static void note_remedy(const sim_launch *launch, const sim_history *history, const sim_access *earlier,
                         const sim_access *later)
 {
-    const char *from = sim_pipe_name(earlier->pipe), *to = sim_pipe_name(later->pipe);
+    const char *from = ptoc_sim_pipe_name(earlier->pipe), *to = ptoc_sim_pipe_name(later->pipe);
     if (history == &launch->scalar_lines)
         sim_note(NULL, "a scalar store writes back its whole cache line; give each core its own, or use TSTORE");
     else if (earlier->core != later->core)
@@ -54,10 +54,11 @@ static void report_race(const sim_execution *x, const sim_history *history, cons
     bool on_one_core = earlier->core == later->core;
     int64_t byte = sim_first_overlap(earlier->footprint, later->footprint);
     if (!sim_find(on_one_core && earlier->pipe == later->pipe ? PTOC_SIM_NO_BARRIER : PTOC_SIM_RACE, later->site,
-                  earlier->site, "race: %s on %s %s %s", later->name, sim_pipe_name(later->pipe), verb(later->mode),
-                  name_byte(x, history, byte).text))
+                  earlier->site, "race: %s on %s %s %s", later->name, ptoc_sim_pipe_name(later->pipe),
+                  verb(later->mode), name_byte(x, history, byte).text))
         return;
-    sim_note(earlier->site, "%s on %s%s %s it, and nothing orders the two", earlier->name, sim_pipe_name(earlier->pipe),
+    sim_note(earlier->site, "%s on %s%s %s it, and nothing orders the two", earlier->name,
+             ptoc_sim_pipe_name(earlier->pipe),
              on_one_core ? "" : sim_say(" of %s", sim_core_name(launch, earlier->core).text).text, verb(earlier->mode));
     note_remedy(launch, history, earlier, later);
     sim_end_report();

@@ -161,9 +161,10 @@ static void barrier_all(sim_core *core, const ptoc_sim_site *site)
 static void check_event_is_free(const sim_core *core, const ptoc_sim_event *event, ptoc_pipe from, ptoc_pipe to)
 {
     const sim_token *held = core->flags[from][to][0].first;
-    if (!held || !sim_find(PTOC_SIM_FLAG, event->site, held->site,
-                           "%s uses EVENT_ID0 from %s to %s itself, and would take the kernel's token",
-                           ptoc_opcode_name(event->instruction.opcode), sim_pipe_name(from), sim_pipe_name(to)))
+    if (!held ||
+        !sim_find(PTOC_SIM_FLAG, event->site, held->site,
+                  "%s uses EVENT_ID0 from %s to %s itself, and would take the kernel's token",
+                  ptoc_opcode_name(event->instruction.opcode), ptoc_sim_pipe_name(from), ptoc_sim_pipe_name(to)))
         return;
     sim_note(held->site, "the flag was set here; hold only ids 1 to 7 across an instruction");
     sim_end_report();
@@ -208,7 +209,7 @@ static void check_has_pipe(const sim_core *core, const ptoc_sim_site *site, ptoc
 {
     bool of_cube = pipe == PTOC_PIPE_M || pipe == PTOC_PIPE_MTE1 || pipe == PTOC_PIPE_FIX;
     if (core->is_cube ? pipe == PTOC_PIPE_V : of_cube)
-        sim_fail(site, "a %s core has no %s", core->is_cube ? "cube" : "vector", sim_pipe_name(pipe));
+        sim_fail(site, "a %s core has no %s", core->is_cube ? "cube" : "vector", ptoc_sim_pipe_name(pipe));
 }
 
 static void check_reserved_ids(const sim_launch *launch)
@@ -280,7 +281,7 @@ void sim_note_waits(const sim_core *core)
     for (ptoc_pipe pipe = PTOC_PIPE_S; pipe < PTOC_PIPE_ALL; pipe++) {
         const sim_command *held = core->pipes[pipe].first;
         if (held)
-            sim_note(held->event.site, "%s of %s waits for %s", sim_pipe_name(pipe), name.text,
+            sim_note(held->event.site, "%s of %s waits for %s", ptoc_sim_pipe_name(pipe), name.text,
                      sim_wait_name(&held->event).text);
     }
     if (core->draining_at)

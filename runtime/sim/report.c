@@ -26,7 +26,7 @@ sim_phrase sim_core_name(const sim_launch *launch, int core)
     return sim_say("vector core %d of block %d", member - 1, block);
 }
 
-const char *sim_pipe_name(ptoc_pipe pipe)
+const char *ptoc_sim_pipe_name(ptoc_pipe pipe)
 {
     static const char *const names[] = {"PIPE_S",    "PIPE_V",    "PIPE_M",   "PIPE_MTE1",
                                         "PIPE_MTE2", "PIPE_MTE3", "PIPE_FIX", "PIPE_ALL"};
@@ -108,6 +108,7 @@ static void keep_error(sim_thread *thread)
     else if (!strstr(thread->error, more))
         snprintf(thread->error + used, room, "%s", more);
     thread->failed = true;
+    thread->is_halted |= !thread->report.kind || !thread->can_lower_findings;
     thread->error_read = false;
 }
 

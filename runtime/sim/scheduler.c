@@ -272,7 +272,7 @@ void sim_run_launch(sim_launch *launch)
     sim_this_thread()->launch = launch;
     getcontext(&launch->escape); /* returns again after a fault */
     sim_thread *thread = sim_this_thread();
-    if (!thread->failed)
+    if (!thread->is_halted)
         (thread->options.without_values ? run_without_values : run_checked)(launch);
     thread->core = NULL;
     thread->launch = NULL;

@@ -44,7 +44,7 @@ int ptoc_sim_launch(const ptoc_chip *chip, const char *name, const char *stage, 
 int64_t ptoc_sim_granted_groups(const ptoc_chip *chip);
 
 /* For this thread's launches, makes warnings of these kinds of finding: a bit for each ptoc_sim_finding. From then on
- * an error of such a kind also says how it is lowered. */
+ * an error of such a kind also says how it is lowered, and does not keep later launches from running. */
 void ptoc_sim_lower_findings(unsigned kinds);
 
 /* Records an error of the host's own, such as a dim outside the contract; the text is copied. */
@@ -57,6 +57,8 @@ const char *ptoc_sim_last_error(void);
 int64_t ptoc_sim_block_index(void);
 int64_t ptoc_sim_block_count(void);
 int64_t ptoc_sim_subblock_index(void);
+/* Of the physical core. It is a fault in a launch that has more blocks than the chip runs at once. */
+int64_t ptoc_sim_core_id(const ptoc_sim_site *site);
 int64_t ptoc_sim_subblock_count(void); /* 2 on a vector core of a mixed launch, else 1 */
 
 /* `modifiers` may be NULL. GET_VALUE returns an integer, or the bits of a double for a float tile. TMRGSORT with

@@ -89,7 +89,7 @@ static exit_status read_job(const invocation *call, bench_job *job)
 {
     const char *path = call->operands.items[0];
     if (is_cpp_path(path))
-        return usage_error(call, "build %s into a kernel.so first, and time that", path);
+        return usage_error(call, "build %s with --time and call it; or, if ptoc emitted it, time its kernel.so", path);
     const bool has_source = !is_library(path);
     job->kernel_path = has_source ? call->options[OPTION_KERNEL].text : path;
     exit_status status = read_settings(call, &job->settings);

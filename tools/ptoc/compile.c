@@ -103,6 +103,8 @@ static exit_status build_from_cpp(const invocation *call, build_settings *settin
         return STATUS_FAILED;
     if (traits.chip && !has_option(call, OPTION_CHIP) && !(settings->options.chip = load_chip(context, traits.chip)))
         return STATUS_FAILED;
+    if (settings->target != PTOC_TARGET_SIM && (has_option(call, OPTION_WARN) || has_option(call, OPTION_TIME)))
+        return usage_error(call, "--warn and --time need --target sim");
     if (settings->target == PTOC_TARGET_SIM && !ptoc_preflight(context, &settings->toolchain, PTOC_TARGET_SIM))
         return STATUS_MISSING;
 
@@ -113,6 +115,7 @@ static exit_status build_from_cpp(const invocation *call, build_settings *settin
                   : has_choice(call, OPTION_CORES, "vector") ? PTOC_CORES_VECTOR
                   : has_choice(call, OPTION_CORES, "mixed")  ? PTOC_CORES_MIXED
                                                              : PTOC_CORES_UNKNOWN;
+    build.is_timed = has_option(call, OPTION_TIME);
     ptoc_foreach (name, &call->options[OPTION_WARN].all)
         for (ptoc_sim_finding kind = PTOC_SIM_RACE; kind < PTOC_SIM_SUSPECT; kind++)
             build.warnings |= (unsigned)(strcmp(*name, ptoc_sim_finding_name(kind)) == 0) << kind;
@@ -172,6 +175,8 @@ static exit_status check_usage(const invocation *call)
         return usage_error(call, "--cores and -I are only for C++ files");
     if (!is_cpp_path(input) && has_option(call, OPTION_WARN))
         return usage_error(call, "--warn is only for C++ files; a finding in a kernel that ptoc wrote is ptoc's fault");
+    if (!is_cpp_path(input) && has_option(call, OPTION_TIME))
+        return usage_error(call, "--time is only for C++ files; time %s with ptoc bench", input);
     return STATUS_OK;
 }
 
@@ -197,7 +202,8 @@ const command compile_command = {
     .name = "compile",
     .synopsis = "FILE (-o kernel.so | --emit KIND [-o FILE]) [OPTION...]",
     .summary = "Compile a program (.pto), a model (.py, .onnx), IR (.ir) or PTO C++ (.cpp) for Ascend NPUs",
-    .options = BUILD_OPTIONS | TAKES(OUTPUT) | TAKES(EMIT) | TAKES(JSON) | TAKES(CORES) | TAKES(WARN) | TAKES(INCLUDE),
+    .options = BUILD_OPTIONS | TAKES(OUTPUT) | TAKES(EMIT) | TAKES(JSON) | TAKES(CORES) | TAKES(WARN) | TAKES(TIME) |
+               TAKES(INCLUDE),
     .least_operands = 1,
     .most_operands = 1,
     .run = compile,

@@ -40,6 +40,7 @@ const char *ptoc_pto_end_call(void);
 
 typedef enum { PTOC_PTO_BLOCK, PTOC_PTO_BLOCKS, PTOC_PTO_SUBBLOCK, PTOC_PTO_SUBBLOCKS } ptoc_pto_question;
 int64_t ptoc_pto_ask(ptoc_pto_question question);
+int64_t ptoc_pto_core_id(ptoc_pto_site site);
 
 /* The list of operands ends at the first NULL. An element type that is not modelled is PTOC_DTYPE_COUNT. */
 int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modifiers *modifiers,

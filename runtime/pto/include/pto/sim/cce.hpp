@@ -174,6 +174,11 @@ inline int64_t get_subblockdim()
     return ptoc_pto_ask(PTOC_PTO_SUBBLOCKS);
 }
 
+inline int64_t get_coreid(PTOC_HERE)
+{
+    return ptoc_pto_core_id(site);
+}
+
 inline void set_flag(pipe_t from, pipe_t to, int64_t id, PTOC_HERE)
 {
     ptoc_pto_set_flag(site, static_cast<ptoc_pipe>(from), static_cast<ptoc_pipe>(to), id);

@@ -7,7 +7,7 @@ namespace pto
 #define PTOC_REFUSE(name, Parameter)                                                                                   \
     template <Parameter, class... Operands> RecordEvent name(Operands &&...)                                           \
     {                                                                                                                  \
-        static_assert(sizeof...(Operands) < 0, #name " is not modelled by ptoc's simulator");                          \
+        static_assert(sizeof...(Operands) < 0, #name " is not modelled by ptoc's simulator; on A2/A3, try --pto-lib"); \
         return {};                                                                                                     \
     }
 #define PTOC_NOT_MODELLED(name) PTOC_REFUSE(name, auto = 0) PTOC_REFUSE(name, class)

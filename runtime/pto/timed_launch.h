@@ -1,0 +1,10 @@
+#ifndef PTOC_RUNTIME_PTO_TIMED_LAUNCH_H
+#define PTOC_RUNTIME_PTO_TIMED_LAUNCH_H
+
+#include "runtime/pto/task.h"
+
+/* Runs `launch` under the cycle model, and returns its status. NULL unless the kernel.so was built with --time. */
+__attribute__((weak, visibility("hidden"))) int ptoc_pto_time_launch(const ptoc_pto_task *task,
+                                                                     int (*launch)(const ptoc_pto_task *task));
+
+#endif
