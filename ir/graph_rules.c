@@ -103,6 +103,12 @@ static const char *check_elementwise(ptoc_context *context, const ptoc_op *op)
     return broken ? broken : expect_result(context, op, &expected);
 }
 
+static bool never_runs(const ptoc_op *op)
+{
+    const ptoc_op *loop = op->block->owner;
+    return loop && (ptoc_always_le(loop->limit, loop->extent) || never_runs(loop));
+}
+
 /* Bounds may rest on what a `let` vouches for, so only a window that is always outside is refused. */
 static const char *check_window(const ptoc_op *op, const ptoc_type *whole, const ptoc_type *part)
 {
@@ -112,7 +118,7 @@ static const char *check_window(const ptoc_op *op, const ptoc_type *whole, const
         const ptoc_extent *span = ptoc_mul_int(ptoc_add_int(part->shape[axis], -1), op->steps ? op->steps[axis] : 1);
         if (op->starts[axis]->max < 0 ||
             (part->shape[axis]->min > 0 && ptoc_always_le(whole->shape[axis], ptoc_add(op->starts[axis], span))))
-            return "reaches outside its operand";
+            return never_runs(op) ? NULL : "reaches outside its operand";
     }
     return NULL;
 }

@@ -62,6 +62,7 @@ class Builder:
         return self.random.choice(options)
 
     def between(self, least: int, most: int) -> int:
+        require(least <= most)
         return self.random.randint(least, most)
 
     def chance(self, probability: float, family: str | None = None) -> bool:
@@ -84,6 +85,7 @@ class Builder:
         if self.chance(0.35, "dynamic") and sum(bool(other.sweep) for other in self.dims) < 3:
             step = self.pick([step for step in (1, 1, 1, 1, 1, 2, 8, 16, 128) if size % step == 0])
             least = step * self.pick([1, 1, self.between(1, size // step)])
+            least = 0 if self.chance(0.15, "empty") else least
             most = max(least + step, size * self.pick([1, 2, 16, 1000]))
             dim = Dim(name, least, most, step, (size, step * self.between(least // step, size // step)))
         self.dims.append(dim)
@@ -116,7 +118,7 @@ class Builder:
         for value in values:
             require(value.rank <= MOST_RANK and elements(value.shape) <= MOST_ELEMENTS)
             require(math.prod(extent.most for extent in value.shape) <= MOST_ELEMENTS_IN_RANGE)
-            require(all(extent.least >= 1 and extent.most < 2**31 for extent in value.shape))
+            require(all(extent.most < 2**31 for extent in value.shape))
         self.nodes.append(Node(values, statement, role, self.stage))
 
     def input(self, dtype: str, shape: Shape, draw: str = "") -> Value:

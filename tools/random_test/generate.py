@@ -1,11 +1,15 @@
 """From a seed to a program and the options to compile it with."""
 
+import extremes  # noqa: F401
+import loops  # noqa: F401
 from builder import Builder, Unsuitable
 from moves import MOVES
 from program import NAME, Program, Value
 
 CHIPS = ("910b2", "910b2", "910b1", "910b3", "910b4", "a3", "a5", "a5")
-FAMILIES = frozenset({family for family, _, _ in MOVES} | {"dynamic", "long", "stages", "inout", "fuse", "single"})
+FAMILIES = frozenset(
+    {family for family, _, _ in MOVES} | {"dynamic", "empty", "long", "stages", "inout", "fuse", "single"}
+)
 
 
 def make_move(b: Builder) -> None:

@@ -82,24 +82,37 @@ def scale_by_dim(b: Builder) -> None:
     b.let(f"{x} * (0.5 + {b.pick(x.shape)} ** -0.5)", x.dtype, x.shape)
 
 
+def positions(x: Value, axis: int) -> str:
+    return f"arange({x.shape[axis]}){listed([':'] + ['None'] * (x.rank - 1 - axis))}"
+
+
+def position_mask(b: Builder, x: Value) -> Value:
+    """A threshold or a diagonal, on any axes, that may lie partly or wholly outside the tensor."""
+    axes = b.random.sample(range(x.rank), min(b.between(1, 2), x.rank))
+    axes = list(range(x.rank))[-2:] if b.chance(0.4) else axes
+    bound = str(b.pick([0, 0, b.between(-3, 3), b.between(-2, x.shape[axes[0]].typical + 2)]))
+    if len(axes) == 2:
+        bound += f" {b.pick(['+', '+', '+', '-', '+ 2 *'])} {positions(x, axes[1])}"
+    shape = [extent if axis in axes else ONE for axis, extent in enumerate(x.shape)][min(axes) :]
+    return b.let(f"{positions(x, axes[0])} {b.pick(['<', '<=', '>', '>=', '=='])} {bound}", "bool", shape)
+
+
 def mask_for(b: Builder, x: Value) -> tuple[Value, Shape]:
-    if x.rank >= 2 and b.chance(0.3):
-        rows, columns = x.shape[-2:]
-        relation = b.pick(["<", "<=", ">", "==", "+ 3 >="])
-        return b.let(f"arange({rows})[:, None] {relation} arange({columns})", "bool", (rows, columns)), x.shape
+    if x.rank and b.chance(0.5):
+        return position_mask(b, x), x.shape
     if b.chance(0.3):
         return b.partner(x, ["bool"])
     y, shape = b.partner(x, b.floats, exact=True)
     return b.let(f"{y} {b.pick(['<', '<=', '>', '>=', '!='])} 0.25", "bool", y.shape), shape
 
 
-@move("elementwise", 3)
+@move("elementwise", 5)
 def select(b: Builder) -> None:
     x = b.operand(numbers(b))
     mask, shape = mask_for(b, x)
     y = b.of_type(x.dtype, x.shape)
     forms = [f"where({mask}, {x}, {y})", f"where(~{mask}, 1, {x})", f"{x} * {mask}"]
-    forms += [f"{x}.masked_fill({mask}, -2)"] if shape == x.shape else []
+    forms += [f"{x}.masked_fill({mask}, -2)"] * 2 if shape == x.shape else []
     b.let(b.pick(forms), x.dtype, shape, x.exact and y.exact)
 
 
@@ -133,13 +146,6 @@ def constant(b: Builder) -> None:
     b.let(b.pick(forms), x.dtype, x.shape)
 
 
-@move("special", 0.7)
-def not_finite(b: Builder) -> None:
-    x = b.operand(FLOATS, exact=True)
-    forms = ["log({} + 2)", "sqrt({} + 2)", "where({0} > 2, inf, {0})", "{0}.masked_fill({0} < -1, -inf)"]
-    b.let(b.pick(forms).format(x), x.dtype, x.shape)
-
-
 # Types
 
 
@@ -158,9 +164,7 @@ def to_float(b: Builder) -> None:
 def to_integer(b: Builder) -> None:
     x, dtype = b.operand(exact=True), b.pick([*INTEGERS, "bool"])
     b.let(
-        f"({x} * {b.pick([2, 64, 1024])}).to({dtype})"
-        if x.is_float and x.dtype != "f16" and dtype != "i64"
-        else f"{x}.to({dtype})",
+        f"({x} * {b.pick([2, 64, 1024])}).to({dtype})" if x.is_float and x.dtype != "f16" else f"{x}.to({dtype})",
         dtype,
         x.shape,
     )
@@ -174,9 +178,7 @@ def integer_arithmetic(b: Builder) -> None:
         y, shape = b.input("i32", x.shape, "randint(-2147483647, 2147483647)"), x.shape
     dtype = promoted(x, y)
     forms = ["{} - {}", "maximum({}, {})", "minimum(abs({}), -{})", "{1} // ({0} % 5 + 1)", "{1} % ({0} % 9 - 10)"]
-    forms += ["{} // 3 + {} % 16", "{} + {}"]
-    # An i64 must never pass 32 bits.
-    forms = ["{} % 100 * ({} % 100)", "{} // 2 - {} // 2", "maximum({}, {})"] if dtype == "i64" else [*forms, "{} * {}"]
+    forms += ["{} // 3 + {} % 16", "{} + {}", "{} * {}"]
     b.let(b.pick(forms).format(x, y), dtype, shape)
 
 
@@ -205,6 +207,11 @@ def permute(b: Builder) -> None:
 def subscript(b: Builder, extent: Extent) -> tuple[str, Shape]:
     if b.chance(0.15):
         return str(b.between(-extent.least, extent.least - 1)), ()
+    if b.chance(0.15) and extent.is_fixed:
+        first, end = (b.between(-extent.least - 3, extent.least + 3) for _ in range(2))
+        length = len(range(extent.least)[first:end])
+        require(length or "empty" in b.families)
+        return f"{first}:{end}", (Extent.of(length),)
     if b.chance(0.2):
         return (
             f"{extent} // 2:",
@@ -214,8 +221,9 @@ def subscript(b: Builder, extent: Extent) -> tuple[str, Shape]:
                 ),
             ),
         )
-    start = b.between(0, min(extent.least - 1, 9))
-    trimmed = b.between(0, min(extent.least - 1 - start, 5))
+    spare = max(extent.least - 1, 0)
+    start = b.between(0, min(spare, 9))
+    trimmed = b.between(0, min(spare - start, 5))
     step = b.pick([1, 1, 1, 2, 2, 3, 7])
     length = extent - (start + trimmed)
     text = f"{start or ''}:{-trimmed or ''}"
@@ -330,6 +338,7 @@ def reduce(b: Builder) -> None:
 def argmax(b: Builder) -> None:
     x = b.operand(numbers(b), 1, exact=True)
     axis, keep = some_axis(b, x), b.chance(0.5)
+    require(x.shape[axis].least)
     b.let(f"{x}.argmax(dim={axis}, keepdim={keep})", "i64", reduced(x.shape, [axis], keep))
 
 
@@ -360,8 +369,13 @@ def layer(b: Builder) -> None:
 # Products
 
 
+def keeping_size(depth: Extent) -> str:
+    """Weights that give a sum of this many terms the size of one."""
+    return f"normal(0, {depth} ** -0.5)" if depth.most else ""
+
+
 def factor(b: Builder, dtype: str, batch: Shape, rows: Extent, columns: Extent, depth: Extent) -> str:
-    draw = f"normal(0, {depth} ** -0.5)" if dtype in FLOATS else ""
+    draw = keeping_size(depth) if dtype in FLOATS else ""
     if b.chance(0.4):
         return f"{b.input(dtype, (*batch, columns, rows), draw)}.mT"
     return str(b.input(dtype, (*batch, rows, columns), draw))
@@ -405,14 +419,14 @@ def matmul_of_values(b: Builder) -> None:
 def matmul_with_vector(b: Builder) -> None:
     x = multiplicand(b, 1)
     axis = x.rank - 2 if x.rank >= 2 and b.chance(0.5) else x.rank - 1
-    vector = b.input(x.dtype, (x.shape[axis],), f"normal(0, {x.shape[axis]} ** -0.5)" if x.is_float else "")
+    vector = b.input(x.dtype, (x.shape[axis],), keeping_size(x.shape[axis]) if x.is_float else "")
     b.let(f"{x} @ {vector}" if axis == x.rank - 1 else f"{vector} @ {x}", product_type(x), with_axis(x.shape, axis))
 
 
 @move("products", 1.5)
 def linear(b: Builder) -> None:
     x, width = b.operand(FLOATS, 1), b.extent(300)
-    weight = b.input(x.dtype, (width, x.shape[-1]), f"normal(0, {x.shape[-1]} ** -0.5)")
+    weight = b.input(x.dtype, (width, x.shape[-1]), keeping_size(x.shape[-1]))
     b.let(f"linear({x}, {weight}, {b.input(x.dtype, (width,))})", x.dtype, (*x.shape[:-1], width))
 
 
@@ -433,7 +447,7 @@ def grouped_matmul(b: Builder) -> None:
     x = multiplicand(b, 2)
     require(x.rank == 2)
     (rows, depth), groups, width = x.shape, b.extent(9), b.extent(129)
-    weights = b.input(x.dtype, (groups, depth, width), f"normal(0, {depth} ** -0.5)" if x.is_float else "")
+    weights = b.input(x.dtype, (groups, depth, width), keeping_size(depth) if x.is_float else "")
     ends = b.input(b.pick(["i32", "i64"]), (groups,), f"offsets({rows})")
     b.let(f"grouped_matmul({x}, {weights}, {ends})", product_type(x), (rows, width))
 
@@ -455,6 +469,7 @@ def indices(b: Builder, shape: Shape, draw: str) -> Value:
 @move("indexing", 2)
 def take(b: Builder) -> None:
     x = b.operand(least_rank=1)
+    require(x.shape[0].least)
     ids = indices(b, b.shape(b.between(1, 2), 300), f"randint(-{x.shape[0]}, {x.shape[0]})")
     b.view(f"{x}[{ids}]", x, ids.shape + x.shape[1:])
 
@@ -463,6 +478,7 @@ def take(b: Builder) -> None:
 def gather(b: Builder) -> None:
     x = b.operand(least_rank=1)
     axis = some_axis(b, x)
+    require(x.shape[axis].least)
     index = indices(
         b, with_axis(x.shape, axis, ONE if b.chance(0.3) else b.extent(300)), f"randint(0, {x.shape[axis]})"
     )
@@ -472,7 +488,7 @@ def gather(b: Builder) -> None:
 def scattered(b: Builder, base: str, source: Value, axis: int, size: Extent) -> str:
     """Some of the indices are out of range, which marks padding."""
     count = source.shape[axis]
-    if source.dtype in ("bool", "i64") or b.chance(0.5):
+    if source.dtype == "bool" or b.chance(0.5):
         return f"index_copy({base}, {axis}, {indices(b, (count,), f'distinct(-1, {size} + {count})')}, {source})"
     return f"index_add({base}, {axis}, {indices(b, (count,), f'randint(-1, {size} + {count} // 4 + 1)')}, {source})"
 
@@ -505,32 +521,3 @@ def sort(b: Builder) -> None:
     if b.chance(0.3):
         other = b.of_type(b.any_dtype(), x.shape)
         b.view(f"{other}.gather({axis}, {positions})", other, shape)
-
-
-# Loops
-
-
-def next_state(b: Builder, state: Value, item: str) -> str:
-    forms = [f"{state} * 0.5 + {item}", f"maximum({state}, {item})", f"tanh({state} - {item})"]
-    if state.rank >= 1 and "reductions" in b.families:
-        forms.append(f"{item} + {state}.mean(dim={some_axis(b, state)}, keepdim=True) * 0.5")
-    if state.rank >= 1 and state.shape[-1].typical <= 129 and b.chance(0.4, "products"):
-        width = state.shape[-1]
-        return f"tanh({state} @ {factor(b, state.dtype, (), width, width, width)}) * 0.5 + {item}"
-    return b.pick(forms)
-
-
-@move("loops", 2.5)
-def loop(b: Builder) -> None:
-    x = b.operand(FLOATS, 1)
-    axis = b.pick([axis for axis, extent in enumerate(x.shape) if extent.typical <= 33])
-    turn, shape = b.name("turn"), with_axis(x.shape, axis)
-    state, collected = Value(b.name("v"), x.dtype, shape), Value(b.name("v"), x.dtype, x.shape)
-    at = listed([":"] * axis + [turn])
-    first = f"zeros({listed(shape)}, {x.dtype})" if b.chance(0.5) else b.of_type(x.dtype, shape)
-    collects = b.chance(0.6)
-    lines = [f"{state} = {first}", *[f"{collected} = empty({listed(x.shape)}, {x.dtype})"] * collects]
-    lines.append(f"for {turn} in range({x.shape[axis] - int(not collects and b.chance(0.4))}) {{")
-    lines.append(f"  {state} = {next_state(b, state, f'{x}{at}')}")
-    lines += [f"  {collected}{at} = {state}{b.pick(['', ' * 0.5', f' / ({turn} + 1)'])}"] * collects
-    b.add("\n".join([*lines, "}"]), state, *[collected] * collects)

@@ -53,7 +53,8 @@ Shape = tuple[Extent, ...]
 
 
 def elements(shape: Iterable[Extent]) -> int:
-    return math.prod(extent.typical for extent in shape)
+    """With an empty axis counted as 1, since this bounds the work."""
+    return math.prod(max(extent.typical, 1) for extent in shape)
 
 
 def listed(items: Iterable[object]) -> str:
