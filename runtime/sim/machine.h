@@ -135,10 +135,9 @@ typedef struct {
     bool in_call, failed, error_read;
     bool has_read, has_guessed; /* without values: a GET_VALUE got the true value, or did not */
     bool is_halted;             /* the error is one after which no launch runs */
-    bool can_lower_findings;
-    unsigned lowered_findings;
-    sim_report report; /* the one being written */
-    char error[16384]; /* the reports of all errors, as many as fit */
+    unsigned lowered_findings;  /* none for a kernel that ptoc wrote */
+    sim_report report;          /* the one being written */
+    char error[16384];          /* the reports of all errors, as many as fit */
     sim_region *regions;
     int region_count;
     sim_launch *launch;

@@ -72,7 +72,7 @@ bool sim_find(ptoc_sim_finding kind, const ptoc_sim_site *site, const ptoc_sim_s
     uint64_t key = hash_site(hash_site(sim_hash(1 + kind), site), other);
     if ((*sim_table_slot(&thread->launch->reported, key))++)
         return false;
-    bool is_warning = kind == PTOC_SIM_SUSPECT || thread->lowered_findings >> kind & 1;
+    bool is_warning = thread->lowered_findings >> kind & 1;
     thread->report = (sim_report){.is_warning = is_warning, .kind = ptoc_sim_finding_name(kind)};
     va_list arguments;
     va_start(arguments, format);
@@ -108,7 +108,7 @@ static void keep_error(sim_thread *thread)
     else if (!strstr(thread->error, more))
         snprintf(thread->error + used, room, "%s", more);
     thread->failed = true;
-    thread->is_halted |= !thread->report.kind || !thread->can_lower_findings;
+    thread->is_halted |= !thread->report.kind || !thread->lowered_findings;
     thread->error_read = false;
 }
 
@@ -118,7 +118,7 @@ void sim_end_report(void)
     const sim_report *report = &thread->report;
     if (thread->launch)
         note_whereabouts(thread->launch, thread->core);
-    if (thread->can_lower_findings && report->kind && !report->is_warning)
+    if (thread->lowered_findings && report->kind && !report->is_warning)
         sim_note(NULL, "building with --warn %s makes this a warning", report->kind);
     if (!report->is_warning)
         keep_error(thread);

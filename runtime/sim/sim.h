@@ -43,8 +43,9 @@ int ptoc_sim_launch(const ptoc_chip *chip, const char *name, const char *stage, 
 /* The groups that this thread's launches may use: the chip's, unless the control symbol granted fewer. */
 int64_t ptoc_sim_granted_groups(const ptoc_chip *chip);
 
-/* For this thread's launches, makes warnings of these kinds of finding: a bit for each ptoc_sim_finding. From then on
- * an error of such a kind also says how it is lowered, and does not keep later launches from running. */
+/* For this thread's launches, makes warnings of these kinds of finding: a bit for each ptoc_sim_finding. If any is set,
+ * the kernel is hand-written: other findings then say how they are lowered, and do not keep later launches from
+ * running. */
 void ptoc_sim_lower_findings(unsigned kinds);
 
 /* Records an error of the host's own, such as a dim outside the contract; the text is copied. */

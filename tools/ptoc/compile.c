@@ -116,6 +116,7 @@ static exit_status build_from_cpp(const invocation *call, build_settings *settin
                   : has_choice(call, OPTION_CORES, "mixed")  ? PTOC_CORES_MIXED
                                                              : PTOC_CORES_UNKNOWN;
     build.is_timed = has_option(call, OPTION_TIME);
+    build.warnings = 1U << PTOC_SIM_SUSPECT;
     ptoc_foreach (name, &call->options[OPTION_WARN].all)
         for (ptoc_sim_finding kind = PTOC_SIM_RACE; kind < PTOC_SIM_SUSPECT; kind++)
             build.warnings |= (unsigned)(strcmp(*name, ptoc_sim_finding_name(kind)) == 0) << kind;
