@@ -240,17 +240,14 @@ void ptoc_pto_set_ffts_base(uint64_t address)
         ptoc_pto_current_core->ffts_base = address;
 }
 
-bool ptoc_pto_is_ffts_address(uint64_t address)
-{
-    return address == PTOC_PTO_FFTS_ADDRESS;
-}
-
 static void require_ffts_base(ptoc_pto_site site)
 {
     const ptoc_pto_core *core = ptoc_pto_current_core;
     if (core && ptoc_pto_chip.arch == PTOC_ARCH_A2A3 && !core->ffts_base)
-        ptoc_pto_fault(site, "a cross-core flag needs set_ffts_base_addr first, with the address that the host got "
-                             "from rtGetC2cCtrlAddr");
+        PTOC_PTO_SIMULATE(ptoc_sim_report(
+            reach(site), PTOC_SIM_FLAG,
+            "a cross-core flag needs set_ffts_base_addr first, with the address that the host got from "
+            "rtGetC2cCtrlAddr; if CANN's CMake rules do that for this kernel, build with -D PTOC_SIM_FFTS_IS_SET"));
 }
 
 void ptoc_pto_signal(ptoc_pto_site site, ptoc_pipe pipe, uint64_t message)

@@ -4,10 +4,8 @@
 
 #include <stddef.h>
 
+#include "pto/sim/bridge.h"
 #include "ptoc/chip.h"
-
-/* What the runtimes give as the address of the cross-core flags. */
-#define PTOC_PTO_FFTS_ADDRESS UINT64_C(0xff75000)
 
 typedef struct {
     void *base;

@@ -262,6 +262,12 @@ void ptoc_sim_sync_all(const ptoc_sim_site *site, ptoc_sim_sync_kind kind)
     issue(&(ptoc_sim_event){PTOC_SIM_SYNC_ALL, .site = site, .sync_kind = kind});
 }
 
+void ptoc_sim_report(const ptoc_sim_site *site, ptoc_sim_finding kind, const char *text)
+{
+    if (!sim_this_thread()->options.without_values)
+        sim_report_finding(kind, site, "%s", text);
+}
+
 void ptoc_sim_fault(const ptoc_sim_site *site, const char *text)
 {
     const sim_thread *thread = sim_this_thread();

@@ -8,7 +8,7 @@ typedef enum {
     PTOC_SIM_UNINITIALISED, /* such data is stored, or read by the scalar unit */
     PTOC_SIM_OVERREAD,      /* a load begins in a tensor and runs past its end */
     PTOC_SIM_STALE,         /* the scalar unit's cache is out of date */
-    PTOC_SIM_FLAG,          /* one is left set, overflows, or is taken by the library */
+    PTOC_SIM_FLAG,          /* one is left set, overflows, lacks its address, or is taken by the library */
     PTOC_SIM_SUSPECT,       /* legal, but seldom meant; a warning in hand-written code */
 } ptoc_sim_finding;
 

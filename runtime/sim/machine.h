@@ -3,7 +3,6 @@
 #define PTOC_SIM_MACHINE_H
 
 #include "runtime/sim/control.h"
-#include "runtime/sim/findings.h"
 #include "runtime/sim/history.h"
 
 #include <stdarg.h>

@@ -8,6 +8,7 @@
 
 #include "ptoc/chip.h"
 #include "runtime/sim/cce/interface.h"
+#include "runtime/sim/findings.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -100,6 +101,8 @@ void *ptoc_sim_map_ub(void);
 void ptoc_sim_scalar_access_ub(const ptoc_sim_site *site, int64_t offset, int64_t bytes, bool is_store,
                                bool is_from_library);
 
+/* A finding of the caller's own. */
+void ptoc_sim_report(const ptoc_sim_site *site, ptoc_sim_finding kind, const char *text);
 /* A failed check, or something that is not modelled. It returns only when no values are computed. */
 void ptoc_sim_fault(const ptoc_sim_site *site, const char *text);
 

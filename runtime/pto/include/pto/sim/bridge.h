@@ -64,8 +64,10 @@ void ptoc_pto_wait_flag(ptoc_pto_site site, ptoc_pipe from, ptoc_pipe to, int64_
 void ptoc_pto_barrier(ptoc_pto_site site, ptoc_pipe pipe);
 int ptoc_pto_next_event(ptoc_pipe from, ptoc_pipe to);
 
+/* What the runtimes give as the address of the cross-core flags. */
+#define PTOC_PTO_FFTS_ADDRESS UINT64_C(0xff75000)
+
 void ptoc_pto_set_ffts_base(uint64_t address);
-bool ptoc_pto_is_ffts_address(uint64_t address);
 void ptoc_pto_signal(ptoc_pto_site site, ptoc_pipe pipe, uint64_t message);
 void ptoc_pto_await(ptoc_pto_site site, ptoc_pipe pipe, int64_t id);
 void ptoc_pto_set_intra_block(ptoc_pto_site site, ptoc_pipe pipe, int64_t id);

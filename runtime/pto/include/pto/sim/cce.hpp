@@ -94,7 +94,13 @@ struct Site : ptoc_pto_site {
 namespace
 {
 template <class Kernel, class Body> struct Enlisted {
-    static void run(void *body) { (*static_cast<Body *>(body))(); }
+    static void run(void *body)
+    {
+#if defined(PTOC_SIM_FFTS_IS_SET)
+        ptoc_pto_set_ffts_base(PTOC_PTO_FFTS_ADDRESS);
+#endif
+        (*static_cast<Body *>(body))();
+    }
     Enlisted() { ptoc_pto_enlist(&entry); }
     ptoc_pto_entry entry = {typeid(Kernel).name(), is_cube_pass, run, nullptr};
     static Enlisted instance;

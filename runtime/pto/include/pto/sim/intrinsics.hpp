@@ -234,7 +234,7 @@ inline int64_t get_icache_prl_st()
 // A store past the scalar cache. One to the address of the cross-core flags is a signal from the scalar pipe.
 template <class Value, class T> void st_dev(Value value, T *address, int64_t offset, PTOC_HERE)
 {
-    if (ptoc_pto_is_ffts_address((uint64_t)address + offset))
+    if ((uint64_t)address + offset == PTOC_PTO_FFTS_ADDRESS)
         ptoc_pto_signal(site, PTOC_PIPE_S, value);
     else
         *(T *)((char *)address + offset) = value;
