@@ -191,6 +191,8 @@ void sim_write_global(sim_execution *x, const sim_window *window, int64_t row, s
         sim_report_uninitialised(
             x, "stores uninitialised data, from row %" PRId64 ", column %" PRId64 " of its window, to %s", row,
             first / ptoc_dtype_bytes(from.dtype), sim_name_global_byte(start + first).text);
+    if (x->core->launch->repeated_store.is_open && memcmp(host_pointer(start), from.data, (size_t)bytes) != 0)
+        x->core->launch->repeated_store.changes_bytes = true;
     if (window->atomic)
         write_atomically(x, window, start, from);
     else

@@ -108,6 +108,11 @@ typedef struct sim_launch {
     sim_history global, scalar_lines;
     int64_t sequence;
     SIM_ARRAY(sim_pending_access) pending;
+    /* Another core has stored where the instruction being executed does. That is harmless if no byte changes. */
+    struct {
+        sim_access earlier, later;
+        bool is_open, changes_bytes;
+    } repeated_store;
     uint8_t *temporaries;
     size_t temporary_bytes;
     const ptoc_sim_site *reserved_signal_at;

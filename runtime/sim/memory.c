@@ -64,6 +64,35 @@ static void report_race(const sim_execution *x, const sim_history *history, cons
     sim_end_report();
 }
 
+/* Hand-written kernels let both vector cores store the same data, and so does pto-isa's FIFO when it does not split. */
+static bool defer_repeated_store(sim_launch *launch, const sim_history *history, const sim_access *earlier,
+                                 const sim_access *later)
+{
+    if (!sim_this_thread()->lowered_findings || history != &launch->global || launch->repeated_store.is_open ||
+        earlier->mode != SIM_WRITE || later->mode != SIM_WRITE || earlier->core == later->core ||
+        later->pipe == PTOC_PIPE_S)
+        return false;
+    launch->repeated_store.earlier = *earlier;
+    launch->repeated_store.later = *later;
+    launch->repeated_store.changes_bytes = false;
+    return launch->repeated_store.is_open = true;
+}
+
+static void judge_repeated_store(const sim_execution *x)
+{
+    sim_launch *launch = x->core->launch;
+    const sim_access *earlier = &launch->repeated_store.earlier, *later = &launch->repeated_store.later;
+    launch->repeated_store.is_open = false;
+    if (launch->repeated_store.changes_bytes) {
+        report_race(x, &launch->global, earlier, later);
+    } else if (sim_find(PTOC_SIM_SUSPECT, later->site, earlier->site,
+                        "%s stores the values that %s stores there too; it would be a race if they differed",
+                        later->name, sim_core_name(launch, earlier->core).text)) {
+        sim_note(earlier->site, "that is %s on %s", earlier->name, ptoc_sim_pipe_name(earlier->pipe));
+        sim_end_report();
+    }
+}
+
 void sim_report_uninitialised(const sim_execution *x, const char *format, ...)
 {
     char text[512];
@@ -88,7 +117,7 @@ void sim_check_access(sim_execution *x, sim_history *history, int operand, sim_m
     bool keeps_order = x->pipe == PTOC_PIPE_S || (x->pipe == PTOC_PIPE_V && x->arch == PTOC_ARCH_A5);
     sim_knowledge knowledge = {&pipe->known, core->scope, keeps_order, x->call ? pipe->library_call_began : 0};
     const sim_access *earlier = sim_find_race(history, &access, knowledge);
-    if (earlier)
+    if (earlier && !defer_repeated_store(core->launch, history, earlier, &access))
         report_race(x, history, earlier, &access);
     sim_push(&core->launch->pending, ((sim_pending_access){access, history, operand}));
 }
@@ -120,6 +149,8 @@ void sim_commit_accesses(sim_execution *x)
     sim_launch *launch = x->core->launch;
     const sim_pending_access *pending = launch->pending.items;
     uint32_t count = launch->pending.count;
+    if (launch->repeated_store.is_open)
+        judge_repeated_store(x);
     /* A transfer may have thousands of accesses, but its two sides lie in different memories. */
     if (x->instruction && x->pipe == PTOC_PIPE_V && ptoc_describe_opcode(x->opcode)->cost != PTOC_COST_INDEXED_TRANSFER)
         for (uint32_t i = 0; i < count; i++)
