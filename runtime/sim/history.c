@@ -90,6 +90,15 @@ static bool all_complete(const access_list *list, const sim_access *access, sim_
     return true;
 }
 
+static bool is_trusted(const sim_access *earlier, const sim_access *access, sim_knowledge knowledge)
+{
+    if (earlier->core != access->core)
+        return false;
+    if (earlier->pipe == PTOC_PIPE_S && earlier->mode == SIM_READ && earlier->sequence <= knowledge.loaded_until)
+        return true;
+    return earlier->pipe == access->pipe && knowledge.trusted_from && earlier->sequence >= knowledge.trusted_from;
+}
+
 static const sim_access *find_race_in(const sim_history *history, const access_list *list, const sim_access *access,
                                       sim_knowledge knowledge)
 {
@@ -98,9 +107,8 @@ static const sim_access *find_race_in(const sim_history *history, const access_l
     for (uint32_t i = 0; i < list->accesses.count; i++) {
         const sim_access *earlier = &history->accesses.items[list->accesses.items[i]];
         bool commute = earlier->mode == SIM_ATOMIC && access->mode == SIM_ATOMIC;
-        bool is_trusted = knowledge.trusted_from && earlier->sequence >= knowledge.trusted_from &&
-                          earlier->core == access->core && earlier->pipe == access->pipe;
-        if (!commute && !is_trusted && !is_complete(earlier->core, earlier->pipe, earlier->epoch, access, knowledge) &&
+        if (!commute && !is_trusted(earlier, access, knowledge) &&
+            !is_complete(earlier->core, earlier->pipe, earlier->epoch, access, knowledge) &&
             sim_first_overlap(earlier->footprint, access->footprint) >= 0)
             return earlier;
     }

@@ -42,6 +42,7 @@ typedef struct {
     sim_scope scope;
     bool pipe_keeps_order;
     int64_t trusted_from; /* the pipe's own accesses from this sequence on need no ordering; 0 if none */
+    int64_t loaded_until; /* the core's scalar loads up to this sequence are complete */
 } sim_knowledge;
 
 typedef struct {

@@ -147,7 +147,7 @@ int ptoc_sim_launch(const ptoc_chip *chip, const char *name, const char *stage, 
         .argument = argument,
         .resident_blocks = ptoc_sim_granted_groups(chip) * (cube ? 1 : chip->vectors_per_group),
     };
-    if (thread->is_halted && thread->lowered_findings && !thread->in_call && !thread->options.quiet)
+    if (thread->is_halted && sim_is_hand_written() && !thread->in_call && !thread->options.quiet)
         fprintf(stderr, "note: %s is not run: an earlier launch has a fault that ptoc_last_error has not yet read\n",
                 name ? name : "a kernel");
     if (thread->is_halted || (!cube && !vector) || !can_launch(&launch.info))

@@ -150,6 +150,11 @@ typedef struct {
 
 sim_thread *sim_this_thread(void);
 
+static inline bool sim_is_hand_written(void)
+{
+    return sim_this_thread()->lowered_findings != 0;
+}
+
 static inline bool sim_is_a2a3(const sim_core *core)
 {
     return core->launch->info.chip->arch == PTOC_ARCH_A2A3;
@@ -202,6 +207,8 @@ int64_t sim_issue(sim_core *core, const ptoc_sim_event *event);
 /* Returns when every pipe has executed all that was issued to it. */
 void sim_drain(sim_core *core, const ptoc_sim_site *site);
 void sim_complete_pipe(sim_core *core, ptoc_pipe pipe);
+/* The sequence of the launch's last access when the instruction that the pipe is executing was issued. */
+int64_t sim_issued_after(const sim_core *core, ptoc_pipe pipe);
 /* The scalar unit waits for all that it has issued to one pipe. */
 void sim_await_pipe(sim_core *core, const ptoc_sim_site *site, ptoc_pipe pipe);
 void sim_note_waits(const sim_core *core);

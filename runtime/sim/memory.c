@@ -68,7 +68,7 @@ static void report_race(const sim_execution *x, const sim_history *history, cons
 static bool defer_repeated_store(sim_launch *launch, const sim_history *history, const sim_access *earlier,
                                  const sim_access *later)
 {
-    if (!sim_this_thread()->lowered_findings || history != &launch->global || launch->repeated_store.is_open ||
+    if (!sim_is_hand_written() || history != &launch->global || launch->repeated_store.is_open ||
         earlier->mode != SIM_WRITE || later->mode != SIM_WRITE || earlier->core == later->core ||
         later->pipe == PTOC_PIPE_S)
         return false;
@@ -116,6 +116,10 @@ void sim_check_access(sim_execution *x, sim_history *history, int operand, sim_m
                          core->index, pipe->epoch, x->pipe, mode};
     bool keeps_order = x->pipe == PTOC_PIPE_S || (x->pipe == PTOC_PIPE_V && x->arch == PTOC_ARCH_A5);
     sim_knowledge knowledge = {&pipe->known, core->scope, keeps_order, x->call ? pipe->library_call_began : 0};
+    /* Published kernels overwrite what they have read with GetValue, with no flag: the value is in hand once the
+     * scalar unit has issued an instruction that uses it. ptoc's own kernels are held to the flag. */
+    if (sim_is_hand_written())
+        knowledge.loaded_until = sim_issued_after(core, x->pipe);
     const sim_access *earlier = sim_find_race(history, &access, knowledge);
     if (earlier && !defer_repeated_store(core->launch, history, earlier, &access))
         report_race(x, history, earlier, &access);

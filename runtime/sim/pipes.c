@@ -13,6 +13,7 @@ enum { SYNC_CUBES_ID = 11, SYNC_TO_CUBE_ID, SYNC_TO_VECTORS_ID, SYNC_VECTORS_ID 
 typedef struct sim_command {
     struct sim_command *next;
     ptoc_sim_event event;
+    int64_t issued_after;        /* the sequence of the launch's last access by then */
     ptoc_isa_operand operands[]; /* or an intrinsic's call */
 } sim_command;
 
@@ -51,6 +52,11 @@ static bool try_run(sim_core *core, const ptoc_sim_event *event, int64_t *result
         break;
     }
     return true;
+}
+
+int64_t sim_issued_after(const sim_core *core, ptoc_pipe pipe)
+{
+    return core->pipes[pipe].first ? core->pipes[pipe].first->issued_after : core->launch->sequence;
 }
 
 static void drop_first(sim_core *core, sim_pipe *pipe)
@@ -92,6 +98,7 @@ static void enqueue(sim_core *core, sim_pipe *pipe, const ptoc_sim_event *event)
     sim_command *command =
         sim_allocate(sizeof *command + (event->intrinsic ? sizeof *event->intrinsic : operand_bytes));
     command->event = *event;
+    command->issued_after = core->launch->sequence;
     if (event->intrinsic)
         command->event.intrinsic = memcpy(command->operands, event->intrinsic, sizeof *event->intrinsic);
     if (operand_bytes)

@@ -108,7 +108,7 @@ static void keep_error(sim_thread *thread)
     else if (!strstr(thread->error, more))
         snprintf(thread->error + used, room, "%s", more);
     thread->failed = true;
-    thread->is_halted |= !thread->report.kind || !thread->lowered_findings;
+    thread->is_halted |= !thread->report.kind || !sim_is_hand_written();
     thread->error_read = false;
 }
 
@@ -118,7 +118,7 @@ void sim_end_report(void)
     const sim_report *report = &thread->report;
     if (thread->launch)
         note_whereabouts(thread->launch, thread->core);
-    if (thread->lowered_findings && report->kind && !report->is_warning)
+    if (sim_is_hand_written() && report->kind && !report->is_warning)
         sim_note(NULL, "building with --warn %s makes this a warning", report->kind);
     if (!report->is_warning)
         keep_error(thread);
