@@ -65,9 +65,10 @@ bool as_rows(const tiler *t, const place *of_value, const ptoc_value *value, int
     if (!reshape_place(of_value, value->type, ptoc_tensor_type(t->context, value->type->dtype, rank, shape), rows))
         return false;
     extent columns = shape[rank - 1];
-    extent rows_apart = columns->min > 0 ? ptoc_exact_div(rows->strides[0], columns) : NULL;
-    bool lie_apart = rank == 1 || ptoc_equals_int(shape[0], 1) || (rows_apart && rows_apart->min > 0) ||
-                     ptoc_always_le(columns, rows->strides[0]);
+    /* A stride that is 0 only at some sizes belongs to a tensor that is then empty, and is not read. */
+    extent rows_apart = ptoc_exact_div(rows->strides[0], columns);
+    bool lie_apart = rank == 1 || ptoc_equals_int(shape[0], 1) || ptoc_always_le(columns, rows->strides[0]) ||
+                     (rows_apart && rows_apart->min >= 0 && rows_apart->max > 0);
     return lie_apart && (ptoc_equals_int(columns, 1) || ptoc_equals_int(rows->strides[rank - 1], 1));
 }
 
