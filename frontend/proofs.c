@@ -1,4 +1,5 @@
 /* Showing that a claim about sizes holds over the whole contract, and finding a contract under which it would. */
+#include "frontend/proofs.h"
 #include "frontend/lowering.h"
 
 /* The ways in which an extent can move as a symbol grows. */
@@ -72,12 +73,14 @@ static bool holds_by_cases(const ptoc_extent *margin)
     return dim != NULL;
 }
 
+bool pto_is_never_negative(const ptoc_extent *extent)
+{
+    return ptoc_always_le(ptoc_int(extent->context, 0), extent) || holds_by_cases(extent);
+}
+
 bool pto_shown_le(pto_lowering *l, const ptoc_extent *a, const ptoc_extent *b)
 {
-    if (ptoc_always_le(a, b))
-        return true;
-    const ptoc_extent *margin = least_margin(l, a, b);
-    return ptoc_always_le(ptoc_int(l->context, 0), margin) || holds_by_cases(margin);
+    return ptoc_always_le(a, b) || pto_is_never_negative(least_margin(l, a, b));
 }
 
 bool pto_same_size(pto_size a, pto_size b)

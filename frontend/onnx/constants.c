@@ -88,8 +88,8 @@ static onnx_element bound_of_range(onnx_importer *im, int input)
     if (!onnx_is_one_number(im, bound))
         onnx_fail(im, "its length must follow from constants and shapes, but depends on %s", onnx_describe(im, bound));
     onnx_element element = bound->elements[0];
-    if (element.integer &&
-        (element.integer->min < INT32_MIN || element.integer->max > (int64_t)1 << ONNX_MAX_SIZE_BITS))
+    const int64_t limit = INT64_C(1) << 61; /* so that differences do not overflow */
+    if (element.integer && (element.integer->min < -limit || element.integer->max > limit))
         onnx_fail(im, "%s is too large", onnx_describe(im, bound));
     return element;
 }

@@ -60,8 +60,8 @@ void onnx_apply_ranges(onnx_importer *im)
                 ptoc_print(&names, "%s%s", names.length ? ", " : "", (*each)->name);
             onnx_fail(im, "the model has no dim '%s' (its dims: %s)", range->name, names.length ? names.data : "none");
         }
-        if (range->min < 1 || range->max < range->min || range->max > INT32_MAX)
-            onnx_fail(im, "the sizes of '%s' must lie between 1 and %d, the smaller first", dim->name, INT32_MAX);
+        if (range->min < 0 || range->max < range->min || range->max > INT32_MAX)
+            onnx_fail(im, "the sizes of '%s' must lie between 0 and %d, the smaller first", dim->name, INT32_MAX);
         dim->min = range->min;
         dim->max = range->max;
         dim->is_assumed = false;

@@ -50,8 +50,7 @@ static onnx_value *import_mean(onnx_importer *im)
 
 onnx_value *onnx_truncated_quotient(onnx_importer *im, const onnx_shape *shape, const onnx_value *a, const char *b)
 {
-    return onnx_define(im, a->type, shape, "%s // %s + ((%s %% %s != 0) & ((%s < 0) ^ (%s < 0)))", a->text, b, a->text,
-                       b, a->text, b);
+    return onnx_define(im, a->type, shape, "div(%s, %s, rounding_mode=\"trunc\")", a->text, b);
 }
 
 static onnx_value *import_div(onnx_importer *im)
@@ -66,14 +65,17 @@ static onnx_value *import_div(onnx_importer *im)
 
 static onnx_value *import_mod(onnx_importer *im)
 {
-    if (onnx_integer(im, "fmod", 0))
-        onnx_fail(im, "fmod=1 is not supported");
-    return import_combination(im);
+    if (!onnx_integer(im, "fmod", 0))
+        return import_combination(im);
+    const onnx_value *a = onnx_input(im, 0), *b = onnx_input(im, 1);
+    expect_same_type(im, a, b);
+    onnx_shape shape = onnx_broadcast(im, &a->shape, &b->shape);
+    return onnx_define(im, a->type, &shape, "fmod(%s, %s)", a->text, b->text);
 }
 
 static onnx_value *import_pow(onnx_importer *im)
 {
-    enum { LARGEST_INTEGER_POWER = 31 };
+    enum { LARGEST_INTEGER_POWER = 63 };
     onnx_value *base = onnx_input(im, 0), *exponent = onnx_expect(im, onnx_input(im, 1), ONNX_NUMBERS);
     onnx_shape shape = onnx_broadcast(im, &base->shape, &exponent->shape);
     if (onnx_is_among(base->type, ONNX_FLOATS)) {
@@ -195,7 +197,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     {"Sub", import_combination, ONNX_NUMBERS, 2, "-", PTOC_OP_SUB},
     {"Mul", import_combination, ONNX_NUMBERS, 2, "*", PTOC_OP_MUL},
     {"Div", import_div, ONNX_NUMBERS, 2, "/", PTOC_OP_DIV},
-    {"Mod", import_mod, ONNX_INTEGERS, 2, "%", PTOC_OP_MOD},
+    {"Mod", import_mod, ONNX_NUMBERS, 2, "%", PTOC_OP_MOD},
     {"Pow", import_pow, ONNX_NUMBERS, 2},
     {"And", import_combination, ONNX_BOOLS, 2, "&", PTOC_OP_AND},
     {"Or", import_combination, ONNX_BOOLS, 2, "|", PTOC_OP_OR},

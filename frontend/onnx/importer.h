@@ -96,7 +96,7 @@ typedef struct {
     ptoc_map dims_by_name, dims_by_identifier;
     ptoc_map identifiers;
     ptoc_map contents; /* by stored tensor */
-    bool may_clamp;    /* a slice's bound may become a minimum or maximum over the dims; else the dims are narrowed */
+    bool may_clamp;    /* slices clamp their bounds, and dynamic axes may be empty; else the dims are narrowed */
     bool has_clamped;
 
     /* These start afresh when a dim is narrowed. */
@@ -164,6 +164,7 @@ void onnx_append_axis(onnx_importer *im, onnx_shape *shape, const ptoc_extent *s
 onnx_shape onnx_axes_between(const onnx_shape *shape, int first, int end);
 const ptoc_extent *onnx_count(const onnx_importer *im, const onnx_shape *shape);
 bool onnx_is_empty(const onnx_shape *shape);
+const char *onnx_empty_text(const onnx_importer *im, const onnx_value *value); /* NULL if it can have elements */
 onnx_shape onnx_broadcast(onnx_importer *im, const onnx_shape *a, const onnx_shape *b);
 void onnx_check_broadcasts_to(onnx_importer *im, const onnx_value *value, const onnx_shape *shape);
 const char *onnx_shape_text(const onnx_importer *im, const onnx_shape *shape); /* `[N, 3]` */

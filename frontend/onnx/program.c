@@ -34,8 +34,6 @@ static void check_storable(onnx_importer *im, const onnx_value *value, bool is_a
     if (!onnx_is_among(value->type, ONNX_ANY & ~(1U << ONNX_F64)) || (is_argument && value->type == ONNX_U8))
         onnx_fail(im, "the type of %s is not supported%s", onnx_describe(im, value),
                   value->type == ONNX_U8 ? " in an input or output" : "");
-    if (onnx_is_empty(&value->shape))
-        onnx_fail(im, "%s has no elements, which is not supported", onnx_describe(im, value));
     im->node = NULL;
 }
 
@@ -91,7 +89,7 @@ static const char *distribution_of_weight(onnx_importer *im, const onnx_value *v
     if (value->type == ONNX_BOOL || !isfinite(squares))
         return "";
     if (!onnx_is_among(value->type, ONNX_FLOATS))
-        return ptoc_format(im->context, " ~ randint(%.0f, %.0f)", low, high + 1);
+        return fmax(-low, high) < 0x1p53 ? ptoc_format(im->context, " ~ randint(%.0f, %.0f)", low, high + 1) : "";
     if (low > 0 && low < high)
         return ptoc_format(im->context, " ~ uniform(%.9g, %.9g)", low, high);
     return ptoc_format(im->context, " ~ normal(%.2g, %.2g)", sum, sqrt(fmax(squares - sum * sum, 0)));

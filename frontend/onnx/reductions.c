@@ -48,6 +48,8 @@ static onnx_value *import_arg_extreme(onnx_importer *im)
 {
     onnx_value *x = onnx_input(im, 0);
     int axis = onnx_axis(im, onnx_integer(im, "axis", 0), x->shape.rank);
+    if (!onnx_require_le(im, ptoc_int(im->context, 1), x->shape.sizes[axis]))
+        onnx_fail(im, "axis %d of %s is empty", axis, onnx_describe(im, x));
     bool keeps = onnx_integer(im, "keepdims", 1), takes_last = onnx_integer(im, "select_last_index", 0);
     onnx_shape shape = reduced_shape(im, &x->shape, 1U << axis, keeps);
     onnx_value *index = onnx_define(im, ONNX_I64, &shape, "%s(%s, dim=%d%s)", im->op->spelling,

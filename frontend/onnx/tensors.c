@@ -99,6 +99,7 @@ onnx_value *onnx_stored_value(onnx_importer *im, const Onnx__Tensor *tensor)
     for (size_t axis = 0; axis < tensor->n_sizes; axis++)
         onnx_append_axis(im, &shape, ptoc_int(im->context, tensor->sizes[axis]));
     onnx_value *value = onnx_new_value(im, (onnx_type)tensor->type, &shape);
+    value->expression = onnx_empty_text(im, value);
     value->stored = tensor;
     int count = onnx_known_count(im, &shape);
     if (count < 0 || !onnx_is_among(value->type, ONNX_ANY))
@@ -114,12 +115,6 @@ const void *onnx_contents(onnx_importer *im, const onnx_value *stored)
 {
     const void *bytes = read_bytes(im, stored);
     size_t count = (size_t)onnx_count(im, &stored->shape)->min;
-    for (size_t i = 0; stored->type == ONNX_I64 && i < count; i++) {
-        int64_t element = ((const int64_t *)bytes)[i];
-        if (element < INT32_MIN || element > INT32_MAX)
-            onnx_fail(im, "%s holds %lld, but i64 values must fit in 32 bits", onnx_describe(im, stored),
-                      (long long)element);
-    }
     if (stored->type != ONNX_U8 && stored->type != ONNX_BOOL)
         return bytes;
     int8_t *converted = ptoc_new_array(im->context, int8_t, count);

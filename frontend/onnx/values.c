@@ -1,6 +1,7 @@
 /* Values: their types and shapes, and how the program spells them. */
 #include "frontend/onnx/importer.h"
 
+#include "frontend/proofs.h"
 #include "frontend/writer/phrases.h"
 
 #include <string.h>
@@ -36,8 +37,10 @@ onnx_value *onnx_new_value(onnx_importer *im, onnx_type type, const onnx_shape *
         const ptoc_extent *size = shape->sizes[axis];
         if (ptoc_equals_int(size, 0))
             continue;
-        if (!onnx_require_le(im, ptoc_int(im->context, 1), size))
+        bool may_be_empty = im->may_clamp && size->min < 1 && pto_is_never_negative(size);
+        if (!may_be_empty && !onnx_require_le(im, ptoc_int(im->context, im->may_clamp ? 0 : 1), size))
             onnx_fail(im, "the shape %s has a size that is not always positive", onnx_shape_text(im, shape));
+        im->has_clamped |= may_be_empty;
         if ((double)count->min * (double)size->min > (double)limit ||
             !onnx_require_at_most(im, count = ptoc_mul(count, size), limit))
             onnx_fail(im, "a tensor of shape %s can have more than 2^%d elements", onnx_shape_text(im, shape),
@@ -58,8 +61,15 @@ onnx_value *onnx_define(onnx_importer *im, onnx_type type, const onnx_shape *sha
     va_start(arguments, format);
     ptoc_vprint(&expression, format, arguments);
     va_end(arguments);
-    value->expression = ptoc_text_string(&expression);
+    value->expression = onnx_is_empty(shape) ? onnx_empty_text(im, value) : ptoc_text_string(&expression);
     return value;
+}
+
+const char *onnx_empty_text(const onnx_importer *im, const onnx_value *value)
+{
+    if (!onnx_is_empty(&value->shape))
+        return NULL;
+    return ptoc_format(im->context, "zeros(%s, %s)", onnx_shape_text(im, &value->shape), onnx_dtype(value->type));
 }
 
 void onnx_append_axis(onnx_importer *im, onnx_shape *shape, const ptoc_extent *size)

@@ -1,5 +1,6 @@
 /* Operators that rearrange a tensor's elements by its shape alone. */
 #include "frontend/onnx/importer.h"
+#include "frontend/proofs.h"
 
 #include <limits.h>
 #include <string.h>
@@ -29,6 +30,9 @@ static onnx_value *import_reshape(onnx_importer *im)
         extent size = sizes.items[i];
         if (ptoc_equals_int(size, 0) && !keeps_zeros) {
             size = x->shape.sizes[onnx_axis(im, i, x->shape.rank)];
+        } else if (!keeps_zeros && !ptoc_is_constant(size) && (i >= x->shape.rank || size != x->shape.sizes[i])) {
+            if (!onnx_require_le(im, ptoc_int(im->context, 1), size))
+                onnx_fail(im, "the size %s stands for another where it is 0 or -1", ptoc_extent_string(size));
         } else if (ptoc_equals_int(size, -1) && open < 0) {
             open = i;
             size = ptoc_int(im->context, 1);
@@ -182,7 +186,11 @@ static onnx_value *import_concat(onnx_importer *im)
 static onnx_value *slice_between(onnx_importer *im, onnx_value *x, int axis, extent start, extent stop, int64_t step)
 {
     extent span = step < 0 ? ptoc_sub(start, stop) : ptoc_sub(stop, start);
-    extent length = span->max < 0 ? ptoc_int(im->context, 0) : ptoc_ceil_div_int(span, step < 0 ? -step : step);
+    extent length = span->max <= 0 ? ptoc_int(im->context, 0) : ptoc_ceil_div_int(span, step < 0 ? -step : step);
+    if (im->may_clamp && !pto_is_never_negative(length)) {
+        length = ptoc_max_int(length, 0);
+        im->has_clamped = true;
+    }
     if (length == x->shape.sizes[axis] && step == 1)
         return x;
     onnx_shape shape = x->shape;
@@ -214,7 +222,7 @@ static extent bound_of_slice(onnx_importer *im, extent bound, extent size, int64
     if (bound->min >= size->max)
         return highest;
     if (bound->max < -size->max)
-        return ptoc_int(im->context, lowest);
+        return ptoc_min(ptoc_int(im->context, lowest), highest);
     if (bound->max >= 0 && !onnx_require_le(im, ptoc_int(im->context, 0), bound))
         onnx_fail(im, "the bound %s counts from the end only at some sizes", ptoc_extent_string(bound));
     bound = bound->max < 0 ? ptoc_add(bound, size) : bound;

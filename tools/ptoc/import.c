@@ -23,7 +23,7 @@ static bool read_range(ptoc_context *context, const char *text, ptoc_onnx_range 
     if (strncmp(end, "..", 2) != 0 || !isdigit((unsigned char)end[2]))
         return false;
     range->max = strtoll(end + 2, &end, 10);
-    return !*end && range->min >= 1 && range->min <= range->max && range->max <= INT32_MAX;
+    return !*end && range->min >= 0 && range->min <= range->max && range->max <= INT32_MAX;
 }
 
 static exit_status check_pytorch(const build_settings *settings)

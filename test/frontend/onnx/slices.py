@@ -29,16 +29,16 @@ class Slices(unittest.TestCase):
             nodes.append(make_node("Slice", ["x", f"start{i}", f"end{i}", "axis", f"step{i}"], [f"y{i}"]))
             weights |= {f"{name}{i}": [value] for name, value in zip(("start", "end", "step"), case, strict=True)}
         model = make_model(nodes, {"x": (np.float32, [2, length])}, [node.output[0] for node in nodes], weights)
+        options = ["--range", "N=0..65536"] if length == "N" else []
         for size in sizes:
             x = np.arange(2.0 * size, dtype=np.float32).reshape(2, size)
-            for case, got in zip(cases, run(model, {"x": x}), strict=True):
+            for case, got in zip(cases, run(model, {"x": x}, *options), strict=True):
                 np.testing.assert_array_equal(got, sliced(x, *case), f"{case} of {size}", strict=True)
 
     def test_bounds_and_steps(self):
         draw = random.Random(0).choice
-        for length, sizes in (10, [10]), ("N", [1, 3, 10, 130]):
-            cases = [(draw(BOUNDS), draw(BOUNDS), draw(STEPS)) for _ in range(150)]
-            cases = [case for case in cases if all(sliced(np.ones((1, n)), *case).size for n in [*sizes, 65536])]
+        for length, sizes in (10, [10]), ("N", [0, 1, 3, 10, 130]):
+            cases = [(draw(BOUNDS), draw(BOUNDS), draw(STEPS)) for _ in range(80)]
             self.check(cases, length, sizes)
 
     def test_no_bound_is_folded(self):

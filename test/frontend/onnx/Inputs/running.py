@@ -31,11 +31,7 @@ def run(model, inputs, *options):
         for i, (name, value) in enumerate(inputs.items()):
             np.save(folder / f"{i}.npy", value.astype(np.float32) if value.dtype.name == "bfloat16" else value)
             words.append(f"{name}={folder}/{i}.npy")
-        try:
-            report = json.loads(ptoc("run", folder / "kernel.so", *words, "-o", folder / "out", "--json"))
-        except RefusedError as error:
-            assert "must fit in 32 bits" in str(error), error
-            raise
+        report = json.loads(ptoc("run", folder / "kernel.so", *words, "-o", folder / "out", "--json"))
         return [np.load(output["path"]) for output in report["outputs"]]
 
 
