@@ -1,11 +1,12 @@
 """Checks ptoc.compile, torch.compile(backend="ptoc") and its gradients on the samples of PyTorch's own operator tests.
 
-No sample may be wrong, or raise anything but ptoc.Error. Each operator's verdicts are appended to the log as it ends,
-and a run skips what its log already has.
+No sample may be wrong, or raise anything but ptoc.Error. The run goes over all operators in rounds, with more samples
+in each. It appends to the log as it goes, and skips what the log already has.
 """
 
 import argparse
 import fnmatch
+import functools
 import gc
 import json
 import logging
@@ -17,6 +18,7 @@ import tempfile
 import time
 import warnings
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +27,12 @@ from check import ENTRIES, FAILURES, check
 from ptoc._tensors import DTYPES
 from samples import OPERATORS, samples_of
 
-SECONDS_PER_OPERATOR = 3600
-KINDS = ("right", "left", "refused", "pytorch", "untried", *FAILURES)
+ROUNDS = (slice(0, 2), slice(2, 10), slice(10, 34), slice(34, None))  # which samples of each type
+TASKS_PER_PROCESS = 40  # a process keeps every kernel that it has loaded
+SECONDS_PER_TASK = 3600
+KINDS = ("right", "left", "refused", "pytorch", *FAILURES)
+Task = tuple[str, int]  # an operator and a round
+Record = dict[str, Any]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,60 +42,114 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--entries", nargs="+", choices=ENTRIES, default=ENTRIES[:3], help="dynamic is ptoc.compile with open axes"
     )
-    parser.add_argument("--pairs", type=int, help="take only this many pairs of an operator and a type, at random")
-    parser.add_argument("--samples", type=int, help="take at most this many samples of each pair, at random")
+    parser.add_argument("--rounds", type=int, choices=range(1, len(ROUNDS) + 1), default=len(ROUNDS))
+    parser.add_argument("--every", action="store_true", help="go on with operators that were refused in round 1 too")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--log", type=Path, default=Path("build/opinfo.jsonl"))
-    parser.add_argument("--retry", action="store_true", help="run again the pairs that the log has as failed")
+    parser.add_argument("--retry", action="store_true", help="run again what the log has as failed")
+    parser.add_argument("--report", action="store_true", help="run nothing, and only sum up the log")
     return parser.parse_args()
 
 
-def append(log: Path, record: dict[str, Any]) -> None:
-    with log.open("a") as file:
-        file.write(json.dumps(record) + "\n")
+def settings_of(options: argparse.Namespace) -> list[Any]:
+    return [torch.__version__, options.seed, *options.types, *options.entries]
 
 
-def check_pair(record: dict[str, Any], options: argparse.Namespace) -> None:
+def check_task(task: Task, options: argparse.Namespace) -> Record:
+    name, number = task
+    start = sum(os.times()[:4])
+    by_type = [samples_of(name, each, options.seed) for each in options.types]
     with tempfile.TemporaryDirectory() as cache:
         os.environ["PTOC_CACHE"] = cache
-        samples = samples_of(record["operator"], DTYPES[record["type"]], options.seed)[: options.samples]
         verdicts = [
-            [
-                each.entry,
-                each.kind,
-                each.sample.number,
-                *[each.sample.description, each.detail[:600]] * bool(each.detail),
-            ]
-            for each in check(samples, options.entries)
+            [each.entry, each.kind, each.sample.type, each.sample.number]
+            + [each.sample.description, each.detail[:600]] * bool(each.detail)
+            for each in check([each for samples in by_type for each in samples[ROUNDS[number]]], options.entries)
         ]
-    append(options.log, record | {"verdicts": verdicts, "seconds": round(sum(os.times()[:4]), 1)})
+    return {"verdicts": verdicts, "samples": [*map(len, by_type)], "seconds": round(sum(os.times()[:4]) - start, 1)}
 
 
-def read_log(options: argparse.Namespace, settings: list[Any]) -> dict[tuple[str, str], Any]:
-    lines = options.log.read_text().splitlines() if options.log.exists() else []
-    records = [json.loads(line) for line in lines]
-    return {(each["operator"], each["type"]): each for each in records if each["settings"] == settings}
+def run_tasks(tasks: list[Task], options: argparse.Namespace) -> None:
+    """In a child process, so that a crash is only one task's failure."""
+    context = multiprocessing.get_context("fork")
+
+    def work(chosen: list[Task], pipe: Any) -> None:
+        for task in chosen:
+            pipe.send(check_task(task, options))
+
+    while tasks:
+        chosen, (reader, writer) = tasks[:TASKS_PER_PROCESS], context.Pipe(duplex=False)
+        child = context.Process(target=work, args=(chosen, writer), daemon=True)
+        child.start()
+        writer.close()
+        for name, number in chosen:
+            print(f"{time.strftime('%X')} round {number + 1}, {len(tasks)} to go: {name}", file=sys.stderr, flush=True)
+            tasks, record = tasks[1:], None
+            with suppress(EOFError):
+                record = reader.recv() if reader.poll(SECONDS_PER_TASK) else None
+            ended = [options.entries[0], "raised", "", -1, "", "its process ended or timed out"]
+            found = record or {"verdicts": [ended], "samples": [], "seconds": 0}
+            with options.log.open("a") as file:
+                print(
+                    json.dumps({"operator": name, "round": number, "settings": settings_of(options)} | found), file=file
+                )
+            if not record:
+                break
+        child.kill()
+        child.join()
 
 
-def failures_in(record: dict[str, Any]) -> list[Any]:
+def read_log(options: argparse.Namespace) -> dict[Task, Record]:
+    records = map(json.loads, options.log.read_text().splitlines() if options.log.exists() else [])
+    return {(each["operator"], each["round"]): each for each in records if each["settings"] == settings_of(options)}
+
+
+def failures_in(record: Record) -> list[Any]:
     return [verdict for verdict in record["verdicts"] if verdict[1] in FAILURES]
 
 
-def report(records: list[dict[str, Any]], entries: list[str]) -> bool:
+def is_compiled(record: Record) -> bool:
+    return any(verdict[1] == "right" for verdict in record["verdicts"])
+
+
+def is_pending(task: Task, done: dict[Task, Record], options: argparse.Namespace) -> bool:
+    name, number = task
+    if task in done:
+        return options.retry and bool(failures_in(done[task]))
+    if number == 0:
+        return True
+    first = done[name, 0]
+    return max(first["samples"], default=0) > ROUNDS[number].start and (options.every or is_compiled(first))
+
+
+def report(records: list[Record], entries: list[str]) -> bool:
     for record in records:
-        for entry, kind, number, description, detail in failures_in(record):
-            print(f"{kind}: {record['operator']} {record['type']} {entry}, sample {number} {description}: {detail}")
+        for entry, kind, dtype, number, description, detail in failures_in(record):
+            print(f"{kind}: {record['operator']} {dtype} {entry}, sample {number} {description}: {detail}")
     counts = Counter((entry, kind) for record in records for entry, kind, *_ in record["verdicts"])
     print(f"{'':10}" + "".join(f"{kind:>9}" for kind in KINDS))
     for entry in entries:
         print(f"{entry:10}" + "".join(f"{counts[entry, kind]:9}" for kind in KINDS))
-    operators = {record["operator"] for record in records}
-    compiled = {each["operator"] for each in records if any(verdict[1] == "right" for verdict in each["verdicts"])}
-    minutes = sum(record["seconds"] for record in records) / 60
-    print(
-        f"PyTorch {torch.__version__}: {len(operators)} operators, {len(compiled)} compiled, {minutes:.0f} CPU minutes"
-    )
+    compiled = {record["operator"] for record in records if is_compiled(record)}
+    for label, is_wanted in ("compiled", True), ("never compiled", False):
+        chosen = [record for record in records if (record["operator"] in compiled) == is_wanted]
+        totals = {record["operator"]: sum(record["samples"]) for record in chosen}
+        taken = sum(len(range(count)[ROUNDS[record["round"]]]) for record in chosen for count in record["samples"])
+        print(f"{len(totals)} operators were {label}; {taken} of their {sum(totals.values())} samples were taken")
+    print(f"PyTorch {torch.__version__}, {sum(record['seconds'] for record in records) / 60:.0f} CPU minutes")
     return bool(compiled) and not any(map(failures_in, records))
+
+
+def warm_up() -> None:
+    """PyTorch imports much on first use, and the children inherit that."""
+    # Each trace would otherwise list all of PyTorch's operators again, in case one has been registered since.
+    patched: Any = torch._export.utils
+    patched._materialize_cpp_cia_ops = functools.cache(patched._materialize_cpp_cia_ops)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["PTOC_CACHE"] = cache
+        list(check(samples_of("exp", "f32", 0)[:1], ENTRIES[:3]))
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def main() -> int:
@@ -98,31 +158,16 @@ def main() -> int:
     logging.disable(logging.CRITICAL)
     torch.set_num_threads(1)
     names = [name for name in OPERATORS if any(fnmatch.fnmatchcase(name, each) for each in options.operators)]
-    pairs = [(n, t) for t in options.types for n in names if DTYPES[t] in OPERATORS[n].supported_dtypes("cpu")]
-    if not pairs:
-        sys.exit("tools/dev opinfo: error: no operator of that name takes one of these types")
-    pairs = random.Random(options.seed).sample(pairs, min(options.pairs, len(pairs))) if options.pairs else pairs
-    settings = [torch.__version__, options.seed, options.samples, *options.entries]
-    done = read_log(options, settings)
-    pending = [pair for pair in pairs if pair not in done or (options.retry and failures_in(done[pair]))]
-
-    # PyTorch imports much on first use, and the children inherit that.
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["PTOC_CACHE"] = cache
-        list(check(samples_of("exp", torch.float32, 0)[:1] if pending else [], ENTRIES[:3]))
-    gc.freeze()
-    for count, (name, dtype) in enumerate(pending):
-        print(f"{time.strftime('%X')} {count + 1}/{len(pending)} {name} {dtype}", file=sys.stderr, flush=True)
-        record = {"operator": name, "type": dtype, "settings": settings}
-        child = multiprocessing.get_context("fork").Process(target=check_pair, args=(record, options), daemon=True)
-        child.start()
-        child.join(SECONDS_PER_OPERATOR)
-        if child.exitcode != 0:
-            ending = "it timed out" if child.exitcode is None else f"its process ended with {child.exitcode}"
-            child.kill()
-            append(options.log, record | {"verdicts": [[options.entries[0], "raised", -1, "", ending]], "seconds": 0})
-    done = read_log(options, settings)
-    return 0 if report([done[pair] for pair in pairs], options.entries) else 1
+    if not names:
+        sys.exit("tools/dev opinfo: error: no operator has such a name")
+    random.Random(options.seed).shuffle(names)
+    if not options.report:
+        warm_up()
+        for number in range(options.rounds):
+            done = read_log(options)
+            run_tasks([(name, number) for name in names if is_pending((name, number), done, options)], options)
+    records = [record for (name, _), record in read_log(options).items() if name in names]
+    return 0 if report(records, options.entries) else 1
 
 
 sys.exit(main())

@@ -1,5 +1,6 @@
 """Runs the samples of one operator in one type through ptoc."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,15 +14,14 @@ from samples import OPERATORS, Sample, together
 from torch.utils import _pytree as pytree
 
 ENTRIES = ("compile", "backend", "gradients", "dynamic")
-BATCH = 24
-PROBES = 3  # if ptoc.compile lacks the operator in each of the first samples, the others are not tried
+BATCH = 32
 FAILURES = ("wrong", "raised")
 
 
 @dataclass
 class Verdict:
     """`kind` is one of FAILURES, or "right", "refused" by ptoc.Error, "left" to PyTorch in part and right,
-    "pytorch" where torch.compile is as wrong without ptoc, or "untried"."""
+    or "pytorch" where torch.compile is as wrong without ptoc."""
 
     entry: str
     sample: Sample
@@ -105,19 +105,26 @@ def through(entry: str, samples: Sequence[Sample], backend: str = "ptoc") -> Cal
     return call
 
 
-def attempt(entry: str, samples: Sequence[Sample], backend: str = "ptoc") -> list[Verdict] | None:
-    """None if the samples have to be tried apart."""
+def refusals_in(message: str, entry: str, samples: Sequence[Sample]) -> list[Verdict]:
+    reasons = {file: reason for reason, file in re.findall(r"(.* is not supported.*)\n  (\S+):\d+:", message)}
+    return [Verdict(entry, sample, "refused", reasons[sample.file]) for sample in samples if sample.file in reasons]
+
+
+def attempt(entry: str, samples: Sequence[Sample]) -> list[Verdict]:
+    """After an error, only the samples that it can be traced to get a verdict."""
     launch = mock.patch.object(ptoc.Kernel, "_launch", autospec=True, side_effect=ptoc.Kernel._launch)
     try:
         with warnings.catch_warnings(record=True) as caught, launch as launched:
             warnings.simplefilter("always")
-            results = run(through(entry, samples, backend), samples, entry)
+            results = run(through(entry, samples), samples, entry)
     except Exception as error:
         kind = "refused" if isinstance(error, ptoc.Error) and entry in ("compile", "dynamic") else "raised"
-        return None if len(samples) > 1 else [Verdict(entry, samples[0], kind, f"{type(error).__name__}: {error}")]
+        if len(samples) == 1:
+            return [Verdict(entry, samples[0], kind, f"{type(error).__name__}: {error}")]
+        return refusals_in(str(error), entry, samples) if kind == "refused" else []
     left = "\n".join(str(each.message) for each in caught if str(each.message).startswith("ptoc leaves"))
     if "a part of the graph" in left and len(samples) > 1:
-        return None
+        return []
     verdicts = []
     for sample, got, eager in zip(samples, results, run(together(samples), samples, entry), strict=True):
         found = difference(got, eager, None) and difference(got, eager, in_float64(sample, entry))
@@ -143,42 +150,27 @@ def is_fault_of_pytorch(verdict: Verdict) -> bool:
 
 def check_batch(entry: str, samples: Sequence[Sample]) -> Iterator[Verdict]:
     verdicts = attempt(entry, samples)
-    if verdicts is None:
-        size = max(len(samples) // 4, 1)
-        for start in range(0, len(samples), size):
-            yield from check_batch(entry, samples[start : start + size])
-    for verdict in verdicts or ():
+    for verdict in verdicts:
         if verdict.kind in FAILURES and entry in ("backend", "gradients") and is_fault_of_pytorch(verdict):
             verdict.kind = "pytorch"
         yield verdict
+    rest = [sample for sample in samples if all(verdict.sample is not sample for verdict in verdicts)]
+    size = max(len(rest) if verdicts else len(rest) // 4, 1)
+    for start in range(0, len(rest), size):
+        yield from check_batch(entry, rest[start : start + size])
 
 
 def check_all(entry: str, samples: Sequence[Sample]) -> list[Verdict]:
     return [each for at in range(0, len(samples), BATCH) for each in check_batch(entry, samples[at : at + BATCH])]
 
 
-def lacks_operator(verdict: Verdict) -> bool:
-    """As opposed to refusing these arguments."""
-    reasons = "is not supported\n", "cannot trace", "depends on a tensor's values", "has no torch.", "only dense"
-    return verdict.kind == "refused" and any(reason in verdict.detail + "\n" for reason in reasons)
-
-
 def check(samples: Sequence[Sample], entries: Sequence[str]) -> Iterator[Verdict]:
     """ptoc.compile goes first. What it takes and what it refuses then form separate batches for the other entries."""
-    samples = [sample for sample in samples if is_valid(sample, "compile")]
-    first: list[Verdict] = []
-    while len(first) < min(PROBES, len(samples)) and all(map(lacks_operator, first)):
-        first += check_all("compile", [samples[len(first)]])
-    untried = samples[len(first) :] if all(map(lacks_operator, first)) else []
-    first += [] if untried else check_all("compile", samples[len(first) :])
+    first = check_all("compile", [sample for sample in samples if is_valid(sample, "compile")])
     for entry in entries:
-        if entry == "gradients" and not (samples and OPERATORS[samples[0].operator].supports_autograd):
-            continue
-        applies = is_differentiable if entry == "gradients" else lambda _: True
-        yield from (Verdict(entry, sample, "untried") for sample in untried if applies(sample))
         if entry == "compile":
             yield from first
-            continue
-        for is_refused in (False,) if entry == "dynamic" else (False, True):
-            group = [each.sample for each in first if (each.kind == "refused") == is_refused and applies(each.sample)]
-            yield from check_all(entry, group)
+        elif entry != "gradients" or (samples and OPERATORS[samples[0].operator].supports_autograd):
+            chosen = [each for each in first if entry != "gradients" or is_differentiable(each.sample)]
+            for is_refused in (False,) if entry == "dynamic" else (False, True):
+                yield from check_all(entry, [each.sample for each in chosen if (each.kind == "refused") == is_refused])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from ptoc._tensors import DTYPES
 from torch.testing._internal import common_methods_invocations as database
 from torch.utils import _pytree as pytree
 
@@ -17,40 +18,47 @@ OPERATORS: dict[str, Any] = {each.full_name: each for each in database.op_db}
 @dataclass
 class Sample:
     operator: str
+    type: str
     number: int  # in the order of the database
     function: Callable[..., Any]
     tensors: list[torch.Tensor]
     description: str
 
+    @property
+    def file(self) -> str:
+        """Where its function claims to be written, so that ptoc's refusals name the sample."""
+        return self.function.__code__.co_filename
 
-def as_sample(operator: Any, number: int, given: Any) -> Sample:
+
+class Code(str):
+    __repr__ = str.__str__
+
+
+def as_sample(operator: Any, type_name: str, number: int, given: Any) -> Sample:
+    """The call is written out, since torch.compile is slow to trace code that rebuilds the arguments."""
     leaves, structure = pytree.tree_flatten(
         ((given.input, *given.args), given.kwargs), is_leaf=lambda each: isinstance(each, torch.Size)
     )
-    places = [at for at, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
-    constants = [None if torch.is_tensor(leaf) else leaf for leaf in leaves]
-    call = operator.op
+    names = [Code(f"x{at}") for at in range(len(leaves))]
+    tensors = {name: leaf for name, leaf in zip(names, leaves, strict=True) if torch.is_tensor(leaf)}
+    constants = {name: leaf for name, leaf in zip(names, leaves, strict=True) if name not in tensors}
+    arguments, keywords = pytree.tree_unflatten(names, structure)
+    source = f"lambda call, {', '.join(constants)}: lambda {', '.join(tensors)}: call(*{arguments}, **{keywords})"
+    function = eval(compile(source, f"{type_name}_{number}.py", "eval"))(operator.op, *constants.values())
 
-    def function(*tensors: torch.Tensor) -> Any:
-        filled = list(constants)
-        for at, tensor in zip(places, tensors, strict=True):
-            filled[at] = tensor
-        arguments, keywords = pytree.tree_unflatten(filled, structure)
-        return call(*arguments, **keywords)
-
-    shown = pytree.tree_map_only(torch.Tensor, lambda x: f"{str(x.dtype)[6:]}{[*x.shape]}", leaves)
-    description = str(pytree.tree_unflatten(shown, structure)).replace("'", "")
-    return Sample(operator.full_name, number, function, [leaves[at] for at in places], description)
+    shown = pytree.tree_map_only(torch.Tensor, lambda x: Code(f"{str(x.dtype)[6:]}{[*x.shape]}"), leaves)
+    description = str(pytree.tree_unflatten(shown, structure))
+    return Sample(operator.full_name, type_name, number, function, [*tensors.values()], description)
 
 
-def samples_of(name: str, dtype: torch.dtype, seed: int) -> list[Sample]:
+def samples_of(name: str, type_name: str, seed: int) -> list[Sample]:
     """Shuffled, so that the first few stand for all. The values are the database's own, which it seeds."""
-    operator = OPERATORS[name]
+    operator, dtype = OPERATORS[name], DTYPES[type_name]
     if dtype not in operator.supported_dtypes("cpu"):
         return []
     torch.manual_seed(seed)
-    samples = [as_sample(operator, *each) for each in enumerate(operator.sample_inputs("cpu", dtype))]
-    random.Random(seed).shuffle(samples)
+    samples = [as_sample(operator, type_name, *each) for each in enumerate(operator.sample_inputs("cpu", dtype))]
+    random.Random(f"{seed} {type_name}").shuffle(samples)
     return samples
 
 
