@@ -21,8 +21,9 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
-from ._errors import Error, Untraceable
+from ._errors import Error, Untraceable, warn
 from ._operators import is_translated
+from ._watch import Watch, sources_of_numbers
 
 Result = TypeVar("Result")
 TRACING = threading.RLock()  # PyTorch's tracers patch global state
@@ -63,6 +64,12 @@ class Capture:
     narrowed: dict[sympy.Symbol, tuple[int, int]] = field(default_factory=dict)  # ranges that stand for the guards
     axes: Axes = Axes.NONE
     result_structure: Any = None
+    read: list[torch.Tensor] = field(default_factory=list)  # whose values the trace fixed
+    changed: str | None = None  # a Python value that the model changes
+
+    def warn_of_side_effects(self) -> None:
+        if self.changed is not None:
+            warn(f"the model changes the Python value {self.changed} as it runs, which calls of a ptoc kernel do not")
 
 
 def in_own_thread(work: Callable[[], Result]) -> Result:
@@ -180,6 +187,7 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
     """`names` and `asked` are those of `describe_inputs`."""
     module = model if isinstance(model, torch.nn.Module) else Function(model)
     leaves, structure = pytree.tree_flatten(tuple(inputs))
+    watch = Watch()
     try:
         examples = [stand_in(leaf) for leaf in leaves]
         collection: Any = torch.export.ShapesCollection()
@@ -195,11 +203,15 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
         arguments = pytree.tree_unflatten(examples, structure)
         with TRACING, torch.no_grad(), whole_stack_traces(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=FutureWarning)  # of PyTorch's own use of itself
-            exported = torch.export.export(module, arguments, dynamic_shapes=collection, strict=False)
+            with watch.over(module):
+                exported = torch.export.export(module, arguments, dynamic_shapes=collection, strict=False)
+            read = watch.read + sources_of_numbers(exported)
             exported = exported.run_decompositions(dict(decompositions()))
     except Exception as error:
         raise Untraceable(f"torch.export cannot trace the model: {error}") from error
-    return read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
+    captured = read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
+    captured.read, captured.changed = read, watch.changed
+    return captured
 
 
 def capture_facts(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dict[int, Any]]) -> Capture:

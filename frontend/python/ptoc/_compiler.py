@@ -24,6 +24,7 @@ def export(module_or_function: Any, example_inputs: Any, dynamic_shapes: Any = N
     """The model as a .pto program. `dynamic_shapes` is torch.export's."""
     model, examples = module_or_function, as_arguments(example_inputs)
     captured = capture_facts(model, examples, *describe_inputs(model, examples, dynamic_shapes))
+    captured.warn_of_side_effects()
     narrow_ranges(captured, model, examples)
     return write_program(captured, pytree.tree_leaves(examples), settled={}).text
 

@@ -127,8 +127,6 @@ class Kernel:
             raise Error(f"the input {name} is missing" if tensor is None else f"{name} must be a tensor")
         if tensor.dtype != argument.dtype:
             raise Error(f"{name} must be {argument.dtype}, not {tensor.dtype}")
-        if tensor.dtype == torch.int64 and device.type == "cpu" and not torch.equal(tensor, tensor.int().long()):
-            raise Error(f"the values of {name} must fit in 32 bits")
         return tensor
 
     def _run(self, given: Mapping[str, Any], known: Mapping[str, int], device: torch.device) -> list[torch.Tensor]:

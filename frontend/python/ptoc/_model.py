@@ -1,6 +1,5 @@
 """A compiled model. It is called like the model, and traces it again for a call that no trace so far is right for."""
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -14,7 +13,7 @@ from ._errors import Error, Untraceable, warn
 from ._kernel import Kernel, warn_if_detached
 from ._memory import check_addressable, from_number, overlapping
 from ._program import write_program
-from ._state import HostReads, State, exactly
+from ._state import State, exactly
 from ._trace import Trace, build_for
 
 MOST_KEYS = 64  # of those for which traces are kept
@@ -166,15 +165,12 @@ class CompiledModel(Kernel):
             return captured
 
     def _add_trace(self, leaves: list[Any], axes: Axes, is_first: bool = False) -> tuple[Trace, State]:
-        before = State(self._model)
-        with HostReads() as reads:
-            captured = self._capture_as_asked(leaves) if axes == Axes.ASKED else self._capture(leaves, axes)
+        captured = self._capture_as_asked(leaves) if axes == Axes.ASKED else self._capture(leaves, axes)
+        captured.warn_of_side_effects()
         state = State(self._model)
-        for name, _ in Counter(before.numbers) - Counter(state.numbers):
-            warn(f"the model changes the Python value {name} as it runs, which calls of a ptoc kernel do not")
         program = write_program(captured, leaves if is_first else None)
         path = build_for(program.text, leaves, self._fuse, self._target)
-        trace = Trace(path, captured, program, state, reads.tensors)
+        trace = Trace(path, captured, program, state)
         self._traces.setdefault(self._key(leaves, state), []).append(trace)
         if len(self._traces) > MOST_KEYS:
             del self._traces[next(iter(self._traces))]

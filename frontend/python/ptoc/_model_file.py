@@ -105,6 +105,8 @@ def prepare(arguments: argparse.Namespace) -> Subject:
     for name, axes in dims.items():
         low, high = ranges.get(name, (1, None))
         is_dynamic = name not in fixed and (name in ranges or bool(arguments.input))
+        if not low:
+            raise Error(f"the range of {name} must start at 1 or more, since PyTorch's traces do not hold at 0")
         if low == high:
             raise Error(f"the range of {name} has one size; set it with -D")
         for leaf, axis in axes:
@@ -136,10 +138,13 @@ class InFloat64(TorchFunctionMode):
 
 def error_of(got: torch.Tensor, wanted: torch.Tensor, rtol: float, atol: float) -> float:
     """As a fraction of the tolerance."""
-    got, wanted = got.cpu().double(), wanted.double()
+    got = got.cpu().to(wanted.dtype)
     agrees = (got == wanted) | (got.isnan() & wanted.isnan())
-    errors = ((got - wanted).abs() / (atol + rtol * wanted.abs())).nan_to_num(torch.inf, torch.inf)
-    worst = float(errors.masked_fill(agrees, 0).max())
+    # Large integers that differ can be the same double.
+    distance = (got.double() - wanted.double()).abs().clamp_min(0 if wanted.is_floating_point() else 1)
+    got, wanted = got.double(), wanted.double()
+    errors = (distance / (atol + rtol * wanted.abs())).nan_to_num(torch.inf, torch.inf)
+    worst = float(errors.masked_fill(agrees, 0).max()) if errors.numel() else 0.0
     finite = wanted.isfinite() & got.isfinite()
     if rtol > 0 and wanted.numel() >= LEAST_FOR_NORM and wanted[finite].any():
         worst = max(worst, float((got - wanted)[finite].norm() / wanted[finite].norm()) / rtol)
@@ -185,6 +190,7 @@ def main() -> None:
     try:
         subject = prepare(arguments)
         if arguments.action == "import":
+            subject.captured.warn_of_side_effects()
             arguments.path.write_text(subject.program.text, encoding="utf-8")
             write_weights(arguments.path.with_suffix(".safetensors"), subject.program.weights)
         else:

@@ -20,7 +20,7 @@ TRANSLATIONS: dict[str, Translation] = {}
 # The language has these under the same names, with the same arguments.
 SAME = frozenset(
     """abs all amax amin any argmax argmin argsort ceil clamp clamp_max clamp_min cos cumsum erf exp exp2 expm1
-    flip floor gather gelu glu group_norm hardsigmoid hardswish hardtanh index_add index_copy index_select
+    flip floor fmod gather gelu glu group_norm hardsigmoid hardswish hardtanh index_add index_copy index_select
     isfinite isinf isnan layer_norm leaky_relu lerp linear log log10 log1p log2 log_softmax logaddexp
     logical_and logical_not logical_or logical_xor logsumexp masked_fill max maximum mean min minimum mish
     nan_to_num outer reciprocal relu relu6 repeat rms_norm round rsqrt scaled_dot_product_attention sigmoid sign
@@ -58,8 +58,6 @@ def with_sign(sign: str) -> Translation:
             raise Unsupported("integers are multiplied only by torch._int_mm")
         if sign in ("&", "|", "^") and result.dtype != torch.bool:
             raise Unsupported("it takes only bool")
-        if sign in ("//", "%") and not is_integer:
-            raise Unsupported("it takes only integers")
         return infix(left, sign, wrapped_for(left, right) if sign in COMPARISONS else right)
 
     return translation
@@ -101,20 +99,10 @@ def subtract_from(_: Value, x: Any, other: Any, alpha: Any) -> Phrase:
 
 
 @translates("div")
-def divide(result: Value, x: Any, other: Any, rounding: str | None = None) -> Phrase:
-    if result.dtype.is_floating_point:
-        return call(rounding, infix(x, "/", other)) if rounding else infix(x, "/", other)
-    if rounding == "floor":
-        return infix(x, "//", other)
-    differ_in_sign = infix(infix(x, "<", 0), "^", infix(other, "<", 0))
-    return infix(infix(x, "//", other), "+", infix(infix(infix(x, "%", other), "!=", 0), "&", differ_in_sign))
-
-
-@translates("fmod")
-def truncated_remainder(result: Value, x: Value, other: Any) -> Phrase:
-    if result.dtype.is_floating_point:
-        raise Unsupported("it takes only integers")
-    return infix(x, "-", infix(divide(result, x, other, "trunc"), "*", other))
+def divide(_: Value, x: Any, other: Any, rounding: str | None = None) -> Phrase:
+    if rounding == "trunc":
+        return call("div", x, other, rounding_mode=rounding)
+    return infix(x, "//" if rounding else "/", other)
 
 
 @translates("neg")

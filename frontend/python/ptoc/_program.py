@@ -17,7 +17,7 @@ from ._dims import Dimension, Dimensions
 from ._errors import Error, Unsupported
 from ._memory import is_addressable
 from ._operators import translate
-from ._phrases import PRIMARY, Phrase, Value, dtype_name, named_size, phrase
+from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, named_size, phrase
 from ._tensors import DTYPES
 
 LONGEST_INLINED = 70
@@ -70,7 +70,7 @@ def distribution(tensor: torch.Tensor) -> str:
         return ""
     if not tensor.is_floating_point():
         low, high = int(flat.min()), int(flat.max()) + 1
-        return f" ~ randint({low}, {high})" if low >= -(2**31) and high <= 2**31 else ""
+        return f" ~ randint({low}, {high})" if max(-low, high) <= 2**53 else ""
     if 0 <= sample.min() < sample.max():
         return f" ~ uniform({sample.min():.3g}, {sample.max():.3g})"
     mean, deviation = float(sample.mean()), float(sample.std(correction=0))
@@ -104,7 +104,7 @@ class Writer:
         return name
 
     def find_needed(self) -> set[Node]:
-        """Sizes are written from their formulas, and empty tensors not at all."""
+        """Sizes are written from their formulas, and an empty tensor needs nothing but its shape."""
         needed = {node for node in (*self.captured.results, *self.captured.updates.values()) if isinstance(node, Node)}
         for node in reversed(self.captured.graph.nodes):
             value = node.meta.get("val")
@@ -125,8 +125,6 @@ class Writer:
         return Value(written.text, written.binds, value.dtype, shape)
 
     def declare(self, role: str, name: str, value: Value, shape: Any, typical: str = "") -> None:
-        if 0 in value.shape:
-            raise Error(f"{name} has no elements")
         try:
             self.declarations.append(f"{role} {name}: {dtype_name(value.dtype)}{phrase(shape).text}{typical}")
         except Unsupported as reason:
@@ -154,10 +152,9 @@ class Writer:
                 raise Error(f"{wish} is no tensor")
             name = self.claim(wish)
             value = self.values[node] = self.typed(Phrase(name), weight)
-            if 0 not in value.shape:
-                typical = "" if self.examples is None else distribution(weight)
-                self.declare("inout" if node in captured.updates else "input", name, value, value.shape, typical)
-                self.program.weights[name] = weight
+            typical = "" if self.examples is None else distribution(weight)
+            self.declare("inout" if node in captured.updates else "input", name, value, value.shape, typical)
+            self.program.weights[name] = weight
 
     def argument(self, node: Node) -> Any:
         return self.values[node] if is_tensor_node(node) else named_size(node.meta["val"], self.dims.symbols)
@@ -165,7 +162,7 @@ class Writer:
     def translate_node(self, node: Node) -> Any:
         result = self.typed(Phrase(""), node.meta.get("val"))
         if isinstance(result, Value) and 0 in result.shape:
-            return Phrase("empty")
+            return call("zeros", result.shape, result.dtype)
         given: Any = (node.args, node.kwargs)
         arguments, keywords = torch.fx.map_arg(given, self.argument)
         if node.target is operator.getitem:

@@ -1,25 +1,34 @@
 """What a model's result depends on besides its arguments: the tensors and the Python values that it can reach."""
 
 import argparse
+import collections
 import dis
 import functools
 import numbers
 import sys
 import types
+import zlib
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from ._memory import is_addressable
 
 LONGEST_CONTAINER = 4096  # a longer one, such as a vocabulary, is known by its identity and length
 FOUNDATIONS = sys.stdlib_module_names | {"torch", "numpy", "ptoc"}
-NAMESPACES = (torch.nn.Module, types.SimpleNamespace, argparse.Namespace)
-HOST_READS = frozenset({"item", "tolist", "__bool__", "__float__", "__index__", "__int__", "is_nonzero", "equal"})
+NAMESPACES = (torch.nn.Module, types.SimpleNamespace, argparse.Namespace, collections.UserDict, collections.UserList)
+CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
+WRAPPERS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__self__", "__func__"),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+GLOBAL_HOOKS = ("_global_forward_pre_hooks", "_global_forward_hooks")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,94 +68,134 @@ def is_library(module: str | None) -> bool:
 
 
 @functools.cache
-def globals_read_by(code: types.CodeType) -> list[str]:
-    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
-    inner = [name for each in code.co_consts if isinstance(each, types.CodeType) for name in globals_read_by(each)]
+def names_in(code: types.CodeType, *kinds: str) -> list[str]:
+    """The operands of these kinds of instruction, in inner functions too."""
+    names = [each.argval for each in dis.get_instructions(code) if each.opname in kinds]
+    inner = [name for each in code.co_consts if isinstance(each, types.CodeType) for name in names_in(each, *kinds)]
     return [*dict.fromkeys(names + inner)]
+
+
+def is_users(function: types.FunctionType) -> bool:
+    return not is_library(function.__globals__.get("__name__"))
 
 
 def variables_of(function: types.FunctionType) -> Iterable[tuple[str, Any]]:
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # it has no value yet
             yield name, cell.cell_contents
-    if not is_library(function.__globals__.get("__name__")):
+    if is_users(function):
         yield "defaults", (function.__defaults__, function.__kwdefaults__)
-        yield from ((name, function.__globals__.get(name)) for name in globals_read_by(function.__code__))
+        yield from ((name, function.__globals__.get(name)) for name in names_in(function.__code__, "LOAD_GLOBAL"))
+
+
+@functools.cache
+def slots_of(kind: type) -> list[str]:
+    members = [each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).items()]
+    return [name for name, member in members if isinstance(member, types.MemberDescriptorType)]
+
+
+def attributes_of(value: Any) -> list[tuple[str, Any]]:
+    kind = type(value)
+    if is_foundation(kind.__module__) and not isinstance(value, NAMESPACES):
+        return []
+    slots = [(name, getattr(value, name, None)) for name in slots_of(kind)]
+    return [*getattr(value, "__dict__", {}).items(), *slots, ("type", kind)]
+
+
+def parts_of(value: Any) -> tuple[Any, Iterable[tuple[Any, Any]]]:
+    """What the object is, and its parts by name."""
+    kind = type(value)
+    if isinstance(value, CONTAINERS):
+        if len(value) > LONGEST_CONTAINER:
+            return (Identity(value), len(value)), ()
+        return kind, [*(value.items() if isinstance(value, dict) else enumerate(value)), *attributes_of(value)]
+    if isinstance(value, types.FunctionType):
+        return value.__code__, variables_of(value)
+    if kind in WRAPPERS:
+        return kind, enumerate(getattr(value, name) for name in WRAPPERS[kind])
+    if isinstance(value, type):
+        if is_library(value.__module__):
+            return Identity(value), ()
+        members = [
+            (name, member)
+            for name, member in vars(value).items()
+            if not name.startswith("__") or (isinstance(member, types.FunctionType) and name != "__init__")
+        ]
+        return Identity(value), [*members, *enumerate(value.__bases__)]
+    if kind.__module__ == "numpy" and kind.__name__ == "ndarray":
+        return (Identity(value), value.shape, zlib.crc32(value.tobytes())), ()
+    attributes = attributes_of(value)
+    return (kind, attributes) if len(attributes) > 1 else (Identity(value), attributes)
 
 
 class State:
     """A trace holds for every state with the same `key`. It then reads its weights from the same places in `tensors`.
 
-    The key has each tensor's type, shape and device and which ones are tied, but not their values.
+    The key has each tensor's type, shape and device and which ones are tied, but not their values. Each of its entries
+    starts with the name of the nearest attribute or variable.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, skipped: str | None = None) -> None:
         self.tensors: list[torch.Tensor] = []
         self.places: dict[Hashable, int] = {}  # in `tensors`, by `memory_of`
-        self.numbers: list[tuple[Any, str]] = []  # the names and values of attributes and variables
-        self._entries: list[Hashable] = []
+        self._skipped = skipped
+        self._entries: list[tuple[str, Any, Hashable]] = []
         self._seen: dict[int, tuple[int, Any]] = {}
-        self._visit("", model)
+        self._mentioned: dict[str, None] = {}  # the attributes that the user's functions name
+        self._scopes: list[dict[str, Any]] = []  # of which only those attributes count
+        self._visit("", "", model)
+        self._visit("", "hooks", [getattr(torch.nn.modules.module, name) for name in GLOBAL_HOOKS])
+        self._visit_scopes()
         self.key = tuple(self._entries)
 
-    def _visit(self, name: Any, value: Any) -> None:
+    def _visit(self, label: str, name: Any, value: Any) -> None:
+        label = name if isinstance(name, str) else label
         if value is None or isinstance(value, bool | str | bytes):
             entry: Hashable = value
-        elif isinstance(value, dict | set) and not value:  # as most of a module's tables are
-            return
+        elif (isinstance(value, dict | set) and not value and not attributes_of(value)) or label == self._skipped:
+            return  # most of a module's tables are empty
         elif isinstance(value, torch.Tensor):
             entry = self._describe_tensor(value)
         elif isinstance(value, numbers.Number | torch.dtype | torch.device):
             entry = exactly(value)
-            self.numbers.append((name, repr(value)))
         elif id(value) in self._seen and not isinstance(value, tuple):
             entry = self._seen[id(value)][0]
         else:
             self._seen[id(value)] = len(self._entries), value
-            entry, parts = self._open(value)
-            self._entries.append(name)
-            for part in parts:
-                self._visit(*part)
-        self._entries.append((name, entry))
+            entry = self._open(label, name, value)
+        self._entries.append((label, name, entry))
+
+    def _open(self, label: str, name: Any, value: Any) -> Hashable:
+        if isinstance(value, types.ModuleType):
+            self._scopes += [] if is_library(value.__name__) else [vars(value)]
+            return Identity(value)
+        if isinstance(value, types.FunctionType) and is_users(value):
+            self._mentioned |= dict.fromkeys(names_in(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
+        entry, parts = parts_of(value)
+        self._entries.append((label, name, "begins"))
+        for part in parts:
+            self._visit(label, *part)
+        return entry
+
+    def _visit_scopes(self) -> None:
+        """Python modules and tensors hold much that the model never reads."""
+        done: set[tuple[int, str]] = set()
+        while pending := [
+            (at, name)
+            for at, scope in enumerate(self._scopes)
+            for name in self._mentioned
+            if name in scope and (at, name) not in done
+        ]:
+            done.update(pending)
+            for at, name in pending:
+                self._visit("", name, self._scopes[at][name])
 
     def _describe_tensor(self, tensor: torch.Tensor) -> Hashable:
         memory = memory_of(tensor)
         place = self.places.setdefault(memory, len(self.tensors))
         if place == len(self.tensors):
             self.tensors.append(tensor)
+            gradient = tensor.grad if tensor.is_leaf else None
+            if vars(tensor) or gradient is not None:
+                self._scopes.append(vars(tensor) | {"grad": gradient})
         return memory if isinstance(memory, Identity) else (place, tensor.dtype, tensor.shape, tensor.device)
-
-    @staticmethod
-    def _open(value: Any) -> tuple[Any, Iterable[tuple[Any, Any]]]:
-        """What the object is, and its parts by name."""
-        kind = type(value)
-        if isinstance(value, dict | list | tuple | set | frozenset):
-            if len(value) > LONGEST_CONTAINER:
-                return (Identity(value), len(value)), ()
-            return kind, [*value.items()] if isinstance(value, dict) else enumerate(value)
-        if isinstance(value, types.FunctionType):
-            return value.__code__, variables_of(value)
-        if isinstance(value, types.MethodType):
-            return kind, enumerate((value.__self__, value.__func__))
-        if isinstance(value, functools.partial):
-            return kind, enumerate((value.func, value.args, value.keywords))
-        if isinstance(value, type) and not is_library(value.__module__):
-            members = [each for each in vars(value).items() if each[0] == "__call__" or not each[0].startswith("__")]
-            return Identity(value), [*members, *enumerate(value.__bases__)]
-        has_attributes = hasattr(value, "__dict__") and not isinstance(value, type)
-        if isinstance(value, NAMESPACES) or (has_attributes and not is_foundation(kind.__module__)):
-            return kind, [*vars(value).items(), ("type", kind)]
-        return Identity(value), ()
-
-
-class HostReads(TorchFunctionMode):
-    """Finds the real tensors that a model turns into Python values, as `scale.item()` does. A trace fixes those."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.tensors: list[torch.Tensor] = []
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", None) in HOST_READS:
-            self.tensors += [each for each in args if type(each) in (torch.Tensor, torch.nn.Parameter)]
-        return func(*args, **(kwargs or {}))

@@ -32,7 +32,7 @@ def write_weights(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
     text += b" " * (-len(text) % LENGTH_BYTES)
     with path.open("wb") as file:
         file.write(len(text).to_bytes(LENGTH_BYTES, "little") + text)
-        for weight in weights.values():
+        for weight in filter(torch.numel, weights.values()):
             contents = bytearray(weight.nbytes)
             torch.frombuffer(contents, dtype=weight.dtype).copy_(weight.detach().flatten())
             file.write(contents)

@@ -34,11 +34,9 @@ def holds(guard: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> bool:
 
 
 class Trace:
-    """`state` is the model's at the time of the trace, and `read` has the tensors whose values the trace fixed."""
+    """`state` is the model's at the time of the trace."""
 
-    def __init__(
-        self, path: Path, captured: Capture, program: Program, state: State, read: Sequence[torch.Tensor] = ()
-    ) -> None:
+    def __init__(self, path: Path, captured: Capture, program: Program, state: State) -> None:
         self.kernel, self.source = Kernel(path), program.text
         self.inputs, self.outputs, self.result_structure = program.inputs, program.outputs, captured.result_structure
         self.guards, self.symbols = captured.guards, program.symbols
@@ -50,7 +48,8 @@ class Trace:
         self.places = {name: place for name, place in places.items() if place is not None}
         self.constants = {name: program.weights[name] for name in places.keys() - self.places.keys()}
         self.moved_constants: dict[torch.device, dict[str, torch.Tensor]] = {}
-        self.fixed = {state.places[memory_of(each)]: each.clone() for each in read if memory_of(each) in state.places}
+        read = {state.places.get(memory_of(each)): each for each in captured.read}
+        self.fixed = {place: tensor.detach().clone() for place, tensor in read.items() if place is not None}
         self.verdicts: dict[tuple[torch.Size, ...], bool] = {}
 
     def accepts(self, leaves: Sequence[Any], state: State) -> bool:
