@@ -79,12 +79,15 @@ static void compile_command(const host_build *build, pass_kind pass, ptoc_comman
 }
 
 /* The passes define the same names with different bodies. Only the host's stay visible; a core's kernels make
- * themselves known as the library is loaded. */
+ * themselves known as the library is loaded. Some compilers leave copies and fills to the C library's functions, which
+ * would not announce their accesses: clang 14 assigns a `half` that way. */
 static void localise_command(const host_build *build, pass_kind pass, ptoc_command *command)
 {
     if (pass != HOST_PASS)
         ptoc_add_words(build->job->context, command, "objcopy", "--wildcard", "--localize-symbol=*",
-                       "--remove-section=.group", pass_file(build, pass, "o"));
+                       "--remove-section=.group", "--redefine-sym=memcpy=__tsan_memcpy",
+                       "--redefine-sym=memmove=__tsan_memmove", "--redefine-sym=memset=__tsan_memset",
+                       pass_file(build, pass, "o"));
 }
 
 static bool run_for_passes(const host_build *build, void (*make)(const host_build *, pass_kind, ptoc_command *))

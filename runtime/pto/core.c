@@ -1,6 +1,7 @@
 /* A core's calls, on their way from the PTO header to the simulator. */
 #include "runtime/pto/core.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,6 +111,34 @@ int64_t ptoc_pto_core_id(ptoc_pto_site site)
     return id;
 }
 
+/* Between UB and global memory, A2/A3's library moves as many lines as the tensor has, each as long as the tile's valid
+ * ones. Kernels rely on that for the tail of a vector. Several lines of another length would be skewed, so that is left
+ * for the simulator to refuse. */
+static void reconcile_shapes(ptoc_pto_site site, ptoc_opcode opcode, ptoc_isa_operand *tile, ptoc_isa_operand *global)
+{
+    if (ptoc_pto_chip.arch != PTOC_ARCH_A2A3 || !ptoc_is_tile_in(tile, PTOC_UB) || tile->layout != global->layout ||
+        (tile->layout != PTOC_ND && tile->layout != PTOC_DN))
+        return;
+    bool by_rows = tile->layout == PTOC_ND;
+    int64_t *tile_lines = by_rows ? &tile->rows : &tile->columns;
+    int64_t *valid_lines = by_rows ? &tile->valid_rows : &tile->valid_columns;
+    int64_t valid_length = by_rows ? tile->valid_columns : tile->valid_rows;
+    int64_t *length = &global->shape[by_rows ? 4 : 3], lines_in_plane = global->shape[by_rows ? 3 : 4];
+    int64_t lines = global->shape[0] * global->shape[1] * global->shape[2] * lines_in_plane;
+    if (lines <= 0 || (*length == valid_length ? lines == *valid_lines : lines_in_plane > 1))
+        return;
+    char text[256];
+    (void)snprintf(text, sizeof text,
+                   "%s has a tile of %" PRId64 " x %" PRId64 " valid elements, but a tensor of %" PRId64 " x %" PRId64
+                   "; it moves %" PRId64 " x %" PRId64 ", and pto-isa's debug build refuses it",
+                   ptoc_opcode_name(opcode), tile->valid_rows, tile->valid_columns, by_rows ? lines : *length,
+                   by_rows ? *length : lines, by_rows ? lines : valid_length, by_rows ? valid_length : lines);
+    ON_CORE(site, ptoc_sim_report(reach(site), PTOC_SIM_SUSPECT, text));
+    *length = valid_length;
+    *valid_lines = lines;
+    *tile_lines = lines > *tile_lines ? lines : *tile_lines;
+}
+
 int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modifiers *modifiers,
                          const ptoc_isa_operand *const operands[PTOC_MAX_OPERANDS])
 {
@@ -125,6 +154,8 @@ int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modi
             return 0;
         }
     }
+    if (count == 2 && (opcode == PTOC_TLOAD || opcode == PTOC_TSTORE))
+        reconcile_shapes(site, opcode, &copies[opcode == PTOC_TSTORE], &copies[opcode == PTOC_TLOAD]);
     int64_t result = 0;
     ON_CORE(site, result = ptoc_sim_execute(reach(site), opcode, modifiers, count, copies));
     return result;

@@ -1,5 +1,6 @@
 /* ACL inside a kernel.so for the simulator: one device, the chip that it was built for, whose memory is the host's. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +18,9 @@ enum { ALIGNMENT = 64, FFTS_BYTES = 32 };
 
 static _Thread_local const char *unreported_fault, *recent_message;
 
-/* A program that takes its memory from aclrtMalloc has no other that a chip could reach, so launches keep to it. */
+/* A program that opens the device itself has no memory that a chip could reach but what aclrtMalloc gave it, so
+ * launches keep to that. A library that allocates only its workspace gets its other tensors from a framework. */
+static atomic_bool has_opened_device;
 static struct {
     pthread_rwlock_t lock;
     ptoc_pto_allocation *items;
@@ -28,7 +31,8 @@ void rtLaunchSimulatedTask(ptoc_pto_task *task, void *stream)
 {
     (void)stream;
     pthread_rwlock_rdlock(&allocations.lock);
-    const char *fault = task->run(task, allocations.count, allocations.count ? allocations.items : NULL);
+    int count = has_opened_device ? allocations.count : 0;
+    const char *fault = task->run(task, count, count ? allocations.items : NULL);
     pthread_rwlock_unlock(&allocations.lock);
     if (fault)
         unreported_fault = recent_message = fault;
@@ -53,6 +57,7 @@ aclFloat16 aclFloatToFloat16(float value)
 aclError aclInit(const char *configuration)
 {
     (void)configuration;
+    has_opened_device = true;
     return ACL_SUCCESS;
 }
 
@@ -69,6 +74,7 @@ aclError aclrtGetDeviceCount(uint32_t *count)
 
 aclError aclrtSetDevice(int32_t device)
 {
+    has_opened_device = true;
     return valid_if(device == 0);
 }
 
