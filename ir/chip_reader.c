@@ -370,15 +370,21 @@ bool ptoc_load_chip(ptoc_context *context, const char *name_or_path, ptoc_chip *
 
 const char *ptoc_chip_for_soc(ptoc_context *context, const char *soc)
 {
+    const char *best = NULL;
+    size_t longest = 0;
     for (int i = 0; i < PTOC_COUNT(builtin_chips); i++) {
         ptoc_chip chip;
         if (!ptoc_load_chip(context, builtin_chips[i].name, &chip))
             return NULL;
-        for (int j = 0; j < PTOC_MAX_SOCS && chip.socs[j][0]; j++)
-            if (strncmp(soc, chip.socs[j], strlen(chip.socs[j])) == 0)
-                return builtin_chips[i].name;
+        for (int j = 0; j < PTOC_MAX_SOCS && chip.socs[j][0]; j++) {
+            const size_t length = strlen(chip.socs[j]);
+            if (length > longest && strncmp(soc, chip.socs[j], length) == 0) {
+                best = builtin_chips[i].name;
+                longest = length;
+            }
+        }
     }
-    return NULL;
+    return best;
 }
 
 const char *ptoc_builtin_chip_names(ptoc_context *context)

@@ -149,13 +149,14 @@ static const char call_brackets[] =
     "bool end_call() { return launch_error == 0 || fail(\"the runtime refused a launch (error %d)\", launch_error); }\n"
     "#endif\n\n";
 
+/* A name is needless if a shorter one begins it. The built-in chips come in an order that has that one first. */
 static void add_socs(const ptoc_cpp_writer *w, ptoc_words *socs, const ptoc_chip *chip)
 {
     for (int i = 0; i < PTOC_MAX_SOCS && chip->socs[i][0] && chip->arch == w->arch; i++) {
         const char *literal = ptoc_cpp_string(w, chip->socs[i]);
         bool is_new = true;
         ptoc_foreach (known, socs)
-            is_new = is_new && strcmp(*known, literal) != 0;
+            is_new = is_new && strncmp(*known, literal, strlen(*known) - strlen("\"")) != 0;
         if (is_new)
             ptoc_push(w->context, socs, literal);
     }

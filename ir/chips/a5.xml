@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Uncalibrated. Sizes and the clock are published; core counts and L2 vary by model. Every HBM rate is that of the
-     one published copy. The rest is a 910B2's, with L2's rates scaled by the cores. -->
+<!-- Uncalibrated. Sizes and the clock are published; L2 varies by model. Every HBM rate is that of the one published
+     copy. The rest is a 910B2's, with L2's rates scaled by the cores. Conflicts in its banks are not modelled. -->
 <chip version="1" name="a5" base="910b2" arch="a5" calibrated="false">
   <soc prefix="Ascend950"/>
   <soc prefix="Ascend910_9599"/>

@@ -26,7 +26,7 @@ typedef struct {
 static const parameter parameters[] = {
     {"source", NULL, "string", "The text of a .pto program. Give this or path."},
     {"path", NULL, "string", "A .pto, .py or .onnx file"},
-    {"chip", "--chip", "string", "910b1, 910b2, 910b3, 910b4, a3 or a5"},
+    {"chip", "--chip", "string", "910b1 to 910b4, a3, a5, or a part such as 910b4-1"},
     {"define", "-D", "string", "Dims to fix at compile time, as M=256,N=128"},
     {"fuse", "--fuse", "boolean", "Opt all stages into fusion"},
     {"target", "--target", "string", "auto, npu or sim"},
