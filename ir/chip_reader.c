@@ -111,6 +111,13 @@ static const field fields[] = {
     FIELD("gm", "l2-line-bytes", gm.l2_line_bytes, AS_DOUBLE),
     FIELD("gm", "hit-latency-ns", gm.hit_latency_ns, AS_DOUBLE),
     FIELD("gm", "transfers-in-flight", gm.transfers_in_flight, AS_DOUBLE),
+    FIELD("start", "first-block-ns", start.first_block_ns, AS_DOUBLE),
+    FIELD("start", "next-block-ns", start.next_block_ns, AS_DOUBLE),
+    FIELD("banks", "groups", banks.groups, AS_DOUBLE),
+    FIELD("banks", "bank-bytes", banks.bank_bytes, AS_DOUBLE),
+    COLUMN("vector", "cycles-without-conflict", banks.cycles_per_repeat[0], vector_names, double),
+    FIELD("scalar", "vector-start-cycles", vector_start_cycles, AS_DOUBLE),
+    FIELD("gm", "unaligned-row-cycles", unaligned_row_cycles, AS_DOUBLE),
 };
 
 enum { MOST_ROWS = PTOC_VECTOR_OPERATION_COUNT };
@@ -218,7 +225,7 @@ static bool check_complete(const reader *r, const xmlNode *root)
     for (int i = 0; i < PTOC_COUNT(fields); i++) {
         const field *f = &fields[i];
         for (int row = 0; row < f->row_count; row++) {
-            if (r->given[i][row])
+            if (r->given[i][row] || f->offset >= PTOC_FIRST_CHIP_BYTES)
                 continue;
             const char *which = f->rows ? ptoc_format(r->context, " name=\"%s\"", f->rows[row]) : "";
             ptoc_error(r->context, where, "'%s' of <%s%s> is missing; %s", f->attribute, f->element, which, advice);
@@ -247,6 +254,7 @@ static bool read_base(const reader *r, const xmlNode *root, const char *base)
 
 static void read_identity(ptoc_chip *chip, const xmlNode *root)
 {
+    chip->size = sizeof *chip;
     memset(chip->name, 0, sizeof chip->name);
     snprintf(chip->name, sizeof chip->name, "%s", attribute_of(root, "name"));
     const char *arch = attribute_of(root, "arch"), *calibrated = attribute_of(root, "calibrated");

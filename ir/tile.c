@@ -2,6 +2,7 @@
 #include "ir/tile_ranges.h"
 
 #include <assert.h>
+#include <string.h>
 
 ptoc_program *ptoc_new_program(ptoc_module *module, const ptoc_chip *chip)
 {
@@ -10,6 +11,7 @@ ptoc_program *ptoc_new_program(ptoc_module *module, const ptoc_chip *chip)
     int64_t lanes = chip->groups * siblings;
     ptoc_program *program = ptoc_new(context, ptoc_program);
     program->chip = *chip;
+    memcpy(program->chip_for_built_plugins, chip, sizeof program->chip_for_built_plugins);
     program->group = ptoc_new_symbol(context, "group", 0, chip->groups - 1, 1);
     program->groups = ptoc_new_symbol(context, "groups", 1, chip->groups, 1);
     program->lane = ptoc_new_symbol(context, "lane", 0, lanes - 1, 1);

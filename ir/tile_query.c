@@ -15,6 +15,8 @@ bool ptoc_is_k_aligned(const ptoc_tile *tile)
 
 static ptoc_isa_operand describe_tile(const ptoc_tile *tile)
 {
+    const bool has_all_rows = ptoc_equals_int(tile->valid_rows, tile->rows);
+    const bool has_all_columns = ptoc_equals_int(tile->valid_columns, tile->columns);
     return (ptoc_isa_operand){
         .kind = PTOC_ISA_TILE,
         .dtype = tile->dtype,
@@ -23,8 +25,8 @@ static ptoc_isa_operand describe_tile(const ptoc_tile *tile)
         .pad = tile->pad,
         .compact = tile->compact,
         .k_aligned = ptoc_is_k_aligned(tile),
-        .dynamic =
-            !ptoc_equals_int(tile->valid_rows, tile->rows) || !ptoc_equals_int(tile->valid_columns, tile->columns),
+        .dynamic = !has_all_rows || !has_all_columns,
+        .only_rows_dynamic = !has_all_rows && has_all_columns,
         .rows = tile->rows,
         .columns = tile->columns,
         .valid_rows = tile->valid_rows->max < tile->rows ? tile->valid_rows->max : tile->rows,

@@ -7,6 +7,8 @@
 
 #include "ptoc/isa.h"
 
+#include <stddef.h>
+
 enum { PTOC_MAX_SOCS = 8 };
 
 /* Where a transfer goes. */
@@ -57,7 +59,8 @@ typedef enum {
     PTOC_VECTOR_OPERATION_COUNT,
 } ptoc_vector_operation;
 
-/* Back-to-back operations hide the latency. A barrier or a flag exposes it. */
+/* Back-to-back operations hide the latency. A barrier or a flag exposes it. An operation on two tiles has this rate
+ * while they conflict in UB's banks, as they do unless they are placed with care. */
 typedef struct {
     double cycles_per_repeat, latency_cycles;
 } ptoc_vector_cost;
@@ -81,7 +84,7 @@ typedef struct {
     double cross_core_cycles; /* the same, within a group */
     double all_core_cycles;   /* a barrier across the launch */
     double dispatch_cycles;   /* to hand a core its next block, in a launch of more blocks than cores */
-    double launch_ns;         /* from a call to its first instruction; also the least time between launches */
+    double launch_ns;         /* from a call until the chip has its launch; also the least time between launches */
     double queued_launch_ns;  /* from the end of a launch to the start of one that was already queued */
 } ptoc_sync_costs;
 
@@ -100,10 +103,22 @@ typedef struct {
     double transfers_in_flight; /* per pipe */
 } ptoc_memory_system;
 
+/* The chip starts the blocks of a launch one after another. */
+typedef struct {
+    double first_block_ns, next_block_ns;
+} ptoc_start_costs;
+
+/* Consecutive blocks of UB lie in consecutive groups of banks, and a group is read once in a cycle. */
+typedef struct {
+    double groups, bank_bytes;
+    double cycles_per_repeat[PTOC_VECTOR_OPERATION_COUNT]; /* without a conflict; 0 if that gains nothing */
+} ptoc_ub_banks;
+
 typedef struct {
     char name[32];
     char socs[PTOC_MAX_SOCS][32]; /* how the SoC names that it serves begin; empty after the last */
     bool is_calibrated;           /* the cycle model has been held against measurements of this chip's kind */
+    uint16_t size;                /* of this structure, or 0 for PTOC_FIRST_CHIP_BYTES */
     ptoc_arch arch;
     int groups;            /* cube cores */
     int vectors_per_group; /* vector cores beside each */
@@ -118,7 +133,16 @@ typedef struct {
     ptoc_scalar_costs scalar;
     ptoc_sync_costs sync;
     ptoc_memory_system gm;
+
+    /* A description may leave these out. They are then 0, and the model leaves out their effect. */
+    ptoc_start_costs start;
+    ptoc_ub_banks banks;
+    double vector_start_cycles;  /* from the issue of an operation until the vector unit can start it */
+    double unaligned_row_cycles; /* extra for a row of a load into L1, if the stride puts it inside a line of L2 */
 } ptoc_chip;
+
+/* Kernels and plugins that were built with the first release hold this much of it, so it grows only at its end. */
+enum { PTOC_FIRST_CHIP_BYTES = offsetof(ptoc_chip, start) };
 
 static inline int64_t ptoc_usable_bytes(const ptoc_chip *chip, ptoc_memory memory)
 {

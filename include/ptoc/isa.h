@@ -145,7 +145,11 @@ typedef struct {
         int64_t integer;
         double real;
     };
-    int64_t shape[PTOC_GLOBAL_RANK], stride[PTOC_GLOBAL_RANK]; /* a global's, in elements */
+    union {
+        int64_t shape[PTOC_GLOBAL_RANK]; /* a global's, in elements */
+        bool only_rows_dynamic;          /* a `dynamic` tile's valid columns are static */
+    };
+    int64_t stride[PTOC_GLOBAL_RANK]; /* a global's, in elements */
 } ptoc_isa_operand;
 
 /* One opcode per C++ name, PTOC_TADD for TADD. Operands come in the order of the C++ call. Besides the instructions

@@ -132,13 +132,14 @@ typedef struct ptoc_kernel {
 } ptoc_kernel;
 
 typedef struct ptoc_program {
-    ptoc_chip chip;
+    char chip_for_built_plugins[PTOC_FIRST_CHIP_BYTES]; /* they read the start of `chip` here */
     /* What a core knows of itself. `lane` counts the vector cores of the whole launch, `sibling` those of a group.
      * A program that has no cube work uses only `lane` and `lanes`. */
     const ptoc_symbol *group, *groups, *lane, *lanes, *sibling;
     PTOC_ARRAY(ptoc_kernel *) kernels;
     ptoc_steps host;                    /* comments, ifs over the dims, and launches in stream order */
     const ptoc_extent *workspace_bytes; /* NULL until `allocate` has run */
+    ptoc_chip chip;                     /* last, so that it can grow */
 } ptoc_program;
 
 #define ptoc_foreach_step(step, block) for (ptoc_step *step = (block)->first; step; step = step->next)

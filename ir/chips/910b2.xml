@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The other descriptions start from this one. "Published" values come from pto-isa's cost model and kernels and from
-     npu-skillyard's probes; "fitted" ones were set against the calibration table; "assumed" ones have no measurement. -->
+<!-- The other descriptions start from this one. "Published" values come from pto-isa's cost model and kernels, from
+     npu-skillyard's probes, and from Huawei's msopmodeling 1.0.9 (MindStudio, MulanPSL-2.0); "fitted" ones were set
+     against the calibration tables; "assumed" ones have no measurement. -->
 <chip version="1" name="910b2" arch="a2a3" calibrated="true">
   <soc prefix="Ascend910B2"/>
   <cores groups="24" vectors-per-group="2" megahertz="1800"/>
@@ -10,8 +11,8 @@
   <!-- Fitted to the busy times of the published GEMM. -->
   <path name="gm-to-l1" startup-cycles="20" bytes-per-cycle="88"/>
   <path name="l0c-to-gm" startup-cycles="20" bytes-per-cycle="74"/>
-  <path name="l1-to-l0a" startup-cycles="45" bytes-per-cycle="256"/>
-  <path name="l1-to-l0b" startup-cycles="45" bytes-per-cycle="128"/>
+  <path name="l1-to-l0a" startup-cycles="40" bytes-per-cycle="256"/>
+  <path name="l1-to-l0b" startup-cycles="40" bytes-per-cycle="128"/>
   <!-- Published rates; assumed start-ups. -->
   <path name="gm-to-ub" startup-cycles="20" bytes-per-cycle="128"/>
   <path name="ub-to-gm" startup-cycles="20" bytes-per-cycle="109"/>
@@ -23,25 +24,27 @@
   <path name="l0c-to-ub" startup-cycles="20" bytes-per-cycle="128"/>
   <path name="ub-to-l1" startup-cycles="20" bytes-per-cycle="128"/>
 
-  <!-- Published fits to a 910B3. A latency is the published fixed cost less the scalar unit's issue. -->
-  <vector name="add" cycles-per-repeat="2" latency-cycles="18"/>
-  <vector name="multiply" cycles-per-repeat="2" latency-cycles="19"/>
+  <!-- Published fits to a 910B3. A latency is the published fixed cost less the scalar unit's issue. The rates
+       without a conflict are from msopmodeling's cost model; every published sample had conflicts. -->
+  <vector name="add" cycles-per-repeat="2" cycles-without-conflict="1" latency-cycles="18"/>
+  <vector name="multiply" cycles-per-repeat="2" cycles-without-conflict="1" latency-cycles="19"/>
   <vector name="with-scalar" cycles-per-repeat="1" latency-cycles="19"/>
-  <vector name="divide" cycles-per-repeat="4" latency-cycles="25"/>
+  <vector name="divide" cycles-per-repeat="4" cycles-without-conflict="2" latency-cycles="25"/>
   <vector name="exp" cycles-per-repeat="2" latency-cycles="25"/>
   <vector name="log" cycles-per-repeat="2" latency-cycles="27"/>
   <vector name="rsqrt" cycles-per-repeat="1" latency-cycles="18"/>
   <vector name="reduce-repeat" cycles-per-repeat="7" latency-cycles="34"/>
   <vector name="merge" cycles-per-repeat="78" latency-cycles="14"/>
-  <!-- Published without a measurement. -->
+  <!-- Parameters of pto-isa's and msopmodeling's cost models, without a measurement. A latency is msopmodeling's
+       "interval", which agrees with the fits above. The two differ on conversions: pto-isa has 2 cycles a repeat. -->
   <vector name="multiply-add" cycles-per-repeat="2" latency-cycles="19"/>
-  <vector name="sqrt" cycles-per-repeat="2" latency-cycles="33"/>
-  <vector name="copy" cycles-per-repeat="1" latency-cycles="18"/>
-  <vector name="convert" cycles-per-repeat="2" latency-cycles="26"/>
-  <vector name="compare" cycles-per-repeat="2" latency-cycles="30"/>
-  <vector name="select" cycles-per-repeat="2" latency-cycles="21"/>
-  <vector name="reduce-block" cycles-per-repeat="1" latency-cycles="29"/>
-  <vector name="pattern-gather" cycles-per-repeat="14" latency-cycles="28"/>
+  <vector name="sqrt" cycles-per-repeat="2" latency-cycles="25"/>
+  <vector name="copy" cycles-per-repeat="1" latency-cycles="13"/>
+  <vector name="convert" cycles-per-repeat="1" latency-cycles="16"/>
+  <vector name="compare" cycles-per-repeat="2" latency-cycles="22"/>
+  <vector name="select" cycles-per-repeat="2" latency-cycles="14"/>
+  <vector name="reduce-block" cycles-per-repeat="1" latency-cycles="21"/>
+  <vector name="pattern-gather" cycles-per-repeat="14" latency-cycles="20"/>
   <!-- Assumed: no faster than UB can be read and written, and a gather no faster than one by a pattern. -->
   <vector name="spread" cycles-per-repeat="1" latency-cycles="12"/>
   <vector name="gather" cycles-per-repeat="14" latency-cycles="18"/>
@@ -49,21 +52,28 @@
   <!-- Fitted to the vector unit's busy time in the published top-k. -->
   <vector name="sort" cycles-per-repeat="82" latency-cycles="18"/>
 
-  <!-- Published rates; the start-up is fitted to the GEMM's busy time. -->
-  <cube f16-macs-per-cycle="4096" f32-macs-per-cycle="1024" i8-macs-per-cycle="8192" startup-cycles="13"/>
+  <!-- Published. -->
+  <banks groups="16" bank-bytes="4096"/>
 
-  <!-- The count mode's cost is published. An issue and an access add up to the published cost of a row of TROWEXPAND.
-       The depth is assumed. -->
-  <scalar issue-cycles="6" access-cycles="8" count-mode-cycles="16" queue-depth="32"/>
+  <!-- Published. -->
+  <cube f16-macs-per-cycle="4096" f32-macs-per-cycle="1024" i8-macs-per-cycle="8192" startup-cycles="6"/>
 
-  <!-- The flag and the queued launch are assumed, and the rest is published. -->
+  <!-- The count mode's cost and the vector unit's start are published, and the issue is the start in pto-isa's model.
+       The access and the depth are assumed. -->
+  <scalar issue-cycles="6" access-cycles="8" count-mode-cycles="16" queue-depth="32" vector-start-cycles="14"/>
+
+  <!-- The flag is assumed, and the rest is published. The queued launch is the usual wait between tasks in
+       msopmodeling's longest profile. -->
   <sync flag-cycles="8" cross-core-cycles="1000" all-core-cycles="3400" dispatch-cycles="2000" launch-ns="6000"
-        queued-launch-ns="2000"/>
+        queued-launch-ns="1200"/>
+
+  <!-- Fitted to CANN's smallest elementwise operators. -->
+  <start first-block-ns="800" next-block-ns="100"/>
 
   <!-- HBM's three rates, L2's read rate, the line and the hit latency are published. The write-behind and the
        transfers in flight are assumed. So is L2's write rate, which the published attention shows to be over 2640.
-       The rest is fitted. -->
+       The rest is fitted: the cost of an unaligned row only to two of CANN's matmuls, with K = 144 and 538. -->
   <gm uncached-read-gbps="1530" fill-gbps="920" write-gbps="1456" mixing-factor="1.15" burst-overhead-bytes="150"
       write-behind-bytes="4194304" miss-latency-ns="300" l2-read-gbps="5341" l2-write-gbps="4000" hit-latency-ns="115"
-      l2-line-bytes="128" transfers-in-flight="4"/>
+      l2-line-bytes="128" transfers-in-flight="4" unaligned-row-cycles="12"/>
 </chip>

@@ -31,7 +31,8 @@ static double beside_memory(double ns, double memory_ns)
 
 static double launch_ns(const ptoc_chip *chip)
 {
-    return chip->sync.queued_launch_ns + 2 * chip->gm.miss_latency_ns;
+    const double start_ns = chip->start.first_block_ns + chip->groups * chip->start.next_block_ns;
+    return chip->sync.queued_launch_ns + start_ns + 2 * chip->gm.miss_latency_ns;
 }
 
 static double streaming_ns(const ptoc_chip *chip, double bytes)

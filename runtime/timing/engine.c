@@ -285,9 +285,16 @@ static bool start_step(engine *e, core_state *core, pipe_state *pipe, const queu
         pipe->awaits_memory = true;
         return false;
     }
-    if (step->holds_scalar)
+    double earliest_end = 0;
+    if (step->holds_scalar) {
         start = later(start, pipe->drained);
-    complete_step(e, core, event->word, start, start + step->busy, step->latency);
+    } else if (step->pipe == PTOC_PIPE_V) {
+        /* An instruction of several calls cannot end before the last has arrived. */
+        const double arrival = event->issued + e->chip->vector_start_cycles;
+        start = later(start, arrival);
+        earliest_end = arrival + step->issue - e->chip->scalar.issue_cycles;
+    }
+    complete_step(e, core, event->word, start, later(start + step->busy, earliest_end), step->latency);
     return true;
 }
 
@@ -482,13 +489,18 @@ static int blocks_to_trace(const launch_run *run)
     return run->tracer ? streams->blocks : 0;
 }
 
+static double start_delay_ns(const engine *e, double block)
+{
+    return e->chip->start.first_block_ns + block * e->chip->start.next_block_ns;
+}
+
 static void play(engine *e)
 {
     for (int i = e->core_count - 1; i >= 0; i--) {
         core_state *core = &e->cores[i];
         core->block = i / e->parts;
         core->part = i % e->parts;
-        *clock_of(core) = e->run->start_ns * ptoc_cycles_per_ns(e->chip);
+        *clock_of(core) = (e->run->start_ns + start_delay_ns(e, core->block)) * ptoc_cycles_per_ns(e->chip);
         wake(e, core);
     }
     while (!e->is_out_of_memory && (e->ready_count > 0 || e->heap_count > 0)) {
@@ -506,6 +518,7 @@ static bool add_up(const engine *e)
     const ptoc_chip *chip = e->chip;
     ptoc_stage_time *totals = e->run->totals;
     double busiest[PTOC_CORE_KIND_COUNT][PTOC_PIPE_COUNT] = {0};
+    totals->start_us += start_delay_ns(e, (e->slots - 1) / 2.0) / 1000;
     e->run->end_ns = e->run->start_ns;
     for (core_state *core = e->cores; core < e->cores + e->core_count; core++) {
         if (core->phase != ENDED)

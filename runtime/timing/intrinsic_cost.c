@@ -1,5 +1,6 @@
 /* What a CCE intrinsic costs on chip, from the same rates as the tile instructions. Its operands' addresses and strides
  * are at hand in the call. */
+#include "runtime/timing/banks.h"
 #include "runtime/timing/cost.h"
 
 enum { PTOC_VECTOR_NONE = PTOC_VECTOR_OPERATION_COUNT };
@@ -26,12 +27,26 @@ static int64_t priced_repeats(const ptoc_cce_call *call, ptoc_vector_operation o
     return call->repeats * ptoc_slowness(operation, call->src0.dtype);
 }
 
+static ub_walk walk_of(const ptoc_cce_operand *operand)
+{
+    return (ub_walk){operand->address, operand->repeat_stride};
+}
+
+static double cycles_per_repeat(const ptoc_chip *chip, const ptoc_cce_call *call, ptoc_vector_operation operation)
+{
+    const bool has_two_runs = call->src1.memory == PTOC_UB && call->src0.block_stride == PTOC_BLOCK_BYTES &&
+                              call->src1.block_stride == PTOC_BLOCK_BYTES;
+    if (!has_two_runs)
+        return chip->vector[operation].cycles_per_repeat;
+    return ptoc_cycles_per_repeat(chip, operation, walk_of(&call->dst), walk_of(&call->src0), walk_of(&call->src1));
+}
+
 static instruction_cost vector_cost(const ptoc_chip *chip, const ptoc_cce_call *call)
 {
     const ptoc_vector_operation operation = (ptoc_vector_operation)operations[call->intrinsic];
     const double repeats = (double)priced_repeats(call, operation);
     return (instruction_cost){.issue = chip->scalar.issue_cycles,
-                              .busy = repeats * chip->vector[operation].cycles_per_repeat +
+                              .busy = repeats * cycles_per_repeat(chip, call, operation) +
                                       (call->changes_mask ? chip->scalar.count_mode_cycles : 0),
                               .latency = chip->vector[operation].latency_cycles};
 }

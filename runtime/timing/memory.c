@@ -93,8 +93,3 @@ bool ptoc_memory_serve(shared_memory *memory, double start, access_kind kind, ui
                                    : serve_read(memory, start, kind, traffic, totals);
     return true;
 }
-
-double ptoc_memory_drained(const shared_memory *memory)
-{
-    return memory->hbm_free + memory->write_debt;
-}

@@ -26,7 +26,4 @@ bool ptoc_memory_init(shared_memory *memory, const ptoc_chip *chip);
 bool ptoc_memory_serve(shared_memory *memory, double start, access_kind kind, uint64_t address, access_shape shape,
                        ptoc_stage_time *totals, service *result);
 
-/* When HBM has taken all that was written. */
-double ptoc_memory_drained(const shared_memory *memory);
-
 #endif

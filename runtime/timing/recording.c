@@ -107,14 +107,29 @@ static ptoc_path path_of(const ptoc_instruction *transfer)
     return PTOC_L0C_TO_GM;
 }
 
+/* A cost was measured only for matrices whose rows are not a whole number of lines apart. */
+static int64_t unaligned_rows(const ptoc_chip *chip, uint64_t address, access_shape shape)
+{
+    const uint64_t inside_line = (uint64_t)chip->gm.l2_line_bytes - 1;
+    if (((uint64_t)shape.stride & inside_line) == 0)
+        return 0;
+    int64_t count = 0;
+    for (uint32_t row = 0; row < shape.rows; row++, address += (uint64_t)shape.stride)
+        count += (address & inside_line) != 0;
+    return count;
+}
+
 static void add_dma(recording *r, const ptoc_sim_event *event, ptoc_path path, uint64_t address, access_shape shape,
                     double extra_issue)
 {
     const bool is_store = path != PTOC_GM_TO_UB && path != PTOC_GM_TO_L1;
+    /* Rows go into fractals one by one, even where they are adjacent. */
+    const int64_t unaligned = path == PTOC_GM_TO_L1 ? unaligned_rows(r->chip, address, shape) : 0;
     if (shape.stride == shape.row_bytes || shape.rows == 1)
         shape = (access_shape){0, 1, shape.rows * shape.row_bytes};
     instruction_cost cost = ptoc_dma_cost(r->chip, path, shape.rows * round_up(shape.row_bytes, PTOC_BLOCK_BYTES));
     cost.issue += extra_issue;
+    cost.busy += (double)unaligned * r->chip->unaligned_row_cycles;
     const access_kind read = address & PTOC_SIM_UNCACHED_OFFSET ? UNCACHED_READ : CACHED_READ;
     add_step(r, event, cost, is_store ? CACHED_WRITE : read, shape);
     address &= ~PTOC_SIM_UNCACHED_OFFSET;

@@ -105,7 +105,8 @@ static void begin_launch(void *context, const ptoc_sim_launch_info *launch)
 {
     ptoc_timing *timing = context;
     if (timing->launches++ == 0) {
-        timing->chip = *launch->chip;
+        const size_t size = launch->chip->size ? launch->chip->size : PTOC_FIRST_CHIP_BYTES;
+        memcpy(&timing->chip, launch->chip, size < sizeof timing->chip ? size : sizeof timing->chip);
         if (!ptoc_memory_init(&timing->memory, &timing->chip))
             timing->error = out_of_memory;
     }
@@ -185,8 +186,6 @@ ptoc_call_time ptoc_timing_finish(ptoc_timing *timing)
 {
     end_stage(timing);
     ptoc_recording_drop_streams(&timing->streams);
-    if (current_stage(timing))
-        current_stage(timing)->time_us += later(0, ptoc_memory_drained(&timing->memory) - timing->now_ns) / 1000;
     return (ptoc_call_time){timing->error, timing->launches > 0 ? &timing->chip : NULL, timing->streams.read_integers,
                             timing->stages.items, (int)timing->stages.count};
 }

@@ -30,7 +30,8 @@ typedef struct {
     const char *name;
     int launches;
     double time_us;
-    double launch_us; /* the part of it in which no core had started */
+    double launch_us; /* the part of it in which the chip had no launch to run */
+    double start_us;  /* the part in which it started an average core */
     /* The time of an average core of the chip, and of the busiest. */
     double busy_us[PTOC_CORE_KIND_COUNT][PTOC_PIPE_COUNT], busiest_us[PTOC_CORE_KIND_COUNT][PTOC_PIPE_COUNT];
     double hbm_us, l2_read_us, l2_write_us;

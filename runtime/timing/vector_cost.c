@@ -1,6 +1,7 @@
 /* The vector unit takes whole repeats with one stride, so on A2/A3 the PTO library builds an instruction from loops of
  * operations with barriers between them. Each function here retraces one such expansion. A5's unit has registers and
  * keeps its own order, so there an instruction is one sweep over its rows. */
+#include "runtime/timing/banks.h"
 #include "runtime/timing/cost.h"
 
 /* The limits of an operation's encoding. */
@@ -12,14 +13,18 @@ typedef struct {
     const ptoc_instruction *instruction;
     const ptoc_isa_operand *result, *source;
     instruction_cost cost;
+    double cycles_per_repeat; /* if not 0, that of the next operation, given where its operands lie */
 } expansion;
 
-/* `repeats` counts those of all the calls together. */
+/* `repeats` counts those of all the calls together. Calls beyond those that the queue holds come no faster than they
+ * are issued. */
 static void run(expansion *e, ptoc_vector_operation operation, int64_t calls, int64_t repeats)
 {
-    const double issue = (double)calls * e->chip->scalar.issue_cycles;
-    e->cost.issue += issue;
-    e->cost.busy += later((double)repeats * e->chip->vector[operation].cycles_per_repeat, calls > 1 ? issue : 0);
+    const ptoc_scalar_costs *scalar = &e->chip->scalar;
+    e->cost.issue += (double)calls * scalar->issue_cycles;
+    const double each = e->cycles_per_repeat ? e->cycles_per_repeat : e->chip->vector[operation].cycles_per_repeat;
+    e->cycles_per_repeat = 0;
+    e->cost.busy += later((double)repeats * each, ((double)calls - scalar->queue_depth) * scalar->issue_cycles);
     e->cost.latency = e->chip->vector[operation].latency_cycles;
 }
 
@@ -33,7 +38,8 @@ static void barriers(expansion *e, int64_t count)
 static void run_in_turn(expansion *e, ptoc_vector_operation operation, int64_t calls, int64_t repeats_each)
 {
     if (calls > 0) {
-        run(e, operation, calls, calls * repeats_each);
+        e->cost.issue += (double)calls * e->chip->scalar.issue_cycles;
+        run(e, operation, 0, calls * repeats_each);
         barriers(e, calls);
     }
 }
@@ -63,6 +69,17 @@ static int64_t elements(const ptoc_isa_operand *tile)
 static int64_t row_repeats(const ptoc_isa_operand *tile)
 {
     return divide_up(row_bytes(tile), PTOC_REPEAT_BYTES);
+}
+
+/* Whether its C++ type says that its rows are adjacent. */
+static bool has_full_static_width(const ptoc_isa_operand *tile)
+{
+    return tile->valid_columns == tile->columns && (!tile->dynamic || tile->only_rows_dynamic);
+}
+
+static void set_masks(expansion *e, int64_t count)
+{
+    e->cost.busy += (double)count * e->chip->scalar.count_mode_cycles;
 }
 
 static void call_per_row(expansion *e, ptoc_vector_operation operation, const ptoc_isa_operand *tile)
@@ -100,8 +117,7 @@ static void sweep(expansion *e, ptoc_vector_operation operation, const ptoc_isa_
 {
     const int64_t bytes = tile->valid_rows * row_bytes(tile);
     const bool is_ragged = row_bytes(tile) > PTOC_REPEAT_BYTES && row_bytes(tile) % PTOC_REPEAT_BYTES != 0;
-    if (is_ragged || bytes > (int64_t)MOST_REPEATS * PTOC_REPEAT_BYTES)
-        e->cost.busy += e->chip->scalar.count_mode_cycles;
+    set_masks(e, is_ragged || bytes % PTOC_REPEAT_BYTES != 0 || bytes > (int64_t)MOST_REPEATS * PTOC_REPEAT_BYTES);
     if (tile->valid_rows > 1 && !have_one_width(e->instruction))
         call_per_row(e, operation, tile);
     else if (tile->valid_rows > 1 && tile->valid_columns != tile->columns)
@@ -115,11 +131,23 @@ static void sweep_result(expansion *e, ptoc_vector_operation operation)
     sweep(e, operation, e->result);
 }
 
+/* The next operation takes the instruction's two sources row by row. One of a single row serves every row. */
+static void heed_banks(expansion *e, ptoc_vector_operation operation)
+{
+    ub_walk walks[3];
+    for (int i = 0; i < 3; i++) {
+        const ptoc_isa_operand *tile = &e->instruction->operands[i];
+        walks[i] = (ub_walk){tile->address, tile->valid_rows > 1 ? pitch(tile) : 0};
+    }
+    e->cycles_per_repeat = ptoc_cycles_per_repeat(e->chip, operation, walks[0], walks[1], walks[2]);
+}
+
 /* Two tiles narrower than a repeat are worked a row to a repeat, even where their rows are adjacent. */
 static void binary(expansion *e, ptoc_vector_operation operation)
 {
+    heed_banks(e, operation);
     if (pitch(e->result) < PTOC_REPEAT_BYTES && e->result->rows <= MOST_REPEATS) {
-        e->cost.busy += e->chip->scalar.count_mode_cycles;
+        set_masks(e, 1);
         strided(e, operation, e->result);
     } else {
         sweep_result(e, operation);
@@ -131,6 +159,17 @@ static const ptoc_isa_operand *wider_of(const ptoc_isa_operand *a, const ptoc_is
     return ptoc_dtype_bytes(a->dtype) >= ptoc_dtype_bytes(b->dtype) ? a : b;
 }
 
+/* A call for the whole repeats of each row, even where the rows are adjacent, and then one down the rest of them. */
+static void convert_rows(expansion *e, const ptoc_isa_operand *tile)
+{
+    const int64_t rows = tile->valid_rows, whole = row_bytes(tile) / PTOC_REPEAT_BYTES;
+    run(e, PTOC_VECTOR_CONVERT, rows * divide_up(whole, MOST_REPEATS), rows * whole);
+    if (row_bytes(tile) % PTOC_REPEAT_BYTES != 0) {
+        set_masks(e, 1);
+        run(e, PTOC_VECTOR_CONVERT, divide_up(rows, MOST_REPEATS), rows);
+    }
+}
+
 static void convert(expansion *e)
 {
     ptoc_isa_operand shape = *e->result;
@@ -140,7 +179,7 @@ static void convert(expansion *e)
     /* Wrapping goes by way of a wider integer and a mask. */
     for (int pass = wraps ? 3 : 1; pass > 0; pass--) {
         barriers(e, 1);
-        sweep(e, PTOC_VECTOR_CONVERT, &shape);
+        convert_rows(e, &shape);
     }
 }
 
@@ -176,9 +215,11 @@ static void compare(expansion *e)
 
 static void select_elements(expansion *e)
 {
-    /* Between two tiles, each row's mask is named through UB, with a barrier on either side. */
+    /* Between two tiles, each row's mask is named through UB, with a barrier and a count on either side. */
+    const int64_t steps = e->instruction->opcode == PTOC_TSEL ? 2 * e->result->valid_rows : 1;
     run(e, PTOC_VECTOR_COPY, 1, 1);
-    barriers(e, e->instruction->opcode == PTOC_TSEL ? 2 * e->result->valid_rows : 1);
+    barriers(e, steps);
+    set_masks(e, steps);
     call_per_row(e, PTOC_VECTOR_SELECT, e->result);
 }
 
@@ -262,8 +303,11 @@ static void expand_rows(expansion *e)
         spread(e);
         return;
     }
+    /* The scalar unit reads each row's value between two flags, so no row overlaps the next. */
+    const double flag = e->chip->sync.flag_cycles;
+    e->cost.busy += (double)tile->valid_rows * (flag + later(flag, e->chip->vector_start_cycles));
     scalar_loop(e, tile->valid_rows);
-    call_per_row(e, PTOC_VECTOR_COPY, tile);
+    run_in_turn(e, PTOC_VECTOR_COPY, tile->valid_rows, row_repeats(tile));
 }
 
 /* The first primitive of an instruction that works element by element. */
@@ -312,12 +356,14 @@ static void combine_with_vector(expansion *e)
         spread(e);
         barriers(e, 1);
     }
-    if (is_by_row)
+    const bool counts_each_row = !is_by_row && e->result->rows > 1 && !has_full_static_width(e->result);
+    set_masks(e, counts_each_row || row_bytes(e->result) % PTOC_REPEAT_BYTES != 0);
+    if (is_by_row) {
         strided(e, operation_of(opcode), e->result);
-    else if (e->result->rows == 1 || (!e->result->dynamic && e->result->valid_columns == e->result->columns))
-        call_per_column(e, operation_of(opcode), e->result);
-    else
-        call_per_row(e, operation_of(opcode), e->result);
+    } else {
+        heed_banks(e, operation_of(opcode));
+        (counts_each_row ? call_per_row : call_per_column)(e, operation_of(opcode), e->result);
+    }
     if (opcode == PTOC_TROWEXPANDEXPDIF || opcode == PTOC_TCOLEXPANDEXPDIF) {
         barriers(e, 1);
         strided(e, PTOC_VECTOR_EXP, e->result);
@@ -329,6 +375,16 @@ static void copy(expansion *e)
     const ptoc_isa_operand *tile = elements(e->result) < elements(e->source) ? e->result : e->source;
     const int64_t blocks = tile->valid_rows * divide_up(row_bytes(tile), PTOC_BLOCK_BYTES);
     run(e, PTOC_VECTOR_COPY, 1, divide_up(blocks, BLOCKS_PER_REPEAT));
+}
+
+static void fill(expansion *e)
+{
+    const ptoc_isa_operand *tile = e->result;
+    set_masks(e, 1);
+    if (tile->layout != PTOC_ND || has_full_static_width(tile))
+        run(e, PTOC_VECTOR_COPY, 1, divide_up(tile->valid_rows * row_bytes(tile), PTOC_REPEAT_BYTES));
+    else
+        call_per_row(e, PTOC_VECTOR_COPY, tile);
 }
 
 static void fill_padding(expansion *e)
@@ -452,7 +508,7 @@ static void expand_for_a2a3(expansion *e)
         break;
     case PTOC_COST_FILL:
         if (opcode == PTOC_TEXPANDS)
-            sweep_result(e, PTOC_VECTOR_COPY);
+            fill(e);
         else
             fill_padding(e);
         break;

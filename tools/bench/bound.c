@@ -45,8 +45,8 @@ static bound_kind busiest_resource(const ptoc_stage_time *stage)
 
 bound_kind bound_of_stage(const ptoc_stage_time *stage)
 {
-    const double running_us = stage->time_us - stage->launch_us;
-    if (stage->launch_us >= running_us)
+    const double running_us = stage->time_us - stage->launch_us - stage->start_us;
+    if (2 * running_us <= stage->time_us)
         return BOUND_LAUNCH;
     const bound_kind resource = busiest_resource(stage);
     return time_in(stage, stage->busiest_us, resource) >= saturated * running_us ? resource : BOUND_LATENCY;

@@ -177,6 +177,9 @@ static json_t *point_time_json(const ptoc_module *contract, const point_time *ti
                   "workspace_bytes", (json_int_t)time->workspace_bytes, "gm_read_bytes", (json_int_t)time->read_bytes,
                   "gm_write_bytes", (json_int_t)time->written_bytes, "needed_bytes", (json_int_t)time->needed_bytes,
                   "cube_peak_us", rounded_json(time->cube_peak_us), "stages", stages);
+    /* On a device only a profiler could tell the host's share. */
+    const double host_us = time->chip->sync.launch_ns / 1000;
+    json_object_set_new(object, "device_us", time->is_measured ? json_null() : rounded_json(time->time_us - host_us));
     const time_spread *spread = &time->spread;
     if (time->is_measured)
         json_object_set_new(object, "spread_us",

@@ -59,6 +59,7 @@ struct TileBase : Operand {
         operand.integer = static_cast<uint32_t>(form.pad);
         operand.compact = form.compact == pto::CompactMode::Normal;
         operand.dynamic = form.valid_rows == pto::DYNAMIC || form.valid_columns == pto::DYNAMIC;
+        operand.only_rows_dynamic = operand.dynamic && form.valid_columns != pto::DYNAMIC;
         operand.rows = form.rows;
         operand.columns = form.columns;
         operand.valid_rows = valid_rows;
