@@ -444,8 +444,7 @@ static void launch_variants(tiler *t, ptoc_emitter *host, const task *job, const
         ptoc_emit_else(host);
     if (splits != PTOC_ALWAYS) {
         ptoc_kernel *kernel = add_launch(t, host, job, "");
-        extent busy =
-            ptoc_ceil_div_int(outer_units(t, n, n->has_scan ? PER_BLOCK : PER_REPEAT), t->chip->vectors_per_group);
+        extent busy = ptoc_ceil_div_int(outer_units(t, n, columns_worth_a_core(n)), t->chip->vectors_per_group);
         kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(busy, 1));
         write_unsplit(t, &(ptoc_emitter){.module = t->module, .block = &kernel->vector}, job, cores);
     }

@@ -22,15 +22,27 @@ static int64_t chip_lanes(const writer *w)
     return (int64_t)w->t->chip->groups * w->t->chip->vectors_per_group;
 }
 
+int64_t columns_worth_a_core(const nest *n)
+{
+    /* Starting a core takes longer than simple work on this many elements. CANN gives a core as many.
+     */
+    enum { LIGHT_WORK = 1024 };
+    bool is_light = !n->inner;
+    ptoc_foreach (each, &n->nodes)
+        is_light = is_light && !(*each)->is.lookup;
+    return n->has_scan ? PER_BLOCK : is_light ? LIGHT_WORK : PER_REPEAT;
+}
+
 /* Shortens the tiles along an axis until each core has the same number. The cut depends on the chip alone, and not
  * on how many cores this launch has, so neither do the results. */
-static void balance(writer *w, cutting *c, int axis, int64_t grain)
+static void balance(writer *w, cutting *c, int axis, int64_t grain, int64_t shortest)
 {
     extent others = product_of(w, c->tiles, w->n->outer & ~axis_bit(axis));
     extent rounds = ptoc_ceil_div_int(ptoc_mul(others, c->tiles[axis]), chip_lanes(w));
     extent wanted =
         ptoc_emit_let_within(w->e, "pieces", ptoc_div(ptoc_mul_int(rounds, chip_lanes(w)), others), 1, INT64_MAX);
-    extent step = ptoc_min(ptoc_round_up(ptoc_ceil_div(c->length[axis], wanted), grain), c->step[axis]);
+    extent share = ptoc_max_int(ptoc_round_up(ptoc_ceil_div(c->length[axis], wanted), grain), shortest);
+    extent step = ptoc_min(share, c->step[axis]);
     c->step[axis] =
         ptoc_emit_let_within(w->e, axis == w->g.row ? "tile_rows" : "tile_columns", step, 1, c->step[axis]->max);
     c->tiles[axis] = ptoc_emit_let_within(w->e, "tiles", ptoc_ceil_div(c->length[axis], c->step[axis]), 1, INT64_MAX);
@@ -65,9 +77,9 @@ static void cut_axes(writer *w, cutting *c, const team *cores, bool is_split)
     }
     axis_set dealt = n->outer & w->looped;
     if (!cores->is_group && !is_split && (dealt & axis_bit(g->row)))
-        balance(w, c, g->row, 1);
+        balance(w, c, g->row, 1, 1);
     else if (!cores->is_group && !is_split && (dealt & axis_bit(g->column)))
-        balance(w, c, g->column, n->has_scan ? PER_BLOCK : SHORTEST_PIECE);
+        balance(w, c, g->column, n->has_scan ? PER_BLOCK : SHORTEST_PIECE, columns_worth_a_core(n));
 }
 
 /* Binds the axes to where a tile starts, and sets its valid extents. */

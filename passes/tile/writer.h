@@ -165,6 +165,8 @@ enum { SCANNED_GRAIN = FRACTAL * FRACTAL }; /* of the columns, where a scan runs
 held scan_tile(writer *w, const node *scan, purpose use);
 
 /* vector_loops.c */
+/* The fewest columns that are worth the start of another core. */
+int64_t columns_worth_a_core(const nest *n);
 enum { NOT_SPLIT = -1 };
 int phases_of(const nest *n);
 /* `partials`, by node, and `phase` are for a nest whose inner axes are split among cores: a launch for each sweep. */
