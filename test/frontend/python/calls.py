@@ -1,7 +1,9 @@
 # RUN: %{python} %s
 """A compiled model gives PyTorch's result or raises ptoc.Error, whatever has changed since it was traced."""
 
+import collections
 import copy
+import dataclasses
 import os
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import unittest
 import warnings
 from unittest import mock
 
+import numpy as np
 import ptoc
 import torch
 import torch.nn.functional as F
@@ -21,6 +24,7 @@ from torch.testing import assert_close
 
 torch.manual_seed(0)
 warnings.simplefilter("error", UserWarning)
+OFFSETS = [1.0]
 
 
 def same(got, wanted):
@@ -79,11 +83,51 @@ class Changes(unittest.TestCase):
         with self.assertRaisesRegex(ptoc.Error, r"call .eval\(\) first"):
             kernel(x.half())
 
+    def test_values_in_other_kinds_of_object(self):
+        @dataclasses.dataclass(slots=True)
+        class Slotted:
+            scale: float = 2.0
+
+            @property
+            def twice(self):
+                return self.scale * OFFSETS[0]
+
+        settings, array, x = types.ModuleType("settings"), np.ones(1), torch.ones(4)
+        settings.scale, slotted, queue = 2.0, Slotted(), collections.deque([2.0])
+
+        def scaled(x):
+            return x * (settings.scale * slotted.twice * queue[0] * float(array[0]))
+
+        kernel = ptoc.compile(scaled, [x])
+        for change in [
+            lambda: setattr(settings, "scale", 3.0),
+            lambda: setattr(slotted, "scale", 5.0),
+            lambda: OFFSETS.insert(0, 7.0),
+            lambda: queue.appendleft(11.0),
+            lambda: array.fill(13),
+        ]:
+            change()
+            same(kernel(x), scaled(x))
+
     def test_a_value_that_was_read_on_the_host(self):
-        scale, x = torch.tensor(2.0), torch.ones(4)
-        kernel = ptoc.compile(lambda x: x * scale.item(), [x])
-        scale.fill_(3)
-        same(kernel(x), x * 3)
+        number, x = torch.tensor(0), torch.rand(4, 4)
+        for model in (
+            lambda x: x * number.item(),
+            lambda x: x * (number + 1).item(),
+            lambda x: x * torch.tensor([number, 1, 2, 3]),
+            lambda x: x.sum(dim=number),
+        ):
+            number.fill_(0)
+            kernel = ptoc.compile(model, [x])
+            number.fill_(1)
+            same(kernel(x), model(x))
+
+    def test_data_is_followed_or_refused(self):
+        ours, theirs = torch.ones(4), torch.ones(4)
+        ptoc.compile(lambda x: x.data.mul_(2), [ours])(ours)
+        same(ours, theirs * 2)
+        with self.assertRaisesRegex(ptoc.Error, r"assigns to a tensor's .data"):
+            ptoc.compile(lambda x: setattr(x, "data", x * 2), [ours])
 
     def test_python_side_effects_draw_a_warning(self):
         counts = {"step": 0}
@@ -166,6 +210,13 @@ class Arguments(unittest.TestCase):
         same(ptoc.compile(torch.mul, [whole, 2])(whole, 2.0), whole * 2.0)
         same(ptoc.compile(torch.div, [whole, 0.0])(whole, -0.0), whole / -0.0)
         same(ptoc.compile(torch.mul, [whole, torch.tensor(2)])(whole, 2.5), whole * 2.5)
+
+    def test_wide_integers_and_empty_tensors(self):
+        def hashed(ids, past):
+            return torch.cat([past, ids * 6364136223846793005 % 1000003]), past.sum(), past * 2
+
+        given = torch.tensor([2**53 + 1, -(2**62), 7]), torch.zeros(0, dtype=torch.int64)
+        assert_close(ptoc.compile(hashed, given)(*given), hashed(*given))
 
     def test_arguments_that_share_memory(self):
         def step(a, b):
