@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CHUNK_BYTES = 256 * 1024, LONGEST_MESSAGE = 1 << 16 };
+enum { FIRST_CHUNK_BYTES = 8 * 1024, CHUNK_BYTES = 256 * 1024, LONGEST_MESSAGE = 1 << 16 };
 
 typedef struct chunk {
     struct chunk *previous;
@@ -17,35 +17,67 @@ typedef struct chunk {
 } chunk;
 
 struct ptoc_context {
+    chunk *chunks;
+    ptoc_context *root, *parent, *first_child, *next_sibling;
+
+    /* Only the root's are used. */
     ptoc_sink *sink;
     void *user;
     int errors;
     int symbols;
-    chunk *chunks;
     jmp_buf *guard;
     ptoc_map interned;
 };
 
 ptoc_context *ptoc_context_create(ptoc_sink *sink, void *user)
 {
-    ptoc_context *context = calloc(1, sizeof *context);
-    if (context) {
-        context->sink = sink;
-        context->user = user;
-    }
+    ptoc_context *context = malloc(sizeof *context);
+    if (context)
+        *context = (ptoc_context){.root = context, .sink = sink, .user = user};
     return context;
 }
 
-void ptoc_context_destroy(ptoc_context *context)
+ptoc_context *ptoc_context_create_scratch(ptoc_context *parent)
 {
-    if (!context)
-        return;
+    ptoc_context *scratch = malloc(sizeof *scratch);
+    if (!scratch)
+        ptoc_abandon(parent, (ptoc_location){0}, "out of memory");
+    *scratch = (ptoc_context){.root = parent->root, .parent = parent, .next_sibling = parent->first_child};
+    parent->first_child = scratch;
+    return scratch;
+}
+
+static void free_with_children(ptoc_context *context)
+{
+    while (context->first_child) {
+        ptoc_context *child = context->first_child;
+        context->first_child = child->next_sibling;
+        free_with_children(child);
+    }
     while (context->chunks) {
         chunk *last = context->chunks;
         context->chunks = last->previous;
         free(last);
     }
     free(context);
+}
+
+void ptoc_context_destroy(ptoc_context *context)
+{
+    if (!context)
+        return;
+    if (context->parent) {
+        ptoc_context **link = &context->parent->first_child;
+        while (*link != context)
+            link = &(*link)->next_sibling;
+        *link = context->next_sibling;
+    }
+    free_with_children(context);
+}
+
+ptoc_context *ptoc_root_of(ptoc_context *context)
+{
+    return context->root;
 }
 
 /* Allocates nothing, since it also reports that memory has run out. */
@@ -56,9 +88,10 @@ static void report(ptoc_context *context, ptoc_severity severity, ptoc_location 
     char message[LONGEST_MESSAGE];
     if (vsnprintf(message, sizeof message, format, arguments) >= (int)sizeof message)
         memcpy(message + sizeof message - sizeof "...", "...", sizeof "...");
-    context->errors += severity == PTOC_ERROR;
-    if (context->sink)
-        context->sink(context->user, &(ptoc_diagnostic){severity, where, message});
+    ptoc_context *root = context->root;
+    root->errors += severity == PTOC_ERROR;
+    if (root->sink)
+        root->sink(root->user, &(ptoc_diagnostic){severity, where, message});
 }
 
 #define REPORT(severity)                                                                                               \
@@ -85,26 +118,26 @@ void ptoc_note(ptoc_context *context, ptoc_location where, const char *format, .
 void ptoc_abandon(ptoc_context *context, ptoc_location where, const char *format, ...)
 {
     REPORT(PTOC_ERROR);
-    assert(context->guard && "the library was called outside ptoc_guard");
-    longjmp(*context->guard, 1);
+    assert(context->root->guard && "the library was called outside ptoc_guard");
+    longjmp(*context->root->guard, 1);
 }
 
 int ptoc_error_count(const ptoc_context *context)
 {
-    return context->errors;
+    return context->root->errors;
 }
 
 bool ptoc_guard(ptoc_context *context, bool (*work)(ptoc_context *context, void *user), void *user)
 {
     jmp_buf here;
-    jmp_buf *const outer = context->guard;
-    context->guard = &here;
+    jmp_buf *const outer = context->root->guard;
+    context->root->guard = &here;
     if (setjmp(here)) {
-        context->guard = outer;
+        context->root->guard = outer;
         return false;
     }
     bool succeeded = work(context, user);
-    context->guard = outer;
+    context->root->guard = outer;
     return succeeded;
 }
 
@@ -112,7 +145,9 @@ static chunk *add_chunk(ptoc_context *context, size_t bytes)
 {
     /* A large request gets a chunk of its own, behind the one being filled. */
     bool is_large = bytes > CHUNK_BYTES / 4 && context->chunks;
-    size_t size = is_large || bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
+    size_t size = context->chunks ? 2 * context->chunks->size : FIRST_CHUNK_BYTES;
+    size = size < CHUNK_BYTES ? size : CHUNK_BYTES;
+    size = is_large || bytes > size ? bytes : size;
     chunk *fresh = calloc(1, sizeof *fresh + size);
     if (!fresh)
         ptoc_abandon(context, (ptoc_location){0}, "out of memory");
@@ -153,10 +188,15 @@ void *ptoc_grow(ptoc_context *context, void *items, int count, int *capacity, si
 
 const void *ptoc_intern(ptoc_context *context, const void *bytes, size_t size)
 {
-    return ptoc_map_key(context, &context->interned, bytes, size);
+    return ptoc_map_key(context->root, &context->root->interned, bytes, size);
+}
+
+const char *ptoc_intern_string(ptoc_context *context, const char *text)
+{
+    return text ? ptoc_intern(context, text, strlen(text) + 1) : NULL;
 }
 
 int ptoc_fresh_id(ptoc_context *context)
 {
-    return context->symbols++;
+    return context->root->symbols++;
 }

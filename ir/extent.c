@@ -105,7 +105,7 @@ static const ptoc_extent *intern_terms(ptoc_context *context, const ptoc_term *t
         char bytes[sizeof(ptoc_extent) + MOST_TERMS * sizeof(ptoc_term)];
     } storage;
     ptoc_extent *extent = &storage.extent;
-    *extent = (ptoc_extent){.context = context, .term_count = count};
+    *extent = (ptoc_extent){.context = ptoc_root_of(context), .term_count = count};
     for (int i = 0; i < count; i++) {
         int64_t min = 0, max = 0;
         bound_term(&terms[i], &min, &max);
@@ -173,8 +173,8 @@ const ptoc_extent *ptoc_from_atom(ptoc_context *context, ptoc_atom atom)
 
 ptoc_symbol *ptoc_new_symbol(ptoc_context *context, const char *name, int64_t min, int64_t max, int64_t step)
 {
-    ptoc_symbol *symbol = ptoc_new(context, ptoc_symbol);
-    *symbol = (ptoc_symbol){name, min, max, step > 0 ? step : 1, ptoc_fresh_id(context)};
+    ptoc_symbol *symbol = ptoc_new(ptoc_root_of(context), ptoc_symbol);
+    *symbol = (ptoc_symbol){ptoc_intern_string(context, name), min, max, step > 0 ? step : 1, ptoc_fresh_id(context)};
     return symbol;
 }
 

@@ -48,7 +48,7 @@ const ptoc_extent *ptoc_byte_count(ptoc_context *context, const ptoc_type *type)
 ptoc_module *ptoc_new_module(ptoc_context *context, const char *name)
 {
     ptoc_module *module = ptoc_new(context, ptoc_module);
-    module->context = context;
+    module->context = module->scratch = context;
     module->name = name;
     module->graph = ptoc_new(context, ptoc_graph);
     return module;
@@ -83,5 +83,9 @@ ptoc_module *ptoc_parse_module(ptoc_context *context, const ptoc_source *source)
 
 bool ptoc_verify(const ptoc_module *module)
 {
-    return module->level == PTOC_LEVEL_GRAPH ? ptoc_verify_graph(module) : ptoc_verify_program(module);
+    ptoc_module view = *module;
+    view.context = ptoc_context_create_scratch(module->context);
+    bool is_sound = module->level == PTOC_LEVEL_GRAPH ? ptoc_verify_graph(&view) : ptoc_verify_program(&view);
+    ptoc_context_destroy(view.context);
+    return is_sound;
 }

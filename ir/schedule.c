@@ -1,5 +1,6 @@
 /* Named choices, given or preferred. */
 #include "ir/schedule.h"
+#include "ir/context_internal.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -7,11 +8,12 @@
 ptoc_choice *ptoc_choice_of(ptoc_context *context, ptoc_schedule *schedule, const char *nest, const char *knob)
 {
     const char *key = ptoc_format(context, "%s\n%s", nest, knob);
+    context = ptoc_root_of(context); /* a schedule outlives the pass that asks */
     void **slot = ptoc_map_slot(context, &schedule->by_name, key, strlen(key));
     if (!*slot) {
         ptoc_choice *choice = ptoc_new(context, ptoc_choice);
-        choice->nest = nest;
-        choice->knob = knob;
+        choice->nest = ptoc_intern_string(context, nest);
+        choice->knob = ptoc_intern_string(context, knob);
         ptoc_push(context, &schedule->choices, choice);
         *slot = choice;
     }
@@ -34,9 +36,9 @@ int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *
     choice->options.count = 0;
     for (int i = 0; i < option_count; i++)
         if (!is_option(choice, options[i]))
-            ptoc_push(context, &choice->options, options[i]);
+            ptoc_push(ptoc_root_of(context), &choice->options, options[i]);
     if (!is_option(choice, preferred))
-        ptoc_push(context, &choice->options, preferred);
+        ptoc_push(ptoc_root_of(context), &choice->options, preferred);
 
     if (choice->is_given && !is_option(choice, choice->value)) {
         ptoc_text allowed = {.context = context};

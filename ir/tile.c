@@ -24,7 +24,7 @@ ptoc_program *ptoc_new_program(ptoc_module *module, const ptoc_chip *chip)
 ptoc_kernel *ptoc_new_kernel(ptoc_module *module, const char *name, const char *stage)
 {
     ptoc_kernel *kernel = ptoc_new(module->context, ptoc_kernel);
-    kernel->name = name;
+    kernel->name = ptoc_intern_string(module->context, name);
     kernel->stage = stage;
     kernel->groups = ptoc_int(module->context, module->program->chip.groups);
     ptoc_push(module->context, &module->program->kernels, kernel);
@@ -34,7 +34,7 @@ ptoc_kernel *ptoc_new_kernel(ptoc_module *module, const char *name, const char *
 ptoc_tensor *ptoc_new_workspace(ptoc_module *module, const char *name, const ptoc_type *type)
 {
     ptoc_tensor *tensor = ptoc_new(module->context, ptoc_tensor);
-    tensor->name = name;
+    tensor->name = ptoc_intern_string(module->context, name);
     tensor->role = PTOC_WORKSPACE;
     tensor->type = type;
     ptoc_push(module->context, &module->tensors, tensor);
@@ -155,6 +155,7 @@ const ptoc_extent *ptoc_emit_let_within(ptoc_emitter *e, const char *name, const
 ptoc_buffer *ptoc_emit_claim(ptoc_emitter *e, const char *name, ptoc_memory memory, int64_t bytes, int slots)
 {
     ptoc_buffer *buffer = ptoc_new(e->module->context, ptoc_buffer);
+    name = ptoc_intern_string(e->module->context, name);
     *buffer = (ptoc_buffer){.name = name, .memory = memory, .bytes = bytes, .slots = slots, .address = -1};
     ptoc_emit_step(e, PTOC_STEP_CLAIM)->buffer = buffer;
     return buffer;

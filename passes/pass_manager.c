@@ -31,7 +31,12 @@ bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_option
         return false;
     }
     int errors_before = ptoc_error_count(context);
-    if (!pass->run(module, options) || ptoc_error_count(context) > errors_before)
+    ptoc_context *outer_scratch = module->scratch;
+    module->scratch = ptoc_context_create_scratch(context);
+    bool succeeded = pass->run(module, options);
+    ptoc_context_destroy(module->scratch);
+    module->scratch = outer_scratch;
+    if (!succeeded || ptoc_error_count(context) > errors_before)
         return false;
     if (ptoc_verify(module))
         return true;

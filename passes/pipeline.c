@@ -71,7 +71,7 @@ static const ptoc_extent *shared_slot(pipeliner *p, rotations *known, const ptoc
     const ptoc_extent *slot = slot_from_loop(p, claim, outermost, slots);
     if (!slot)
         slot = slot_from_counter(p, claim, outermost, slots);
-    ptoc_push(p->module->context, known, (rotation){slots, slot});
+    ptoc_push(p->module->scratch, known, (rotation){slots, slot});
     return slot;
 }
 
@@ -96,7 +96,7 @@ static void trim_slots(pipeliner *p, const ptoc_steps *block, bool is_in_loop)
 {
     ptoc_foreach_step (step, block) {
         if (step->kind == PTOC_STEP_CLAIM && !step->buffer->slot) {
-            void **seen = ptoc_map_slot(p->module->context, &p->claimed, (const void *)&step->buffer, sizeof(void *));
+            void **seen = ptoc_map_slot(p->module->scratch, &p->claimed, (const void *)&step->buffer, sizeof(void *));
             if (p->single_slots || !is_in_loop || *seen)
                 step->buffer->slots = 1;
             *seen = step->buffer;

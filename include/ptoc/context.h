@@ -35,6 +35,9 @@ typedef void ptoc_sink(void *user, const ptoc_diagnostic *diagnostic);
 
 /* Returns NULL when out of memory. */
 ptoc_context *ptoc_context_create(ptoc_sink *sink, void *user);
+/* A context for memory that is needed only for a while. Diagnostics, guards, symbols and interned objects, extents and
+ * types among them, go to `parent` and outlive it. It is destroyed with `parent` at the latest. */
+ptoc_context *ptoc_context_create_scratch(ptoc_context *parent);
 void ptoc_context_destroy(ptoc_context *context);
 
 void ptoc_error(ptoc_context *context, ptoc_location where, const char *format, ...) PTOC_PRINTF(3, 4);
@@ -82,6 +85,7 @@ void **ptoc_map_slot(ptoc_context *context, ptoc_map *map, const void *key, size
 
 /* The one copy of these bytes in the context, so that equal objects compare by pointer. Zero any padding first. */
 const void *ptoc_intern(ptoc_context *context, const void *bytes, size_t size);
+const char *ptoc_intern_string(ptoc_context *context, const char *text); /* NULL for NULL */
 
 /* Growing text. Start from `{.context = context}`. */
 typedef struct {

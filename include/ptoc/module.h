@@ -105,6 +105,7 @@ typedef struct {
     struct ptoc_graph *graph;     /* kept after tiling, but no longer printed */
     struct ptoc_program *program; /* NULL at graph level */
     const ptoc_source *text;      /* the IR text that it was parsed from, or NULL */
+    ptoc_context *scratch;        /* for a pass's own tables: what is allocated here is freed when the pass ends */
 } ptoc_module;
 
 /* At graph level, with an empty graph. */

@@ -8,7 +8,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     (void)options;
     const ptoc_chip *chip = &module->program->chip;
     ptoc_foreach (kernel, &module->program->kernels)
-        if (!ptoc_assign_addresses(module->context, chip, *kernel))
+        if (!ptoc_assign_addresses(module->scratch, chip, *kernel))
             return false;
     ptoc_lay_out_workspace(module);
     return true;

@@ -231,7 +231,10 @@ static int64_t pack_group(const survey *s, const group *g, holding hold)
 {
     for (int i = 0; i < g->count; i++)
         g->parcels[i] = parcel_of(g->lives[i], hold);
-    return ptoc_pack(s->context, g->parcels, g->count);
+    ptoc_context *scratch = ptoc_context_create_scratch(s->context);
+    int64_t needed = ptoc_pack(scratch, g->parcels, g->count);
+    ptoc_context_destroy(scratch);
+    return needed;
 }
 
 static bool is_in_loop(const ptoc_steps *block)

@@ -127,7 +127,7 @@ void ptoc_lay_out_workspace(ptoc_module *module)
     if (module->program->workspace_bytes)
         return;
 
-    planner p = {.context = module->context};
+    planner p = {.context = module->scratch};
     note_uses(&p, &module->program->host, NULL);
     ptoc_foreach (t, &p.tenants)
         house(&p, *t);

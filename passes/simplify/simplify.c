@@ -81,7 +81,7 @@ static void simplify_block(ptoc_module *module, ptoc_block *block, ptoc_map *see
         ptoc_builder b = ptoc_builder_before(module, op);
         ptoc_value *value = rewrite(&b, op);
         if (!value)
-            value = find_equal(module->context, seen, op);
+            value = find_equal(module->scratch, seen, op);
         if (value) {
             ptoc_replace_op(op, value);
             op = previous ? previous->next : block->first;

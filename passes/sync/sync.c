@@ -60,7 +60,7 @@ static void emit_gap(ptoc_module *module, const region *r, const gap *g)
 static void order_region(const synchroniser *s, ptoc_step *first, ptoc_step *end)
 {
     region r = {
-        .context = s->module->context,
+        .context = ptoc_context_create_scratch(s->module->context),
         .chip = &s->module->program->chip,
         .is_cube = s->is_cube,
         .writes_overlap = s->kernel->writes_overlap,
@@ -78,6 +78,7 @@ static void order_region(const synchroniser *s, ptoc_step *first, ptoc_step *end
     ptoc_list_actions(&r);
     ptoc_foreach (g, &r.gaps)
         emit_gap(s->module, &r, g);
+    ptoc_context_destroy(r.context);
 }
 
 static bool drains_core(const ptoc_step *step)
@@ -164,7 +165,7 @@ static void collect_flag_steps(ptoc_context *context, const ptoc_steps *block, s
 static void separate_siblings(ptoc_module *module, const ptoc_steps *vector)
 {
     step_list steps = {0};
-    collect_flag_steps(module->context, vector, &steps);
+    collect_flag_steps(module->scratch, vector, &steps);
     bool is_crowded[PTOC_PIPE_COUNT][PTOC_PIPE_COUNT] = {0};
     ptoc_foreach (step, &steps)
         is_crowded[(*step)->pipe][(*step)->to_pipe] |= (*step)->value->max >= FIRST_EVENT + EVENTS_PER_SIBLING;

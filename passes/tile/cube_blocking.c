@@ -30,7 +30,7 @@ static void report_blocking(tiler *t, const task *job, const blocking *b, bool h
     if (b->columns < result->columns->max)
         ptoc_replace_choice(
             columns, b->columns,
-            ptoc_format(t->context, "with %d rows the block does not fit the cube's memories", b->rows));
+            ptoc_format(t->module->context, "with %d rows the block does not fit the cube's memories", b->rows));
     ptoc_choice *band = has_bands ? ptoc_choice_of(t->context, schedule, job->name, "band") : NULL;
     if (band && job->product->ends.storage)
         ptoc_cap_choice(band, 1, "a grouped matmul has no bands");

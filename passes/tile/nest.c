@@ -36,6 +36,7 @@ typedef struct {
     axis_origin origins[MOST_AXES];
     extent dims[PTOC_MAX_RANK]; /* the first root's index */
     ptoc_map seen;
+    ptoc_context *scratch; /* of `seen` */
     int values, loads;
     enum { BUILDING, SPLIT_AGAIN, CUT_ROOT, FAILED } state;
 } builder;
@@ -379,7 +380,7 @@ static node *value_at(builder *b, ptoc_value *value, const extent *index)
         result = load_stored(b, value, index);
     if (!result->name)
         result->name = value->name;
-    *ptoc_map_slot(b->t->context, &b->seen, (const void *)key, key_size) = result;
+    *ptoc_map_slot(b->scratch, &b->seen, (const void *)key, key_size) = result;
     return result;
 }
 
@@ -445,6 +446,7 @@ static nest *build(builder *b)
         b->n = ptoc_new(b->t->context, nest);
         b->n->tiler = b->t;
         b->seen = (ptoc_map){0};
+        b->scratch = ptoc_context_create_scratch(b->t->context);
         b->values = b->loads = 0;
         b->state = BUILDING;
         for (int dim = 0; dim < b->roots->value->type->rank; dim++)
@@ -452,6 +454,7 @@ static nest *build(builder *b)
         b->n->outer = all_axes(b->n);
         for (int i = 0; i < b->root_count; i++)
             add_root(b, &b->roots[i]);
+        ptoc_context_destroy(b->scratch);
     } while (b->state == SPLIT_AGAIN);
     return b->state == BUILDING && stores_are_disjoint(b->n) ? b->n : NULL;
 }

@@ -23,7 +23,7 @@ storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *lo
     /* Slots of different groups do not share a cache line. */
     if (loop)
         fresh->size = ptoc_round_up(fresh->size, PTOC_REPEAT_BYTES / ptoc_dtype_bytes(type->dtype));
-    fresh->tensor = ptoc_new(t->context, ptoc_tensor);
+    fresh->tensor = ptoc_new(t->module->context, ptoc_tensor);
     *fresh->tensor = (ptoc_tensor){.name = name, .role = PTOC_WORKSPACE, .type = type};
     return fresh;
 }
@@ -105,12 +105,12 @@ static void declare(tiler *t, storage *in)
     if (tensor->role != PTOC_WORKSPACE || in->is_declared)
         return;
     in->is_declared = true;
-    tensor->name = unique_name(t, &t->tensor_names, tensor->name);
+    tensor->name = ptoc_intern_string(t->context, unique_name(t, &t->tensor_names, tensor->name));
     if (in->loop) {
         extent shape[] = {tiler_int(t, t->chip->groups), tiler_int(t, in->slots), in->size};
         tensor->type = ptoc_tensor_type(t->context, tensor->type->dtype, PTOC_COUNT(shape), shape);
     }
-    ptoc_push(t->context, &t->module->tensors, tensor);
+    ptoc_push(t->module->context, &t->module->tensors, tensor);
 }
 
 static extent start_of_slot(tiler *t, const storage *in, extent slot)

@@ -207,7 +207,8 @@ static void write_scatter(writer *w, const routine *r, const team *cores)
         ptoc_step *check = ptoc_emit_step(w->e, PTOC_STEP_CHECK);
         check->condition =
             (ptoc_condition){resolve(w->t, s->slices), PTOC_IS_LESS_EQUAL, tiler_int(w->t, MOST_ROW_KEYS)};
-        check->text = ptoc_format(w->t->context, "only the first %d slices can be written by index", MOST_ROW_KEYS);
+        check->text =
+            ptoc_format(w->e->module->context, "only the first %d slices can be written by index", MOST_ROW_KEYS);
     }
     if (!r->pass) {
         int widest = (int)round_up(least(at.count->max, longest_run(w->t)), SORTED_AT_ONCE);

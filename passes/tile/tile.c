@@ -180,7 +180,7 @@ static void name_tasks(tiler *t, const task_list *tasks, ptoc_map *taken)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    ptoc_context *context = module->context;
+    ptoc_context *context = module->scratch;
     int errors = ptoc_error_count(context);
     tiler t = {.context = context, .module = module, .options = options, .chip = options->chip};
     t.values = ptoc_new_array(context, value_plan, module->graph->value_count);

@@ -108,7 +108,7 @@ typedef struct {
 } value_plan;
 
 typedef struct {
-    ptoc_context *context;
+    ptoc_context *context; /* the pass's scratch memory; what the tile IR points to goes in the module's */
     ptoc_module *module;
     const ptoc_options *options;
     const ptoc_chip *chip;

@@ -82,17 +82,20 @@ static ptoc_footprint larger(ptoc_footprint a, ptoc_footprint b)
 static ptoc_footprint footprint_of(const sizer *s, geometry g)
 {
     ptoc_footprint needed = {0};
+    ptoc_module discarded = *s->t->module;
+    discarded.context = ptoc_context_create_scratch(s->t->context);
     s->t->is_measuring = true;
     for (int phase = s->partials ? 0 : NOT_SPLIT; phase < (s->partials ? phases_of(s->n) : 0); phase++) {
         ptoc_steps outside = {0};
         ptoc_step turns = {.kind = PTOC_STEP_FOR, .block = &outside};
         ptoc_steps trial = {.owner = s->cores->is_side_by_side ? &turns : NULL};
-        write_loops(s->t, &(ptoc_emitter){.module = s->t->module, .block = &trial}, s->n, g, s->cores, s->partials,
+        write_loops(s->t, &(ptoc_emitter){.module = &discarded, .block = &trial}, s->n, g, s->cores, s->partials,
                     phase);
         ptoc_nest_sharing sharing = s->cores->is_side_by_side ? PTOC_NESTS_APART : PTOC_NESTS_OVERLAID;
-        needed = larger(needed, ptoc_measure_footprint(s->t->context, &trial, PTOC_UB, sharing));
+        needed = larger(needed, ptoc_measure_footprint(discarded.context, &trial, PTOC_UB, sharing));
     }
     s->t->is_measuring = false;
+    ptoc_context_destroy(discarded.context);
     return needed;
 }
 

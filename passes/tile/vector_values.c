@@ -120,8 +120,8 @@ static void find_invariants(writer *w, const node *each, bool *is_seen, node_lis
 /* A number is cheaper to apply than a tile, but reading it stalls the scalar pipe: that is worth it only once. */
 static held read_into_register(writer *w, const node *each, held value)
 {
-    ptoc_register *reg = ptoc_new(w->t->context, ptoc_register);
-    *reg = (ptoc_register){name_for(each), PTOC_F32};
+    ptoc_register *reg = ptoc_new(w->e->module->context, ptoc_register);
+    *reg = (ptoc_register){ptoc_intern_string(w->t->context, name_for(each)), PTOC_F32};
     ptoc_emit(w->e, PTOC_GET_VALUE, ptoc_tile_argument(value.tile), ptoc_extent_argument(tiler_int(w->t, 0)))->reg =
         reg;
     return number((ptoc_argument){.kind = PTOC_ARGUMENT_REGISTER, .reg = reg});
