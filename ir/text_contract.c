@@ -1,6 +1,7 @@
 /* The lines that open the text of both levels:
  *
  *     module gemm
+ *     version 2
  *     dim M in 1..4096 sweep 256, 512
  *     dim K = 2 * M assumed "a guess"
  *     input x: f16[M, 64] ~ normal(0, pow(extent(M), -0.5))
@@ -10,6 +11,9 @@
 #include "ir/text.h"
 
 #include <inttypes.h>
+
+/* Text without the line is of version 1, which version 2 only adds to. */
+enum { TEXT_VERSION = 2 };
 
 static const char *const role_names[] = {"input", "inout", "output", "workspace"};
 static const char *const draw_names[] = {"default", "normal", "uniform", "randint", "distinct", "offsets"};
@@ -89,7 +93,7 @@ void ptoc_write_contract(ptoc_writer *w)
 {
     ptoc_write(w, "module ");
     ptoc_write_name(w, w->module->name);
-    ptoc_write(w, "\n");
+    ptoc_write(w, "\nversion %d\n", TEXT_VERSION);
     ptoc_foreach (dim, &w->module->dims)
         write_dim(w, *dim);
     ptoc_foreach (tensor, &w->module->tensors)
@@ -199,6 +203,15 @@ void ptoc_read_contract(ptoc_reader *r)
     ptoc_expect(r, "module");
     r->module->name = ptoc_read_name(r);
     ptoc_read_line_end(r, r->token.location);
+    if (ptoc_accept(r, "version")) {
+        ptoc_location where = r->token.location;
+        int64_t version = ptoc_read_integer_within(r, 1, INT32_MAX);
+        if (version > TEXT_VERSION)
+            ptoc_fail(r, where,
+                      "this IR is of version %" PRId64 ", and needs a newer ptoc; this one reads up to version %d",
+                      version, TEXT_VERSION);
+        ptoc_read_line_end(r, where);
+    }
     for (;;) {
         ptoc_location own = r->token.location;
         int role = accept_one_of(r, role_names, 0, PTOC_COUNT(role_names));
