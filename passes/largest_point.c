@@ -36,7 +36,8 @@ ptoc_sweep_point ptoc_largest_point(const ptoc_module *module)
     for (ptoc_sweep_point point = largest; point.position < positions; point.position++) {
         double bytes = 0;
         ptoc_foreach (tensor, &module->tensors)
-            bytes += (double)ptoc_extent_at(point, ptoc_byte_count(module->context, (*tensor)->type));
+            if ((*tensor)->role != PTOC_WORKSPACE)
+                bytes += (double)ptoc_extent_at(point, ptoc_byte_count(module->context, (*tensor)->type));
         if (bytes > most) {
             most = bytes;
             largest = point;
@@ -53,4 +54,14 @@ const char *ptoc_point_suffix(ptoc_sweep_point point)
             ptoc_print(&text, "%s%s=%lld", text.length ? ", " : " at ", (*dim)->name,
                        (long long)ptoc_extent_at(point, (*dim)->value));
     return ptoc_text_string(&text);
+}
+
+const char *ptoc_bytes_text(ptoc_context *context, int64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    double amount = (double)bytes;
+    int unit = 0;
+    for (; amount >= 1024 && unit + 1 < PTOC_COUNT(units); unit++)
+        amount /= 1024;
+    return ptoc_format(context, "%.4g %s", amount, units[unit]);
 }

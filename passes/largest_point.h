@@ -23,4 +23,6 @@ int64_t ptoc_extent_at(ptoc_sweep_point point, const ptoc_extent *extent);
 /* " at M=256, N=128", or "" with no dynamic dims. */
 const char *ptoc_point_suffix(ptoc_sweep_point point);
 
+const char *ptoc_bytes_text(ptoc_context *context, int64_t bytes); /* "1.5 MiB" */
+
 #endif

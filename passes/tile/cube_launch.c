@@ -66,8 +66,9 @@ static product *with_shares(tiler *t, const product *p, blocking b, extent block
     const ptoc_type *type = ptoc_tensor_type(t->context, p->dtype == PTOC_I8 ? PTOC_I32 : PTOC_F32, 1, &size);
     extent each = ptoc_mul(p->result.rows, p->result.columns);
     axis_set axes = axes_of(&p->batch, p->result.first.offset) | axis_bit(p->batch.count);
-    split->result.first = (address){new_storage(t, "partials", type, NULL), 0,
-                                    ptoc_mul(flat_index(t->context, &split->batch, axes), each)};
+    split->result.first =
+        (address){new_storage(t, "partials", type, NULL, "the cores each add up a part of a matmul's K"), 0,
+                  ptoc_mul(flat_index(t->context, &split->batch, axes), each)};
     split->result.row_stride = p->result.columns;
     split->result.column_stride = tiler_int(t, 1);
     return split;

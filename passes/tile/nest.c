@@ -42,6 +42,7 @@ typedef struct {
 } builder;
 
 static node *value_at(builder *b, ptoc_value *value, const extent *index);
+static bool is_worth_computing(const builder *b, const ptoc_value *value);
 
 static extent make_axes(builder *b, axis_origin origin)
 {
@@ -82,11 +83,11 @@ static node *placeholder(builder *b, const ptoc_value *value)
 }
 
 /* NULL if the attempt has ended, or ends here. */
-static const place *require_stored(builder *b, ptoc_value *value)
+static const place *require_stored(builder *b, ptoc_value *value, const char *reason)
 {
     if (b->state == BUILDING && !b->may_store && !plan_of(b->t, value)->stored)
         b->state = FAILED;
-    return b->state == BUILDING ? store_value(b->t, value) : NULL;
+    return b->state == BUILDING ? store_value(b->t, value, reason) : NULL;
 }
 
 static node *load_at(builder *b, const place *from, const ptoc_value *value, const extent *index)
@@ -99,7 +100,11 @@ static node *load_at(builder *b, const place *from, const ptoc_value *value, con
 
 static node *load_stored(builder *b, ptoc_value *value, const extent *index)
 {
-    return load_at(b, require_stored(b, value), value, index);
+    const char *reason = is_worth_computing(b, value) ? "its users run along other axes than it does"
+                         : plan_of(b->t, value)->ends_chain
+                             ? "it ends a long chain of reductions"
+                             : "the expression that uses it is too large for one loop nest";
+    return load_at(b, require_stored(b, value, reason), value, index);
 }
 
 static bool follows_from_state(const ptoc_value *value, int steps)
@@ -129,7 +134,7 @@ static node *view_at(builder *b, const ptoc_op *view, const extent *index)
     ptoc_value *operand = ptoc_operand(view, 0);
     place source, viewed;
     if (view->kind == PTOC_OP_EXPAND && b->may_store && is_shared_factor(operand))
-        require_stored(b, operand);
+        require_stored(b, operand, "many tiles would compute it again");
     bool is_in_memory =
         view->kind == PTOC_OP_RESHAPE && b->root_count == 1 && place_through_views(b->t, operand, false, &source);
     if (is_in_memory && view_place(view, &source, &viewed))
@@ -142,7 +147,7 @@ static node *view_at(builder *b, const ptoc_op *view, const extent *index)
         return load_at(b, &viewed, ptoc_result(view), index);
     }
     consider_split(b);
-    const place *stored = require_stored(b, operand);
+    const place *stored = require_stored(b, operand, "it is reshaped in a way that indices cannot follow");
     if (stored && view_place(view, stored, &viewed))
         return load_at(b, &viewed, ptoc_result(view), index);
     if (stored && !b->may_store)
@@ -283,7 +288,7 @@ static node *lookup_at(builder *b, ptoc_op *op, const extent *index)
     node *id = value_at(b, ids, index);
     place from;
     if (!place_through_views(b->t, table, false, &from)) {
-        const place *stored = require_stored(b, table);
+        const place *stored = require_stored(b, table, "it is indexed by a tensor");
         if (!stored)
             return placeholder(b, table);
         from = *stored;

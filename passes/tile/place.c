@@ -12,7 +12,7 @@ place dense_place(const tiler *t, storage *in, const ptoc_type *type)
     return dense;
 }
 
-storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop)
+storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop, const char *reason)
 {
     storage *fresh = ptoc_new(t->context, storage);
     *fresh = (storage){.dtype = type->dtype, .loop = loop, .size = tiler_int(t, 1), .slots = 1};
@@ -23,6 +23,7 @@ storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *lo
     /* Slots of different groups do not share a cache line. */
     if (loop)
         fresh->size = ptoc_round_up(fresh->size, PTOC_REPEAT_BYTES / ptoc_dtype_bytes(type->dtype));
+    fresh->reason = reason;
     fresh->tensor = ptoc_new(t->module->context, ptoc_tensor);
     *fresh->tensor = (ptoc_tensor){.name = name, .role = PTOC_WORKSPACE, .type = type};
     return fresh;
@@ -111,6 +112,7 @@ static void declare(tiler *t, storage *in)
         tensor->type = ptoc_tensor_type(t->context, tensor->type->dtype, PTOC_COUNT(shape), shape);
     }
     ptoc_push(t->module->context, &t->module->tensors, tensor);
+    ptoc_push(t->context, &t->workspace, in);
 }
 
 static extent start_of_slot(tiler *t, const storage *in, extent slot)

@@ -192,7 +192,9 @@ static void plan_inout(planner *p, task_list *tasks, ptoc_op *op)
     place argument = *to;
     argument.storage = ptoc_new(t->context, storage);
     *argument.storage = *to->storage;
-    *to->storage = *new_storage(t, op->tensor->name, ptoc_result(op)->type, NULL);
+    *to->storage =
+        *new_storage(t, op->tensor->name, ptoc_result(op)->type, NULL, "the inout's old values are still needed");
+    to->storage->tensor->location = op->location;
     overwrite(p, &p->last, op, ptoc_result(op), &argument);
 }
 
@@ -263,7 +265,7 @@ static void store_reductions(tiler *t, ptoc_value *value, const ptoc_block *bloc
     if (!op || op->block != block || depth > DEEPEST)
         return;
     if (ptoc_is_reduction(op) && depth)
-        store_value(t, value);
+        store_value(t, value, "it is a reduction that updates a loop's state");
     for (int i = 0; ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE && i < op->operand_count; i++)
         store_reductions(t, ptoc_operand(op, i), block, depth + 1);
 }
@@ -296,7 +298,7 @@ static void plan_loop(planner *p, task_list *tasks, ptoc_op *op)
         ptoc_value *carried = &op->carried[i];
         const place *result = plan_of(t, &op->results[i])->stored;
         if (is_collected(carried))
-            share_place(t, carried, store_value(t, &op->results[i]));
+            share_place(t, carried, store_value(t, &op->results[i], NULL));
         else if (carried_place(t, op, i) != result && result)
             add_root(p, &after, op, whole_root(t, carried, result), 0);
     }
@@ -424,7 +426,8 @@ static void place_arguments_and_seams(tiler *t)
         if (op->kind != PTOC_OP_INPUT && op->kind != PTOC_OP_OUTPUT && op->kind != PTOC_OP_SEAM)
             continue;
         ptoc_value *value = ptoc_result(op);
-        storage *in = new_storage(t, name_of(value), value->type, NULL);
+        storage *in = new_storage(t, name_of(value), value->type, NULL, "it passes between stages that are not fused");
+        in->tensor->location = op->location;
         if (op->kind != PTOC_OP_SEAM)
             in->tensor = op->tensor;
         value_plan *plan = plan_of(t, value);

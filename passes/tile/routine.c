@@ -80,7 +80,8 @@ place rows_of_operand(tiler *t, ptoc_value *value, bool rounded, int rank, const
         return rows;
     while (ptoc_defined_by(value, PTOC_OP_RESHAPE))
         value = ptoc_operand(value->op, 0);
-    bool is_dense = as_rows(t, rounded ? store_rounded(t, value) : store_value(t, value), value, rank, shape, &rows);
+    const place *stored = rounded ? store_rounded(t, value) : store_value(t, value, "it is read as dense rows");
+    bool is_dense = as_rows(t, stored, value, rank, shape, &rows);
     assert(is_dense && "only a value with no other user is stored with strides");
     (void)is_dense;
     return rows;

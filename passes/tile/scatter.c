@@ -271,7 +271,8 @@ static void plan_order(tiler *t, task_list *tasks, ptoc_op *op, scattering *s)
                          .keys = rows_of_operand(t, index, false, PTOC_COUNT(shape), shape)};
     shape[1] = ptoc_mul_int(count, RECORD_WORDS);
     const ptoc_type *type = ptoc_tensor_type(t->context, PTOC_I32, PTOC_COUNT(shape), shape);
-    s->order.records = dense_place(t, new_storage(t, "order", type, enclosing_loop(t, op)), type);
+    s->order.records =
+        dense_place(t, new_storage(t, "order", type, enclosing_loop(t, op), "a scatter sorts its indices first"), type);
     add_sort_tasks(t, tasks, op, &s->order, true);
 }
 

@@ -87,7 +87,8 @@ static void add_passes(tiler *t, task_list *tasks, ptoc_op *op, sorting *s, cons
     extent shape[] = {s->rows, ptoc_mul_int(ptoc_mul(runs_in_row(t, s), ptoc_min(s->kept, longest)), RECORD_WORDS)};
     const ptoc_type *type = ptoc_tensor_type(t->context, PTOC_F32, PTOC_COUNT(shape), shape);
     for (int i = 0; i < 2; i++)
-        s->runs[i] = dense_place(t, new_storage(t, "runs", type, enclosing_loop(t, op)), type);
+        s->runs[i] = dense_place(
+            t, new_storage(t, "runs", type, enclosing_loop(t, op), "a row is sorted in parts, which are merged"), type);
 
     routine *r = add_routine(t, tasks, op, ptoc_format(t->context, "%s_runs", name));
     *r = (routine){write_runs, s, 0, {longest, PTOC_IS_LESS, s->length}, ptoc_mul(s->rows, runs_in_row(t, s))};

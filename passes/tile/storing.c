@@ -16,19 +16,28 @@ static bool is_view(const ptoc_op *op)
     return ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_VIEW;
 }
 
-bool needs_own_task(const ptoc_op *op)
+/* NULL if a nest could have computed the op's result where it is used. */
+static const char *reason_of_producer(const ptoc_op *op)
 {
     switch (op->kind) {
-    case PTOC_OP_UPDATE:
     case PTOC_OP_MATMUL:
     case PTOC_OP_GROUPED_MATMUL:
+        return "it is the result of a matmul";
+    case PTOC_OP_UPDATE:
     case PTOC_OP_SCATTER:
+        return "a part of it is overwritten";
     case PTOC_OP_SORT:
+        return "it is the result of a sort";
     case PTOC_OP_LOOP:
-        return true;
+        return "it is the result of a loop";
     default:
-        return false;
+        return NULL;
     }
+}
+
+bool needs_own_task(const ptoc_op *op)
+{
+    return reason_of_producer(op) != NULL;
 }
 
 /* Whether the value is already rounded to its type. */
@@ -153,11 +162,12 @@ bool recurs_through_cube(const tiler *t, const ptoc_op *loop)
     return recurs;
 }
 
-static place *new_place(tiler *t, const ptoc_value *value, ptoc_dtype dtype, task *loop)
+static place *new_place(tiler *t, const ptoc_value *value, ptoc_dtype dtype, task *loop, const char *reason)
 {
     const ptoc_type *type = ptoc_with_dtype(t->context, value->type, dtype);
     place *fresh = ptoc_new(t->context, place);
-    *fresh = dense_place(t, new_storage(t, name_of(value), type, loop), type);
+    *fresh = dense_place(t, new_storage(t, name_of(value), type, loop, reason), type);
+    fresh->storage->tensor->location = value->op->location;
     return fresh;
 }
 
@@ -167,13 +177,14 @@ place *carried_place(tiler *t, ptoc_op *loop, int index)
     ptoc_value *carried = &loop->carried[index];
     value_plan *plan = plan_of(t, carried);
     if (!plan->stored) {
-        plan->stored = new_place(t, carried, widest_dtype(carried->type->dtype), loop_task(t, loop));
+        plan->stored = new_place(t, carried, widest_dtype(carried->type->dtype), loop_task(t, loop),
+                                 "it is carried from one iteration to the next");
         plan->stored->age = 1;
     }
     return plan->stored;
 }
 
-place *store_value(tiler *t, ptoc_value *value)
+place *store_value(tiler *t, ptoc_value *value, const char *reason)
 {
     value_plan *plan = plan_of(t, value);
     if (plan->stored)
@@ -183,7 +194,8 @@ place *store_value(tiler *t, ptoc_value *value)
     if (op->kind == PTOC_OP_LOOP && loop && !is_collected(&op->carried[value->index]))
         plan->stored = carried_place(t, op, value->index);
     else
-        plan->stored = new_place(t, value, storage_dtype(value), loop);
+        plan->stored =
+            new_place(t, value, storage_dtype(value), loop, needs_own_task(op) ? reason_of_producer(op) : reason);
     return plan->stored;
 }
 
@@ -193,12 +205,13 @@ place *store_rounded(tiler *t, ptoc_value *value)
     ptoc_dtype dtype = value->type->dtype;
     if (plan->rounded)
         return plan->rounded;
+    const char *reason = "it is read from memory in its own type, as a matmul's operands are";
     bool may_share = plan->stored || storage_dtype(value) == dtype;
-    if (may_share && store_value(t, value)->storage->dtype == dtype)
+    if (may_share && store_value(t, value, reason)->storage->dtype == dtype)
         plan->rounded = plan->stored;
     else
-        plan->rounded =
-            new_place(t, value, dtype, value->is_carried ? loop_task(t, value->op) : enclosing_loop(t, value->op));
+        plan->rounded = new_place(t, value, dtype,
+                                  value->is_carried ? loop_task(t, value->op) : enclosing_loop(t, value->op), reason);
     return plan->rounded;
 }
 

@@ -220,6 +220,8 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         drop_dead_branches(&(*kernel)->cube);
         drop_dead_branches(&(*kernel)->vector);
     }
+    if (options->explanation)
+        explain_workspace(&t);
     module->level = PTOC_LEVEL_TILE;
     return ptoc_error_count(context) == errors;
 }

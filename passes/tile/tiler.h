@@ -36,6 +36,7 @@ typedef struct {
     int slots;               /* in the ring */
     direct_ring *direct;     /* if the ring lies on chip instead, between the cube and the vector cores */
     resident_ring *resident; /* or with the vector cores alone */
+    const char *reason;      /* why it is stored, for --explain */
     bool is_declared;
     extent elements_read; /* by all tasks together; NULL if none reads it */
 } storage;
@@ -116,6 +117,7 @@ typedef struct {
     ptoc_map bound;       /* from symbols of the graph and of nests to what stands for them in the tile IR */
     ptoc_map definitions; /* from the symbols of the graph's `let`s to their values */
     ptoc_map tensor_names, kernel_names;
+    PTOC_ARRAY(const storage *) workspace;
     int64_t ring_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its rings on chip */
     bool is_measuring;                     /* a nest is being written only to see what it needs */
 } tiler;
@@ -163,7 +165,7 @@ extent steady_bound(const tiler *t, extent e); /* from above */
 
 /* place.c */
 place dense_place(const tiler *t, storage *in, const ptoc_type *type);
-storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop);
+storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *loop, const char *reason);
 bool reshape_place(const place *old, const ptoc_type *from, const ptoc_type *to, place *result);
 /* The place of a view's result from that of its operand, and the reverse. False where strides cannot express it. */
 bool view_place(const ptoc_op *view, const place *operand, place *result);
@@ -195,11 +197,15 @@ bool has_independent_turns(const ptoc_op *loop);
 /* Whether some state passes through a product on its way to the next turn, so that the engines wait for each other. */
 bool recurs_through_cube(const tiler *t, const ptoc_op *loop);
 place *carried_place(tiler *t, ptoc_op *loop, int index);
-place *store_value(tiler *t, ptoc_value *value);
+/* `reason` is what the user of the value needs. */
+place *store_value(tiler *t, ptoc_value *value, const char *reason);
 place *store_rounded(tiler *t, ptoc_value *value);
 /* Each sweep of a nest computes its operands afresh, so work and code grow with the square of their number. */
 enum { LONGEST_REDUCTION_CHAIN = 8 };
 void cut_reduction_chains(tiler *t, const ptoc_block *block);
+
+/* explain.c */
+void explain_workspace(const tiler *t);
 
 /* plan.c */
 task_list plan_tasks(tiler *t);

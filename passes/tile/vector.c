@@ -402,7 +402,8 @@ static void launch_split(tiler *t, ptoc_emitter *host, const task *job, const te
     ptoc_foreach (each, &n->nodes)
         if ((*each)->is.kind == NODE_REDUCE)
             s.partials[(*each)->id] =
-                new_storage(t, "partials", ptoc_tensor_type(t->context, (*each)->is.dtype, 0, NULL), NULL);
+                new_storage(t, "partials", ptoc_tensor_type(t->context, (*each)->is.dtype, 0, NULL), NULL,
+                            "the cores each reduce a part of a long axis");
     variant_list variants = variants_of(&s);
 
     int64_t lanes = cores->count->max, elements = 0;

@@ -1,9 +1,12 @@
-/* `ptoc check`: the contract checks alone, and what they show of the program's stages and seams. */
+/* `ptoc check`: the contract checks, the program's stages and seams, and what a call takes. */
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"
 #include "tools/ptoc/plan.h"
+#include "tools/ptoc/resources.h"
+
+#include <string.h>
 
 static const char *type_text(ptoc_context *context, const ptoc_type *type)
 {
@@ -11,16 +14,6 @@ static const char *type_text(ptoc_context *context, const ptoc_type *type)
     for (int axis = 0; axis < type->rank; axis++)
         ptoc_print(&sizes, "%s%s", axis ? ", " : "", ptoc_extent_string(type->shape[axis]));
     return ptoc_format(context, "%s[%s]", ptoc_dtype_name(type->dtype), ptoc_text_string(&sizes));
-}
-
-static const char *bytes_text(ptoc_context *context, int64_t bytes)
-{
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-    double amount = (double)bytes;
-    int unit = 0;
-    for (; amount >= 1024 && unit + 1 < PTOC_COUNT(units); unit++)
-        amount /= 1024;
-    return ptoc_format(context, "%.4g %s", amount, units[unit]);
 }
 
 static const char *stage_name(const stage_plan *plan, int index)
@@ -59,7 +52,7 @@ static void warn_of_growth(const stage_plan *plan)
                 ptoc_warning(context, seam->location,
                              "seam '%s', %s, grows faster than the inputs, up to %s; %s lets the compiler remove it",
                              seam->tensor.name, type_text(context, seam->tensor.type),
-                             bytes_text(context, ptoc_byte_count(context, seam->tensor.type)->max), remedy);
+                             ptoc_bytes_text(context, ptoc_byte_count(context, seam->tensor.type)->max), remedy);
     }
 }
 
@@ -89,11 +82,52 @@ static void print_plan(const stage_plan *plan)
         printf("stage %s (%s): %s -> %s\n", stage->stage->name, engines_of(stage), names_of(context, &stage->inputs),
                names_of(context, &stage->outputs));
 
-    printf("\nsizes%s:\ninputs: %s\n", ptoc_point_suffix(plan->point), bytes_text(context, plan->input_bytes));
+    printf("\nsizes%s:\ninputs: %s\n", ptoc_point_suffix(plan->point), ptoc_bytes_text(context, plan->input_bytes));
     ptoc_foreach (seam, &plan->seams)
         printf("seam %s: %s, %s, %s -> %s%s\n", seam->tensor.name, type_text(context, seam->tensor.type),
-               bytes_text(context, seam->bytes), stage_name(plan, seam->from), stage_name(plan, seam->last_reader),
+               ptoc_bytes_text(context, seam->bytes), stage_name(plan, seam->from), stage_name(plan, seam->last_reader),
                seam->is_opted_into_fusion ? ", opted into fusion" : "");
+}
+
+static bool is_costly_seam(const stage_plan *plan, const ptoc_tensor *tensor)
+{
+    ptoc_foreach (seam, &plan->seams)
+        if (is_costly(seam) && seam->location.line == tensor->location.line &&
+            seam->location.column == tensor->location.column)
+            return true;
+    return false;
+}
+
+/* Prints a line, or with `calls` adds to that array. */
+static void report_call(ptoc_sweep_point point, json_t *calls)
+{
+    const ptoc_module *module = point.module;
+    int launches = launches_at(point);
+    int64_t bytes = ptoc_extent_at(point, module->program->workspace_bytes);
+    if (!calls) {
+        printf("a call%s: %d launch%s, %s of workspace\n", ptoc_point_suffix(point), launches,
+               launches == 1 ? "" : "es", ptoc_bytes_text(module->context, bytes));
+        return;
+    }
+    json_t *dims = json_object();
+    ptoc_foreach (dim, &module->dims)
+        if ((*dim)->symbol)
+            json_object_set_new(dims, (*dim)->name, json_integer(ptoc_symbol_at(point, (*dim)->symbol)));
+    json_array_append_new(
+        calls, json_pack("{so si sI}", "dims", dims, "launches", launches, "workspace_bytes", (json_int_t)bytes));
+}
+
+/* At each point of the sweep, and at the top of the ranges unless that is one of them. */
+static void report_calls(const ptoc_module *module, json_t *calls)
+{
+    const ptoc_sweep_point top = {module, PTOC_TOP_OF_RANGES};
+    bool has_top = false;
+    for (ptoc_sweep_point point = {module, 0}; point.position < ptoc_sweep_positions(module); point.position++) {
+        report_call(point, calls);
+        has_top |= strcmp(ptoc_point_suffix(point), ptoc_point_suffix(top)) == 0;
+    }
+    if (!has_top)
+        report_call(top, calls);
 }
 
 static exit_status check_built_kernel(const invocation *call, const char *path)
@@ -128,18 +162,35 @@ static exit_status check(const invocation *call)
         return STATUS_FAILED;
 
     warn_of_growth(plan);
-    if (has_option(call, OPTION_JSON))
-        print_json(plan_json(plan));
-    else
+    /* The plan points into the graph, which the later passes change. */
+    json_t *json = has_option(call, OPTION_JSON) ? plan_json(plan) : NULL;
+    if (!json)
         print_plan(plan);
+    if (!ptoc_run_pipeline(module, &settings.options, "decompose", "allocate")) {
+        json_decref(json);
+        return STATUS_FAILED;
+    }
+    ptoc_foreach (tensor, &module->tensors)
+        if (!is_costly_seam(plan, *tensor))
+            warn_if_quadratic(module, *tensor);
+    if (json) {
+        json_t *calls = json_array();
+        report_calls(module, calls);
+        json_object_set_new(json, "calls", calls);
+        print_json(json);
+    } else {
+        printf("\n");
+        report_calls(module, NULL);
+    }
     return STATUS_OK;
 }
 
 const command check_command = {
     .name = "check",
     .synopsis = "FILE [OPTION...]",
-    .summary = "Check a program's contract, and show its stages and seams; or that a kernel.so is whole",
-    .options = TAKES(CHIP) | SOURCE_OPTIONS | TAKES(PYTHON) | TAKES(FUSE) | PART_OPTIONS | TAKES(TARGET) | TAKES(JSON),
+    .summary = "Check a program's contract, and show its stages, launches and workspace; or that a kernel.so is whole",
+    .options = TAKES(CHIP) | SOURCE_OPTIONS | TAKES(PYTHON) | TAKES(FUSE) | TAKES(COMPOSE) | PART_OPTIONS |
+               TAKES(TARGET) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,
     .run = check,

@@ -10,6 +10,7 @@
 #include "runtime/device.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/import.h"
+#include "tools/ptoc/resources.h"
 #include "tools/ptoc/weights.h"
 
 #include <stdio.h>
@@ -219,6 +220,9 @@ static bool run_remaining_passes(const build_settings *settings, ptoc_module *mo
         options.explanation = settings->explains ? &explanation : NULL;
         bool is_lowered = ptoc_run_pipeline(module, &options, NULL, NULL);
         fputs(ptoc_text_string(&explanation), stderr);
+        if (is_lowered && settings->explains)
+            ptoc_foreach (tensor, &module->tensors)
+                warn_if_quadratic(module, *tensor);
         return is_lowered;
     }
     /* Tile IR carries its own chip. Once allocated it is taken as it stands, faults and all. */

@@ -1,5 +1,6 @@
 #include "tools/ptoc/plan.h"
 #include "frontend/writer/writer.h"
+#include "tools/ptoc/resources.h"
 
 typedef struct {
     stage_plan *plan;
@@ -7,32 +8,6 @@ typedef struct {
     int *latest_reader; /* these two by value id, and 1 more than the index */
     int *seam_number;
 } planner;
-
-static int64_t degree(const ptoc_extent *extent, const ptoc_symbol *symbol);
-
-static int64_t atom_degree(const ptoc_atom *atom, const ptoc_symbol *symbol)
-{
-    if (atom->kind == PTOC_ATOM_SYMBOL)
-        return !symbol || atom->symbol == symbol;
-    int64_t left = degree(atom->left, symbol);
-    int64_t right = degree(atom->right, symbol);
-    if (atom->kind == PTOC_ATOM_DIV)
-        return left - right;
-    return (atom->kind == PTOC_ATOM_MAX) == (left > right) ? left : right;
-}
-
-/* The order of growth in one dim, or with NULL in all of them together. */
-static int64_t degree(const ptoc_extent *extent, const ptoc_symbol *symbol)
-{
-    int64_t highest = 0;
-    for (const ptoc_term *term = extent->terms; term < extent->terms + extent->term_count; term++) {
-        int64_t sum = 0;
-        for (int64_t i = 0; i < term->factor_count; i++)
-            sum += atom_degree(term->factors[i], symbol);
-        highest = sum > highest ? sum : highest;
-    }
-    return highest;
-}
 
 /* Of all the inputs together. */
 static const ptoc_extent *input_bytes(const ptoc_module *module)
@@ -47,9 +22,9 @@ static const ptoc_extent *input_bytes(const ptoc_module *module)
 static bool outgrows_inputs(const stage_plan *plan, const ptoc_extent *bytes)
 {
     ptoc_foreach (dim, &plan->module->dims)
-        if ((*dim)->symbol && degree(bytes, (*dim)->symbol) > degree(plan->input_growth, (*dim)->symbol))
+        if ((*dim)->symbol && growth_order(bytes, (*dim)->symbol) > growth_order(plan->input_growth, (*dim)->symbol))
             return true;
-    return degree(bytes, NULL) > degree(plan->input_growth, NULL);
+    return growth_order(bytes, NULL) > growth_order(plan->input_growth, NULL);
 }
 
 static planned_tensor stored_tensor(const planner *p, const ptoc_value *value)

@@ -8,7 +8,7 @@
 #include <jansson.h>
 
 #define OP_BIT(kind) (UINT64_C(1) << PTOC_OP_##kind)
-_Static_assert(PTOC_OP_OUTPUT < 64, "each kind of op needs a bit");
+_Static_assert(PTOC_OP_COUNT <= 64, "each kind of op needs a bit");
 
 typedef struct {
     const char *name;
