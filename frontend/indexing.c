@@ -148,7 +148,7 @@ static pto_item *call_scatter_rows(pto_lowering *l, pto_item *const *arguments)
     source = pto_convert(l, source, pto_dtype_of(base));
     pto_item *result = build(l, PTOC_OP_SCATTER, 3, (pto_item *[]){base, index, source}, &shape);
     result->value->op->axis = axis;
-    result->value->op->flag = adds;
+    result->value->op->adds = adds;
     return pto_rank(arguments[0]) ? result : pto_squeeze(l, result, 0);
 }
 

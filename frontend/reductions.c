@@ -146,7 +146,7 @@ static pto_item *call_sorted_prefix(pto_lowering *l, pto_item *const *arguments)
     shape.sizes[last] = kept;
     const ptoc_type *types[] = {pto_type(l, pto_dtype_of(rows), &shape), pto_type(l, PTOC_I64, &shape)};
     ptoc_op *sort = ptoc_build_op(&l->builder, PTOC_OP_SORT, 1, &rows->value, 2, types);
-    sort->flag = pto_expect_truth(l, arguments[3], "the direction");
+    sort->is_descending = pto_expect_truth(l, arguments[3], "the direction");
 
     pto_item *results[2];
     for (int i = 0; i < 2; i++) {

@@ -279,7 +279,8 @@ static const char *check_compute(ptoc_context *context, const ptoc_op *op)
 static const ptoc_type *argument_type(ptoc_context *context, const ptoc_op *op)
 {
     const ptoc_type *type = op->tensor->type;
-    return op->flag && type->dtype == PTOC_I64 && type->rank < PTOC_MAX_RANK ? ptoc_type_of_words(context, type) : type;
+    return op->is_in_words && type->dtype == PTOC_I64 && type->rank < PTOC_MAX_RANK ? ptoc_type_of_words(context, type)
+                                                                                    : type;
 }
 
 static const char *check_source(ptoc_context *context, const ptoc_op *op)

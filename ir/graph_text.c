@@ -148,7 +148,7 @@ static void write_loop(printer *p, const ptoc_op *loop)
     ptoc_write_extent(w, loop->extent);
     ptoc_write(w, " to ");
     ptoc_write_extent(w, loop->limit);
-    ptoc_write(w, "%s", loop->flag ? " independent" : "");
+    ptoc_write(w, "%s", loop->is_independent ? " independent" : "");
     for (int i = 0; i < loop->operand_count; i++) {
         ptoc_write(w, "%s", i ? ", " : " carry ");
         write_value(p, &loop->carried[i]);
@@ -333,7 +333,7 @@ static void read_loop(ptoc_reader *r, ptoc_builder *b, const name_list *result_n
         return;
 
     ptoc_op *loop = ptoc_build_loop(b, variable, start, limit, initial.count, initial.items);
-    loop->flag = is_independent;
+    loop->is_independent = is_independent;
     loop->location = ptoc_read_line_end(r, b->location);
     name_values(r, loop->carried, &carried_names);
     ptoc_builder inside = ptoc_builder_at_end(b->module, loop->body);

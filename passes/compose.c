@@ -14,8 +14,8 @@ typedef struct {
 static int count_launches(const ptoc_steps *host)
 {
     int count = 0;
-    ptoc_foreach_step (step, host)
-        count += (step->kind == PTOC_STEP_LAUNCH) + count_launches(&step->body) + count_launches(&step->otherwise);
+    ptoc_walk_steps (step, host)
+        count += step->kind == PTOC_STEP_LAUNCH;
     return count;
 }
 

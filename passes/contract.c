@@ -109,7 +109,7 @@ static bool only_picks_values(const ptoc_op *op)
     if (op->kind == PTOC_OP_PROMOTE)
         return !ptoc_is_float(ptoc_operand(op, 0)->type->dtype) || ptoc_result(op)->type->dtype == PTOC_F32;
     return op->operand_count == 0 || ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_VIEW ||
-           (op->kind == PTOC_OP_SCATTER && !op->flag);
+           (op->kind == PTOC_OP_SCATTER && !op->adds);
 }
 
 static rounding rounding_of(const checker *c, const ptoc_op *op)
@@ -167,16 +167,6 @@ static void check_op(checker *c, const ptoc_op *op)
     }
 }
 
-static void check_block(checker *c, const ptoc_block *block)
-{
-    ptoc_foreach_op (op, block) {
-        if (op->kind == PTOC_OP_LOOP)
-            check_block(c, op->body);
-        else if (op->result_count)
-            check_op(c, op);
-    }
-}
-
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     (void)options;
@@ -186,7 +176,9 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         .values = ptoc_new_array(module->context, ptoc_typical, module->graph->value_count),
         .roundings = ptoc_new_array(module->context, rounding, module->graph->value_count),
     };
-    check_block(&c, &module->graph->body);
+    ptoc_walk_ops (op, &module->graph->body)
+        if (op->kind != PTOC_OP_LOOP && op->result_count)
+            check_op(&c, op);
     return true;
 }
 

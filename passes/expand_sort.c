@@ -179,7 +179,8 @@ static void expand_sort(ptoc_builder *b, const ptoc_ranges *ranges, ptoc_op *op)
     if (is_float && !group_size_for(x, kept))
         return;
     bool is_small = !is_float && ptoc_largest_size(ptoc_range_of(ranges, x)) <= EXACT_IN_F32;
-    sorted found = is_float ? sort_floats(b, x, kept, op->flag) : sort_integers(b, x, kept, op->flag, is_small);
+    sorted found =
+        is_float ? sort_floats(b, x, kept, op->is_descending) : sort_integers(b, x, kept, op->is_descending, is_small);
     found.values->name = op->results[0].name;
     found.indices->name = op->results[1].name;
     ptoc_replace_uses(&op->results[0], found.values);
@@ -203,7 +204,7 @@ static void expand_block(ptoc_module *module, const ptoc_ranges *ranges, const p
             expand_block(module, ranges, op->body);
         else if (op->kind == PTOC_OP_SORT)
             expand_sort(&b, ranges, op);
-        else if (op->kind == PTOC_OP_SCATTER && op->flag && ptoc_result(op)->type->dtype == PTOC_I8)
+        else if (op->kind == PTOC_OP_SCATTER && op->adds && ptoc_result(op)->type->dtype == PTOC_I8)
             widen_scatter(&b, op);
     }
 }

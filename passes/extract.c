@@ -47,9 +47,8 @@ static const char **name_seams(const ptoc_module *module)
 
 static bool has_narrow_float(const ptoc_block *block)
 {
-    ptoc_foreach_op (op, block)
-        if ((op->result_count && ptoc_is_narrow_float(ptoc_result(op)->type->dtype)) ||
-            (op->body && has_narrow_float(op->body)))
+    ptoc_walk_ops (op, block)
+        if (op->result_count && ptoc_is_narrow_float(ptoc_result(op)->type->dtype))
             return true;
     return false;
 }

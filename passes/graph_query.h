@@ -1,31 +1,14 @@
-/* Small questions and builders that the graph passes share. */
+/* Questions and builders that the built-in graph passes share, beyond the public ones. */
 #ifndef PTOC_PASSES_GRAPH_QUERY_H
 #define PTOC_PASSES_GRAPH_QUERY_H
 
-#include "ptoc/graph.h"
+#include "ptoc/graph_query.h"
 
 #include <math.h>
-
-static inline bool ptoc_is_constant_value(const ptoc_value *value, double constant)
-{
-    const ptoc_op *op = ptoc_defined_by(value, PTOC_OP_CONSTANT);
-    return op && op->constant == constant;
-}
 
 static inline bool ptoc_is_relu(const ptoc_op *op)
 {
     return op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0);
-}
-
-/* True if all elements are equal, so that the op can give any shape. */
-static inline bool ptoc_is_uniform(const ptoc_value *value)
-{
-    return ptoc_defined_by(value, PTOC_OP_CONSTANT) || ptoc_defined_by(value, PTOC_OP_EXTENT);
-}
-
-static inline bool ptoc_has_one_use(const ptoc_value *value)
-{
-    return value->uses && !value->uses->next;
 }
 
 static inline bool ptoc_may_be_zero(const ptoc_extent *length)
@@ -44,17 +27,6 @@ static inline bool ptoc_is_always_empty(const ptoc_type *type)
 static inline bool ptoc_is_narrow_float(ptoc_dtype dtype)
 {
     return dtype == PTOC_F16 || dtype == PTOC_BF16;
-}
-
-static inline bool ptoc_is_product(const ptoc_op *op)
-{
-    return op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_GROUPED_MATMUL;
-}
-
-static inline bool ptoc_is_reduction(const ptoc_op *op)
-{
-    return op->kind == PTOC_OP_SUM || op->kind == PTOC_OP_AMAX || op->kind == PTOC_OP_AMIN ||
-           op->kind == PTOC_OP_ARGMAX;
 }
 
 /* The x of an op that is exp(rate * x) with a positive rate, as a power of a constant above 1 is; else NULL. */
@@ -90,12 +62,6 @@ static inline int ptoc_axis_after_reshape(ptoc_context *context, const ptoc_type
     return -1;
 }
 
-/* `x op constant`. */
-static inline ptoc_value *ptoc_build_with_constant(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, double constant)
-{
-    return ptoc_build_binary(b, kind, x, ptoc_build_constant(b, x->type, constant));
-}
-
 static inline ptoc_value *ptoc_build_gather(ptoc_builder *b, ptoc_value *x, int axis, ptoc_value *index)
 {
     const ptoc_type *type = ptoc_with_dtype(b->module->context, index->type, x->type->dtype);
@@ -111,25 +77,8 @@ static inline ptoc_op *ptoc_build_sort(ptoc_builder *b, ptoc_value *x, const pto
     const ptoc_type *types[] = {ptoc_tensor_type(b->module->context, prefix.dtype, prefix.rank, prefix.shape),
                                 ptoc_tensor_type(b->module->context, PTOC_I64, prefix.rank, prefix.shape)};
     ptoc_op *sort = ptoc_build_op(b, PTOC_OP_SORT, 1, &x, 2, types);
-    sort->flag = descending;
+    sort->is_descending = descending;
     return sort;
-}
-
-/* An op like `model`, which has one result, but of this shape. */
-static inline ptoc_value *ptoc_build_in_shape(ptoc_builder *b, const ptoc_op *model, ptoc_value *const *operands,
-                                              int rank, const ptoc_extent *const *shape)
-{
-    const ptoc_type *type = ptoc_tensor_type(b->module->context, ptoc_result(model)->type->dtype, rank, shape);
-    return ptoc_result(ptoc_build_like(b, model, operands, &type));
-}
-
-/* True if the value is known to lie on its type's grid, so that storing it loses nothing. */
-static inline bool ptoc_is_rounded(const ptoc_value *value)
-{
-    const ptoc_op *op = ptoc_defining_op(value);
-    while (op && (ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER))
-        op = ptoc_defining_op(ptoc_operand(op, 0));
-    return !ptoc_is_float(value->type->dtype) || (op && (op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_CAST));
 }
 
 #endif

@@ -182,7 +182,7 @@ static interval of_result(const ptoc_ranges *ranges, const ptoc_op *op)
     case PTOC_OP_CUMSUM:
         return total(op, a);
     case PTOC_OP_SCATTER:
-        return op->flag ? sum(a, total(op, b)) : hull(a, b);
+        return op->adds ? sum(a, total(op, b)) : hull(a, b);
     case PTOC_OP_AMAX:
     case PTOC_OP_AMIN:
         return ptoc_term_count(op).min ? a : UNBOUNDED;

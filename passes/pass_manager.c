@@ -17,6 +17,14 @@ const ptoc_pass *ptoc_find_pass(const char *name)
     return *find_in(ptoc_all_passes(), name);
 }
 
+const ptoc_pass *ptoc_find_pass_or_plugin(const ptoc_options *options, const char *name)
+{
+    ptoc_foreach (plugin, &options->plugins)
+        if (strcmp((*plugin)->pass->name, name) == 0)
+            return (*plugin)->pass;
+    return ptoc_find_pass(name);
+}
+
 static const char *level_name(ptoc_level level)
 {
     return level == PTOC_LEVEL_GRAPH ? "graph" : "tile";

@@ -18,8 +18,11 @@ add_executable(ptoc-opt ptoc-opt/main.c ptoc-opt/expectations.c)
 target_compile_definitions(ptoc-opt PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ptoc-opt PRIVATE ptoc_passes ptoc_frontend)
 
+add_executable(ptoc-check-pass ptoc-check-pass/main.c)
+target_link_libraries(ptoc-check-pass PRIVATE ptoc_commands)
+
 # Plugins call the IR's functions in the program that loads them.
-foreach(program ptoc ptoc-opt)
+foreach(program ptoc ptoc-opt ptoc-check-pass)
   target_link_options(${program} PRIVATE LINKER:--whole-archive,$<TARGET_FILE:ptoc_ir>,--no-whole-archive
                       LINKER:--export-dynamic-symbol=ptoc_*)
 endforeach()

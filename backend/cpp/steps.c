@@ -15,12 +15,9 @@ static void write_body(ptoc_cpp_writer *w, const ptoc_steps *block)
 
 static void note_assignments(ptoc_cpp_writer *w, const ptoc_steps *block)
 {
-    ptoc_foreach_step (step, block) {
+    ptoc_walk_steps (step, block)
         if (step->kind == PTOC_STEP_ASSIGN)
             ptoc_cpp_note_assignment(w, step->symbol);
-        note_assignments(w, &step->body);
-        note_assignments(w, &step->otherwise);
-    }
 }
 
 static void write_loop(ptoc_cpp_writer *w, const ptoc_step *loop)

@@ -408,9 +408,9 @@ static pto_phrase sort(pto_phrasebook *book, const ptoc_op *op)
 {
     const ptoc_type *type = ptoc_result(op)->type;
     if (type == ptoc_operand(op, 0)->type)
-        return PRIMARY(book, "sort(%s%s)", argument(book, op, 0), op->flag ? ", descending=True" : "");
+        return PRIMARY(book, "sort(%s%s)", argument(book, op, 0), op->is_descending ? ", descending=True" : "");
     return PRIMARY(book, "topk(%s, %s%s)", argument(book, op, 0), pto_extent_text(book, type->shape[type->rank - 1]),
-                   op->flag ? "" : ", largest=False");
+                   op->is_descending ? "" : ", largest=False");
 }
 
 pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op)
@@ -456,7 +456,7 @@ pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op)
     case PTOC_OP_GATHER:
         return PRIMARY(book, "gather(%s, %d, %s)", argument(book, op, 0), op->axis, argument(book, op, 1));
     case PTOC_OP_SCATTER:
-        return PRIMARY(book, "%s(%s, %d, %s, %s)", op->flag ? "index_add" : "index_copy", argument(book, op, 0),
+        return PRIMARY(book, "%s(%s, %d, %s, %s)", op->adds ? "index_add" : "index_copy", argument(book, op, 0),
                        op->axis, argument(book, op, 1), argument(book, op, 2));
     case PTOC_OP_SORT:
         return sort(book, op);

@@ -87,7 +87,13 @@ struct ptoc_op {
     const ptoc_extent *extent, *limit;
     int axis;
     unsigned axes; /* a bit for each */
-    bool flag;
+    union {
+        bool flag;           /* any of the following */
+        bool is_descending;  /* sort */
+        bool adds;           /* scatter */
+        bool is_independent; /* loop */
+        bool is_in_words;    /* input, output */
+    };
     const int *order;
     const ptoc_extent *const *starts;
     const int64_t *steps;
@@ -106,6 +112,9 @@ typedef struct ptoc_graph {
 #define ptoc_foreach_op_safe(op, block)                                                                                \
     for (ptoc_op *op = (block)->first, *op##_next = op ? op->next : NULL; op;                                          \
          op = op##_next, op##_next = op ? op->next : NULL)
+/* Every op of a block and of the loops in it, each loop before its body. The op in hand must not be erased. */
+#define ptoc_walk_ops(op, block) for (ptoc_op *op = (block)->first; op; op = ptoc_next_op_within(block, op))
+ptoc_op *ptoc_next_op_within(const ptoc_block *root, const ptoc_op *op);
 #define ptoc_foreach_use(use, of) for (ptoc_use *use = (of)->uses; use; use = use->next)
 
 static inline ptoc_value *ptoc_operand(const ptoc_op *op, int index)
@@ -162,6 +171,11 @@ typedef struct {
 
 ptoc_builder ptoc_builder_at_end(ptoc_module *module, ptoc_block *block);
 ptoc_builder ptoc_builder_before(ptoc_module *module, ptoc_op *op); /* takes its location and stage */
+
+/* Builds the replacement of an op's result at the cursor, without using that result, or gives NULL to keep the op. */
+typedef ptoc_value *ptoc_rewrite(ptoc_builder *b, ptoc_op *op, void *user);
+/* Offers each op that has one result, definitions before uses, and then removes dead ops. New ops are not offered. */
+void ptoc_rewrite_ops(ptoc_module *module, ptoc_rewrite *rewrite, void *user);
 
 /* Any op; the caller sets its attributes. */
 ptoc_op *ptoc_build_op(ptoc_builder *b, ptoc_op_kind kind, int operand_count, ptoc_value *const *operands,

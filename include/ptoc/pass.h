@@ -46,6 +46,7 @@ bool ptoc_load_plugin(ptoc_context *context, ptoc_options *options, const char *
 typedef PTOC_ARRAY(const ptoc_pass *) ptoc_passes;
 
 const ptoc_pass *ptoc_find_pass(const char *name);
+const ptoc_pass *ptoc_find_pass_or_plugin(const ptoc_options *options, const char *name);
 const ptoc_pass *const *ptoc_all_passes(void); /* ends with NULL */
 /* The default pipeline, with the options' plugins in their places. */
 ptoc_passes ptoc_default_pipeline(ptoc_context *context, const ptoc_options *options);

@@ -146,6 +146,10 @@ typedef struct ptoc_program {
 #define ptoc_foreach_step_safe(step, block)                                                                            \
     for (ptoc_step *step = (block)->first, *step##_next = step ? step->next : NULL; step;                              \
          step = step##_next, step##_next = step ? step->next : NULL)
+/* Every step of a block and of the blocks in it, in the order of the text. The step in hand must not be unlinked. */
+#define ptoc_walk_steps(step, block)                                                                                   \
+    for (ptoc_step *step = (block)->first; step; step = ptoc_next_step_within(block, step))
+ptoc_step *ptoc_next_step_within(const ptoc_steps *root, const ptoc_step *step);
 
 /* Gives the module an empty program; the caller sets the level once it is filled. */
 ptoc_program *ptoc_new_program(ptoc_module *module, const ptoc_chip *chip);

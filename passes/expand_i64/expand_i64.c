@@ -263,7 +263,7 @@ static wide expand_integer(const expander *e, const ptoc_op *op)
     case PTOC_OP_AMIN:
         return expand_extreme(e, op);
     case PTOC_OP_SCATTER:
-        return op->flag ? from_words(b, expand_arithmetic(e, op)) : copied_slices(e, op);
+        return op->adds ? from_words(b, expand_arithmetic(e, op)) : copied_slices(e, op);
     case PTOC_OP_NEG:
     case PTOC_OP_ABS:
     case PTOC_OP_ADD:
@@ -319,9 +319,9 @@ static void expand_sort(expander *e, ptoc_op *op)
     const ptoc_type *type = x.forms[LOW]->type;
     int axis = type->rank - 1;
     ptoc_value *by_low =
-        &ptoc_build_sort(b, ptoc_flip_top_bit(b, x.forms[LOW]), type->shape[axis], op->flag)->results[1];
+        &ptoc_build_sort(b, ptoc_flip_top_bit(b, x.forms[LOW]), type->shape[axis], op->is_descending)->results[1];
     ptoc_op *by_high = ptoc_build_sort(b, ptoc_build_gather(b, x.forms[HIGH], axis, by_low),
-                                       ptoc_result(op)->type->shape[axis], op->flag);
+                                       ptoc_result(op)->type->shape[axis], op->is_descending);
     ptoc_value *indices = ptoc_build_gather(b, by_low, axis, &by_high->results[1]);
     wide sorted = {0};
     for (int which = 0; which < FORM_COUNT; which++)
@@ -335,7 +335,7 @@ static void expand_argument(expander *e, ptoc_op *op)
     const ptoc_type *type = ptoc_type_of_words(e->module->context, op->tensor->type);
     ptoc_value *pairs = op->operand_count ? as_pairs(e->b, wide_of(e, ptoc_operand(op, 0))) : NULL;
     ptoc_op *in_words = ptoc_build_like(e->b, op, &pairs, &type);
-    in_words->flag = true;
+    in_words->is_in_words = true;
     remember(e, ptoc_result(op), (wide){.pairs = ptoc_result(in_words)});
     if (op->kind != PTOC_OP_OUTPUT)
         return;
@@ -384,7 +384,7 @@ static void expand_loop(expander *e, ptoc_op *loop)
         return;
     }
     ptoc_op *copy = ptoc_build_loop(outside, loop->symbol, loop->extent, loop->limit, initial.count, initial.items);
-    copy->flag = loop->flag;
+    copy->is_independent = loop->is_independent;
     ptoc_builder inside = ptoc_builder_at_end(e->module, copy->body);
     e->b = &inside;
     take_over(e, loop->operand_count, loop->carried, copy->carried);

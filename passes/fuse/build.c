@@ -124,7 +124,7 @@ static void sweep_in_loop(region_builder *rb, int sweep)
     const ptoc_symbol *position = ptoc_new_symbol(rb->context, "tile", 0, tiles->max > 1 ? tiles->max - 1 : 1, 1);
     ptoc_op *loop =
         ptoc_build_loop(&rb->turn.b, position, ptoc_int(rb->context, 0), tiles, initial.count, initial.items);
-    loop->flag = only_collects;
+    loop->is_independent = only_collects;
     for (int i = 0; i < carried.count; i++) {
         *carried.items[i] = &loop->carried[i];
         loop->carried[i].name = loop->results[i].name = only_collects ? "sweep" : "running";
@@ -198,7 +198,7 @@ static ptoc_op *build_loop(region_builder *rb, scope *whole)
         initial[rb->outputs.count + i] =
             with_first_axis(&whole->b, ptoc_first_state(whole, r->streams.items[i]), rb->c->shares, true);
     ptoc_op *loop = ptoc_build_loop(&whole->b, rb->c->turn, ptoc_int(rb->context, 0), rb->c->turns, count, initial);
-    loop->flag = true;
+    loop->is_independent = true;
     rb->collected = new_values(rb, count);
     for (int i = 0; i < count; i++) {
         rb->collected[i] = &loop->carried[i];

@@ -196,7 +196,7 @@ static void build_loops(spreader *s, extent turns, const extent *steps)
         values[i] = ptoc_build_empty(&b, loop->results[i].type);
     const ptoc_symbol *turn = ptoc_new_symbol(context, "turn", 0, turns->max - 1, 1);
     ptoc_op *outer = ptoc_build_loop(&b, turn, ptoc_int(context, 0), turns, count, values);
-    outer->flag = true;
+    outer->is_independent = true;
 
     b = ptoc_builder_at_end(s->module, outer->body);
     enter_turn(s, &b, ptoc_of(context, turn), steps);
@@ -238,7 +238,7 @@ static void spread_loop(ptoc_module *module, const ptoc_options *options, ptoc_o
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     ptoc_foreach_op (op, &module->graph->body)
-        if (op->kind == PTOC_OP_LOOP && !op->flag && op->operand_count)
+        if (op->kind == PTOC_OP_LOOP && !op->is_independent && op->operand_count)
             spread_loop(module, options, op);
     ptoc_remove_dead_ops(module);
     return true;

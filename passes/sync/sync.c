@@ -141,47 +141,36 @@ static void order_block(const synchroniser *s, ptoc_steps *block)
 
 static void drain_after_each_instruction(ptoc_module *module, ptoc_steps *block)
 {
-    ptoc_foreach_step (step, block) {
+    ptoc_walk_steps (step, block)
         if (step->kind == PTOC_STEP_INSTRUCTION)
             emit_barrier(ptoc_emitter_after(module, step), PTOC_PIPE_ALL);
-        drain_after_each_instruction(module, &step->body);
-        drain_after_each_instruction(module, &step->otherwise);
-    }
 }
 
-typedef PTOC_ARRAY(ptoc_step *) step_list;
-
-static void collect_flag_steps(ptoc_context *context, const ptoc_steps *block, step_list *found)
+static bool is_flag(const ptoc_step *step)
 {
-    ptoc_foreach_step (step, block) {
-        if (step->kind == PTOC_STEP_SET_FLAG || step->kind == PTOC_STEP_WAIT_FLAG)
-            ptoc_push(context, found, step);
-        collect_flag_steps(context, &step->body, found);
-        collect_flag_steps(context, &step->otherwise, found);
-    }
+    return step->kind == PTOC_STEP_SET_FLAG || step->kind == PTOC_STEP_WAIT_FLAG;
 }
 
 /* One report has the two vector cores of a mixed launch sharing their ids, so they get their own where those fit. */
 static void separate_siblings(ptoc_module *module, const ptoc_steps *vector)
 {
-    step_list steps = {0};
-    collect_flag_steps(module->scratch, vector, &steps);
     bool is_crowded[PTOC_PIPE_COUNT][PTOC_PIPE_COUNT] = {0};
-    ptoc_foreach (step, &steps)
-        is_crowded[(*step)->pipe][(*step)->to_pipe] |= (*step)->value->max >= FIRST_EVENT + EVENTS_PER_SIBLING;
+    ptoc_walk_steps (step, vector)
+        if (is_flag(step))
+            is_crowded[step->pipe][step->to_pipe] |= step->value->max >= FIRST_EVENT + EVENTS_PER_SIBLING;
 
     const ptoc_extent *shift = ptoc_mul_int(ptoc_of(module->context, module->program->sibling), EVENTS_PER_SIBLING);
-    ptoc_foreach (step, &steps)
-        if (!is_crowded[(*step)->pipe][(*step)->to_pipe] &&
+    ptoc_walk_steps (step, vector)
+        if (is_flag(step) && !is_crowded[step->pipe][step->to_pipe] &&
             FIRST_EVENT + shift->max + EVENTS_PER_SIBLING <= EVENT_COUNT)
-            (*step)->value = ptoc_add((*step)->value, shift);
+            step->value = ptoc_add(step->value, shift);
 }
 
 /* Reports what `sync` cannot work with. */
 static bool is_ready(ptoc_context *context, const ptoc_steps *block)
 {
-    ptoc_foreach_step (step, block) {
-        if (step->kind == PTOC_STEP_SET_FLAG || step->kind == PTOC_STEP_WAIT_FLAG) {
+    ptoc_walk_steps (step, block) {
+        if (is_flag(step)) {
             ptoc_error(context, step->location, "'sync' needs a program that has no flags yet");
             return false;
         }
@@ -191,8 +180,6 @@ static bool is_ready(ptoc_context *context, const ptoc_steps *block)
                        "buffer '%s' has no place yet: run 'pipeline' and 'allocate' before 'sync'", step->buffer->name);
             return false;
         }
-        if (!is_ready(context, &step->body) || !is_ready(context, &step->otherwise))
-            return false;
     }
     return true;
 }

@@ -238,16 +238,16 @@ static bool is_covered(const ptoc_value *carried)
 {
     const ptoc_op *loop = carried->op, *user = carried->uses->user;
     if (user->kind == PTOC_OP_LOOP)
-        return loop->flag && is_covered(&user->carried[carried->uses - user->operands]);
-    if (loop->flag || user->kind != PTOC_OP_UPDATE)
-        return loop->flag;
+        return loop->is_independent && is_covered(&user->carried[carried->uses - user->operands]);
+    if (loop->is_independent || user->kind != PTOC_OP_UPDATE)
+        return loop->is_independent;
     const ptoc_op *outer = loop->block->owner;
     bool has_loop_axis = false;
     for (int dim = 0; dim < carried->type->rank; dim++) {
         extent length = carried->type->shape[dim];
         bool is_loop_axis = !has_loop_axis && ptoc_as_symbol(user->starts[dim]) == loop->symbol &&
                             ptoc_equals_int(loop->extent, 0) && loop->limit == length;
-        bool is_outer_axis = outer && outer->flag && !ptoc_is_constant(user->starts[dim]) &&
+        bool is_outer_axis = outer && outer->is_independent && !ptoc_is_constant(user->starts[dim]) &&
                              !ptoc_mentions(user->starts[dim], loop->symbol);
         if (!is_loop_axis && !is_outer_axis && ptoc_operand(user, 1)->type->shape[dim] != length)
             return false;

@@ -283,7 +283,7 @@ void plan_scatter(tiler *t, task_list *tasks, ptoc_op *op, const place *to, bool
     extent shape[3], longest = tiler_int(t, longest_run(t));
     three_axes(t, result, op->axis, shape);
     scattering *s = ptoc_new(t->context, scattering);
-    *s = (scattering){.outer = shape[0], .slices = shape[1], .inner = shape[2], .adds = op->flag};
+    *s = (scattering){.outer = shape[0], .slices = shape[1], .inner = shape[2], .adds = op->adds};
     result_slices(t, result, to, &s->to);
     s->source = slices_of_operand(t, op, 2, !s->adds && to->storage->dtype == result->type->dtype);
     if (s->adds && constant)

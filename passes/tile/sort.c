@@ -145,7 +145,7 @@ void plan_sort(tiler *t, task_list *tasks, ptoc_op *op)
     if (!ptoc_is_float(keys->type->dtype))
         ptoc_abandon(t->context, op->location, "a sort of integers needs the pass expand-sort before tile");
     sorting *s = ptoc_new(t->context, sorting);
-    *s = (sorting){.order = op->flag ? DESCENDING : ASCENDING,
+    *s = (sorting){.order = op->is_descending ? DESCENDING : ASCENDING,
                    .rows = shape[0],
                    .length = shape[1],
                    .kept = ptoc_result(op)->type->shape[last],

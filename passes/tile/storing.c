@@ -133,7 +133,7 @@ bool has_independent_turns(const ptoc_op *loop)
     for (int i = 0; i < loop->operand_count; i++)
         if (!is_collected(&loop->carried[i]))
             return false;
-    return loop->flag;
+    return loop->is_independent;
 }
 
 bool recurs_through_cube(const tiler *t, const ptoc_op *loop)

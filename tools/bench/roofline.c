@@ -48,7 +48,7 @@ static double demand_on_operand(const demand *d, const ptoc_op *op, int index)
     if (op_class == PTOC_CLASS_VIEW || op_class == PTOC_CLASS_ELEMENTWISE || op->kind == PTOC_OP_SEAM || picks)
         return needed_of(d, ptoc_result(op));
     if (op->kind == PTOC_OP_SCATTER && index == 0)
-        return fmax(0, needed_of(d, ptoc_result(op)) - (op->flag ? 0 : count_of(d, ptoc_operand(op, 2)->type)));
+        return fmax(0, needed_of(d, ptoc_result(op)) - (op->adds ? 0 : count_of(d, ptoc_operand(op, 2)->type)));
     if (op->result_count == 1 && needed_of(d, ptoc_result(op)) == 0)
         return 0;
     return count_of(d, ptoc_operand(op, index)->type);

@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 configure_file(ptoc.pc.in ptoc.pc @ONLY)
 write_basic_package_version_file(ptocConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 
-install(TARGETS ptoc ptoc-opt RUNTIME DESTINATION bin)
+install(TARGETS ptoc ptoc-opt ptoc-check-pass RUNTIME DESTINATION bin)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ptoc DESTINATION include)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ptoc DESTINATION share PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/ir/chips editors DESTINATION share/ptoc PATTERN *.cmake EXCLUDE)

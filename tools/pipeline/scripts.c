@@ -157,10 +157,10 @@ static const char *expression_of(script *s, const ptoc_op *op)
         return ptoc_format(context, "%s.gather(%d, %s %% %s.shape[%d])", a, op->axis, b, a, op->axis);
     case PTOC_OP_SCATTER:
         return ptoc_format(context, "harness.scattered(%s, %d, %s, %s, %s)", a, op->axis, b,
-                           name_of_value(s, ptoc_operand(op, 2)), op->flag ? "True" : "False");
+                           name_of_value(s, ptoc_operand(op, 2)), op->adds ? "True" : "False");
     case PTOC_OP_SORT:
         return ptoc_format(context, "(each[..., :%s] for each in %s.sort(stable=True, descending=%s))",
-                           size_text(s, type->shape[type->rank - 1]), a, op->flag ? "True" : "False");
+                           size_text(s, type->shape[type->rank - 1]), a, op->is_descending ? "True" : "False");
     case PTOC_OP_SEAM:
     case PTOC_OP_OUTPUT:
         return a;

@@ -72,14 +72,6 @@ static bool refuse(ptoc_context *context, tool *t, const char *problem, const ch
     return false;
 }
 
-static const ptoc_pass *find_pass(const tool *t, const char *name)
-{
-    ptoc_foreach (plugin, &t->options.plugins)
-        if (strcmp((*plugin)->pass->name, name) == 0)
-            return (*plugin)->pass;
-    return ptoc_find_pass(name);
-}
-
 static void add_default_pipeline(ptoc_context *context, const tool *t, ptoc_passes *passes, const ptoc_pass *last)
 {
     ptoc_passes pipeline = ptoc_default_pipeline(context, &t->options);
@@ -93,7 +85,7 @@ static void add_default_pipeline(ptoc_context *context, const tool *t, ptoc_pass
 static bool add_passes(ptoc_context *context, tool *t, ptoc_passes *passes, char *names)
 {
     for (char *name = strsep(&names, ","); name; name = strsep(&names, ",")) {
-        const ptoc_pass *pass = find_pass(t, name);
+        const ptoc_pass *pass = ptoc_find_pass_or_plugin(&t->options, name);
         if (pass)
             ptoc_push(context, passes, pass);
         else if (strcmp(name, "default") == 0)
@@ -144,8 +136,8 @@ static bool take_option(ptoc_context *context, tool *t, int letter)
     case 'a':
         return add_passes(context, t, &t->printed_passes, optarg);
     case 't':
-        add_default_pipeline(context, t, &t->passes, find_pass(t, optarg));
-        return find_pass(t, optarg) || refuse(context, t, "no pass is named", optarg);
+        add_default_pipeline(context, t, &t->passes, ptoc_find_pass_or_plugin(&t->options, optarg));
+        return ptoc_find_pass_or_plugin(&t->options, optarg) || refuse(context, t, "no pass is named", optarg);
     case 'l':
         return ptoc_load_plugin(context, &t->options, optarg);
     case 'c':

@@ -42,11 +42,11 @@ void scatter_into(const ptoc_op *op, const array *base, const array *index, cons
         if (position < 0 || position >= base->shape.sizes[op->axis])
             continue;
         array to = narrow(*base, op->axis, position, 1), from = narrow(*source, op->axis, i, 1);
-        if (op->flag)
+        if (op->adds)
             apply(function_of(PTOC_OP_ADD, dtype), &to, &to, &from, NULL);
         else
             copy_into(&to, &from);
     }
-    if (op->flag)
+    if (op->adds)
         wrap_in_place(base, dtype);
 }

@@ -59,7 +59,7 @@ static int compare_pairs(const void *a, const void *b, void *sort)
     const element *x = a, *y = b;
     const ptoc_op *op = sort;
     int order = is_above(op, x[0], y[0]) - is_above(op, y[0], x[0]);
-    return order ? op->flag ? -order : order : x[1].whole < y[1].whole ? -1 : 1;
+    return order ? op->is_descending ? -order : order : x[1].whole < y[1].whole ? -1 : 1;
 }
 
 void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape, array *values,

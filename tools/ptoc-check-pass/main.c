@@ -1,7 +1,4 @@
-/* ptoc-check-pass --passes=a,b [--fuse] [--rtol=R] [--atol=A] FILE
- *
- * Checks passes from graph to graph by value: evaluates a program or IR in float64 before and after them, over the
- * sweep and at small sizes. The results must agree to 1e-9, unless the options allow more. */
+/* ptoc-check-pass: checks passes from graph to graph by value. */
 #include "ir/chip_reader.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
@@ -9,13 +6,23 @@
 #include "tools/validation/compare.h"
 #include "tools/validation/validate.h"
 
+#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_OPERATIONS = 5000000 };
 
+static const char usage[] = "usage: ptoc-check-pass --passes=A,B [options] FILE\n"
+                            "\n"
+                            "Evaluates a program or graph IR in float64 before and after the passes, over the sweep\n"
+                            "and at small sizes, and fails if the results differ.\n"
+                            "\n"
+                            "  --load-pass=FILE     add a plugin's pass\n"
+                            "  --fuse               opt all stages into fusion\n"
+                            "  --rtol=R, --atol=A   the tolerances; both are 1e-9 unless given\n";
+
 typedef struct {
-    const char *path;
+    const char *path, *plugin;
     char *passes;
     bool fuse_all;
     double rtol, atol;
@@ -52,9 +59,11 @@ static bool check_point(ptoc_context *scratch, void *user)
 static bool run_passes(const build_settings *settings, ptoc_module *module, char *names)
 {
     for (const char *name; (name = strsep(&names, ","));) {
-        const ptoc_pass *pass = ptoc_find_pass(name);
+        const ptoc_pass *pass = ptoc_find_pass_or_plugin(&settings->options, name);
         if (!pass)
             fail(settings->context, "no pass is named '%s'", name);
+        else if (pass->level != PTOC_LEVEL_GRAPH || pass == ptoc_find_pass("tile"))
+            return !fail(settings->context, "'%s' gives tile IR, which ptoc validate checks", name);
         if (!pass || !ptoc_run_pass(pass, module, &settings->options))
             return false;
     }
@@ -69,6 +78,10 @@ static bool check_passes(ptoc_context *context, void *user)
         .context = context,
         .options = {.chip = &chip, .schedule = ptoc_new(context, ptoc_schedule), .fuse_all = check->fuse_all}};
     if (!ptoc_load_chip(context, PTOC_DEFAULT_CHIP, &chip) || !(check->before = load_module(&settings, check->path)))
+        return false;
+    if (check->before->level != PTOC_LEVEL_GRAPH)
+        return !fail(context, "%s is tile IR, which ptoc validate checks", check->path);
+    if (check->plugin && !ptoc_load_plugin(context, &settings.options, check->plugin))
         return false;
     ptoc_module *after = load_module(&settings, check->path);
     check->after = after;
@@ -90,30 +103,43 @@ static bool check_passes(ptoc_context *context, void *user)
     return checked > 0;
 }
 
-static char *value_after(char *argument, const char *prefix)
+static bool read_tolerance(const char *text, double *tolerance)
 {
-    return strncmp(argument, prefix, strlen(prefix)) == 0 ? argument + strlen(prefix) : NULL;
+    char *end = NULL;
+    *tolerance = strtod(text, &end);
+    return end != text && !*end && *tolerance >= 0;
 }
 
 int main(int count, char **arguments)
 {
+    static const struct option options[] = {
+        {"passes", required_argument, NULL, 'p'},
+        {"load-pass", required_argument, NULL, 'l'},
+        {"rtol", required_argument, NULL, 'r'},
+        {"atol", required_argument, NULL, 'a'},
+        {"fuse", no_argument, NULL, 'f'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
     pass_check check = {.rtol = 1e-9, .atol = 1e-9};
-    for (int i = 1; i < count; i++) {
-        char *value;
-        if ((value = value_after(arguments[i], "--passes=")))
-            check.passes = value;
-        else if ((value = value_after(arguments[i], "--rtol=")))
-            check.rtol = strtod(value, NULL);
-        else if ((value = value_after(arguments[i], "--atol=")))
-            check.atol = strtod(value, NULL);
-        else if (strcmp(arguments[i], "--fuse") == 0)
+    bool is_valid = true;
+    for (int letter; (letter = getopt_long(count, arguments, "", options, NULL)) != -1;) {
+        if (letter == 'h')
+            return fputs(usage, stdout) < 0;
+        if (letter == 'p')
+            check.passes = optarg;
+        else if (letter == 'l' && !check.plugin)
+            check.plugin = optarg;
+        else if (letter == 'f')
             check.fuse_all = true;
         else
-            check.path = arguments[i];
+            is_valid &=
+                (letter == 'r' || letter == 'a') && read_tolerance(optarg, letter == 'r' ? &check.rtol : &check.atol);
     }
-    if (!check.path || !check.passes) {
-        fputs("usage: ptoc-check-pass --passes=a,b [--fuse] [--rtol=R] [--atol=A] FILE\n", stderr);
+    if (!is_valid || !check.passes || optind != count - 1) {
+        fputs(usage, stderr);
         return STATUS_USAGE;
     }
+    check.path = arguments[optind];
     return run_with_console(check_passes, &check) ? STATUS_OK : STATUS_FAILED;
 }
