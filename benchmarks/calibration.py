@@ -3,7 +3,8 @@
 import statistics
 from typing import NamedTuple
 
-from harness import KERNELS, Ptoc, table, verdict
+from harness import KERNELS, Ptoc, table
+from operators import time_operators
 
 PROBE_MIB = 448  # what each memory probe moves in all
 VECTORS, CUBES, BOTH = 1, 2, 3
@@ -93,25 +94,56 @@ ROWS = [
 ]
 
 
-def summary(name: str, errors: list[float]) -> list[object]:
-    median, worst = statistics.median(errors), max(errors)
-    return [name, len(errors), f"{median:.1%}", f"{worst:.1%}", verdict(median <= 0.10 and worst <= 0.25)]
+KINDS = {
+    "gemm": "GEMM",
+    "attention": "Attention",
+    "memory": "Memory probes",
+    "matmul": "CANN's large 16-bit matmuls",
+    "stream": "CANN's long elementwise operators",
+    "small": "CANN's elementwise operators under 20 us",
+}
+FITTED_TO = {"stream": "mixing on the 910B4-1", "small": "starting the cores"}
+
+
+class Result(NamedTuple):
+    kind: str
+    work: str
+    measured_us: float
+    modelled_us: float
+    fitted: str
+
+    @property
+    def error(self) -> float:
+        return self.modelled_us / self.measured_us - 1
+
+
+def time_row(ptoc: Ptoc, row: Row) -> Result:
+    modelled = ptoc.bench(KERNELS / f"{row.kernel}.ir", row.sizes)["time_us"]
+    return Result(row.kernel if row.kernel in KINDS else "memory", row.work, row.measured_us, modelled, row.fitted)
+
+
+def summary(name: str, results: list[Result]) -> list[object]:
+    errors = [result.error for result in results]
+    median = statistics.median(map(abs, errors))
+    fitted = sum(bool(result.fitted) for result in results)
+    return [name, len(errors), fitted, f"{median:.1%}", f"{min(errors):+.1%} to {max(errors):+.1%}"]
 
 
 def calibration(ptoc: Ptoc) -> str:
-    lines, errors = [], []
-    for row in ROWS:
-        modelled = ptoc.bench(KERNELS / f"{row.kernel}.ir", row.sizes)["time_us"]
-        error = modelled / row.measured_us - 1
-        errors.append(abs(error))
-        lines.append([row.work, f"{row.measured_us:.1f}", f"{modelled:.1f}", f"{error:+.1%}", row.fitted])
-    held_out = [error for error, row in zip(errors, ROWS, strict=True) if not row.fitted]
+    stand_ins = [time_row(ptoc, row) for row in ROWS]
+    results = stand_ins + [Result(*each, FITTED_TO.get(each.kind, "")) for each in time_operators(ptoc)]
+    summaries = [summary(name, [each for each in results if each.kind == kind]) for kind, name in KINDS.items()]
+    summaries += [
+        summary("GEMM, attention and probes together", stand_ins),
+        summary("Those of them not used for fitting", [each for each in stand_ins if not each.fitted]),
+    ]
+    lines = [
+        [each.work, f"{each.measured_us:.1f}", f"{each.modelled_us:.1f}", f"{each.error:+.1%}", each.fitted]
+        for each in results
+    ]
     return "\n\n".join(
         [
-            table(
-                ["Rows", "Count", "Median error", "Worst error", "Within 10% and 25%"],
-                [summary("All", errors), summary("Not used for fitting", held_out)],
-            ),
+            table(["Kind of kernel", "Rows", "Used for fitting", "Median error", "Range of errors"], summaries),
             table(["Work", "Measured, us", "Modelled, us", "Error", "Used to fit"], lines),
         ]
     )

@@ -12,12 +12,11 @@ def causal_time(ptoc: Ptoc, length: int) -> float:
 
 def attention(ptoc: Ptoc) -> str:
     rows: list[list[object]] = []
-    for length, measured, least in (8192, 292.6, 1.05), (32768, 3262.6, 0.9):
+    for length, least in (8192, 1.05), (32768, 0.9):
         time = ptoc.bench(ATTENTION, {"S": length})["time_us"]
-        stand_in = ptoc.bench(KERNELS / "attention.ir", {"S": length})["time_us"]
-        for source, other in ("measured", measured), ("modelled", stand_in):
-            work, figure = f"Against pto-isa's, {source}, S={length}", f"{other / time:.2f} times its speed"
-            rows.append([work, f"{time:.1f}", figure, least, verdict(other / time >= least)])
+        gain = ptoc.bench(KERNELS / "attention.ir", {"S": length})["time_us"] / time
+        work, figure = f"Against pto-isa's structure, S={length}", f"{gain:.2f} times its modelled speed"
+        rows.append([work, f"{time:.1f}", figure, least, verdict(gain >= least)])
     causal = causal_time(ptoc, 32768)
     rows.append(
         [

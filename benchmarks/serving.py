@@ -2,7 +2,7 @@
 
 from harness import EXAMPLES, Json, Ptoc, share, table, verdict
 
-MEGAGDN_US = 27700
+MEGAGDN_US = 24568  # its fused kernel on the cycle model; time it again when the model changes
 LLM = EXAMPLES / "llm"
 
 
@@ -17,7 +17,7 @@ def near_roofline(work: str, point: Json) -> list[object]:
 def delta_rule(ptoc: Ptoc) -> list[object]:
     point = ptoc.bench(LLM / "gated_delta_rule.pto", {"H": 256, "N": 64})
     gain = MEGAGDN_US / point["time_us"]
-    figure = f"{gain:.2f} times megagdn-pto's measured speed"
+    figure = f"{gain:.2f} times megagdn-pto's modelled speed"
     return row("Gated delta rule, 16 x 8192 tokens, 16 heads", point, figure, "1.5", gain >= 1.5)
 
 
