@@ -100,8 +100,6 @@ static ptoc_value *fold_binary(ptoc_builder *b, const ptoc_op *op)
         return ptoc_build_constant(b, x->type, 0);
     if (ptoc_defined_by(x, PTOC_OP_CONSTANT) && commutes(op->kind))
         return ptoc_build_binary(b, op->kind, y, x);
-    if ((op->kind == PTOC_OP_ADD || op->kind == PTOC_OP_SUB) && operand_of(y, PTOC_OP_NEG))
-        return ptoc_build_binary(b, op->kind == PTOC_OP_ADD ? PTOC_OP_SUB : PTOC_OP_ADD, x, operand_of(y, PTOC_OP_NEG));
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_fold_empties(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_fold_identity(ptoc_builder *b, const ptoc_op *op);
+ptoc_value *ptoc_canonicalize(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_fold_view(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_compute_before_expanding(ptoc_builder *b, const ptoc_op *op);
 

@@ -69,6 +69,8 @@ static ptoc_value *rewrite(ptoc_builder *b, const ptoc_op *op)
     value = ptoc_fold_constants(b, op);
     if (!value)
         value = ptoc_fold_identity(b, op);
+    if (!value)
+        value = ptoc_canonicalize(b, op);
     return value ? value : ptoc_compute_before_expanding(b, op);
 }
 
