@@ -144,7 +144,8 @@ static bool continues_rows(const space *batch, int axis, const matrix *m, matrix
            stride == ptoc_mul(merged->row_stride, m->rows) && is_dense_along_an_axis(*merged);
 }
 
-/* Matrices that share a right operand are one tall product, which tiles better. */
+/* Matrices that share a right operand are one tall product, which tiles better. With a bias the result must stay
+ * row-major, since the cube adds one only along its rows. */
 static void merge_batch_into_rows(tiler *t, product *p)
 {
     for (int axis = p->batch.count - 1; axis >= 0; axis--) {
@@ -153,7 +154,7 @@ static void merge_batch_into_rows(tiler *t, product *p)
         bool is_shared = !ptoc_mentions(p->right.first.offset, position) &&
                          !(p->bias.storage && ptoc_mentions(p->bias.offset, position));
         if (is_shared && !p->left.pages.ids.storage && continues_rows(&p->batch, axis, &p->left, &left) &&
-            continues_rows(&p->batch, axis, &p->result, &result)) {
+            continues_rows(&p->batch, axis, &p->result, &result) && (!p->bias.storage || is_row_major(&result))) {
             p->left = left;
             p->result = result;
             p->batch.lengths[axis] = tiler_int(t, 1);
