@@ -30,6 +30,12 @@ def require(condition: object) -> None:
         raise Unsuitable
 
 
+def require_fits(shape: Shape) -> None:
+    require(len(shape) <= MOST_RANK and elements(shape) <= MOST_ELEMENTS)
+    require(math.prod(extent.most for extent in shape) <= MOST_ELEMENTS_IN_RANGE)
+    require(all(extent.most < 2**31 for extent in shape))
+
+
 def promoted(a: Value, b: Value) -> str:
     """PyTorch's rule, in which a tensor of rank 0 counts only if it is of a higher kind."""
 
@@ -116,9 +122,7 @@ class Builder:
 
     def add(self, statement: str, *values: Value, role: str = "") -> None:
         for value in values:
-            require(value.rank <= MOST_RANK and elements(value.shape) <= MOST_ELEMENTS)
-            require(math.prod(extent.most for extent in value.shape) <= MOST_ELEMENTS_IN_RANGE)
-            require(all(extent.most < 2**31 for extent in value.shape))
+            require_fits(value.shape)
         self.nodes.append(Node(values, statement, role, self.stage))
 
     def input(self, dtype: str, shape: Shape, draw: str = "") -> Value:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from builder import MOST_ELEMENTS, Builder, promoted, require, with_axis
+from builder import MOST_ELEMENTS, Builder, promoted, require, require_fits, with_axis
 from program import FLOATS, INTEGERS, ONE, Extent, Shape, Value, elements, listed
 
 Move = Callable[[Builder], object]
@@ -361,6 +361,9 @@ def layer(b: Builder) -> None:
         f"softmax({x}, dim={axis})",
         f"log_softmax({x}, dim={axis}) * 0.25",
         f"{x} - {x}.amax(dim={axis}, keepdim=True)",
+        f"exp(-{x}.amax(dim={axis}, keepdim=True) + {x})",
+        f"exp({x} * 0.3 - 0.3 * {x}.amax(dim={axis}).unsqueeze({axis}))",
+        f"exp(-0.5 * (-(-{x}).amin(dim={axis}, keepdim=True) - {x}))",
     ]
     forms += [f"{name}({x}, {listed(trailing)}, {weight}, eps=0.1)" for name in ("layer_norm", "rms_norm")]
     b.let(b.pick(forms), x.dtype, x.shape)
@@ -428,6 +431,22 @@ def linear(b: Builder) -> None:
     x, width = b.operand(FLOATS, 1), b.extent(300)
     weight = b.input(x.dtype, (width, x.shape[-1]), keeping_size(x.shape[-1]))
     b.let(f"linear({x}, {weight}, {b.input(x.dtype, (width,))})", x.dtype, (*x.shape[:-1], width))
+
+
+@move("products", 1.5)
+def summed_product(b: Builder) -> None:
+    x = b.operand(FLOATS, 2)
+    axis, width = some_axis(b, x), b.extent(min(100, MOST_ELEMENTS // max(elements(x.shape), 1)))
+    place, depth = b.between(0, x.rank), x.shape[axis]
+    others = [extent if at == axis or b.chance(0.25) else ONE for at, extent in enumerate(x.shape)]
+    others.insert(place, width)
+    factors = [f"{x}.unsqueeze({place})", str(b.input(x.dtype, tuple(others), keeping_size(depth)))]
+    shape, axis = (*x.shape[:place], width, *x.shape[place:]), axis + (place <= axis)
+    if b.chance(0.4):
+        factors.append(b.pick(["0.5", str(b.input(x.dtype, tuple(e if b.chance(0.3) else ONE for e in shape)))]))
+    b.random.shuffle(factors)
+    require_fits(shape)
+    b.let(f"({' * '.join(factors)}).sum({axis})", x.dtype, with_axis(shape, axis))
 
 
 @move("products", 1)
