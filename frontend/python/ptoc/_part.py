@@ -38,7 +38,11 @@ def with_layout(result: torch.Tensor, layout: Layout) -> torch.Tensor:
         return result
     if not offset and all(a == b for size, a, b in zip(shape, strides, result.stride(), strict=True) if size > 1):
         return result.set_(result.untyped_storage(), 0, shape, strides)
-    return allocate(layout).copy_(result)
+    copy = allocate(layout)
+    # Along a stride of 0 there is only one element to write.
+    once = tuple(slice(None if stride else 1) for stride in strides)
+    copy[once] = result[once]
+    return copy
 
 
 def translate(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Capture, Program, list[Layout]]:

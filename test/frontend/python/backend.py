@@ -84,6 +84,11 @@ class Backend(unittest.TestCase):
         x.neg_()
         assert_close(got, wanted)
 
+    def test_a_result_whose_elements_share_memory(self):
+        with self.expect(launches=1):
+            got = torch.compile(lambda x: (x + 1, torch.empty_strided((3, 4), (0, 1))), backend="ptoc")(torch.ones(2))
+        self.assertEqual(got[1].stride(), (0, 1))
+
     def test_only_what_is_refused_is_left_and_random_numbers_keep_their_order(self):
         def model(x):
             y = F.dropout(x.exp(), 0.5)
