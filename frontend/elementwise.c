@@ -239,9 +239,11 @@ static pto_item *compare(pto_lowering *l, ptoc_dtype dtype, pto_item *a, pto_ope
 {
     static const ptoc_op_kind kinds[] = {
         [PTO_EQUAL] = PTOC_OP_EQ, [PTO_NOT_EQUAL] = PTOC_OP_NE, [PTO_LESS] = PTOC_OP_LT, [PTO_LESS_EQUAL] = PTOC_OP_LE};
-    /* Where one side must be rounded to the type, the other is too, or `where(m, 0.1, x) == 0.1` would be false. */
+    /* Both sides are rounded, or `where(m, 0.1, x) == 0.1` would be false. Tests of a sign or for NaN, which are in
+     * many formulas, are spared the cost. */
     bool converts = pto_is_number(a) || pto_is_number(b) || pto_dtype_of(a) != pto_dtype_of(b);
-    if (ptoc_is_float(dtype) && converts && !is_zero(a) && !is_zero(b)) {
+    bool is_narrow = dtype == PTOC_F16 || dtype == PTOC_BF16;
+    if (ptoc_is_float(dtype) && (converts || (is_narrow && a->value != b->value)) && !is_zero(a) && !is_zero(b)) {
         a = pto_cast(l, pto_convert(l, a, dtype), dtype);
         b = pto_cast(l, pto_convert(l, b, dtype), dtype);
     }

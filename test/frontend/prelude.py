@@ -108,6 +108,7 @@ for dtype in (torch.float32, torch.float16, torch.bfloat16):
         x.clamp_min(1); x.clamp_max(1); x.isnan(); x.isinf(); x.isfinite(); x.nan_to_num(); x.nan_to_num(1.0, 2.0, -3.0)
         (x * x).isinf(); (x * x).isfinite(); (x * x).nan_to_num(); x * x == inf; x == 0.1; x > 0.1; 0.1 >= x
         x != -10000.0; x < 2049; x.masked_fill(x > 1, 0.1) == 0.1; x.logical_not(); x.bool(); x.half(); x.bfloat16()
+        x.masked_fill(x > -99, 0.1) == x; x + 1 == x; x + 1 > x
         x.float(); x.to(f16); x.type_as(x.half()); promote(x, f32); x.nan_to_num(0, 0, 0).int(); x % 1; x % 0.1; x % -7
         x.nan_to_num(0, 0, 0).long(); x // 0.1; 7 // x; x.fmod(2.5); F.dropout(x, 0.5, False)""",
         exact=True,

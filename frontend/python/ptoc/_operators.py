@@ -105,6 +105,16 @@ def divide(_: Value, x: Any, other: Any, rounding: str | None = None) -> Phrase:
     return infix(x, "//" if rounding else "/", other)
 
 
+@translates("isposinf")
+def is_positive_infinity(_: Value, x: Value) -> Phrase:
+    return infix(x, "==", math.inf)
+
+
+@translates("isneginf")
+def is_negative_infinity(_: Value, x: Value) -> Phrase:
+    return infix(x, "==", -math.inf)
+
+
 @translates("neg")
 def negate(_: Value, x: Value) -> Phrase:
     return prefix("-", x)
