@@ -227,14 +227,15 @@ static bool enter_reduction(builder *b, const ptoc_op *op, const extent *index, 
         }
     }
     axis_set used = axes_of_index(b, type->rank, index, op->axes);
-    if (!n->inner && used == all_axes(n))
-        for (int i = 0; i < count; i++)
-            make_axes(b, (axis_origin){PTOC_MAX_RANK + i, 1, lengths[i]});
+    /* Axes that are made for this reduction need no proof about sizes, which could fail. */
+    bool makes_axes = !n->inner && used == all_axes(n);
+    for (int i = 0; makes_axes && i < count; i++)
+        within[i] = make_axes(b, (axis_origin){PTOC_MAX_RANK + i, 1, lengths[i]});
 
     axis_set inner = all_axes(n) & ~used;
-    if (size_of(b->t->context, &n->space, inner) != size || (n->inner && n->inner != inner))
+    if (!makes_axes && (size_of(b->t->context, &n->space, inner) != size || (n->inner && n->inner != inner)))
         return false;
-    if (!unflatten(&n->space, flat_index(b->t->context, &n->space, inner), count, lengths, within)) {
+    if (!makes_axes && !unflatten(&n->space, flat_index(b->t->context, &n->space, inner), count, lengths, within)) {
         consider_split(b);
         return false;
     }
