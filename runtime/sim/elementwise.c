@@ -234,6 +234,13 @@ static formula formula_of(sim_execution *x)
     return f;
 }
 
+/* A second step works in place on the result of the first. */
+static void begin_second_step(sim_execution *x)
+{
+    sim_library_barrier(x);
+    sim_access_valid(x, 0, SIM_WRITE);
+}
+
 void sim_elementwise(sim_execution *x)
 {
     int64_t rows = x->operands[0].valid_rows, columns = x->operands[0].valid_columns;
@@ -248,22 +255,28 @@ void sim_elementwise(sim_execution *x)
         if (x->arch == PTOC_ARCH_A2A3)
             sim_use_scratch(x, 2, PTOC_BLOCK_BYTES);
         sim_apply(SIM_SQRT, result, f.a, f.a, rows, columns);
+        begin_second_step(x);
+        if (x->arch == PTOC_ARCH_A2A3)
+            sim_use_scratch(x, 2, PTOC_BLOCK_BYTES);
         f = (formula){SIM_DIVIDE, integer(x, 1), result};
     }
     sim_apply(f.operation, result, f.a, f.b, rows, columns);
-    if (x->opcode == PTOC_TROWEXPANDEXPDIF || x->opcode == PTOC_TCOLEXPANDEXPDIF)
+    if (x->opcode == PTOC_TROWEXPANDEXPDIF || x->opcode == PTOC_TCOLEXPANDEXPDIF) {
+        if (x->opcode == PTOC_TROWEXPANDEXPDIF)
+            begin_second_step(x);
         sim_apply(SIM_EXP, result, result, result, rows, columns);
+    }
     sim_clobber(x, 0, (sim_footprint){columns, sim_whole_lanes(x, columns) - columns, rows, result.pitch});
 }
 
 /* Static, full tiles of one block a row are spread by one vector instruction. Otherwise the scalar unit reads each
  * value, after a flag from the vector pipe. */
-static bool expands_by_scalar_unit(const sim_execution *x)
+bool sim_expands_by_scalar_unit(const ptoc_isa_operand *operands)
 {
-    for (const ptoc_isa_operand *tile = x->operands; tile < x->operands + 2; tile++)
+    for (const ptoc_isa_operand *tile = operands; tile < operands + 2; tile++)
         if (tile->dynamic || tile->valid_rows < tile->rows || tile->valid_columns < tile->columns)
             return true;
-    const ptoc_isa_operand *to = &x->operands[0], *from = &x->operands[1];
+    const ptoc_isa_operand *to = &operands[0], *from = &operands[1];
     return sim_size(to) == 1 || sim_pitch(to) != PTOC_BLOCK_BYTES || from->rows * from->columns != to->rows;
 }
 
@@ -272,7 +285,7 @@ void sim_expand_rows(sim_execution *x)
     int64_t rows = x->operands[0].valid_rows, columns = sim_whole_lanes(x, x->operands[0].valid_columns);
     sim_require_layout(x, 0, PTOC_ND);
     sim_require_covers(x, 1, rows, 1);
-    bool waits = expands_by_scalar_unit(x);
+    bool waits = sim_expands_by_scalar_unit(x->operands);
     if (waits)
         sim_library_barrier(x);
     sim_view values = read_row_values(x, 1, 1);

@@ -224,6 +224,24 @@ int64_t sim_execute(sim_core *core, const ptoc_sim_event *event)
     return x.result;
 }
 
+bool sim_library_awaits_vectors(ptoc_arch arch, const ptoc_instruction *instruction)
+{
+    if (!ptoc_uses_library_event(arch, instruction))
+        return false;
+    switch (instruction->opcode) {
+    case PTOC_TROWEXPAND:
+        return sim_expands_by_scalar_unit(instruction->operands);
+    case PTOC_TROWSUM:
+    case PTOC_TROWMAX:
+    case PTOC_TROWMIN:
+    case PTOC_TDIVS:
+    case PTOC_TRECIP:
+        return true;
+    default:
+        return false;
+    }
+}
+
 bool sim_execute_scalar_part(sim_core *core, const ptoc_sim_event *event)
 {
     sim_execution x = begin(core, event);

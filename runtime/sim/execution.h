@@ -174,6 +174,7 @@ void sim_select(sim_execution *x);
 void sim_reduce_rows(sim_execution *x);
 void sim_find_extreme(sim_execution *x);
 void sim_reduce_columns(sim_execution *x);
+bool sim_expands_by_scalar_unit(const ptoc_isa_operand *operands);
 void sim_expand_rows(sim_execution *x);
 void sim_expand_columns(sim_execution *x);
 void sim_expand_scalar(sim_execution *x);

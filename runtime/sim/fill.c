@@ -27,16 +27,14 @@ void sim_expand_scalar(sim_execution *x)
         sim_fill(sim_at(result, line, 0), bits, length);
 }
 
-/* What lies beside the valid region, and what lies after it. Either may be empty. */
-static void fill_parts(sim_execution *x, const sim_footprint parts[2], uint64_t bits)
+/* The part may be empty. */
+static void fill_part(sim_execution *x, sim_footprint part, uint64_t bits)
 {
-    for (int i = 0; i < 2; i++) {
-        if (!parts[i].bytes)
-            continue;
-        sim_view part = sim_access_tile(x, 0, SIM_WRITE, parts[i]);
-        for (int64_t row = 0; row < parts[i].rows; row++)
-            sim_fill(sim_at(part, row, 0), bits, parts[i].bytes / sim_size(x->operands));
-    }
+    if (!part.bytes)
+        return;
+    sim_view view = sim_access_tile(x, 0, SIM_WRITE, part);
+    for (int64_t row = 0; row < part.rows; row++)
+        sim_fill(sim_at(view, row, 0), bits, part.bytes / sim_size(x->operands));
 }
 
 /* The rest of a row's last block is left as the load made it. */
@@ -47,9 +45,8 @@ static void zero_around_fractals(sim_execution *x)
     sim_require(x, sim_pad_bits(tile) == 0, "can pad a tile in L1 only with zero");
     int64_t per_block = PTOC_BLOCK_BYTES / sim_size(tile), step = tile->rows * PTOC_BLOCK_BYTES;
     int64_t strips = sim_divide_up(tile->valid_columns, per_block), used = tile->valid_rows * PTOC_BLOCK_BYTES;
-    sim_footprint parts[] = {{used, step - used, strips, step},
-                             {strips * step, sim_tile_bytes(tile) - strips * step, 1, 0}};
-    fill_parts(x, parts, 0);
+    fill_part(x, (sim_footprint){used, step - used, strips, step}, 0);
+    fill_part(x, (sim_footprint){strips * step, sim_tile_bytes(tile) - strips * step, 1, 0}, 0);
 }
 
 void sim_fill_padding(sim_execution *x)
@@ -78,9 +75,17 @@ void sim_fill_padding(sim_execution *x)
         for (int64_t row = 0; row < used_rows; row++)
             sim_copy(sim_at(result, row, 0), sim_at(source, row, 0), kept * size);
     }
-    sim_footprint parts[] = {{kept * size, pitch - kept * size, used_rows, pitch},
-                             {used_rows * pitch, (rows - used_rows) * pitch, 1, 0}};
-    fill_parts(x, parts, sim_pad_bits(to));
+    /* The library pads each row's last block and the rest of the first row, and after a barrier copies from there. */
+    int64_t blocks = sim_round_up(kept * size, PTOC_BLOCK_BYTES);
+    uint64_t bits = sim_pad_bits(to);
+    fill_part(x, (sim_footprint){kept * size, blocks - kept * size, used_rows, pitch}, bits);
+    fill_part(x, (sim_footprint){blocks, pitch - blocks, 1, 0}, bits);
+    sim_library_barrier(x);
+    if (used_rows > 1 && blocks < pitch) {
+        sim_access_tile(x, 0, SIM_READ, (sim_footprint){blocks, PTOC_BLOCK_BYTES, 1, 0});
+        fill_part(x, (sim_footprint){pitch + blocks, pitch - blocks, used_rows - 1, pitch}, bits);
+    }
+    fill_part(x, (sim_footprint){used_rows * pitch, (rows - used_rows) * pitch, 1, 0}, bits);
 }
 
 void sim_triangle(sim_execution *x)

@@ -231,6 +231,8 @@ void sim_free_counters(sim_core *core);
 /* Checks what the instruction's types alone decide, and returns its pipe. */
 ptoc_pipe sim_decode(sim_core *core, const ptoc_sim_event *event);
 int64_t sim_execute(sim_core *core, const ptoc_sim_event *event);
+/* Whether the library's scalar code is sure to wait for all earlier work of the vector pipe. */
+bool sim_library_awaits_vectors(ptoc_arch arch, const ptoc_instruction *instruction);
 /* The part that the library does on the scalar pipe, if any. */
 bool sim_execute_scalar_part(sim_core *core, const ptoc_sim_event *event);
 

@@ -193,6 +193,16 @@ static void pass_unit_flag(sim_core *core, const ptoc_sim_event *event)
     hand_over(core, event->site, event->pipe == PTOC_PIPE_M ? PTOC_PIPE_FIX : PTOC_PIPE_M, event->pipe);
 }
 
+/* The scalar unit learns what was complete at the instruction's last sim_library_barrier. */
+static int64_t submit_and_await_library_barrier(sim_core *core, const ptoc_sim_event *event)
+{
+    int64_t result = submit(core, event);
+    hold_until_idle(core, event->pipe);
+    sim_join(&core->pipes[PTOC_PIPE_S].known, &core->pipes[event->pipe].known, core->scope);
+    core->scalar_waits++;
+    return result;
+}
+
 static int64_t issue_instruction(sim_core *core, const ptoc_sim_event *event)
 {
     const ptoc_instruction *instruction = &event->instruction;
@@ -202,6 +212,13 @@ static int64_t issue_instruction(sim_core *core, const ptoc_sim_event *event)
         hand_over(core, event->site, PTOC_PIPE_S, event->pipe);
     if (instruction->modifiers.unit_flag)
         pass_unit_flag(core, event);
+    /* Published kernels rely on this wait to keep a later load from what the vector pipe reads. ptoc's own are held to
+     * a flag. */
+    if (sim_is_hand_written() && sim_library_awaits_vectors(core->launch->info.chip->arch, instruction)) {
+        if (instruction->opcode == PTOC_TROWEXPAND) /* the scalar unit also reads its source */
+            return submit_and_await_library_barrier(core, event);
+        sim_await_pipe(core, event->site, PTOC_PIPE_V);
+    }
     if (!instruction->modifiers.until_exhausted)
         return submit(core, event);
 

@@ -116,6 +116,23 @@ PROGRAM(padded_during_load)
     DO(TFILLPAD_INPLACE, whole, loaded);
 }
 
+/* The library has a barrier after the first row's padding, and none after the other rows'. */
+PROGRAM(padding_without_barrier)
+{
+    ptoc_isa_operand whole = ub(PTOC_F32, repaired ? 1 : 2, 64, 0), loaded = valid(whole, whole.rows, 20);
+    whole.pad = PTOC_PAD_ZERO;
+    DO(TFILLPAD_INPLACE, whole, loaded);
+    DO(TABS, row(4), row(0));
+    DO(TABS, row(5), row(1));
+}
+
+/* A barrier between two steps frees the source, but not the result. */
+PROGRAM(second_step_without_barrier)
+{
+    DO(TRSQRT, row(0), row(1), row(2));
+    DO(TEXPANDS, row(repaired), real(1));
+}
+
 /* The library waits for the vector pipe before the scalar unit reads each row's value, unless one vbrcb does it all. */
 PROGRAM(expanded_without_barrier)
 {
@@ -463,6 +480,8 @@ static const scenario scenarios[] = {
     ON_VECTOR(shared_library_scratch, "*race*byte 188416 of UB*pipe_barrier(PIPE_V)*"),
     ON_VECTOR(stale_get_value, "*race: GET_VALUE*set_flag(PIPE_V, PIPE_S, id)*"),
     ON_VECTOR(padded_during_load, "*race: TFILLPAD_INPLACE on PIPE_V writes byte 128 of UB*TLOAD*"),
+    ON_VECTOR(padding_without_barrier, "*race: TABS*byte 352 of UB*TFILLPAD_INPLACE*pipe_barrier(PIPE_V)*"),
+    ON_VECTOR(second_step_without_barrier, "*race: TEXPANDS*TRSQRT*pipe_barrier(PIPE_V)*"),
     ON_VECTOR(expanded_without_barrier, "*race: TROWEXPAND*TEXPANDS*pipe_barrier(PIPE_V)*"),
     ON_VECTOR(lost_set_value, "*race: TABS on PIPE_V reads byte 12 *set_flag(PIPE_S, PIPE_V, id)*"),
     ON_VECTOR(reused_select_scratch, "*race: TSELS on PIPE_S*set_flag(PIPE_V, PIPE_S, id)*"),
