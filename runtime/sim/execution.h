@@ -72,12 +72,16 @@ static inline void sim_mark(sim_view view, int64_t bytes, bool undefined)
     memset(view.undefined, undefined ? SIM_UNDEFINED : 0, (size_t)bytes);
 }
 
+static inline bool sim_tolerates_undefined(void)
+{
+    return sim_this_thread()->lowered_findings >> PTOC_SIM_UNINITIALISED & 1;
+}
+
 /* The bytes are NaNs, so that they show. An author who only wants a warning of them gets zeros, and so usable values.
  */
 static inline void sim_poison(sim_view view, int64_t bytes)
 {
-    bool is_tolerated = sim_this_thread()->lowered_findings >> PTOC_SIM_UNINITIALISED & 1;
-    memset(view.data, is_tolerated ? 0 : SIM_UNDEFINED, (size_t)bytes);
+    memset(view.data, sim_tolerates_undefined() ? 0 : SIM_UNDEFINED, (size_t)bytes);
     sim_mark(view, bytes, true);
 }
 

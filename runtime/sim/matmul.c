@@ -146,6 +146,15 @@ static void multiply_panels(const product *p, packed_operand a, packed_operand b
         }
 }
 
+/* Where undefined operands are tolerated they are zeros, and the sums are kept. */
+static void taint(sim_view sums, int64_t bytes)
+{
+    if (sim_tolerates_undefined())
+        sim_mark(sums, bytes, true);
+    else
+        sim_poison(sums, bytes);
+}
+
 /* Whole fractals are written, and what lies outside m x n means nothing. */
 static void spread_undefined(const product *p, packed_operand a, packed_operand b)
 {
@@ -153,11 +162,11 @@ static void spread_undefined(const product *p, packed_operand a, packed_operand 
     for (int64_t row = 0; row < rows; row++)
         if (row >= p->m || (a.undefined && a.undefined[row]))
             for (int64_t column = 0; column < columns; column += SIDE)
-                sim_poison(sum_at(p, row, column), SIDE * sizeof(float));
+                taint(sum_at(p, row, column), SIDE * sizeof(float));
     for (int64_t column = 0; column < columns; column++)
         if (column >= p->n || (b.undefined && b.undefined[column]))
             for (int64_t row = 0; row < p->m; row++)
-                sim_poison(sum_at(p, row, column), sizeof(float));
+                taint(sum_at(p, row, column), sizeof(float));
 }
 
 static void start_from_bias(sim_execution *x, const product *p)
