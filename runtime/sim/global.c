@@ -142,6 +142,8 @@ void sim_read_global(const sim_window *window, int64_t row, sim_view to)
     }
     memcpy(to.data, host_pointer(start), (size_t)bytes);
     sim_mark(to, bytes, false);
+    if (!window->region)
+        return;
     int64_t first = sim_first_unwritten(window->region, start, bytes);
     for (int64_t i = first; first >= 0 && i < bytes; i++)
         if (!is_written(window->region, start - window->region->start + i))

@@ -7,6 +7,6 @@
 /* The `repeats` rows of `length` bytes of one of the call's matrices. A store to global memory heeds the atomic mode.
  */
 sim_view sim_read_rows(sim_execution *x, int64_t matrix);
-void sim_write_rows(sim_execution *x, int64_t matrix, sim_view rows);
+void sim_write_rows(sim_execution *x, int64_t matrix, sim_view from);
 
 #endif

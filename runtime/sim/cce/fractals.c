@@ -95,7 +95,7 @@ static void unfold_column(sim_execution *x, sim_view column, int64_t k_block, in
         image = sim_access_runs(x, SIM_SRC0, SIM_READ,
                                 (sim_footprint){first * PTOC_BLOCK_BYTES, (last - first + 1) * PTOC_BLOCK_BYTES, 1, 0});
     for (int64_t row = 0; row < rows; row++)
-        if (pixels[row] < 0)
+        if (last < 0 || pixels[row] < 0)
             sim_fill(sim_at(column, row, 0), call->registers[PTOC_CCE_IMAGE_PADDING], PTOC_BLOCK_BYTES / size);
         else
             sim_copy_block(sim_at(column, row, 0), sim_at_byte(image, (pixels[row] - first) * PTOC_BLOCK_BYTES));
