@@ -165,6 +165,8 @@ static void apply_to_chunk(sim_operation operation, sim_view result, sim_view a,
 void sim_apply(sim_operation operation, sim_view result, sim_view a, sim_view b, int64_t rows, int64_t columns)
 {
     int64_t size = ptoc_dtype_bytes(result.dtype);
+    /* Kernels clear a tile by subtracting it from itself. That is sound for integers, which have no NaN. */
+    bool cancels = operation == SIM_SUBTRACT && !ptoc_is_float(result.dtype) && a.data == b.data && a.pitch == b.pitch;
     if (result.pitch == columns * size && a.pitch == result.pitch && b.pitch == result.pitch) {
         columns *= rows;
         rows = 1;
@@ -179,6 +181,8 @@ void sim_apply(sim_operation operation, sim_view result, sim_view a, sim_view b,
             sim_merge_undefined(undefined, undefined, of_a, columns * size);
         sim_merge_undefined(undefined, reads_result(operation) ? undefined : of_a, sim_at(b, row, 0).undefined,
                             columns * size);
+        if (cancels)
+            sim_mark(sim_at(result, row, 0), columns * size, false);
     }
 }
 

@@ -24,11 +24,18 @@ static sim_stream *open_source(sim_execution *x, int operand)
     return source;
 }
 
+static bool has_equal_sources(const ptoc_cce_call *call)
+{
+    const ptoc_cce_operand *a = &call->src0, *b = &call->src1;
+    return a->memory == b->memory && a->address == b->address && a->block_stride == b->block_stride &&
+           a->repeat_stride == b->repeat_stride;
+}
+
 /* An absent source is the scalar, which is zero unless the intrinsic takes one. */
 static void map_lanes(sim_execution *x, lane_function *function, int variant)
 {
     const ptoc_cce_call *call = x->call;
-    sim_stream *a = open_source(x, SIM_SRC0), *b = open_source(x, SIM_SRC1);
+    sim_stream *a = open_source(x, SIM_SRC0), *b = has_equal_sources(call) ? a : open_source(x, SIM_SRC1);
     sim_stream *result = open_masked(x, SIM_DST, SIM_WRITE);
     sim_view scalar = sim_uniform(x, a ? call->src0.dtype : call->dst.dtype, call->scalar, call->lanes);
     size_t temporaries = x->temporaries_used;
