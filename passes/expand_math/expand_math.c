@@ -10,7 +10,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { MAX_GAIN = 64 };
+enum { MAX_GAIN = 64, MAX_ROUGH_GAIN = 16 };
 
 /* A zeroed one is that of a value that nothing uses. */
 typedef struct {
@@ -188,7 +188,7 @@ static ptoc_value *expand_sigmoid_shape(const expander *e, ptoc_builder *b, cons
 {
     demand asked = e->demands[ptoc_result(op)->id];
     if (asked.is_offset && !asked.is_relative && asked.gain <= MAX_GAIN) {
-        expand_offset(e, b, op, !asked.is_wide);
+        expand_offset(e, b, op, !asked.is_wide && asked.gain <= MAX_ROUGH_GAIN);
         return NULL;
     }
     ptoc_value *x = wide_operand(b, op, 0);

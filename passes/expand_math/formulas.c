@@ -50,7 +50,7 @@ ptoc_value *ptoc_expand_tanh_divisor(ptoc_builder *b, ptoc_value *x, double fact
 /* Both fits fall without bound past their range, so they need no clamp. */
 ptoc_value *ptoc_expand_erf_divisor(ptoc_builder *b, ptoc_value *x, double factor, bool roughly)
 {
-    static const double rough[] = {-6.41954242e-05, 0.000828164401, 0.0009980892, -0.205868818, -2.2567159};
+    static const double rough[] = {-3.42560743e-05, 0.000543499604, 0.0017625075, -0.20649799, -2.256605};
     static const double fine[] = {-3.17900828e-07, 1.197111e-05, -0.000179423843, 0.00125143628,
                                   0.000368770091,  -0.205530964, -2.25675941};
     int count = roughly ? PTOC_COUNT(rough) : PTOC_COUNT(fine);

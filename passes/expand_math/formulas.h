@@ -10,7 +10,7 @@ enum { F32_BIAS = 127, F32_FRACTION_BITS = 23 };
 ptoc_value *ptoc_expand_tanh(ptoc_builder *b, ptoc_value *x);
 ptoc_value *ptoc_expand_erf(ptoc_builder *b, ptoc_value *x);
 /* The d for which f(factor * x) is 2 / d - 1. That is cheaper, but near zero its error is small only beside 1.
- * `roughly` allows an error of 3e-6. */
+ * `roughly` allows an error of 1.2e-5, and in 1 + erf a relative one of 1.7% down to -3.1. */
 ptoc_value *ptoc_expand_tanh_divisor(ptoc_builder *b, ptoc_value *x, double factor);
 ptoc_value *ptoc_expand_erf_divisor(ptoc_builder *b, ptoc_value *x, double factor, bool roughly);
 ptoc_value *ptoc_expand_sine(ptoc_builder *b, ptoc_value *x, bool is_cosine);
