@@ -29,16 +29,29 @@ storage *new_storage(tiler *t, const char *name, const ptoc_type *type, task *lo
     return fresh;
 }
 
+static bool is_dense(const place *where, const ptoc_type *type)
+{
+    extent stride = ptoc_int(where->offset->context, 1);
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        if (where->strides[axis] != stride && !ptoc_equals_int(type->shape[axis], 1))
+            return false;
+        stride = ptoc_mul(stride, type->shape[axis]);
+    }
+    return true;
+}
+
 /* Takes axes from the innermost, a run of contiguous ones at a time, and deals each run out to the new axes. */
 bool reshape_place(const place *old, const ptoc_type *from, const ptoc_type *to, place *result)
 {
     ptoc_context *context = old->offset->context;
     *result = (place){.storage = old->storage, .age = old->age, .offset = old->offset};
+    /* A dense tensor is one run, so it needs no division of lengths, which cannot always be proved exact. */
+    bool is_one_run = is_dense(old, from);
     int next = from->rank - 1;
     extent stride = ptoc_int(context, 1), left_in_run = stride;
     for (int axis = to->rank - 1; axis >= 0; axis--) {
         extent length = to->shape[axis];
-        while (!ptoc_exact_div(left_in_run, length)) {
+        while (!is_one_run && !ptoc_exact_div(left_in_run, length)) {
             if (next < 0)
                 return false;
             if (ptoc_equals_int(left_in_run, 1))
@@ -49,7 +62,7 @@ bool reshape_place(const place *old, const ptoc_type *from, const ptoc_type *to,
         }
         result->strides[axis] = stride;
         stride = ptoc_mul(stride, length);
-        left_in_run = ptoc_exact_div(left_in_run, length);
+        left_in_run = is_one_run ? NULL : ptoc_exact_div(left_in_run, length);
     }
     return true;
 }
