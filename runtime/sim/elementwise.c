@@ -157,7 +157,8 @@ static sim_view column_vector_source(sim_execution *x, int operand)
 static void check_rows_as_repeats(const sim_execution *x, const ptoc_isa_operand *full)
 {
     const ptoc_isa_operand *result = &x->operands[0];
-    if (x->arch != PTOC_ARCH_A2A3 || result->dynamic || result->valid_columns < result->columns)
+    bool is_width_static = !result->dynamic || result->only_rows_dynamic;
+    if (x->arch != PTOC_ARCH_A2A3 || !is_width_static || result->valid_columns < result->columns)
         return;
     int64_t blocks = result->valid_rows == 1 ? 0 : sim_max(sim_pitch(result), sim_pitch(full)) / PTOC_BLOCK_BYTES;
     sim_require(x, result->valid_rows <= UINT8_MAX && blocks <= UINT8_MAX,

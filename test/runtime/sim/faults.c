@@ -406,6 +406,13 @@ PROGRAM(static_narrowing)
     DO(TEXPANDS, narrowed, real(0));
 }
 
+PROGRAM(dynamic_rows_beyond_repeats)
+{
+    ptoc_isa_operand tall = valid(ub(PTOC_F32, 300, 8, 0), 256, 8);
+    tall.only_rows_dynamic = !repaired;
+    DO(TCOLEXPANDADD, tall, tall, ub(PTOC_F32, 1, 8, 16384));
+}
+
 PROGRAM(uncached_read)
 {
     ptoc_isa_operand alias = span(repaired ? input : inout);
@@ -539,6 +546,7 @@ static const scenario scenarios[] = {
     ON_CUBE(wrong_fractals, "*layout ZN, not NZ*"),
     ON_VECTOR(short_iota_scratch, "*needs 2560 bytes of scratch*"),
     ON_VECTOR(rows_beyond_repeats, "*at most 255 rows*"),
+    ON_VECTOR(dynamic_rows_beyond_repeats, "*at most 255 rows*"),
     ON_VECTOR(wide_row_vector, "*declared one block wide*"),
     ON_VECTOR(narrow_scratch, "*needs scratch of 1 rows of 256 bytes*"),
     ON_VECTOR(reciprocal_in_place, "*TRECIP cannot work in place*"),
