@@ -3,8 +3,8 @@
 
 #include "runtime/pto/task.h"
 
-/* Runs `launch` under the cycle model, and returns its status. NULL unless the kernel.so was built with --time. */
-__attribute__((weak, visibility("hidden"))) int ptoc_pto_time_launch(const ptoc_pto_task *task,
-                                                                     int (*launch)(const ptoc_pto_task *task));
+/* Runs `launch` under the cycle model, and returns its status. NULL unless the kernel.so was built with --time.
+ * Only the definition is hidden: gold gives an absent hidden symbol the library's own address. */
+__attribute__((weak)) int ptoc_pto_time_launch(const ptoc_pto_task *task, int (*launch)(const ptoc_pto_task *task));
 
 #endif
