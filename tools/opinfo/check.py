@@ -9,7 +9,7 @@ from unittest import mock
 
 import ptoc
 import torch
-from judge import difference, specified_part
+from judge import difference, is_as_accurate, specified_part
 from samples import OPERATORS, Sample, together
 from torch.utils import _pytree as pytree
 
@@ -91,6 +91,16 @@ def in_float64(sample: Sample, entry: str) -> Any:
         return None
 
 
+def error_beside_float64(got: Any, eager: Any, exact: Any) -> str:
+    """Each is a result of `run` for one sample."""
+    if exact is not None and len(got[2]) == len(eager[2]) == len(exact[2]):
+        got = (
+            *got[:2],
+            [b if is_as_accurate(a, b, c) else a for a, b, c in zip(got[2], eager[2], exact[2], strict=True)],
+        )
+    return difference(got, eager, exact)
+
+
 def through(entry: str, samples: Sequence[Sample], backend: str = "ptoc") -> Callable[..., Any]:
     def call(*groups: list[torch.Tensor]) -> Any:
         if entry in ("compile", "dynamic"):
@@ -127,31 +137,33 @@ def attempt(entry: str, samples: Sequence[Sample]) -> list[Verdict]:
         return []
     verdicts = []
     for sample, got, eager in zip(samples, results, run(together(samples), samples, entry), strict=True):
-        found = difference(got, eager, None) and difference(got, eager, in_float64(sample, entry))
+        found = difference(got, eager, None) and error_beside_float64(got, eager, in_float64(sample, entry))
         kind = "wrong" if found else "left" if left or not launched.call_count else "right"
         verdicts.append(Verdict(entry, sample, kind, found or left))
     return verdicts
 
 
-def is_fault_of_pytorch(verdict: Verdict) -> bool:
-    """Whether torch.compile raises, or gives the same wrong result, with PyTorch's own operators too."""
-    entry, samples = verdict.entry, [verdict.sample]
+def is_fault_of_pytorch(verdict: Verdict, samples: Sequence[Sample]) -> bool:
+    """Whether torch.compile raises, or gives the same wrong result, with PyTorch's own operators too.
+
+    It takes the whole batch, since a sample's random numbers depend on those that were drawn before it.
+    """
+    entry, at = verdict.entry, [id(each) for each in samples].index(id(verdict.sample))
     try:
-        theirs = run(through(entry, samples, "aot_eager"), samples, entry)
+        theirs = run(through(entry, samples, "aot_eager"), samples, entry)[at]
     except Exception:
         return verdict.kind == "raised"
-    is_wrong_too = bool(difference(theirs, run(together(samples), samples, entry), None))
     return (
         verdict.kind == "wrong"
-        and is_wrong_too
-        and not difference(run(through(entry, samples), samples, entry), theirs, None)
+        and bool(difference(theirs, run(together(samples), samples, entry)[at], None))
+        and not difference(run(through(entry, samples), samples, entry)[at], theirs, None)
     )
 
 
 def check_batch(entry: str, samples: Sequence[Sample]) -> Iterator[Verdict]:
     verdicts = attempt(entry, samples)
     for verdict in verdicts:
-        if verdict.kind in FAILURES and entry in ("backend", "gradients") and is_fault_of_pytorch(verdict):
+        if verdict.kind in FAILURES and entry in ("backend", "gradients") and is_fault_of_pytorch(verdict, samples):
             verdict.kind = "pytorch"
         yield verdict
     rest = [sample for sample in samples if all(verdict.sample is not sample for verdict in verdicts)]

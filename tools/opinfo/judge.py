@@ -31,6 +31,17 @@ def is_close(got: torch.Tensor, wanted: torch.Tensor, tolerance: float) -> torch
     return torch.isclose(got.to(kind), wanted.to(kind), tolerance, tolerance, equal_nan=True)
 
 
+def is_as_accurate(got: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> bool:
+    """For a 16-bit gradient: whether its worst error is at most twice eager's.
+
+    Where PyTorch's backward pass cancels, one rounding step in the forward result moves single elements by many.
+    """
+    if got.dtype not in TOLERANCES or (got.shape, got.dtype) != (eager.shape, eager.dtype) or not got.numel():
+        return False
+    ours, theirs = ((each.double() - exact).abs().max() for each in (got, eager))
+    return bool(theirs.isfinite() and ours <= 2 * theirs)
+
+
 def tensor_difference(got: torch.Tensor, eager: torch.Tensor, exact: Any) -> str:
     """An element is right if it is near eager's or float64's, or lies between the two."""
     if (got.shape, got.dtype, got.device, got.layout) != (eager.shape, eager.dtype, eager.device, eager.layout):
