@@ -5,7 +5,7 @@
 
 static const ptoc_op *constant_operand(const ptoc_op *op)
 {
-    return op && op->operand_count == 2 ? ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_CONSTANT) : NULL;
+    return op->operand_count == 2 ? ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_CONSTANT) : NULL;
 }
 
 static bool scales(const ptoc_op *op)
@@ -16,7 +16,7 @@ static bool scales(const ptoc_op *op)
 
 static bool flips_sign(const ptoc_op *op)
 {
-    return op && (op->kind == PTOC_OP_NEG || (scales(op) && constant_operand(op)->constant < 0));
+    return op->kind == PTOC_OP_NEG || (scales(op) && constant_operand(op)->constant < 0);
 }
 
 /* What an op that flips the sign does to `x` besides. */
@@ -33,7 +33,7 @@ static ptoc_value *unnegated(ptoc_builder *b, const ptoc_value *value)
         return ptoc_operand(value->op, 0);
     const ptoc_op *small = ptoc_defined_by(value, PTOC_OP_EXPAND) ? ptoc_defining_op(ptoc_operand(value->op, 0)) : NULL;
     const ptoc_op *flip = small && small->kind == PTOC_OP_RESHAPE ? ptoc_defining_op(ptoc_operand(small, 0)) : small;
-    if (!flips_sign(flip))
+    if (!flip || !flips_sign(flip))
         return NULL;
     const ptoc_type *type = ptoc_result(small)->type;
     ptoc_value *positive = without_flip(b, flip, ptoc_operand(flip, 0));
@@ -55,7 +55,7 @@ static ptoc_value *fold_exponent(ptoc_builder *b, const ptoc_op *op)
 {
     ptoc_value *exponent = ptoc_exponent_of(op, NULL);
     const ptoc_op *flip = exponent ? ptoc_defining_op(exponent) : NULL;
-    const ptoc_op *difference = flips_sign(flip) ? ptoc_defined_by(ptoc_operand(flip, 0), PTOC_OP_SUB) : NULL;
+    const ptoc_op *difference = flip && flips_sign(flip) ? ptoc_defined_by(ptoc_operand(flip, 0), PTOC_OP_SUB) : NULL;
     if (!difference || !ptoc_defined_by(ptoc_operand(difference, 0), PTOC_OP_EXPAND) ||
         !ptoc_has_one_use(ptoc_result(difference)))
         return NULL;

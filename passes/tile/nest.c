@@ -218,7 +218,7 @@ static bool enter_reduction(builder *b, const ptoc_op *op, const extent *index, 
 {
     nest *n = b->n;
     const ptoc_type *type = ptoc_operand(op, 0)->type;
-    extent lengths[PTOC_MAX_RANK], within[PTOC_MAX_RANK], size = tiler_int(b->t, 1);
+    extent lengths[PTOC_MAX_RANK], within[PTOC_MAX_RANK] = {0}, size = tiler_int(b->t, 1);
     int count = 0;
     for (int dim = 0; dim < type->rank; dim++) {
         if (op->axes & axis_bit(dim)) {

@@ -209,18 +209,12 @@ def subscript(b: Builder, extent: Extent) -> tuple[str, Shape]:
         return str(b.between(-extent.least, extent.least - 1)), ()
     if b.chance(0.15) and extent.is_fixed:
         first, end = (b.between(-extent.least - 3, extent.least + 3) for _ in range(2))
-        length = len(range(extent.least)[first:end])
-        require(length or "empty" in b.families)
-        return f"{first}:{end}", (Extent.of(length),)
+        count = len(range(extent.least)[first:end])
+        require(count or "empty" in b.families)
+        return f"{first}:{end}", (Extent.of(count),)
     if b.chance(0.2):
-        return (
-            f"{extent} // 2:",
-            (
-                Extent(
-                    f"({extent} - {extent} // 2)", *((n + 1) // 2 for n in (extent.least, extent.typical, extent.most))
-                ),
-            ),
-        )
+        halves = ((n + 1) // 2 for n in (extent.least, extent.typical, extent.most))
+        return f"{extent} // 2:", (Extent(f"({extent} - {extent} // 2)", *halves),)
     spare = max(extent.least - 1, 0)
     start = b.between(0, min(spare, 9))
     trimmed = b.between(0, min(spare - start, 5))

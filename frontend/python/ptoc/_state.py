@@ -95,14 +95,14 @@ def slots_of(kind: type) -> list[str]:
 
 
 def attributes_of(value: Any) -> list[tuple[str, Any]]:
-    kind = type(value)
+    kind: Any = type(value)
     if is_foundation(kind.__module__) and not isinstance(value, NAMESPACES):
         return []
     slots = [(name, getattr(value, name, None)) for name in slots_of(kind)]
     return [*getattr(value, "__dict__", {}).items(), *slots, ("type", kind)]
 
 
-def parts_of(value: Any) -> tuple[Any, Iterable[tuple[Any, Any]]]:
+def parts_of(value: Any) -> tuple[Hashable, Iterable[tuple[Any, Any]]]:
     """What the object is, and its parts by name."""
     kind = type(value)
     if isinstance(value, CONTAINERS):

@@ -49,7 +49,7 @@ class Operators(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, read: list[torch.Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.read = read
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
