@@ -147,9 +147,14 @@ static double nest_cycles(const nest *n, const double *lengths, int row, int col
                                                                                       : axis == column ? tile.columns
                                                                                                        : 1);
     double lanes = n->tiler->chip->groups * n->tiler->chip->vectors_per_group;
+    if (n->has_scan && has_axis(n->outer, row) && outer_tiles < lanes) {
+        /* The cores share the rows of too few tiles, and each pays a whole tile's fixed costs for its part. */
+        double parts = fmin(lanes / outer_tiles, tile.rows);
+        tile.rows /= parts;
+        outer_tiles *= parts;
+    }
     /* A scan that is split among the cores reads its operand twice. */
-    double cores =
-        n->has_scan ? fmax(fmin(lanes, outer_tiles * (has_axis(n->outer, row) ? tile.rows : 1)), lanes / 4) : lanes;
+    double cores = n->has_scan ? fmax(fmin(lanes, outer_tiles), lanes / 4) : lanes;
     return tile_cycles(n, tile) * outer_tiles * inner_tiles * (inner_tiles > 1 ? sweeps_of(n) : 1) / cores;
 }
 
