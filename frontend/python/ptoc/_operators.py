@@ -139,6 +139,14 @@ def log_sigmoid(_: Value, x: Value) -> Phrase:
     return call("logsigmoid", x)
 
 
+@translates("log_sigmoid_forward")
+def log_sigmoid_forward(results: list[Value], x: Value) -> list[Phrase]:
+    """PyTorch's decomposition would round the result to its type. The backward pass reads the second one."""
+    is_unused = 0 in results[1].shape
+    saved = call("zeros", results[1].shape, x.dtype) if is_unused else call("exp", infix(0, "-", call("abs", x)))
+    return [call("logsigmoid", x), saved]
+
+
 @translates("linalg_vector_norm")
 def vector_norm(result: Value, x: Value, order: Any, dim: Any, keepdim: bool, _: Any) -> Phrase:
     if not order > 0:

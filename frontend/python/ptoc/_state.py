@@ -104,7 +104,7 @@ def attributes_of(value: Any) -> list[tuple[str, Any]]:
 
 def parts_of(value: Any) -> tuple[Hashable, Iterable[tuple[Any, Any]]]:
     """What the object is, and its parts by name."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, CONTAINERS):
         if len(value) > LONGEST_CONTAINER:
             return (Identity(value), len(value)), ()
