@@ -9,7 +9,7 @@ from unittest import mock
 
 import ptoc
 import torch
-from judge import difference, is_as_accurate, specified_part
+from judge import difference, is_as_accurate, is_unstable_sort, specified_part
 from samples import OPERATORS, Sample, together
 from torch.utils import _pytree as pytree
 
@@ -75,7 +75,8 @@ def is_valid(sample: Sample, entry: str) -> bool:
 
 def is_differentiable(sample: Sample) -> bool:
     """Class weights and running statistics have no gradient, so tensors are left out from the last until one exists."""
-    if sample.operator == "topk" and sample.tensors[0].unique().numel() < sample.tensors[0].numel():
+    picks_any = sample.operator in ("topk", "msort") or is_unstable_sort(sample)
+    if picks_any and sample.tensors[0].unique().numel() < sample.tensors[0].numel():
         return False  # the gradient goes to whichever of equal elements was taken
     for tensor in reversed(sample.tensors):
         if is_valid(sample, "gradients"):

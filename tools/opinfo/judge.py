@@ -13,8 +13,12 @@ UNINITIALISED = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_
 UNINITIALISED |= {"resize_", "resize_as_"}
 
 
+def is_unstable_sort(sample: Sample) -> bool:
+    return sample.operator in ("sort", "argsort") and "'stable': True" not in sample.description
+
+
 def specified_part(sample: Sample, result: Any) -> Any:
-    """Without what PyTorch leaves open: uninitialised values, and which of equal elements topk takes in which order."""
+    """Without what PyTorch leaves open: uninitialised values, and the order of equal elements in a sort."""
     if sample.operator in UNINITIALISED:
         return torch.zeros_like(result)
     if sample.operator == "topk" and result[0].ndim:
@@ -23,6 +27,9 @@ def specified_part(sample: Sample, result: Any) -> Any:
         axes = [axis for axis in range(x.ndim) if x.shape[axis] != values.shape[axis]]
         picks = [x.gather(axis, indices) for axis in axes or range(x.ndim) if indices.max() < x.shape[axis]]
         return values.flatten().sort()[0], any(torch.equal(each.to(values), values) for each in picks)
+    if is_unstable_sort(sample) and sample.tensors[0].ndim == 1:
+        values, indices = result if sample.operator == "sort" else (None, result)
+        return values, sample.tensors[0][indices], indices.sort()[0]
     return result
 
 
