@@ -1,20 +1,22 @@
 """Runs the samples of one operator in one type through ptoc."""
 
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from unittest import mock
 
 import ptoc
 import torch
-from judge import difference, is_as_accurate, is_unstable_sort, specified_part
+from judge import difference, is_unstable_sort, specified_part, worst_error
 from samples import OPERATORS, Sample, together
 from torch.utils import _pytree as pytree
 
 ENTRIES = ("compile", "backend", "gradients", "dynamic")
 BATCH = 32
+NEIGHBOURS = 4
 FAILURES = ("wrong", "raised")
 
 
@@ -92,12 +94,38 @@ def in_float64(sample: Sample, entry: str) -> Any:
         return None
 
 
-def error_beside_float64(got: Any, eager: Any, exact: Any) -> str:
-    """Each is a result of `run` for one sample."""
-    if exact is not None and len(got[2]) == len(eager[2]) == len(exact[2]):
+def nudged(sample: Sample, seed: int) -> Sample:
+    """With each float moved by about one rounding step."""
+    generator, tensors = torch.Generator().manual_seed(seed), []
+    for tensor in sample.tensors:
+        tensors.append(copy_of(tensor, False, False))
+        vars(tensors[-1]).update(vars(tensor))
+        if tensor.is_floating_point() and tensor.is_contiguous():
+            tensors[-1] *= 1 + torch.finfo(tensor.dtype).eps * torch.randn(tensor.shape, generator=generator)
+    return replace(sample, tensors=tensors)
+
+
+def gradient_noise(sample: Sample) -> list[float]:
+    """For each gradient, eager's own worst error at the sample and at a few beside it."""
+    errors = []
+    for each in [sample, *(nudged(sample, seed) for seed in range(NEIGHBOURS))]:
+        if exact := in_float64(each, "gradients"):
+            ((_, _, eager),) = run(together([each]), [each], "gradients")
+            errors.append([*map(worst_error, eager, exact[2])])
+    return [max(filter(math.isfinite, column), default=0.0) for column in zip(*errors, strict=True)]
+
+
+def error_beside_float64(sample: Sample, entry: str, got: Any, eager: Any) -> str:
+    """Where PyTorch's backward pass cancels, one rounding step in the forward pass moves a 16-bit gradient by many.
+
+    So such a gradient is also right if its worst error is at most twice eager's own.
+    """
+    exact = in_float64(sample, entry)
+    if exact and got[2] and sample.type in ("f16", "bf16"):
+        gradients = zip(got[2], eager[2], exact[2], gradient_noise(sample), strict=True)
         got = (
             *got[:2],
-            [b if is_as_accurate(a, b, c) else a for a, b, c in zip(got[2], eager[2], exact[2], strict=True)],
+            [b if a.dtype == b.dtype and worst_error(a, c) <= 2 * most else a for a, b, c, most in gradients],
         )
     return difference(got, eager, exact)
 
@@ -138,7 +166,7 @@ def attempt(entry: str, samples: Sequence[Sample]) -> list[Verdict]:
         return []
     verdicts = []
     for sample, got, eager in zip(samples, results, run(together(samples), samples, entry), strict=True):
-        found = difference(got, eager, None) and error_beside_float64(got, eager, in_float64(sample, entry))
+        found = difference(got, eager, None) and error_beside_float64(sample, entry, got, eager)
         kind = "wrong" if found else "left" if left or not launched.call_count else "right"
         verdicts.append(Verdict(entry, sample, kind, found or left))
     return verdicts

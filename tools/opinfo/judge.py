@@ -38,15 +38,8 @@ def is_close(got: torch.Tensor, wanted: torch.Tensor, tolerance: float) -> torch
     return torch.isclose(got.to(kind), wanted.to(kind), tolerance, tolerance, equal_nan=True)
 
 
-def is_as_accurate(got: torch.Tensor, eager: torch.Tensor, exact: torch.Tensor) -> bool:
-    """For a 16-bit gradient: whether its worst error is at most twice eager's.
-
-    Where PyTorch's backward pass cancels, one rounding step in the forward result moves single elements by many.
-    """
-    if got.dtype not in TOLERANCES or (got.shape, got.dtype) != (eager.shape, eager.dtype) or not got.numel():
-        return False
-    ours, theirs = ((each.double() - exact).abs().max() for each in (got, eager))
-    return bool(theirs.isfinite() and ours <= 2 * theirs)
+def worst_error(tensor: torch.Tensor, exact: torch.Tensor) -> float:
+    return float((tensor.double() - exact).abs().max()) if tensor.numel() else 0.0
 
 
 def tensor_difference(got: torch.Tensor, eager: torch.Tensor, exact: Any) -> str:
