@@ -23,5 +23,5 @@ target_compile_definitions(ptoc_backend PRIVATE PTOC_LLVM_LIBRARY="${llvm_librar
 add_dependencies(ptoc_backend ptoc_kernel ptoc_pto ptoc_host_acl ptoc_sim)
 
 foreach(description bisheng.xsd full.xml minimal.xml)
-  configure_file(bisheng/${description} ${PROJECT_BINARY_DIR}/share/ptoc/bisheng/${description} COPYONLY)
+  configure_file(toolchain/bisheng/${description} ${PROJECT_BINARY_DIR}/share/ptoc/bisheng/${description} COPYONLY)
 endforeach()

@@ -2,7 +2,7 @@
 #ifndef PTOC_BACKEND_LOWERING_H
 #define PTOC_BACKEND_LOWERING_H
 
-#include "backend/build_cpp.h"
+#include "backend/toolchain/build_cpp.h"
 #include "ptoc/tile.h"
 
 /* Reports whatever still lacks an address. */

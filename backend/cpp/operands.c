@@ -1,6 +1,6 @@
 /* Declares tiles and global tensors where they are first needed, and the aliases of their types. */
 #include "backend/cpp/writer.h"
-#include "ir/tile_spelling.h"
+#include "ir/tile/spelling.h"
 
 #include <string.h>
 

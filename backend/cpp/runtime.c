@@ -1,6 +1,6 @@
 /* The part of the host code that asks CANN about the device, or tells the simulator about the call. */
 #include "backend/cpp/writer.h"
-#include "ir/chip_reader.h"
+#include "ir/target/chip_reader.h"
 
 #include <string.h>
 

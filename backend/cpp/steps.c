@@ -1,6 +1,6 @@
 /* Control flow and synchronisation as C++ statements. */
 #include "backend/cpp/writer.h"
-#include "ir/tile_spelling.h"
+#include "ir/tile/spelling.h"
 
 #include <inttypes.h>
 

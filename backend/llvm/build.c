@@ -1,8 +1,8 @@
 /* From tile IR, through LLVM, to text or to a kernel.so. */
 #include "backend/backend.h"
-#include "backend/cleanup.h"
 #include "backend/llvm/generator.h"
-#include "backend/output.h"
+#include "backend/toolchain/cleanup.h"
+#include "backend/toolchain/output.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The elements of small values, worked out while importing. What cannot be worked out exactly is left to the kernel. */
 #include "frontend/onnx/importer.h"
-#include "ir/arithmetic.h"
+#include "ir/graph/arithmetic.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* ONNX models: from the bytes of a file to a program in the stage language. */
-#ifndef PTOC_FRONTEND_ONNX_H
-#define PTOC_FRONTEND_ONNX_H
+#ifndef PTOC_FRONTEND_ONNX_ONNX_H
+#define PTOC_FRONTEND_ONNX_ONNX_H
 
 #include "ptoc/module.h"
 

@@ -1,7 +1,7 @@
 /* Values: their types and shapes, and how the program spells them. */
 #include "frontend/onnx/importer.h"
 
-#include "frontend/proofs.h"
+#include "frontend/pto/proofs.h"
 #include "frontend/writer/phrases.h"
 
 #include <string.h>

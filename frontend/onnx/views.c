@@ -1,6 +1,6 @@
 /* Operators that rearrange a tensor's elements by its shape alone. */
 #include "frontend/onnx/importer.h"
-#include "frontend/proofs.h"
+#include "frontend/pto/proofs.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Writing a graph back as a stage program. */
-#ifndef PTOC_FRONTEND_WRITER_H
-#define PTOC_FRONTEND_WRITER_H
+#ifndef PTOC_FRONTEND_WRITER_WRITER_H
+#define PTOC_FRONTEND_WRITER_WRITER_H
 
 #include "ptoc/graph.h"
 

@@ -1,7 +1,7 @@
 /* A chip description. Plain data with no pointers, so that a kernel built for the simulator can carry a copy.
  *
  * Costs within a core count its cycles. The memory system that all cores share is in GB/s, which is bytes per
- * nanosecond, and in nanoseconds. The values and their sources are in ir/chips/. */
+ * nanosecond, and in nanoseconds. The values and their sources are in ir/target/chips/. */
 #ifndef PTOC_CHIP_H
 #define PTOC_CHIP_H
 

@@ -1,4 +1,4 @@
-# RUN: %{python} %s %{root}/frontend/prelude.pto %t
+# RUN: %{python} %s %{root}/frontend/pto/prelude.pto %t
 """Every function of the prelude against PyTorch itself, since the reference of `validate` shares the prelude.
 
 Each expression is both a line of a .pto program and Python. Its type and shape must be eager PyTorch's.

@@ -1,7 +1,7 @@
 /* A kernel's times, for people and as JSON. */
 #include "tools/bench/bench.h"
 
-#include "ir/tile_spelling.h"
+#include "ir/tile/spelling.h"
 #include "tools/ptoc/console.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Each core is a process of the trace and each pipe a thread. Process 0 shows the stages. */
 #include "tools/bench/bench.h"
 
-#include "ir/tile_spelling.h"
+#include "ir/tile/spelling.h"
 #include "tools/ptoc/console.h"
 
 #include <stdlib.h>

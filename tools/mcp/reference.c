@@ -1,6 +1,6 @@
 #include "tools/mcp/reference.h"
 
-#include "ir/tile_spelling.h"
+#include "ir/tile/spelling.h"
 #include "ptoc/frontend.h"
 #include "ptoc/instruction.h"
 

@@ -3,7 +3,7 @@
 
 #include "frontend/writer/identifiers.h"
 #include "frontend/writer/phrases.h"
-#include "passes/extract.h"
+#include "passes/graph/extract.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/weights.h"
 

@@ -1,5 +1,5 @@
 /* ptoc-check-pass: checks passes from graph to graph by value. */
-#include "ir/chip_reader.h"
+#include "ir/target/chip_reader.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
 #include "tools/tensors/draw.h"

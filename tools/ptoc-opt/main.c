@@ -1,5 +1,5 @@
 /* ptoc-opt: reads IR or a program, runs the named passes and prints the IR. It is how passes are tested. */
-#include "ir/chip_reader.h"
+#include "ir/target/chip_reader.h"
 #include "ptoc/frontend.h"
 #include "ptoc/pass.h"
 #include "tools/ptoc-opt/expectations.h"

@@ -1,7 +1,7 @@
 /* `ptoc bench`. */
 #include "tools/bench/bench.h"
 
-#include "ir/chip_reader.h"
+#include "ir/target/chip_reader.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/import.h"

@@ -2,7 +2,7 @@
 #ifndef PTOC_TOOLS_COMMAND_H
 #define PTOC_TOOLS_COMMAND_H
 
-#include "backend/process.h"
+#include "backend/toolchain/process.h"
 
 typedef enum {
     STATUS_OK,

@@ -1,7 +1,7 @@
 /* `ptoc FILE`: a kernel.so, or with --emit one of the texts on the way to it. */
 #include "backend/backend.h"
-#include "backend/output.h"
-#include "ir/schedule_file.h"
+#include "backend/toolchain/output.h"
+#include "ir/schedule/schedule_file.h"
 #include "runtime/sim/findings.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"

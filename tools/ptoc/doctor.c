@@ -3,8 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
-#include "backend/pto_isa.h"
-#include "ir/chip_reader.h"
+#include "backend/toolchain/pto_isa.h"
+#include "ir/target/chip_reader.h"
 #include "runtime/device.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/driver.h"

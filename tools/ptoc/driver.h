@@ -2,7 +2,7 @@
 #ifndef PTOC_TOOLS_DRIVER_H
 #define PTOC_TOOLS_DRIVER_H
 
-#include "backend/build_cpp.h"
+#include "backend/toolchain/build_cpp.h"
 #include "frontend/onnx/onnx.h"
 #include "ptoc/pass.h"
 #include "tools/ptoc/command.h"

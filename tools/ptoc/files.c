@@ -1,8 +1,8 @@
 #include "tools/ptoc/files.h"
 
-#include "backend/cleanup.h"
-#include "backend/output.h"
-#include "backend/process.h"
+#include "backend/toolchain/cleanup.h"
+#include "backend/toolchain/output.h"
+#include "backend/toolchain/process.h"
 #include "tools/ptoc/command.h"
 
 #include <elf.h>

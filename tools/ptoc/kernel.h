@@ -2,7 +2,7 @@
 #ifndef PTOC_TOOLS_KERNEL_H
 #define PTOC_TOOLS_KERNEL_H
 
-#include "backend/checksum.h"
+#include "backend/toolchain/checksum.h"
 #include "runtime/device.h"
 #include "tools/ptoc/driver.h"
 #include "tools/tensors/tensor_data.h"

@@ -1,5 +1,5 @@
 /* A kernel.so that the user names may be damaged, which must be an error and no crash. */
-#include "backend/cleanup.h"
+#include "backend/toolchain/cleanup.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"
 

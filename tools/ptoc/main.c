@@ -1,4 +1,4 @@
-#include "backend/cleanup.h"
+#include "backend/toolchain/cleanup.h"
 #include "tools/ptoc/command.h"
 #include "tools/ptoc/console.h"
 

@@ -1,5 +1,5 @@
 /* Reads a kernel's contract back from its manifest. */
-#include "ir/text.h"
+#include "ir/text/text.h"
 #include "tools/ptoc/kernel.h"
 
 #include <jansson.h>

@@ -1,7 +1,7 @@
 /* `ptoc pipeline`: the run directory, the plan, and the verdict. */
 #include "tools/pipeline/run.h"
 
-#include "backend/pto_isa.h"
+#include "backend/toolchain/pto_isa.h"
 #include "frontend/writer/identifiers.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"

@@ -2,7 +2,7 @@
 #ifndef PTOC_TOOLS_PLAN_H
 #define PTOC_TOOLS_PLAN_H
 
-#include "passes/largest_point.h"
+#include "passes/analysis/largest_point.h"
 #include "ptoc/pass.h"
 
 #include <jansson.h>

@@ -2,7 +2,7 @@
 #ifndef PTOC_TOOLS_RESOURCES_H
 #define PTOC_TOOLS_RESOURCES_H
 
-#include "passes/largest_point.h"
+#include "passes/analysis/largest_point.h"
 #include "ptoc/tile.h"
 
 /* The power of one dim that the extent grows with, or with NULL of all dims together. */

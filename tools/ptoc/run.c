@@ -1,6 +1,6 @@
 /* `ptoc run`: one launch, from tensor files to tensor files. */
-#include "backend/cleanup.h"
-#include "backend/output.h"
+#include "backend/toolchain/cleanup.h"
+#include "backend/toolchain/output.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"

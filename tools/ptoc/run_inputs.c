@@ -1,6 +1,6 @@
 #include "tools/ptoc/run_inputs.h"
 
-#include "backend/process.h"
+#include "backend/toolchain/process.h"
 #include "tools/ptoc/command.h"
 #include "tools/ptoc/files.h"
 #include "tools/tensors/tensor_files.h"

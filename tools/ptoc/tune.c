@@ -1,5 +1,5 @@
 /* `ptoc tune`. */
-#include "ir/schedule_file.h"
+#include "ir/schedule/schedule_file.h"
 #include "tools/bench/bench.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"

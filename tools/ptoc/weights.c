@@ -1,6 +1,6 @@
 #include "tools/ptoc/weights.h"
 
-#include "backend/output.h"
+#include "backend/toolchain/output.h"
 #include "tools/ptoc/command.h"
 #include "tools/ptoc/files.h"
 

@@ -1,7 +1,7 @@
 #include "tools/tuning/search.h"
 
-#include "ir/schedule.h"
-#include "ir/schedule_file.h"
+#include "ir/schedule/schedule.h"
+#include "ir/schedule/schedule_file.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
 #include "tools/report/folder.h"

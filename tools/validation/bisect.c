@@ -1,7 +1,7 @@
 /* `ptoc validate --bisect`: what a search found, for people, as JSON and as a reproducer. */
 #include "tools/validation/bisect.h"
 
-#include "backend/output.h"
+#include "backend/toolchain/output.h"
 #include "tools/ptoc/console.h"
 #include "tools/ptoc/files.h"
 #include "tools/report/document.h"

@@ -1,6 +1,6 @@
 #include "tools/validation/seams.h"
 
-#include "passes/extract.h"
+#include "passes/graph/extract.h"
 #include "tools/tensors/draw.h"
 #include "tools/validation/compare.h"
 

@@ -1,6 +1,6 @@
 #include "tools/validation/validate.h"
 
-#include "passes/extract.h"
+#include "passes/graph/extract.h"
 #include "tools/ptoc/children.h"
 #include "tools/ptoc/files.h"
 #include "tools/ptoc/kernel.h"

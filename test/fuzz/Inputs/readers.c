@@ -1,8 +1,8 @@
 #include "test/fuzz/Inputs/readers.h"
 
 #include "frontend/onnx/onnx.h"
-#include "ir/chip_reader.h"
-#include "ir/schedule_file.h"
+#include "ir/schedule/schedule_file.h"
+#include "ir/target/chip_reader.h"
 #include "ptoc/frontend.h"
 #include "tools/tensors/tensor_files.h"
 

@@ -37,7 +37,7 @@ for path in sorted(ROOT.glob("examples/**/*.pto")):
 save("schedule", "mlp", emitted(ROOT / "examples/gated_mlp.pto", "schedule"))
 for path in sorted([*ROOT.glob("test/backend/Inputs/*.ir"), *ROOT.glob("benchmarks/kernels/*.ir")]):
     save("ir", path.name, path.read_bytes())
-for path in sorted(ROOT.glob("ir/chips/*.xml")):
+for path in sorted(ROOT.glob("ir/target/chips/*.xml")):
     save("chip", path.name, path.read_bytes())
 for i, array in enumerate(
     [np.ones((2, 3), "f2"), np.ones((2, 3, 2), ">i8", order="F"), np.float32(1), np.ones(3, "?")]

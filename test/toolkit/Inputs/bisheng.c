@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/cleanup.h"
-#include "backend/cpp_job.h"
-#include "ir/chip_reader.h"
+#include "backend/toolchain/cleanup.h"
+#include "backend/toolchain/cpp_job.h"
+#include "ir/target/chip_reader.h"
 
 static const ptoc_location nowhere;
 

@@ -1,4 +1,4 @@
-// What backend/rewrite_device_code.c puts into a source.
+// What backend/toolchain/rewrite_device_code.c puts into a source.
 #pragma once
 
 namespace ptoc_sim

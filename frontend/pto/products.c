@@ -1,0 +1,109 @@
+/* Matrix products, and the inverse that is made of them. */
+#include "frontend/pto/lowering.h"
+
+static ptoc_dtype product_dtype(pto_lowering *l, pto_item *a, pto_item *b)
+{
+    ptoc_dtype left = pto_dtype_of(pto_expect_tensor(l, a, "the left operand"));
+    ptoc_dtype right = pto_dtype_of(pto_expect_tensor(l, b, "the right operand"));
+    if (left != right)
+        pto_fail(l, "a matrix product needs operands of one type, but has %s and %s; convert one with .to(%s)",
+                 ptoc_dtype_name(left), ptoc_dtype_name(right),
+                 ptoc_dtype_name(!ptoc_is_float(right) || (ptoc_is_float(left) && right == PTOC_F32) ? left : right));
+    if (!ptoc_is_float(left) && left != PTOC_I8)
+        pto_fail(l, "a matrix product takes f16, bf16, f32 or i8, but has %s", ptoc_dtype_name(left));
+    return left == PTOC_I8 ? PTOC_I32 : left;
+}
+
+static void check_inner_sizes(pto_lowering *l, pto_item *a, pto_item *b)
+{
+    pto_size left = a->sizes[pto_rank(a) - 1];
+    pto_size right = b->sizes[pto_rank(b) > 1 ? pto_rank(b) - 2 : 0];
+    if (pto_same_size(left, right))
+        return;
+    bool transpose_fits = pto_same_size(left, b->sizes[pto_rank(b) - 1]);
+    pto_fail(l, "cannot multiply %s by %s: the inner sizes are %s and %s%s", pto_describe(l, a), pto_describe(l, b),
+             pto_size_string(l, left), pto_size_string(l, right),
+             transpose_fits ? "; the right operand's transpose, .mT, would fit" : "");
+}
+
+static pto_shape batch_of(pto_item *matrices)
+{
+    pto_shape batch = pto_shape_of(matrices);
+    batch.rank -= 2;
+    return batch;
+}
+
+static pto_shape matrices_of(pto_lowering *l, pto_shape batch, pto_size rows, pto_size columns)
+{
+    pto_insert_axis(l, &batch, batch.rank, rows);
+    pto_insert_axis(l, &batch, batch.rank, columns);
+    return batch;
+}
+
+static pto_item *multiply_matrices(pto_lowering *l, pto_item *a, pto_item *b)
+{
+    pto_shape a_batch = batch_of(a);
+    pto_shape b_batch = batch_of(b);
+    pto_shape batch = pto_broadcast_shapes(l, &a_batch, &b_batch);
+    pto_size rows = a->sizes[a_batch.rank];
+    pto_size inner = b->sizes[b_batch.rank];
+    pto_size columns = b->sizes[b_batch.rank + 1];
+
+    pto_shape a_shape = matrices_of(l, batch, rows, inner);
+    pto_shape b_shape = matrices_of(l, batch, inner, columns);
+    pto_shape shape = matrices_of(l, batch, rows, columns);
+    pto_type(l, pto_dtype_of(a), &shape);
+    ptoc_value *left = pto_expand(l, a, &a_shape)->value;
+    ptoc_value *right = pto_expand(l, b, &b_shape)->value;
+    return pto_tensor(l, ptoc_build_matmul(&l->builder, left, right), &shape);
+}
+
+pto_item *pto_matmul(pto_lowering *l, pto_item *a, pto_item *b)
+{
+    product_dtype(l, a, b);
+    if (pto_rank(a) == 0 || pto_rank(b) == 0)
+        pto_fail(l, "cannot multiply %s by %s as matrices; scale with '*'", pto_describe(l, a), pto_describe(l, b));
+    check_inner_sizes(l, a, b);
+
+    pto_item *left = pto_rank(a) == 1 ? pto_unsqueeze(l, a, 0) : a;
+    pto_item *right = pto_rank(b) == 1 ? pto_unsqueeze(l, b, 1) : b;
+    pto_item *product = multiply_matrices(l, left, right);
+    if (pto_rank(a) == 1)
+        product = pto_squeeze(l, product, pto_rank(product) - 2);
+    return pto_rank(b) == 1 ? pto_squeeze(l, product, pto_rank(product) - 1) : product;
+}
+
+static pto_item *call_grouped_matmul(pto_lowering *l, pto_item *const *arguments)
+{
+    pto_item *x = arguments[0];
+    pto_item *w = arguments[1];
+    pto_item *ends = pto_expect_tensor(l, arguments[2], "'ends'");
+    ptoc_dtype dtype = product_dtype(l, x, w);
+    if (pto_rank(x) != 2 || pto_rank(w) != 3 || pto_rank(ends) != 1 || !pto_same_size(w->sizes[0], ends->sizes[0]))
+        pto_fail(l, "the shapes must be x[T, K], w[G, K, N] and ends[G], but are %s, %s and %s", pto_describe(l, x),
+                 pto_describe(l, w), pto_describe(l, ends));
+    check_inner_sizes(l, x, w);
+
+    pto_shape shape = {2, {x->sizes[0], w->sizes[2]}};
+    const ptoc_type *type = pto_type(l, dtype, &shape);
+    ptoc_value *operands[] = {x->value, w->value, pto_expect_indices(l, ends, "'ends'")->value};
+    return pto_tensor(l, ptoc_result(ptoc_build_op(&l->builder, PTOC_OP_GROUPED_MATMUL, 3, operands, 1, &type)),
+                      &shape);
+}
+
+static pto_item *call_inverse_unit_lower(pto_lowering *l, pto_item *const *arguments)
+{
+    pto_item *a = pto_expect_tensor(l, arguments[0], "the input");
+    pto_shape shape = pto_shape_of(a);
+    if (!ptoc_is_float(pto_dtype_of(a)) || shape.rank < 2 ||
+        !pto_same_size(shape.sizes[shape.rank - 2], shape.sizes[shape.rank - 1]))
+        pto_fail(l, "the input must be square matrices of floats, but is %s", pto_describe(l, a));
+    ptoc_op *inverse = ptoc_build_op(&l->builder, PTOC_OP_INVERSE_UNIT_LOWER, 1, &a->value, 1, &a->value->type);
+    return pto_tensor(l, ptoc_result(inverse), &shape);
+}
+
+const pto_native pto_product_natives[] = {
+    {"grouped_matmul", call_grouped_matmul},
+    {"inverse_unit_lower", call_inverse_unit_lower},
+    {0},
+};

@@ -1,0 +1,271 @@
+/* Polynomials over atoms: their canonical form, sums and products. */
+#include "ir/expr/extent_internal.h"
+#include "ir/support/context_internal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Far beyond any real shape. They keep a product of sums from growing without end. */
+enum { MOST_TERMS = 512, MOST_FACTORS = 64 };
+
+int64_t ptoc_saturating_add(int64_t a, int64_t b)
+{
+    int64_t sum = 0;
+    return __builtin_add_overflow(a, b, &sum) ? (a < 0 ? INT64_MIN : INT64_MAX) : sum;
+}
+
+int64_t ptoc_saturating_mul(int64_t a, int64_t b)
+{
+    int64_t product = 0;
+    return __builtin_mul_overflow(a, b, &product) ? ((a < 0) != (b < 0) ? INT64_MIN : INT64_MAX) : product;
+}
+
+int64_t ptoc_gcd(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return llabs(a);
+}
+
+int64_t ptoc_floor_div(int64_t a, int64_t b)
+{
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+static int64_t checked(ptoc_context *context, int64_t saturated)
+{
+    if (saturated == INT64_MIN || saturated == INT64_MAX)
+        ptoc_abandon(context, (ptoc_location){0}, "arithmetic on sizes overflows 64 bits");
+    return saturated;
+}
+
+static int compare_ints(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int compare_atoms(const ptoc_atom *a, const ptoc_atom *b)
+{
+    if (a == b)
+        return 0;
+    if (a->kind != b->kind)
+        return compare_ints(a->kind, b->kind);
+    if (a->kind == PTOC_ATOM_SYMBOL)
+        return compare_ints(a->symbol->id, b->symbol->id);
+    return a->left != b->left ? ptoc_compare_extents(a->left, b->left) : ptoc_compare_extents(a->right, b->right);
+}
+
+/* Higher degrees first, then lexicographic: an order that products keep, which long division needs. */
+static int compare_monomials(const void *left, const void *right)
+{
+    const ptoc_term *a = left, *b = right;
+    if (a->factor_count != b->factor_count)
+        return compare_ints(b->factor_count, a->factor_count);
+    for (int i = 0; i < a->factor_count; i++)
+        if (a->factors[i] != b->factors[i])
+            return compare_atoms(a->factors[i], b->factors[i]);
+    return 0;
+}
+
+int ptoc_compare_extents(const ptoc_extent *a, const ptoc_extent *b)
+{
+    for (int i = 0; i < a->term_count && i < b->term_count; i++) {
+        int order = compare_monomials(&a->terms[i], &b->terms[i]);
+        if (order || a->terms[i].coefficient != b->terms[i].coefficient)
+            return order ? order : compare_ints(a->terms[i].coefficient, b->terms[i].coefficient);
+    }
+    return compare_ints(a->term_count, b->term_count);
+}
+
+static void bound_term(const ptoc_term *term, int64_t *min, int64_t *max)
+{
+    *min = *max = term->coefficient;
+    for (int i = 0; i < term->factor_count; i++) {
+        const ptoc_atom *atom = term->factors[i];
+        int64_t corners[] = {ptoc_saturating_mul(*min, atom->min), ptoc_saturating_mul(*min, atom->max),
+                             ptoc_saturating_mul(*max, atom->min), ptoc_saturating_mul(*max, atom->max)};
+        *min = *max = corners[0];
+        for (int c = 1; c < PTOC_COUNT(corners); c++) {
+            *min = corners[c] < *min ? corners[c] : *min;
+            *max = corners[c] > *max ? corners[c] : *max;
+        }
+    }
+}
+
+/* `terms` are in order, distinct and not zero. */
+static const ptoc_extent *intern_terms(ptoc_context *context, const ptoc_term *terms, int count)
+{
+    if (count > MOST_TERMS)
+        ptoc_abandon(context, (ptoc_location){0}, "an expression over dims has more than %d terms", MOST_TERMS);
+    union {
+        ptoc_extent extent;
+        char bytes[sizeof(ptoc_extent) + MOST_TERMS * sizeof(ptoc_term)];
+    } storage;
+    ptoc_extent *extent = &storage.extent;
+    *extent = (ptoc_extent){.context = ptoc_root_of(context), .term_count = count};
+    for (int i = 0; i < count; i++) {
+        int64_t min = 0, max = 0;
+        bound_term(&terms[i], &min, &max);
+        extent->terms[i] = terms[i];
+        /* A saturated bound stays saturated. */
+        extent->min = min == INT64_MIN || extent->min == INT64_MIN ? INT64_MIN : ptoc_saturating_add(extent->min, min);
+        extent->max = max == INT64_MAX || extent->max == INT64_MAX ? INT64_MAX : ptoc_saturating_add(extent->max, max);
+    }
+    return ptoc_intern(context, extent, sizeof *extent + (size_t)count * sizeof *terms);
+}
+
+static ptoc_term make_term(ptoc_context *context, int64_t coefficient, const ptoc_atom *const *factors, int count)
+{
+    return (ptoc_term){coefficient, count,
+                       count ? ptoc_intern(context, factors, (size_t)count * sizeof *factors) : NULL};
+}
+
+const ptoc_extent *ptoc_cancel_factors(ptoc_context *context, ptoc_term term, ptoc_term divisor)
+{
+    const ptoc_atom *kept[MOST_FACTORS];
+    int kept_count = 0, cancelled = 0;
+    for (int i = 0; i < term.factor_count; i++) {
+        if (cancelled < divisor.factor_count && term.factors[i] == divisor.factors[cancelled])
+            cancelled++;
+        else
+            kept[kept_count++] = term.factors[i];
+    }
+    if (cancelled < divisor.factor_count)
+        return NULL;
+    return ptoc_from_term(context, make_term(context, term.coefficient, kept, kept_count));
+}
+
+const ptoc_extent *ptoc_from_term(ptoc_context *context, ptoc_term term)
+{
+    /* `k * (x // k)` is `x` where the division is exact, or a reshape by a dim's step would not give the dim back. */
+    for (int i = 0; i < term.factor_count && term.coefficient; i++) {
+        const ptoc_atom *atom = term.factors[i];
+        if (atom->kind != PTOC_ATOM_DIV || !ptoc_is_constant(atom->right))
+            continue;
+        int64_t divisor = atom->right->min, shared = ptoc_gcd(term.coefficient, divisor);
+        if (shared > 1 && ptoc_always_multiple(atom->left, divisor)) {
+            term.coefficient /= shared;
+            const ptoc_extent *rest = ptoc_cancel_factors(context, term, (ptoc_term){1, 1, &atom});
+            return ptoc_mul(rest, ptoc_div_int(atom->left, divisor / shared));
+        }
+    }
+    return intern_terms(context, &term, term.coefficient != 0);
+}
+
+const ptoc_extent *ptoc_from_atom(ptoc_context *context, ptoc_atom atom)
+{
+    if (atom.kind != PTOC_ATOM_SYMBOL && atom.min == atom.max && atom.min != INT64_MIN && atom.max != INT64_MAX)
+        return ptoc_int(context, atom.min);
+    ptoc_atom key;
+    memset(&key, 0, sizeof key);
+    key.kind = atom.kind;
+    key.symbol = atom.symbol;
+    key.left = atom.left;
+    key.right = atom.right;
+    key.min = atom.min;
+    key.max = atom.max;
+    const ptoc_atom *interned = ptoc_intern(context, &key, sizeof key);
+    return ptoc_from_term(context, make_term(context, 1, &interned, 1));
+}
+
+ptoc_symbol *ptoc_new_symbol(ptoc_context *context, const char *name, int64_t min, int64_t max, int64_t step)
+{
+    ptoc_symbol *symbol = ptoc_new(ptoc_root_of(context), ptoc_symbol);
+    *symbol = (ptoc_symbol){ptoc_intern_string(context, name), min, max, step > 0 ? step : 1, ptoc_fresh_id(context)};
+    return symbol;
+}
+
+const ptoc_extent *ptoc_int(ptoc_context *context, int64_t value)
+{
+    return ptoc_from_term(context, (ptoc_term){checked(context, value), 0, NULL});
+}
+
+const ptoc_extent *ptoc_of(ptoc_context *context, const ptoc_symbol *symbol)
+{
+    return ptoc_from_atom(context, (ptoc_atom){PTOC_ATOM_SYMBOL, symbol, NULL, NULL, symbol->min, symbol->max});
+}
+
+const ptoc_extent *ptoc_add(const ptoc_extent *a, const ptoc_extent *b)
+{
+    if (!a->term_count || !b->term_count)
+        return a->term_count ? a : b;
+    ptoc_context *context = a->context;
+    ptoc_term terms[2 * MOST_TERMS];
+    int count = 0;
+    const ptoc_extent *refolded = NULL;
+    for (int i = 0, j = 0; i < a->term_count || j < b->term_count;) {
+        int order = i == a->term_count ? 1 : j == b->term_count ? -1 : compare_monomials(&a->terms[i], &b->terms[j]);
+        if (order) {
+            terms[count++] = order < 0 ? a->terms[i++] : b->terms[j++];
+            continue;
+        }
+        ptoc_term sum = a->terms[i++];
+        sum.coefficient = checked(context, ptoc_saturating_add(sum.coefficient, b->terms[j++].coefficient));
+        const ptoc_extent *folded = ptoc_from_term(context, sum);
+        if (folded->term_count == 1 && folded->terms[0].factors == sum.factors)
+            terms[count++] = sum;
+        else
+            refolded = refolded ? ptoc_add(refolded, folded) : folded;
+    }
+    const ptoc_extent *sum = intern_terms(context, terms, count);
+    return refolded ? ptoc_add(sum, refolded) : sum;
+}
+
+static const ptoc_extent *multiply_terms(ptoc_context *context, const ptoc_term *a, const ptoc_term *b)
+{
+    if (a->factor_count + b->factor_count > MOST_FACTORS)
+        ptoc_abandon(context, (ptoc_location){0}, "a product of dims has more than %d factors", MOST_FACTORS);
+    const ptoc_atom *factors[MOST_FACTORS];
+    int count = 0;
+    for (int i = 0, j = 0; i < a->factor_count || j < b->factor_count;) {
+        bool from_a = j == b->factor_count || (i < a->factor_count && compare_atoms(a->factors[i], b->factors[j]) <= 0);
+        factors[count++] = from_a ? a->factors[i++] : b->factors[j++];
+    }
+    int64_t coefficient = checked(context, ptoc_saturating_mul(a->coefficient, b->coefficient));
+    return ptoc_from_term(context, make_term(context, coefficient, factors, count));
+}
+
+const ptoc_extent *ptoc_mul(const ptoc_extent *a, const ptoc_extent *b)
+{
+    if (ptoc_equals_int(a, 1) || ptoc_equals_int(b, 1))
+        return ptoc_equals_int(a, 1) ? b : a;
+    const ptoc_extent *product = ptoc_int(a->context, 0);
+    for (int i = 0; i < a->term_count; i++)
+        for (int j = 0; j < b->term_count; j++)
+            product = ptoc_add(product, multiply_terms(a->context, &a->terms[i], &b->terms[j]));
+    return product;
+}
+
+const ptoc_extent *ptoc_sub(const ptoc_extent *a, const ptoc_extent *b)
+{
+    return ptoc_add(a, ptoc_mul_int(b, -1));
+}
+
+const ptoc_extent *ptoc_add_int(const ptoc_extent *a, int64_t b)
+{
+    return ptoc_add(a, ptoc_int(a->context, b));
+}
+
+const ptoc_extent *ptoc_mul_int(const ptoc_extent *a, int64_t b)
+{
+    return ptoc_mul(a, ptoc_int(a->context, b));
+}
+
+bool ptoc_is_constant(const ptoc_extent *a)
+{
+    return !a->term_count || !a->terms[0].factor_count;
+}
+
+bool ptoc_equals_int(const ptoc_extent *a, int64_t value)
+{
+    return ptoc_is_constant(a) && a->min == value;
+}
+
+const ptoc_symbol *ptoc_as_symbol(const ptoc_extent *a)
+{
+    bool is_one_atom = a->term_count == 1 && a->terms[0].coefficient == 1 && a->terms[0].factor_count == 1;
+    return is_one_atom ? a->terms[0].factors[0]->symbol : NULL;
+}

@@ -1,0 +1,45 @@
+/* Tensor types. */
+#include "ptoc/module.h"
+
+#include <assert.h>
+#include <string.h>
+
+const ptoc_type *ptoc_tensor_type(ptoc_context *context, ptoc_dtype dtype, int rank, const ptoc_extent *const *shape)
+{
+    assert(rank >= 0 && rank <= PTOC_MAX_RANK);
+    ptoc_type type;
+    memset(&type, 0, sizeof type);
+    type.dtype = dtype;
+    type.rank = rank;
+    for (int axis = 0; axis < rank; axis++)
+        type.shape[axis] = shape[axis];
+    return ptoc_intern(context, &type, sizeof type);
+}
+
+const ptoc_type *ptoc_with_dtype(ptoc_context *context, const ptoc_type *type, ptoc_dtype dtype)
+{
+    return type->dtype == dtype ? type : ptoc_tensor_type(context, dtype, type->rank, type->shape);
+}
+
+const char *ptoc_type_string(ptoc_context *context, const ptoc_type *type)
+{
+    ptoc_text text = {.context = context};
+    ptoc_print(&text, "%s[", ptoc_dtype_name(type->dtype));
+    for (int axis = 0; axis < type->rank; axis++)
+        ptoc_print(&text, "%s%s", axis ? ", " : "", ptoc_extent_string(type->shape[axis]));
+    ptoc_print(&text, "]");
+    return ptoc_text_string(&text);
+}
+
+const ptoc_extent *ptoc_element_count(ptoc_context *context, const ptoc_type *type)
+{
+    const ptoc_extent *count = ptoc_int(context, 1);
+    for (int axis = 0; axis < type->rank; axis++)
+        count = ptoc_mul(count, type->shape[axis]);
+    return count;
+}
+
+const ptoc_extent *ptoc_byte_count(ptoc_context *context, const ptoc_type *type)
+{
+    return ptoc_mul_int(ptoc_element_count(context, type), ptoc_dtype_bytes(type->dtype));
+}

@@ -1,0 +1,17 @@
+/* How a pass says that it did not use a choice as it was. ptoc_check_schedule_fits turns that into a warning. */
+#ifndef PTOC_IR_SCHEDULE_SCHEDULE_H
+#define PTOC_IR_SCHEDULE_SCHEDULE_H
+
+#include "ptoc/schedule.h"
+
+/* The pass used another value. `reason` can follow the word "as". */
+void ptoc_replace_choice(ptoc_choice *choice, int64_t used, const char *reason);
+
+/* All values from `limit` up give one kernel, as with a block that is longer than its axis. The smallest option that
+ * covers the limit still counts as obeyed. Of several calls, the largest limit holds. */
+void ptoc_cap_choice(ptoc_choice *choice, int64_t limit, const char *reason);
+
+/* The smallest option that gives the same kernel as the choice's value. */
+int64_t ptoc_effective_value(const ptoc_choice *choice);
+
+#endif

@@ -1,0 +1,77 @@
+/* A hash table with open addressing, in the context's memory. */
+#include "ir/support/context_internal.h"
+
+#include <string.h>
+
+struct ptoc_map_entry {
+    const void *key; /* NULL in a free entry */
+    size_t size;
+    uint64_t hash;
+    void *value;
+};
+
+static uint64_t hash_bytes(const unsigned char *bytes, size_t size)
+{
+    uint64_t hash = size;
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word = 0;
+        if (size - at >= sizeof word)
+            memcpy(&word, bytes + at, sizeof word);
+        else
+            memcpy(&word, bytes + at, size - at);
+        hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
+        hash ^= hash >> 29;
+    }
+    return hash;
+}
+
+static struct ptoc_map_entry *probe(const ptoc_map *map, const void *key, size_t size, uint64_t hash)
+{
+    for (uint64_t at = hash;; at++) {
+        struct ptoc_map_entry *entry = &map->entries[at & (uint64_t)(map->capacity - 1)];
+        if (!entry->key || (entry->hash == hash && entry->size == size && (!size || !memcmp(entry->key, key, size))))
+            return entry;
+    }
+}
+
+static void enlarge(ptoc_context *context, ptoc_map *map)
+{
+    if (map->capacity > INT32_MAX / 2)
+        ptoc_abandon(context, (ptoc_location){0}, "out of memory");
+    ptoc_map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 16};
+    larger.entries = ptoc_new_array(context, struct ptoc_map_entry, larger.capacity);
+    for (int i = 0; i < map->capacity; i++) {
+        const struct ptoc_map_entry *entry = &map->entries[i];
+        if (entry->key)
+            *probe(&larger, entry->key, entry->size, entry->hash) = *entry;
+    }
+    *map = larger;
+}
+
+static struct ptoc_map_entry *find_or_add(ptoc_context *context, ptoc_map *map, const void *key, size_t size)
+{
+    if (map->count >= map->capacity / 2)
+        enlarge(context, map);
+    uint64_t hash = hash_bytes(key, size);
+    struct ptoc_map_entry *entry = probe(map, key, size, hash);
+    if (!entry->key) {
+        *entry = (struct ptoc_map_entry){ptoc_copy_string(context, key, size), size, hash, NULL};
+        map->count++;
+    }
+    return entry;
+}
+
+void *ptoc_map_get(const ptoc_map *map, const void *key, size_t size)
+{
+    return map->count ? probe(map, key, size, hash_bytes(key, size))->value : NULL;
+}
+
+void **ptoc_map_slot(ptoc_context *context, ptoc_map *map, const void *key, size_t size)
+{
+    return &find_or_add(context, map, key, size)->value;
+}
+
+const void *ptoc_map_key(ptoc_context *context, ptoc_map *map, const void *key, size_t size)
+{
+    return find_or_add(context, map, key, size)->key;
+}

@@ -1,0 +1,84 @@
+/* Questions and builders that the built-in graph passes share, beyond the public ones. */
+#ifndef PTOC_PASSES_ANALYSIS_GRAPH_QUERY_H
+#define PTOC_PASSES_ANALYSIS_GRAPH_QUERY_H
+
+#include "ptoc/graph_query.h"
+
+#include <math.h>
+
+static inline bool ptoc_is_relu(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0);
+}
+
+static inline bool ptoc_may_be_zero(const ptoc_extent *length)
+{
+    return length->min < 1 && !ptoc_always_le(ptoc_int(length->context, 1), length);
+}
+
+static inline bool ptoc_is_always_empty(const ptoc_type *type)
+{
+    for (int axis = 0; axis < type->rank; axis++)
+        if (type->shape[axis]->max < 1)
+            return true;
+    return false;
+}
+
+static inline bool ptoc_is_narrow_float(ptoc_dtype dtype)
+{
+    return dtype == PTOC_F16 || dtype == PTOC_BF16;
+}
+
+/* The x of an op that is exp(rate * x) with a positive rate, as a power of a constant above 1 is; else NULL. */
+static inline ptoc_value *ptoc_exponent_of(const ptoc_op *op, double *rate)
+{
+    const ptoc_op *base = op->kind == PTOC_OP_POW ? ptoc_defined_by(ptoc_operand(op, 0), PTOC_OP_CONSTANT) : NULL;
+    if (op->kind != PTOC_OP_EXP && !(base && base->constant > 1 && isfinite(base->constant)))
+        return NULL;
+    if (rate)
+        *rate = base ? log(base->constant) : 1;
+    return ptoc_operand(op, op->operand_count - 1);
+}
+
+/* For a division of integers by a constant power of two, how far it shifts; else 0. */
+static inline int ptoc_shift_of(const ptoc_op *op)
+{
+    const ptoc_op *divisor = ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_CONSTANT);
+    int exponent = 0;
+    bool shifts = divisor && !ptoc_is_float(ptoc_result(op)->type->dtype) && frexp(divisor->constant, &exponent) == 0.5;
+    return shifts ? exponent - 1 : 0;
+}
+
+/* The axis that `axis` becomes, if the reshape leaves it whole; else -1. */
+static inline int ptoc_axis_after_reshape(ptoc_context *context, const ptoc_type *from, const ptoc_type *to, int axis)
+{
+    const ptoc_extent *before = ptoc_element_count(context, ptoc_tensor_type(context, from->dtype, axis, from->shape));
+    const ptoc_extent *passed = ptoc_int(context, 1);
+    for (int candidate = 0; candidate < to->rank; candidate++) {
+        if (passed == before && to->shape[candidate] == from->shape[axis])
+            return candidate;
+        passed = ptoc_mul(passed, to->shape[candidate]);
+    }
+    return -1;
+}
+
+static inline ptoc_value *ptoc_build_gather(ptoc_builder *b, ptoc_value *x, int axis, ptoc_value *index)
+{
+    const ptoc_type *type = ptoc_with_dtype(b->module->context, index->type, x->type->dtype);
+    ptoc_op *op = ptoc_build_op(b, PTOC_OP_GATHER, 2, (ptoc_value *[]){x, index}, 1, &type);
+    op->axis = axis;
+    return ptoc_result(op);
+}
+
+static inline ptoc_op *ptoc_build_sort(ptoc_builder *b, ptoc_value *x, const ptoc_extent *kept, bool descending)
+{
+    ptoc_type prefix = *x->type;
+    prefix.shape[prefix.rank - 1] = kept;
+    const ptoc_type *types[] = {ptoc_tensor_type(b->module->context, prefix.dtype, prefix.rank, prefix.shape),
+                                ptoc_tensor_type(b->module->context, PTOC_I64, prefix.rank, prefix.shape)};
+    ptoc_op *sort = ptoc_build_op(b, PTOC_OP_SORT, 1, &x, 2, types);
+    sort->is_descending = descending;
+    return sort;
+}
+
+#endif

@@ -1,0 +1,203 @@
+/* Turns the sum of a product of broadcast tensors, such as `(a[:, :, None] * b[None]).sum(1)`, into a matmul.
+ *
+ * The factors are split into two sides, each of which is the same along some axis that the result keeps. Those axes are
+ * the matmul's rows and columns, the other kept ones are its batch, and the summed ones are its K. */
+#include "passes/graph/shorthand.h"
+#include "passes/passes.h"
+
+enum {
+    MOST_FACTORS = 8,
+    /* The cube multiplies blocks of 16 by 16 by 16. With K shorter than one, or with few of them in an item of the
+     * batch, it mostly waits, and its result has to go through memory. */
+    BLOCK_SIDE = 16,
+    FEWEST_BLOCKS = 8,
+};
+
+typedef struct {
+    ptoc_value *value; /* before it was broadcast */
+    unsigned axes;     /* along which it varies */
+} factor;
+
+typedef struct {
+    factor items[MOST_FACTORS];
+    int count;
+    unsigned axes;
+} factors;
+
+static void add_factor(factors *list, factor added)
+{
+    list->items[list->count++] = added;
+    list->axes |= added.axes;
+}
+
+static ptoc_value *without_widening(ptoc_value *value)
+{
+    for (;;) {
+        const ptoc_op *op = ptoc_defining_op(value);
+        bool widens =
+            op && (op->kind == PTOC_OP_PROMOTE || (op->kind == PTOC_OP_CAST && value->type->dtype == PTOC_F32));
+        if (!widens || !ptoc_is_float(ptoc_operand(op, 0)->type->dtype))
+            return value;
+        value = ptoc_operand(op, 0);
+    }
+}
+
+/* False if there are too many. A product that something else uses too is one factor. */
+static bool find_factors(ptoc_value *value, factors *found)
+{
+    ptoc_value *product = without_widening(value);
+    if (ptoc_defined_by(product, PTOC_OP_MUL) && ptoc_has_one_use(product) && ptoc_has_one_use(value))
+        return find_factors(ptoc_operand(product->op, 0), found) && find_factors(ptoc_operand(product->op, 1), found);
+    if (found->count == MOST_FACTORS)
+        return false;
+    factor f = {ptoc_defined_by(value, PTOC_OP_EXPAND) ? without_widening(ptoc_operand(value->op, 0)) : product, 0};
+    for (int axis = 0; axis < value->type->rank && !ptoc_is_uniform(f.value); axis++)
+        f.axes |= (unsigned)!ptoc_equals_int(f.value->type->shape[axis], 1) << axis;
+    add_factor(found, f);
+    return true;
+}
+
+/* The shape of `full` with only these axes longer than 1. */
+static const ptoc_type *restricted(ptoc_context *context, const ptoc_type *full, unsigned axes)
+{
+    const ptoc_extent *shape[PTOC_MAX_RANK];
+    for (int axis = 0; axis < full->rank; axis++)
+        shape[axis] = axes >> axis & 1 ? full->shape[axis] : ptoc_int(context, 1);
+    return ptoc_tensor_type(context, full->dtype, full->rank, shape);
+}
+
+static const ptoc_extent *length_of(ptoc_context *context, const ptoc_type *full, unsigned axes)
+{
+    return ptoc_element_count(context, restricted(context, full, axes));
+}
+
+/* The product of `first`, which may be NULL, and the factors. */
+static ptoc_value *multiply(ptoc_builder *b, ptoc_value *first, const factors *list, const ptoc_type *type)
+{
+    for (const factor *f = list->items; f < list->items + list->count; f++) {
+        ptoc_value *next = ptoc_is_uniform(f->value)
+                               ? ptoc_build_in_shape(b, f->value->op, NULL, type->rank, type->shape)
+                               : ptoc_build_expand(b, f->value, type->shape);
+        next = ptoc_build_promote(b, next, type->dtype);
+        first = first ? BINARY(MUL, first, next) : next;
+    }
+    return first;
+}
+
+/* A tensor's axes in the order of a batch of matrices. Axes of 1 are left out, so that views of it fold. */
+typedef struct {
+    int rank;
+    const ptoc_extent *shape[PTOC_MAX_RANK], *reordered[PTOC_MAX_RANK];
+    int order[PTOC_MAX_RANK], inverse[PTOC_MAX_RANK];
+} matrix_axes;
+
+static matrix_axes order_axes(const ptoc_type *type, unsigned batch, unsigned rows, unsigned columns)
+{
+    const unsigned groups[] = {batch, rows, columns};
+    matrix_axes m = {0};
+    for (int group = 0; group < PTOC_COUNT(groups); group++)
+        for (int axis = 0; axis < type->rank; axis++) {
+            if (!(groups[group] >> axis & 1))
+                continue;
+            int place = __builtin_popcount((batch | rows | columns) & ((1U << axis) - 1));
+            m.shape[place] = m.reordered[m.rank] = type->shape[axis];
+            m.order[m.rank] = place;
+            m.inverse[place] = m.rank++;
+        }
+    return m;
+}
+
+static ptoc_value *as_matrices(ptoc_builder *b, ptoc_value *x, unsigned batch, unsigned rows, unsigned columns)
+{
+    matrix_axes m = order_axes(x->type, batch, rows, columns);
+    ptoc_value *permuted = ptoc_build_permute(b, ptoc_build_reshape(b, x, m.rank, m.shape), m.order);
+    int rank = __builtin_popcount(batch);
+    m.reordered[rank] = length_of(b->module->context, x->type, rows);
+    m.reordered[rank + 1] = length_of(b->module->context, x->type, columns);
+    return ptoc_build_reshape(b, permuted, rank + 2, m.reordered);
+}
+
+static ptoc_value *from_matrices(ptoc_builder *b, ptoc_value *matrices, const ptoc_type *type, unsigned batch,
+                                 unsigned rows, unsigned columns)
+{
+    matrix_axes m = order_axes(type, batch, rows, columns);
+    ptoc_value *permuted = ptoc_build_permute(b, ptoc_build_reshape(b, matrices, m.rank, m.reordered), m.inverse);
+    return ptoc_build_reshape(b, permuted, type->rank, type->shape);
+}
+
+/* A matmul rounds its operands to their type, which the product did not. So 16 bits are used only if nothing is lost.
+ */
+static ptoc_dtype exact_dtype(const factors *side)
+{
+    const ptoc_value *only = side->items[0].value;
+    return side->count == 1 && ptoc_is_rounded(only) ? only->type->dtype : PTOC_F32;
+}
+
+static ptoc_value *build_matmul(ptoc_builder *b, const ptoc_op *sum, const factors *left, const factors *right)
+{
+    ptoc_context *context = b->module->context;
+    ptoc_dtype dtype = exact_dtype(left) == exact_dtype(right) ? exact_dtype(left) : PTOC_F32;
+    const ptoc_type *full = ptoc_with_dtype(context, ptoc_operand(sum, 0)->type, dtype);
+    unsigned summed = left->axes & sum->axes, batch = left->axes & right->axes & ~summed;
+    unsigned rows = left->axes & ~right->axes, columns = right->axes & ~left->axes;
+    ptoc_value *x = as_matrices(b, multiply(b, NULL, left, restricted(context, full, left->axes)), batch, rows, summed);
+    ptoc_value *y =
+        as_matrices(b, multiply(b, NULL, right, restricted(context, full, right->axes)), batch, summed, columns);
+    return from_matrices(b, ptoc_build_matmul(b, x, y), restricted(context, full, batch | rows | columns), batch, rows,
+                         columns);
+}
+
+static bool suits_cube(ptoc_context *context, const ptoc_op *sum, const factors *left, const factors *right)
+{
+    const ptoc_type *full = ptoc_operand(sum, 0)->type;
+    const ptoc_extent *depth = length_of(context, full, sum->axes);
+    unsigned rows = left->axes & ~right->axes, columns = right->axes & ~left->axes;
+    if (!rows || !columns || ((rows | columns) & sum->axes) ||
+        length_of(context, full, left->axes & sum->axes) != depth)
+        return false;
+    int64_t products = length_of(context, full, rows | columns | sum->axes)->max;
+    return depth->max >= BLOCK_SIDE && products / BLOCK_SIDE / BLOCK_SIDE / BLOCK_SIDE >= FEWEST_BLOCKS;
+}
+
+static ptoc_value *form_matmul(ptoc_builder *b, ptoc_op *sum, void *user)
+{
+    ptoc_context *context = b->module->context;
+    const ptoc_type *type = ptoc_result(sum)->type;
+    factors all = {0}, left = {0}, right = {0}, outside = {0};
+    if (sum->kind != PTOC_OP_SUM || !ptoc_is_float(type->dtype) || !find_factors(ptoc_operand(sum, 0), &all))
+        return NULL;
+
+    unsigned widest = 0;
+    for (const factor *f = all.items; f < all.items + all.count; f++)
+        if ((f->axes & sum->axes) && __builtin_popcount(f->axes & ~sum->axes) > __builtin_popcount(widest))
+            widest = f->axes & ~sum->axes;
+    /* Outside a sum of nothing, an infinite factor would give NaN. */
+    bool may_be_empty = ptoc_may_be_zero(length_of(context, ptoc_operand(sum, 0)->type, sum->axes));
+    for (const factor *f = all.items; f < all.items + all.count; f++)
+        add_factor(!(f->axes & sum->axes) && !may_be_empty ? &outside
+                   : f->axes & ~sum->axes & ~widest        ? &right
+                                                           : &left,
+                   *f);
+    if (!suits_cube(context, sum, &left, &right))
+        return NULL;
+
+    *(bool *)user = true;
+    /* With the earlier axes as its rows, the result is not transposed. */
+    bool is_swapped = (left.axes & ~right.axes) > (right.axes & ~left.axes);
+    ptoc_value *product = is_swapped ? build_matmul(b, sum, &right, &left) : build_matmul(b, sum, &left, &right);
+    return multiply(b, ptoc_build_expand(b, ptoc_build_promote(b, product, type->dtype), type->shape), &outside, type);
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    bool has_changed = false;
+    ptoc_rewrite_ops(module, form_matmul, &has_changed);
+    return !has_changed || ptoc_pass_simplify.run(module, options);
+}
+
+const ptoc_pass ptoc_pass_form_matmuls = {
+    .name = "form-matmuls",
+    .summary = "Turn sums of products of broadcast tensors into matmuls",
+    .level = PTOC_LEVEL_GRAPH,
+    .run = run,
+};

@@ -1,0 +1,116 @@
+/* Views of views and of constants. An `expand` moves as late as it can, so that work is done on its small side. */
+#include "passes/graph/simplify/rules.h"
+
+static ptoc_value *fold_reshape(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    if (inner->kind == PTOC_OP_RESHAPE)
+        return ptoc_build_reshape(b, ptoc_operand(inner, 0), type->rank, type->shape);
+    if (inner->kind != PTOC_OP_IOTA)
+        return NULL;
+    int axis = ptoc_axis_after_reshape(b->module->context, ptoc_result(inner)->type, type, inner->axis);
+    return axis < 0 ? NULL : ptoc_build_iota(b, type, axis);
+}
+
+static ptoc_value *fold_permute(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    if (inner->kind == PTOC_OP_EXPAND)
+        return ptoc_build_expand(b, ptoc_build_permute(b, ptoc_operand(inner, 0), op->order), type->shape);
+    int order[PTOC_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++) {
+        if (inner->kind == PTOC_OP_IOTA && op->order[axis] == inner->axis)
+            return ptoc_build_iota(b, type, axis);
+        order[axis] = inner->order ? inner->order[op->order[axis]] : axis;
+    }
+    return inner->kind == PTOC_OP_PERMUTE ? ptoc_build_permute(b, ptoc_operand(inner, 0), order) : NULL;
+}
+
+static ptoc_value *fold_slice(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
+{
+    if (inner->kind != PTOC_OP_SLICE && inner->kind != PTOC_OP_EXPAND)
+        return NULL;
+    ptoc_value *source = ptoc_operand(inner, 0);
+    const ptoc_type *type = ptoc_result(op)->type;
+    const ptoc_extent *starts[PTOC_MAX_RANK];
+    const ptoc_extent *shape[PTOC_MAX_RANK];
+    int64_t steps[PTOC_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++) {
+        starts[axis] = op->starts[axis];
+        shape[axis] = type->shape[axis];
+        steps[axis] = op->steps[axis];
+        if (inner->kind == PTOC_OP_SLICE) {
+            starts[axis] = ptoc_add(inner->starts[axis], ptoc_mul_int(starts[axis], inner->steps[axis]));
+            steps[axis] = ptoc_mul_int(ptoc_int(b->module->context, steps[axis]), inner->steps[axis])->min;
+        } else if (ptoc_equals_int(source->type->shape[axis], 1)) {
+            starts[axis] = ptoc_int(b->module->context, 0);
+            shape[axis] = source->type->shape[axis];
+        }
+    }
+    return ptoc_build_expand(b, ptoc_build_slice(b, source, starts, shape, steps), type->shape);
+}
+
+static bool changes_nothing(const ptoc_op *op)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    for (int axis = 0; axis < type->rank; axis++)
+        if ((op->order && op->order[axis] != axis) || (op->starts && !ptoc_equals_int(op->starts[axis], 0)))
+            return false;
+    return type == ptoc_operand(op, 0)->type;
+}
+
+ptoc_value *ptoc_fold_view(ptoc_builder *b, const ptoc_op *op)
+{
+    ptoc_value *x = ptoc_operand(op, 0);
+    const ptoc_type *type = ptoc_result(op)->type;
+    const ptoc_op *inner = ptoc_defining_op(x);
+    if (changes_nothing(op))
+        return x;
+    if (!inner)
+        return NULL;
+    if (ptoc_is_uniform(x))
+        return ptoc_build_in_shape(b, inner, NULL, type->rank, type->shape);
+    if (op->kind == PTOC_OP_EXPAND)
+        return inner->kind == PTOC_OP_EXPAND ? ptoc_build_expand(b, ptoc_operand(inner, 0), type->shape) : NULL;
+    if (op->kind == PTOC_OP_RESHAPE)
+        return fold_reshape(b, op, inner);
+    return op->kind == PTOC_OP_PERMUTE ? fold_permute(b, op, inner) : fold_slice(b, op, inner);
+}
+
+/* The least shape over which an elementwise op's operands vary. */
+static const ptoc_type *varying_type(ptoc_context *context, const ptoc_op *op)
+{
+    const ptoc_type *full = ptoc_result(op)->type;
+    const ptoc_extent *shape[PTOC_MAX_RANK];
+    for (int axis = 0; axis < full->rank; axis++)
+        shape[axis] = ptoc_int(context, 1);
+    for (int i = 0; i < op->operand_count; i++) {
+        const ptoc_value *operand = ptoc_operand(op, i);
+        if (ptoc_is_uniform(operand))
+            continue;
+        if (!ptoc_defined_by(operand, PTOC_OP_EXPAND))
+            return full;
+        const ptoc_type *small = ptoc_operand(operand->op, 0)->type;
+        for (int axis = 0; axis < full->rank; axis++)
+            if (!ptoc_equals_int(small->shape[axis], 1))
+                shape[axis] = small->shape[axis];
+    }
+    return ptoc_tensor_type(context, full->dtype, full->rank, shape);
+}
+
+ptoc_value *ptoc_compute_before_expanding(ptoc_builder *b, const ptoc_op *op)
+{
+    if (ptoc_class_of(op) != PTOC_CLASS_ELEMENTWISE)
+        return NULL;
+    const ptoc_type *full = ptoc_result(op)->type;
+    const ptoc_type *small = varying_type(b->module->context, op);
+    if (small == full)
+        return NULL;
+    ptoc_value *operands[3];
+    for (int i = 0; i < op->operand_count; i++) {
+        const ptoc_op *source = ptoc_operand(op, i)->op;
+        operands[i] = source->kind == PTOC_OP_EXPAND ? ptoc_build_expand(b, ptoc_operand(source, 0), small->shape)
+                                                     : ptoc_build_in_shape(b, source, NULL, small->rank, small->shape);
+    }
+    return ptoc_build_expand(b, ptoc_result(ptoc_build_like(b, op, operands, &small)), full->shape);
+}

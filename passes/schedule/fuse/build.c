@@ -1,0 +1,293 @@
+/* Replaces a region by a loop over its turns, with a loop inside for each sweep. */
+#include "passes/schedule/fuse/region.h"
+
+typedef const ptoc_extent *extent;
+typedef PTOC_ARRAY(ptoc_value *) value_list;
+
+typedef struct {
+    const region *r;
+    const cutting *c;
+    ptoc_context *context;
+    scope turn;
+    extent first, end; /* of the sweeps */
+    PTOC_ARRAY(const member *) outputs;
+    ptoc_value **collected; /* by output, and then by stream if the turns are shares */
+} region_builder;
+
+static ptoc_value **new_values(const region_builder *rb, int count)
+{
+    return ptoc_new_array(rb->context, ptoc_value *, count + 1);
+}
+
+static extent let(ptoc_builder *b, const char *name, extent value, int64_t min, int64_t max)
+{
+    if (ptoc_is_constant(value) || ptoc_as_symbol(value))
+        return value;
+    const ptoc_symbol *symbol = ptoc_new_symbol(value->context, name, min, max, 1);
+    ptoc_build_let(b, symbol, value);
+    return ptoc_of(value->context, symbol);
+}
+
+static void enter_turn(region_builder *rb)
+{
+    const cutting *c = rb->c;
+    ptoc_builder *b = &rb->turn.b;
+    ptoc_foreach (each, &c->definitions)
+        ptoc_build_let(b, each->symbol, each->value);
+    ptoc_foreach (read, &c->reads) {
+        ptoc_value *one = ptoc_slice_piece(b, read->value, read->roles, &c->box);
+        ptoc_build_op(b, PTOC_OP_READ, 1, &one, 0, NULL)->symbol = read->symbol;
+    }
+    extent length = rb->r->lengths[SWEPT], first = ptoc_int(rb->context, 0), end = length;
+    if (!length)
+        return;
+    if (c->sizes.splits) {
+        first = ptoc_mul(c->share, c->share_length);
+        end = ptoc_min(end, ptoc_add(first, c->share_length));
+    }
+    first = c->first ? ptoc_min(ptoc_max(first, c->first), length) : first;
+    end = c->end ? ptoc_max_int(ptoc_min(end, c->end), 0) : end;
+    rb->first = let(b, "sweep_first", first, 0, length->max);
+    rb->end = let(b, "sweep_end", end, 0, length->max);
+}
+
+static void enter_tile(const region_builder *rb, scope *tile, extent start)
+{
+    extent total = rb->r->lengths[SWEPT];
+    int64_t longest = rb->c->sizes.tile < rb->c->longest_span ? rb->c->sizes.tile : rb->c->longest_span;
+    longest = longest < 1 ? 1 : longest;
+    start = tile->box.starts[SWEPT] = let(&tile->b, "first_column", start, 0, total->max - 1);
+    extent length = ptoc_max_int(ptoc_min_int(ptoc_sub(rb->end, start), longest), 1);
+    bool is_even = ptoc_always_multiple(rb->first, longest) && ptoc_always_multiple(rb->end, longest) &&
+                   !rb->c->first && !rb->c->end;
+    tile->box.lengths[SWEPT] = is_even ? ptoc_int(rb->context, longest) : let(&tile->b, "columns", length, 1, longest);
+}
+
+static bool is_written_in(const member *output, int sweep)
+{
+    return is_swept(output->roles) && output->level == sweep;
+}
+
+static void collect(scope *s, const member *output, ptoc_value **whole)
+{
+    ptoc_value *piece = ptoc_piece_of(s, ptoc_result(output->op), output->roles);
+    s->b.location = output->op->location;
+    *whole = ptoc_update_piece(&s->b, *whole, piece, output->roles, &s->box);
+}
+
+/* Gives the tile's partial results, by stream. */
+static ptoc_value **build_tile(region_builder *rb, scope *tile, int sweep)
+{
+    ptoc_value **partials = new_values(rb, rb->r->streams.count);
+    ptoc_foreach (each, &rb->r->streams)
+        if ((*each)->sweep == sweep)
+            partials[(*each)->index] = ptoc_partial_of(tile, *each, partials);
+    for (int i = 0; i < rb->outputs.count; i++)
+        if (is_written_in(rb->outputs.items[i], sweep))
+            collect(tile, rb->outputs.items[i], &rb->collected[i]);
+    return partials;
+}
+
+/* Where all is masked, one element stands for the rest. */
+static void sweep_at_once(region_builder *rb, int sweep)
+{
+    scope tile = {rb->r, rb->turn.b, rb->turn.box, &rb->turn};
+    enter_tile(rb, &tile, ptoc_min(rb->first, ptoc_add_int(rb->r->lengths[SWEPT], -1)));
+    ptoc_value **partials = build_tile(rb, &tile, sweep);
+    ptoc_foreach (each, &rb->r->streams)
+        if ((*each)->sweep == sweep)
+            rb->turn.states[(*each)->index] = partials[(*each)->index];
+}
+
+static void sweep_in_loop(region_builder *rb, int sweep)
+{
+    const region *r = rb->r;
+    PTOC_ARRAY(ptoc_value **) carried = {0};
+    value_list initial = {0};
+    ptoc_foreach (each, &r->streams) {
+        if ((*each)->sweep != sweep)
+            continue;
+        rb->turn.states[(*each)->index] = ptoc_first_state(&rb->turn, *each);
+        ptoc_push(rb->context, &carried, &rb->turn.states[(*each)->index]);
+    }
+    bool only_collects = !carried.count;
+    for (int i = 0; i < rb->outputs.count; i++)
+        if (is_written_in(rb->outputs.items[i], sweep))
+            ptoc_push(rb->context, &carried, &rb->collected[i]);
+    ptoc_foreach (each, &carried)
+        ptoc_push(rb->context, &initial, **each);
+    if (!carried.count)
+        return;
+
+    int64_t step = rb->c->sizes.tile;
+    extent tiles = ptoc_ceil_div_int(ptoc_sub(rb->end, rb->first), step);
+    const ptoc_symbol *position = ptoc_new_symbol(rb->context, "tile", 0, tiles->max > 1 ? tiles->max - 1 : 1, 1);
+    ptoc_op *loop =
+        ptoc_build_loop(&rb->turn.b, position, ptoc_int(rb->context, 0), tiles, initial.count, initial.items);
+    loop->is_independent = only_collects;
+    for (int i = 0; i < carried.count; i++) {
+        *carried.items[i] = &loop->carried[i];
+        loop->carried[i].name = loop->results[i].name = only_collects ? "sweep" : "running";
+    }
+
+    scope tile = {r, ptoc_builder_at_end(r->module, loop->body), rb->turn.box, &rb->turn};
+    rb->turn.b.before = loop;
+    enter_tile(rb, &tile, ptoc_add(rb->first, ptoc_mul_int(ptoc_of(rb->context, position), step)));
+    ptoc_value **partials = build_tile(rb, &tile, sweep), **merged = new_values(rb, r->streams.count);
+    ptoc_foreach (each, &r->streams)
+        if ((*each)->sweep == sweep)
+            merged[(*each)->index] = ptoc_merged_state(&tile.b, *each, rb->turn.states, partials, merged);
+    ptoc_foreach (each, &r->streams)
+        if ((*each)->sweep == sweep)
+            rb->turn.states[(*each)->index] = merged[(*each)->index];
+    rb->turn.b.before = NULL;
+
+    for (int i = 0; i < carried.count; i++) {
+        initial.items[i] = *carried.items[i];
+        *carried.items[i] = &loop->results[i];
+    }
+    ptoc_build_yield(&tile.b, initial.count, initial.items);
+}
+
+static ptoc_value *with_first_axis(ptoc_builder *b, ptoc_value *x, extent length, bool is_empty)
+{
+    extent shape[PTOC_MAX_RANK] = {length};
+    for (int axis = 0; axis < x->type->rank; axis++)
+        shape[axis + 1] = x->type->shape[axis];
+    const ptoc_type *type = ptoc_tensor_type(length->context, x->type->dtype, x->type->rank + 1, shape);
+    return is_empty ? ptoc_build_empty(b, type) : ptoc_build_reshape(b, x, type->rank, type->shape);
+}
+
+static void collect_share(region_builder *rb, const stream *each, ptoc_value **whole)
+{
+    ptoc_roles roles = {.of = {SWEPT}};
+    for (int axis = 1; axis < PTOC_MAX_RANK; axis++)
+        roles.of[axis] = each->roles.of[axis - 1];
+    ptoc_box box = rb->turn.box;
+    box.starts[SWEPT] = rb->c->share;
+    ptoc_value *piece = with_first_axis(&rb->turn.b, rb->turn.states[each->index], ptoc_int(rb->context, 1), false);
+    *whole = ptoc_update_piece(&rb->turn.b, *whole, piece, roles, &box);
+}
+
+static void merge_shares(const region_builder *rb, scope *whole, ptoc_op *loop)
+{
+    int count = rb->r->streams.count;
+    ptoc_value **shares = new_values(rb, count), **merged = new_values(rb, count);
+    ptoc_foreach (each, &rb->r->streams) {
+        int i = (*each)->index;
+        shares[i] = &loop->results[rb->outputs.count + i];
+        merged[i] = ptoc_merged_shares(&whole->b, *each, shares, merged);
+        whole->states[i] =
+            ptoc_build_reshape(&whole->b, merged[i], merged[i]->type->rank - 1, merged[i]->type->shape + 1);
+    }
+}
+
+static bool is_collected(const region_builder *rb, const member *m)
+{
+    return m->is_output && (!rb->c->sizes.splits || is_swept(m->roles));
+}
+
+static ptoc_op *build_loop(region_builder *rb, scope *whole)
+{
+    const region *r = rb->r;
+    int shared = rb->c->sizes.splits ? r->streams.count : 0, count = rb->outputs.count + shared;
+    ptoc_value **initial = new_values(rb, count);
+    for (int i = 0; i < rb->outputs.count; i++)
+        initial[i] = ptoc_build_empty(&whole->b, ptoc_result(rb->outputs.items[i]->op)->type);
+    for (int i = 0; i < shared; i++)
+        initial[rb->outputs.count + i] =
+            with_first_axis(&whole->b, ptoc_first_state(whole, r->streams.items[i]), rb->c->shares, true);
+    ptoc_op *loop = ptoc_build_loop(&whole->b, rb->c->turn, ptoc_int(rb->context, 0), rb->c->turns, count, initial);
+    loop->is_independent = true;
+    rb->collected = new_values(rb, count);
+    for (int i = 0; i < count; i++) {
+        rb->collected[i] = &loop->carried[i];
+        const char *name = i < rb->outputs.count ? ptoc_result(rb->outputs.items[i]->op)->name : "shares";
+        loop->results[i].name = loop->carried[i].name = name ? name : "fused";
+    }
+
+    rb->turn =
+        (scope){r, ptoc_builder_at_end(r->module, loop->body), rb->c->box, NULL, new_values(rb, r->streams.count)};
+    enter_turn(rb);
+    for (int sweep = 0; sweep < r->sweep_count; sweep++)
+        (has_inner_loop(r, rb->c) ? sweep_in_loop : sweep_at_once)(rb, sweep);
+    for (int i = 0; i < rb->outputs.count; i++)
+        if (!is_swept(rb->outputs.items[i]->roles))
+            collect(&rb->turn, rb->outputs.items[i], &rb->collected[i]);
+    for (int i = 0; i < shared; i++)
+        collect_share(rb, r->streams.items[i], &rb->collected[rb->outputs.count + i]);
+    ptoc_build_yield(&rb->turn.b, count, rb->collected);
+    if (shared)
+        merge_shares(rb, whole, loop);
+    return loop;
+}
+
+static bool uses_any(const ptoc_op *op, const ptoc_map *values)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (ptoc_map_get(values, &ptoc_operand(op, i)->id, sizeof(int)))
+            return true;
+    for (const ptoc_op *inner = op->body ? op->body->first : NULL; inner; inner = inner->next)
+        if (uses_any(inner, values))
+            return true;
+    return false;
+}
+
+static bool is_unused(const ptoc_op *op)
+{
+    return op->result_count == 1 && !ptoc_result(op)->uses && !op->body && op->kind != PTOC_OP_OUTPUT &&
+           op->kind != PTOC_OP_INPUT;
+}
+
+/* Erases the members, and moves what used their results among them to the cursor, which is after the loop. */
+static void clear_up(const region *r, ptoc_builder *b, ptoc_map *results)
+{
+    ptoc_op *before = r->members.items[0]->op->previous, *after = r->members.items[r->members.count - 1]->op->next;
+    for (ptoc_op *op = after->previous, *previous = NULL; op != before; op = previous) {
+        previous = op->previous;
+        if (is_unused(op))
+            ptoc_erase_op(op);
+    }
+    for (ptoc_op *op = before ? before->next : b->block->first, *next = NULL; op != after; op = next) {
+        next = op->next;
+        if (!uses_any(op, results))
+            continue;
+        ptoc_move_op(b, op);
+        for (int i = 0; i < op->result_count; i++)
+            *ptoc_map_slot(r->module->context, results, &op->results[i].id, sizeof(int)) = op;
+    }
+}
+
+ptoc_op *ptoc_build_region(const region *r, const cutting *c)
+{
+    region_builder rb = {.r = r, .c = c, .context = r->module->context};
+    ptoc_op *last = r->members.items[r->members.count - 1]->op;
+    scope whole = {r, ptoc_builder_before(r->module, last), .states = new_values(&rb, r->streams.count)};
+    whole.b.before = last->next;
+    whole.b.location = r->seed->location;
+    for (int role = 0; role < PTOC_MOST_ROLES; role++) {
+        whole.box.starts[role] = ptoc_int(rb.context, 0);
+        whole.box.lengths[role] = r->lengths[role];
+    }
+    ptoc_foreach (m, &r->members)
+        if (is_collected(&rb, *m))
+            ptoc_push(rb.context, &rb.outputs, *m);
+    ptoc_op *loop = build_loop(&rb, &whole);
+
+    ptoc_value **replacements = new_values(&rb, r->members.count);
+    for (int i = 0, next = 0; i < r->members.count; i++) {
+        const member *m = r->members.items[i];
+        if (m->is_output)
+            replacements[i] =
+                is_collected(&rb, m) ? &loop->results[next++] : ptoc_piece_of(&whole, ptoc_result(m->op), m->roles);
+    }
+    ptoc_map results = {0};
+    for (int i = 0; i < r->members.count; i++) {
+        if (!replacements[i])
+            continue;
+        ptoc_replace_uses(ptoc_result(r->members.items[i]->op), replacements[i]);
+        *ptoc_map_slot(rb.context, &results, &replacements[i]->id, sizeof(int)) = loop;
+    }
+    clear_up(r, &whole.b, &results);
+    return loop;
+}

@@ -1,0 +1,272 @@
+/* The `fuse` pass: runs products and the vector work around them as loops, and dissolves seams between vector work.
+ *
+ * It works within each stage, and across those that are opted in together. Stages become one only where something
+ * was gained; region.h has the outline. */
+#include "passes/passes.h"
+#include "passes/schedule/fuse/choose.h"
+
+#include <string.h>
+
+typedef struct {
+    ptoc_module *module;
+    const ptoc_options *options;
+    ptoc_map reasons; /* by the id of a seam: what stood in its way */
+    ptoc_map names;   /* of the loops, with how often each was taken */
+    ptoc_map seeds;   /* the ids of the products that were tried */
+} fuser;
+
+typedef struct {
+    ptoc_op *op;
+    const char *name, *stage;
+    bool is_opted_in;
+} seam_record;
+
+static void explain(const fuser *f, const char *subject, const char *text)
+{
+    if (f->options->explanation)
+        ptoc_print(f->options->explanation, "%s: %s\n", subject, text);
+}
+
+static bool continues(const fuser *f, const ptoc_stage *stage)
+{
+    return !f->options->no_fusion && (f->options->fuse_all || stage->fuse_with_next);
+}
+
+/* The op of the top level that is, or holds, this one. */
+static ptoc_op *outermost(ptoc_op *op)
+{
+    while (op->block->owner)
+        op = op->block->owner;
+    return op;
+}
+
+/* The last op of the stages that are opted in together with that of `op`. */
+static ptoc_op *end_of_group(const fuser *f, ptoc_op *op)
+{
+    while (op->next && (op->next->stage == op->stage || continues(f, op->stage)))
+        op = op->next;
+    return op;
+}
+
+static void inputs_first(ptoc_module *module)
+{
+    ptoc_builder b = ptoc_builder_at_end(module, &module->graph->body);
+    b.stage = NULL;
+    ptoc_foreach_op_safe (op, b.block) {
+        if (op->kind == PTOC_OP_INPUT && b.before)
+            ptoc_move_op(&b, op);
+        else if (op->kind != PTOC_OP_INPUT && !b.before)
+            b.before = op;
+    }
+}
+
+static void move_to_stage(ptoc_op *op, ptoc_stage *stage)
+{
+    op->stage = stage;
+    if (op->body)
+        ptoc_foreach_op (inner, op->body)
+            move_to_stage(inner, stage);
+}
+
+/* Makes one stage of those from that of `first` through that of `last`. */
+static void merge_stages(const fuser *f, ptoc_op *first, const ptoc_op *last)
+{
+    ptoc_stage *kept = first->stage, *final = last->stage, *current = kept;
+    for (ptoc_op *op = first; op && kept != final && (current != final || op->stage == final); op = op->next) {
+        if (op->stage != current && strlen(kept->name) < 64)
+            kept->name = ptoc_format(f->module->context, "%s_%s", kept->name, op->stage->name);
+        current = op->stage;
+        move_to_stage(op, kept);
+    }
+    kept->fuse_with_next = final->fuse_with_next;
+}
+
+static const char *name_loop(fuser *f, const ptoc_op *seed)
+{
+    const ptoc_value *value = ptoc_result(seed);
+    while (!value->name && ptoc_has_one_use(value) && value->uses->user->result_count)
+        value = ptoc_result(value->uses->user);
+    const char *name = ptoc_format(f->module->context, "around_%s", value->name ? value->name : "product");
+    void **slot = ptoc_map_slot(f->module->context, &f->names, name, strlen(name));
+    int *uses = *slot = *slot ? *slot : ptoc_new(f->module->context, int);
+    return ++*uses == 1 ? name : ptoc_format(f->module->context, "%s_%d", name, *uses);
+}
+
+static const char *describe_loop(const fusion *best)
+{
+    const region *r = best->r;
+    const cutting *c = best->c;
+    ptoc_text text = {.context = r->module->context};
+    ptoc_print(&text, "%d operations run as one loop", r->members.count);
+    if (r->lengths[ROWS])
+        ptoc_print(&text, " over blocks of up to %d rows", (int)c->sizes.most_rows);
+    if (r->lengths[SWEPT])
+        ptoc_print(&text, ", with the axis of %s in tiles of %d", ptoc_extent_string(r->lengths[SWEPT]),
+                   (int)c->sizes.tile);
+    if (r->streams.count)
+        ptoc_print(&text, "; its %d reductions take %d sweep%s", r->streams.count, r->sweep_count,
+                   r->sweep_count > 1 ? "s" : "");
+    ptoc_print(&text, "%s%s", c->first || c->end ? "; masked tiles are skipped" : "",
+               c->sizes.splits ? "; the cores share that axis too" : "");
+    return text.data;
+}
+
+static void note_reason(fuser *f, const ptoc_value *value, const char *reason)
+{
+    ptoc_foreach_use (use, value) {
+        if (!ptoc_is_transparent(use->user))
+            continue;
+        const ptoc_value *shown = ptoc_result(use->user);
+        *ptoc_map_slot(f->module->context, &f->reasons, &shown->id, sizeof shown->id) = (void *)reason;
+        note_reason(f, shown, reason);
+    }
+}
+
+/* Returns the op to go on from. */
+static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
+{
+    ptoc_context *context = f->module->context;
+    const char *name = name_loop(f, seed);
+    fusion best = ptoc_choose_fusion(f->module, f->options, name, seed, first, last);
+    if (!best.r)
+        return seed->next;
+    const region *r = best.r;
+    const char *times = ptoc_format(context, "estimated%s: %.1f us as a loop, %.1f us as a chain",
+                                    ptoc_point_suffix(ptoc_largest_point(f->module)), best.fused_us, best.chain_us);
+    const char *reason = ptoc_format(context, "the loop %s was not made (%s)", name, times);
+    if (best.is_chosen && r->obstacle)
+        reason = ptoc_format(context, "the '%s' on line %d does not fit the loop %s",
+                             ptoc_op_info_of(r->obstacle->kind)->name, r->obstacle->location.line, name);
+    else if (best.is_chosen)
+        reason = ptoc_format(context, "it is a result of the loop %s", name);
+    ptoc_foreach (m, &r->members)
+        note_reason(f, ptoc_result((*m)->op), reason);
+    if (!best.is_chosen)
+        return seed->next;
+
+    explain(f, ptoc_format(context, "loop %s", name), ptoc_format(context, "%s (%s)", describe_loop(&best), times));
+    merge_stages(f, r->members.items[0]->op, r->members.items[r->members.count - 1]->op);
+    ptoc_op *resume = r->members.items[0]->op->previous;
+    ptoc_build_region(r, best.c);
+    return resume ? resume->next : f->module->graph->body.first;
+}
+
+static bool is_vector_work(const ptoc_op *op)
+{
+    return ptoc_class_of(op) <= PTOC_CLASS_VIEW || ptoc_is_reduction(op) || op->kind == PTOC_OP_CUMSUM ||
+           op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER;
+}
+
+static bool only_converts(const ptoc_op *op)
+{
+    return ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_PROMOTE || op->kind == PTOC_OP_CAST;
+}
+
+static bool is_made_by_vectors(const ptoc_value *value)
+{
+    return only_converts(value->op) ? is_made_by_vectors(ptoc_operand(value->op, 0)) : is_vector_work(value->op);
+}
+
+/* Whether only vector work reads it, so that no task needs it in memory. A loop would compute it again each turn. */
+static bool is_read_by_vectors(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        bool is_stored_again = user->kind == PTOC_OP_SEAM || user->kind == PTOC_OP_OUTPUT;
+        bool is_table = (user->kind == PTOC_OP_TAKE || user->kind == PTOC_OP_GATHER) && use == user->operands;
+        if (user->block->owner || is_table || user->kind == PTOC_OP_EXPAND ||
+            !(is_vector_work(user) || is_stored_again) ||
+            (ptoc_class_of(user) == PTOC_CLASS_VIEW && !is_read_by_vectors(ptoc_result(user))))
+            return false;
+    }
+    return true;
+}
+
+static int stage_number(const fuser *f, const ptoc_stage *stage, ptoc_map *numbers)
+{
+    if (!numbers->count)
+        ptoc_foreach (each, &f->module->graph->stages)
+            *ptoc_map_slot(f->module->context, numbers, (const void *)each, sizeof *each) = (void *)each;
+    return (int)((ptoc_stage **)ptoc_map_get(numbers, (const void *)&stage, sizeof stage) -
+                 f->module->graph->stages.items);
+}
+
+static ptoc_op *last_user(const fuser *f, const ptoc_op *seam, ptoc_map *numbers)
+{
+    ptoc_op *last = NULL;
+    ptoc_foreach_use (use, ptoc_result(seam))
+        if (!last || stage_number(f, use->user->stage, numbers) > stage_number(f, last->stage, numbers))
+            last = outermost(use->user);
+    return last;
+}
+
+static bool is_opted_in(const fuser *f, const ptoc_op *seam, const ptoc_op *user, ptoc_map *numbers)
+{
+    int last = user ? stage_number(f, user->stage, numbers) : 0;
+    for (int i = stage_number(f, seam->stage, numbers); i < last; i++)
+        if (!continues(f, f->module->graph->stages.items[i]))
+            return false;
+    return true;
+}
+
+static void settle_seam(const fuser *f, const seam_record *seam, ptoc_map *numbers)
+{
+    ptoc_value *value = ptoc_result(seam->op), *operand = value->uses ? ptoc_operand(seam->op, 0) : NULL;
+    const char *subject = ptoc_format(f->module->context, "seam %s of stage %s", seam->name, seam->stage);
+    const char *reason = ptoc_map_get(&f->reasons, &value->id, sizeof value->id);
+    if (!operand) {
+        explain(f, subject, "gone: its tiles pass between the engines within a loop");
+    } else if (!seam->is_opted_in) {
+        explain(f, subject, "kept: its stages are not opted into fusion");
+    } else if (is_made_by_vectors(operand) && is_read_by_vectors(value)) {
+        merge_stages(f, seam->op, last_user(f, seam->op, numbers));
+        ptoc_replace_op(seam->op, operand);
+        explain(f, subject, "gone: the vector work on both sides shares a nest");
+    } else {
+        explain(f, subject,
+                ptoc_format(f->module->context, "kept: %s",
+                            reason ? reason : "what reads it needs it whole in memory, or reads it many times"));
+    }
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    fuser f = {module, options};
+    ptoc_block *body = &module->graph->body;
+    PTOC_ARRAY(seam_record) seams = {0};
+    ptoc_map numbers = {0};
+    ptoc_foreach_op (op, body)
+        if (op->kind == PTOC_OP_SEAM && op->stage)
+            ptoc_push(module->context, &seams,
+                      (seam_record){op, ptoc_result(op)->name ? ptoc_result(op)->name : "value", op->stage->name,
+                                    is_opted_in(&f, op, last_user(&f, op, &numbers), &numbers)});
+
+    inputs_first(module);
+    /* The ops on either side of a group are never erased or moved, which its own may be. */
+    for (ptoc_op *op = body->first; op && !options->no_fusion;) {
+        if (!op->stage) {
+            op = op->next;
+            continue;
+        }
+        const ptoc_op *before = op->previous, *after = end_of_group(&f, op)->next;
+        while (op != after) {
+            bool is_new_seed = op->kind == PTOC_OP_MATMUL && !ptoc_map_get(&f.seeds, &ptoc_result(op)->id, sizeof(int));
+            if (is_new_seed)
+                *ptoc_map_slot(module->context, &f.seeds, &ptoc_result(op)->id, sizeof(int)) = op;
+            op = is_new_seed
+                     ? fuse_around(&f, op, before ? before->next : body->first, after ? after->previous : body->last)
+                     : op->next;
+        }
+    }
+    ptoc_remove_dead_ops(module);
+    ptoc_foreach (seam, &seams)
+        settle_seam(&f, seam, &numbers);
+    return true;
+}
+
+const ptoc_pass ptoc_pass_fuse = {
+    .name = "fuse",
+    .summary = "Run products and the vector work around them as loops, and dissolve the seams that are opted in",
+    .level = PTOC_LEVEL_GRAPH,
+    .run = run,
+};

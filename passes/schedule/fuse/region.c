@@ -1,0 +1,284 @@
+/* Grows a region: forward from its seed through whatever can be cut as the seed is, then backward through whatever
+ * only the region uses. No path leaves the region and comes back, so it can be replaced by one op. */
+#include "passes/schedule/fuse/region.h"
+
+enum {
+    MOST_MEMBERS = 200,
+    LONGEST_GAP = 400,      /* ops between two members; it keeps the search linear */
+    WIDEST_UNCUT = 1 << 16, /* elements of a value, leaving out its axes with roles */
+};
+
+/* What the members that use a value ask of it. */
+typedef struct {
+    ptoc_roles roles;
+    int uses;
+    bool is_contradictory;
+} demand;
+
+typedef struct {
+    region *r;
+    ptoc_map downstream; /* values outside the region that depend on it */
+    ptoc_map demands;
+    int products, member_count;
+} grower;
+
+bool ptoc_is_transparent(const ptoc_op *op)
+{
+    return ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_SEAM || op->kind == PTOC_OP_OUTPUT;
+}
+
+static void *look_up(const ptoc_map *map, const ptoc_value *value)
+{
+    return ptoc_map_get(map, &value->id, sizeof value->id);
+}
+
+static void **slot_for(const grower *g, ptoc_map *map, const ptoc_value *value)
+{
+    return ptoc_map_slot(g->r->module->context, map, &value->id, sizeof value->id);
+}
+
+static const ptoc_value *shown_by(const ptoc_value *value)
+{
+    while (!value->is_carried && ptoc_is_transparent(value->op))
+        value = ptoc_operand(value->op, 0);
+    return value;
+}
+
+member *ptoc_member_under(const region *r, const ptoc_value *value)
+{
+    return look_up(&r->member_of, shown_by(value));
+}
+
+static bool find_operand_roles(const member *m, int operand, ptoc_roles *roles)
+{
+    if (!ptoc_operand_roles(m->op, operand, m->roles, roles))
+        return false;
+    if (m->reduced_axis != PTOC_NO_AXIS)
+        roles->of[m->reduced_axis - operand] = SWEPT;
+    return true;
+}
+
+ptoc_roles ptoc_roles_in_operand(const member *m, int operand)
+{
+    ptoc_roles roles;
+    find_operand_roles(m, operand, &roles);
+    return roles;
+}
+
+static ptoc_roles roles_through_views(const region *r, const ptoc_value *value)
+{
+    const member *m = look_up(&r->member_of, value);
+    return m ? m->roles : ptoc_result_roles(value->op, 0, roles_through_views(r, ptoc_operand(value->op, 0)));
+}
+
+/* Whether a member can have the value in these roles. */
+static bool can_supply(const grower *g, const ptoc_value *value, ptoc_roles roles)
+{
+    const member *m = ptoc_member_under(g->r, value);
+    if (!m)
+        return !look_up(&g->downstream, shown_by(value));
+    for (; value->op != m->op; value = ptoc_operand(value->op, 0))
+        if (!ptoc_operand_roles(value->op, 0, roles, &roles))
+            return false;
+    return ptoc_same_roles(roles, m->roles);
+}
+
+static bool can_be_member(const grower *g, const member *m)
+{
+    const ptoc_op *op = m->op;
+    bool is_known = ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE || ptoc_is_reduction(op) ||
+                    op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_CUMSUM ||
+                    op->kind == PTOC_OP_GATHER || op->kind == PTOC_OP_INVERSE_UNIT_LOWER;
+    for (int role = ROWS; role < PTOC_MOST_ROLES; role++)
+        is_known &= !g->r->lengths[role] || ptoc_axis_with_role(m->roles, role) != PTOC_NO_AXIS;
+    if (!is_known || g->member_count >= MOST_MEMBERS)
+        return false;
+
+    double width = 1;
+    const ptoc_type *type = ptoc_result(op)->type;
+    for (int axis = 0; axis < type->rank; axis++)
+        width *= m->roles.of[axis] ? 1 : (double)type->shape[axis]->max;
+    ptoc_roles roles;
+    for (int i = 0; i < op->operand_count; i++)
+        if (!find_operand_roles(m, i, &roles) || !can_supply(g, ptoc_operand(op, i), roles))
+            return false;
+    return width <= WIDEST_UNCUT;
+}
+
+static void add_member(grower *g, member m)
+{
+    member *kept = ptoc_new(g->r->module->context, member);
+    *kept = m;
+    *slot_for(g, &g->r->member_of, ptoc_result(m.op)) = kept;
+    g->member_count++;
+}
+
+/* The member that the op would be, by the roles of one operand. */
+static member follow_operand(const region *r, ptoc_op *op, int operand)
+{
+    ptoc_roles roles = roles_through_views(r, ptoc_operand(op, operand));
+    member m = {.op = op, .roles = ptoc_result_roles(op, operand, roles), .reduced_axis = PTOC_NO_AXIS};
+    bool merges = op->kind == PTOC_OP_MATMUL || (ptoc_is_reduction(op) && op->kind != PTOC_OP_ARGMAX);
+    if (merges && is_swept(roles) && !is_swept(m.roles))
+        m.reduced_axis = ptoc_axis_with_role(roles, SWEPT) + operand;
+    return m;
+}
+
+static bool join_forward(grower *g, ptoc_op *op)
+{
+    bool is_product = op->kind == PTOC_OP_MATMUL;
+    for (int i = 0; i < op->operand_count && op->result_count == 1 && !op->body; i++) {
+        if (!ptoc_member_under(g->r, ptoc_operand(op, i)))
+            continue;
+        member m = follow_operand(g->r, op, i);
+        if (!can_be_member(g, &m))
+            continue;
+        if (is_product && g->products == g->r->form.most_products) {
+            g->r->was_cut_short = true;
+            return false;
+        }
+        g->products += is_product;
+        add_member(g, m);
+        return true;
+    }
+    return false;
+}
+
+typedef enum { USES_NEITHER, USES_DOWNSTREAM, USES_MEMBER } dependence;
+
+static dependence dependence_of(const grower *g, const ptoc_op *op)
+{
+    dependence found = USES_NEITHER;
+    for (int i = 0; i < op->operand_count; i++) {
+        if (ptoc_member_under(g->r, ptoc_operand(op, i)))
+            return USES_MEMBER;
+        if (look_up(&g->downstream, shown_by(ptoc_operand(op, i))))
+            found = USES_DOWNSTREAM;
+    }
+    for (const ptoc_op *inner = op->body ? op->body->first : NULL; inner && !found; inner = inner->next)
+        found = dependence_of(g, inner) ? USES_DOWNSTREAM : USES_NEITHER;
+    return found;
+}
+
+/* Returns the last member. Ops that define symbols cannot be reordered, so growth stops at one. */
+static ptoc_op *grow_forward(grower *g, const ptoc_op *last)
+{
+    ptoc_op *latest = g->r->seed;
+    int gap = 0;
+    for (ptoc_op *op = latest->next; op != last->next && op->result_count && gap++ < LONGEST_GAP; op = op->next) {
+        dependence uses = ptoc_is_transparent(op) ? USES_NEITHER : dependence_of(g, op);
+        if (uses == USES_MEMBER && join_forward(g, op)) {
+            latest = op;
+            gap = 0;
+            continue;
+        }
+        if (uses == USES_MEMBER && !g->r->obstacle)
+            g->r->obstacle = op;
+        for (int i = 0; uses && i < op->result_count; i++)
+            *slot_for(g, &g->downstream, &op->results[i]) = g;
+    }
+    return latest;
+}
+
+static void note_demand(grower *g, const ptoc_value *value, ptoc_roles roles)
+{
+    void **slot = slot_for(g, &g->demands, value);
+    if (!*slot) {
+        demand *fresh = *slot = ptoc_new(g->r->module->context, demand);
+        fresh->roles = roles;
+    }
+    demand *known = *slot;
+    known->uses++;
+    known->is_contradictory |= !ptoc_same_roles(known->roles, roles);
+}
+
+/* NULL unless every use of the op's result is a member's, and all are in the same roles. */
+static const demand *sole_demand(const grower *g, const ptoc_op *op)
+{
+    const demand *found = op->result_count == 1 ? look_up(&g->demands, ptoc_result(op)) : NULL;
+    if (!found || found->is_contradictory || op->kind == PTOC_OP_OUTPUT)
+        return NULL;
+    int uses = 0;
+    ptoc_foreach_use (use, ptoc_result(op))
+        uses++;
+    return uses == found->uses ? found : NULL;
+}
+
+/* Returns the first member. */
+static ptoc_op *grow_backward(grower *g, const ptoc_op *first, ptoc_op *latest)
+{
+    ptoc_op *earliest = latest;
+    int gap = 0;
+    for (ptoc_op *op = latest; op != first->previous && op->result_count && gap++ <= LONGEST_GAP; op = op->previous) {
+        const demand *wanted = sole_demand(g, op);
+        ptoc_roles roles;
+        if (ptoc_is_transparent(op)) {
+            if (wanted && ptoc_operand_roles(op, 0, wanted->roles, &roles))
+                note_demand(g, ptoc_operand(op, 0), roles);
+            continue;
+        }
+        if (wanted && !look_up(&g->r->member_of, ptoc_result(op))) {
+            member joining = {.op = op, .roles = wanted->roles, .reduced_axis = PTOC_NO_AXIS};
+            if ((g->r->form.takes_prologue || is_swept(joining.roles)) && can_be_member(g, &joining))
+                add_member(g, joining);
+        }
+        const member *m = look_up(&g->r->member_of, ptoc_result(op));
+        for (int i = 0; m && i < op->operand_count; i++)
+            note_demand(g, ptoc_operand(op, i), ptoc_roles_in_operand(m, i));
+        earliest = m ? op : earliest;
+        gap = m ? 0 : gap;
+    }
+    return earliest;
+}
+
+static bool is_used_outside(const region *r, const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        if (user->kind == PTOC_OP_OUTPUT || !user->result_count)
+            return true;
+        if (ptoc_is_transparent(user) ? is_used_outside(r, ptoc_result(user))
+                                      : !ptoc_member_under(r, ptoc_result(user)))
+            return true;
+    }
+    return false;
+}
+
+/* Rows that make one block at most are left whole, so that what all of them share can join too. */
+static member seed_member(region *r)
+{
+    member m = {.op = r->seed, .reduced_axis = PTOC_NO_AXIS};
+    const ptoc_type *type = ptoc_result(r->seed)->type;
+    int row_axis = type->rank - 2 + r->form.is_transposed;
+    for (int axis = 0; axis < type->rank; axis++) {
+        int role = axis < type->rank - 2 ? FIRST_BATCH + axis : axis == row_axis ? ROWS : SWEPT;
+        if (type->shape[axis]->max > (role == ROWS ? USUAL_BLOCK_ROWS : 1) && (role != SWEPT || r->form.sweeps)) {
+            m.roles.of[axis] = (uint8_t)role;
+            r->lengths[role] = type->shape[axis];
+        }
+    }
+    return m;
+}
+
+region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,
+                         const ptoc_op *first, const ptoc_op *last)
+{
+    region *r = ptoc_new(module->context, region);
+    *r = (region){.module = module, .chip = chip, .form = form, .seed = seed};
+    grower g = {.r = r};
+    member start = seed_member(r);
+    if (!can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.sweeps) ||
+        (form.sweeps && !r->lengths[SWEPT]))
+        return NULL;
+    add_member(&g, start);
+    const ptoc_op *end = grow_forward(&g, last)->next;
+    for (const ptoc_op *op = grow_backward(&g, first, end->previous); op != end; op = op->next) {
+        member *m = look_up(&r->member_of, ptoc_result(op));
+        if (m) {
+            m->is_output = is_used_outside(r, ptoc_result(op));
+            ptoc_push(module->context, &r->members, m);
+        }
+    }
+    ptoc_plan_streams(r);
+    return r;
+}

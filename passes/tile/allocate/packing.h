@@ -1,0 +1,25 @@
+/* Packing of rectangles in time and address. */
+#ifndef PTOC_PASSES_TILE_ALLOCATE_PACKING_H
+#define PTOC_PASSES_TILE_ALLOCATE_PACKING_H
+
+#include "ptoc/context.h"
+
+/* One arm of a condition. NULL is outside all conditions. */
+typedef struct ptoc_branch {
+    const void *condition;
+    const struct ptoc_branch *outer;
+    int depth;
+} ptoc_branch;
+
+typedef struct {
+    int start, end; /* inclusive */
+    int64_t bytes;
+    const ptoc_branch *branch; /* parcels in the two arms of a condition are never live together */
+    int64_t address;
+} ptoc_parcel;
+
+/* Sets the addresses so that parcels which are live together are apart, and returns the bytes that takes. Each address
+ * is a sum of sizes, and so as aligned as they are. */
+int64_t ptoc_pack(ptoc_context *context, ptoc_parcel *parcels, int count);
+
+#endif
