@@ -6,7 +6,7 @@ write_basic_package_version_file(ptocConfigVersion.cmake COMPATIBILITY AnyNewerV
 install(TARGETS ptoc ptoc-opt ptoc-check-pass RUNTIME DESTINATION bin)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ptoc DESTINATION include)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ptoc DESTINATION share PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/ir/chips editors DESTINATION share/ptoc PATTERN *.cmake EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/ir/target/chips editors DESTINATION share/ptoc PATTERN *.cmake EXCLUDE)
 install(FILES ptocConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/ptocConfigVersion.cmake DESTINATION lib/cmake/ptoc)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ptoc.pc DESTINATION lib/pkgconfig)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME ptoc)
