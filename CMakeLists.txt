@@ -23,6 +23,28 @@ include_directories(include ${PROJECT_SOURCE_DIR})
 option(PTOC_TESTS "Build what the tests need" ON)
 option(PTOC_ONLY_SIMULATOR "Build only the simulator and its tests, which need no library" OFF)
 
+# ptoc_library(NAME [ROOT FOLDER] [OPTIONS FLAG...] [LINK LIBRARY...]) makes a static library of the C files under the
+# root, which is the current folder by default. Each folder is a target of its own, such as ptoc_passes.graph.simplify.
+function(ptoc_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" ROOT "OPTIONS;LINK")
+  get_filename_component(root "./${library_ROOT}" ABSOLUTE)
+  add_library(${name} STATIC)
+  target_link_libraries(${name} PUBLIC ${library_LINK})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/*.c)
+  foreach(source ${sources})
+    get_filename_component(folder ${source} DIRECTORY)
+    string(REGEX REPLACE "/$" "/top" target "${name}/${folder}")
+    string(REPLACE / . target ${target})
+    if(NOT TARGET ${target})
+      add_library(${target} OBJECT)
+      target_compile_options(${target} PRIVATE ${library_OPTIONS})
+      target_link_libraries(${target} PRIVATE ${library_LINK})
+      target_sources(${name} PRIVATE $<TARGET_OBJECTS:${target}>)
+    endif()
+    target_sources(${target} PRIVATE ${root}/${source})
+  endforeach()
+endfunction()
+
 # ptoc_test_program(NAME SOURCE... [LINK LIBRARY...]) builds a program that RUN lines can call by its name.
 function(ptoc_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 program "" "" LINK)

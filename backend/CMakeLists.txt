@@ -1,8 +1,6 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_library(ptoc_backend STATIC ${sources})
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 find_package(ZLIB REQUIRED)
-target_link_libraries(ptoc_backend PUBLIC ptoc_ir PRIVATE PkgConfig::JANSSON ZLIB::ZLIB ${CMAKE_DL_LIBS})
+ptoc_library(ptoc_backend LINK ptoc_ir PkgConfig::JANSSON ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # Only LLVM's headers are used here: llvm/api.c loads the library when it is needed.
 find_program(PTOC_LLVM_CONFIG NAMES llvm-config-19 llvm-config llvm-config-20 llvm-config-18 llvm-config-17
@@ -15,8 +13,8 @@ if(llvm_version VERSION_LESS 16)
   message(FATAL_ERROR "ptoc needs LLVM 16 or newer, but ${PTOC_LLVM_CONFIG} is ${llvm_version}")
 endif()
 file(REAL_PATH ${llvm_libfiles} llvm_library)
-target_include_directories(ptoc_backend SYSTEM PRIVATE ${llvm_includedir})
-target_compile_definitions(ptoc_backend PRIVATE PTOC_LLVM_LIBRARY="${llvm_library}"
+target_include_directories(ptoc_backend.llvm SYSTEM PRIVATE ${llvm_includedir})
+target_compile_definitions(ptoc_backend.llvm PRIVATE PTOC_LLVM_LIBRARY="${llvm_library}"
                            PTOC_C_COMPILER="${CMAKE_C_COMPILER}")
 
 # Each kernel.so for the simulator is linked from these.

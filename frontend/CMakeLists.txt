@@ -22,8 +22,8 @@ foreach(module ${modules})
   configure_file(${module} ${PROJECT_BINARY_DIR}/share/ptoc/${module} COPYONLY)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS pto/*.c onnx/*.c writer/*.c)
-add_library(ptoc_frontend STATIC ${sources} ${BISON_grammar_OUTPUTS} ${FLEX_scanner_OUTPUTS}
-                                 ${CMAKE_CURRENT_BINARY_DIR}/prelude_text.c ${CMAKE_CURRENT_BINARY_DIR}/model.pb-c.c)
-target_include_directories(ptoc_frontend SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(ptoc_frontend PUBLIC ptoc_ir PRIVATE PkgConfig::PROTOBUF_C)
+include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR})
+ptoc_library(ptoc_frontend LINK ptoc_ir PkgConfig::PROTOBUF_C)
+target_sources(ptoc_frontend.pto PRIVATE ${BISON_grammar_OUTPUTS} ${FLEX_scanner_OUTPUTS}
+                                         ${CMAKE_CURRENT_BINARY_DIR}/prelude_text.c)
+target_sources(ptoc_frontend.onnx PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/model.pb-c.c)

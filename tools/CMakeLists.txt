@@ -2,24 +2,19 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
 
-# Everything behind the command line, so that tests can link it too.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ptoc/*.c bench/*.c reference/*.c tensors/*.c validation/*.c
-     report/*.c mcp/*.c pipeline/*.c tuning/*.c)
-list(FILTER sources EXCLUDE REGEX "/ptoc/main.c$")
-add_library(ptoc_commands STATIC ${sources})
-target_compile_definitions(ptoc_commands PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
-target_link_libraries(ptoc_commands PUBLIC ptoc_ir ptoc_timing PkgConfig::JANSSON PkgConfig::OPENBLAS ${CMAKE_DL_LIBS})
-target_link_libraries(ptoc_commands PUBLIC ptoc_frontend ptoc_passes ptoc_backend ptoc_device PkgConfig::LIBZIP)
+add_compile_definitions(PTOC_VERSION="${PROJECT_VERSION}")
+ptoc_library(ptoc_tools ROOT lib LINK ptoc_frontend ptoc_passes ptoc_backend ptoc_device ptoc_timing PkgConfig::JANSSON
+                                      PkgConfig::OPENBLAS PkgConfig::LIBZIP ${CMAKE_DL_LIBS})
 
-add_executable(ptoc ptoc/main.c)
-target_link_libraries(ptoc PRIVATE ptoc_commands)
+file(GLOB commands CONFIGURE_DEPENDS ptoc/*.c)
+add_executable(ptoc ${commands})
+target_link_libraries(ptoc PRIVATE ptoc_tools)
 
 add_executable(ptoc-opt ptoc-opt/main.c ptoc-opt/expectations.c)
-target_compile_definitions(ptoc-opt PRIVATE PTOC_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ptoc-opt PRIVATE ptoc_passes ptoc_frontend)
 
 add_executable(ptoc-check-pass ptoc-check-pass/main.c)
-target_link_libraries(ptoc-check-pass PRIVATE ptoc_commands)
+target_link_libraries(ptoc-check-pass PRIVATE ptoc_tools)
 
 # Plugins call the IR's functions in the program that loads them.
 foreach(program ptoc ptoc-opt ptoc-check-pass)
@@ -27,7 +22,7 @@ foreach(program ptoc ptoc-opt ptoc-check-pass)
                       LINKER:--export-dynamic-symbol=ptoc_*)
 endforeach()
 
-configure_file(pipeline/harness.py ${PROJECT_BINARY_DIR}/share/ptoc/harness.py COPYONLY)
-configure_file(pipeline/graphs.py ${PROJECT_BINARY_DIR}/share/ptoc/graphs.py COPYONLY)
+configure_file(lib/pipeline/harness.py ${PROJECT_BINARY_DIR}/share/ptoc/harness.py COPYONLY)
+configure_file(lib/pipeline/graphs.py ${PROJECT_BINARY_DIR}/share/ptoc/graphs.py COPYONLY)
 
 add_subdirectory(install)

@@ -1,4 +1,4 @@
-/* The interface of a kernel.so, as C++. runtime/kernel/kernel.c has the same rules and messages for the LLVM build. */
+/* The interface of a kernel.so, as C++. runtime/abi/kernel.c has the same rules and messages for the LLVM build. */
 #include "backend/cpp/writer.h"
 
 #include <inttypes.h>

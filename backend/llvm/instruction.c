@@ -1,7 +1,7 @@
 /* An instruction becomes a call of the simulator. Its operands are copied from a constant, and then the few fields
  * that depend on run-time values are stored. */
 #include "backend/llvm/generator.h"
-#include "runtime/kernel/kernel.h"
+#include "runtime/abi/kernel.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* The generated half of a kernel.so's interface: `call_kernel`, and the description that runtime/kernel reads. */
 #include "backend/llvm/generator.h"
-#include "runtime/kernel/kernel.h"
+#include "runtime/abi/kernel.h"
 
 static LLVMValueRef generate_core_program(ptoc_generator *g, const ptoc_kernel *kernel, bool is_cube)
 {

@@ -1,6 +1,6 @@
 /* A function for each core program, and one for the host's. */
 #include "backend/llvm/generator.h"
-#include "runtime/kernel/kernel.h"
+#include "runtime/abi/kernel.h"
 
 LLVMBasicBlockRef ptoc_llvm_new_block(const ptoc_generator *g, const char *name)
 {

@@ -2,7 +2,7 @@
  *
  * The host's conditions are over the dims alone, so every core takes the same branch and meets the same barriers. */
 #include "passes/passes.h"
-#include "passes/tile/allocate/workspace.h"
+#include "passes/tile/workspace.h"
 
 typedef struct {
     ptoc_module *module;

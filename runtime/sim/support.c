@@ -1,13 +1,11 @@
 #include "runtime/sim/support.h"
 
-#include "runtime/sim/machine.h"
-
 #include <stdlib.h>
 
 static void *or_abandon(void *memory)
 {
     if (!memory)
-        sim_fail(NULL, "the simulator is out of memory");
+        sim_out_of_memory();
     return memory;
 }
 

@@ -38,6 +38,7 @@ static inline int64_t sim_round_up(int64_t value, int64_t unit)
 /* Only during a launch, which they abandon if memory runs out. */
 void *sim_allocate(size_t bytes); /* zeroed */
 void *sim_resize(void *memory, size_t bytes);
+_Noreturn void sim_out_of_memory(void); /* defined with the other reports, in core/report.c */
 
 #define SIM_ARRAY(type)                                                                                                \
     struct {                                                                                                           \

@@ -1,5 +1,5 @@
 # `tools/dev fuzz` builds with libFuzzer. Elsewhere the readers only replay the files that they are given.
-ptoc_test_program(fuzz-readers Inputs/readers.c LINK ptoc_commands)
+ptoc_test_program(fuzz-readers Inputs/readers.c LINK ptoc_tools)
 if(CMAKE_C_FLAGS MATCHES fuzzer)
   target_link_options(fuzz-readers PRIVATE -fsanitize=fuzzer)
 else()

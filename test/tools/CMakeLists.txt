@@ -1,1 +1,1 @@
-ptoc_test_program(print-reference Inputs/print_reference.c LINK ptoc_commands)
+ptoc_test_program(print-reference Inputs/print_reference.c LINK ptoc_tools)

@@ -1,10 +1,10 @@
 /* ptoc-check-pass: checks passes from graph to graph by value. */
 #include "ir/target/chip_reader.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/files.h"
-#include "tools/tensors/draw.h"
-#include "tools/validation/compare.h"
-#include "tools/validation/validate.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/lib/tensors/draw.h"
+#include "tools/lib/validate/compare.h"
+#include "tools/lib/validate/validate.h"
 
 #include <getopt.h>
 #include <stdlib.h>

@@ -1,10 +1,11 @@
 /* `ptoc bench`. */
-#include "tools/bench/bench.h"
+#include "tools/lib/bench/bench.h"
 
 #include "ir/target/chip_reader.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/files.h"
-#include "tools/ptoc/import.h"
+#include "tools/lib/driver/import.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/ptoc/commands.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,10 +1,11 @@
 /* `ptoc check`: the contract checks, the program's stages and seams, and what a call takes. */
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/driver.h"
-#include "tools/ptoc/files.h"
-#include "tools/ptoc/kernel.h"
-#include "tools/ptoc/plan.h"
-#include "tools/ptoc/resources.h"
+#include "tools/lib/driver/driver.h"
+#include "tools/lib/driver/kernel.h"
+#include "tools/lib/driver/plan.h"
+#include "tools/lib/driver/resources.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/ptoc/commands.h"
 
 #include <string.h>
 

@@ -3,12 +3,13 @@
 #include "backend/toolchain/output.h"
 #include "ir/schedule/schedule_file.h"
 #include "runtime/sim/findings.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/driver.h"
-#include "tools/ptoc/files.h"
-#include "tools/ptoc/import.h"
-#include "tools/ptoc/plan.h"
-#include "tools/ptoc/weights.h"
+#include "tools/lib/driver/driver.h"
+#include "tools/lib/driver/import.h"
+#include "tools/lib/driver/plan.h"
+#include "tools/lib/driver/weights.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/ptoc/commands.h"
 
 #include <string.h>
 
@@ -207,5 +208,6 @@ const command compile_command = {
                TAKES(INCLUDE),
     .least_operands = 1,
     .most_operands = 1,
+    .is_default = true,
     .run = compile,
 };

@@ -5,9 +5,10 @@
 
 #include "backend/toolchain/pto_isa.h"
 #include "ir/target/chip_reader.h"
-#include "runtime/device.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/driver.h"
+#include "runtime/device/device.h"
+#include "tools/lib/driver/driver.h"
+#include "tools/lib/support/console.h"
+#include "tools/ptoc/commands.h"
 
 typedef struct {
     const char *key, *title;

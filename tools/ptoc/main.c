@@ -1,6 +1,6 @@
 #include "backend/toolchain/cleanup.h"
-#include "tools/ptoc/command.h"
-#include "tools/ptoc/console.h"
+#include "tools/lib/support/console.h"
+#include "tools/ptoc/commands.h"
 
 typedef struct {
     int count;

@@ -1,9 +1,10 @@
 /* `ptoc mcp`: a Model Context Protocol server, a line of JSON-RPC to a message. Each tool is a ptoc command. */
-#include "tools/mcp/reference.h"
-#include "tools/ptoc/children.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/files.h"
-#include "tools/report/folder.h"
+#include "tools/lib/driver/children.h"
+#include "tools/lib/report/folder.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/ptoc/commands.h"
+#include "tools/ptoc/mcp_reference.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,11 +1,12 @@
 /* `ptoc pipeline`: the run directory, the plan, and the verdict. */
-#include "tools/pipeline/run.h"
+#include "tools/lib/pipeline/run.h"
 
 #include "backend/toolchain/pto_isa.h"
 #include "frontend/writer/identifiers.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/files.h"
-#include "tools/ptoc/import.h"
+#include "tools/lib/driver/import.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/ptoc/commands.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

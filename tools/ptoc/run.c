@@ -1,12 +1,13 @@
 /* `ptoc run`: one launch, from tensor files to tensor files. */
 #include "backend/toolchain/cleanup.h"
 #include "backend/toolchain/output.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/files.h"
-#include "tools/ptoc/kernel.h"
-#include "tools/ptoc/points.h"
-#include "tools/ptoc/run_inputs.h"
-#include "tools/ptoc/weights.h"
+#include "tools/lib/driver/kernel.h"
+#include "tools/lib/driver/points.h"
+#include "tools/lib/driver/run_inputs.h"
+#include "tools/lib/driver/weights.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/ptoc/commands.h"
 
 #include <limits.h>
 #include <string.h>

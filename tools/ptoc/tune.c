@@ -1,11 +1,13 @@
 /* `ptoc tune`. */
 #include "ir/schedule/schedule_file.h"
-#include "tools/bench/bench.h"
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/files.h"
-#include "tools/ptoc/import.h"
-#include "tools/reference/reference.h"
-#include "tools/tuning/search.h"
+#include "tools/lib/bench/bench.h"
+#include "tools/lib/driver/import.h"
+#include "tools/lib/reference/reference.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/lib/tune/search.h"
+#include "tools/lib/validate/validate.h"
+#include "tools/ptoc/commands.h"
 
 enum { USUAL_BUDGET_SECONDS = 60 };
 

@@ -1,11 +1,12 @@
 /* `ptoc validate`. */
-#include "tools/validation/validate.h"
+#include "tools/lib/validate/validate.h"
 
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/files.h"
-#include "tools/ptoc/import.h"
-#include "tools/ptoc/kernel.h"
-#include "tools/validation/bisect.h"
+#include "tools/lib/driver/import.h"
+#include "tools/lib/driver/kernel.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/support/files.h"
+#include "tools/lib/validate/bisect.h"
+#include "tools/ptoc/commands.h"
 
 #include <limits.h>
 

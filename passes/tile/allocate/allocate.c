@@ -1,7 +1,7 @@
 /* Give every buffer its address, and every workspace tensor its offset. */
 #include "passes/passes.h"
-#include "passes/tile/allocate/workspace.h"
 #include "passes/tile/footprint.h"
+#include "passes/tile/workspace.h"
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {

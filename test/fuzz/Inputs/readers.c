@@ -4,7 +4,7 @@
 #include "ir/schedule/schedule_file.h"
 #include "ir/target/chip_reader.h"
 #include "ptoc/frontend.h"
-#include "tools/tensors/tensor_files.h"
+#include "tools/lib/tensors/tensor_files.h"
 
 #include <stdlib.h>
 #include <string.h>

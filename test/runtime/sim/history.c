@@ -1,6 +1,6 @@
 // The overlap of two strided footprints is exact: it agrees with a comparison byte by byte.
 // RUN: sim-history
-#include "runtime/sim/history.h"
+#include "runtime/sim/check/history.h"
 
 #include <stdio.h>
 

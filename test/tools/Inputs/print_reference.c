@@ -1,11 +1,11 @@
 /* print-reference FILE [NAME=FILE]...
  *
  * Prints each output of the reference on a line, in full precision. The inputs are as for `ptoc run`. */
-#include "tools/ptoc/console.h"
-#include "tools/ptoc/driver.h"
-#include "tools/ptoc/points.h"
-#include "tools/ptoc/run_inputs.h"
-#include "tools/validation/compare.h"
+#include "tools/lib/driver/driver.h"
+#include "tools/lib/driver/points.h"
+#include "tools/lib/driver/run_inputs.h"
+#include "tools/lib/support/console.h"
+#include "tools/lib/validate/compare.h"
 
 static bool print_reference(ptoc_context *context, void *user)
 {

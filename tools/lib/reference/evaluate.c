@@ -1,0 +1,442 @@
+/* Walks a graph, keeping each value only until its last use. */
+#include "tools/lib/reference/operations.h"
+
+#include <assert.h>
+#include <math.h>
+
+typedef struct {
+    array_heap heap;
+    const ptoc_module *module;
+    const int64_t *dims;
+    const tensor_data *arguments;
+    const reference_errors *errors;
+    array *values;              /* by id */
+    const ptoc_op **last_users; /* by id: the last op of the value's own block that uses it, or whose body does */
+    ptoc_map symbols;           /* to an int64_t, for those that ops define */
+    element **results;
+} evaluation;
+
+enum { MOST_FIXED_OPERANDS = 3 };
+
+static void evaluate_block(evaluation *e, const ptoc_block *block);
+
+static int64_t look_up(const ptoc_symbol *symbol, void *user)
+{
+    const evaluation *e = user;
+    const int64_t *defined = ptoc_map_get(&e->symbols, &symbol->id, sizeof symbol->id);
+    return defined ? *defined : symbol_at(e->module, e->dims, symbol);
+}
+
+static void define(evaluation *e, const ptoc_symbol *symbol, int64_t value)
+{
+    void **slot = ptoc_map_slot(e->heap.context, &e->symbols, &symbol->id, sizeof symbol->id);
+    if (!*slot)
+        *slot = ptoc_new(e->heap.context, int64_t);
+    *(int64_t *)*slot = value;
+}
+
+static int64_t size_of(evaluation *e, const ptoc_extent *extent)
+{
+    return ptoc_evaluate(extent, look_up, e);
+}
+
+static tensor_shape result_shape(evaluation *e, const ptoc_op *op)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    tensor_shape shape = {.rank = type->rank};
+    for (int axis = 0; axis < type->rank; axis++)
+        shape.sizes[axis] = size_of(e, type->shape[axis]);
+    return shape;
+}
+
+static array *operand(const evaluation *e, const ptoc_op *op, int index)
+{
+    return &e->values[ptoc_operand(op, index)->id];
+}
+
+static int tensor_index(const evaluation *e, const ptoc_tensor *tensor)
+{
+    int index = 0;
+    while (e->module->tensors.items[index] != tensor)
+        index++;
+    return index;
+}
+
+static void find_last_users(evaluation *e, const ptoc_block *block)
+{
+    ptoc_foreach_op (op, block) {
+        for (int i = 0; i < op->operand_count; i++) {
+            const ptoc_value *value = ptoc_operand(op, i);
+            const ptoc_block *home = value->is_carried ? value->op->body : value->op->block;
+            const ptoc_op *user = op;
+            while (user->block != home)
+                user = user->block->owner;
+            e->last_users[value->id] = user;
+        }
+        if (op->body)
+            find_last_users(e, op->body);
+    }
+}
+
+/* Releases what `op`, which is `finished` or lies inside it, was the last to use. */
+static void release_dead(evaluation *e, const ptoc_op *op, const ptoc_op *finished)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (e->last_users[ptoc_operand(op, i)->id] == finished)
+            release(operand(e, op, i));
+    for (const ptoc_op *inner = op->body ? op->body->first : NULL; inner; inner = inner->next)
+        release_dead(e, inner, finished);
+}
+
+static void assign(evaluation *e, const ptoc_value *value, array contents)
+{
+    e->values[value->id] = contents;
+    if (!e->last_users[value->id])
+        release(&e->values[value->id]);
+}
+
+/* An `input` or an `output` may see an i64 tensor as its words. */
+static array read_input(evaluation *e, const ptoc_op *op)
+{
+    tensor_data tensor = {ptoc_result(op)->type->dtype, result_shape(e, op),
+                          e->arguments[tensor_index(e, op->tensor)].bytes};
+    array result = new_array(&e->heap, tensor.shape);
+    for (int64_t i = 0, count = element_count(&tensor.shape); i < count; i++)
+        result.elements[i] = load_exactly(&tensor, i);
+    return result;
+}
+
+static void join_words(element *words, int64_t count)
+{
+    for (int64_t i = 0; i < count / 2; i++)
+        words[i].whole = words[2 * i + 1].whole * ((int64_t)1 << 32) + (uint32_t)words[2 * i].whole;
+}
+
+static array constant(evaluation *e, const ptoc_op *op, double real, int64_t whole)
+{
+    ptoc_dtype dtype = ptoc_result(op)->type->dtype;
+    array one = filled_array(&e->heap, (tensor_shape){0},
+                             ptoc_is_float(dtype) ? (element){.real = real} : (element){.whole = whole});
+    wrap_in_place(&one, dtype);
+    one.shape = result_shape(e, op);
+    return one;
+}
+
+static array iota(evaluation *e, const ptoc_op *op)
+{
+    tensor_shape shape = result_shape(e, op);
+    array row = new_array(&e->heap, (tensor_shape){1, {shape.sizes[op->axis]}});
+    for (int64_t i = 0; i < shape.sizes[op->axis]; i++)
+        row.elements[i].whole = i;
+    wrap_in_place(&row, ptoc_result(op)->type->dtype);
+    array result = {.shape = shape, .elements = row.elements, .storage = row.storage};
+    result.strides[op->axis] = 1;
+    return result;
+}
+
+/* Adding or removing axes of 1 keeps any strides; other reshapes need a dense array. */
+static array reshape(evaluation *e, const array *x, tensor_shape shape)
+{
+    array result = {.shape = shape, .elements = x->elements, .storage = x->storage};
+    int from = 0, to = 0;
+    for (; to < shape.rank; to++) {
+        if (shape.sizes[to] == 1)
+            continue;
+        while (from < x->shape.rank && x->shape.sizes[from] == 1)
+            from++;
+        if (from == x->shape.rank || x->shape.sizes[from] != shape.sizes[to])
+            break;
+        result.strides[to] = x->strides[from++];
+    }
+    if (to == shape.rank)
+        return share(result);
+    array dense = densify(&e->heap, x);
+    result = dense_view(dense.elements, shape);
+    result.storage = dense.storage;
+    return result;
+}
+
+static array permute(const array *x, const int *order)
+{
+    array result = *x;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        result.shape.sizes[axis] = x->shape.sizes[order[axis]];
+        result.strides[axis] = x->strides[order[axis]];
+    }
+    return result;
+}
+
+static array window(evaluation *e, const ptoc_op *op, array of, tensor_shape shape)
+{
+    for (int axis = 0; axis < shape.rank; axis++) {
+        int64_t start = size_of(e, op->starts[axis]), step = op->steps ? op->steps[axis] : 1;
+        if (shape.sizes[axis] > 0 && (start < 0 || start + (shape.sizes[axis] - 1) * step >= of.shape.sizes[axis]))
+            ptoc_abandon(e->heap.context, op->location, "this %s reaches outside axis %d of its tensor",
+                         ptoc_op_info_of(op->kind)->name, axis);
+        of = narrow(of, axis, start, shape.sizes[axis]);
+        of.strides[axis] *= step;
+    }
+    return of;
+}
+
+static array concatenate(evaluation *e, const ptoc_op *op)
+{
+    array result = new_array(&e->heap, result_shape(e, op));
+    int64_t start = 0;
+    for (int i = 0; i < op->operand_count; i++) {
+        const array *piece = operand(e, op, i);
+        array place = narrow(result, op->axis, start, piece->shape.sizes[op->axis]);
+        copy_into(&place, piece);
+        start += piece->shape.sizes[op->axis];
+    }
+    return result;
+}
+
+/* The first operand, to write into. Taking over a dying one keeps a loop that fills a tensor linear. */
+static array writable_base(evaluation *e, const ptoc_op *op)
+{
+    const ptoc_value *value = ptoc_operand(op, 0);
+    const array *base = operand(e, op, 0);
+    bool is_free = e->last_users[value->id] == op && !is_shared(base) && is_dense(base);
+    for (int i = 1; i < op->operand_count; i++)
+        is_free &= ptoc_operand(op, i) != value;
+    return is_free ? share(*base) : dense_copy(&e->heap, base);
+}
+
+static array update(evaluation *e, const ptoc_op *op)
+{
+    array result = writable_base(e, op), place = window(e, op, result, operand(e, op, 1)->shape);
+    copy_into(&place, operand(e, op, 1));
+    return result;
+}
+
+static array scatter(evaluation *e, const ptoc_op *op)
+{
+    array result = writable_base(e, op);
+    scatter_into(op, &result, operand(e, op, 1), operand(e, op, 2));
+    return result;
+}
+
+static array rounded(evaluation *e, const ptoc_value *value, bool rounds)
+{
+    const array *x = &e->values[value->id];
+    ptoc_dtype dtype = value->type->dtype;
+    return rounds && ptoc_is_float(dtype) ? map_elements(&e->heap, conversion_to(dtype), 1, x) : share(*x);
+}
+
+static array store(evaluation *e, const ptoc_op *op)
+{
+    array result = rounded(e, ptoc_operand(op, 0), e->errors);
+    element *elements = ptoc_new_array(e->heap.context, element, element_count(&result.shape));
+    array place = dense_view(elements, result.shape);
+    copy_into(&place, &result);
+    if (ptoc_result(op)->type != op->tensor->type)
+        join_words(elements, element_count(&result.shape));
+    e->results[tensor_index(e, op->tensor)] = elements;
+    release(&result);
+    return rounded(e, ptoc_operand(op, 0), e->errors && e->errors->round_seams);
+}
+
+static array accumulate(evaluation *e, const ptoc_op *op, const array *terms)
+{
+    tensor_shape shape = result_shape(e, op);
+    if (op->kind == PTOC_OP_SUM)
+        return evaluate_reduction(&e->heap, op, terms, shape);
+    if (op->kind == PTOC_OP_CUMSUM)
+        return evaluate_cumsum(&e->heap, op, terms);
+    /* BLAS multiplies bytes too: their sums are exact in float64. */
+    ptoc_dtype dtype = ptoc_operand(op, 0)->type->dtype;
+    array x = as_reals(&e->heap, &terms[0], dtype), y = as_reals(&e->heap, &terms[1], dtype);
+    array result = op->kind == PTOC_OP_MATMUL ? evaluate_matmul(&e->heap, &x, &y, shape)
+                                              : evaluate_grouped_matmul(&e->heap, &x, &y, operand(e, op, 2), shape);
+    release(&x);
+    release(&y);
+    if (!ptoc_is_float(dtype))
+        apply(conversion_to(PTOC_I64), &result, &result, NULL, NULL);
+    return result;
+}
+
+/* Sums and products. Their error is relative to the sum of the terms' sizes, which cancellation does not shrink. */
+static array add_up(evaluation *e, const ptoc_op *op)
+{
+    bool is_product = op->operand_count > 1;
+    int count = is_product ? 2 : 1;
+    array terms[2], sizes[2];
+    for (int i = 0; i < count; i++)
+        terms[i] = rounded(e, ptoc_operand(op, i), e->errors && is_product);
+    array result = accumulate(e, op, terms);
+    wrap_in_place(&result, ptoc_result(op)->type->dtype);
+    if (e->errors && ptoc_is_float(ptoc_result(op)->type->dtype)) {
+        for (int i = 0; i < count; i++)
+            sizes[i] = map_elements(&e->heap, function_of(PTOC_OP_ABS, PTOC_F32), 1, &terms[i]);
+        array scale = accumulate(e, op, sizes);
+        add_errors(e->errors, &result, &scale, 1);
+        release(&scale);
+        for (int i = 0; i < count; i++)
+            release(&sizes[i]);
+    }
+    for (int i = 0; i < count; i++)
+        release(&terms[i]);
+    return result;
+}
+
+/* How many of float32's last places a kernel may be off by. */
+static double last_places_of(const ptoc_op *op)
+{
+    switch (op->kind) {
+    case PTOC_OP_ADD:
+    case PTOC_OP_SUB:
+    case PTOC_OP_MUL:
+    case PTOC_OP_DIV:
+    case PTOC_OP_SQRT:
+    case PTOC_OP_MOD:
+    case PTOC_OP_FLOOR_DIV:
+        return 1;
+    case PTOC_OP_EXP:
+    case PTOC_OP_LOG:
+    case PTOC_OP_LOG2:
+    case PTOC_OP_LOG10:
+    case PTOC_OP_POW:
+    case PTOC_OP_LOG1P:
+    case PTOC_OP_TANH:
+    case PTOC_OP_ERF:
+    case PTOC_OP_SIN:
+    case PTOC_OP_COS:
+    case PTOC_OP_INVERSE_UNIT_LOWER:
+        return 4;
+    default:
+        return 0;
+    }
+}
+
+static array compute(evaluation *e, const ptoc_op *op)
+{
+    if (ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_ELEMENTWISE) {
+        array operands[MOST_FIXED_OPERANDS];
+        for (int i = 0; i < op->operand_count; i++)
+            operands[i] = *operand(e, op, i);
+        return evaluate_elementwise(&e->heap, op, operands);
+    }
+    switch (op->kind) {
+    case PTOC_OP_INPUT:
+        return read_input(e, op);
+    case PTOC_OP_CONSTANT:
+        return constant(e, op, op->constant, cast_to_integer(PTOC_I64, op->constant));
+    case PTOC_OP_EXTENT:
+        return constant(e, op, (double)size_of(e, op->extent), size_of(e, op->extent));
+    case PTOC_OP_EMPTY:
+        return constant(e, op, 0, 0);
+    case PTOC_OP_IOTA:
+        return iota(e, op);
+    case PTOC_OP_RESHAPE:
+        return reshape(e, operand(e, op, 0), result_shape(e, op));
+    case PTOC_OP_EXPAND:
+        return share(stretch(*operand(e, op, 0), result_shape(e, op)));
+    case PTOC_OP_PERMUTE:
+        return share(permute(operand(e, op, 0), op->order));
+    case PTOC_OP_SLICE:
+        return share(window(e, op, *operand(e, op, 0), result_shape(e, op)));
+    case PTOC_OP_CONCAT:
+        return concatenate(e, op);
+    case PTOC_OP_UPDATE:
+        return update(e, op);
+    case PTOC_OP_SUM:
+    case PTOC_OP_CUMSUM:
+    case PTOC_OP_MATMUL:
+    case PTOC_OP_GROUPED_MATMUL:
+        return add_up(e, op);
+    case PTOC_OP_AMAX:
+    case PTOC_OP_AMIN:
+        return evaluate_reduction(&e->heap, op, operand(e, op, 0), result_shape(e, op));
+    case PTOC_OP_ARGMAX:
+        return evaluate_argmax(&e->heap, op, operand(e, op, 0), result_shape(e, op));
+    case PTOC_OP_INVERSE_UNIT_LOWER:
+        return evaluate_inverse_unit_lower(&e->heap, operand(e, op, 0));
+    case PTOC_OP_TAKE:
+        return evaluate_take(&e->heap, operand(e, op, 0), operand(e, op, 1), result_shape(e, op));
+    case PTOC_OP_GATHER:
+        return evaluate_gather(&e->heap, op->axis, operand(e, op, 0), operand(e, op, 1));
+    case PTOC_OP_SCATTER:
+        return scatter(e, op);
+    case PTOC_OP_SEAM:
+        return rounded(e, ptoc_operand(op, 0), e->errors && e->errors->round_seams);
+    default:
+        assert(op->kind == PTOC_OP_OUTPUT);
+        return store(e, op);
+    }
+}
+
+static void evaluate_loop(evaluation *e, const ptoc_op *loop)
+{
+    /* Between turns the carried values rest in the loop's results, which is also where `yield` puts them. */
+    for (int i = 0; i < loop->operand_count; i++)
+        e->values[loop->results[i].id] = share(*operand(e, loop, i));
+    for (int64_t turn = size_of(e, loop->extent), limit = size_of(e, loop->limit); turn < limit; turn++) {
+        define(e, loop->symbol, turn);
+        for (int i = 0; i < loop->operand_count; i++)
+            assign(e, &loop->carried[i], e->values[loop->results[i].id]);
+        evaluate_block(e, loop->body);
+    }
+    for (int i = 0; i < loop->operand_count; i++)
+        assign(e, &loop->results[i], e->values[loop->results[i].id]);
+}
+
+static void evaluate_op(evaluation *e, const ptoc_op *op)
+{
+    array result, indices;
+    switch (op->kind) {
+    case PTOC_OP_LOOP:
+        evaluate_loop(e, op);
+        break;
+    case PTOC_OP_YIELD:
+        for (int i = 0; i < op->operand_count; i++)
+            e->values[op->block->owner->results[i].id] = share(*operand(e, op, i));
+        break;
+    case PTOC_OP_LET:
+        define(e, op->symbol, size_of(e, op->extent));
+        break;
+    case PTOC_OP_READ:
+        define(e, op->symbol, clamped(operand(e, op, 0)->elements->whole, op->symbol->min, op->symbol->max));
+        break;
+    case PTOC_OP_SORT:
+        evaluate_sort(&e->heap, op, operand(e, op, 0), result_shape(e, op), &result, &indices);
+        assign(e, &op->results[0], result);
+        assign(e, &op->results[1], indices);
+        break;
+    default:
+        result = compute(e, op);
+        if (e->errors && last_places_of(op) > 0 && ptoc_is_float(ptoc_result(op)->type->dtype))
+            add_errors(e->errors, &result, NULL, last_places_of(op));
+        assign(e, ptoc_result(op), result);
+    }
+}
+
+static void evaluate_block(evaluation *e, const ptoc_block *block)
+{
+    ptoc_foreach_op (op, block) {
+        evaluate_op(e, op);
+        release_dead(e, op, op);
+    }
+}
+
+static bool evaluate_graph(ptoc_context *context, void *user)
+{
+    evaluation *e = user;
+    const ptoc_graph *graph = e->module->graph;
+    e->values = ptoc_new_array(context, array, graph->value_count);
+    e->last_users = ptoc_new_array(context, const ptoc_op *, graph->value_count);
+    e->results = ptoc_new_array(context, element *, e->module->tensors.count);
+    find_last_users(e, &graph->body);
+    evaluate_block(e, &graph->body);
+    assert(!e->heap.first && "every value dies");
+    return true;
+}
+
+element **evaluate_reference(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
+                             const tensor_data *arguments, const reference_errors *errors)
+{
+    evaluation e = {.heap.context = context, .module = module, .dims = dims, .arguments = arguments, .errors = errors};
+    bool evaluated = ptoc_guard(context, evaluate_graph, &e);
+    release_heap(&e.heap);
+    return evaluated ? e.results : NULL;
+}

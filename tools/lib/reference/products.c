@@ -1,0 +1,90 @@
+/* Matrix products, through CBLAS. */
+#include "tools/lib/reference/operations.h"
+
+#include <cblas.h>
+#include <limits.h>
+
+/* An array whose last two axes BLAS can read as they lie. */
+typedef struct {
+    array all, heads;
+    enum CBLAS_TRANSPOSE transposed;
+    int leading;
+} matrices;
+
+static bool fits_blas(const array *x, int major, int minor)
+{
+    return x->strides[minor] == 1 && x->strides[major] >= x->shape.sizes[minor] && x->strides[major] > 0 &&
+           x->strides[major] <= INT_MAX;
+}
+
+static matrices as_matrices(array_heap *heap, const array *x)
+{
+    int rows = x->shape.rank - 2, columns = x->shape.rank - 1;
+    bool transposed = fits_blas(x, columns, rows);
+    array all;
+    if (transposed || fits_blas(x, rows, columns)) {
+        all = share(*x);
+    } else {
+        array distinct = unstretch(*x);
+        distinct.shape.sizes[rows] = x->shape.sizes[rows];
+        distinct.shape.sizes[columns] = x->shape.sizes[columns];
+        all = stretch(dense_copy(heap, &distinct), x->shape);
+    }
+    return (matrices){all, leading_axes(all, rows), transposed ? CblasTrans : CblasNoTrans,
+                      (int)all.strides[transposed ? columns : rows]};
+}
+
+/* Adds to `result`, which is dense. */
+static void multiply(const matrices *x, const element *left, const matrices *y, const element *right, int64_t rows,
+                     element *result)
+{
+    const int64_t *sizes = y->all.shape.sizes + y->heads.shape.rank;
+    int depth = (int)sizes[0], columns = (int)sizes[1];
+    if (rows > 0 && depth > 0 && columns > 0)
+        cblas_dgemm(CblasRowMajor, x->transposed, y->transposed, (int)rows, columns, depth, 1, &left->real, x->leading,
+                    &right->real, y->leading, 1, &result->real, columns);
+}
+
+array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_shape shape)
+{
+    matrices left = as_matrices(heap, x), right = as_matrices(heap, y);
+    array result = filled_array(heap, shape, (element){0});
+    int64_t rows = shape.sizes[shape.rank - 2], columns = shape.sizes[shape.rank - 1];
+    for (int64_t batch = element_count(&left.heads.shape) - 1; batch >= 0; batch--)
+        multiply(&left, element_at(&left.heads, batch), &right, element_at(&right.heads, batch), rows,
+                 result.elements + batch * rows * columns);
+    release(&left.all);
+    release(&right.all);
+    return result;
+}
+
+array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends,
+                              tensor_shape shape)
+{
+    matrices left = as_matrices(heap, x), right = as_matrices(heap, weights);
+    array result = filled_array(heap, shape, (element){0});
+    int64_t start = 0;
+    for (int64_t group = 0; group < ends->shape.sizes[0]; group++) {
+        int64_t end = clamped(element_at(ends, group)->whole, start, shape.sizes[0]);
+        multiply(&left, left.all.elements + start * left.all.strides[0], &right, element_at(&right.heads, group),
+                 end - start, result.elements + start * shape.sizes[1]);
+        start = end;
+    }
+    release(&left.all);
+    release(&right.all);
+    return result;
+}
+
+array evaluate_inverse_unit_lower(array_heap *heap, const array *x)
+{
+    array lower = densify(heap, x), result = filled_array(heap, x->shape, (element){0});
+    int64_t size = x->shape.sizes[x->shape.rank - 1];
+    for (int64_t at = 0; at < element_count(&x->shape); at += size * size) {
+        for (int64_t i = 0; i < size; i++)
+            result.elements[at + i * size + i].real = 1;
+        cblas_dtrsm(CblasRowMajor, CblasLeft, CblasLower, CblasNoTrans, CblasUnit, (int)size, (int)size, 1,
+                    &lower.elements[at].real, (int)size, &result.elements[at].real, (int)size);
+    }
+    release(&lower);
+    return result;
+}
