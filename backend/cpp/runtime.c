@@ -166,13 +166,10 @@ static void add_socs(const ptoc_cpp_writer *w, ptoc_words *socs, const ptoc_chip
 static ptoc_words socs_of_architecture(const ptoc_cpp_writer *w)
 {
     ptoc_words socs = {0};
-    for (const char *name = ptoc_builtin_chip_names(w->context); *name;) {
-        size_t length = strcspn(name, ", ");
-        ptoc_chip chip;
-        if (ptoc_load_chip(w->context, ptoc_copy_string(w->context, name, length), &chip))
-            add_socs(w, &socs, &chip);
-        name += length + strspn(name + length, ", ");
-    }
+    int count = 0;
+    const ptoc_chip *chips = ptoc_load_builtin_chips(w->context, &count);
+    for (int i = 0; i < count; i++)
+        add_socs(w, &socs, &chips[i]);
     add_socs(w, &socs, &w->module->program->chip);
     return socs;
 }

@@ -87,7 +87,7 @@ int64_t ptoc_known_divisor(const ptoc_extent *a); /* the largest that can be sho
 int64_t ptoc_gcd(int64_t a, int64_t b);
 int64_t ptoc_floor_div(int64_t a, int64_t b);
 
-/* Replaces each symbol for which `lookup` gives an extent. */
+/* Replaces each symbol for which `lookup` gives an extent. It must give one answer for each symbol. */
 typedef const ptoc_extent *ptoc_symbol_lookup(const ptoc_symbol *symbol, void *user);
 const ptoc_extent *ptoc_substitute_all(const ptoc_extent *a, ptoc_symbol_lookup *lookup, void *user);
 const ptoc_extent *ptoc_substitute(const ptoc_extent *a, const ptoc_symbol *symbol, const ptoc_extent *value);

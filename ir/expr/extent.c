@@ -1,24 +1,13 @@
 /* Polynomials over atoms: their canonical form, sums and products. */
 #include "ir/expr/extent_internal.h"
+#include "ir/expr/extent_table.h"
 #include "ir/support/context_internal.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Far beyond any real shape. They keep a product of sums from growing without end. */
-enum { MOST_TERMS = 512, MOST_FACTORS = 64 };
-
-int64_t ptoc_saturating_add(int64_t a, int64_t b)
-{
-    int64_t sum = 0;
-    return __builtin_add_overflow(a, b, &sum) ? (a < 0 ? INT64_MIN : INT64_MAX) : sum;
-}
-
-int64_t ptoc_saturating_mul(int64_t a, int64_t b)
-{
-    int64_t product = 0;
-    return __builtin_mul_overflow(a, b, &product) ? ((a < 0) != (b < 0) ? INT64_MIN : INT64_MAX) : product;
-}
+enum { MAX_TERMS = 512, MAX_FACTORS = 64 };
 
 int64_t ptoc_gcd(int64_t a, int64_t b)
 {
@@ -33,13 +22,6 @@ int64_t ptoc_gcd(int64_t a, int64_t b)
 int64_t ptoc_floor_div(int64_t a, int64_t b)
 {
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
-static int64_t checked(ptoc_context *context, int64_t saturated)
-{
-    if (saturated == INT64_MIN || saturated == INT64_MAX)
-        ptoc_abandon(context, (ptoc_location){0}, "arithmetic on sizes overflows 64 bits");
-    return saturated;
 }
 
 static int compare_ints(int64_t a, int64_t b)
@@ -80,43 +62,6 @@ int ptoc_compare_extents(const ptoc_extent *a, const ptoc_extent *b)
     return compare_ints(a->term_count, b->term_count);
 }
 
-static void bound_term(const ptoc_term *term, int64_t *min, int64_t *max)
-{
-    *min = *max = term->coefficient;
-    for (int i = 0; i < term->factor_count; i++) {
-        const ptoc_atom *atom = term->factors[i];
-        int64_t corners[] = {ptoc_saturating_mul(*min, atom->min), ptoc_saturating_mul(*min, atom->max),
-                             ptoc_saturating_mul(*max, atom->min), ptoc_saturating_mul(*max, atom->max)};
-        *min = *max = corners[0];
-        for (int c = 1; c < PTOC_COUNT(corners); c++) {
-            *min = corners[c] < *min ? corners[c] : *min;
-            *max = corners[c] > *max ? corners[c] : *max;
-        }
-    }
-}
-
-/* `terms` are in order, distinct and not zero. */
-static const ptoc_extent *intern_terms(ptoc_context *context, const ptoc_term *terms, int count)
-{
-    if (count > MOST_TERMS)
-        ptoc_abandon(context, (ptoc_location){0}, "an expression over dims has more than %d terms", MOST_TERMS);
-    union {
-        ptoc_extent extent;
-        char bytes[sizeof(ptoc_extent) + MOST_TERMS * sizeof(ptoc_term)];
-    } storage;
-    ptoc_extent *extent = &storage.extent;
-    *extent = (ptoc_extent){.context = ptoc_root_of(context), .term_count = count};
-    for (int i = 0; i < count; i++) {
-        int64_t min = 0, max = 0;
-        bound_term(&terms[i], &min, &max);
-        extent->terms[i] = terms[i];
-        /* A saturated bound stays saturated. */
-        extent->min = min == INT64_MIN || extent->min == INT64_MIN ? INT64_MIN : ptoc_saturating_add(extent->min, min);
-        extent->max = max == INT64_MAX || extent->max == INT64_MAX ? INT64_MAX : ptoc_saturating_add(extent->max, max);
-    }
-    return ptoc_intern(context, extent, sizeof *extent + (size_t)count * sizeof *terms);
-}
-
 static ptoc_term make_term(ptoc_context *context, int64_t coefficient, const ptoc_atom *const *factors, int count)
 {
     return (ptoc_term){coefficient, count,
@@ -125,7 +70,7 @@ static ptoc_term make_term(ptoc_context *context, int64_t coefficient, const pto
 
 const ptoc_extent *ptoc_cancel_factors(ptoc_context *context, ptoc_term term, ptoc_term divisor)
 {
-    const ptoc_atom *kept[MOST_FACTORS];
+    const ptoc_atom *kept[MAX_FACTORS];
     int kept_count = 0, cancelled = 0;
     for (int i = 0; i < term.factor_count; i++) {
         if (cancelled < divisor.factor_count && term.factors[i] == divisor.factors[cancelled])
@@ -152,7 +97,7 @@ const ptoc_extent *ptoc_from_term(ptoc_context *context, ptoc_term term)
             return ptoc_mul(rest, ptoc_div_int(atom->left, divisor / shared));
         }
     }
-    return intern_terms(context, &term, term.coefficient != 0);
+    return ptoc_intern_terms(context, &term, term.coefficient != 0);
 }
 
 const ptoc_extent *ptoc_from_atom(ptoc_context *context, ptoc_atom atom)
@@ -178,22 +123,28 @@ ptoc_symbol *ptoc_new_symbol(ptoc_context *context, const char *name, int64_t mi
     return symbol;
 }
 
-const ptoc_extent *ptoc_int(ptoc_context *context, int64_t value)
-{
-    return ptoc_from_term(context, (ptoc_term){checked(context, value), 0, NULL});
-}
-
 const ptoc_extent *ptoc_of(ptoc_context *context, const ptoc_symbol *symbol)
 {
-    return ptoc_from_atom(context, (ptoc_atom){PTOC_ATOM_SYMBOL, symbol, NULL, NULL, symbol->min, symbol->max});
+    ptoc_cache_key key = {PTOC_CACHE_SYMBOL, (uintptr_t)symbol, 0};
+    const ptoc_extent *known = ptoc_recall(context, key);
+    if (known)
+        return known;
+    return ptoc_remember(
+        key, ptoc_from_atom(context, (ptoc_atom){PTOC_ATOM_SYMBOL, symbol, NULL, NULL, symbol->min, symbol->max}));
 }
 
-const ptoc_extent *ptoc_add(const ptoc_extent *a, const ptoc_extent *b)
+static bool has_quotient(const ptoc_term *term)
 {
-    if (!a->term_count || !b->term_count)
-        return a->term_count ? a : b;
+    for (int i = 0; i < term->factor_count; i++)
+        if (term->factors[i]->kind == PTOC_ATOM_DIV)
+            return true;
+    return false;
+}
+
+static const ptoc_extent *add(const ptoc_extent *a, const ptoc_extent *b)
+{
     ptoc_context *context = a->context;
-    ptoc_term terms[2 * MOST_TERMS];
+    ptoc_term terms[2 * MAX_TERMS];
     int count = 0;
     const ptoc_extent *refolded = NULL;
     for (int i = 0, j = 0; i < a->term_count || j < b->term_count;) {
@@ -203,45 +154,92 @@ const ptoc_extent *ptoc_add(const ptoc_extent *a, const ptoc_extent *b)
             continue;
         }
         ptoc_term sum = a->terms[i++];
-        sum.coefficient = checked(context, ptoc_saturating_add(sum.coefficient, b->terms[j++].coefficient));
-        const ptoc_extent *folded = ptoc_from_term(context, sum);
-        if (folded->term_count == 1 && folded->terms[0].factors == sum.factors)
+        sum.coefficient =
+            ptoc_unless_saturated(context, ptoc_saturating_add(sum.coefficient, b->terms[j++].coefficient));
+        if (!sum.coefficient)
+            continue;
+        const ptoc_extent *folded = has_quotient(&sum) ? ptoc_from_term(context, sum) : NULL;
+        if (!folded || (folded->term_count == 1 && folded->terms[0].factors == sum.factors))
             terms[count++] = sum;
         else
             refolded = refolded ? ptoc_add(refolded, folded) : folded;
     }
-    const ptoc_extent *sum = intern_terms(context, terms, count);
+    if (count > MAX_TERMS)
+        ptoc_abandon(context, (ptoc_location){0}, "an expression over dims has more than %d terms", MAX_TERMS);
+    const ptoc_extent *sum = ptoc_intern_terms(context, terms, count);
     return refolded ? ptoc_add(sum, refolded) : sum;
+}
+
+const ptoc_extent *ptoc_add(const ptoc_extent *a, const ptoc_extent *b)
+{
+    if (!a->term_count || !b->term_count)
+        return a->term_count ? a : b;
+    if (ptoc_is_constant(a) && ptoc_is_constant(b))
+        return ptoc_int(a->context, ptoc_saturating_add(a->min, b->min));
+    return ptoc_cached(PTOC_CACHE_ADD, add, a, b);
 }
 
 static const ptoc_extent *multiply_terms(ptoc_context *context, const ptoc_term *a, const ptoc_term *b)
 {
-    if (a->factor_count + b->factor_count > MOST_FACTORS)
-        ptoc_abandon(context, (ptoc_location){0}, "a product of dims has more than %d factors", MOST_FACTORS);
-    const ptoc_atom *factors[MOST_FACTORS];
+    if (a->factor_count + b->factor_count > MAX_FACTORS)
+        ptoc_abandon(context, (ptoc_location){0}, "a product of dims has more than %d factors", MAX_FACTORS);
+    int64_t coefficient = ptoc_unless_saturated(context, ptoc_saturating_mul(a->coefficient, b->coefficient));
+    if (!a->factor_count || !b->factor_count)
+        return ptoc_from_term(context, (ptoc_term){coefficient, a->factor_count + b->factor_count,
+                                                   a->factor_count ? a->factors : b->factors});
+    const ptoc_atom *factors[MAX_FACTORS];
     int count = 0;
     for (int i = 0, j = 0; i < a->factor_count || j < b->factor_count;) {
         bool from_a = j == b->factor_count || (i < a->factor_count && compare_atoms(a->factors[i], b->factors[j]) <= 0);
         factors[count++] = from_a ? a->factors[i++] : b->factors[j++];
     }
-    int64_t coefficient = checked(context, ptoc_saturating_mul(a->coefficient, b->coefficient));
     return ptoc_from_term(context, make_term(context, coefficient, factors, count));
 }
 
-const ptoc_extent *ptoc_mul(const ptoc_extent *a, const ptoc_extent *b)
+/* `a * factor` in one step, or NULL if a quotient in `a` may cancel against its new coefficient. */
+static const ptoc_extent *scale(const ptoc_extent *a, int64_t factor)
 {
-    if (ptoc_equals_int(a, 1) || ptoc_equals_int(b, 1))
-        return ptoc_equals_int(a, 1) ? b : a;
-    const ptoc_extent *product = ptoc_int(a->context, 0);
+    ptoc_term terms[MAX_TERMS];
+    for (int i = 0; i < a->term_count; i++) {
+        terms[i] = a->terms[i];
+        if (factor != -1 && has_quotient(&terms[i]))
+            return NULL;
+        terms[i].coefficient = ptoc_unless_saturated(a->context, ptoc_saturating_mul(terms[i].coefficient, factor));
+    }
+    return ptoc_intern_terms(a->context, terms, (int)a->term_count);
+}
+
+static const ptoc_extent *multiply(const ptoc_extent *a, const ptoc_extent *b)
+{
+    const ptoc_extent *product = ptoc_is_constant(b) ? scale(a, b->min) : ptoc_is_constant(a) ? scale(b, a->min) : NULL;
+    if (product)
+        return product;
+    product = ptoc_int(a->context, 0);
     for (int i = 0; i < a->term_count; i++)
         for (int j = 0; j < b->term_count; j++)
             product = ptoc_add(product, multiply_terms(a->context, &a->terms[i], &b->terms[j]));
     return product;
 }
 
-const ptoc_extent *ptoc_sub(const ptoc_extent *a, const ptoc_extent *b)
+const ptoc_extent *ptoc_mul(const ptoc_extent *a, const ptoc_extent *b)
+{
+    if (!a->term_count || ptoc_equals_int(b, 1))
+        return a;
+    if (!b->term_count || ptoc_equals_int(a, 1))
+        return b;
+    if (ptoc_is_constant(a) && ptoc_is_constant(b))
+        return ptoc_int(a->context, ptoc_saturating_mul(a->min, b->min));
+    return ptoc_cached(PTOC_CACHE_MUL, multiply, a, b);
+}
+
+static const ptoc_extent *subtract(const ptoc_extent *a, const ptoc_extent *b)
 {
     return ptoc_add(a, ptoc_mul_int(b, -1));
+}
+
+const ptoc_extent *ptoc_sub(const ptoc_extent *a, const ptoc_extent *b)
+{
+    return b->term_count ? ptoc_cached(PTOC_CACHE_SUB, subtract, a, b) : a;
 }
 
 const ptoc_extent *ptoc_add_int(const ptoc_extent *a, int64_t b)

@@ -1,5 +1,6 @@
 /* Quotients, remainders, minima and maxima of extents, simplified as they are made. */
 #include "ir/expr/extent_internal.h"
+#include "ir/expr/extent_table.h"
 
 #include <assert.h>
 
@@ -116,9 +117,8 @@ static const ptoc_extent *without_constant_remainder(const ptoc_extent *a, int64
     return ptoc_always_multiple(rounded, divisor) ? rounded : a;
 }
 
-const ptoc_extent *ptoc_div(const ptoc_extent *a, const ptoc_extent *b)
+static const ptoc_extent *divide(const ptoc_extent *a, const ptoc_extent *b)
 {
-    assert(b->max > 0);
     if (ptoc_is_constant(b))
         a = without_constant_remainder(a, b->min);
     const ptoc_extent *rest = NULL;
@@ -129,9 +129,14 @@ const ptoc_extent *ptoc_div(const ptoc_extent *a, const ptoc_extent *b)
     return ptoc_add(quotient, make_quotient(rest, b));
 }
 
-const ptoc_extent *ptoc_mod(const ptoc_extent *a, const ptoc_extent *b)
+const ptoc_extent *ptoc_div(const ptoc_extent *a, const ptoc_extent *b)
 {
     assert(b->max > 0);
+    return ptoc_cached(PTOC_CACHE_DIV, divide, a, b);
+}
+
+static const ptoc_extent *take_remainder(const ptoc_extent *a, const ptoc_extent *b)
+{
     const ptoc_extent *rest = NULL;
     divide_terms(a, b, &rest);
     if (is_remainder_of(rest, b))
@@ -142,6 +147,12 @@ const ptoc_extent *ptoc_mod(const ptoc_extent *a, const ptoc_extent *b)
         rest = a;
     int64_t max = rest->min >= 0 ? smaller(rest->max, b->max - 1) : b->max - 1;
     return ptoc_from_atom(a->context, (ptoc_atom){PTOC_ATOM_MOD, NULL, rest, b, 0, max});
+}
+
+const ptoc_extent *ptoc_mod(const ptoc_extent *a, const ptoc_extent *b)
+{
+    assert(b->max > 0);
+    return ptoc_cached(PTOC_CACHE_MOD, take_remainder, a, b);
 }
 
 const ptoc_extent *ptoc_ceil_div(const ptoc_extent *a, const ptoc_extent *b)
@@ -163,14 +174,24 @@ static const ptoc_extent *make_extreme(ptoc_atom_kind kind, const ptoc_extent *a
                                                   pick(a->max, b->max)});
 }
 
-const ptoc_extent *ptoc_min(const ptoc_extent *a, const ptoc_extent *b)
+static const ptoc_extent *make_min(const ptoc_extent *a, const ptoc_extent *b)
 {
     return make_extreme(PTOC_ATOM_MIN, a, b);
 }
 
-const ptoc_extent *ptoc_max(const ptoc_extent *a, const ptoc_extent *b)
+static const ptoc_extent *make_max(const ptoc_extent *a, const ptoc_extent *b)
 {
     return make_extreme(PTOC_ATOM_MAX, a, b);
+}
+
+const ptoc_extent *ptoc_min(const ptoc_extent *a, const ptoc_extent *b)
+{
+    return ptoc_cached(PTOC_CACHE_MIN, make_min, a, b);
+}
+
+const ptoc_extent *ptoc_max(const ptoc_extent *a, const ptoc_extent *b)
+{
+    return ptoc_cached(PTOC_CACHE_MAX, make_max, a, b);
 }
 
 const ptoc_extent *ptoc_div_int(const ptoc_extent *a, int64_t b)

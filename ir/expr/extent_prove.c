@@ -1,5 +1,6 @@
 /* What can be shown of an extent for all values of its symbols. */
 #include "ir/expr/extent_internal.h"
+#include "ir/expr/extent_table.h"
 
 #include <stdlib.h>
 
@@ -9,28 +10,9 @@ enum { PROOF_STEPS = 48 };
 /* Coefficients and bounds this small can be multiplied without overflow. */
 static const int64_t SAFE_SIZE = (int64_t)1 << 61;
 
-static int64_t divisor_of_atom(const ptoc_atom *atom)
-{
-    if (atom->kind == PTOC_ATOM_SYMBOL)
-        return atom->symbol->step;
-    int64_t left = ptoc_known_divisor(atom->left);
-    if (atom->kind != PTOC_ATOM_DIV)
-        return ptoc_gcd(left, ptoc_known_divisor(atom->right));
-    return ptoc_is_constant(atom->right) && left % atom->right->min == 0 ? left / atom->right->min : 1;
-}
-
 int64_t ptoc_known_divisor(const ptoc_extent *a)
 {
-    int64_t divisor = 0;
-    for (int i = 0; i < a->term_count && divisor != 1; i++) {
-        int64_t of_term = llabs(a->terms[i].coefficient);
-        for (int f = 0; f < a->terms[i].factor_count; f++) {
-            int64_t product = ptoc_saturating_mul(of_term, divisor_of_atom(a->terms[i].factors[f]));
-            of_term = product == INT64_MAX ? of_term : product;
-        }
-        divisor = ptoc_gcd(divisor, of_term);
-    }
-    return divisor;
+    return ptoc_facts_of_extent(a)->divisor;
 }
 
 bool ptoc_always_multiple(const ptoc_extent *a, int64_t of)
@@ -143,9 +125,23 @@ static bool never_negative(const ptoc_extent *a, int *steps)
 {
     if (a->min >= 0)
         return true;
-    if (a->max < 0 || is_linear_in_symbols(a) || --*steps < 0)
+    if (a->max < 0 || is_linear_in_symbols(a))
         return false;
-    return eliminate(a, false, steps) || eliminate(a, true, steps);
+    /* A remembered proof costs the steps that it took, so that no answer depends on what was asked before. */
+    ptoc_extent_facts *facts = ptoc_facts_of_extent(a);
+    int allowed = *steps;
+    if (facts->proof_steps && (facts->proof_steps < allowed || allowed == PROOF_STEPS)) {
+        *steps -= facts->proof_steps;
+        return facts->is_never_negative;
+    }
+    if (--*steps < 0)
+        return false;
+    bool shown = eliminate(a, false, steps) || eliminate(a, true, steps);
+    if (*steps > 0 || allowed == PROOF_STEPS) {
+        facts->proof_steps = allowed - *steps;
+        facts->is_never_negative = shown;
+    }
+    return shown;
 }
 
 bool ptoc_always_le(const ptoc_extent *a, const ptoc_extent *b)

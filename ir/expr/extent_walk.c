@@ -1,5 +1,6 @@
 /* Walks over an extent: finding symbols, substituting, evaluating and printing. */
 #include "ir/expr/extent_internal.h"
+#include "ir/expr/extent_table.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,49 +21,92 @@ void ptoc_visit_symbols(const ptoc_extent *a, void (*visit)(const ptoc_symbol *s
     }
 }
 
-static void clear_if_found(const ptoc_symbol *symbol, void *user)
-{
-    const ptoc_symbol **wanted = user;
-    if (*wanted == symbol)
-        *wanted = NULL;
-}
-
 bool ptoc_mentions(const ptoc_extent *a, const ptoc_symbol *symbol)
 {
-    ptoc_visit_symbols(a, clear_if_found, (void *)&symbol);
-    return !symbol;
+    if (!symbol)
+        return true;
+    if (!(ptoc_facts_of_extent(a)->symbols & ptoc_symbol_bit(symbol)))
+        return false;
+    for (int i = 0; i < a->term_count; i++) {
+        for (int f = 0; f < a->terms[i].factor_count; f++) {
+            const ptoc_atom *atom = a->terms[i].factors[f];
+            if (atom->symbol ? atom->symbol == symbol
+                             : ptoc_mentions(atom->left, symbol) || ptoc_mentions(atom->right, symbol))
+                return true;
+        }
+    }
+    return false;
 }
 
-static const ptoc_extent *substitute_atom(ptoc_context *context, const ptoc_atom *atom, ptoc_symbol_lookup *lookup,
-                                          void *user)
+typedef struct {
+    ptoc_symbol_lookup *lookup;
+    void *user;
+    uint64_t symbols; /* the bits of those that `lookup` may replace */
+    uint64_t id;
+} substitution;
+
+static const ptoc_extent *substitute(const substitution *s, const ptoc_extent *a);
+
+/* NULL if the atom stays as it is. */
+static const ptoc_extent *substitute_atom(const substitution *s, const ptoc_atom *atom)
 {
-    if (atom->symbol) {
-        const ptoc_extent *value = lookup(atom->symbol, user);
-        return value ? value : ptoc_of(context, atom->symbol);
-    }
-    const ptoc_extent *left = ptoc_substitute_all(atom->left, lookup, user);
-    const ptoc_extent *right = ptoc_substitute_all(atom->right, lookup, user);
+    if (atom->symbol)
+        return s->lookup(atom->symbol, s->user);
+    const ptoc_extent *left = substitute(s, atom->left), *right = substitute(s, atom->right);
     if (left == atom->left && right == atom->right)
-        return ptoc_from_atom(context, *atom);
+        return NULL;
     if (atom->kind == PTOC_ATOM_MIN || atom->kind == PTOC_ATOM_MAX)
         return atom->kind == PTOC_ATOM_MIN ? ptoc_min(left, right) : ptoc_max(left, right);
     if (right->max <= 0)
-        return ptoc_int(context, 0);
+        return ptoc_int(left->context, 0);
     return atom->kind == PTOC_ATOM_DIV ? ptoc_div(left, right) : ptoc_mod(left, right);
+}
+
+static const ptoc_extent *extent_of_atom(ptoc_context *context, const ptoc_atom *atom)
+{
+    return atom->symbol ? ptoc_of(context, atom->symbol) : ptoc_from_atom(context, *atom);
+}
+
+/* NULL if the term stays as it is. */
+static const ptoc_extent *substitute_term(const substitution *s, ptoc_context *context, const ptoc_term *term)
+{
+    const ptoc_extent *product = NULL;
+    for (int f = 0; f < term->factor_count; f++) {
+        const ptoc_extent *value = substitute_atom(s, term->factors[f]);
+        if (value && !product) {
+            product = ptoc_int(context, term->coefficient);
+            for (int earlier = 0; earlier < f; earlier++)
+                product = ptoc_mul(product, extent_of_atom(context, term->factors[earlier]));
+        }
+        if (product)
+            product = ptoc_mul(product, value ? value : extent_of_atom(context, term->factors[f]));
+    }
+    return product;
+}
+
+static const ptoc_extent *substitute(const substitution *s, const ptoc_extent *a)
+{
+    ptoc_extent_facts *facts = ptoc_facts_of_extent(a);
+    if (!(facts->symbols & s->symbols))
+        return a;
+    if (facts->substitution == s->id)
+        return facts->substituted;
+    const ptoc_extent *sum = NULL;
+    for (int i = 0; i < a->term_count; i++) {
+        const ptoc_extent *value = substitute_term(s, a->context, &a->terms[i]);
+        if (value && !sum)
+            sum = ptoc_intern_terms(a->context, a->terms, i);
+        if (sum)
+            sum = ptoc_add(sum, value ? value : ptoc_intern_terms(a->context, &a->terms[i], 1));
+    }
+    facts->substitution = s->id;
+    facts->substituted = sum ? sum : a;
+    return facts->substituted;
 }
 
 const ptoc_extent *ptoc_substitute_all(const ptoc_extent *a, ptoc_symbol_lookup *lookup, void *user)
 {
-    if (ptoc_is_constant(a))
-        return a;
-    const ptoc_extent *sum = ptoc_int(a->context, 0);
-    for (int i = 0; i < a->term_count; i++) {
-        const ptoc_extent *product = ptoc_int(a->context, a->terms[i].coefficient);
-        for (int f = 0; f < a->terms[i].factor_count; f++)
-            product = ptoc_mul(product, substitute_atom(a->context, a->terms[i].factors[f], lookup, user));
-        sum = ptoc_add(sum, product);
-    }
-    return sum;
+    return substitute(&(substitution){lookup, user, UINT64_MAX, ptoc_fresh_substitution(a)}, a);
 }
 
 typedef struct {
@@ -78,7 +122,14 @@ static const ptoc_extent *look_up_binding(const ptoc_symbol *symbol, void *user)
 
 const ptoc_extent *ptoc_substitute(const ptoc_extent *a, const ptoc_symbol *symbol, const ptoc_extent *value)
 {
-    return ptoc_mentions(a, symbol) ? ptoc_substitute_all(a, look_up_binding, &(binding){symbol, value}) : a;
+    if (!symbol || !(ptoc_facts_of_extent(a)->symbols & ptoc_symbol_bit(symbol)))
+        return a;
+    ptoc_cache_key key = {(uintptr_t)symbol, (uintptr_t)a, (uintptr_t)value};
+    const ptoc_extent *known = ptoc_recall(a->context, key);
+    if (known)
+        return known;
+    substitution s = {look_up_binding, &(binding){symbol, value}, ptoc_symbol_bit(symbol), ptoc_fresh_substitution(a)};
+    return ptoc_remember(key, substitute(&s, a));
 }
 
 static int64_t evaluate_atom(const ptoc_atom *atom, int64_t (*value_of)(const ptoc_symbol *symbol, void *user),

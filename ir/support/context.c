@@ -27,6 +27,7 @@ struct ptoc_context {
     int symbols;
     jmp_buf *guard;
     ptoc_map interned;
+    struct ptoc_extent_table *extents;
 };
 
 ptoc_context *ptoc_context_create(ptoc_sink *sink, void *user)
@@ -194,6 +195,11 @@ const void *ptoc_intern(ptoc_context *context, const void *bytes, size_t size)
 const char *ptoc_intern_string(ptoc_context *context, const char *text)
 {
     return text ? ptoc_intern(context, text, strlen(text) + 1) : NULL;
+}
+
+struct ptoc_extent_table **ptoc_extent_table_of(ptoc_context *context)
+{
+    return &context->root->extents;
 }
 
 int ptoc_fresh_id(ptoc_context *context)

@@ -10,6 +10,9 @@ const void *ptoc_map_key(ptoc_context *context, ptoc_map *map, const void *key, 
 /* The context of the whole compilation: this one, unless it is a scratch context. */
 ptoc_context *ptoc_root_of(ptoc_context *context);
 
+/* Where the compilation keeps its table of extents, which is NULL until the first is made. */
+struct ptoc_extent_table **ptoc_extent_table_of(ptoc_context *context);
+
 int ptoc_fresh_id(ptoc_context *context);
 
 #endif

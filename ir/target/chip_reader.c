@@ -127,6 +127,7 @@ typedef struct {
     ptoc_context *context;
     const ptoc_source *source;
     ptoc_chip *chip;
+    ptoc_chip *builtins; /* those read so far, by their place in `builtin_chips`; the others have a size of 0 */
     int soc_count;
     bool given[PTOC_COUNT(fields)][MOST_ROWS];
 } reader;
@@ -243,10 +244,14 @@ static const builtin_file *find_builtin(const char *name)
     return NULL;
 }
 
+static const ptoc_chip *read_builtin(ptoc_context *context, ptoc_chip *builtins, const builtin_file *file);
+
 static bool read_base(const reader *r, const xmlNode *root, const char *base)
 {
-    if (find_builtin(base))
-        return ptoc_load_chip(r->context, base, r->chip);
+    if (find_builtin(base)) {
+        *r->chip = *read_builtin(r->context, r->builtins, find_builtin(base));
+        return true;
+    }
     ptoc_error(r->context, at_line(r, xmlGetLineNo(root)), "the base '%s' is not a built-in chip; those are %s", base,
                ptoc_builtin_chip_names(r->context));
     return false;
@@ -326,11 +331,13 @@ static bool follows_schema(reader *r, xmlDoc *document)
     return verdict == 0;
 }
 
-static bool read_description(ptoc_context *context, const char *path, const char *text, size_t length, ptoc_chip *chip)
+/* Parsing the schema takes longer than compiling a small program, so a test checks the built-in chips against it. */
+static bool read_description(ptoc_context *context, ptoc_chip *builtins, const char *path, const char *text,
+                             size_t length, ptoc_chip *chip)
 {
     ptoc_source *source = ptoc_new(context, ptoc_source);
     *source = (ptoc_source){ptoc_format(context, "%s", path), text};
-    reader r = {.context = context, .source = source, .chip = chip};
+    reader r = {.context = context, .source = source, .chip = chip, .builtins = builtins};
     xmlParserCtxt *parser = xmlNewParserCtxt();
     if (!parser)
         ptoc_abandon(context, at_line(&r, 0), "out of memory");
@@ -338,10 +345,19 @@ static bool read_description(ptoc_context *context, const char *path, const char
                                          XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
     if (!document)
         report(&r, xmlCtxtGetLastError(parser));
-    const bool is_read = document && follows_schema(&r, document) && read_chip(&r, xmlDocGetRootElement(document));
+    const bool is_read = document && (find_builtin(path) || follows_schema(&r, document)) &&
+                         read_chip(&r, xmlDocGetRootElement(document));
     xmlFreeDoc(document);
     xmlFreeParserCtxt(parser);
     return is_read;
+}
+
+static const ptoc_chip *read_builtin(ptoc_context *context, ptoc_chip *builtins, const builtin_file *file)
+{
+    ptoc_chip *chip = &builtins[file - builtin_chips];
+    if (!chip->size && !read_description(context, builtins, file->name, file->text, strlen(file->text), chip))
+        ptoc_abandon(context, (ptoc_location){0}, "cannot read the built-in chip '%s'", file->name);
+    return chip;
 }
 
 static const char *read_users_file(ptoc_context *context, const char *path, size_t *size)
@@ -370,23 +386,35 @@ static const char *read_users_file(ptoc_context *context, const char *path, size
 
 bool ptoc_load_chip(ptoc_context *context, const char *name_or_path, ptoc_chip *chip)
 {
-    const builtin_file *builtin = find_builtin(name_or_path);
-    size_t length = builtin ? strlen(builtin->text) : 0;
-    const char *text = builtin ? builtin->text : read_users_file(context, name_or_path, &length);
-    return text && read_description(context, name_or_path, text, length, chip);
+    ptoc_chip *builtins = ptoc_new_array(context, ptoc_chip, PTOC_COUNT(builtin_chips));
+    if (find_builtin(name_or_path)) {
+        *chip = *read_builtin(context, builtins, find_builtin(name_or_path));
+        return true;
+    }
+    size_t length = 0;
+    const char *text = read_users_file(context, name_or_path, &length);
+    return text && read_description(context, builtins, name_or_path, text, length, chip);
+}
+
+const ptoc_chip *ptoc_load_builtin_chips(ptoc_context *context, int *count)
+{
+    *count = PTOC_COUNT(builtin_chips);
+    ptoc_chip *builtins = ptoc_new_array(context, ptoc_chip, *count);
+    for (int i = 0; i < *count; i++)
+        read_builtin(context, builtins, &builtin_chips[i]);
+    return builtins;
 }
 
 const char *ptoc_chip_for_soc(ptoc_context *context, const char *soc)
 {
     const char *best = NULL;
     size_t longest = 0;
-    for (int i = 0; i < PTOC_COUNT(builtin_chips); i++) {
-        ptoc_chip chip;
-        if (!ptoc_load_chip(context, builtin_chips[i].name, &chip))
-            return NULL;
-        for (int j = 0; j < PTOC_MAX_SOCS && chip.socs[j][0]; j++) {
-            const size_t length = strlen(chip.socs[j]);
-            if (length > longest && strncmp(soc, chip.socs[j], length) == 0) {
+    int count = 0;
+    const ptoc_chip *chips = ptoc_load_builtin_chips(context, &count);
+    for (int i = 0; i < count; i++) {
+        for (int j = 0; j < PTOC_MAX_SOCS && chips[i].socs[j][0]; j++) {
+            const size_t length = strlen(chips[i].socs[j]);
+            if (length > longest && strncmp(soc, chips[i].socs[j], length) == 0) {
                 best = builtin_chips[i].name;
                 longest = length;
             }

@@ -10,6 +10,8 @@
 /* A built-in chip's name, in any case, or else the path of a description. Reports what is wrong and returns false. */
 bool ptoc_load_chip(ptoc_context *context, const char *name_or_path, ptoc_chip *chip);
 
+const ptoc_chip *ptoc_load_builtin_chips(ptoc_context *context, int *count);
+
 /* The name of the built-in chip that serves an SoC such as "Ascend910B2C", or NULL. */
 const char *ptoc_chip_for_soc(ptoc_context *context, const char *soc);
 

@@ -56,16 +56,16 @@ static void keep_younger(checker *c, age *restrict to, const age *restrict from)
 static bool keep_older(checker *c, age *restrict to, const age *restrict from)
 {
     int count = state_size(c);
-    age changed = 0;
+    age changed[LANES] = {0};
     for (int i = 0; i < count; i += LANES) {
-        for (int k = i; k < i + LANES; k++) {
-            age older = (age)(from[k] > to[k] ? from[k] : to[k]);
-            changed = (age)(changed | (older ^ to[k]));
-            to[k] = older;
+        for (int k = 0; k < LANES; k++) {
+            age older = (age)(from[i + k] > to[i + k] ? from[i + k] : to[i + k]);
+            changed[k] = (age)(changed[k] | (older ^ to[i + k]));
+            to[i + k] = older;
         }
     }
     c->work += count;
-    return changed != 0;
+    return memcmp(changed, (age[LANES]){0}, sizeof changed) != 0;
 }
 
 static void pass_barrier(checker *c, ptoc_pipe pipe)
