@@ -1,4 +1,4 @@
-/* The generated half of a kernel.so's interface: `call_kernel`, and the description that runtime/kernel reads. */
+/* The generated half of a kernel.so's interface: `call_kernel`, and the description that runtime/abi reads. */
 #include "backend/llvm/generator.h"
 #include "runtime/abi/kernel.h"
 
