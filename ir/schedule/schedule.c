@@ -2,22 +2,60 @@
 #include "ir/schedule/schedule.h"
 #include "ir/support/context_internal.h"
 
-#include <inttypes.h>
 #include <string.h>
+
+static ptoc_choice *add_choice(ptoc_context *context, ptoc_schedule *schedule)
+{
+    ptoc_choice *choice = ptoc_new(context, ptoc_choice);
+    ptoc_push(context, &schedule->choices, choice);
+    return choice;
+}
+
+static void name_choice(ptoc_context *context, ptoc_choice *choice, const char *nest, const char *knob)
+{
+    choice->nest = ptoc_intern_string(context, nest);
+    choice->knob = ptoc_intern_string(context, knob);
+}
+
+/* Which choice `split c rows` means depends on what kind of op c is. So the entry waits under the action's words, until
+ * a pass names a choice that is spelt so. The words have no line break, unlike the key of a choice. */
+ptoc_choice *ptoc_entry_for_action(ptoc_context *context, ptoc_schedule *schedule, ptoc_action action, const char *op)
+{
+    const char *key = ptoc_action_head(context, action, op);
+    context = ptoc_root_of(context);
+    void **slot = ptoc_map_slot(context, &schedule->by_name, key, strlen(key));
+    if (!*slot) {
+        *slot = add_choice(context, schedule);
+        name_choice(context, *slot, op, action.knob);
+    }
+    return *slot;
+}
+
+static ptoc_choice *take_waiting_entry(ptoc_context *context, ptoc_schedule *schedule, ptoc_action action,
+                                       const char *op)
+{
+    const char *key = ptoc_action_head(context, action, op);
+    ptoc_choice *entry = ptoc_map_get(&schedule->by_name, key, strlen(key));
+    if (entry)
+        *ptoc_map_slot(ptoc_root_of(context), &schedule->by_name, key, strlen(key)) = NULL;
+    return entry;
+}
 
 ptoc_choice *ptoc_choice_of(ptoc_context *context, ptoc_schedule *schedule, const char *nest, const char *knob)
 {
     const char *key = ptoc_format(context, "%s\n%s", nest, knob);
+    ptoc_choice *choice = ptoc_map_get(&schedule->by_name, key, strlen(key));
+    if (choice)
+        return choice;
+    choice = take_waiting_entry(context, schedule, ptoc_generic_action(knob), nest);
+    if (!choice)
+        choice = take_waiting_entry(context, schedule, ptoc_action_of(knob), nest);
     context = ptoc_root_of(context); /* a schedule outlives the pass that asks */
-    void **slot = ptoc_map_slot(context, &schedule->by_name, key, strlen(key));
-    if (!*slot) {
-        ptoc_choice *choice = ptoc_new(context, ptoc_choice);
-        choice->nest = ptoc_intern_string(context, nest);
-        choice->knob = ptoc_intern_string(context, knob);
-        ptoc_push(context, &schedule->choices, choice);
-        *slot = choice;
-    }
-    return *slot;
+    if (!choice)
+        choice = add_choice(context, schedule);
+    name_choice(context, choice, nest, knob);
+    *ptoc_map_slot(context, &schedule->by_name, key, strlen(key)) = choice;
+    return choice;
 }
 
 static bool is_option(const ptoc_choice *choice, int64_t value)
@@ -41,11 +79,9 @@ int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *
         ptoc_push(ptoc_root_of(context), &choice->options, preferred);
 
     if (choice->is_given && !is_option(choice, choice->value)) {
-        ptoc_text allowed = {.context = context};
-        ptoc_foreach (option, &choice->options)
-            ptoc_print(&allowed, "%s%" PRId64, allowed.length ? ", " : "", *option);
-        ptoc_error(context, choice->location, "the schedule gives %s of %s as %" PRId64 ", but it must be one of %s",
-                   knob, nest, choice->value, allowed.data);
+        const ptoc_action action = ptoc_action_of(knob);
+        ptoc_error(context, choice->location, "'%s' is not offered: the value must be one of %s",
+                   ptoc_action_text(context, action, nest, choice->value), ptoc_options_text(context, action, choice));
         choice->is_given = false;
     }
     if (!choice->is_given)

@@ -1,10 +1,13 @@
-/* How a pass says that it did not use a choice as it was. ptoc_check_schedule_fits turns that into a warning. */
+/* What the compiler does with choices beyond the public header. */
 #ifndef PTOC_IR_SCHEDULE_SCHEDULE_H
 #define PTOC_IR_SCHEDULE_SCHEDULE_H
 
-#include "ptoc/schedule.h"
+#include "ir/schedule/actions.h"
 
-/* The pass used another value. `reason` can follow the word "as". */
+/* The entry that a file's action fills, added if new. For use before any pass has run. */
+ptoc_choice *ptoc_entry_for_action(ptoc_context *context, ptoc_schedule *schedule, ptoc_action action, const char *op);
+
+/* The pass used another value, of which ptoc_check_schedule_fits warns. `reason` can follow the word "as". */
 void ptoc_replace_choice(ptoc_choice *choice, int64_t used, const char *reason);
 
 /* All values from `limit` up give one kernel, as with a block that is longer than its axis. The smallest option that

@@ -2,20 +2,17 @@
 
 #include "ir/schedule/schedule.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 static const char heading[] = "ptoc schedule";
-enum { VERSION = 1, COMMENT_COLUMN = 28 };
+enum { VERSION = 2, COMMENT_COLUMN = 40 };
 
 typedef struct {
     ptoc_context *context;
     ptoc_schedule *schedule;
     ptoc_location where;
-    bool has_heading;
-    const char *nest;
+    int64_t version;  /* 0 before the heading */
+    const char *nest; /* in version 1, the one that the next choices belong to */
 } reader;
 
 /* The bytes of the blank that the text starts with, or 0. Text from a web page has no-break spaces. */
@@ -45,12 +42,15 @@ static char *after_word(char *line, const char *word)
     return strncmp(line, word, length) == 0 && blank_at(line + length) ? trimmed(line + length) : NULL;
 }
 
-static bool parse_integer(const char *text, int64_t *value)
+/* Cuts the first word off a trimmed text. It is "" if there is none. */
+static const char *take_word(char **text)
 {
-    char *end;
-    errno = 0;
-    *value = strtoll(text, &end, 10);
-    return end != text && *end == '\0' && errno == 0;
+    char *word = *text, *end = word;
+    while (*end && !blank_at(end))
+        end++;
+    *text = trimmed(end);
+    *end = '\0';
+    return word;
 }
 
 static bool read_heading(reader *r, char *line)
@@ -58,52 +58,115 @@ static bool read_heading(reader *r, char *line)
     char *kind = after_word(line, "ptoc");
     const char *version = kind ? after_word(kind, "schedule") : NULL;
     int64_t number = 0;
-    if (!version || !parse_integer(version, &number))
+    if (!version || !ptoc_parse_action_value(ptoc_generic_action("version"), version, &number))
         ptoc_error(r->context, r->where, "this is not a schedule: one begins with '%s %d'", heading, VERSION);
-    else if (number != VERSION)
-        ptoc_error(r->context, r->where, "this schedule is of version %s, but this ptoc reads version %d", version,
-                   VERSION);
+    else if (number < 1 || number > VERSION)
+        ptoc_error(r->context, r->where, "this schedule is of version %s, but this ptoc reads versions 1 to %d",
+                   version, VERSION);
     else
-        r->has_heading = true;
-    return r->has_heading;
+        r->version = number;
+    return r->version != 0;
 }
 
-static bool read_choice(reader *r, const char *knob, const char *value)
+/* `what` names the choice as the file does. */
+static bool give_value(const reader *r, ptoc_choice *choice, const char *what, ptoc_action action, const char *value)
 {
+    if (choice->is_given) {
+        ptoc_error(r->context, r->where, "'%s' is already given on line %d", what, choice->location.line);
+        return false;
+    }
+    choice->location = r->where;
+    choice->is_given = ptoc_parse_action_value(action, value, &choice->value);
+    if (!choice->is_given)
+        ptoc_error(r->context, r->where, "expected %s for '%s', found %s", ptoc_expected_value(action), what,
+                   *value ? ptoc_format(r->context, "'%s'", value) : "the end of the line");
+    return choice->is_given;
+}
+
+/* `nest NAME`, or `CHOICE = NUMBER`. */
+static bool read_version_1_line(reader *r, char *line)
+{
+    const char *nest = after_word(line, "nest");
+    char *equals = strchr(line, '=');
+    if (nest) {
+        r->nest = nest;
+        return true;
+    }
+    if (!equals || equals == line) {
+        ptoc_error(r->context, r->where,
+                   "expected 'kernel NAME', 'nest NAME' or 'CHOICE = NUMBER'; actions need the heading '%s %d'",
+                   heading, VERSION);
+        return false;
+    }
+    *equals = '\0';
+    const char *knob = trimmed(line);
     if (!r->nest) {
         ptoc_error(r->context, r->where, "%s needs a 'nest NAME' line before it", knob);
         return false;
     }
-    ptoc_choice *choice = ptoc_choice_of(r->context, r->schedule, r->nest, knob);
-    if (choice->is_given) {
-        ptoc_error(r->context, r->where, "%s of %s is already given on line %d", knob, r->nest, choice->location.line);
-        return false;
+    return give_value(r, ptoc_choice_of(r->context, r->schedule, r->nest, knob), knob, ptoc_generic_action(knob),
+                      trimmed(equals + 1));
+}
+
+static const ptoc_action *find_action(const char *verb, const char *object)
+{
+    for (const ptoc_action *action = ptoc_all_actions(); action->knob; action++)
+        if (strcmp(action->verb, verb) == 0 && (!object || strcmp(action->object, object) == 0))
+            return action;
+    return NULL;
+}
+
+/* The forms that a verb takes, or with NULL the verbs. */
+static const char *list_actions(ptoc_context *context, const char *verb)
+{
+    ptoc_text list = {.context = context};
+    for (const ptoc_action *action = ptoc_all_actions(); action->knob; action++) {
+        if (!verb && action == find_action(action->verb, NULL))
+            ptoc_print(&list, "%s, ", action->verb);
+        else if (verb && action == find_action(verb, action->object))
+            ptoc_print(&list, "%s'%s'", list.length ? " or " : "", ptoc_action_head(context, *action, "OP"));
     }
-    choice->location = r->where;
-    choice->is_given = parse_integer(value, &choice->value);
-    if (!choice->is_given)
-        ptoc_error(r->context, r->where, "expected a whole number for %s, found '%s'", knob, value);
-    return choice->is_given;
+    return ptoc_text_string(&list);
+}
+
+/* `VERB OP OBJECT VALUE`. Some actions have no object, and a switch with no value is on. */
+static bool read_action(const reader *r, char *line)
+{
+    ptoc_context *context = r->context;
+    const bool is_like_version_1 = strchr(line, '=') || after_word(line, "nest");
+    const char *verb = take_word(&line), *op = take_word(&line), *object = take_word(&line), *value = line;
+    const ptoc_action generic = ptoc_generic_action(object), *bare = find_action(verb, "");
+    const ptoc_action *action = strcmp(verb, PTOC_GENERIC_VERB) == 0 && *object ? &generic : find_action(verb, object);
+    if (!action && bare && !*value) {
+        action = bare;
+        value = object;
+    }
+    if (action && *op)
+        return give_value(r, ptoc_entry_for_action(context, r->schedule, *action, op),
+                          ptoc_action_head(context, *action, op), *action,
+                          !*value && action->value == PTOC_SWITCH_VALUE ? "on" : value);
+    if (is_like_version_1)
+        ptoc_error(context, r->where, "expected an action; 'nest' and '=' need the heading '%s 1'", heading);
+    else if (strcmp(verb, PTOC_GENERIC_VERB) == 0)
+        ptoc_error(context, r->where, "expected '%s OP CHOICE NUMBER'", verb);
+    else if (find_action(verb, NULL))
+        ptoc_error(context, r->where, "expected %s, and then a value", list_actions(context, verb));
+    else
+        ptoc_error(context, r->where, "expected 'kernel NAME' or an action, found '%s'; the actions are %s%s", verb,
+                   list_actions(context, NULL), PTOC_GENERIC_VERB);
+    return false;
 }
 
 static bool read_line(reader *r, char *line)
 {
-    if (!r->has_heading)
+    if (!r->version)
         return read_heading(r, line);
-    const char *kernel = after_word(line, "kernel"), *nest = after_word(line, "nest");
-    char *equals = strchr(line, '=');
-    if (kernel) {
-        r->schedule->kernel = kernel;
-        r->schedule->kernel_location = r->where;
-    } else if (nest) {
-        r->nest = nest;
-    } else if (equals && equals != line) {
-        *equals = '\0';
-        return read_choice(r, trimmed(line), trimmed(equals + 1));
-    } else {
-        ptoc_error(r->context, r->where, "expected 'kernel NAME', 'nest NAME' or 'CHOICE = NUMBER'");
-    }
-    return kernel || nest;
+    const char *kernel = after_word(line, "kernel");
+    if (!kernel)
+        return r->version == 1 ? read_version_1_line(r, line) : read_action(r, line);
+    r->schedule->kernel = kernel;
+    r->schedule->kernel_location = r->where;
+    return true;
 }
 
 bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_schedule *schedule)
@@ -120,124 +183,35 @@ bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_s
         next += *next == '\n';
     }
     r.where = (ptoc_location){source, 1, 1};
-    return r.has_heading || read_heading(&r, (char[]){""});
+    return r.version || read_heading(&r, (char[]){""});
 }
 
-/* A kernel is named after its file, so the name may hold anything. */
-static const char *writable_name(ptoc_context *context, const char *name)
+/* Should two choices of one op be spelt alike, the later one is written as the generic action. */
+static void print_choice(ptoc_text *text, const ptoc_choice *choice, ptoc_map *written)
 {
-    char *copy = ptoc_format(context, "%s", name);
-    for (char *at = copy; (at = strpbrk(at, "# \t\r\n"));)
-        *at = '_';
-    return copy;
-}
-
-static void print_choice(ptoc_text *text, const ptoc_choice *choice)
-{
-    ptoc_print(text, "%-*s # ", COMMENT_COLUMN,
-               ptoc_format(text->context, "  %s = %" PRId64, choice->knob, ptoc_effective_value(choice)));
-    ptoc_foreach (option, &choice->options)
-        ptoc_print(text, "%s%" PRId64, option == choice->options.items ? "" : ", ", *option);
-    ptoc_print(text, "\n");
+    ptoc_context *context = text->context;
+    ptoc_action action = ptoc_action_of(choice->knob);
+    const char *head = ptoc_action_head(context, action, choice->nest);
+    void **is_written = ptoc_map_slot(context, written, head, strlen(head));
+    if (*is_written)
+        action = ptoc_generic_action(choice->knob);
+    *is_written = text;
+    ptoc_print(text, "%-*s # %s\n", COMMENT_COLUMN,
+               ptoc_action_text(context, action, choice->nest, ptoc_effective_value(choice)),
+               ptoc_options_text(context, action, choice));
 }
 
 void ptoc_print_schedule(ptoc_text *text, const ptoc_schedule *schedule, const char *kernel)
 {
-    ptoc_print(text, "%s %d\nkernel %s\n", heading, VERSION, writable_name(text->context, kernel));
-    const char *nest = NULL;
+    ptoc_print(text, "%s %d\nkernel %s\n", heading, VERSION, ptoc_schedule_word(text->context, kernel));
+    ptoc_map written = {0};
+    const char *op = NULL;
     ptoc_foreach (entry, &schedule->choices) {
-        const ptoc_choice *choice = *entry;
-        if (!choice->was_asked)
+        if (!(*entry)->was_asked)
             continue;
-        if (!nest || strcmp(nest, choice->nest) != 0)
-            ptoc_print(text, "\nnest %s\n", choice->nest);
-        nest = choice->nest;
-        print_choice(text, choice);
+        if (!op || strcmp(op, (*entry)->nest) != 0)
+            ptoc_print(text, "\n");
+        op = (*entry)->nest;
+        print_choice(text, *entry, &written);
     }
-}
-
-/* The knobs of a nest, or with NULL the nests. */
-static const char *asked_names(ptoc_context *context, const ptoc_schedule *schedule, const char *nest)
-{
-    enum { LONGEST_LIST = 400 };
-    ptoc_text names = {.context = context};
-    ptoc_map listed = {0};
-    ptoc_foreach (entry, &schedule->choices) {
-        if (!(*entry)->was_asked || (nest && strcmp((*entry)->nest, nest) != 0))
-            continue;
-        if (names.length > LONGEST_LIST)
-            return ptoc_format(context, "%s and more", ptoc_text_string(&names));
-        const char *name = nest ? (*entry)->knob : (*entry)->nest;
-        void **is_listed = ptoc_map_slot(context, &listed, name, strlen(name));
-        if (!*is_listed)
-            ptoc_print(&names, "%s%s", names.length ? ", " : "", name);
-        *is_listed = *entry;
-    }
-    return ptoc_text_string(&names);
-}
-
-/* Every choice that a release has offered. A plugin's are known only once it has asked for them. */
-static bool is_known_knob(const ptoc_schedule *schedule, const char *knob)
-{
-    static const char *const offered[] = {"block_rows",   "block_columns", "band",    "direct_result", "direct_left",
-                                          "direct_right", "ub_percent",    "buffers", "fuse",          "rows",
-                                          "tile",         "items",         "split",   "lead"};
-    for (int i = 0; i < PTOC_COUNT(offered); i++)
-        if (strcmp(offered[i], knob) == 0)
-            return true;
-    ptoc_foreach (entry, &schedule->choices)
-        if ((*entry)->was_asked && strcmp((*entry)->knob, knob) == 0)
-            return true;
-    return false;
-}
-
-static const char *entry_text(ptoc_context *context, const ptoc_choice *choice)
-{
-    return ptoc_format(context, "%s = %" PRId64 " of %s", choice->knob, choice->value, choice->nest);
-}
-
-static void warn_if_adjusted(ptoc_context *context, const ptoc_choice *choice)
-{
-    const struct ptoc_adjustment *made = choice->replacement.reason ? &choice->replacement : &choice->cap;
-    if (choice->replacement.reason || ptoc_effective_value(choice) != choice->value)
-        ptoc_warning(context, choice->location, "%s is not applied, as %s; %" PRId64 " is used instead",
-                     entry_text(context, choice), made->reason, made->value);
-}
-
-/* Which nests there are depends on other choices, on options and on the release, so a stale entry is no error. */
-static void warn_of_unasked(ptoc_context *context, const ptoc_schedule *schedule, const ptoc_choice *choice)
-{
-    const char *knobs = asked_names(context, schedule, choice->nest), *nests = asked_names(context, schedule, NULL);
-    if (*knobs)
-        ptoc_warning(context, choice->location, "%s is ignored: here that nest has only %s",
-                     entry_text(context, choice), knobs);
-    else
-        ptoc_warning(context, choice->location, "%s is ignored: the kernel has no nest '%s'; it has %s",
-                     entry_text(context, choice), choice->nest, *nests ? nests : "none");
-}
-
-bool ptoc_check_schedule_fits(ptoc_context *context, const ptoc_schedule *schedule, const char *kernel)
-{
-    if (kernel && schedule->kernel && strcmp(schedule->kernel, writable_name(context, kernel)) != 0) {
-        ptoc_error(context, schedule->kernel_location,
-                   "the schedule does not fit the program: it is for the kernel %s, and this is %s", schedule->kernel,
-                   kernel);
-        return false;
-    }
-    ptoc_foreach (entry, &schedule->choices) {
-        const ptoc_choice *choice = *entry;
-        if (!choice->is_given || !choice->location.source) /* the tuner tries what it likes */
-            continue;
-        if (choice->was_asked) {
-            warn_if_adjusted(context, choice);
-        } else if (kernel && is_known_knob(schedule, choice->knob)) {
-            warn_of_unasked(context, schedule, choice);
-        } else if (kernel) {
-            const char *knobs = asked_names(context, schedule, choice->nest);
-            ptoc_error(context, choice->location, "%s has no choice '%s', and nor has any other nest%s%s", choice->nest,
-                       choice->knob, *knobs ? "; it has " : "", knobs);
-            return false;
-        }
-    }
-    return true;
 }

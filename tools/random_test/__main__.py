@@ -1,4 +1,5 @@
 """Checks random, well-typed programs against the float64 reference, on the simulator with its checks on.
+Each program gets a random schedule, drawn from all the actions that it offers.
 
 A refusal, a crash, a fault and a mismatch are all failures. Each is shrunk to a few lines. A point at which the
 roundings that the language allows already break the tolerance is compiled and run, but its values are set aside.
@@ -13,9 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from check import VALIDATE, Outcome, check
+from check import VALIDATE, Outcome, check, with_random_schedule
 from generate import FAMILIES, generate
 from program import Program
+from schedules import schedule_text
 from shrink import shrink
 
 
@@ -39,13 +41,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--failures", type=Path, help="a folder to write the failing programs to")
     parser.add_argument("--show", action="store_true", help="print the programs instead of running them")
     arguments = parser.parse_args()
-    if not arguments.show and not shutil.which(arguments.ptoc):
+    arguments.families = arguments.only - arguments.without
+    if ("schedules" in arguments.families or not arguments.show) and not shutil.which(arguments.ptoc):
         parser.error(f"{arguments.ptoc} is not a program")
     return arguments
 
 
 def reproducer(seed: int, program: Program, outcome: Outcome) -> str:
     comments = [f"seed {seed}: ptoc {' '.join(VALIDATE + program.options)}"]
+    if program.schedule:
+        comments += ["with --schedule:", *(f"  {line}" for line in schedule_text(program.schedule).splitlines())]
     if outcome.failure:
         point = "".join(f" {name}={size}" for name, size in outcome.dims.items())
         comments += f"{outcome.failure}{point and ' at' + point}: {outcome.message}".splitlines()
@@ -65,20 +70,29 @@ def summarise(outcomes: list[Outcome], seeds_by_cause: dict[str, list[int]]) -> 
 def main() -> int:
     arguments = parse_arguments()
     seeds = range(arguments.seed, arguments.seed + arguments.count)
-    programs = [generate(seed, arguments.only - arguments.without) for seed in seeds]
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    ptoc = os.path.abspath(shutil.which(arguments.ptoc) or arguments.ptoc)
+    run = partial(check, ptoc)
+
+    def draw(seed: int) -> Program:
+        program = generate(seed, arguments.families)
+        return with_random_schedule(ptoc, program, seed) if "schedules" in arguments.families else program
+
+    def draw_and_run(seed: int) -> tuple[Program, Outcome]:
+        program = draw(seed)
+        return program, run(program)
+
     if arguments.show:
-        print(*(reproducer(seed, program, Outcome()) for seed, program in zip(seeds, programs, strict=True)), sep="\n")
+        print(*(reproducer(seed, draw(seed), Outcome()) for seed in seeds), sep="\n")
         return 0
 
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    run = partial(check, os.path.abspath(shutil.which(arguments.ptoc) or arguments.ptoc))
     outcomes: list[Outcome] = []
     seeds_by_cause: dict[str, list[int]] = defaultdict(list)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        for seed, program, outcome in zip(seeds, programs, pool.map(run, programs), strict=True):
+        for seed, (program, outcome) in zip(seeds, pool.map(draw_and_run, seeds), strict=True):
             outcomes.append(outcome)
             if len(outcomes) % 250 == 0:
-                print(f"{len(outcomes)} of {len(programs)}", file=sys.stderr, flush=True)
+                print(f"{len(outcomes)} of {len(seeds)}", file=sys.stderr, flush=True)
             if not outcome.failure:
                 continue
             seeds_by_cause[outcome.cause].append(seed)
@@ -87,7 +101,9 @@ def main() -> int:
                 print(reproducer(seed, program, outcome), flush=True)
             if arguments.failures:
                 arguments.failures.mkdir(parents=True, exist_ok=True)
-                (arguments.failures / f"{outcome.failure}_{seed}.pto").write_text(reproducer(seed, program, outcome))
+                path = arguments.failures / f"{outcome.failure}_{seed}.pto"
+                path.write_text(reproducer(seed, program, outcome))
+                path.with_suffix(".schedule").write_text(schedule_text(program.schedule))
     summarise(outcomes, seeds_by_cause)
     return 1 if seeds_by_cause else 0
 

@@ -5,11 +5,13 @@ import re
 import signal
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from program import Program
+from schedules import Action, draw_schedule, schedule_text
 
 VALIDATE = ("validate", "--target=sim", "--chain-only", "--set-aside", "--limit=1")
 TIMEOUT_SECONDS = 120
@@ -44,12 +46,29 @@ def read_report(points: list[dict[str, Any]]) -> Outcome:
     return Outcome(compared=verdicts.count("passed"), set_aside=verdicts.count("set_aside"))
 
 
+def with_random_schedule(ptoc: str, program: Program, seed: int) -> Program:
+    """Some schedules stay near the default one, and some draw every action."""
+    random = Random(seed)
+    share = random.choice([0.2, 0.5, 1, 1])
+
+    def pick(action: Action) -> str | None:
+        return random.choice(action.options) if random.random() < share else None
+
+    options = [option for option in program.options if not option.startswith("--blocks")]
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "random.pto")
+        source.write_text(program.text())
+        actions = draw_schedule([ptoc, str(source), *options], source.with_suffix(".schedule"), pick)
+    return replace(program, schedule=actions)
+
+
 def check(ptoc: str, program: Program) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "random.pto").write_text(program.text())
+        Path(folder, "random.schedule").write_text(schedule_text(program.schedule))
         try:
             done = subprocess.run(
-                [ptoc, *VALIDATE, *program.options, "--json", "random.pto"],
+                [ptoc, *VALIDATE, *program.options, "--schedule=random.schedule", "--json", "random.pto"],
                 cwd=folder,
                 capture_output=True,
                 text=True,

@@ -8,7 +8,7 @@ from program import NAME, Program, Value
 
 CHIPS = ("910b2", "910b2", "910b1", "910b3", "910b4", "a3", "a5", "a5")
 FAMILIES = frozenset(
-    {family for family, _, _ in MOVES} | {"dynamic", "empty", "long", "stages", "inout", "fuse", "single"}
+    {family for family, _, _ in MOVES} | {"dynamic", "empty", "long", "stages", "inout", "fuse", "single", "schedules"}
 )
 
 

@@ -123,6 +123,7 @@ class Program:
     nodes: tuple[Node, ...]
     staged: bool
     options: tuple[str, ...]
+    schedule: tuple[str, ...] = ()  # its actions
 
     def pruned(self) -> "Program":
         """Without what no result depends on."""

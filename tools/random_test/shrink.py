@@ -7,7 +7,7 @@ from dataclasses import replace
 from check import Outcome
 from program import NAME, Dim, Node, Program, Value
 
-MOST_ATTEMPTS = 150
+MOST_ATTEMPTS = 250
 
 
 def with_nodes(program: Program, nodes: list[Node]) -> Program:
@@ -47,9 +47,19 @@ def fewer_nodes(program: Program) -> Iterator[Program]:
 
 
 def plainer(program: Program) -> Iterator[Program]:
+    yield replace(program, schedule=())
     for option in program.options:
         yield replace(program, options=tuple(other for other in program.options if other != option))
     yield replace(program, staged=False, nodes=tuple(replace(node, stage=0) for node in program.nodes))
+
+
+def fewer_actions(program: Program) -> Iterator[Program]:
+    """Half of the schedule dropped, then a quarter, and so on down to one action."""
+    actions, size = program.schedule, len(program.schedule) // 2
+    while size:
+        for start in range(0, len(actions), size):
+            yield replace(program, schedule=actions[:start] + actions[start + size :])
+        size //= 2
 
 
 def smaller_dims(program: Program, outcome: Outcome) -> Iterator[Program]:
@@ -66,13 +76,15 @@ def statement_count(program: Program) -> int:
 
 
 def shrink(program: Program, outcome: Outcome, check: Callable[[Program], Outcome]) -> tuple[Program, Outcome]:
-    tried = {(program.text(), program.options)}
+    tried = {(program.text(), program.options, program.schedule)}
     while True:
         shorter = (
             p for p in (*one_result(program), *fewer_nodes(program)) if statement_count(p) < statement_count(program)
         )
-        for candidate in (*shorter, *plainer(program), *smaller_dims(program, outcome)):
-            if (key := (candidate.text(), candidate.options)) in tried or len(tried) > MOST_ATTEMPTS:
+        for candidate in (*fewer_actions(program), *shorter, *plainer(program), *smaller_dims(program, outcome)):
+            if (key := (candidate.text(), candidate.options, candidate.schedule)) in tried or len(
+                tried
+            ) > MOST_ATTEMPTS:
                 continue
             tried.add(key)
             if (result := check(candidate)).failure and result.cause == outcome.cause:

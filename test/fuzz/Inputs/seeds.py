@@ -35,6 +35,8 @@ for path in sorted(ROOT.glob("examples/**/*.pto")):
     save("pto", path.name, path.read_bytes())
     save("ir", path.name, emitted(path, "graph"))
 save("schedule", "mlp", emitted(ROOT / "examples/gated_mlp.pto", "schedule"))
+for path in sorted(ROOT.glob("test/compatibility/Inputs/*/*schedule.txt")):
+    save("schedule", f"{path.parent.name}_{path.name}", path.read_bytes())
 for path in sorted([*ROOT.glob("test/backend/Inputs/*.ir"), *ROOT.glob("benchmarks/kernels/*.ir")]):
     save("ir", path.name, path.read_bytes())
 for path in sorted(ROOT.glob("ir/target/chips/*.xml")):

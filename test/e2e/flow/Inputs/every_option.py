@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-CHOICE = re.compile(r"  (\w+) = \d+ +# (.*)")
+ACTION = re.compile(r"(\S.*?) \S+ +# (.*)")
 
 
 def ptoc(*words: str) -> subprocess.CompletedProcess[str]:
@@ -25,16 +25,16 @@ assert (again.stdout, again.stderr) == (default.stdout, default.stderr), again.s
 
 warnings = 0
 for number, line in enumerate(lines):
-    if not (match := CHOICE.match(line)):
+    if not (match := ACTION.match(line)):
         continue
     kernels = set()
     for value in match[2].split(", "):
-        entry = f"{match[1]} = {value}"
+        entry = f"{match[1]} {value}"
         done = build([*lines[:number], entry, *lines[number + 1 :]])
-        if f"changed.txt:{number + 1}:1: warning: {entry} of " in done.stderr:
+        if f"changed.txt:{number + 1}:1: warning: '{entry}' " in done.stderr:
             warnings += 1
             continue
         # A share of UB is only an upper bound, which small tiles meet as they are.
-        assert match[1] == "ub_percent" or done.stdout not in kernels, f"line {number + 1}: {entry} changes nothing"
+        assert "ub-percent" in entry or done.stdout not in kernels, f"line {number + 1}: {entry} changes nothing"
         kernels.add(done.stdout)
 assert warnings

@@ -4,11 +4,12 @@ Random programs are seldom large enough to be fused, and they keep their default
 """
 
 import random
-import re
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).resolve().parents[4] / "tools/random_test"))
+from schedules import draw_schedule
 
 MASKS = [
     "",
@@ -29,9 +30,6 @@ RESULTS = {
     "softmax(s, dim=-1)": "[H, T, S]",
     "tanh(s)": "[H, T, S]",
 }
-# Each round's choices decide which later ones there are.
-ROUNDS = [{"fuse"}, {"rows", "tile", "items", "split"}, {"block_rows", "block_columns"}]
-CHOICE = re.compile(r"^  (\w+) = \d+ *# (.*)$", re.MULTILINE)
 
 
 def program(pick):
@@ -59,24 +57,14 @@ def program(pick):
 
 
 def shuffled_schedule(pick, options):
-    def drawn(match, turn):
-        own_turn = next((i for i, knobs in enumerate(ROUNDS) if match[1] in knobs), len(ROUNDS))
-        if own_turn < turn:
-            return match[0]
-        # The first loop may take in the products of later ones.
-        if turn == 0 and match.start() > CHOICE.search(match.string).start():
-            return ""
-        if own_turn > turn or (turn > 1 and pick([True, True, False])):
-            return ""
-        return f"  {match[1]} = {pick(match[2].split(', ')) if turn else 1}"
+    def drawn(action):
+        verb, op, *rest = action.head.split()
+        if verb == "fuse" and not rest:
+            return "on"
+        return pick(action.options) if op.startswith("around_") or pick([True, False, False]) else None
 
-    given = []
-    for turn in range(len(ROUNDS) + 1):
-        text = subprocess.check_output(["ptoc", "loop.pto", "--emit=schedule", *options, *given], text=True)
-        heading, *nests = CHOICE.sub(partial(drawn, turn=turn), text).split("\nnest ")
-        Path("loop.schedule").write_text("\nnest ".join([heading, *(nest for nest in nests if "=" in nest)]))
-        given = ["--schedule=loop.schedule"]
-    return given
+    draw_schedule(["ptoc", "loop.pto", *options], Path("loop.schedule"), drawn)
+    return ["--schedule=loop.schedule"]
 
 
 def check(seed):
