@@ -16,10 +16,10 @@ static void name_arguments(ptoc_cpp_writer *w)
             ptoc_cpp_bind(w, (*dim)->symbol, (*dim)->name, "");
     int count = ptoc_argument_count(w->module);
     for (int i = 0; i < count; i++)
-        ptoc_cpp_bind(w, w->module->tensors.items[i], w->module->tensors.items[i]->name, "");
+        ptoc_cpp_bind_argument(w, w->module->tensors.items[i], w->module->tensors.items[i]->name, "");
     for (int i = 0; i < count; i++)
-        ptoc_cpp_bind(w, ptoc_uncached_alias(w->module->tensors.items[i]), w->module->tensors.items[i]->name,
-                      "uncached");
+        ptoc_cpp_bind_argument(w, ptoc_uncached_alias(w->module->tensors.items[i]), w->module->tensors.items[i]->name,
+                               "uncached");
 }
 
 static void write_body(ptoc_cpp_writer *w)

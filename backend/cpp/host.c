@@ -133,8 +133,11 @@ static void write_queue_kernels(ptoc_cpp_writer *w, const ptoc_uses *uses)
         if (ptoc_is_used(uses, tensor) || ptoc_is_used(uses, ptoc_uncached_alias(tensor)))
             ptoc_cpp_line(w, "uint8_t *%s = static_cast<uint8_t *>(tensors[%d]);", ptoc_cpp_name(w, tensor), i);
     }
+    int scope = w->scope.count;
+    ptoc_cpp_declare_passed_workspace(w, &w->module->program->host);
     ptoc_cpp_verbatim(w, "\n");
     ptoc_cpp_steps(w, &w->module->program->host);
+    ptoc_cpp_leave_scope(w, scope);
     w->depth--;
     ptoc_cpp_verbatim(w, "}\n\n");
 }
@@ -187,17 +190,21 @@ static void write_call_kernel(ptoc_cpp_writer *w)
 void ptoc_cpp_host(ptoc_cpp_writer *w)
 {
     ptoc_uses uses = {0};
-    ptoc_use_steps(w->context, &uses, &w->module->program->host);
+    ptoc_find_uses_of_functions(w);
+    ptoc_use_host(w, &uses, &w->module->program->host);
     ptoc_cpp_verbatim(w, "#include <cstdarg>\n#include <cstdio>\n#include <cstring>\n#include <dlfcn.h>\n\n"
                          "#if defined(PTOC_SIM)\n#define PTOC_TARGET \"sim\"\n"
                          "#else\n#define PTOC_TARGET \"npu\"\n#endif\n\n");
     ptoc_cpp_runtime_prototypes(w);
     ptoc_cpp_verbatim(w, "namespace {\n\n");
     ptoc_cpp_arithmetic(w, "[[maybe_unused]]", true);
-    ptoc_cpp_runtime(w, uses.uncached_tensors.count > 0);
+    ptoc_cpp_runtime(w, uses.has_uncached);
     write_check_dims(w);
     write_workspace_bytes(w);
     write_add_tensors(w);
+    ptoc_foreach (function, &w->module->program->functions)
+        if (ptoc_is_used(&uses, *function))
+            ptoc_cpp_function(w, *function);
     write_queue_kernels(w, &uses);
     ptoc_cpp_verbatim(w, launch);
     ptoc_cpp_verbatim(w, "} // namespace\n\n");

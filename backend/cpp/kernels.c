@@ -1,5 +1,5 @@
 /* A kernel's three faces: a function for each kind of core, the entry that calls them, and its launch. Each takes only
- * the tensors and dims that it uses, in the order of the module. */
+ * the tensors and integers that it uses, in the order of its function or of the module. */
 #include "backend/cpp/writer.h"
 
 typedef enum { CORE_PARAMETERS, CORE_ARGUMENTS, ENTRY_PARAMETERS, ENTRY_ARGUMENTS } list_kind;
@@ -32,13 +32,18 @@ static ptoc_words list_of(const ptoc_cpp_writer *w, list_kind kind, const ptoc_u
 {
     bool declares = kind == CORE_PARAMETERS || kind == ENTRY_PARAMETERS;
     ptoc_words list = {0};
-    for (int i = 0, count = ptoc_argument_count(w->module); i < count; i++)
-        add_tensor(w, &list, kind, uses, w->module->tensors.items[i]);
+    ptoc_tensor *const *tensors = w->function ? w->function->tensors.items : w->module->tensors.items;
+    for (int i = 0, count = w->function ? w->function->tensors.count : ptoc_argument_count(w->module); i < count; i++)
+        add_tensor(w, &list, kind, uses, tensors[i]);
     if (uses->has_workspace)
         ptoc_cpp_add(w, &list, "%sworkspace", declares ? "__gm__ uint8_t *" : "");
     ptoc_foreach (dim, &w->module->dims)
         if ((*dim)->symbol && ptoc_is_used(uses, (*dim)->symbol))
             ptoc_cpp_add(w, &list, "%s%s", declares ? "int64_t " : "", ptoc_cpp_name(w, (*dim)->symbol));
+    for (int i = 0; w->function && i < w->function->integers.count; i++)
+        if (ptoc_is_used(uses, w->function->integers.items[i]))
+            ptoc_cpp_add(w, &list, "%s%s", declares ? "int64_t " : "",
+                         ptoc_cpp_name(w, w->function->integers.items[i]));
     return list;
 }
 
@@ -102,8 +107,8 @@ static void write_core_program(ptoc_cpp_writer *w, const ptoc_kernel *kernel, co
     bool is_cube = program == &kernel->cube;
     const char *name = ptoc_cpp_bind(w, program, kernel->name, is_cube ? "cube" : "vector");
     ptoc_uses uses = uses_of(w, program);
+    int scope = ptoc_cpp_enter_function(w, kernel->function);
     ptoc_words parameters = list_of(w, CORE_PARAMETERS, &uses);
-    int scope = w->scope.count;
     w->kernel = kernel;
     w->uses = &uses;
 
@@ -121,7 +126,7 @@ static void write_core_program(ptoc_cpp_writer *w, const ptoc_kernel *kernel, co
     w->depth--;
     ptoc_cpp_verbatim(w, "}\n#endif\n\n");
 
-    ptoc_cpp_leave_scope(w, scope);
+    ptoc_cpp_leave_function(w, scope);
     w->kernel = NULL;
     w->uses = NULL;
 }
@@ -157,12 +162,14 @@ void ptoc_cpp_entry(ptoc_cpp_writer *w, const ptoc_kernel *kernel)
     /* Entries are the one kind of name that two kernel.so files can see of each other. */
     const char *name =
         ptoc_cpp_bind(w, kernel, ptoc_format(w->context, "%s_%s", w->module->name, kernel->name), "entry");
+    int scope = ptoc_cpp_enter_function(w, kernel->function);
     ptoc_words parameters = entry_list(w, ENTRY_PARAMETERS, kernel);
     ptoc_cpp_list(w, ptoc_format(w->context, "extern \"C\" __global__ AICORE void %s(", name), &parameters, ")");
     ptoc_cpp_line(w, "{");
     write_core_call(w, kernel, &kernel->cube);
     write_core_call(w, kernel, &kernel->vector);
     ptoc_cpp_verbatim(w, "}\n\n");
+    ptoc_cpp_leave_function(w, scope);
 }
 
 void ptoc_cpp_launch(ptoc_cpp_writer *w, const ptoc_kernel *kernel)

@@ -24,14 +24,15 @@ static const char reserved_names[] =
     "wait_flag_dev wait_intra_block set_atomic_none bfloat16_t event_t "
     /* The emitted file's own */
     "add_tensor block_dim call_kernel device dims fail floor_div floor_mod launch max_of min_of signal_address "
-    "check_launch signal_message stream tensors workspace workspace_bytes kAmongVectors kCubeAndVectors ";
+    "check_launch queue_kernels signal_message stream tensors workspace workspace_bytes kAmongVectors kCubeAndVectors ";
 
 /* The C library defines many fields of its structures as macros. */
 static const char *const reserved_prefixes[] = {"ptoc_", "sa_", "si_", "sigev_", "st_"};
 
 typedef struct {
     bool is_taken;
-    int last_number; /* of those in scope that were numbered from this stem */
+    bool is_argument; /* and so taken outside the functions */
+    int last_number;  /* of those in scope that were numbered from this stem */
 } spelling;
 
 typedef struct ptoc_binding {
@@ -122,7 +123,7 @@ const char *ptoc_cpp_bind(ptoc_cpp_writer *w, const void *object, const char *hi
     binding->hidden = ptoc_cpp_name(w, object);
     binding->own = binding->stem = spelling_of(w, stem, strlen(stem));
     binding->earlier_number = binding->stem->last_number;
-    while (binding->own->is_taken) {
+    while (binding->own->is_taken || (binding->own->is_argument && !w->function)) {
         name = safe_stem(w->context, stem, ptoc_format(w->context, "%d", ++binding->stem->last_number));
         binding->own = spelling_of(w, name, strlen(name));
     }
@@ -130,6 +131,12 @@ const char *ptoc_cpp_bind(ptoc_cpp_writer *w, const void *object, const char *hi
     ptoc_push(w->context, &w->scope, binding);
     set_name(w, object, name);
     return name;
+}
+
+void ptoc_cpp_bind_argument(ptoc_cpp_writer *w, const void *object, const char *hint, const char *suffix)
+{
+    ptoc_cpp_bind(w, object, hint, suffix);
+    *w->scope.items[w->scope.count - 1]->own = (spelling){.is_argument = true, .last_number = 1};
 }
 
 void ptoc_cpp_bind_verbatim(ptoc_cpp_writer *w, const void *object, const char *expression)

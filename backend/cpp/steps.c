@@ -172,6 +172,9 @@ static void write_step(ptoc_cpp_writer *w, const ptoc_step *step)
     case PTOC_STEP_LAUNCH:
         ptoc_cpp_launch(w, step->kernel);
         break;
+    case PTOC_STEP_CALL:
+        ptoc_cpp_call(w, step);
+        break;
     }
 }
 

@@ -42,7 +42,7 @@ static void use_window(ptoc_context *context, ptoc_uses *uses, const ptoc_window
     if (set_used(context, uses, window->uncached ? ptoc_uncached_alias(tensor) : tensor, true))
         return;
     if (window->uncached)
-        ptoc_push(context, &uses->uncached_tensors, tensor);
+        uses->has_uncached = true;
     else
         ptoc_push(context, &uses->tensors, tensor);
     if (tensor->role == PTOC_WORKSPACE) {
@@ -88,4 +88,28 @@ void ptoc_use_kernel(ptoc_context *context, ptoc_uses *uses, const ptoc_kernel *
 {
     ptoc_use_steps(context, uses, &kernel->vector);
     ptoc_use_steps(context, uses, &kernel->cube);
+}
+
+static void use_call(const ptoc_cpp_writer *w, ptoc_uses *uses, const ptoc_step *call)
+{
+    for (int i = 0; i < call->function->tensors.count; i++)
+        use_window(w->context, uses, &(ptoc_window){.tensor = call->bindings[i].tensor});
+    const ptoc_uses *callee = ptoc_uses_of_function(w, call->function);
+    uses->has_workspace |= callee->has_workspace;
+    uses->has_uncached |= callee->has_uncached;
+    ptoc_foreach (dim, &w->module->dims)
+        if ((*dim)->symbol && ptoc_is_used(callee, (*dim)->symbol))
+            set_used(w->context, uses, (*dim)->symbol, true);
+    set_used(w->context, uses, call->function, true);
+    ptoc_foreach (function, &w->module->program->functions)
+        if (ptoc_is_used(callee, *function))
+            set_used(w->context, uses, *function, true);
+}
+
+void ptoc_use_host(const ptoc_cpp_writer *w, ptoc_uses *uses, const ptoc_steps *host)
+{
+    ptoc_use_steps(w->context, uses, host);
+    ptoc_walk_steps (step, host)
+        if (step->kind == PTOC_STEP_CALL)
+            use_call(w, uses, step);
 }

@@ -11,8 +11,9 @@ typedef PTOC_ARRAY(const char *) ptoc_words;
 /* What some code reads: symbols, registers and tensors, and the steps whose results are among them. */
 typedef struct {
     ptoc_map objects;
-    PTOC_ARRAY(const ptoc_tensor *) tensors, uncached_tensors; /* in no particular order */
+    PTOC_ARRAY(const ptoc_tensor *) tensors; /* in no particular order */
     bool has_workspace;
+    bool has_uncached; /* the functions that it calls included */
 } ptoc_uses;
 
 typedef struct {
@@ -27,8 +28,11 @@ typedef struct {
     PTOC_ARRAY(struct ptoc_binding *) scope;
     ptoc_map views, assignments; /* of operands.c */
 
-    const ptoc_kernel *kernel; /* NULL on the host */
-    const ptoc_uses *uses;     /* of the function being written */
+    ptoc_map function_uses; /* of functions.c */
+
+    const ptoc_host_function *function; /* whose parameters are in scope instead of the module's tensors, or NULL */
+    const ptoc_kernel *kernel;          /* NULL on the host */
+    const ptoc_uses *uses;              /* of the function being written */
 
     /* What the top of the file has to declare. */
     struct {
@@ -53,6 +57,8 @@ const char *ptoc_cpp_type(ptoc_dtype dtype);
 /* names.c. A name is like its hint, is safe in C++, and differs from every other in scope. */
 void ptoc_cpp_reserve_names(ptoc_cpp_writer *w);
 const char *ptoc_cpp_bind(ptoc_cpp_writer *w, const void *object, const char *hint, const char *suffix);
+/* Binds one of the module's tensors for good. No function sees those, so their parameters may have the same names. */
+void ptoc_cpp_bind_argument(ptoc_cpp_writer *w, const void *object, const char *hint, const char *suffix);
 void ptoc_cpp_bind_verbatim(ptoc_cpp_writer *w, const void *object, const char *expression);
 const char *ptoc_cpp_name(const ptoc_cpp_writer *w, const void *object); /* NULL out of scope */
 void ptoc_cpp_leave_scope(ptoc_cpp_writer *w, int scope_count);
@@ -73,6 +79,7 @@ const char *ptoc_cpp_scalar(ptoc_cpp_writer *w, const ptoc_argument *scalar, pto
 void ptoc_use_extent(ptoc_uses *uses, const ptoc_extent *extent);
 void ptoc_use_steps(ptoc_context *context, ptoc_uses *uses, const ptoc_steps *block);
 void ptoc_use_kernel(ptoc_context *context, ptoc_uses *uses, const ptoc_kernel *kernel);
+void ptoc_use_host(const ptoc_cpp_writer *w, ptoc_uses *uses, const ptoc_steps *host);
 bool ptoc_is_used(const ptoc_uses *uses, const void *object);
 
 /* operands.c. PTO takes its operands by reference, so each needs a name; these declare one if none is in scope. */
@@ -100,6 +107,17 @@ void ptoc_cpp_core_programs(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
 void ptoc_cpp_entry(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
 void ptoc_cpp_launch(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
 bool ptoc_needs_signal_address(const ptoc_cpp_writer *w, const ptoc_kernel *kernel);
+
+/* functions.c */
+void ptoc_find_uses_of_functions(ptoc_cpp_writer *w);
+const ptoc_uses *ptoc_uses_of_function(const ptoc_cpp_writer *w, const ptoc_host_function *function);
+/* Names the parameters of `function`, which may be NULL, and gives the scope to go back to. */
+int ptoc_cpp_enter_function(ptoc_cpp_writer *w, const ptoc_host_function *function);
+void ptoc_cpp_leave_function(ptoc_cpp_writer *w, int scope);
+/* A pointer for each workspace tensor that `host` passes to a function. */
+void ptoc_cpp_declare_passed_workspace(ptoc_cpp_writer *w, const ptoc_steps *host);
+void ptoc_cpp_function(ptoc_cpp_writer *w, const ptoc_host_function *function);
+void ptoc_cpp_call(ptoc_cpp_writer *w, const ptoc_step *call);
 
 /* runtime.c: the host's dealings with CANN, or with the simulator. */
 void ptoc_cpp_runtime_prototypes(ptoc_cpp_writer *w);

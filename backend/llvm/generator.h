@@ -20,9 +20,10 @@ typedef struct {
     LLVMBuilderRef prologue; /* at the end of the function's first block, which holds its variables */
     LLVMTypeRef none, i32, i64, pointer;
     ptoc_map constants; /* by their bytes */
-    ptoc_map bindings;  /* the value of a symbol or register, the index of a tensor, the function of a program */
+    ptoc_map bindings; /* the value of a symbol or register, the index of a tensor, the code of a program or function */
 
     /* The function under construction. */
+    const ptoc_host_function *host_function; /* that it is a part of, or NULL */
     const ptoc_kernel *kernel;
     LLVMValueRef function, call, operands;
     LLVMBasicBlockRef start;
@@ -56,6 +57,12 @@ LLVMBasicBlockRef ptoc_llvm_new_block(const ptoc_generator *g, const char *name)
 void ptoc_llvm_begin_function(ptoc_generator *g, const char *name, LLVMTypeRef type);
 LLVMValueRef ptoc_llvm_end_function(ptoc_generator *g);
 LLVMValueRef ptoc_llvm_program(ptoc_generator *g, const char *name, const ptoc_kernel *kernel, const ptoc_steps *steps);
+
+/* functions.c */
+void ptoc_llvm_bind_integers(ptoc_generator *g);
+LLVMValueRef ptoc_llvm_address(const ptoc_generator *g, const ptoc_tensor *tensor, const ptoc_extent *bytes);
+LLVMValueRef ptoc_llvm_stage(ptoc_generator *g, const char *stage); /* its name in this call; NULL gives null */
+void ptoc_llvm_call_function(ptoc_generator *g, const ptoc_step *call);
 
 /* instruction.c */
 void ptoc_llvm_instruction(ptoc_generator *g, const ptoc_step *step);

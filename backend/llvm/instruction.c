@@ -44,18 +44,9 @@ static void set_tile(operand_list *list, ptoc_isa_operand *operand, const ptoc_t
 static LLVMValueRef window_address(const ptoc_generator *g, const ptoc_window *window)
 {
     const ptoc_extent *offset = ptoc_mul_int(window->offset, ptoc_dtype_bytes(window->dtype));
-    LLVMValueRef base = NULL;
-    if (window->tensor->role == PTOC_WORKSPACE) {
-        base = ptoc_llvm_load(g, g->i64, g->call, offsetof(ptoc_kernel_call, workspace));
-        offset = ptoc_add(offset, window->tensor->offset);
-    } else {
-        LLVMValueRef tensors = ptoc_llvm_load(g, g->pointer, g->call, offsetof(ptoc_kernel_call, tensors));
-        LLVMValueRef index = ptoc_llvm_binding(g, window->tensor);
-        base = ptoc_llvm_load(g, g->i64, g->api->BuildGEP2(g->builder, g->pointer, tensors, &index, 1, ""), 0);
-    }
     if (window->uncached)
         offset = ptoc_add_int(offset, (int64_t)PTOC_SIM_UNCACHED_OFFSET);
-    return g->api->BuildAdd(g->builder, base, ptoc_llvm_extent(g, offset), "");
+    return ptoc_llvm_address(g, window->tensor, offset);
 }
 
 static void set_window(operand_list *list, ptoc_isa_operand *operand, const ptoc_window *window)

@@ -16,9 +16,16 @@ static LLVMValueRef generate_run(ptoc_generator *g)
     for (int i = 0; i < g->source->tensors.count; i++)
         ptoc_llvm_bind(g, g->source->tensors.items[i], ptoc_llvm_i64(g, i));
     ptoc_foreach (kernel, &g->source->program->kernels) {
+        g->host_function = (*kernel)->function;
         ptoc_llvm_bind(g, &(*kernel)->cube, generate_core_program(g, *kernel, true));
         ptoc_llvm_bind(g, &(*kernel)->vector, generate_core_program(g, *kernel, false));
     }
+    ptoc_foreach (function, &g->source->program->functions) {
+        g->host_function = *function;
+        const char *name = ptoc_format(g->source->context, "host.%s", (*function)->name);
+        ptoc_llvm_bind(g, *function, ptoc_llvm_program(g, name, NULL, &(*function)->host));
+    }
+    g->host_function = NULL;
     return ptoc_llvm_program(g, "host", NULL, &g->source->program->host);
 }
 

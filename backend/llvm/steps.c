@@ -1,4 +1,4 @@
-/* A function for each core program, and one for the host's. */
+/* A function for each core program, and one for each of the host's. */
 #include "backend/llvm/generator.h"
 #include "runtime/abi/kernel.h"
 
@@ -121,7 +121,7 @@ static ptoc_sim_sync_kind sync_kind_of(const ptoc_kernel *kernel)
 
 static void generate_launch(ptoc_generator *g, const ptoc_kernel *kernel)
 {
-    LLVMValueRef name = ptoc_llvm_string(g, kernel->name), stage = ptoc_llvm_string(g, kernel->stage);
+    LLVMValueRef name = ptoc_llvm_string(g, kernel->name), stage = ptoc_llvm_stage(g, kernel->stage);
     ptoc_llvm_call(g, g->none, "ptoc_kernel_launch",
                    PTOC_VALUES(g->call, name, stage, ptoc_llvm_binding(g, &kernel->cube),
                                ptoc_llvm_binding(g, &kernel->vector), ptoc_llvm_extent(g, kernel->groups)));
@@ -171,6 +171,9 @@ static void generate_step(ptoc_generator *g, const ptoc_step *step)
     case PTOC_STEP_LAUNCH:
         generate_launch(g, step->kernel);
         break;
+    case PTOC_STEP_CALL:
+        ptoc_llvm_call_function(g, step);
+        break;
     }
 }
 
@@ -218,6 +221,7 @@ LLVMValueRef ptoc_llvm_program(ptoc_generator *g, const char *name, const ptoc_k
 {
     ptoc_llvm_begin_function(g, name, g->api->FunctionType(g->none, &g->pointer, 1, false));
     g->kernel = kernel;
+    ptoc_llvm_bind_integers(g);
     if (kernel && steps->first)
         begin_core_program(g);
     generate_block(g, steps);

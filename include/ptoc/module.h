@@ -57,9 +57,15 @@ typedef struct ptoc_number {
     const struct ptoc_number *left, *right;
 } ptoc_number;
 
-typedef enum { PTOC_INPUT, PTOC_INOUT, PTOC_OUTPUT, PTOC_WORKSPACE } ptoc_role;
+typedef enum {
+    PTOC_INPUT,
+    PTOC_INOUT,
+    PTOC_OUTPUT,
+    PTOC_WORKSPACE,
+    PTOC_ANY_ROLE, /* of a function's parameter that may stand for a tensor of any role */
+} ptoc_role;
 
-/* Dense, row-major global memory: an argument of the kernel, or (at tile level) a part of its workspace. */
+/* Dense, row-major global memory: an argument of the kernel, a part of its workspace, or a function's parameter. */
 typedef struct {
     const char *name;
     ptoc_location location;

@@ -95,7 +95,19 @@ typedef enum {
     PTOC_STEP_AWAIT,    /* that signal, before `pipe` goes on */
     PTOC_STEP_SYNC_ALL, /* every core of the launch */
     PTOC_STEP_LAUNCH,   /* host only: `kernel` */
+    PTOC_STEP_CALL,     /* host only: `function`, with `bindings` for its tensors and `arguments` for its integers */
 } ptoc_step_kind;
+
+/* What a tensor parameter stands for: `tensor`, from the element `offset` on. */
+typedef struct {
+    ptoc_tensor *tensor;
+    const ptoc_extent *offset;
+} ptoc_tensor_binding;
+
+/* Equal layers are different stages of the program, so a call says under which names its launches are reported. */
+typedef struct {
+    const char *in_function, *at_call;
+} ptoc_stage_renaming;
 
 struct ptoc_step {
     ptoc_step_kind kind;
@@ -117,7 +129,22 @@ struct ptoc_step {
     ptoc_pipe pipe, to_pipe;
     ptoc_route route;
     struct ptoc_kernel *kernel;
+    struct ptoc_host_function *function;
+    ptoc_tensor_binding *bindings;
+    PTOC_ARRAY(ptoc_stage_renaming) stages;
 };
+
+/* Launches that the host makes more than once, on different tensors.
+ *
+ * The function and its kernels see the dims, its parameters, and workspace tensors that nothing else uses and that hold
+ * nothing from one call to the next. Memory that it writes through one parameter must not be reachable through another.
+ */
+typedef struct ptoc_host_function {
+    const char *name;
+    PTOC_ARRAY(ptoc_tensor *) tensors; /* an input stands for an input and an inout for an inout; else PTOC_ANY_ROLE */
+    PTOC_ARRAY(const ptoc_symbol *) integers;
+    ptoc_steps host; /* it may call the functions before this one */
+} ptoc_host_function;
 
 /* One launch. It must be right on any number of groups, and either program may be empty.
  *
@@ -126,9 +153,10 @@ struct ptoc_step {
 typedef struct ptoc_kernel {
     const char *name;
     const char *stage;
-    const ptoc_extent *groups; /* the most that have work, over the dims */
+    const ptoc_extent *groups; /* the most that have work, over the dims and its function's integers */
     bool writes_overlap;
     ptoc_steps cube, vector;
+    const ptoc_host_function *function; /* the one that launches it; NULL for the program's own `host` */
 } ptoc_kernel;
 
 typedef struct ptoc_program {
@@ -137,9 +165,10 @@ typedef struct ptoc_program {
      * A program that has no cube work uses only `lane` and `lanes`. */
     const ptoc_symbol *group, *groups, *lane, *lanes, *sibling;
     PTOC_ARRAY(ptoc_kernel *) kernels;
-    ptoc_steps host;                    /* comments, ifs over the dims, and launches in stream order */
+    ptoc_steps host;                    /* comments, ifs, loops, launches and calls, in stream order */
     const ptoc_extent *workspace_bytes; /* NULL until `allocate` has run */
-    ptoc_chip chip;                     /* last, so that it can grow */
+    PTOC_ARRAY(ptoc_host_function *) functions;
+    ptoc_chip chip; /* last, so that it can grow */
 } ptoc_program;
 
 #define ptoc_foreach_step(step, block) for (ptoc_step *step = (block)->first; step; step = step->next)
@@ -154,6 +183,7 @@ ptoc_step *ptoc_next_step_within(const ptoc_steps *root, const ptoc_step *step);
 /* Gives the module an empty program; the caller sets the level once it is filled. */
 ptoc_program *ptoc_new_program(ptoc_module *module, const ptoc_chip *chip);
 ptoc_kernel *ptoc_new_kernel(ptoc_module *module, const char *name, const char *stage);
+ptoc_host_function *ptoc_new_host_function(ptoc_module *module, const char *name);
 ptoc_tensor *ptoc_new_workspace(ptoc_module *module, const char *name, const ptoc_type *type);
 
 /* A cursor, and the location that new steps get. */

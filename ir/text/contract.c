@@ -89,6 +89,15 @@ static void write_tensor(ptoc_writer *w, const ptoc_tensor *tensor)
     ptoc_end_line(w, tensor->location);
 }
 
+void ptoc_write_parameter(ptoc_writer *w, const ptoc_tensor *tensor)
+{
+    if (tensor->role != PTOC_ANY_ROLE)
+        ptoc_write(w, "%s ", role_names[tensor->role]);
+    ptoc_write_tensor_name(w, tensor);
+    ptoc_write(w, ": ");
+    ptoc_write_type(w, tensor->type);
+}
+
 void ptoc_write_contract(ptoc_writer *w)
 {
     ptoc_write(w, "module ");
@@ -101,18 +110,18 @@ void ptoc_write_contract(ptoc_writer *w)
     ptoc_write(w, "\n");
 }
 
-static bool defines_symbol(const ptoc_reader *r)
+static bool second_is(const ptoc_reader *r, const char *spelling)
 {
     ptoc_reader ahead = *r;
     ahead.failed = true; /* so that a fault is not reported twice */
     ptoc_advance(&ahead);
-    return ptoc_looking_at(&ahead, "in");
+    return ptoc_looking_at(&ahead, spelling);
 }
 
 static void read_dim(ptoc_reader *r, ptoc_location own)
 {
     ptoc_dim *dim = ptoc_new(r->context, ptoc_dim);
-    if (defines_symbol(r)) {
+    if (second_is(r, "in")) {
         dim->symbol = ptoc_read_symbol_definition(r);
         dim->name = dim->symbol->name;
         dim->value = ptoc_of(r->context, dim->symbol);
@@ -196,6 +205,18 @@ static void read_tensor(ptoc_reader *r, ptoc_role role, ptoc_location own)
     tensor->location = ptoc_read_line_end(r, own);
     ptoc_define_name(r, PTOC_SPACE_TENSOR, tensor->name, tensor);
     ptoc_push(r->context, &r->module->tensors, tensor);
+}
+
+ptoc_tensor *ptoc_read_parameter(ptoc_reader *r)
+{
+    ptoc_tensor *tensor = ptoc_new(r->context, ptoc_tensor);
+    tensor->location = r->token.location;
+    int role = second_is(r, ":") ? -1 : accept_one_of(r, role_names, PTOC_INPUT, PTOC_INOUT + 1);
+    tensor->role = role < 0 ? PTOC_ANY_ROLE : (ptoc_role)role;
+    tensor->name = ptoc_read_name(r);
+    ptoc_expect(r, ":");
+    tensor->type = ptoc_read_type(r);
+    return tensor;
 }
 
 void ptoc_read_contract(ptoc_reader *r)

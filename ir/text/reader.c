@@ -300,7 +300,8 @@ void ptoc_define_name(ptoc_reader *r, ptoc_name_space space, const char *name, v
 
 void *ptoc_read_reference(ptoc_reader *r, ptoc_name_space space)
 {
-    static const char *const nouns[PTOC_SPACE_COUNT] = {"symbol", "tensor", "value", "buffer", "register", "kernel"};
+    static const char *const nouns[PTOC_SPACE_COUNT] = {"symbol",   "tensor", "value",   "buffer",
+                                                        "register", "kernel", "function"};
     ptoc_token token = r->token;
     if (token.kind != PTOC_TOKEN_WORD && token.kind != PTOC_TOKEN_INTEGER) {
         ptoc_fail_expected(r, ptoc_format(r->context, "the name of a %s", nouns[space]));

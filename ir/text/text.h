@@ -14,6 +14,7 @@ typedef enum {
     PTOC_SPACE_BUFFER,
     PTOC_SPACE_REGISTER,
     PTOC_SPACE_KERNEL,
+    PTOC_SPACE_FUNCTION,
     PTOC_SPACE_COUNT,
 } ptoc_name_space;
 
@@ -113,6 +114,11 @@ const ptoc_type *ptoc_read_type(ptoc_reader *r);
 /* The module's name, dims and tensors, those of the workspace included. */
 void ptoc_write_contract(ptoc_writer *w);
 void ptoc_read_contract(ptoc_reader *r);
+
+/* A function's tensor parameter: `input w: f16[64, 64]`, `inout cache: f16[M]` or `h: f32[M]`. Reading does not define
+ * its name. */
+void ptoc_write_parameter(ptoc_writer *w, const ptoc_tensor *tensor);
+ptoc_tensor *ptoc_read_parameter(ptoc_reader *r);
 
 /* What follows the contract, for each level. A graph starts with the word `graph`, a program with `program`. */
 void ptoc_write_graph(ptoc_writer *w);

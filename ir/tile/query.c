@@ -129,4 +129,6 @@ void ptoc_visit_step_extents(const ptoc_step *step, void (*visit)(const ptoc_ext
     visit_present(visitor, PTOC_COUNT(extents), extents);
     for (int i = 0; i < step->argument_count; i++)
         visit_argument(visitor, &step->arguments[i]);
+    for (int i = 0; step->bindings && i < step->function->tensors.count; i++)
+        visit_present(visitor, 1, &step->bindings[i].offset);
 }

@@ -336,6 +336,36 @@ static ptoc_buffer *read_claim(program_reader *p)
     return buffer;
 }
 
+/* "call" name "(" {tensor ["at" extent] ","} {extent ","} ")" ["stages" name "as" name {"," name "as" name}] */
+static void read_call(ptoc_reader *r, ptoc_step *call)
+{
+    call->function = ptoc_read_reference(r, PTOC_SPACE_FUNCTION);
+    if (!call->function)
+        return;
+    int tensors = call->function->tensors.count;
+    call->bindings = ptoc_new_array(r->context, ptoc_tensor_binding, tensors);
+    call->argument_count = call->function->integers.count;
+    call->arguments = ptoc_new_array(r->context, ptoc_argument, call->argument_count);
+    ptoc_expect(r, "(");
+    for (int i = 0; i < tensors + call->argument_count; i++) {
+        if (i > 0)
+            ptoc_expect(r, ",");
+        if (i >= tensors) {
+            call->arguments[i - tensors] = ptoc_extent_argument(ptoc_read_extent(r));
+            continue;
+        }
+        call->bindings[i].tensor = ptoc_read_reference(r, PTOC_SPACE_TENSOR);
+        call->bindings[i].offset = ptoc_accept(r, "at") ? ptoc_read_extent(r) : ptoc_int(r->context, 0);
+    }
+    ptoc_expect(r, ")");
+    for (bool more = ptoc_accept(r, "stages"); more; more = ptoc_accept(r, ",")) {
+        ptoc_stage_renaming renaming = {.in_function = ptoc_read_name(r)};
+        ptoc_expect(r, "as");
+        renaming.at_call = ptoc_read_name(r);
+        ptoc_push(r->context, &call->stages, renaming);
+    }
+}
+
 /* All of a step's first line but its word and its end. */
 static void read_fields(program_reader *p, ptoc_step *step)
 {
@@ -390,6 +420,9 @@ static void read_fields(program_reader *p, ptoc_step *step)
     case PTOC_STEP_LAUNCH:
         step->kernel = ptoc_read_reference(r, PTOC_SPACE_KERNEL);
         break;
+    case PTOC_STEP_CALL:
+        read_call(r, step);
+        break;
     case PTOC_STEP_SYNC_ALL:
         break;
     }
@@ -443,11 +476,12 @@ static bool accept_section(program_reader *p, const char *word, ptoc_steps *bloc
 }
 
 /* "kernel" name ["stage" name] ["groups" extent] ["writes_overlap"] "{" newline {"cube" block | "vector" block} "}" */
-static void read_kernel(program_reader *p)
+static void read_kernel(program_reader *p, const ptoc_host_function *function)
 {
     ptoc_reader *r = p->r;
     const char *name = ptoc_read_name(r);
     ptoc_kernel *kernel = ptoc_new_kernel(r->module, name, ptoc_accept(r, "stage") ? ptoc_read_name(r) : NULL);
+    kernel->function = function;
     ptoc_define_name(r, PTOC_SPACE_KERNEL, name, kernel);
     if (ptoc_accept(r, "groups"))
         kernel->groups = ptoc_read_extent(r);
@@ -460,6 +494,78 @@ static void read_kernel(program_reader *p)
     ptoc_read_line_end(r, r->token.location);
 }
 
+/* ["host" block]. Without it each kernel is launched once. */
+static void read_host(program_reader *p, const ptoc_host_function *function, ptoc_steps *host)
+{
+    if (accept_section(p, "host", host))
+        return;
+    p->e.block = host;
+    ptoc_foreach (kernel, &p->r->module->program->kernels)
+        if ((*kernel)->function == function)
+            ptoc_emit_step(&p->e, PTOC_STEP_LAUNCH)->kernel = *kernel;
+}
+
+/* What a parameter's name meant before its function, and means again after it. */
+typedef struct {
+    ptoc_name_space space;
+    const char *name;
+    void *object;
+} hidden_name;
+typedef PTOC_ARRAY(hidden_name) hidden_names;
+
+static void define_parameter(ptoc_reader *r, hidden_names *hidden, ptoc_name_space space, const char *name,
+                             void *object)
+{
+    ptoc_push(r->context, hidden, (hidden_name){space, name, ptoc_map_get(&r->objects[space], name, strlen(name))});
+    ptoc_define_name(r, space, name, object);
+}
+
+/* parameters: "(" {["input" | "inout"] name ":" type ","} {definition ","} ")" */
+static hidden_names read_parameters(ptoc_reader *r, ptoc_host_function *function)
+{
+    hidden_names hidden = {0};
+    ptoc_expect(r, "(");
+    for (bool more = !ptoc_looking_at(r, ")"); more; more = ptoc_accept(r, ",")) {
+        ptoc_reader ahead = look_ahead(r);
+        if (!function->integers.count && (!ptoc_looking_at(&ahead, "in") || second_is(&ahead, ":"))) {
+            ptoc_tensor *tensor = ptoc_read_parameter(r);
+            ptoc_push(r->context, &function->tensors, tensor);
+            define_parameter(r, &hidden, PTOC_SPACE_TENSOR, tensor->name, tensor);
+            continue;
+        }
+        ptoc_location where = r->token.location;
+        definition defined = read_definition(r);
+        if (!defined.has_range)
+            ptoc_fail(r, where, "expected an integer with its range, as in 'i in 0..9': tensors come before integers");
+        ptoc_symbol *symbol =
+            ptoc_new_symbol(r->context, defined.name, defined.range.min, defined.range.max, defined.range.step);
+        ptoc_push(r->context, &function->integers, symbol);
+        define_parameter(r, &hidden, PTOC_SPACE_SYMBOL, symbol->name, symbol);
+    }
+    ptoc_expect(r, ")");
+    return hidden;
+}
+
+/* "function" name parameters "{" newline {kernel} ["host" block] "}" */
+static void read_function(program_reader *p)
+{
+    ptoc_reader *r = p->r;
+    ptoc_host_function *function = ptoc_new_host_function(r->module, ptoc_read_name(r));
+    hidden_names hidden = read_parameters(r, function);
+    ptoc_expect(r, "{");
+    ptoc_read_line_end(r, r->token.location);
+    while (ptoc_accept(r, "kernel"))
+        read_kernel(p, function);
+    read_host(p, function, &function->host);
+    ptoc_expect(r, "}");
+    ptoc_read_line_end(r, r->token.location);
+    while (hidden.count > 0) {
+        hidden_name outer = hidden.items[--hidden.count];
+        ptoc_define_name(r, outer.space, outer.name, outer.object);
+    }
+    ptoc_define_name(r, PTOC_SPACE_FUNCTION, function->name, function);
+}
+
 /* Where a dim has the name, the writer has added a suffix. */
 static void define_identity(ptoc_reader *r, const ptoc_symbol *symbol)
 {
@@ -469,7 +575,7 @@ static void define_identity(ptoc_reader *r, const ptoc_symbol *symbol)
     ptoc_define_name(r, PTOC_SPACE_SYMBOL, name, (void *)symbol);
 }
 
-/* program: "program" "for" chip ["workspace" extent] newline {kernel} ["host" block] */
+/* program: "program" "for" chip ["workspace" extent] newline {function | kernel} ["host" block] */
 void ptoc_read_program(ptoc_reader *r)
 {
     ptoc_expect(r, "program");
@@ -490,11 +596,13 @@ void ptoc_read_program(ptoc_reader *r)
         define_identity(r, identity[i]);
 
     program_reader p = {.r = r, .e = {.module = r->module}};
-    while (ptoc_accept(r, "kernel"))
-        read_kernel(&p);
-    if (accept_section(&p, "host", &program->host))
-        return;
-    p.e.block = &program->host;
-    ptoc_foreach (kernel, &program->kernels)
-        ptoc_emit_step(&p.e, PTOC_STEP_LAUNCH)->kernel = *kernel;
+    for (;;) {
+        if (ptoc_accept(r, "function"))
+            read_function(&p);
+        else if (ptoc_accept(r, "kernel"))
+            read_kernel(&p, NULL);
+        else
+            break;
+    }
+    read_host(&p, NULL, &program->host);
 }

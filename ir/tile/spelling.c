@@ -19,6 +19,7 @@ const char *const ptoc_step_words[] = {
     [PTOC_STEP_AWAIT] = "await",
     [PTOC_STEP_SYNC_ALL] = "sync_all",
     [PTOC_STEP_LAUNCH] = "launch",
+    [PTOC_STEP_CALL] = "call",
     NULL,
 };
 

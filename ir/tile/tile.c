@@ -31,6 +31,14 @@ ptoc_kernel *ptoc_new_kernel(ptoc_module *module, const char *name, const char *
     return kernel;
 }
 
+ptoc_host_function *ptoc_new_host_function(ptoc_module *module, const char *name)
+{
+    ptoc_host_function *function = ptoc_new(module->context, ptoc_host_function);
+    function->name = ptoc_intern_string(module->context, name);
+    ptoc_push(module->context, &module->program->functions, function);
+    return function;
+}
+
 ptoc_tensor *ptoc_new_workspace(ptoc_module *module, const char *name, const ptoc_type *type)
 {
     ptoc_tensor *tensor = ptoc_new(module->context, ptoc_tensor);

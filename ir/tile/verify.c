@@ -3,12 +3,27 @@
  * Addresses, flag ids and the balance of flags are left to the simulator, which sees their values. */
 #include "ir/tile/verify.h"
 #include "ir/text/text.h"
+#include "ir/tile/host.h"
 #include "ir/tile/spelling.h"
 
 #include <inttypes.h>
 
+/* Later passes follow every call, so a few lines of nested calls must not stand for endless work. */
+enum { MAX_EXPANDED_STEPS = 1 << 20, MAX_CALL_DEPTH = 64 };
+
+/* Of a function, or of the program's own host. */
+typedef struct {
+    int64_t expanded_steps; /* on the host, with every call replaced by its function */
+    int depth;              /* of calls */
+} host_facts;
+
 typedef struct {
     const ptoc_module *module;
+    const ptoc_host_function *function; /* whose host or kernel is being checked, or NULL */
+    host_facts *host;
+    ptoc_map hosts;   /* the facts of each function */
+    ptoc_map users;   /* from a workspace tensor to the facts of the host that uses it */
+    ptoc_map written; /* the parameters that a kernel writes */
     ptoc_processor processor;
     const ptoc_step *step;
     ptoc_map definitions; /* from what is in scope to the step that defines it, or to the module */
@@ -87,6 +102,19 @@ static bool is_complete_argument(const ptoc_argument *argument)
     return true;
 }
 
+static bool is_complete_call(const ptoc_step *call)
+{
+    if (!call->function || call->argument_count != call->function->integers.count)
+        return false;
+    for (int i = 0; i < call->function->tensors.count; i++)
+        if (!call->bindings || !call->bindings[i].tensor || !call->bindings[i].offset)
+            return false;
+    for (int i = 0; i < call->argument_count; i++)
+        if (call->arguments[i].kind != PTOC_ARGUMENT_EXTENT || !call->arguments[i].extent)
+            return false;
+    return true;
+}
+
 static bool is_complete(const ptoc_step *step)
 {
     switch (step->kind) {
@@ -110,6 +138,8 @@ static bool is_complete(const ptoc_step *step)
         return step->value;
     case PTOC_STEP_LAUNCH:
         return step->kernel;
+    case PTOC_STEP_CALL:
+        return is_complete_call(step);
     case PTOC_STEP_INSTRUCTION:
     case PTOC_STEP_BARRIER:
     case PTOC_STEP_SYNC_ALL:
@@ -121,12 +151,31 @@ static bool is_complete(const ptoc_step *step)
     return true;
 }
 
-static bool check_argument_scope(const verifier *v, const ptoc_argument *argument)
+static void **slot_of(const verifier *v, ptoc_map *map, const void *object)
+{
+    return ptoc_map_slot(v->module->context, map, (const void *)&object, sizeof object);
+}
+
+static bool check_tensor_scope(verifier *v, const ptoc_tensor *tensor)
+{
+    const void *definition = definition_of(v, tensor);
+    if (!definition)
+        return REJECT(v, "'%s' is no tensor of this module", tensor->name);
+    if (tensor->role != PTOC_WORKSPACE)
+        return !v->function || definition == v->function ||
+               REJECT(v, "'%s' is no parameter of the function '%s'", tensor->name, v->function->name);
+    void **user = slot_of(v, &v->users, tensor);
+    *user = *user ? *user : v->host;
+    return *user == v->host ||
+           REJECT(v, "'%s' is a temporary of a function, so it cannot be used outside that", tensor->name);
+}
+
+static bool check_argument_scope(verifier *v, const ptoc_argument *argument)
 {
     if (argument->kind == PTOC_ARGUMENT_TILE && !definition_of(v, argument->tile.buffer))
         return REJECT(v, "no claim of '%s' is in scope", argument->tile.buffer->name);
-    if (argument->kind == PTOC_ARGUMENT_WINDOW && !definition_of(v, argument->window.tensor))
-        return REJECT(v, "'%s' is no tensor of this module", argument->window.tensor->name);
+    if (argument->kind == PTOC_ARGUMENT_WINDOW)
+        return check_tensor_scope(v, argument->window.tensor);
     if (argument->kind == PTOC_ARGUMENT_REGISTER && !definition_of(v, argument->reg))
         return REJECT(v, "'%s' is not in scope", argument->reg->name);
     return true;
@@ -149,10 +198,8 @@ static bool check_scope(verifier *v)
     return true;
 }
 
-static bool check_value_in_range(const verifier *v)
+static bool check_value_in_range(const verifier *v, const ptoc_symbol *symbol, const ptoc_extent *value)
 {
-    const ptoc_symbol *symbol = v->step->symbol;
-    const ptoc_extent *value = v->step->value;
     if (value->min <= symbol->max && value->max >= symbol->min &&
         (!ptoc_is_constant(value) || value->min % symbol->step == 0))
         return true;
@@ -165,7 +212,7 @@ static bool check_assignment(const verifier *v)
     const void *definition = definition_of(v, v->step->symbol);
     if (!definition || definition == v->module || ((const ptoc_step *)definition)->kind != PTOC_STEP_VARIABLE)
         return REJECT(v, "'%s' is no variable in scope", v->step->symbol->name);
-    return check_value_in_range(v);
+    return check_value_in_range(v, v->step->symbol, v->step->value);
 }
 
 static bool can_address(const verifier *v, ptoc_memory memory)
@@ -214,13 +261,72 @@ static bool check_route(const verifier *v)
 static bool check_processor(const verifier *v)
 {
     ptoc_step_kind kind = v->step->kind;
-    if (kind == PTOC_STEP_COMMENT || kind == PTOC_STEP_IF)
+    if (kind == PTOC_STEP_COMMENT || kind == PTOC_STEP_IF || kind == PTOC_STEP_FOR)
         return true;
-    return (kind == PTOC_STEP_LAUNCH) == (v->processor == PTOC_ON_HOST) ||
+    return (kind == PTOC_STEP_LAUNCH || kind == PTOC_STEP_CALL) == (v->processor == PTOC_ON_HOST) ||
            REJECT(v, v->processor == PTOC_ON_HOST ? "the host cannot do this" : "only the host can do this");
 }
 
-static bool check_own_rules(const verifier *v)
+static bool check_launch(const verifier *v)
+{
+    const ptoc_kernel *kernel = v->step->kernel;
+    if (!definition_of(v, kernel))
+        return REJECT(v, "'%s' is no kernel of this program", kernel->name);
+    return kernel->function == v->function || REJECT(v, "'%s' is a kernel of another function", kernel->name);
+}
+
+static bool check_binding(verifier *v, const ptoc_tensor *parameter, ptoc_tensor_binding bound)
+{
+    const ptoc_tensor *tensor = bound.tensor;
+    if (!check_tensor_scope(v, tensor))
+        return false;
+    if (tensor->type->dtype != parameter->type->dtype)
+        return REJECT(v, "the parameter '%s' is %s, but '%s' is %s", parameter->name,
+                      ptoc_dtype_name(parameter->type->dtype), tensor->name, ptoc_dtype_name(tensor->type->dtype));
+    if (parameter->role != PTOC_ANY_ROLE && tensor->role != parameter->role)
+        return REJECT(v, "the parameter '%s' takes an %s, and '%s' is none", parameter->name,
+                      parameter->role == PTOC_INPUT ? "input" : "inout", tensor->name);
+    if (!*slot_of(v, &v->written, parameter))
+        return true;
+    *slot_of(v, &v->written, tensor) = v;
+    return tensor->role != PTOC_INPUT ||
+           REJECT(v, "it writes the input '%s' through the parameter '%s'", tensor->name, parameter->name);
+}
+
+static bool check_call(verifier *v)
+{
+    const ptoc_step *call = v->step;
+    const ptoc_host_function *function = call->function;
+    const host_facts *callee = *slot_of(v, &v->hosts, function);
+    if (!callee)
+        return REJECT(v, "'%s' is no earlier function of this program", function->name);
+    if (callee->depth >= MAX_CALL_DEPTH)
+        return REJECT(v, "calls are nested more than %d deep", MAX_CALL_DEPTH);
+    if (v->host->expanded_steps + callee->expanded_steps > MAX_EXPANDED_STEPS)
+        return REJECT(v, "the calls stand for more than %d steps of the host", MAX_EXPANDED_STEPS);
+    v->host->expanded_steps += callee->expanded_steps;
+    v->host->depth = callee->depth >= v->host->depth ? callee->depth + 1 : v->host->depth;
+    for (int i = 0; i < function->tensors.count; i++)
+        if (!check_binding(v, function->tensors.items[i], call->bindings[i]))
+            return false;
+    for (int i = 0; i < call->argument_count; i++)
+        if (!check_value_in_range(v, function->integers.items[i], call->arguments[i].extent))
+            return false;
+    return true;
+}
+
+/* The one operand that an instruction writes in global memory is its first. */
+static bool check_instruction(verifier *v)
+{
+    const ptoc_step *step = v->step;
+    if (!ptoc_verify_instruction(v->module, step, v->processor))
+        return false;
+    if (v->function && step->opcode != PTOC_GET_VALUE && step->arguments[0].kind == PTOC_ARGUMENT_WINDOW)
+        *slot_of(v, &v->written, step->arguments[0].window.tensor) = v;
+    return true;
+}
+
+static bool check_own_rules(verifier *v)
 {
     const ptoc_step *step = v->step;
     switch (step->kind) {
@@ -228,13 +334,13 @@ static bool check_own_rules(const verifier *v)
         return step->stride->min > 0 ||
                REJECT(v, "the stride %s may not be positive", ptoc_extent_string(step->stride));
     case PTOC_STEP_VARIABLE:
-        return check_value_in_range(v);
+        return check_value_in_range(v, v->step->symbol, v->step->value);
     case PTOC_STEP_ASSIGN:
         return check_assignment(v);
     case PTOC_STEP_CLAIM:
         return check_claim(v);
     case PTOC_STEP_INSTRUCTION:
-        return ptoc_verify_instruction(v->module, step, v->processor);
+        return check_instruction(v);
     case PTOC_STEP_SET_FLAG:
     case PTOC_STEP_WAIT_FLAG:
         return check_flag(v);
@@ -244,7 +350,9 @@ static bool check_own_rules(const verifier *v)
     case PTOC_STEP_AWAIT:
         return check_route(v);
     case PTOC_STEP_LAUNCH:
-        return definition_of(v, step->kernel) || REJECT(v, "'%s' is no kernel of this program", step->kernel->name);
+        return check_launch(v);
+    case PTOC_STEP_CALL:
+        return check_call(v);
     case PTOC_STEP_COMMENT:
     case PTOC_STEP_IF:
     case PTOC_STEP_LET:
@@ -264,6 +372,7 @@ static void check_step(verifier *v, const ptoc_step *step)
         REJECT(v, "a field is missing");
         return;
     }
+    v->host->expanded_steps += v->processor == PTOC_ON_HOST;
     if (check_processor(v) && check_scope(v))
         check_own_rules(v);
 
@@ -325,7 +434,34 @@ static void check_kernel(verifier *v, const ptoc_kernel *kernel)
     v->processor = PTOC_ON_VECTOR;
     check_block(v, &kernel->vector, NULL);
     leave_scope(v, depth);
-    define(v, kernel, v->module);
+    set_definition(v, kernel, v->module);
+}
+
+static void check_kernels_and_host(verifier *v, const ptoc_host_function *function, const ptoc_steps *host)
+{
+    v->function = function;
+    v->host = ptoc_new(v->module->context, host_facts);
+    ptoc_foreach (kernel, &v->module->program->kernels)
+        if ((*kernel)->function == function)
+            check_kernel(v, *kernel);
+    v->processor = PTOC_ON_HOST;
+    check_block(v, host, NULL);
+}
+
+static void check_function(verifier *v, const ptoc_host_function *function)
+{
+    int depth = v->scope.count;
+    ptoc_foreach (each, &function->tensors) {
+        const ptoc_tensor *tensor = *each;
+        if (definition_of(v, tensor) || tensor->role == PTOC_OUTPUT || tensor->role == PTOC_WORKSPACE)
+            ptoc_error(v->module->context, tensor->location, "'%s' cannot be a parameter", tensor->name);
+        define(v, tensor, function);
+    }
+    ptoc_foreach (symbol, &function->integers)
+        define(v, *symbol, v->module);
+    check_kernels_and_host(v, function, &function->host);
+    leave_scope(v, depth);
+    *slot_of(v, &v->hosts, function) = v->host;
 }
 
 bool ptoc_verify_program(const ptoc_module *module)
@@ -341,9 +477,12 @@ bool ptoc_verify_program(const ptoc_module *module)
         define(&v, *tensor, module);
     }
     check_over_dims(&v, program->workspace_bytes, (ptoc_location){0}, "the workspace of", module->name);
+    ptoc_foreach (function, &program->functions)
+        check_function(&v, *function);
+    check_kernels_and_host(&v, NULL, &program->host);
     ptoc_foreach (kernel, &program->kernels)
-        check_kernel(&v, *kernel);
-    v.processor = PTOC_ON_HOST;
-    check_block(&v, &program->host, NULL);
+        if (!definition_of(&v, *kernel))
+            ptoc_error(module->context, (ptoc_location){0}, "the kernel '%s' is of no function of this program",
+                       (*kernel)->name);
     return ptoc_error_count(module->context) == earlier_errors;
 }

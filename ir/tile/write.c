@@ -1,4 +1,4 @@
-/* The tile IR as text; tile_read.c has the grammar. Whatever a reader would assume is left out. */
+/* The tile IR as text; read.c has the grammar. Whatever a reader would assume is left out. */
 #include "ir/text/text.h"
 #include "ir/tile/ranges.h"
 #include "ir/tile/spelling.h"
@@ -222,6 +222,32 @@ static void write_binding(ptoc_writer *w, const ptoc_step *step)
     write_after(w, " = ", step->value);
 }
 
+static const char *function_name(ptoc_writer *w, const ptoc_host_function *function)
+{
+    return ptoc_unique_name(w, PTOC_SPACE_FUNCTION, function, function->name);
+}
+
+static void write_call(ptoc_writer *w, const ptoc_step *call)
+{
+    int tensors = call->function->tensors.count;
+    ptoc_write(w, " %s(", function_name(w, call->function));
+    for (int i = 0; i < tensors; i++) {
+        ptoc_write(w, "%s", i ? ", " : "");
+        ptoc_write_tensor_name(w, call->bindings[i].tensor);
+        if (!ptoc_equals_int(call->bindings[i].offset, 0))
+            write_after(w, " at ", call->bindings[i].offset);
+    }
+    for (int i = 0; i < call->argument_count; i++)
+        write_after(w, tensors + i ? ", " : "", call->arguments[i].extent);
+    ptoc_write(w, ")");
+    for (int i = 0; i < call->stages.count; i++) {
+        ptoc_write(w, "%s", i ? ", " : " stages ");
+        ptoc_write_name(w, call->stages.items[i].in_function);
+        ptoc_write(w, " as ");
+        ptoc_write_name(w, call->stages.items[i].at_call);
+    }
+}
+
 /* All of a step's first line but its word and its end. */
 static void write_fields(program_writer *p, const ptoc_step *step)
 {
@@ -260,6 +286,9 @@ static void write_fields(program_writer *p, const ptoc_step *step)
         break;
     case PTOC_STEP_LAUNCH:
         ptoc_write(w, " %s", ptoc_unique_name(w, PTOC_SPACE_KERNEL, step->kernel, step->kernel->name));
+        break;
+    case PTOC_STEP_CALL:
+        write_call(w, step);
         break;
     case PTOC_STEP_COMMENT:
     case PTOC_STEP_SYNC_ALL:
@@ -315,7 +344,8 @@ static void write_section(program_writer *p, const char *word, const ptoc_steps 
 static void write_kernel(program_writer *p, const ptoc_kernel *kernel)
 {
     ptoc_writer *w = p->w;
-    ptoc_write(w, "\nkernel %s", ptoc_unique_name(w, PTOC_SPACE_KERNEL, kernel, kernel->name));
+    ptoc_begin_line(w);
+    ptoc_write(w, "kernel %s", ptoc_unique_name(w, PTOC_SPACE_KERNEL, kernel, kernel->name));
     if (kernel->stage) {
         ptoc_write(w, " stage ");
         ptoc_write_name(w, kernel->stage);
@@ -329,7 +359,39 @@ static void write_kernel(program_writer *p, const ptoc_kernel *kernel)
     if (kernel->vector.first)
         write_section(p, "vector", &kernel->vector);
     w->depth--;
+    ptoc_begin_line(w);
     ptoc_write(w, "}\n");
+}
+
+static void write_kernels_and_host(program_writer *p, const ptoc_host_function *function, const ptoc_steps *host)
+{
+    ptoc_foreach (kernel, &p->w->module->program->kernels) {
+        if ((*kernel)->function != function)
+            continue;
+        write_kernel(p, *kernel);
+        ptoc_write(p->w, "\n");
+    }
+    write_section(p, "host", host);
+}
+
+static void write_function(program_writer *p, const ptoc_host_function *function)
+{
+    ptoc_writer *w = p->w;
+    ptoc_write(w, "function %s(", function_name(w, function));
+    for (int i = 0; i < function->tensors.count; i++) {
+        const ptoc_tensor *tensor = function->tensors.items[i];
+        ptoc_write(w, "%s", i ? ", " : "");
+        ptoc_write_parameter(w, tensor);
+    }
+    for (int i = 0; i < function->integers.count; i++) {
+        ptoc_write(w, "%s", function->tensors.count + i ? ", " : "");
+        ptoc_write_symbol_definition(w, function->integers.items[i]);
+    }
+    ptoc_write(w, ") {\n");
+    w->depth++;
+    write_kernels_and_host(p, function, &function->host);
+    w->depth--;
+    ptoc_write(w, "}\n\n");
 }
 
 void ptoc_write_program(ptoc_writer *w)
@@ -345,9 +407,8 @@ void ptoc_write_program(ptoc_writer *w)
     ptoc_write_string(w, program->chip.name);
     if (program->workspace_bytes)
         write_after(w, " workspace ", program->workspace_bytes);
-    ptoc_write(w, "\n");
-    ptoc_foreach (kernel, &program->kernels)
-        write_kernel(&p, *kernel);
-    ptoc_write(w, "\n");
-    write_section(&p, "host", &program->host);
+    ptoc_write(w, "\n\n");
+    ptoc_foreach (function, &program->functions)
+        write_function(&p, *function);
+    write_kernels_and_host(&p, NULL, &program->host);
 }

@@ -1,28 +1,48 @@
-/* Lay out the workspace. A tensor is live from the first launch that uses it to the last.
+/* Lay out the workspace. A tensor is live from the first launch that uses it to the last, and throughout a host loop
+ * that uses it. A function's temporary is live in that way once in each call.
  *
  * Sizes depend on the dims, so tensors are not packed by address. They take turns in bins, which lie end to end and are
  * each as large as their largest tensor. That keeps every offset a short formula, however long the chain. */
 #include "passes/tile/workspace.h"
+
+#include "ir/tile/host.h"
 
 enum { WORKSPACE_ALIGNMENT = 512 };
 
 typedef struct {
     const ptoc_extent *bytes, *offset;
     int64_t typical_bytes;
-    int last_launch; /* of its latest tensor */
+    bool *is_busy; /* at each launch */
 } bin;
+
+/* Launches are numbered in the order of the text, with each call replaced by its function. */
+typedef struct {
+    int first, last;
+} interval;
 
 typedef struct {
     ptoc_tensor *tensor;
-    int first_launch, last_launch;
-    const ptoc_steps *branch; /* the innermost block of the host that holds all of its launches */
+    PTOC_ARRAY(interval) lives;
+    const struct frame *frame; /* of its latest life */
+    const ptoc_steps *branch;  /* the innermost block of the host that holds all of its launches */
     int bin;
 } tenant;
 
+/* One call of a function, or the program's own host. */
+typedef struct frame {
+    struct frame *caller;
+    const ptoc_step *call;
+    int loop_start;               /* the first launch of the outermost loop that is open here, or -1 */
+    PTOC_ARRAY(tenant *) in_loop; /* those that this loop uses */
+} frame;
+
+typedef PTOC_ARRAY(ptoc_tensor *) tensor_list;
+
 typedef struct {
+    const ptoc_module *module;
     ptoc_context *context;
     PTOC_ARRAY(tenant *) tenants; /* in order of first use */
-    ptoc_map tenant_of;
+    ptoc_map tenant_of, tensors_of_kernel;
     PTOC_ARRAY(bin) bins;
     int launches;
 } planner;
@@ -34,35 +54,88 @@ static bool encloses(const ptoc_steps *outer, const ptoc_steps *inner)
     return inner == outer;
 }
 
-static void note_use(planner *p, ptoc_tensor *tensor, const ptoc_steps *branch)
+static void note_use(planner *p, frame *f, ptoc_tensor *tensor, const ptoc_steps *branch)
 {
+    int parameter = f->call ? ptoc_parameter_index(f->call->function, tensor) : -1;
+    if (parameter >= 0)
+        note_use(p, f->caller, f->call->bindings[parameter].tensor, f->call->block);
+    if (tensor->role != PTOC_WORKSPACE)
+        return;
+
     void **slot = ptoc_map_slot(p->context, &p->tenant_of, (const void *)&tensor, sizeof(void *));
     tenant *t = *slot;
     if (!t) {
         *slot = t = ptoc_new(p->context, tenant);
-        *t = (tenant){.tensor = tensor, .first_launch = p->launches, .branch = branch};
+        *t = (tenant){.tensor = tensor, .branch = branch};
         ptoc_push(p->context, &p->tenants, t);
     }
-    t->last_launch = p->launches;
+    if (t->frame != f)
+        ptoc_push(p->context, &t->lives, (interval){.first = f->loop_start >= 0 ? f->loop_start : p->launches});
+    t->frame = f;
+    t->lives.items[t->lives.count - 1].last = p->launches;
+    if (f->loop_start >= 0)
+        ptoc_push(p->context, &f->in_loop, t);
     while (!encloses(t->branch, branch))
         t->branch = t->branch->owner->block;
 }
 
-static void note_uses(planner *p, const ptoc_steps *block, const ptoc_steps *branch)
+static void list_tensors(planner *p, tensor_list *list, ptoc_map *listed, const ptoc_steps *program)
+{
+    ptoc_walk_steps (step, program) {
+        for (int i = 0; i < step->argument_count; i++) {
+            if (step->arguments[i].kind != PTOC_ARGUMENT_WINDOW)
+                continue;
+            ptoc_tensor *tensor = step->arguments[i].window.tensor;
+            void **slot = ptoc_map_slot(p->context, listed, (const void *)&tensor, sizeof(void *));
+            if (!*slot)
+                ptoc_push(p->context, list, tensor);
+            *slot = tensor;
+        }
+    }
+}
+
+static const tensor_list *tensors_of(planner *p, const ptoc_kernel *kernel)
+{
+    void **slot = ptoc_map_slot(p->context, &p->tensors_of_kernel, (const void *)&kernel, sizeof(void *));
+    if (!*slot) {
+        ptoc_map listed = {0};
+        *slot = ptoc_new(p->context, tensor_list);
+        list_tensors(p, *slot, &listed, &kernel->cube);
+        list_tensors(p, *slot, &listed, &kernel->vector);
+    }
+    return *slot;
+}
+
+static void note_uses(planner *p, frame *f, const ptoc_steps *block);
+
+static void note_uses_in_outermost_loop(planner *p, frame *f, const ptoc_step *loop)
+{
+    f->loop_start = p->launches;
+    note_uses(p, f, &loop->body);
+    ptoc_foreach (t, &f->in_loop)
+        (*t)->lives.items[(*t)->lives.count - 1].last = p->launches - 1;
+    f->in_loop.count = 0;
+    f->loop_start = -1;
+}
+
+static void note_uses(planner *p, frame *f, const ptoc_steps *block)
 {
     ptoc_foreach_step (step, block) {
-        for (int i = 0; i < step->argument_count; i++) {
-            const ptoc_argument *argument = &step->arguments[i];
-            if (argument->kind == PTOC_ARGUMENT_WINDOW && argument->window.tensor->role == PTOC_WORKSPACE)
-                note_use(p, argument->window.tensor, branch);
-        }
         if (step->kind == PTOC_STEP_LAUNCH) {
-            note_uses(p, &step->kernel->cube, block);
-            note_uses(p, &step->kernel->vector, block);
+            const tensor_list *tensors = tensors_of(p, step->kernel);
+            ptoc_foreach (tensor, tensors)
+                note_use(p, f, *tensor, block);
             p->launches++;
+        } else if (step->kind == PTOC_STEP_CALL) {
+            frame *callee = ptoc_new(p->context, frame);
+            *callee = (frame){.caller = f, .call = step, .loop_start = -1};
+            note_uses(p, callee, &step->function->host);
+        } else if (step->kind == PTOC_STEP_FOR && f->loop_start < 0) {
+            note_uses_in_outermost_loop(p, f, step);
+        } else {
+            note_uses(p, f, &step->body);
+            note_uses(p, f, &step->otherwise);
         }
-        note_uses(p, &step->body, branch);
-        note_uses(p, &step->otherwise, branch);
     }
 }
 
@@ -88,13 +161,28 @@ static const ptoc_extent *one_if_taken(const ptoc_steps *branch)
     return one_if_positive(differs ? distance : ptoc_add_int(ptoc_mul_int(distance, -1), 1));
 }
 
+static bool is_decided_by_dims(const planner *p, const ptoc_step *step)
+{
+    return step->kind == PTOC_STEP_IF && ptoc_is_over_dims(p->module, step->condition.left) &&
+           ptoc_is_over_dims(p->module, step->condition.right);
+}
+
+static bool is_free_for(const bin *candidate, const tenant *t)
+{
+    ptoc_foreach (life, &t->lives)
+        for (int launch = life->first; launch <= life->last; launch++)
+            if (candidate->is_busy[launch])
+                return false;
+    return true;
+}
+
 /* The free bin that has to grow least, and of those the smallest. */
 static int choose_bin(const planner *p, const tenant *t, int64_t bytes)
 {
     int best = -1;
     for (int i = 0; i < p->bins.count; i++) {
         const bin *candidate = &p->bins.items[i];
-        if (candidate->last_launch >= t->first_launch)
+        if (!is_free_for(candidate, t))
             continue;
         int64_t size = candidate->typical_bytes, best_size = best < 0 ? -1 : p->bins.items[best].typical_bytes;
         if (best_size < bytes ? size > best_size : size >= bytes && size < best_size)
@@ -108,16 +196,20 @@ static void house(planner *p, tenant *t)
     const ptoc_extent *bytes = ptoc_byte_count(p->context, t->tensor->type);
     int64_t typical_bytes = bytes->max;
     for (const ptoc_steps *branch = t->branch; branch->owner; branch = branch->owner->block)
-        bytes = ptoc_mul(bytes, one_if_taken(branch));
+        if (is_decided_by_dims(p, branch->owner))
+            bytes = ptoc_mul(bytes, one_if_taken(branch));
 
     t->bin = choose_bin(p, t, typical_bytes);
     if (t->bin < 0) {
         t->bin = p->bins.count;
-        ptoc_push(p->context, &p->bins, (bin){.bytes = bytes});
+        ptoc_push(p->context, &p->bins,
+                  (bin){.bytes = bytes, .is_busy = ptoc_new_array(p->context, bool, p->launches)});
     }
     bin *home = &p->bins.items[t->bin];
     home->bytes = ptoc_max(home->bytes, bytes);
-    home->last_launch = t->last_launch;
+    ptoc_foreach (life, &t->lives)
+        for (int launch = life->first; launch <= life->last; launch++)
+            home->is_busy[launch] = true;
     if (typical_bytes > home->typical_bytes)
         home->typical_bytes = typical_bytes;
 }
@@ -127,8 +219,8 @@ void ptoc_lay_out_workspace(ptoc_module *module)
     if (module->program->workspace_bytes)
         return;
 
-    planner p = {.context = module->scratch};
-    note_uses(&p, &module->program->host, NULL);
+    planner p = {.module = module, .context = module->scratch};
+    note_uses(&p, &(frame){.loop_start = -1}, &module->program->host);
     ptoc_foreach (t, &p.tenants)
         house(&p, *t);
 

@@ -103,10 +103,10 @@ static bool is_costly_seam(const stage_plan *plan, const ptoc_tensor *tensor)
 static void report_call(ptoc_sweep_point point, json_t *calls)
 {
     const ptoc_module *module = point.module;
-    int launches = launches_at(point);
+    int64_t launches = launches_at(point);
     int64_t bytes = ptoc_extent_at(point, module->program->workspace_bytes);
     if (!calls) {
-        printf("a call%s: %d launch%s, %s of workspace\n", ptoc_point_suffix(point), launches,
+        printf("a call%s: %lld launch%s, %s of workspace\n", ptoc_point_suffix(point), (long long)launches,
                launches == 1 ? "" : "es", ptoc_bytes_text(module->context, bytes));
         return;
     }
@@ -114,8 +114,8 @@ static void report_call(ptoc_sweep_point point, json_t *calls)
     ptoc_foreach (dim, &module->dims)
         if ((*dim)->symbol)
             json_object_set_new(dims, (*dim)->name, json_integer(ptoc_symbol_at(point, (*dim)->symbol)));
-    json_array_append_new(
-        calls, json_pack("{so si sI}", "dims", dims, "launches", launches, "workspace_bytes", (json_int_t)bytes));
+    json_array_append_new(calls, json_pack("{so sI sI}", "dims", dims, "launches", (json_int_t)launches,
+                                           "workspace_bytes", (json_int_t)bytes));
 }
 
 /* At each point of the sweep, and at the top of the ranges unless that is one of them. */

@@ -165,6 +165,19 @@ def relay(kernel: Kernel) -> list[Array]:
     return results
 
 
+def layers(kernel: Kernel) -> list[Array]:
+    results = []
+    for rows, count, blocks in [(1, 0, None), (100, 1, None), (37, 5, 2)]:
+        x, w, y = draw(rows, 24), draw(count + 1, 24), poisoned(rows, 24)
+        kernel.run([x, w, y], [rows, count], blocks)
+        expected = x
+        for index, row in [(0, 0), *((i, i + 1) for i in range(count)), (7, 0)]:
+            expected = expected * w[row] + np.float32(index)
+        np.testing.assert_array_equal(y, expected)
+        results.append(y)
+    return results
+
+
 def names(kernel: Kernel) -> list[Array]:
     assert kernel.manifest["name"] == ')json" größe'
     assert [tensor["name"] for tensor in kernel.manifest["tensors"]] == ["int", "NULL", "größe", "workspace", "TADD"]
@@ -199,6 +212,7 @@ CASES: list[Callable[[Kernel], list[Array]]] = [
     tour,
     product,
     relay,
+    layers,
     names,
     race,
     overrun,

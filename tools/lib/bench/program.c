@@ -1,6 +1,8 @@
 /* Timing a program at a list of points. */
 #include "tools/lib/bench/bench.h"
 
+#include "ir/tile/host.h"
+
 #include <string.h>
 
 /* What only a kernel's source can tell, taken before lowering consumes it. */
@@ -53,19 +55,15 @@ bool bench_kernel(const build_settings *settings, const loaded_kernel *kernel, c
     return time_points(settings, kernel, facts_of(program, &request->points), request, report);
 }
 
-static int count_launches(const ptoc_module *module, const int64_t *dims, const ptoc_steps *steps)
+typedef struct {
+    const ptoc_module *module;
+    const int64_t *dims;
+} timed_point;
+
+static int64_t dim_at(const ptoc_symbol *dim, void *user)
 {
-    int launches = 0;
-    ptoc_foreach_step (step, steps) {
-        launches += step->kind == PTOC_STEP_LAUNCH;
-        if (step->kind != PTOC_STEP_IF)
-            continue;
-        const ptoc_condition here = {ptoc_int(module->context, extent_at(module, dims, step->condition.left)),
-                                     step->condition.relation,
-                                     ptoc_int(module->context, extent_at(module, dims, step->condition.right))};
-        launches += count_launches(module, dims, ptoc_decide(here) == PTOC_ALWAYS ? &step->body : &step->otherwise);
-    }
-    return launches;
+    const timed_point *at = user;
+    return extent_at(at->module, at->dims, ptoc_of(at->module->context, dim));
 }
 
 bool build_and_bench(const build_settings *settings, ptoc_device *device, ptoc_module *module,
@@ -79,7 +77,7 @@ bool build_and_bench(const build_settings *settings, ptoc_device *device, ptoc_m
     ptoc_device_unload(device, kernel.library);
     ptoc_foreach (time, &report->points)
         if (time->is_measured)
-            time->launches = count_launches(module, time->dims, &module->program->host);
+            time->launches = (int)ptoc_count_launches(module, dim_at, &(timed_point){module, time->dims});
     return true;
 }
 

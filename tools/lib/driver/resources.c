@@ -1,5 +1,7 @@
 #include "tools/lib/driver/resources.h"
 
+#include "ir/tile/host.h"
+
 static int64_t order_of_atom(const ptoc_atom *atom, const ptoc_symbol *symbol)
 {
     if (atom->kind == PTOC_ATOM_SYMBOL)
@@ -23,24 +25,14 @@ int64_t growth_order(const ptoc_extent *extent, const ptoc_symbol *symbol)
     return highest;
 }
 
-static int count_launches(ptoc_sweep_point point, const ptoc_steps *block)
+static int64_t dim_at(const ptoc_symbol *dim, void *point)
 {
-    int count = 0;
-    ptoc_foreach_step (step, block) {
-        count += step->kind == PTOC_STEP_LAUNCH;
-        if (step->kind != PTOC_STEP_IF)
-            continue;
-        ptoc_condition there = step->condition;
-        there.left = ptoc_int(point.module->context, ptoc_extent_at(point, there.left));
-        there.right = ptoc_int(point.module->context, ptoc_extent_at(point, there.right));
-        count += count_launches(point, ptoc_decide(there) == PTOC_ALWAYS ? &step->body : &step->otherwise);
-    }
-    return count;
+    return ptoc_symbol_at(*(const ptoc_sweep_point *)point, dim);
 }
 
-int launches_at(ptoc_sweep_point point)
+int64_t launches_at(ptoc_sweep_point point)
 {
-    return count_launches(point, &point.module->program->host);
+    return ptoc_count_launches(point.module, dim_at, &point);
 }
 
 static bool outgrows_arguments(const ptoc_module *module, int64_t order, const ptoc_symbol *dim)

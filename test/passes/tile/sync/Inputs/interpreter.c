@@ -174,6 +174,7 @@ static void run_block(core *c, const ptoc_steps *block)
         case PTOC_STEP_LAUNCH:
             launch(c->machine, step->kernel);
             break;
+        case PTOC_STEP_CALL: /* the generated programs have no functions */
         case PTOC_STEP_COMMENT:
         case PTOC_STEP_CLAIM:
         case PTOC_STEP_CHECK:
