@@ -6,6 +6,7 @@
 
 extern const ptoc_pass ptoc_pass_contract;
 extern const ptoc_pass ptoc_pass_simplify;
+extern const ptoc_pass ptoc_pass_unroll;
 extern const ptoc_pass ptoc_pass_form_matmuls;
 extern const ptoc_pass ptoc_pass_decompose;
 extern const ptoc_pass ptoc_pass_fuse;

@@ -28,6 +28,10 @@ static ptoc_value *fold_permute(ptoc_builder *b, const ptoc_op *op, const ptoc_o
 
 static ptoc_value *fold_slice(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
 {
+    if (inner->kind == PTOC_OP_UPDATE)
+        return ptoc_fold_slice_of_update(b, op);
+    if (inner->kind == PTOC_OP_EMPTY)
+        return ptoc_build_constant(b, ptoc_result(op)->type, 0);
     if (inner->kind != PTOC_OP_SLICE && inner->kind != PTOC_OP_EXPAND)
         return NULL;
     ptoc_value *source = ptoc_operand(inner, 0);

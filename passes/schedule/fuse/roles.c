@@ -1,7 +1,7 @@
 /* Which axes of an op's operands and result correspond, and the ops that work on pieces. */
 #include "passes/schedule/fuse/roles.h"
 
-#include "passes/analysis/graph_query.h"
+#include "passes/analysis/operand_axis.h"
 
 #include <string.h>
 
@@ -18,54 +18,14 @@ bool ptoc_same_roles(ptoc_roles a, ptoc_roles b)
     return memcmp(a.of, b.of, sizeof a.of) == 0;
 }
 
-/* What an axis of the result is in an operand, if it is not one of its axes. */
-enum { IS_ABSENT = -1, IS_MIXED = -2 };
-
-static int matching_axis(const ptoc_op *op, int operand, int axis)
-{
-    const ptoc_type *from = ptoc_operand(op, operand)->type, *to = ptoc_result(op)->type;
-    int last = to->rank - 1;
-    switch (op->kind) {
-    case PTOC_OP_RESHAPE: {
-        int found = ptoc_axis_after_reshape(to->shape[axis]->context, to, from, axis);
-        return found < 0 ? IS_MIXED : found;
-    }
-    case PTOC_OP_PERMUTE:
-        return op->order[axis];
-    case PTOC_OP_EXPAND:
-        return from->shape[axis] == to->shape[axis] ? axis : IS_ABSENT;
-    case PTOC_OP_CONCAT:
-    case PTOC_OP_CUMSUM:
-        return axis == op->axis ? IS_MIXED : axis;
-    case PTOC_OP_MATMUL:
-        return axis == last - operand ? IS_ABSENT : axis;
-    case PTOC_OP_INVERSE_UNIT_LOWER:
-        return axis >= last - 1 ? IS_MIXED : axis;
-    case PTOC_OP_GATHER:
-        if (axis == op->axis && operand == 0)
-            return IS_ABSENT;
-        return from->shape[axis] == to->shape[axis] ? axis : IS_MIXED;
-    case PTOC_OP_UPDATE:
-        return ptoc_operand(op, 1)->type->shape[axis] == to->shape[axis] ? axis : IS_MIXED;
-    case PTOC_OP_SLICE:
-    case PTOC_OP_SEAM:
-    case PTOC_OP_OUTPUT:
-        return from->shape[axis] == to->shape[axis] ? axis : IS_MIXED;
-    default:
-        if (ptoc_is_reduction(op))
-            return op->axes >> axis & 1 ? IS_MIXED : axis;
-        return ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE ? axis : IS_MIXED;
-    }
-}
-
 bool ptoc_operand_roles(const ptoc_op *op, int operand, ptoc_roles result, ptoc_roles *roles)
 {
     *roles = (ptoc_roles){0};
     for (int axis = 0; axis < ptoc_result(op)->type->rank; axis++) {
-        int match = result.of[axis] ? matching_axis(op, operand, axis) : IS_ABSENT;
-        if (match == IS_MIXED)
+        int match = result.of[axis] ? ptoc_operand_axis(op, operand, axis) : PTOC_AXIS_IS_ABSENT;
+        if (match == PTOC_AXIS_IS_MIXED)
             return false;
-        if (match != IS_ABSENT)
+        if (match != PTOC_AXIS_IS_ABSENT)
             roles->of[match] = result.of[axis];
     }
     return true;
@@ -76,7 +36,7 @@ ptoc_roles ptoc_result_roles(const ptoc_op *op, int operand, ptoc_roles roles)
     const ptoc_type *type = ptoc_result(op)->type;
     ptoc_roles result = {0};
     for (int axis = 0; axis < type->rank; axis++) {
-        int match = ptoc_equals_int(type->shape[axis], 1) ? IS_ABSENT : matching_axis(op, operand, axis);
+        int match = ptoc_equals_int(type->shape[axis], 1) ? PTOC_AXIS_IS_ABSENT : ptoc_operand_axis(op, operand, axis);
         if (match >= 0)
             result.of[axis] = roles.of[match];
     }

@@ -1,0 +1,278 @@
+#include "passes/analysis/loop_work.h"
+
+#include "passes/analysis/graph_query.h"
+#include "passes/analysis/largest_point.h"
+#include "passes/analysis/operand_axis.h"
+
+enum {
+    WHOLE = 1 << PTOC_MAX_RANK, /* as a demand, beside a bit for each axis */
+    CUBE_SIDE = 16,
+    WORD_BYTES = 4, /* vector work, states and the cube's results are in 32 bits */
+    LANES = PTOC_REPEAT_BYTES / WORD_BYTES,
+};
+
+static unsigned bits_of(const ptoc_map *sets, const ptoc_value *value)
+{
+    const unsigned *bits = ptoc_map_get(sets, &value->id, sizeof value->id);
+    return bits ? *bits : 0;
+}
+
+static void add_bits(ptoc_context *scratch, ptoc_map *sets, const ptoc_value *value, unsigned added)
+{
+    void **slot = ptoc_map_slot(scratch, sets, &value->id, sizeof value->id);
+    unsigned *bits = *slot = *slot ? *slot : ptoc_new(scratch, unsigned);
+    *bits |= added;
+}
+
+static void pass_demand(ptoc_context *scratch, ptoc_independent_axis *axis, const ptoc_op *op, int along)
+{
+    bool is_whole = along == PTOC_MAX_RANK;
+    for (int i = 0; i < op->operand_count && !is_whole; i++)
+        is_whole = ptoc_operand_axis(op, i, along) == PTOC_AXIS_IS_MIXED;
+    for (int i = 0; i < op->operand_count; i++) {
+        int match = is_whole ? PTOC_AXIS_IS_ABSENT : ptoc_operand_axis(op, i, along);
+        add_bits(scratch, &axis->demands, ptoc_operand(op, i), match < 0 ? WHOLE : 1U << match);
+    }
+}
+
+static bool is_independent(ptoc_context *scratch, const ptoc_op *loop, ptoc_independent_axis *axis)
+{
+    for (int i = 0; i < loop->operand_count; i++)
+        add_bits(scratch, &axis->demands, ptoc_operand(loop->body->last, i), 1U << axis->in_carried[i]);
+    for (const ptoc_op *op = loop->body->last->previous; op; op = op->previous) {
+        if (op->body || op->result_count != 1)
+            return false;
+        for (int along = 0; along <= PTOC_MAX_RANK; along++)
+            if (bits_of(&axis->demands, ptoc_result(op)) >> along & 1)
+                pass_demand(scratch, axis, op, along);
+    }
+    for (int i = 0; i < loop->operand_count; i++)
+        if (bits_of(&axis->demands, &loop->carried[i]) & ~(1U << axis->in_carried[i]))
+            return false;
+    return true;
+}
+
+static bool is_taken(const ptoc_loop_distribution *d, int carried, int axis)
+{
+    for (int k = 0; k < d->axis_count; k++)
+        if (d->axes[k].in_carried[carried] == axis)
+            return true;
+    return false;
+}
+
+/* Tries one axis of the first carried value, with the first free axis of that length in the others. */
+static void try_axis(ptoc_context *scratch, const ptoc_op *loop, int first_axis, ptoc_loop_distribution *d)
+{
+    ptoc_independent_axis tried = {loop->carried[0].type->shape[first_axis],
+                                   ptoc_new_array(scratch, int, loop->operand_count)};
+    for (int i = 0; i < loop->operand_count; i++) {
+        const ptoc_type *type = loop->carried[i].type;
+        int axis = i ? 0 : first_axis;
+        while (axis < type->rank && (type->shape[axis] != tried.length || is_taken(d, i, axis)))
+            axis++;
+        if (axis == type->rank)
+            return;
+        tried.in_carried[i] = axis;
+    }
+    if (tried.length->max > 1 && is_independent(scratch, loop, &tried))
+        d->axes[d->axis_count++] = tried;
+}
+
+typedef struct {
+    const ptoc_chip *chip;
+    ptoc_sweep_point point;
+    const ptoc_loop_distribution *d;
+    bool is_serial; /* a state passes through a matmul, so the engines wait for each other */
+} estimator;
+
+static double length_of(const estimator *e, const ptoc_extent *length)
+{
+    return fmax((double)ptoc_extent_at(e->point, length), 1);
+}
+
+/* The length of an axis of the part of a value that belongs to one block. */
+static double length_in_block(const estimator *e, const ptoc_value *value, int axis)
+{
+    for (const ptoc_independent_axis *each = e->d->axes; each < e->d->axes + e->d->axis_count; each++)
+        if (each->block && bits_of(&each->demands, value) == 1U << axis)
+            return (double)each->block;
+    return length_of(e, value->type->shape[axis]);
+}
+
+/* With its last `padded_axes` rounded up to a multiple of `alignment`. */
+static double elements_in_block(const estimator *e, const ptoc_value *value, int padded_axes, double alignment)
+{
+    double elements = 1;
+    for (int axis = 0; axis < value->type->rank; axis++) {
+        double length = length_in_block(e, value, axis);
+        elements *= axis < value->type->rank - padded_axes ? length : ceil(length / alignment) * alignment;
+    }
+    return elements;
+}
+
+/* Of one iteration of one block, on one group. */
+typedef struct {
+    double mac_cycles, transfer_cycles, vector_cycles, waiting_cycles;
+    double state_bytes, stored_bytes; /* the latter between the engines */
+    double matmuls, vector_ops, launches_of_their_own;
+} work;
+
+static void add_matmul(const estimator *e, const ptoc_op *op, double times, work *w)
+{
+    const ptoc_value *left = ptoc_operand(op, 0), *result = ptoc_result(op);
+    double results = elements_in_block(e, result, 2, CUBE_SIDE);
+    double macs = results * length_of(e, left->type->shape[left->type->rank - 1]);
+    double loaded =
+        (elements_in_block(e, left, 2, CUBE_SIDE) + elements_in_block(e, ptoc_operand(op, 1), 2, CUBE_SIDE)) *
+        ptoc_dtype_bytes(left->type->dtype);
+    w->mac_cycles += times * macs / ptoc_macs_per_cycle(e->chip, left->type->dtype);
+    w->transfer_cycles += times * (ptoc_transfer_cycles(e->chip, PTOC_GM_TO_L1, loaded) +
+                                   ptoc_transfer_cycles(e->chip, PTOC_L0C_TO_GM, results * WORD_BYTES));
+    w->waiting_cycles += times * 2 * e->chip->sync.cross_core_cycles;
+    w->stored_bytes += results * WORD_BYTES;
+    w->matmuls += times;
+}
+
+static void add_vector_op(const estimator *e, const ptoc_op *op, double times, work *w)
+{
+    const ptoc_value *largest = ptoc_is_reduction(op)        ? ptoc_operand(op, 0)
+                                : op->kind == PTOC_OP_UPDATE ? ptoc_operand(op, 1)
+                                                             : ptoc_result(op);
+    int last = largest->type->rank - 1;
+    /* Rows that are cut short no longer fill the vector. */
+    bool has_cut_rows = last >= 0 && length_in_block(e, largest, last) < length_of(e, largest->type->shape[last]);
+    double repeats = ceil(elements_in_block(e, largest, has_cut_rows, LANES) / LANES / e->chip->vectors_per_group);
+    ptoc_vector_cost cost = e->chip->vector[PTOC_VECTOR_ADD];
+    w->vector_cycles += times * repeats * cost.cycles_per_repeat;
+    w->waiting_cycles += times * (cost.latency_cycles + e->chip->scalar.issue_cycles);
+    /* The cube converts and clips what it stores. */
+    w->vector_ops += op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE || ptoc_is_relu(op) ? 0 : times;
+    w->launches_of_their_own += op->kind == PTOC_OP_SORT || op->kind == PTOC_OP_SCATTER ? times : 0;
+}
+
+static void add_block(const estimator *e, const ptoc_block *block, double times, work *w)
+{
+    ptoc_foreach_op (op, block) {
+        ptoc_op_class op_class = ptoc_class_of(op);
+        if (op->body)
+            add_block(e, op->body, times * length_of(e, ptoc_sub(op->limit, op->extent)), w);
+        else if (ptoc_is_product(op))
+            add_matmul(e, op, times, w);
+        else if (op_class == PTOC_CLASS_ELEMENTWISE || op_class == PTOC_CLASS_COMPUTE)
+            add_vector_op(e, op, times, w);
+    }
+}
+
+static bool is_only_updated(const ptoc_value *carried)
+{
+    return ptoc_has_one_use(carried) && carried->uses->user->kind == PTOC_OP_UPDATE;
+}
+
+static work work_of_iteration(const estimator *e, const ptoc_op *loop)
+{
+    work w = {.waiting_cycles = e->chip->gm.miss_latency_ns * ptoc_cycles_per_ns(e->chip)};
+    add_block(e, loop->body, 1, &w);
+    for (int i = 0; i < loop->operand_count; i++)
+        if (!is_only_updated(&loop->carried[i]))
+            w.state_bytes += elements_in_block(e, &loop->carried[i], 0, 1) * WORD_BYTES;
+    return w;
+}
+
+static double block_count(const estimator *e)
+{
+    double blocks = 1;
+    for (const ptoc_independent_axis *each = e->d->axes; each < e->d->axes + e->d->axis_count; each++)
+        blocks *= each->block ? ceil(length_of(e, each->length) / (double)each->block) : 1;
+    return blocks;
+}
+
+static double cycles_as_one_kernel(const estimator *e, work w)
+{
+    enum { SLOTS = 2 }; /* of each buffer */
+    const ptoc_chip *chip = e->chip;
+    double blocks = block_count(e), bytes = (w.stored_bytes + w.state_bytes) * fmin(blocks, chip->groups);
+    /* What the groups keep in memory costs a write and a read of HBM once it outgrows L2. */
+    double spill_ns =
+        bytes * SLOTS > (double)chip->l2_bytes ? bytes / chip->gm.write_gbps + bytes / chip->gm.fill_gbps : 0;
+    double busy_cycles = e->is_serial ? w.mac_cycles + w.transfer_cycles + w.vector_cycles
+                                      : fmax(fmax(w.mac_cycles, w.transfer_cycles), w.vector_cycles);
+    return ceil(blocks / chip->groups) * (busy_cycles + w.waiting_cycles + spill_ns * ptoc_cycles_per_ns(chip));
+}
+
+/* Whether a state passes through a matmul on the way to its own next value. With an axis, only a matmul counts whose
+ * other operand each block of that axis would load again. */
+static bool recurs_through_matmul(ptoc_context *scratch, const ptoc_op *loop, const ptoc_independent_axis *axis)
+{
+    enum { FOLLOWS = 1, WAS_MULTIPLIED = 2 };
+    for (int state = 0; state < loop->operand_count; state++) {
+        ptoc_map marks = {0};
+        add_bits(scratch, &marks, &loop->carried[state], FOLLOWS);
+        for (const ptoc_op *op = loop->body->first; op->next; op = op->next)
+            for (int i = 0; i < op->operand_count; i++) {
+                unsigned mark = bits_of(&marks, ptoc_operand(op, i));
+                bool counts =
+                    op->kind == PTOC_OP_MATMUL && (!axis || bits_of(&axis->demands, ptoc_operand(op, 1 - i)) == WHOLE);
+                for (int k = 0; mark && k < op->result_count; k++)
+                    add_bits(scratch, &marks, &op->results[k], mark | (counts ? WAS_MULTIPLIED : 0));
+            }
+        if (bits_of(&marks, ptoc_operand(loop->body->last, state)) & WAS_MULTIPLIED)
+            return true;
+    }
+    return false;
+}
+
+typedef struct {
+    ptoc_loop_distribution d;
+    bool is_too_large;
+} candidate;
+
+/* A block's states should stay in the quarter of UB that the tiler gives them. Only a shared operand is worth more. */
+static void consider(const estimator *e, const ptoc_op *loop, bool may_be_large, candidate *best)
+{
+    work w = work_of_iteration(e, loop);
+    double room = (double)ptoc_usable_bytes(e->chip, PTOC_UB) / 4 * e->chip->vectors_per_group;
+    candidate tried = {*e->d, !may_be_large && w.state_bytes > room};
+    tried.d.cycles = cycles_as_one_kernel(e, w);
+    if (tried.is_too_large == best->is_too_large ? tried.d.cycles < best->d.cycles : best->is_too_large)
+        *best = tried;
+}
+
+/* A block takes one index of the outer axes, a part of one axis, and all of the inner ones. The parts that are tried
+ * are the powers of two, and the one that gives each group one block. */
+ptoc_loop_distribution ptoc_distribute_loop(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop)
+{
+    ptoc_loop_distribution tried = {.cycles = INFINITY};
+    for (int axis = 0; loop->operand_count && axis < loop->carried[0].type->rank; axis++)
+        try_axis(module->scratch, loop, axis, &tried);
+    estimator e = {chip, ptoc_largest_point(module), &tried, recurs_through_matmul(module->scratch, loop, NULL)};
+    candidate best = {tried, true};
+    for (ptoc_independent_axis *axis = tried.axes; axis < tried.axes + tried.axis_count; axis++) {
+        bool may_be_large = recurs_through_matmul(module->scratch, loop, axis);
+        double length = length_of(&e, axis->length), parts = fmax(floor(chip->groups / block_count(&e)), 1);
+        int64_t even = (int64_t)ceil(length / parts);
+        even = even > CUBE_SIDE ? (even + CUBE_SIDE - 1) / CUBE_SIDE * CUBE_SIDE : even;
+        axis->block = even < axis->length->max ? even : 0;
+        consider(&e, loop, may_be_large, &best);
+        for (axis->block = 1; axis->block < even && (double)axis->block < length; axis->block *= 2)
+            consider(&e, loop, may_be_large, &best);
+        axis->block = 1;
+    }
+    if (!tried.axis_count)
+        consider(&e, loop, true, &best);
+    return best.d;
+}
+
+bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop)
+{
+    estimator whole = {chip, ptoc_largest_point(module), &(ptoc_loop_distribution){.axis_count = 0}};
+    work w = work_of_iteration(&whole, loop);
+    /* Each matmul may be followed by vector work, for which its result has to be written out. */
+    double phases = fmin(w.vector_ops, w.matmuls), launches = fmax(w.matmuls + phases, 1) + w.launches_of_their_own;
+    double stored_bytes = w.matmuls > 0 ? w.stored_bytes * phases / w.matmuls : w.state_bytes;
+    double launch_ns =
+        chip->sync.queued_launch_ns + chip->start.first_block_ns + chip->groups * chip->start.next_block_ns;
+    double ns = launches * launch_ns + stored_bytes / chip->gm.write_gbps;
+    double cycles =
+        ns * ptoc_cycles_per_ns(chip) + (fmax(w.mac_cycles, w.transfer_cycles) + w.vector_cycles) / chip->groups;
+    return cycles < ptoc_distribute_loop(module, chip, loop).cycles;
+}

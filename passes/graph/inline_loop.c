@@ -1,0 +1,33 @@
+#include "passes/graph/inline_loop.h"
+
+int64_t ptoc_inlinable_iterations(const ptoc_op *loop)
+{
+    ptoc_foreach_op (op, loop->body)
+        if (op->kind == PTOC_OP_LET || op->kind == PTOC_OP_READ)
+            return 0;
+    const ptoc_extent *count = ptoc_sub(loop->limit, loop->extent);
+    return ptoc_is_constant(count) && count->min > 0 ? count->min : 0;
+}
+
+void ptoc_inline_loop(ptoc_module *module, ptoc_op *loop)
+{
+    ptoc_builder b = ptoc_builder_before(module, loop);
+    ptoc_value **states = ptoc_new_array(module->scratch, ptoc_value *, loop->operand_count);
+    for (int i = 0; i < loop->operand_count; i++)
+        states[i] = ptoc_operand(loop, i);
+    ptoc_mapping copies = {0};
+    for (int64_t iteration = 0, count = ptoc_inlinable_iterations(loop); iteration < count; iteration++) {
+        ptoc_map_symbol(&copies, loop->symbol, ptoc_add_int(loop->extent, iteration));
+        for (int i = 0; i < loop->operand_count; i++)
+            ptoc_map_value(module->context, &copies, &loop->carried[i], states[i]);
+        for (const ptoc_op *op = loop->body->first; op->next; op = op->next)
+            ptoc_clone_op(&b, op, &copies);
+        for (int i = 0; i < loop->operand_count; i++)
+            states[i] = ptoc_mapped_value(&copies, ptoc_operand(loop->body->last, i));
+    }
+    for (int i = 0; i < loop->operand_count; i++) {
+        states[i]->name = states[i]->name ? states[i]->name : loop->results[i].name;
+        ptoc_replace_uses(&loop->results[i], states[i]);
+    }
+    ptoc_erase_op(loop);
+}

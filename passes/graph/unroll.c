@@ -1,0 +1,81 @@
+/* Unrolls a sequential loop with a constant trip count where that is faster than running it as one kernel: if each
+ * iteration can fill the chip, as a model's layer does, or if all of them together make one small vector nest. */
+#include "ir/target/chip_reader.h"
+#include "passes/analysis/graph_query.h"
+#include "passes/analysis/loop_work.h"
+#include "passes/graph/inline_loop.h"
+#include "passes/passes.h"
+
+enum {
+    MAX_ITERATIONS = 128,  /* these two bound the compile time */
+    MAX_NEW_OPS = 1 << 15, /* for the whole program */
+    MAX_NEST_OPS = 128,    /* a nest of this size is not yet cut in two, */
+    MAX_NEST_SWEEPS = 8,   /* nor is one with so many reductions in a row */
+};
+
+typedef struct {
+    ptoc_module *module;
+    ptoc_chip chip; /* the default one, since a program's stages do not depend on the chip */
+    int64_t ops_left;
+} unroller;
+
+static bool becomes_one_nest(const ptoc_op *loop, int64_t iterations)
+{
+    const ptoc_op *reduction = NULL;
+    int64_t ops = 0, reductions = 0;
+    for (const ptoc_op *op = loop->body->first; op->next; op = op->next) {
+        if (ptoc_is_reduction(op)) {
+            if (reduction &&
+                (op->axes != reduction->axes || ptoc_operand(op, 0)->type != ptoc_operand(reduction, 0)->type))
+                return false;
+            reduction = op;
+            reductions++;
+        } else if (ptoc_class_of(op) > PTOC_CLASS_VIEW) {
+            return false;
+        }
+        ops += ptoc_class_of(op) != PTOC_CLASS_SOURCE;
+    }
+    return ops * iterations <= MAX_NEST_OPS && reductions * iterations <= MAX_NEST_SWEEPS;
+}
+
+static bool try_unrolling(unroller *u, ptoc_op *loop)
+{
+    int64_t iterations = ptoc_inlinable_iterations(loop), ops = 0;
+    if (iterations < 2 || iterations > MAX_ITERATIONS || loop->is_independent)
+        return false;
+    ptoc_walk_ops (op, loop->body)
+        ops += iterations;
+    if (ops > u->ops_left)
+        return false;
+    if (!becomes_one_nest(loop, iterations)) {
+        if (!u->chip.groups && !ptoc_load_chip(u->module->context, PTOC_DEFAULT_CHIP, &u->chip))
+            return false;
+        if (!ptoc_iteration_fills_chip(u->module, &u->chip, loop))
+            return false;
+    }
+    u->ops_left -= ops;
+    ptoc_inline_loop(u->module, loop);
+    return true;
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    unroller u = {.module = module, .ops_left = MAX_NEW_OPS};
+    /* Each round brings the next level of nested loops to the top. */
+    for (;;) {
+        bool has_changed = false;
+        ptoc_foreach_op_safe (op, &module->graph->body)
+            has_changed |= op->body && try_unrolling(&u, op);
+        if (!has_changed)
+            return true;
+        if (!ptoc_pass_simplify.run(module, options))
+            return false;
+    }
+}
+
+const ptoc_pass ptoc_pass_unroll = {
+    .name = "unroll",
+    .summary = "Unroll loops whose iterations each fill the chip, or together make one vector nest",
+    .level = PTOC_LEVEL_GRAPH,
+    .run = run,
+};

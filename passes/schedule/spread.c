@@ -1,0 +1,166 @@
+/* The `spread` pass: a sequential loop whose state has independent axes, such as batch and heads, is put inside a
+ * loop over those, whose iterations go to different cores. */
+#include "passes/analysis/loop_work.h"
+#include "passes/passes.h"
+#include "passes/schedule/fuse/roles.h"
+
+typedef const ptoc_extent *extent;
+
+typedef struct {
+    ptoc_module *module;
+    ptoc_op *loop;
+    ptoc_roles *carried_roles;
+    extent lengths[PTOC_MOST_ROLES];
+    int role_count;
+    ptoc_map pieces; /* by value and roles: its piece */
+
+    ptoc_builder inside;
+    ptoc_box box;
+    ptoc_op *copy;
+} spreader;
+
+typedef struct {
+    int id;
+    ptoc_roles roles;
+} piece_key;
+
+static bool is_of_body(const spreader *s, const ptoc_value *value)
+{
+    return value->is_carried || value->op->block == s->loop->body;
+}
+
+static bool has_roles(ptoc_roles roles)
+{
+    return !ptoc_same_roles(roles, (ptoc_roles){0});
+}
+
+/* False for an op that has to be computed whole and then sliced. */
+static bool passes_roles(const ptoc_op *op, ptoc_roles roles)
+{
+    ptoc_roles of_operand;
+    bool passes = op->operand_count || !has_roles(roles);
+    for (int i = 0; i < op->operand_count; i++)
+        passes &= ptoc_operand_roles(op, i, roles, &of_operand);
+    return passes;
+}
+
+static ptoc_value *piece_of(spreader *s, ptoc_value *value, ptoc_roles roles)
+{
+    const ptoc_op *op = value->op;
+    piece_key key = {value->id, roles};
+    ptoc_value *piece =
+        value->is_carried ? &s->copy->carried[value->index] : ptoc_map_get(&s->pieces, &key, sizeof key);
+    if (piece)
+        return piece;
+    if (!is_of_body(s, value) || !passes_roles(op, roles)) {
+        ptoc_value *whole = is_of_body(s, value) ? piece_of(s, value, (ptoc_roles){0}) : value;
+        piece = ptoc_slice_piece(&s->inside, whole, roles, &s->box);
+    } else {
+        ptoc_value **pieces = ptoc_new_array(s->module->context, ptoc_value *, op->operand_count + 1);
+        for (int i = 0; i < op->operand_count; i++) {
+            ptoc_roles of_operand;
+            ptoc_operand_roles(op, i, roles, &of_operand);
+            pieces[i] = piece_of(s, ptoc_operand(op, i), of_operand);
+        }
+        piece = ptoc_compute_piece(&s->inside, op, pieces, roles, &s->box);
+    }
+    *ptoc_map_slot(s->module->scratch, &s->pieces, &key, sizeof key) = piece;
+    return piece;
+}
+
+static extent let(ptoc_builder *b, const char *name, extent value, int64_t min, int64_t max)
+{
+    if (min >= max)
+        return ptoc_int(value->context, max);
+    const ptoc_symbol *symbol = ptoc_new_symbol(value->context, name, min, max, 1);
+    ptoc_build_let(b, symbol, value);
+    return ptoc_of(value->context, symbol);
+}
+
+static void enter_block(spreader *s, ptoc_builder *b, extent position, const extent *steps)
+{
+    for (int role = s->role_count; role >= 1; role--) {
+        extent length = s->lengths[role], step = steps[role];
+        s->box.starts[role] = ptoc_int(s->module->context, 0);
+        s->box.lengths[role] = length;
+        if (step == length)
+            continue;
+        extent count = ptoc_max_int(ptoc_ceil_div(length, step), 1);
+        s->box.starts[role] = let(b, "first_item", ptoc_mul(ptoc_mod(position, count), step), 0, length->max - 1);
+        s->box.lengths[role] =
+            ptoc_always_multiple(length, step->max)
+                ? step
+                : let(b, "items", ptoc_min(step, ptoc_sub(length, s->box.starts[role])), 1, step->max);
+        position = ptoc_div(position, count);
+    }
+}
+
+static void build_loops(spreader *s, extent blocks, const extent *steps)
+{
+    ptoc_context *context = s->module->context;
+    ptoc_op *loop = s->loop;
+    int count = loop->operand_count;
+    ptoc_value **values = ptoc_new_array(context, ptoc_value *, count);
+    ptoc_builder b = ptoc_builder_before(s->module, loop);
+    for (int i = 0; i < count; i++)
+        values[i] = ptoc_build_empty(&b, loop->results[i].type);
+    const ptoc_symbol *turn = ptoc_new_symbol(context, "turn", 0, blocks->max - 1, 1);
+    ptoc_op *outer = ptoc_build_loop(&b, turn, ptoc_int(context, 0), blocks, count, values);
+    outer->is_independent = true;
+
+    b = ptoc_builder_at_end(s->module, outer->body);
+    enter_block(s, &b, ptoc_of(context, turn), steps);
+    for (int i = 0; i < count; i++) {
+        ptoc_value *initial = ptoc_operand(loop, i);
+        values[i] = ptoc_defined_by(initial, PTOC_OP_EMPTY)
+                        ? ptoc_build_empty(&b, ptoc_piece_type(context, initial->type, s->carried_roles[i], &s->box))
+                        : ptoc_slice_piece(&b, initial, s->carried_roles[i], &s->box);
+    }
+    s->copy = ptoc_build_loop(&b, loop->symbol, loop->extent, loop->limit, count, values);
+    s->inside = ptoc_builder_at_end(s->module, s->copy->body);
+    for (int i = 0; i < count; i++)
+        values[i] = piece_of(s, ptoc_operand(loop->body->last, i), s->carried_roles[i]);
+    ptoc_build_yield(&s->inside, count, values);
+
+    for (int i = 0; i < count; i++) {
+        const char *name = loop->results[i].name;
+        s->copy->carried[i].name = s->copy->results[i].name = outer->carried[i].name = outer->results[i].name = name;
+        values[i] = ptoc_update_piece(&b, &outer->carried[i], &s->copy->results[i], s->carried_roles[i], &s->box);
+        ptoc_replace_uses(&loop->results[i], &outer->results[i]);
+    }
+    ptoc_build_yield(&b, count, values);
+}
+
+static void distribute(ptoc_module *module, const ptoc_options *options, ptoc_op *loop)
+{
+    ptoc_loop_distribution d = ptoc_distribute_loop(module, options->chip, loop);
+    spreader s = {module, loop, ptoc_new_array(module->scratch, ptoc_roles, loop->operand_count)};
+    extent steps[PTOC_MOST_ROLES], blocks = ptoc_int(module->context, 1);
+    for (const ptoc_independent_axis *axis = d.axes; axis < d.axes + d.axis_count; axis++) {
+        int role = ++s.role_count;
+        for (int i = 0; i < loop->operand_count; i++)
+            s.carried_roles[i].of[axis->in_carried[i]] = (uint8_t)role;
+        s.lengths[role] = axis->length;
+        steps[role] = axis->block ? ptoc_int(module->context, axis->block) : axis->length;
+        if (axis->block)
+            blocks = ptoc_mul(blocks, ptoc_ceil_div(axis->length, steps[role]));
+    }
+    if (blocks->max > 1)
+        build_loops(&s, blocks, steps);
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    ptoc_foreach_op (op, &module->graph->body)
+        if (op->kind == PTOC_OP_LOOP && !op->is_independent && op->operand_count)
+            distribute(module, options, op);
+    ptoc_remove_dead_ops(module);
+    return true;
+}
+
+const ptoc_pass ptoc_pass_spread = {
+    .name = "spread",
+    .summary = "Distribute the independent axes of a sequential loop among the cores",
+    .level = PTOC_LEVEL_GRAPH,
+    .run = run,
+};
