@@ -1,4 +1,4 @@
-/* A module: one kernel's contract, and its body at graph level or at tile level. */
+/* A module: one kernel's contract, and its body at graph, loop or tile level. */
 #ifndef PTOC_MODULE_H
 #define PTOC_MODULE_H
 
@@ -99,7 +99,13 @@ typedef struct {
 } ptoc_quantization;
 typedef PTOC_ARRAY(ptoc_quantization) ptoc_quantizations;
 
-typedef enum { PTOC_LEVEL_GRAPH, PTOC_LEVEL_TILE } ptoc_level;
+/* A module passes through loop level between the other two. */
+typedef enum { PTOC_LEVEL_GRAPH, PTOC_LEVEL_TILE, PTOC_LEVEL_LOOP } ptoc_level;
+
+static inline const char *ptoc_level_name(ptoc_level level)
+{
+    return level == PTOC_LEVEL_GRAPH ? "graph" : level == PTOC_LEVEL_LOOP ? "loop" : "tile";
+}
 
 typedef struct {
     ptoc_context *context;
@@ -108,16 +114,17 @@ typedef struct {
     PTOC_ARRAY(ptoc_dim *) dims;       /* in declaration order */
     PTOC_ARRAY(ptoc_tensor *) tensors; /* in argument order, then the workspace's */
     ptoc_quantizations quantizations;
-    struct ptoc_graph *graph;     /* kept after tiling, but no longer printed */
-    struct ptoc_program *program; /* NULL at graph level */
+    struct ptoc_graph *graph;     /* kept at later levels, but no longer printed */
+    struct ptoc_program *program; /* NULL before tile level */
     const ptoc_source *text;      /* the IR text that it was parsed from, or NULL */
     ptoc_context *scratch;        /* for a pass's own tables: what is allocated here is freed when the pass ends */
+    struct ptoc_loops *loops;     /* NULL except at loop level */
 } ptoc_module;
 
 /* At graph level, with an empty graph. */
 ptoc_module *ptoc_new_module(ptoc_context *context, const char *name);
 
-/* The text form of either level. Parsing reports what is wrong and returns NULL; it does not verify. */
+/* The text form of any level. Parsing reports what is wrong and returns NULL; it does not verify. */
 void ptoc_print_module(ptoc_text *text, const ptoc_module *module);
 ptoc_module *ptoc_parse_module(ptoc_context *context, const ptoc_source *source);
 

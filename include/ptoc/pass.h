@@ -3,6 +3,7 @@
 #define PTOC_PASS_H
 
 #include "ptoc/graph.h"
+#include "ptoc/loop.h"
 #include "ptoc/schedule.h"
 #include "ptoc/tile.h"
 

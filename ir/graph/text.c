@@ -210,16 +210,6 @@ void ptoc_write_graph(ptoc_writer *w)
 typedef PTOC_ARRAY(const char *) name_list;
 typedef PTOC_ARRAY(ptoc_value *) value_list;
 
-static const char *read_value_name(ptoc_reader *r)
-{
-    ptoc_expect(r, "%");
-    if (r->token.kind != PTOC_TOKEN_INTEGER && r->token.kind != PTOC_TOKEN_WORD)
-        ptoc_fail_expected(r, "the name of a value");
-    const char *name = ptoc_copy_string(r->context, r->token.start, r->token.length);
-    ptoc_advance(r);
-    return name;
-}
-
 static void name_values(ptoc_reader *r, ptoc_value *values, const name_list *names)
 {
     for (int i = 0; i < names->count; i++) {
@@ -320,7 +310,7 @@ static void read_loop(ptoc_reader *r, ptoc_builder *b, const name_list *result_n
     name_list carried_names = {0};
     value_list initial = {0};
     for (bool more = ptoc_accept(r, "carry"); more; more = ptoc_accept(r, ",")) {
-        const char *name = read_value_name(r);
+        const char *name = ptoc_read_value_name(r);
         ptoc_push(r->context, &carried_names, name);
         ptoc_expect(r, "=");
         read_operand(r, &initial);
@@ -370,7 +360,7 @@ static void read_op(ptoc_reader *r, ptoc_builder *b)
 {
     name_list result_names = {0};
     for (bool more = ptoc_looking_at(r, "%"); more; more = ptoc_accept(r, ",")) {
-        const char *name = read_value_name(r);
+        const char *name = ptoc_read_value_name(r);
         ptoc_push(r->context, &result_names, name);
     }
     if (result_names.count)

@@ -384,6 +384,11 @@ static const char *read_users_file(ptoc_context *context, const char *path, size
     return NULL;
 }
 
+bool ptoc_is_builtin_chip(const char *name)
+{
+    return find_builtin(name) != NULL;
+}
+
 bool ptoc_load_chip(ptoc_context *context, const char *name_or_path, ptoc_chip *chip)
 {
     ptoc_chip *builtins = ptoc_new_array(context, ptoc_chip, PTOC_COUNT(builtin_chips));

@@ -18,4 +18,6 @@ const char *ptoc_chip_for_soc(ptoc_context *context, const char *soc);
 /* The names of the built-in chips, parted by commas. */
 const char *ptoc_builtin_chip_names(ptoc_context *context);
 
+bool ptoc_is_builtin_chip(const char *name);
+
 #endif

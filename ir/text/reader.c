@@ -425,3 +425,40 @@ const ptoc_type *ptoc_read_type(ptoc_reader *r)
     int rank = ptoc_read_extents(r, shape);
     return ptoc_tensor_type(r->context, dtype, rank, shape);
 }
+
+int ptoc_accept_word(ptoc_reader *r, const char *const *words)
+{
+    for (int i = 0; words[i]; i++)
+        if (ptoc_accept(r, words[i]))
+            return i;
+    return -1;
+}
+
+int ptoc_read_word(ptoc_reader *r, const char *const *words, const char *what)
+{
+    int index = ptoc_accept_word(r, words);
+    if (index < 0)
+        ptoc_fail_expected(r, what);
+    return index < 0 ? 0 : index;
+}
+
+ptoc_condition ptoc_read_condition(ptoc_reader *r)
+{
+    static const char *const reversed_words[] = {">", ">=", NULL};
+    const ptoc_extent *left = ptoc_read_extent(r);
+    int reversed = ptoc_accept_word(r, reversed_words);
+    if (reversed >= 0)
+        return (ptoc_condition){ptoc_read_extent(r), (ptoc_relation)reversed, left};
+    ptoc_relation relation = (ptoc_relation)ptoc_read_word(r, ptoc_relation_words, "a comparison");
+    return (ptoc_condition){left, relation, ptoc_read_extent(r)};
+}
+
+const char *ptoc_read_value_name(ptoc_reader *r)
+{
+    ptoc_expect(r, "%");
+    if (r->token.kind != PTOC_TOKEN_INTEGER && r->token.kind != PTOC_TOKEN_WORD)
+        ptoc_fail_expected(r, "the name of a value");
+    const char *name = ptoc_copy_string(r->context, r->token.start, r->token.length);
+    ptoc_advance(r);
+    return name;
+}

@@ -1,4 +1,4 @@
-/* What the text forms of both IR levels share: tokens, names, extents, types, locations and the contract.
+/* What the text forms of all IR levels share: tokens, names, extents, types, locations and the contract.
  *
  * The text is read line by line, and `#` starts a comment. */
 #ifndef PTOC_IR_TEXT_TEXT_H
@@ -28,6 +28,8 @@ static inline bool ptoc_continues_word(char c)
     return ptoc_starts_word(c) || (c >= '0' && c <= '9');
 }
 
+extern const char *const ptoc_relation_words[]; /* by ptoc_relation, and then NULL */
+
 typedef struct {
     const ptoc_module *module;
     ptoc_text *text;
@@ -46,6 +48,8 @@ void ptoc_write_string(ptoc_writer *w, const char *string);                   /*
 void ptoc_write_name(ptoc_writer *w, const char *name);                       /* quoted unless an identifier */
 void ptoc_write_float(ptoc_writer *w, double value);                          /* reads back exactly */
 void ptoc_write_symbol_definition(ptoc_writer *w, const ptoc_symbol *symbol); /* `i in 0..96 step 32` */
+/* Names a symbol whose scope ends before any other is defined, so that its name can be used again. */
+const char *ptoc_name_local_symbol(ptoc_writer *w, const ptoc_symbol *symbol, const char *name);
 void ptoc_write_extent(ptoc_writer *w, const ptoc_extent *extent);
 void ptoc_write_extents(ptoc_writer *w, int count, const ptoc_extent *const *extents); /* `[M, 2 * N]` */
 void ptoc_write_type(ptoc_writer *w, const ptoc_type *type);
@@ -99,6 +103,11 @@ ptoc_location ptoc_read_line_end(ptoc_reader *r, ptoc_location own);
 bool ptoc_read_block_end(ptoc_reader *r);
 
 const char *ptoc_read_name(ptoc_reader *r); /* a word or a string */
+/* The index of the next word in a list that ends in NULL. If it is none of them, the first gives -1. */
+int ptoc_accept_word(ptoc_reader *r, const char *const *words);
+int ptoc_read_word(ptoc_reader *r, const char *const *words, const char *what);
+const char *ptoc_read_value_name(ptoc_reader *r); /* `%x` or `%3`, without the sign */
+ptoc_condition ptoc_read_condition(ptoc_reader *r);
 int64_t ptoc_read_integer(ptoc_reader *r);
 int64_t ptoc_read_integer_within(ptoc_reader *r, int64_t min, int64_t max);
 double ptoc_read_float(ptoc_reader *r);
@@ -120,10 +129,13 @@ void ptoc_read_contract(ptoc_reader *r);
 void ptoc_write_parameter(ptoc_writer *w, const ptoc_tensor *tensor);
 ptoc_tensor *ptoc_read_parameter(ptoc_reader *r);
 
-/* What follows the contract, for each level. A graph starts with the word `graph`, a program with `program`. */
+/* What follows the contract, for each level. It starts with the word `graph`, `loops` or `program`. */
 void ptoc_write_graph(ptoc_writer *w);
 void ptoc_read_graph(ptoc_reader *r);
 bool ptoc_verify_graph(const ptoc_module *module);
+void ptoc_write_loops(ptoc_writer *w);
+void ptoc_read_loops(ptoc_reader *r);
+bool ptoc_verify_loops(const ptoc_module *module);
 void ptoc_write_program(ptoc_writer *w);
 void ptoc_read_program(ptoc_reader *r);
 bool ptoc_verify_program(const ptoc_module *module);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *const ptoc_relation_words[] = {"<", "<=", "==", "!=", NULL};
+
 void ptoc_write(ptoc_writer *w, const char *format, ...)
 {
     va_list arguments;
@@ -118,13 +120,24 @@ void ptoc_write_float(ptoc_writer *w, double value)
 
 /* Terms are ordered by the age of their symbols, and a reader makes symbols in the order of the text. So extents are
  * written over stand-ins made in that same order, or a second printing could differ from the first. */
-static const ptoc_symbol *make_stand_in(ptoc_writer *w, const ptoc_symbol *symbol)
+static const ptoc_symbol *stand_in_named(ptoc_writer *w, const ptoc_symbol *symbol, const char *name)
 {
     ptoc_context *context = w->module->context;
-    const char *name = ptoc_unique_name(w, PTOC_SPACE_SYMBOL, symbol, symbol->name);
     ptoc_symbol *stand_in = ptoc_new_symbol(context, name, symbol->min, symbol->max, symbol->step);
     *ptoc_map_slot(context, &w->stand_ins, &symbol->id, sizeof symbol->id) = stand_in;
     return stand_in;
+}
+
+static const ptoc_symbol *make_stand_in(ptoc_writer *w, const ptoc_symbol *symbol)
+{
+    return stand_in_named(w, symbol, ptoc_unique_name(w, PTOC_SPACE_SYMBOL, symbol, symbol->name));
+}
+
+const char *ptoc_name_local_symbol(ptoc_writer *w, const ptoc_symbol *symbol, const char *name)
+{
+    while (*uses_of(w, PTOC_SPACE_SYMBOL, name))
+        name = ptoc_format(w->module->context, "%s_", name);
+    return stand_in_named(w, symbol, name)->name;
 }
 
 static const ptoc_extent *stand_in_for(const ptoc_symbol *symbol, void *user)

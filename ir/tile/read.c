@@ -15,26 +15,9 @@ typedef struct {
     ptoc_map usual_tiles; /* by buffer: the type that its claim states */
 } program_reader;
 
-/* The index of the word that comes next, which is then taken; or -1. */
-static int accept_word(ptoc_reader *r, const char *const *words)
-{
-    for (int i = 0; words[i]; i++)
-        if (ptoc_accept(r, words[i]))
-            return i;
-    return -1;
-}
-
-static int read_word(ptoc_reader *r, const char *const *words, const char *what)
-{
-    int index = accept_word(r, words);
-    if (index < 0)
-        ptoc_fail_expected(r, what);
-    return index < 0 ? 0 : index;
-}
-
 static ptoc_pipe read_pipe(ptoc_reader *r)
 {
-    return (ptoc_pipe)read_word(r, ptoc_pipe_words, "a pipe, such as MTE2");
+    return (ptoc_pipe)ptoc_read_word(r, ptoc_pipe_words, "a pipe, such as MTE2");
 }
 
 static const ptoc_extent *read_after(ptoc_reader *r, const char *word)
@@ -104,10 +87,10 @@ static void read_tile_type(ptoc_reader *r, ptoc_tile *tile)
     ptoc_expect(r, ",");
     tile->columns = (int)ptoc_read_integer_within(r, 1, MAX_TILE_EXTENT);
     ptoc_expect(r, "]");
-    int layout = accept_word(r, ptoc_layout_words);
+    int layout = ptoc_accept_word(r, ptoc_layout_words);
     tile->layout =
         layout >= 0 ? (ptoc_layout)layout : ptoc_usual_layout(r->module->program->chip.arch, tile->buffer->memory);
-    tile->pad = ptoc_accept(r, "pad") ? (ptoc_pad)read_word(r, ptoc_pad_words, "zero, max or min") : PTOC_PAD_NULL;
+    tile->pad = ptoc_accept(r, "pad") ? (ptoc_pad)ptoc_read_word(r, ptoc_pad_words, "zero, max or min") : PTOC_PAD_NULL;
     tile->compact = ptoc_accept(r, "compact");
 }
 
@@ -147,7 +130,7 @@ static ptoc_tile read_tile(program_reader *p)
 /* window-clause: "as" dtype | layout | "at" extent | "stride" extent | "planes" extent "by" extent | "uncached" */
 static bool accept_window_clause(ptoc_reader *r, ptoc_window *window)
 {
-    int layout = accept_word(r, ptoc_layout_words);
+    int layout = ptoc_accept_word(r, ptoc_layout_words);
     if (layout >= 0) {
         window->layout = (ptoc_layout)layout;
     } else if (ptoc_accept(r, "as")) {
@@ -283,17 +266,6 @@ static void read_loop_head(ptoc_reader *r, ptoc_step *loop)
 }
 
 /* condition: extent ("<" | "<=" | "==" | "!=" | ">" | ">=") extent */
-static ptoc_condition read_condition(ptoc_reader *r)
-{
-    static const char *const reversed_words[] = {">", ">=", NULL};
-    const ptoc_extent *left = ptoc_read_extent(r);
-    int reversed = accept_word(r, reversed_words);
-    if (reversed >= 0)
-        return (ptoc_condition){ptoc_read_extent(r), (ptoc_relation)reversed, left};
-    ptoc_relation relation = (ptoc_relation)read_word(r, ptoc_relation_words, "a comparison");
-    return (ptoc_condition){left, relation, ptoc_read_extent(r)};
-}
-
 /* claim-clause: "bytes" integer | "slots" integer | "slot" extent | "at" integer */
 static bool accept_claim_clause(ptoc_reader *r, ptoc_buffer *buffer)
 {
@@ -321,7 +293,7 @@ static ptoc_buffer *read_claim(program_reader *p)
     ptoc_buffer *buffer = ptoc_new(r->context, ptoc_buffer);
     *buffer = (ptoc_buffer){.name = ptoc_read_name(r), .slots = 1, .address = -1};
     ptoc_expect(r, ":");
-    buffer->memory = (ptoc_memory)read_word(r, ptoc_memory_words, "a memory, such as ub");
+    buffer->memory = (ptoc_memory)ptoc_read_word(r, ptoc_memory_words, "a memory, such as ub");
     ptoc_tile *usual = ptoc_new(r->context, ptoc_tile);
     *usual = (ptoc_tile){.buffer = buffer, .offset = ptoc_int(r->context, 0)};
     if (second_is(r, "["))
@@ -378,7 +350,7 @@ static void read_fields(program_reader *p, ptoc_step *step)
         read_loop_head(r, step);
         break;
     case PTOC_STEP_IF:
-        step->condition = read_condition(r);
+        step->condition = ptoc_read_condition(r);
         break;
     case PTOC_STEP_LET:
     case PTOC_STEP_VARIABLE:
@@ -398,7 +370,7 @@ static void read_fields(program_reader *p, ptoc_step *step)
         read_instruction(p, step);
         break;
     case PTOC_STEP_CHECK:
-        step->condition = read_condition(r);
+        step->condition = ptoc_read_condition(r);
         step->text = ptoc_read_name(r);
         break;
     case PTOC_STEP_SET_FLAG:
@@ -413,7 +385,7 @@ static void read_fields(program_reader *p, ptoc_step *step)
         break;
     case PTOC_STEP_SIGNAL:
     case PTOC_STEP_AWAIT:
-        step->route = (ptoc_route)read_word(r, ptoc_route_words, "a route, such as cube_to_vectors");
+        step->route = (ptoc_route)ptoc_read_word(r, ptoc_route_words, "a route, such as cube_to_vectors");
         step->pipe = read_pipe(r);
         step->value = read_after(r, ",");
         break;
@@ -450,7 +422,7 @@ static void read_step(program_reader *p)
 {
     ptoc_reader *r = p->r;
     ptoc_location own = r->token.location;
-    int kind = accept_word(r, ptoc_step_words);
+    int kind = ptoc_accept_word(r, ptoc_step_words);
     ptoc_step *step = ptoc_emit_step(&p->e, kind < 0 ? PTOC_STEP_INSTRUCTION : (ptoc_step_kind)kind);
     step->location = own;
     read_fields(p, step);

@@ -11,7 +11,6 @@ extern const char *const ptoc_pipe_words[];
 extern const char *const ptoc_layout_words[];
 extern const char *const ptoc_pad_words[];
 extern const char *const ptoc_route_words[];
-extern const char *const ptoc_relation_words[];
 
 /* A word that sets one field of `ptoc_modifiers`. */
 typedef struct {

@@ -11,6 +11,14 @@ static inline bool ptoc_is_relu(const ptoc_op *op)
     return op->kind == PTOC_OP_MAXIMUM && ptoc_is_constant_value(ptoc_operand(op, 1), 0);
 }
 
+/* Whether the op gives a float under another type, with the same value. */
+static inline bool ptoc_only_widens(const ptoc_op *op)
+{
+    bool keeps_value =
+        op->kind == PTOC_OP_PROMOTE || (op->kind == PTOC_OP_CAST && ptoc_result(op)->type->dtype == PTOC_F32);
+    return keeps_value && ptoc_is_float(ptoc_operand(op, 0)->type->dtype);
+}
+
 static inline bool ptoc_may_be_zero(const ptoc_extent *length)
 {
     return length->min < 1 && !ptoc_always_le(ptoc_int(length->context, 1), length);

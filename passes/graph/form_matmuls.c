@@ -32,14 +32,9 @@ static void add_factor(factors *list, factor added)
 
 static ptoc_value *without_widening(ptoc_value *value)
 {
-    for (;;) {
-        const ptoc_op *op = ptoc_defining_op(value);
-        bool widens =
-            op && (op->kind == PTOC_OP_PROMOTE || (op->kind == PTOC_OP_CAST && value->type->dtype == PTOC_F32));
-        if (!widens || !ptoc_is_float(ptoc_operand(op, 0)->type->dtype))
-            return value;
-        value = ptoc_operand(op, 0);
-    }
+    while (!value->is_carried && ptoc_only_widens(value->op))
+        value = ptoc_operand(value->op, 0);
+    return value;
 }
 
 /* False if there are too many. A product that something else uses too is one factor. */

@@ -1,6 +1,6 @@
 /* For --explain: what the workspace holds, and why. */
 #include "passes/analysis/largest_point.h"
-#include "passes/lower/tiler.h"
+#include "passes/lower/lower.h"
 
 void explain_workspace(const tiler *t)
 {
@@ -16,6 +16,6 @@ void explain_workspace(const tiler *t)
                    ptoc_is_constant(bytes) ? "" : ptoc_point_suffix(point));
         if ((*each)->loop)
             ptoc_print(text, " (%d tile%s for each group of cores)", (*each)->slots, (*each)->slots == 1 ? "" : "s");
-        ptoc_print(text, ", since %s\n", (*each)->reason);
+        ptoc_print(text, "%s%s\n", (*each)->reason ? ", since " : "", (*each)->reason ? (*each)->reason : "");
     }
 }

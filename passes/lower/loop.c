@@ -1,9 +1,8 @@
-/* Writes a loop as one kernel. Its turns are dealt to the groups if they are independent; else one group runs it. */
-#include "passes/lower/direct.h"
-#include "passes/lower/handover.h"
-#include "passes/lower/product.h"
-#include "passes/lower/resident.h"
-#include "passes/lower/routine.h"
+/* Writes a loop as one kernel. Its iterations go to all groups if it is distributed; else one group runs it. */
+#include "passes/analysis/dependences.h"
+#include "passes/lower/cube/cube.h"
+#include "passes/lower/lower.h"
+#include "passes/lower/scatter/scatter.h"
 
 #include <string.h>
 
@@ -12,45 +11,37 @@ typedef struct {
     tiler *t;
     ptoc_emitter e;
     engine engine;
-    bool takes_strict_turns;
+    bool is_lockstep;
+    const signal_plan *signals;
 } loop_writer;
 
-static void write_loop(loop_writer *w, task *loop);
-
-static void emit_signal(loop_writer *w, ptoc_step_kind kind, ptoc_route route, int id)
-{
-    ptoc_step *step = ptoc_emit_step(&w->e, kind);
-    step->route = route;
-    step->value = tiler_int(w->t, id);
-    /* A task's stores come after its loads, and `sync` puts a vector core's signal after its arithmetic. */
-    step->pipe = kind == PTOC_STEP_AWAIT ? PTOC_PIPE_S : w->engine == CUBE ? PTOC_PIPE_FIX : PTOC_PIPE_MTE3;
-}
+static void write_loop(loop_writer *w, ptoc_task *loop);
 
 static void emit_group_barrier(loop_writer *w)
 {
-    emit_signal(w, w->engine == CUBE ? PTOC_STEP_AWAIT : PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
-    emit_signal(w, w->engine == CUBE ? PTOC_STEP_SIGNAL : PTOC_STEP_AWAIT, PTOC_CUBE_TO_VECTORS, 1);
+    emit_signal(&w->e, w->engine, w->engine == CUBE ? PTOC_STEP_AWAIT : PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
+    emit_signal(&w->e, w->engine, w->engine == CUBE ? PTOC_STEP_SIGNAL : PTOC_STEP_AWAIT, PTOC_CUBE_TO_VECTORS, 1);
 }
 
-/* The first turns have no earlier ones to wait for, and the last none to release. */
-static void settle_distances(loop_writer *w, const task *loop, ptoc_step_kind kind)
+/* The first iterations have no earlier ones to wait for, and the last none to release. */
+static void settle_distances(loop_writer *w, const ptoc_task *loop, ptoc_step_kind kind)
 {
-    ptoc_foreach (h, &loop->order->handovers)
-        for (int i = 0; i < h->distance && (kind == PTOC_STEP_SIGNAL ? h->from_engine : h->to_engine) == w->engine; i++)
-            emit_signal(w, kind, route_of(h), h->id);
+    ptoc_foreach (d, signals_of(w->signals, loop))
+        for (int i = 0; i < d->distance && (kind == PTOC_STEP_SIGNAL ? d->from_engine : d->to_engine) == w->engine; i++)
+            emit_signal(&w->e, w->engine, kind, route_of(d), d->id);
     ptoc_foreach (inner, &loop->body)
-        if ((*inner)->kind == TASK_LOOP)
+        if ((*inner)->kind == PTOC_TASK_LOOP)
             settle_distances(w, *inner, kind);
 }
 
-/* An inner loop's rings go on turning from one run of it to the next. */
-static void declare_counters(loop_writer *w, task *loop)
+/* An inner loop's buffers go on turning from one run of it to the next. */
+static void declare_counters(loop_writer *w, ptoc_task *loop)
 {
     ptoc_foreach (each, &loop->body) {
-        task *inner = *each;
-        if (inner->kind != TASK_LOOP || loop->joined)
+        ptoc_task *inner = *each;
+        if (inner->kind != PTOC_TASK_LOOP || loop->is_joined)
             continue;
-        inner->turn = new_variable(&w->e, "turns_done", tiler_int(w->t, 0), INT32_MAX);
+        set_iteration(w->t, inner, new_variable(&w->e, "iterations_done", tiler_int(w->t, 0), INT32_MAX));
         declare_counters(w, inner);
     }
 }
@@ -60,132 +51,133 @@ static void define(loop_writer *w, const ptoc_symbol *symbol, extent value)
     bind_symbol(w->t, symbol, ptoc_emit_let_within(&w->e, symbol->name, value, symbol->min, symbol->max));
 }
 
-static extent value_of_let(loop_writer *w, const task *let)
+static extent value_of_let(loop_writer *w, const ptoc_task *let)
 {
-    const ptoc_op *op = let->op;
-    if (op->kind == PTOC_OP_LET)
-        return resolve(w->t, op->extent);
-    extent read = read_integer_at(w->t, &w->e, op->symbol->name, let->read_from);
-    return ptoc_min_int(ptoc_max_int(read, op->symbol->min), op->symbol->max);
+    if (let->kind == PTOC_TASK_LET)
+        return resolve(w->t, let->value);
+    extent read = read_integer_at(w->t, &w->e, let->symbol->name, let->from);
+    return ptoc_min_int(ptoc_max_int(read, let->symbol->min), let->symbol->max);
 }
 
 /* A run of a loop on one group. */
 typedef struct run {
-    extent first, stride, turns, done_before;
-    task *outer;              /* if it is all the sweeps of a joined loop, */
-    const struct run *sweeps; /* and that loop's run */
+    extent first, stride, iterations, done_before;
+    ptoc_task *outer;            /* if it is all the inner runs of a joined loop, */
+    const struct run *outer_run; /* and that loop's run */
 } run;
 
-static void define_turn(loop_writer *w, const task *loop, extent position)
+static void define_iteration(loop_writer *w, const ptoc_task *loop, extent position)
 {
-    if (!loop->is_wrapper)
-        define(w, loop->op->symbol, position);
+    if (loop->symbol)
+        define(w, loop->symbol, position);
     ptoc_foreach (each, &loop->body)
-        if ((*each)->kind == TASK_LET)
-            define(w, (*each)->op->symbol, value_of_let(w, *each));
+        if (defines_symbol(*each))
+            define(w, (*each)->symbol, value_of_let(w, *each));
 }
 
-static void enter_turn(loop_writer *w, task *loop, const run *r, extent turn)
+static void enter_iteration(loop_writer *w, ptoc_task *loop, const run *r, extent iteration)
 {
-    loop->turn = ptoc_add(r->done_before, turn);
-    define_turn(w, loop, ptoc_add(r->first, ptoc_mul(turn, r->stride)));
+    set_iteration(w->t, loop, ptoc_add(r->done_before, iteration));
+    define_iteration(w, loop, ptoc_add(r->first, ptoc_mul(iteration, r->stride)));
 }
 
-/* Where some tasks have got to in a joined loop. Turn 0 of a sweep comes before the first of the loop's own. */
+/* Where some tasks have got to in a joined loop. Iteration 0 of a run comes before the first of the loop's own. */
 typedef struct {
-    extent sweep, turn; /* variables */
-    extent turns;       /* of this sweep, without that one */
+    extent outer, iteration; /* variables */
+    extent iterations;       /* of this run, without that one */
 } cursor;
 
-static extent turns_of_sweep(loop_writer *w, const task *loop)
+static extent inner_iterations(loop_writer *w, const ptoc_task *loop)
 {
-    extent turns = resolve(w->t, ptoc_sub(loop->op->limit, loop->op->extent));
-    return ptoc_emit_let(&w->e, "sweep_turns", ptoc_max_int(turns, 0));
+    extent iterations = resolve(w->t, ptoc_sub(loop->limit, loop->value));
+    return ptoc_emit_let(&w->e, "inner_iterations", ptoc_max_int(iterations, 0));
 }
 
-static cursor enter_sweep(loop_writer *w, const task *loop, const run *r, ptoc_step *steps)
+static cursor enter_inner_run(loop_writer *w, const ptoc_task *loop, const run *r, ptoc_step *steps)
 {
     ptoc_emitter before = ptoc_emitter_before(w->t->module, steps);
-    extent zero = tiler_int(w->t, 0), longest = ptoc_sub(loop->op->limit, loop->op->extent);
-    cursor at = {new_variable(&before, "sweep", zero, r->sweeps->turns->max),
+    extent zero = tiler_int(w->t, 0), longest = ptoc_sub(loop->limit, loop->value);
+    cursor at = {new_variable(&before, "outer", zero, r->outer_run->iterations->max),
                  new_variable(&before, "within", zero, longest->max)};
-    enter_turn(w, r->outer, r->sweeps, at.sweep);
-    at.turns = turns_of_sweep(w, loop);
+    enter_iteration(w, r->outer, r->outer_run, at.outer);
+    at.iterations = inner_iterations(w, loop);
     return at;
 }
 
 static void advance(loop_writer *w, const cursor *at)
 {
-    ptoc_emit_if(&w->e, at->turn, PTOC_IS_LESS, at->turns);
-    assign(&w->e, at->turn, ptoc_add_int(at->turn, 1));
+    ptoc_emit_if(&w->e, at->iteration, PTOC_IS_LESS, at->iterations);
+    assign(&w->e, at->iteration, ptoc_add_int(at->iteration, 1));
     ptoc_emit_else(&w->e);
-    assign(&w->e, at->turn, tiler_int(w->t, 0));
-    assign(&w->e, at->sweep, ptoc_add_int(at->sweep, 1));
+    assign(&w->e, at->iteration, tiler_int(w->t, 0));
+    assign(&w->e, at->outer, ptoc_add_int(at->outer, 1));
     ptoc_emit_end(&w->e);
 }
 
-static void begin_occasion(loop_writer *w, task *loop, const task *job, const cursor *at)
+static void begin_section(loop_writer *w, ptoc_task *loop, const ptoc_task *task, const cursor *at)
 {
     extent zero = tiler_int(w->t, 0);
-    if (job->runs != WITHIN_SWEEP) {
-        ptoc_emit_if(&w->e, at->turn, PTOC_IS_EQUAL, job->runs == BEFORE_SWEEP ? zero : at->turns);
+    if (task->section != PTOC_BODY) {
+        ptoc_emit_if(&w->e, at->iteration, PTOC_IS_EQUAL, task->section == PTOC_PROLOGUE ? zero : at->iterations);
         return;
     }
-    ptoc_emit_if(&w->e, zero, PTOC_IS_LESS, at->turn);
-    define_turn(w, loop, ptoc_add(resolve(w->t, loop->op->extent), ptoc_add_int(at->turn, -1)));
+    ptoc_emit_if(&w->e, zero, PTOC_IS_LESS, at->iteration);
+    define_iteration(w, loop, ptoc_add(resolve(w->t, loop->value), ptoc_add_int(at->iteration, -1)));
 }
 
-/* In a joined loop the signals pass in every turn, whether the task runs or not. */
-static void write_task(loop_writer *w, task *loop, int index, const team *cores, const cursor *at)
+/* In a joined loop the signals pass in every iteration, whether the task runs or not. */
+static void write_task(loop_writer *w, ptoc_task *loop, int index, const team *cores, const cursor *at)
 {
-    task *job = loop->body.items[index];
-    ptoc_foreach (h, &loop->order->handovers)
-        if (h->to == index && h->to_engine == w->engine)
-            emit_signal(w, PTOC_STEP_AWAIT, route_of(h), h->id);
-    if (job->kind == TASK_LOOP) {
-        write_loop(w, job);
-    } else if (runs_on(job, w->engine)) {
+    ptoc_task *task = loop->body.items[index];
+    ptoc_foreach (d, signals_of(w->signals, loop))
+        if (d->to == index && d->to_engine == w->engine)
+            emit_signal(&w->e, w->engine, PTOC_STEP_AWAIT, route_of(d), d->id);
+    if (task->kind == PTOC_TASK_LOOP) {
+        write_loop(w, task);
+    } else if (runs_on(task, w->engine)) {
         if (at)
-            begin_occasion(w, loop, job, at);
-        (job->product ? write_product : job->routine ? write_routine : write_nest)(w->t, &w->e, job, cores);
+            begin_section(w, loop, task, at);
+        if (task->nest)
+            (task->kind == PTOC_TASK_CUBE ? write_matmul : write_nest)(w->t, &w->e, task, cores);
+        else
+            write_routine(w->t, &w->e, routine_of(w->t, task, loop), cores);
         end_if(&w->e, at != NULL);
     }
-    ptoc_foreach (h, &loop->order->handovers)
-        if (h->from == index && h->from_engine == w->engine)
-            emit_signal(w, PTOC_STEP_SIGNAL, route_of(h), h->id);
-    if (w->takes_strict_turns && job->kind != TASK_LOOP)
+    ptoc_foreach (d, signals_of(w->signals, loop))
+        if (d->from == index && d->from_engine == w->engine)
+            emit_signal(&w->e, w->engine, PTOC_STEP_SIGNAL, route_of(d), d->id);
+    if (w->is_lockstep && task->kind != PTOC_TASK_LOOP)
         emit_group_barrier(w);
 }
 
-static bool takes_part(const loop_writer *w, const task *job)
+static bool takes_part(const loop_writer *w, const ptoc_task *task)
 {
     /* A loop's counter is kept by both engines, since either may use its results. */
-    return job->kind == TASK_LOOP || runs_on(job, w->engine) || (w->takes_strict_turns && job->kind != TASK_LET);
+    return task->kind == PTOC_TASK_LOOP || runs_on(task, w->engine) || (w->is_lockstep && !defines_symbol(task));
 }
 
 /* `steps` is the loop whose body this is; NULL for a wrapper. */
-static void write_step(loop_writer *w, task *loop, const run *r, ptoc_step *steps, extent step)
+static void write_step(loop_writer *w, ptoc_task *loop, const run *r, ptoc_step *steps, extent step)
 {
-    const loop_order *order = loop->order;
     const team *teams = teams_of(w->t, loop, w->engine);
     for (int i = 0; i < loop->body.count;) {
         if (!takes_part(w, loop->body.items[i])) {
             i++;
             continue;
         }
-        int lag = order->lags[i];
-        extent turn = ptoc_add_int(step, -lag);
+        int lag = loop->body.items[i]->lag;
+        extent iteration = ptoc_add_int(step, -lag);
         bool has_begun = begin_if(&w->e, tiler_int(w->t, lag), PTOC_IS_LESS_EQUAL, step);
-        bool is_unfinished = lag < order->longest_lag && begin_if(&w->e, turn, PTOC_IS_LESS, r->turns);
-        turn = lag ? ptoc_emit_let_within(&w->e, "turn", turn, 0, INT64_MAX) : turn;
+        bool is_unfinished = lag < longest_lag_of(loop) && begin_if(&w->e, iteration, PTOC_IS_LESS, r->iterations);
+        iteration = lag ? ptoc_emit_let_within(&w->e, "iteration", iteration, 0, INT64_MAX) : iteration;
         cursor at = {0};
         if (r->outer) {
-            at = enter_sweep(w, loop, r, steps);
-            loop->turn = turn;
+            at = enter_inner_run(w, loop, r, steps);
+            set_iteration(w->t, loop, iteration);
         } else {
-            enter_turn(w, loop, r, turn);
+            enter_iteration(w, loop, r, iteration);
         }
-        for (; i < loop->body.count && (order->lags[i] == lag || !takes_part(w, loop->body.items[i])); i++)
+        for (; i < loop->body.count && (loop->body.items[i]->lag == lag || !takes_part(w, loop->body.items[i])); i++)
             if (takes_part(w, loop->body.items[i]))
                 write_task(w, loop, i, &teams[i], r->outer ? &at : NULL);
         if (r->outer)
@@ -195,66 +187,68 @@ static void write_step(loop_writer *w, task *loop, const run *r, ptoc_step *step
     }
 }
 
-static void write_steps(loop_writer *w, task *loop, const run *r)
+static void write_steps(loop_writer *w, ptoc_task *loop, const run *r)
 {
-    int lag = loop->order->longest_lag;
+    int lag = longest_lag_of(loop);
     if (lag)
-        ptoc_emit_comment(&w->e, "Later work runs up to %d turns behind, so that neither engine waits for the other.",
-                          lag);
-    extent step = ptoc_emit_for(&w->e, "step", tiler_int(w->t, 0), ptoc_add_int(r->turns, lag), tiler_int(w->t, 1));
+        ptoc_emit_comment(
+            &w->e, "Later work runs up to %d iterations behind, so that neither engine waits for the other.", lag);
+    extent step =
+        ptoc_emit_for(&w->e, "step", tiler_int(w->t, 0), ptoc_add_int(r->iterations, lag), tiler_int(w->t, 1));
     write_step(w, loop, r, w->e.block->owner, step);
     ptoc_emit_end(&w->e);
 }
 
-static void write_joined(loop_writer *w, task *outer, const run *sweeps)
+static void write_joined(loop_writer *w, ptoc_task *outer, const run *outer_run)
 {
     extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1);
-    ptoc_emit_comment(&w->e, "All sweeps run as one loop. Each has a turn more, in which its states are set.");
-    run all = {.turns = new_variable(&w->e, "all_turns", zero, INT32_MAX), .outer = outer, .sweeps = sweeps};
-    enter_turn(w, outer, sweeps, ptoc_emit_for(&w->e, "sweep", zero, sweeps->turns, one));
-    assign(&w->e, all.turns, ptoc_add(all.turns, ptoc_add_int(turns_of_sweep(w, outer->joined), 1)));
+    ptoc_emit_comment(
+        &w->e, "All runs of the inner loop form one loop. Each has an iteration more, in which its states are set.");
+    run all = {
+        .iterations = new_variable(&w->e, "all_iterations", zero, INT32_MAX), .outer = outer, .outer_run = outer_run};
+    enter_iteration(w, outer, outer_run, ptoc_emit_for(&w->e, "outer", zero, outer_run->iterations, one));
+    assign(&w->e, all.iterations, ptoc_add(all.iterations, ptoc_add_int(inner_iterations(w, inner_loop_of(outer)), 1)));
     ptoc_emit_end(&w->e);
-    write_steps(w, outer->joined, &all);
+    write_steps(w, inner_loop_of(outer), &all);
 }
 
-static void write_loop(loop_writer *w, task *loop)
+static void write_loop(loop_writer *w, ptoc_task *loop)
 {
     tiler *t = w->t;
-    const ptoc_op *op = loop->op;
     extent zero = tiler_int(t, 0), one = tiler_int(t, 1);
-    run r = {zero, one, one, loop->turn};
-    w->e.location = op->location;
-    if (loop->is_wrapper) {
+    run r = {zero, one, one, iteration_of(t, loop)};
+    w->e.location = loop->location;
+    if (!loop->symbol) {
         write_step(w, loop, &r, NULL, zero);
         return;
     }
-    r.first = resolve(t, op->extent);
-    if (is_spread(loop)) {
+    r.first = resolve(t, loop->value);
+    if (loop->is_distributed) {
         team groups = whole_launch(t, true);
         r.first = ptoc_add(r.first, groups.index);
         r.stride = groups.count;
     }
     r.first = ptoc_emit_let(&w->e, "first", r.first);
-    r.turns = ptoc_emit_let(&w->e, "turns",
-                            ptoc_max_int(ptoc_ceil_div(ptoc_sub(resolve(t, op->limit), r.first), r.stride), 0));
-    if (loop->joined)
+    r.iterations = ptoc_emit_let(&w->e, "iterations",
+                                 ptoc_max_int(ptoc_ceil_div(ptoc_sub(resolve(t, loop->limit), r.first), r.stride), 0));
+    if (loop->is_joined)
         write_joined(w, loop, &r);
-    else if (r.turns->max > 0 && (runs_on(loop, w->engine) || w->takes_strict_turns || !is_flat(loop)))
+    else if (r.iterations->max > 0 && (runs_on(loop, w->engine) || w->is_lockstep || inner_loop_of(loop)))
         write_steps(w, loop, &r);
 
-    loop->turn = r.done_before;
-    if (ptoc_as_symbol(loop->turn))
-        assign(&w->e, loop->turn, ptoc_add(loop->turn, r.turns));
+    set_iteration(t, loop, r.done_before);
+    if (r.done_before && ptoc_as_symbol(r.done_before))
+        assign(&w->e, r.done_before, ptoc_add(r.done_before, r.iterations));
 }
 
-static void write_program(loop_writer w, task *loop)
+static void write_program(loop_writer w, ptoc_task *loop)
 {
     tiler *t = w.t;
-    if (!runs_on(loop, w.engine) && !w.takes_strict_turns)
+    if (!runs_on(loop, w.engine) && !w.is_lockstep)
         return;
     /* Under one launch for the whole chain there may be more groups than this loop asked for. */
-    bool opened = !is_spread(loop) && begin_if(&w.e, whole_launch(t, true).index, PTOC_IS_EQUAL, tiler_int(t, 0));
-    loop->turn = tiler_int(t, 0);
+    bool opened = !loop->is_distributed && begin_if(&w.e, whole_launch(t, true).index, PTOC_IS_EQUAL, tiler_int(t, 0));
+    set_iteration(t, loop, tiler_int(t, 0));
     declare_counters(&w, loop);
     settle_distances(&w, loop, PTOC_STEP_SIGNAL);
     write_loop(&w, loop);
@@ -269,28 +263,30 @@ static void drop_steps_after(ptoc_steps *block, ptoc_step *last)
     block->last = last;
 }
 
-void launch_loop(tiler *t, ptoc_emitter *host, task *loop)
+void launch_loop(tiler *t, ptoc_emitter *host, ptoc_task *loop)
 {
     ptoc_kernel *kernel = add_launch(t, host, loop, "");
-    const ptoc_op *op = loop->op;
-    extent turns = is_spread(loop) ? resolve(t, ptoc_sub(op->limit, op->extent)) : tiler_int(t, 1);
-    kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(turns, 1));
+    extent iterations = loop->is_distributed ? resolve(t, ptoc_sub(loop->limit, loop->value)) : tiler_int(t, 1);
+    kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(iterations, 1));
     kernel->writes_overlap = true;
-    join_loops(t, loop);
-    bool takes_strict_turns = !order_loops(t, loop);
-    loop_writer cube = {t, {t->module, &kernel->cube, NULL, op->location}, CUBE, takes_strict_turns};
-    loop_writer vectors = {t, {t->module, &kernel->vector, NULL, op->location}, VECTORS, takes_strict_turns};
-    storage_list residents = {0};
-    if (!takes_strict_turns) {
-        choose_direct_rings(t, loop, &cube.e, &vectors.e);
-        residents = choose_resident_rings(t, loop);
-    }
+    signal_plan signals = {0};
+    if (loop->is_lockstep)
+        add_needed_slots(&t->facts, loop);
+    else if (!plan_signals(&t->facts, loop, &signals))
+        ptoc_error(t->context, loop->location,
+                   "'%s' has more cross-core dependences than the chip has flags, so it must run in lockstep",
+                   loop->name);
+    loop_writer cube = {t, {t->module, &kernel->cube, NULL, loop->location}, CUBE, loop->is_lockstep, &signals};
+    loop_writer vectors = {t, {t->module, &kernel->vector, NULL, loop->location}, VECTORS, loop->is_lockstep, &signals};
+    if (!loop->is_lockstep)
+        claim_direct_buffers(t, loop, &cube.e, &vectors.e);
+    residence_list residents = resident_buffers(t, loop);
     write_program(cube, loop);
     ptoc_step *last_claim = kernel->vector.last;
     do {
         drop_steps_after(&kernel->vector, last_claim);
-        claim_resident_rings(&residents, &vectors.e);
+        claim_resident_buffers(t, &residents, &vectors.e);
         write_program(vectors, loop);
     } while (evict_misfits(t, &residents));
-    memset(t->ring_bytes, 0, sizeof t->ring_bytes);
+    memset(t->placed_bytes, 0, sizeof t->placed_bytes);
 }

@@ -1,5 +1,6 @@
 /* Running passes, with the verifier after each. */
-#include "ptoc/pass.h"
+#include "ir/target/chip_reader.h"
+#include "passes/passes.h"
 
 #include <assert.h>
 #include <string.h>
@@ -25,23 +26,52 @@ const ptoc_pass *ptoc_find_pass_or_plugin(const ptoc_options *options, const cha
     return ptoc_find_pass(name);
 }
 
-static const char *level_name(ptoc_level level)
+/* A pass on the loop IR takes a graph too, and the pipeline's passes from `bufferize` up to it then run first. */
+static bool prepare_loops(const ptoc_pass *pass, ptoc_module *module, const ptoc_options *options)
 {
-    return level == PTOC_LEVEL_GRAPH ? "graph" : "tile";
+    ptoc_passes passes = ptoc_default_pipeline(module->context, options);
+    ptoc_push(module->context, &passes, NULL);
+    const ptoc_pass *const *next = find_in(passes.items, ptoc_pass_bufferize.name);
+    const ptoc_pass *const *end = find_in(next, pass->name);
+    for (end = *end ? end : next + 1; next < end; next++)
+        if (!ptoc_run_pass(*next, module, options))
+            return false;
+    return true;
+}
+
+/* Loop IR stays with the chip that it was scheduled for. */
+static const ptoc_chip *chip_of_loops(const ptoc_module *module, const ptoc_chip *given)
+{
+    const char *name = module->loops->chip;
+    if (strcmp(name, given->name) == 0)
+        return given;
+    ptoc_chip *chip = ptoc_new(module->context, ptoc_chip);
+    if (ptoc_is_builtin_chip(name))
+        return ptoc_load_chip(module->context, name, chip) ? chip : NULL;
+    ptoc_error(module->context, (ptoc_location){0},
+               "this loop IR is for the chip '%s'; give its description with --chip", name);
+    return NULL;
 }
 
 bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_options *options)
 {
     ptoc_context *context = module->context;
+    if (pass->level == PTOC_LEVEL_LOOP && module->level == PTOC_LEVEL_GRAPH && !prepare_loops(pass, module, options))
+        return false;
+    ptoc_options own = *options;
+    if (module->loops && !(own.chip = chip_of_loops(module, options->chip)))
+        return false;
+    if (module->program)
+        own.chip = &module->program->chip;
     if (pass->level != module->level) {
         ptoc_error(context, (ptoc_location){0}, "the pass '%s' takes %s IR, but this is %s IR", pass->name,
-                   level_name(pass->level), level_name(module->level));
+                   ptoc_level_name(pass->level), ptoc_level_name(module->level));
         return false;
     }
     int errors_before = ptoc_error_count(context);
     ptoc_context *outer_scratch = module->scratch;
     module->scratch = ptoc_context_create_scratch(context);
-    bool succeeded = pass->run(module, options);
+    bool succeeded = pass->run(module, &own);
     ptoc_context_destroy(module->scratch);
     module->scratch = outer_scratch;
     if (!succeeded || ptoc_error_count(context) > errors_before)

@@ -2,10 +2,29 @@
 #include "passes/passes.h"
 
 static const ptoc_pass *const all_passes[] = {
-    &ptoc_pass_contract,    &ptoc_pass_simplify,    &ptoc_pass_unroll, &ptoc_pass_form_matmuls,
-    &ptoc_pass_decompose,   &ptoc_pass_fuse,        &ptoc_pass_spread, &ptoc_pass_expand_i64,
-    &ptoc_pass_expand_sort, &ptoc_pass_expand_math, &ptoc_pass_tile,   &ptoc_pass_compose,
-    &ptoc_pass_pipeline,    &ptoc_pass_allocate,    &ptoc_pass_sync,   NULL,
+    &ptoc_pass_contract,
+    &ptoc_pass_simplify,
+    &ptoc_pass_unroll,
+    &ptoc_pass_form_matmuls,
+    &ptoc_pass_decompose,
+    &ptoc_pass_fuse,
+    &ptoc_pass_spread,
+    &ptoc_pass_expand_i64,
+    &ptoc_pass_expand_sort,
+    &ptoc_pass_expand_math,
+    &ptoc_pass_bufferize,
+    &ptoc_pass_vectorize,
+    &ptoc_pass_join_loops,
+    &ptoc_pass_pipeline_loops,
+    &ptoc_pass_place,
+    &ptoc_pass_tile_matmuls,
+    &ptoc_pass_tile_nests,
+    &ptoc_pass_tile,
+    &ptoc_pass_compose,
+    &ptoc_pass_pipeline,
+    &ptoc_pass_allocate,
+    &ptoc_pass_sync,
+    NULL,
 };
 
 static const ptoc_pass *const default_pipeline[] = {
@@ -21,6 +40,13 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_expand_sort,
     &ptoc_pass_expand_math,
     &ptoc_pass_simplify, /* the formulas' constants */
+    &ptoc_pass_bufferize,
+    &ptoc_pass_vectorize,
+    &ptoc_pass_join_loops,
+    &ptoc_pass_pipeline_loops, /* after joining, which moves tasks into the inner loop */
+    &ptoc_pass_place,          /* once the buffers have their slots */
+    &ptoc_pass_tile_matmuls,   /* in what is left of L1 */
+    &ptoc_pass_tile_nests,     /* after the split of K, which adds a nest */
     &ptoc_pass_tile,
     &ptoc_pass_compose, /* before allocation: one launch shares its memories */
     &ptoc_pass_pipeline,

@@ -19,12 +19,6 @@ typedef struct {
 ptoc_footprint ptoc_measure_footprint(ptoc_context *context, const ptoc_steps *block, ptoc_memory memory,
                                       ptoc_nest_sharing sharing);
 
-/* How much of UB a loop may keep for its running values. The nests' tiles need the rest more. */
-static inline int64_t ptoc_resident_bytes(const ptoc_chip *chip)
-{
-    return ptoc_usable_bytes(chip, PTOC_UB) / 4;
-}
-
 /* Gives the buffers of a kernel their addresses. Reports what does not fit and returns false. */
 bool ptoc_assign_addresses(ptoc_context *context, const ptoc_chip *chip, const ptoc_kernel *kernel);
 

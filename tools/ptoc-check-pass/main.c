@@ -62,8 +62,8 @@ static bool run_passes(const build_settings *settings, ptoc_module *module, char
         const ptoc_pass *pass = ptoc_find_pass_or_plugin(&settings->options, name);
         if (!pass)
             fail(settings->context, "no pass is named '%s'", name);
-        else if (pass->level != PTOC_LEVEL_GRAPH || pass == ptoc_find_pass("tile"))
-            return !fail(settings->context, "'%s' gives tile IR, which ptoc validate checks", name);
+        else if (pass->level != PTOC_LEVEL_GRAPH || pass == ptoc_find_pass("bufferize"))
+            return !fail(settings->context, "'%s' gives loop or tile IR, which ptoc validate checks", name);
         if (!pass || !ptoc_run_pass(pass, module, &settings->options))
             return false;
     }
@@ -80,7 +80,7 @@ static bool check_passes(ptoc_context *context, void *user)
     if (!ptoc_load_chip(context, PTOC_DEFAULT_CHIP, &chip) || !(check->before = load_module(&settings, check->path)))
         return false;
     if (check->before->level != PTOC_LEVEL_GRAPH)
-        return !fail(context, "%s is tile IR, which ptoc validate checks", check->path);
+        return !fail(context, "%s is loop or tile IR, which ptoc validate checks", check->path);
     if (check->plugin && !ptoc_load_plugin(context, &settings.options, check->plugin))
         return false;
     ptoc_module *after = load_module(&settings, check->path);

@@ -201,7 +201,7 @@ static bool read_command_line(ptoc_context *context, tool *t)
 
 static void describe_pass(const ptoc_pass *pass)
 {
-    printf("%-12s %-6s %s\n", pass->name, pass->level == PTOC_LEVEL_GRAPH ? "graph" : "tile", pass->summary);
+    printf("%-18s %-6s %s\n", pass->name, ptoc_level_name(pass->level), pass->summary);
 }
 
 static void list_passes(ptoc_context *context, const tool *t)
@@ -233,8 +233,6 @@ static double milliseconds_now(void)
 
 static bool run_pass(const tool *t, const ptoc_pass *pass, ptoc_module *module, ptoc_options options)
 {
-    if (module->program)
-        options.chip = &module->program->chip;
     double start = milliseconds_now();
     bool succeeded = ptoc_run_pass(pass, module, &options);
     if (t->times_passes)

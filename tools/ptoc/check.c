@@ -157,7 +157,7 @@ static exit_status check(const invocation *call)
         return status;
     ptoc_module *module = load_module(&settings, path);
     if (module && module->level != PTOC_LEVEL_GRAPH)
-        return fail(call->context, "check needs a program, and %s is tile IR", path);
+        return fail(call->context, "check needs a program, and %s is loop or tile IR", path);
     const stage_plan *plan = module ? plan_stages(module, &settings.options) : NULL;
     if (!plan)
         return STATUS_FAILED;

@@ -20,6 +20,16 @@ static bool emit_graph(const build_settings *settings, ptoc_module *module, ptoc
     return true;
 }
 
+static bool emit_loops(const build_settings *settings, ptoc_module *module, ptoc_text *text)
+{
+    if (module->level == PTOC_LEVEL_TILE)
+        return !fail(settings->context, "--emit loops needs a program, and this is tile IR");
+    if (!schedule_module(settings, module))
+        return false;
+    ptoc_print_module(text, module);
+    return true;
+}
+
 static bool emit_tile(const build_settings *settings, ptoc_module *module, ptoc_text *text)
 {
     if (!lower_module(settings, module))
@@ -69,9 +79,9 @@ typedef struct {
 } emitter;
 
 static const emitter emitters[] = {
-    {"cpp", false, emit_cpp},          {"graph", true, emit_graph}, {"tile", false, emit_tile},
-    {"llvm", false, emit_llvm},        {"plan", true, emit_plan},   {"stages", true, emit_stages},
-    {"schedule", true, emit_schedule},
+    {"cpp", false, emit_cpp},      {"graph", true, emit_graph},       {"loops", false, emit_loops},
+    {"tile", false, emit_tile},    {"llvm", false, emit_llvm},        {"plan", true, emit_plan},
+    {"stages", true, emit_stages}, {"schedule", true, emit_schedule},
 };
 
 static exit_status emit_text(const invocation *call, const build_settings *settings)
@@ -90,7 +100,7 @@ static exit_status emit_text(const invocation *call, const build_settings *setti
     if (!module)
         return STATUS_FAILED;
     if (chosen->needs_graph && module->level != PTOC_LEVEL_GRAPH)
-        return fail(call->context, "--emit %s needs a program, and %s is tile IR", chosen->kind, path);
+        return fail(call->context, "--emit %s needs a program, and %s is loop or tile IR", chosen->kind, path);
     bool written = chosen->emit(settings, module, &text) && write_text(call->options[OPTION_OUTPUT].text, &text);
     return written ? STATUS_OK : STATUS_FAILED;
 }

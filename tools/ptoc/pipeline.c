@@ -128,7 +128,7 @@ static bool plan(pipeline_run *run, const json_t *earlier)
     if (!module)
         return false;
     if (module->level != PTOC_LEVEL_GRAPH)
-        fail(run->context, "a pipeline needs a program, and %s is tile IR", call->operands.items[0]);
+        fail(run->context, "a pipeline needs a program, and %s is loop or tile IR", call->operands.items[0]);
     else
         run->plan = plan_stages(module, &run->settings.options);
     if (!run->plan || (run->status = read_points(call, module, &run->points)))

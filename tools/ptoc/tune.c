@@ -123,7 +123,7 @@ static exit_status tune(const invocation *call)
     if (!t.file || !(t.module = parse_source(&settings, t.file)))
         return STATUS_FAILED;
     if (t.module->level != PTOC_LEVEL_GRAPH)
-        return fail(call->context, "tuning needs a program, and %s is tile IR", path);
+        return fail(call->context, "tuning needs a program, and %s is loop or tile IR", path);
     if (has_option(call, OPTION_SCHEDULE) && !lower_module(&settings, parse_source(&settings, t.file)))
         return STATUS_FAILED;
     if ((status = read_points(call, t.module, &t.points)) || (status = search_schedules(&t)))

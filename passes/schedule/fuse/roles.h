@@ -5,8 +5,9 @@
 #define PTOC_PASSES_SCHEDULE_FUSE_ROLES_H
 
 #include "ptoc/graph.h"
+#include "ptoc/loop.h"
 
-enum { PTOC_NO_ROLE = 0, PTOC_MOST_ROLES = PTOC_MAX_RANK + 3, PTOC_NO_AXIS = -1 };
+enum { PTOC_NO_ROLE = 0, PTOC_MOST_ROLES = PTOC_MAX_RANK + 3 };
 
 /* The role of each axis of a value. An axis of length 1 has none. */
 typedef struct {

@@ -1,7 +1,7 @@
 #include "passes/schedule/fuse/work.h"
 
 #include "passes/analysis/graph_query.h"
-#include "passes/tile/footprint.h"
+#include "passes/analysis/placement.h"
 
 #include <math.h>
 
@@ -23,9 +23,9 @@ typedef struct {
 /* For the loads, the conversions and the stalls around the arithmetic. */
 static const double VECTOR_SLACK = 1.4;
 
-double ptoc_size_at(const sizes *s, const ptoc_extent *extent)
+double ptoc_size_at(const sizes *s, const ptoc_extent *e)
 {
-    return (double)ptoc_extent_at(s->point, extent);
+    return (double)ptoc_extent_at(s->point, e);
 }
 
 static double length_of(const sizes *s, const ptoc_value *value, ptoc_roles roles, int axis)
@@ -190,7 +190,7 @@ static void add_stream(const sizes *s, work *w, const member *m)
     }
     add_vector_work(s, w, m->stream->reference ? rebasing : merging, elements, tiles);
     double declared = r->lengths[ROWS] ? elements / s->lengths[ROWS] * (double)s->c->sizes.most_rows : elements;
-    if (declared * sizeof(float) / r->chip->vectors_per_group > (double)ptoc_resident_bytes(r->chip)) {
+    if (declared * sizeof(float) / r->chip->vectors_per_group > (double)resident_bytes(r->chip)) {
         add_vector_work(s, w, spilling, elements, tiles);
         w->passed += 2 * elements * sizeof(float);
         w->spills = true;

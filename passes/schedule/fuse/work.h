@@ -22,7 +22,7 @@ typedef struct {
     bool is_ragged;                  /* the piece is shorter than that */
 } sizes;
 
-double ptoc_size_at(const sizes *s, const ptoc_extent *extent);
+double ptoc_size_at(const sizes *s, const ptoc_extent *e);
 sizes ptoc_whole_sizes(const region *r, ptoc_sweep_point point);
 
 /* Of a loop: what is done for each tile, or the rest of a turn. Of a chain: all of it. */

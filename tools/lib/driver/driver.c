@@ -181,7 +181,7 @@ ptoc_module *parse_whole_source(const build_settings *settings, const source_fil
 static ptoc_module *take_part(const build_settings *settings, ptoc_module *module)
 {
     if (module->level != PTOC_LEVEL_GRAPH) {
-        fail(settings->context, "tile IR cannot be taken apart into stages");
+        fail(settings->context, "%s IR cannot be taken apart into stages", ptoc_level_name(module->level));
         return NULL;
     }
     if (!ptoc_run_pipeline(module, &settings->options, NULL, "decompose"))
@@ -215,19 +215,31 @@ ptoc_module *load_module(const build_settings *settings, const char *path)
 static bool run_remaining_passes(const build_settings *settings, ptoc_module *module)
 {
     ptoc_options options = settings->options;
-    if (module->level == PTOC_LEVEL_GRAPH) {
+    if (module->level != PTOC_LEVEL_TILE) {
         ptoc_text explanation = {.context = settings->context};
         options.explanation = settings->explains ? &explanation : NULL;
-        bool is_lowered = ptoc_run_pipeline(module, &options, NULL, NULL);
+        bool is_lowered = ptoc_run_pipeline(module, &options, module->loops ? "bufferize" : NULL, NULL);
         fputs(ptoc_text_string(&explanation), stderr);
         if (is_lowered && settings->explains)
             ptoc_foreach (tensor, &module->tensors)
                 warn_if_quadratic(module, *tensor);
         return is_lowered;
     }
-    /* Tile IR carries its own chip. Once allocated it is taken as it stands, faults and all. */
-    options.chip = &module->program->chip;
+    /* Once allocated, tile IR is taken as it stands, faults and all. */
     return module->program->workspace_bytes || ptoc_run_pipeline(module, &options, "tile", NULL);
+}
+
+bool schedule_module(const build_settings *settings, ptoc_module *module)
+{
+    ptoc_passes passes = ptoc_default_pipeline(settings->context, &settings->options);
+    const ptoc_pass *const *next = passes.items;
+    while (module->loops && *next++ != ptoc_find_pass("bufferize"))
+        ;
+    for (; *next != ptoc_find_pass("tile"); next++)
+        if (!ptoc_run_pass(*next, module, &settings->options))
+            return false;
+    return ptoc_check_schedule_fits(settings->context, settings->options.schedule,
+                                    settings->last_stage ? NULL : module->name);
 }
 
 bool lower_module(const build_settings *settings, ptoc_module *module)

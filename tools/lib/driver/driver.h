@@ -47,12 +47,15 @@ const source_file *read_source(ptoc_context *context, const char *path);
 /* For IR, schedules and C++. The front end does the same for a program. */
 const source_file *read_plain_text(ptoc_context *context, const char *path);
 
-/* A verified module from a program (.pto) or from IR of either level (.ir), or NULL. Passes change a module, so
+/* A verified module from a program (.pto) or from IR of any level (.ir), or NULL. Passes change a module, so
  * parse the source again for each build; warnings come each time. */
 ptoc_module *parse_source(const build_settings *settings, const source_file *file);
 /* The same with all of its stages, whatever part the settings take. */
 ptoc_module *parse_whole_source(const build_settings *settings, const source_file *file);
 ptoc_module *load_module(const build_settings *settings, const char *path);
+
+/* Takes a module of graph or loop level to scheduled loop IR. */
+bool schedule_module(const build_settings *settings, ptoc_module *module);
 
 /* Runs the passes that the module still needs before a back end. */
 bool lower_module(const build_settings *settings, ptoc_module *module);

@@ -10,7 +10,7 @@ const ptoc_module *parse_in_stages(const build_settings *settings, const source_
 {
     ptoc_module *whole = parse_whole_source(settings, file);
     if (whole && whole->level != PTOC_LEVEL_GRAPH) {
-        fail(settings->context, "%s is tile IR, which has no stages to take apart", file->source.path);
+        fail(settings->context, "%s is loop or tile IR, which has no stages to take apart", file->source.path);
         return NULL;
     }
     return whole && ptoc_run_pipeline(whole, &settings->options, NULL, "decompose") ? whole : NULL;

@@ -265,7 +265,7 @@ exit_status validate_program(const build_settings *settings, const source_file *
         return STATUS_FAILED;
     if (report->module->level != PTOC_LEVEL_GRAPH)
         return fail(settings->context,
-                    "%s is tile IR, which has no reference; build it, and give its program with --kernel",
+                    "%s is loop or tile IR, which has no reference; build it, and give its program with --kernel",
                     file->source.path);
     validation v = {
         .settings = settings, .file = file, .request = request, .report = report, .chain.reference = report->module};

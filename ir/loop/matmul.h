@@ -1,0 +1,46 @@
+/* A nest seen as a batch of matmuls, which is what the cube can run. */
+#ifndef PTOC_IR_LOOP_MATMUL_H
+#define PTOC_IR_LOOP_MATMUL_H
+
+#include "ir/loop/query.h"
+
+/* One of the two strides is 1, or its axis has one element. */
+typedef struct {
+    ptoc_address first; /* over the batch's symbols */
+    extent rows, columns, row_stride, column_stride;
+    const ptoc_pages *pages; /* or NULL */
+} matrix;
+
+typedef struct {
+    ptoc_dtype dtype; /* of the operands */
+    ptoc_space batch;
+    matrix left, right, result;
+    ptoc_address bias; /* a row that the sums start from, if it has a buffer */
+    bool relu;
+    ptoc_address ends; /* with a buffer, the batch has one axis, over groups of rows */
+} matmul;
+
+bool is_row_major(const matrix *m);
+matrix transposed(matrix m);
+bool is_dense_along_an_axis(matrix m);
+
+/* Tests the nest's index maps and body. The nest's last three axes must be the rows, the columns and K. */
+bool match_matmul(const ptoc_nest *n, matmul *found);
+matmul matmul_of(const ptoc_task *cube_task);
+ptoc_nest *nest_of_matmul(ptoc_context *context, const matmul *m, ptoc_location location);
+/* Adds the bias to a sum and applies the ReLU, as far as the matmul has them. */
+ptoc_node *finish_sum(ptoc_nest *n, const matmul *m, ptoc_node *sum, extent column);
+ptoc_address element_of(const matrix *m, extent row, extent column);
+
+/* ND to NZ transfers hold the row stride in 16 bits. */
+enum { LONGEST_STRIDE = 65535 };
+/* What a panel in L1 needs beyond its elements. One that is loaded in parts is declared whole at the start of each. */
+int64_t overhang_bytes(const matrix *m, int rows, int columns);
+
+/* Declared extents and offsets of the cube's tiles are multiples of this. */
+static inline int cube_alignment(ptoc_dtype dtype)
+{
+    return (int)max64(FRACTAL, PTOC_BLOCK_BYTES / ptoc_dtype_bytes(dtype));
+}
+
+#endif

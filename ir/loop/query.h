@@ -1,0 +1,83 @@
+/* Small questions about the loop IR that the built-in passes share, beyond the public ones. */
+#ifndef PTOC_IR_LOOP_QUERY_H
+#define PTOC_IR_LOOP_QUERY_H
+
+#include "ptoc/graph.h"
+#include "ptoc/loop.h"
+#include "ptoc/tile.h"
+
+typedef const ptoc_extent *extent;
+
+/* The side of a matrix fractal, and of what TTRANS moves at once, on every chip. */
+enum { FRACTAL = 16 };
+
+typedef enum { CUBE, VECTORS, ENGINE_COUNT } engine;
+
+static inline int64_t min64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t max64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t align_up(int64_t value, int64_t multiple)
+{
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+static inline bool has_axis(ptoc_axes axes, int axis)
+{
+    return (axes & ptoc_axis_bit(axis)) != 0;
+}
+
+/* The type in which a nest computes with values of this one. */
+static inline ptoc_dtype compute_type_of(ptoc_dtype dtype)
+{
+    return dtype == PTOC_I32 || dtype == PTOC_I64 ? PTOC_I32 : PTOC_F32;
+}
+
+/* NULL unless the task is a nest on the vector cores. */
+static inline ptoc_nest *vector_nest_of(const ptoc_task *task)
+{
+    return task->kind == PTOC_TASK_VECTOR ? task->nest : NULL;
+}
+
+static inline bool defines_symbol(const ptoc_task *task)
+{
+    return task->kind == PTOC_TASK_LET || task->kind == PTOC_TASK_READ;
+}
+
+/* task.c */
+bool runs_on(const ptoc_task *task, engine which);
+ptoc_task *inner_loop_of(const ptoc_task *loop); /* the first, or NULL */
+int longest_lag_of(const ptoc_task *loop);
+bool depends_only_on_dims(const ptoc_module *module, extent e);
+/* A buffer over an argument. `type` is the tensor's, or that of its 32-bit words. */
+ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, const ptoc_type *type);
+ptoc_view row_major_view(ptoc_context *context, ptoc_loop_buffer *in, const ptoc_type *type);
+ptoc_address address_in(const ptoc_view *view, int rank, const extent *index);
+
+/* nest.c */
+extent without_axes(const ptoc_space *in, extent index, ptoc_axes axes);
+extent highest_index(const ptoc_space *in, extent index);
+extent size_of(ptoc_context *context, const ptoc_space *in, ptoc_axes axes);
+/* The row-major position within `axes`. */
+extent flat_index(ptoc_context *context, const ptoc_space *in, ptoc_axes axes);
+ptoc_axes axes_of_node(const ptoc_nest *n, const ptoc_scalar_op *is);
+/* Adds a node even if the nest has an equal one. */
+ptoc_node *append_node(ptoc_nest *n, ptoc_scalar_op is);
+/* The same space and layout, with no nodes or stores. */
+ptoc_nest *empty_copy(ptoc_context *context, const ptoc_nest *n);
+/* By id: how often each node is used by the stores and by the nodes that they need. */
+int *count_users(ptoc_context *context, const ptoc_nest *n);
+/* How many loops over the reduction axes it takes to make all stores; at least 1. */
+int reduction_loops_of(const ptoc_nest *n);
+/* How many cores the parallel axes could keep busy, if each takes this many of the columns. */
+extent parallel_units(const ptoc_nest *n, int64_t columns);
+/* The highest level of any node. */
+int levels_of(const ptoc_nest *n);
+
+#endif

@@ -1,0 +1,150 @@
+/* Tasks and buffers of the loop IR. */
+#include "ir/loop/query.h"
+
+void ptoc_walk_tasks(const ptoc_tasks *tasks, void (*visit)(ptoc_task *task, void *user), void *user)
+{
+    ptoc_foreach (each, tasks) {
+        visit(*each, user);
+        ptoc_walk_tasks(&(*each)->body, visit, user);
+        ptoc_walk_tasks(&(*each)->otherwise, visit, user);
+    }
+}
+
+static void visit_nest(const ptoc_task *task, ptoc_access_visitor *visit, void *user)
+{
+    ptoc_foreach (each, &task->nest->nodes) {
+        const ptoc_scalar_op *is = &(*each)->is;
+        if (is->kind == PTOC_NODE_LOAD)
+            visit(task, is->from, false, user);
+        if (is->pages)
+            visit(task, is->pages->ids, false, user);
+    }
+    if (task->nest->ends.buffer)
+        visit(task, task->nest->ends, false, user);
+    ptoc_foreach (store, &task->nest->stores)
+        visit(task, store->to, true, user);
+}
+
+static void visit_view(const ptoc_task *task, const ptoc_view *view, bool writes, ptoc_access_visitor *visit,
+                       void *user)
+{
+    if (view->buffer)
+        visit(task, address_in(view, 0, NULL), writes, user);
+}
+
+void ptoc_visit_accesses(const ptoc_task *task, ptoc_access_visitor *visit, void *user)
+{
+    if (task->nest)
+        visit_nest(task, visit, user);
+    if (task->kind == PTOC_TASK_READ)
+        visit(task, task->from, false, user);
+    if (task->sort) {
+        visit_view(task, &task->sort->keys, false, visit, user);
+        visit_view(task, &task->sort->values, true, visit, user);
+        visit_view(task, &task->sort->indices, true, visit, user);
+    }
+    if (task->scatter) {
+        visit_view(task, &task->scatter->ids, false, visit, user);
+        visit_view(task, &task->scatter->source, false, visit, user);
+        visit_view(task, &task->scatter->base, false, visit, user);
+        visit_view(task, &task->scatter->to, true, visit, user);
+    }
+    ptoc_foreach (inner, &task->body)
+        ptoc_visit_accesses(*inner, visit, user);
+    ptoc_foreach (inner, &task->otherwise)
+        ptoc_visit_accesses(*inner, visit, user);
+}
+
+bool runs_on(const ptoc_task *task, engine which)
+{
+    bool runs =
+        which == CUBE ? task->kind == PTOC_TASK_CUBE : task->kind == PTOC_TASK_VECTOR || task->sort || task->scatter;
+    ptoc_foreach (inner, &task->body)
+        runs = runs || runs_on(*inner, which);
+    return runs;
+}
+
+ptoc_task *inner_loop_of(const ptoc_task *loop)
+{
+    ptoc_foreach (inner, &loop->body)
+        if ((*inner)->kind == PTOC_TASK_LOOP)
+            return *inner;
+    return NULL;
+}
+
+int longest_lag_of(const ptoc_task *loop)
+{
+    int64_t longest = 0;
+    ptoc_foreach (each, &loop->body)
+        longest = max64(longest, (*each)->lag);
+    return (int)longest;
+}
+
+typedef struct {
+    const ptoc_module *module;
+    bool only_dims;
+} symbol_search;
+
+static void note_symbol(const ptoc_symbol *symbol, void *user)
+{
+    symbol_search *search = user;
+    ptoc_foreach (dim, &search->module->dims)
+        if ((*dim)->symbol == symbol)
+            return;
+    search->only_dims = false;
+}
+
+bool depends_only_on_dims(const ptoc_module *module, extent e)
+{
+    symbol_search search = {module, true};
+    ptoc_visit_symbols(e, note_symbol, &search);
+    return search.only_dims;
+}
+
+ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, const ptoc_type *type)
+{
+    ptoc_loop_buffer *buffer = ptoc_new(module->context, ptoc_loop_buffer);
+    *buffer = (ptoc_loop_buffer){tensor, type->dtype, ptoc_element_count(module->context, type), .slots = 1};
+    return buffer;
+}
+
+ptoc_loop_buffer *ptoc_new_loop_buffer(const ptoc_module *module, const char *name, const ptoc_type *type,
+                                       ptoc_task *loop, const char *reason)
+{
+    /* The host lays out the workspace, and it knows only the dims. */
+    extent shape[PTOC_MAX_RANK];
+    for (int axis = 0; axis < type->rank; axis++) {
+        extent length = type->shape[axis];
+        shape[axis] = depends_only_on_dims(module, length) ? length : ptoc_int(module->context, length->max);
+    }
+    ptoc_tensor *tensor = ptoc_new(module->context, ptoc_tensor);
+    *tensor = (ptoc_tensor){.name = ptoc_intern_string(module->context, name),
+                            .role = PTOC_WORKSPACE,
+                            .type = ptoc_tensor_type(module->context, type->dtype, type->rank, shape)};
+    ptoc_loop_buffer *buffer = new_argument_buffer(module, tensor, tensor->type);
+    buffer->loop = loop;
+    buffer->reason = reason;
+    /* Slots of different groups do not share a cache line. */
+    if (loop)
+        buffer->size = ptoc_round_up(buffer->size, PTOC_REPEAT_BYTES / ptoc_dtype_bytes(type->dtype));
+    return buffer;
+}
+
+ptoc_view row_major_view(ptoc_context *context, ptoc_loop_buffer *in, const ptoc_type *type)
+{
+    ptoc_view dense = {.buffer = in, .offset = ptoc_int(context, 0)};
+    extent stride = ptoc_int(context, 1);
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        dense.strides[axis] = stride;
+        stride = ptoc_mul(stride, type->shape[axis]);
+    }
+    return dense;
+}
+
+ptoc_address address_in(const ptoc_view *view, int rank, const extent *index)
+{
+    extent offset = view->offset;
+    for (int axis = 0; axis < rank; axis++)
+        offset = ptoc_add(offset, ptoc_mul(index[axis], view->strides[axis]));
+    return (ptoc_address){view->buffer, view->age, offset};
+}

@@ -1,0 +1,342 @@
+/* The loop IR's rules. Those that depend on the chip are checked when it is lowered. */
+#include "ir/loop/matmul.h"
+#include "ir/loop/spelling.h"
+#include "ir/text/text.h"
+
+#include <math.h>
+
+typedef struct {
+    const ptoc_module *module;
+    const ptoc_task *task; /* the one being checked */
+    ptoc_location location;
+    const ptoc_task *outermost; /* loop around it, or NULL */
+    ptoc_map visible_symbols;
+    bool is_sound;
+} verifier;
+
+static bool require(verifier *v, bool holds, const char *rule)
+{
+    const ptoc_task *task = v->task;
+    if (!holds && task->name)
+        ptoc_error(v->module->context, v->location, "%s '%s' %s", ptoc_task_words[task->kind], task->name, rule);
+    else if (!holds)
+        ptoc_error(v->module->context, v->location, "'%s' %s", ptoc_task_words[task->kind], rule);
+    v->is_sound &= holds;
+    return holds;
+}
+
+static void show_symbol(verifier *v, const ptoc_symbol *symbol, bool is_visible)
+{
+    if (symbol)
+        *ptoc_map_slot(v->module->context, &v->visible_symbols, &symbol->id, sizeof symbol->id) = is_visible ? v : NULL;
+}
+
+static void check_symbol(const ptoc_symbol *symbol, void *user)
+{
+    verifier *v = user;
+    if (!ptoc_map_get(&v->visible_symbols, &symbol->id, sizeof symbol->id))
+        require(v, false, ptoc_format(v->module->context, "mentions %s, which is not defined here", symbol->name));
+}
+
+static void check_extent(verifier *v, extent e)
+{
+    if (e)
+        ptoc_visit_symbols(e, check_symbol, v);
+}
+
+static bool holds_loop(const ptoc_task *outer, const ptoc_task *loop)
+{
+    bool holds = outer == loop;
+    ptoc_foreach (inner, &outer->body)
+        holds = holds || holds_loop(*inner, loop);
+    return holds;
+}
+
+static void check_address(verifier *v, ptoc_address at, bool writes)
+{
+    const ptoc_loop_buffer *buffer = at.buffer;
+    check_extent(v, at.offset);
+    require(v, !writes || buffer->tensor->role != PTOC_INPUT, "writes to an input");
+    require(v, !at.age || buffer->loop, "uses the previous slot of a buffer that belongs to no loop");
+    require(v, !buffer->loop || (v->outermost && holds_loop(v->outermost, buffer->loop)),
+            "uses the buffer of a loop that is not in its launch");
+}
+
+static void check_view(verifier *v, const ptoc_view *view, int rank, extent columns, bool writes)
+{
+    if (!view->buffer)
+        return;
+    check_address(v, address_in(view, 0, NULL), writes);
+    for (int axis = 0; axis < rank; axis++)
+        check_extent(v, view->strides[axis]);
+    check_extent(v, columns);
+    require(v, ptoc_equals_int(view->strides[rank - 1], 1) || ptoc_equals_int(columns, 1), "needs dense rows");
+}
+
+/* No term has two axes as factors, and no quotient, remainder or bound holds one. */
+static bool is_affine(const ptoc_space *in, extent index)
+{
+    for (const ptoc_term *term = index->terms; term < index->terms + index->term_count; term++) {
+        int axes = 0;
+        for (int i = 0; i < term->factor_count; i++) {
+            const ptoc_atom *atom = term->factors[i];
+            if (!atom->symbol && (ptoc_axes_of(in, atom->left) || ptoc_axes_of(in, atom->right)))
+                return false;
+            for (int axis = 0; axis < in->count; axis++)
+                axes += atom->symbol == in->symbols[axis];
+        }
+        if (axes > 1)
+            return false;
+    }
+    return true;
+}
+
+static void check_affine(verifier *v, extent index)
+{
+    require(v, v->task->kind == PTOC_TASK_CUBE || is_affine(&v->task->nest->space, index),
+            "has an index that is not affine in its axes");
+}
+
+static void check_load(verifier *v, const ptoc_scalar_op *is)
+{
+    show_symbol(v, is->lookup, true);
+    check_address(v, is->from, false);
+    check_affine(v, is->from.offset);
+    show_symbol(v, is->lookup, false);
+    if (!is->pages)
+        return;
+    require(v, v->task->kind == PTOC_TASK_CUBE, "loads pages, which only the cube does");
+    check_address(v, is->pages->ids, false);
+    extent parts[] = {is->pages->size, is->pages->count, is->pages->first, is->pages->stride};
+    for (int i = 0; i < PTOC_COUNT(parts); i++)
+        check_extent(v, parts[i]);
+}
+
+static bool has_right_types(const ptoc_scalar_op *is)
+{
+    ptoc_node *const *operands = is->operands;
+    bool is_float = is->dtype == PTOC_F32;
+    bool keeps_type =
+        (!operands[0] || operands[0]->is.dtype == is->dtype) && (!operands[1] || operands[1]->is.dtype == is->dtype);
+    switch (is->kind) {
+    case PTOC_NODE_CONSTANT:
+        return is_float || (is->constant == floor(is->constant) && fabs(is->constant + 0.5) < 0x1p31);
+    case PTOC_NODE_LOAD:
+        return is->dtype == compute_type_of(is->from.buffer->dtype) &&
+               (!is->lookup || operands[0]->is.dtype == PTOC_I32);
+    case PTOC_NODE_UNARY:
+    case PTOC_NODE_ADD_MULTIPLE:
+        return keeps_type && is_float;
+    case PTOC_NODE_NARROW:
+        return keeps_type && is_float && (is->narrow == PTOC_F16 || is->narrow == PTOC_BF16);
+    case PTOC_NODE_SHIFT:
+        return keeps_type && !is_float && is->constant == floor(is->constant) && is->constant > 0 && is->constant < 32;
+    case PTOC_NODE_CONVERT:
+        return is_float || !keeps_type;
+    case PTOC_NODE_BITCAST:
+        return !keeps_type;
+    case PTOC_NODE_SELECT:
+        return operands[0]->is.dtype == operands[1]->is.dtype && operands[2]->is.dtype == is->dtype &&
+               operands[3]->is.dtype == is->dtype &&
+               (is->comparison == PTOC_CMP_EQ || (operands[0]->is.dtype == PTOC_F32 &&
+                                                  (is->comparison == PTOC_CMP_LT || is->comparison == PTOC_CMP_LE)));
+    case PTOC_NODE_BINARY:
+        return keeps_type && (is_float || is->opcode != PTOC_TDIV);
+    case PTOC_NODE_INDEX:
+    case PTOC_NODE_REDUCE:
+    case PTOC_NODE_SCAN:
+        break;
+    }
+    return keeps_type;
+}
+
+static bool is_node_of(const ptoc_nest *n, const ptoc_node *each, int before)
+{
+    return each->id >= 0 && each->id < before && n->nodes.items[each->id] == each;
+}
+
+static void check_node(verifier *v, const ptoc_nest *n, int id)
+{
+    const ptoc_node *each = n->nodes.items[id];
+    const ptoc_scalar_op *is = &each->is;
+    v->location = each->location;
+    if (!require(v, ptoc_word_of_node(is), "has a node with an unknown opcode, or with the wrong number of operands"))
+        return;
+    for (int i = 0; i < PTOC_NODE_OPERANDS && is->operands[i]; i++)
+        require(v, is_node_of(n, is->operands[i], id), "uses a value that is not defined here");
+    require(v, is->dtype == compute_type_of(is->dtype) && has_right_types(is),
+            ptoc_word_of_node(is)->operands ? "has a node that does not suit the types of its operands"
+                                            : "has a node of the wrong type");
+    require(v, each->id == id && each->axes == axes_of_node(n, is), "has a node that was changed in place");
+    require(v, n->reduction || (is->kind != PTOC_NODE_REDUCE && is->kind != PTOC_NODE_SCAN),
+            "reduces, but has no reduction axis");
+    check_extent(v, is->index);
+    if (is->kind == PTOC_NODE_INDEX)
+        check_affine(v, is->index);
+    if (is->kind == PTOC_NODE_LOAD)
+        check_load(v, is);
+}
+
+static void check_store(verifier *v, const ptoc_nest *n, const ptoc_store *store)
+{
+    v->location = store->location;
+    check_address(v, store->to, true);
+    check_affine(v, store->to.offset);
+    require(v, is_node_of(n, store->value, n->nodes.count), "stores a value that is not defined here");
+    if (v->task->kind == PTOC_TASK_CUBE)
+        return;
+    ptoc_axes axes = ptoc_axes_of(&n->space, store->to.offset);
+    require(v, (axes == n->parallel || axes == (n->parallel | n->reduction)) && !(store->value->axes & ~axes),
+            "stores to one element from several points");
+    require(v, store->value->is.dtype == compute_type_of(store->to.buffer->dtype), "stores a value of the wrong type");
+}
+
+static void check_blocking(verifier *v, const ptoc_blocking *b, int alignment)
+{
+    require(v,
+            !b->rows || (b->columns && b->slice && b->depth && b->accumulators && b->left_slots && b->right_slots &&
+                         b->band && !(b->rows % alignment) && !(b->columns % alignment) && !(b->slice % alignment) &&
+                         !(b->depth % b->slice)),
+            "needs its whole blocking or none, with sides that are whole fractals and a depth of whole slices");
+}
+
+static void check_nest(verifier *v, const ptoc_task *task)
+{
+    const ptoc_nest *n = task->nest;
+    bool is_cube = task->kind == PTOC_TASK_CUBE, was_sound = v->is_sound;
+    v->is_sound = true;
+    for (int axis = 0; axis < n->space.count; axis++) {
+        check_extent(v, n->space.lengths[axis]);
+        /* Only a matmul's K may depend on its batch, as the shares of a split do. */
+        require(v, (is_cube && axis == n->space.count - 1) || !ptoc_axes_of(&n->space, n->space.lengths[axis]),
+                "has an axis whose length depends on another");
+        require(v, has_axis(n->parallel ^ n->reduction, axis), "has an axis that is neither parallel nor reduced");
+        show_symbol(v, n->space.symbols[axis], true);
+    }
+    require(v, n->row != n->column || n->row == PTOC_NO_AXIS, "has one axis along both sides of its tile");
+    require(v, n->stores.count > 0, "stores nothing");
+    if (n->ends.buffer && require(v, is_cube, "has ends, which only a matmul may"))
+        check_address(v, n->ends, false);
+    for (int id = 0; id < n->nodes.count; id++)
+        check_node(v, n, id);
+    ptoc_foreach (store, &n->stores)
+        check_store(v, n, store);
+    v->location = task->location;
+    matmul found;
+    if (is_cube && v->is_sound && require(v, match_matmul(n, &found), "is not a matmul that the cube can run"))
+        check_blocking(v, &task->blocking, cube_alignment(found.dtype));
+    for (int axis = 0; axis < n->space.count; axis++)
+        show_symbol(v, n->space.symbols[axis], false);
+    require(v, !task->condition.left || (!v->outermost && n->reduction && !task->overwrites),
+            "can be split only outside loops, if it has a reduction axis and overwrites nothing");
+    v->is_sound &= was_sound;
+}
+
+static void check_sort(verifier *v, const ptoc_sort *s)
+{
+    check_extent(v, s->rows);
+    check_view(v, &s->keys, 2, s->length, false);
+    check_view(v, &s->values, 2, s->kept, true);
+    check_view(v, &s->indices, 2, s->kept, true);
+    require(v, ptoc_is_float(s->keys.buffer->dtype), "needs keys that are floats");
+    require(v, s->values.buffer || s->indices.buffer, "stores nothing");
+}
+
+static void check_scatter(verifier *v, const ptoc_scatter *s)
+{
+    check_extent(v, s->outer);
+    check_extent(v, s->slices);
+    check_view(v, &s->ids, 2, s->count, false);
+    check_view(v, &s->source, 3, s->inner, false);
+    check_view(v, &s->base, 3, s->inner, false);
+    check_view(v, &s->to, 3, s->inner, true);
+}
+
+static void check_tasks(verifier *v, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined);
+
+static void check_loop(verifier *v, const ptoc_task *loop, bool is_joined)
+{
+    const ptoc_task *outermost = v->outermost;
+    require(v, !outermost || !(loop->is_distributed || loop->is_lockstep || loop->is_joined || !loop->symbol),
+            "is in a loop, so it needs a variable, and cannot be distributed, joined or in lockstep");
+    require(v, loop->symbol || !(loop->is_distributed || loop->is_joined), "runs once, so it cannot be distributed");
+    require(v,
+            !longest_lag_of(loop) ||
+                (loop->symbol && !inner_loop_of(loop) && !(outermost ? outermost : loop)->is_lockstep),
+            "can have lags only if it is innermost, and not in lockstep");
+    if (loop->is_joined) {
+        const ptoc_task *inner = inner_loop_of(loop);
+        bool is_bare = inner && !inner_loop_of(inner);
+        ptoc_foreach (each, &loop->body)
+            is_bare &= *each == inner || defines_symbol(*each);
+        require(v, is_bare, "is joined, so it must hold only symbols and one innermost loop");
+    }
+    v->outermost = outermost ? outermost : loop;
+    show_symbol(v, loop->symbol, true);
+    check_tasks(v, &loop->body, loop, is_joined);
+    show_symbol(v, loop->symbol, false);
+    v->outermost = outermost;
+}
+
+/* `is_joined` says that the loop around the tasks is the inner one of a joined loop. */
+static void check_task(verifier *v, const ptoc_task *task, const ptoc_task *loop, bool is_joined)
+{
+    v->task = task;
+    v->location = task->location;
+    extent own[] = {task->value, task->limit, task->condition.left, task->condition.right};
+    for (int i = 0; i < PTOC_COUNT(own); i++)
+        check_extent(v, own[i]);
+    require(v, !task->lag || loop, "has a lag, but is in no loop");
+    require(v, task->section == PTOC_BODY || (is_joined && task->kind == PTOC_TASK_VECTOR),
+            "is a prologue or an epilogue, but is no vector nest of a joined loop");
+    switch (task->kind) {
+    case PTOC_TASK_VECTOR:
+    case PTOC_TASK_CUBE:
+        check_nest(v, task);
+        break;
+    case PTOC_TASK_SORT:
+        check_sort(v, task->sort);
+        break;
+    case PTOC_TASK_SCATTER:
+        check_scatter(v, task->scatter);
+        break;
+    case PTOC_TASK_READ:
+        require(v, loop, "must be inside a loop, since the host reads no tensor");
+        require(v,
+                task->from.buffer->tensor->role == PTOC_INPUT && compute_type_of(task->from.buffer->dtype) == PTOC_I32,
+                "must read an input of i32 or i64");
+        check_address(v, task->from, false);
+        break;
+    case PTOC_TASK_LET:
+        break;
+    case PTOC_TASK_LOOP:
+        check_loop(v, task, loop && loop->is_joined);
+        break;
+    case PTOC_TASK_IF:
+        require(v, !loop, "cannot be in a loop");
+        check_tasks(v, &task->body, loop, false);
+        check_tasks(v, &task->otherwise, loop, false);
+        break;
+    }
+}
+
+static void check_tasks(verifier *v, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined)
+{
+    ptoc_foreach (each, tasks) {
+        check_task(v, *each, loop, is_joined);
+        if (defines_symbol(*each))
+            show_symbol(v, (*each)->symbol, true);
+    }
+    ptoc_foreach (each, tasks)
+        if (defines_symbol(*each))
+            show_symbol(v, (*each)->symbol, false);
+}
+
+bool ptoc_verify_loops(const ptoc_module *module)
+{
+    verifier v = {.module = module, .is_sound = true};
+    ptoc_foreach (dim, &module->dims)
+        show_symbol(&v, (*dim)->symbol, true);
+    check_tasks(&v, &module->loops->tasks, NULL, false);
+    return v.is_sound;
+}

@@ -1,0 +1,114 @@
+#include "passes/analysis/access.h"
+
+/* Past this step, moving elements one to a burst is no slower than moving what lies between them too. */
+enum { LONGEST_PICKED_STEP = 16 };
+/* A table is gathered from on chip a piece at a time. Past this many pieces, a transfer for each element is faster. */
+enum { MAX_TABLE_PIECES = 128, LONGEST_PIECE_OF_VECTOR = 8192, LONGEST_PIECE_OF_ROWS = 1024, TALLEST_PIECE = 128 };
+
+/* A transfer holds the gap between its rows in 32 bits. */
+static bool fits_transfer(ptoc_address at, extent stride)
+{
+    return stride->max < INT32_MAX / ptoc_dtype_bytes(at.buffer->dtype);
+}
+
+extent lookup_stride(const ptoc_node *load)
+{
+    extent offset = load->is.from.offset;
+    return ptoc_sub(ptoc_substitute(offset, load->is.lookup, ptoc_int(offset->context, 1)),
+                    ptoc_substitute(offset, load->is.lookup, ptoc_int(offset->context, 0)));
+}
+
+int table_piece(const ptoc_nest *n, const ptoc_node *load, int row, int column)
+{
+    ptoc_address at = load->is.from;
+    extent down = ptoc_stride_along(&n->space, at.offset, row), along = ptoc_stride_along(&n->space, at.offset, column);
+    extent stride = lookup_stride(load);
+    int longest = 0;
+    if (ptoc_equals_int(along, 0) && ptoc_equals_int(stride, 1) && fits_transfer(at, down))
+        longest = ptoc_equals_int(down, 0) ? LONGEST_PIECE_OF_VECTOR : LONGEST_PIECE_OF_ROWS;
+    else if (ptoc_equals_int(along, 1) && ptoc_equals_int(down, 0) && fits_transfer(at, stride) &&
+             !ptoc_equals_int(stride, 0))
+        longest = TALLEST_PIECE;
+    int64_t limit = load->is.index->max;
+    return limit <= (int64_t)longest * MAX_TABLE_PIECES ? (int)min64(limit, longest) : 0;
+}
+
+static access_kind lookup_access(const ptoc_nest *n, const ptoc_node *load, int row, int column)
+{
+    ptoc_axes of_ids = load->is.operands[0]->axes;
+    if (has_axis(of_ids, column) && table_piece(n, load, row, column))
+        return ACCESS_TILE_LOOKUP;
+    bool is_vector = !has_axis(load->axes, row) || !has_axis(load->axes, column);
+    bool has_whole_rows =
+        !has_axis(of_ids, column) && ptoc_equals_int(ptoc_stride_along(&n->space, load->is.from.offset, column), 1);
+    return is_vector || has_whole_rows ? ACCESS_ROW_LOOKUP : ACCESS_IMPOSSIBLE;
+}
+
+bool constant_distance(ptoc_address from, ptoc_address to, int64_t *distance)
+{
+    if (from.buffer != to.buffer || from.age != to.age)
+        return false;
+    extent difference = ptoc_sub(to.offset, from.offset);
+    *distance = difference->min;
+    return ptoc_is_constant(difference);
+}
+
+static bool distance_to(const ptoc_nest *n, ptoc_address from, const ptoc_node *load, int other, int64_t *distance)
+{
+    if (!load)
+        return constant_distance(from, n->stores.items[other].to, distance);
+    const ptoc_scalar_op *is = &n->nodes.items[other]->is;
+    return is->kind == PTOC_NODE_LOAD && !is->lookup && constant_distance(from, is->from, distance);
+}
+
+access_span span_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int column)
+{
+    int count = load ? n->nodes.count : n->stores.count;
+    access_span found = {.step = (int)ptoc_stride_along(&n->space, at.offset, column)->min};
+    int64_t distance = 0, lowest = 0;
+    for (int other = 0; other < count; other++)
+        lowest = distance_to(n, at, load, other, &distance) ? min64(lowest, distance) : lowest;
+    int64_t start = lowest % found.step, first = 0, last = 0;
+    for (int other = 0; other < count; other++) {
+        if (!distance_to(n, at, load, other, &distance) || distance < start || distance >= start + found.step)
+            continue;
+        found.leader = found.members++ && distance >= first ? found.leader : other;
+        first = found.members == 1 ? distance : min64(first, distance);
+        last = max64(last, distance);
+    }
+    found.position = (int)-first;
+    found.width = (int)(last - first + 1);
+    return found;
+}
+
+static bool has_span(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column)
+{
+    extent down = ptoc_stride_along(&n->space, at.offset, row), step = ptoc_stride_along(&n->space, at.offset, column);
+    if (!ptoc_is_constant(step) || step->min < 2 || step->min > LONGEST_PICKED_STEP || (load && load->is.lookup))
+        return false;
+    access_span s = span_of(n, at, load, column);
+    extent length = ptoc_add_int(ptoc_mul(n->space.lengths[column], step), s.width - s.step);
+    /* What lies between the columns may be another core's to write. */
+    bool is_written = !load;
+    ptoc_foreach (store, &n->stores)
+        is_written |= store->to.buffer->tensor == at.buffer->tensor && store->to.age == at.age;
+    return (!is_written || s.members == s.step) && (ptoc_equals_int(down, 0) || ptoc_always_le(length, down));
+}
+
+access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column)
+{
+    if (load && load->is.lookup && (load->is.operands[0]->axes & (ptoc_axis_bit(row) | ptoc_axis_bit(column))))
+        return lookup_access(n, load, row, column);
+    extent down = ptoc_stride_along(&n->space, at.offset, row), along = ptoc_stride_along(&n->space, at.offset, column);
+    if (!fits_transfer(at, down) || !fits_transfer(at, along))
+        return ACCESS_IMPOSSIBLE;
+    if (has_span(n, at, load, row, column))
+        return ACCESS_PICKED;
+    if (ptoc_equals_int(along, 0)) {
+        along = down;
+        down = ptoc_int(n->context, 0);
+    }
+    if (ptoc_equals_int(along, 0) || ptoc_equals_int(along, 1))
+        return ACCESS_DIRECT;
+    return ptoc_equals_int(down, 0) || ptoc_equals_int(down, 1) ? ACCESS_TRANSPOSED : ACCESS_IMPOSSIBLE;
+}

@@ -1,0 +1,32 @@
+/* How a load or a store of a vector nest is made, given the tile's axes. */
+#ifndef PTOC_PASSES_ANALYSIS_ACCESS_H
+#define PTOC_PASSES_ANALYSIS_ACCESS_H
+
+#include "ir/loop/query.h"
+
+typedef enum {
+    ACCESS_DIRECT,
+    ACCESS_TRANSPOSED,  /* moved with the tile's axes exchanged; a strided vector is a case of this */
+    ACCESS_PICKED,      /* columns a short step apart: their span is moved whole, and sorted out on chip */
+    ACCESS_ROW_LOOKUP,  /* a transfer for each row, whose address depends on a tensor */
+    ACCESS_TILE_LOOKUP, /* the table is read in pieces, and gathered from on chip */
+    ACCESS_IMPOSSIBLE,
+} access_kind;
+
+/* The picked loads, or the picked stores, that interleave and so share one transfer. Stores leave no gap. */
+typedef struct {
+    int step, members;
+    int position, width; /* within a step: of the one asked about, and from the first to the last */
+    int leader;          /* the first, among the nodes or the stores */
+} access_span;
+
+/* `load` is NULL for a store. */
+access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column);
+access_span span_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int column);
+/* False unless it is a constant. */
+bool constant_distance(ptoc_address from, ptoc_address to, int64_t *distance);
+extent lookup_stride(const ptoc_node *load);
+/* How many of the indices that a lookup can take are read at once, or 0 if its table cannot be read so. */
+int table_piece(const ptoc_nest *n, const ptoc_node *load, int row, int column);
+
+#endif

@@ -1,0 +1,213 @@
+#include "passes/analysis/dependences.h"
+
+#include <limits.h>
+
+enum { MAX_PER_FLAG = 3 }; /* so that its 4-bit counter cannot overflow */
+
+typedef struct {
+    const loop_facts *facts;
+    touch_list touches;
+    int current;
+} collector;
+
+static void note_touch(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    collector *c = user;
+    const ptoc_nest *n = vector_nest_of(by);
+    if (at.buffer->tensor->role != PTOC_INPUT)
+        ptoc_push(c->facts->context, &c->touches,
+                  (touch){at.buffer, c->current, (int)at.age, by->kind == PTOC_TASK_CUBE ? CUBE : VECTORS, writes,
+                          n && is_replaced(n, at), n ? half_of(c->facts, n, at) : NULL});
+}
+
+touch_list touches_of(const loop_facts *facts, const ptoc_task *loop)
+{
+    collector c = {facts};
+    for (; c.current < loop->body.count; c.current++)
+        ptoc_visit_accesses(loop->body.items[c.current], note_touch, &c);
+    return c.touches;
+}
+
+ptoc_route route_of(const dependence *d)
+{
+    if (d->from_engine == CUBE)
+        return PTOC_CUBE_TO_VECTORS;
+    return d->to_engine == CUBE ? PTOC_VECTORS_TO_CUBE : PTOC_AMONG_VECTORS;
+}
+
+/* The fewest iterations after which `later` meets what `first` touched, or -1 if it need not wait for it. */
+static int distance_between(const ptoc_task *loop, const touch *first, const touch *later)
+{
+    int soonest = first->task < later->task ? 0 : 1;
+    if (first->in != later->in || (!first->writes && !later->writes))
+        return -1;
+    /* An inner loop orders itself, and the iterations that collect a value write different parts of it. */
+    if (first->in->loop != loop)
+        return first->task == later->task || (soonest && !loop->symbol) ? -1 : soonest;
+    int distance = later->age - first->age;
+    while (distance < soonest)
+        distance += first->in->slots;
+    return distance;
+}
+
+bool depends_on(const ptoc_task *loop, const touch *later, const touch *first)
+{
+    return distance_between(loop, first, later) >= 0 &&
+           (first->in->loop != loop || (first->writes && (later->age > first->age || first->task < later->task)));
+}
+
+/* A slot is not written again before its last reader has run, and an iteration more where that is the other engine. */
+static void size_buffers(const ptoc_task *loop, const touch_list *touches)
+{
+    ptoc_task *const *tasks = loop->body.items;
+    ptoc_foreach (writer, touches) {
+        ptoc_foreach (other, touches) {
+            if (writer->writes && writer->in == other->in && writer->in->loop == loop) {
+                bool has_slack = writer->by != other->by && loop->symbol;
+                int span = tasks[other->task]->lag + other->age - tasks[writer->task]->lag;
+                if (!other->is_replaced)
+                    writer->in->slots = (int)max64(writer->in->slots, max64(span, other->age) + 1 + has_slack);
+            }
+        }
+    }
+}
+
+static void add_dependence(ptoc_context *context, dependence_list *found, dependence wanted)
+{
+    ptoc_foreach (d, found) {
+        if (d->from == wanted.from && d->to == wanted.to && d->from_engine == wanted.from_engine &&
+            d->to_engine == wanted.to_engine) {
+            d->distance = (int)min64(d->distance, wanted.distance);
+            return;
+        }
+    }
+    ptoc_push(context, found, wanted);
+}
+
+/* Within one core, `sync` orders what is stored and loaded again. */
+static void find_dependences(ptoc_context *context, const ptoc_task *loop, const touch_list *touches,
+                             dependence_list *found)
+{
+    ptoc_foreach (first, touches) {
+        ptoc_foreach (later, touches) {
+            int distance = distance_between(loop, first, later);
+            bool is_same_core =
+                first->by == later->by && (first->by == CUBE || (first->half && first->half == later->half));
+            bool is_within_inner_loop = first->task == later->task && first->in->loop != loop;
+            if (distance >= 0 && !is_same_core && !is_within_inner_loop)
+                add_dependence(context, found,
+                               (dependence){first->task, later->task, first->by, later->by, distance, 0});
+        }
+    }
+}
+
+/* After how many iterations task `later` surely follows `first` on one engine, skewed or, at a loop's ends, not. */
+static int iterations_until(const ptoc_task *loop, int first, int later)
+{
+    return (first <= later ? 0 : 1) + (int)max64(loop->body.items[first]->lag - loop->body.items[later]->lag, 0);
+}
+
+static bool is_implied(ptoc_context *context, const ptoc_task *loop, const dependence_list *found, int which)
+{
+    const dependence *all = found->items, *goal = &all[which];
+    int count = found->count;
+    /* For each dependence, the fewest iterations after which its receiver knows that the goal's sender has finished. */
+    int *known = ptoc_new_array(context, int, count);
+    for (int i = 0; i < count; i++) {
+        bool follows = i != which && all[i].from_engine == goal->from_engine;
+        known[i] = follows ? iterations_until(loop, goal->from, all[i].from) + all[i].distance : INT_MAX;
+    }
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (int i = 0; i < count; i++) {
+            if (known[i] > goal->distance)
+                continue;
+            if (all[i].to_engine == goal->to_engine &&
+                known[i] + iterations_until(loop, all[i].to, goal->to) <= goal->distance)
+                return true;
+            for (int next = 0; next < count; next++) {
+                int iterations = known[i] + iterations_until(loop, all[i].to, all[next].from) + all[next].distance;
+                if (next != which && all[next].from_engine == all[i].to_engine && iterations < known[next]) {
+                    known[next] = iterations;
+                    changed = true;
+                }
+            }
+        }
+    }
+    return false;
+}
+
+static void drop_implied(ptoc_context *context, const ptoc_task *loop, dependence_list *found)
+{
+    for (int i = found->count - 1; i >= 0; i--)
+        if (is_implied(context, loop, found, i))
+            found->items[i] = found->items[--found->count];
+}
+
+void add_needed_slots(const loop_facts *facts, const ptoc_task *loop)
+{
+    touch_list touches = touches_of(facts, loop);
+    size_buffers(loop, &touches);
+    ptoc_foreach (inner, &loop->body)
+        if ((*inner)->kind == PTOC_TASK_LOOP)
+            add_needed_slots(facts, *inner);
+}
+
+const dependence_list *signals_of(const signal_plan *plan, const ptoc_task *loop)
+{
+    static const dependence_list none = {0};
+    const dependence_list *found = ptoc_map_get(&plan->by_loop, (const void *)&loop, sizeof(void *));
+    return found ? found : &none;
+}
+
+static bool find_signals(const loop_facts *facts, const ptoc_task *loop, signal_plan *plan)
+{
+    bool is_ordered = loop->body.count <= MAX_ORDERED_TASKS;
+    ptoc_foreach (inner, &loop->body)
+        if ((*inner)->kind == PTOC_TASK_LOOP)
+            is_ordered &= find_signals(facts, *inner, plan);
+    touch_list touches = touches_of(facts, loop);
+    size_buffers(loop, &touches);
+    if (!is_ordered)
+        return false;
+    dependence_list *found = ptoc_new(facts->context, dependence_list);
+    *ptoc_map_slot(facts->context, &plan->by_loop, (const void *)&loop, sizeof(void *)) = found;
+    find_dependences(facts->context, loop, &touches, found);
+    drop_implied(facts->context, loop, found);
+    return true;
+}
+
+/* Signals never overtake each other along a route, so in a loop without lags they can queue on one flag. */
+static int number_flags(const signal_plan *plan, const ptoc_task *loop, int next_id, int per_flag)
+{
+    bool has_lags = longest_lag_of(loop) > 0;
+    for (ptoc_route route = PTOC_CUBE_TO_VECTORS; route <= PTOC_AMONG_VECTORS; route++) {
+        int numbered = 0;
+        ptoc_foreach (d, signals_of(plan, loop)) {
+            if (route_of(d) != route)
+                continue;
+            next_id += has_lags || numbered++ % per_flag == 0;
+            d->id = next_id - 1;
+        }
+    }
+    ptoc_foreach (inner, &loop->body)
+        if ((*inner)->kind == PTOC_TASK_LOOP)
+            next_id = number_flags(plan, *inner, next_id, per_flag);
+    return next_id;
+}
+
+static void note_routine(ptoc_task *task, void *user)
+{
+    *(bool *)user |= task->sort || task->scatter;
+}
+
+bool plan_signals(const loop_facts *facts, const ptoc_task *outermost, signal_plan *plan)
+{
+    bool is_ordered = find_signals(facts, outermost, plan), has_routine = false;
+    ptoc_walk_tasks(&outermost->body, note_routine, &has_routine);
+    for (int per_flag = 1; is_ordered && per_flag <= MAX_PER_FLAG; per_flag++)
+        if (number_flags(plan, outermost, 0, per_flag) <= (has_routine ? ROUTINE_FLAG : FLAG_IDS))
+            return true;
+    *plan = (signal_plan){0};
+    return false;
+}

@@ -1,0 +1,121 @@
+#include "passes/loop/blocking.h"
+
+#include "ir/schedule/schedule.h"
+
+/* A stream from memory needs bursts of about this many bytes to come near its full rate. */
+enum { LONG_BURST = 2048, SHALLOW = 256, L1_ALIGNMENT = 512, SLOTS = 2 };
+
+static int power_of_two_below(int64_t value)
+{
+    int power = 1;
+    while (2 * (int64_t)power <= value)
+        power *= 2;
+    return power;
+}
+
+static int64_t choose_side(const blocking_request *r, const char *knob, int64_t preferred)
+{
+    static const int64_t sides[] = {32, 64, 128, 256};
+    return ptoc_choose(r->facts->context, r->schedule, r->name, knob, preferred, PTOC_COUNT(sides), sides);
+}
+
+static void report_blocking(const blocking_request *r, const ptoc_blocking *b, bool has_bands)
+{
+    const matrix *result = &r->p->result;
+    ptoc_schedule *schedule = r->schedule;
+    ptoc_choice *columns = ptoc_choice_of(r->facts->context, schedule, r->name, "block_columns");
+    ptoc_cap_choice(ptoc_choice_of(r->facts->context, schedule, r->name, "block_rows"), b->rows,
+                    "the result has fewer rows");
+    ptoc_cap_choice(columns, b->columns, "the result has fewer columns");
+    if (b->columns < result->columns->max)
+        ptoc_replace_choice(
+            columns, b->columns,
+            ptoc_format(r->facts->module->context, "with %d rows the block does not fit the cube's memories", b->rows));
+    ptoc_choice *band = has_bands ? ptoc_choice_of(r->facts->context, schedule, r->name, "band") : NULL;
+    if (band && r->p->ends.buffer)
+        ptoc_cap_choice(band, 1, "a grouped matmul has no bands");
+    else if (band)
+        ptoc_cap_choice(band, max64((result->rows->max - 1) / max64(b->rows, 1) + 1, 1),
+                        "the result has fewer rows of blocks");
+}
+
+/* What one slot of each operand takes in L1. */
+typedef struct {
+    int64_t left, right, bias;
+} panel_bytes;
+
+static panel_bytes panels_of(const ptoc_blocking *b, const matmul *p)
+{
+    int64_t bytes = ptoc_dtype_bytes(p->dtype);
+    return (panel_bytes){bytes * b->rows * b->depth + overhang_bytes(&p->left, b->rows, b->depth),
+                         bytes * b->depth * b->columns + overhang_bytes(&p->right, b->depth, b->columns),
+                         p->bias.buffer ? align_up(b->columns * (int64_t)sizeof(float), L1_ALIGNMENT) : 0};
+}
+
+static int64_t spare_bytes(panel_bytes panels, int64_t room)
+{
+    return room - SLOTS * (panels.left + panels.right + panels.bias);
+}
+
+/* An overhang grows with the depth too, and can be larger than a narrow panel. */
+static void shorten_to_fit(ptoc_blocking *b, const matmul *p, int64_t room)
+{
+    while (b->depth > cube_alignment(p->dtype) && spare_bytes(panels_of(b, p), room) < 0) {
+        b->depth = power_of_two_below(b->depth - 1);
+        b->slice = (int)min64(b->slice, b->depth);
+    }
+}
+
+/* The multiplier waits while a lone accumulator is stored. With a third slot in L1, the loads go on meanwhile. */
+static void add_spare_slots(ptoc_blocking *b, const matmul *p, int64_t room)
+{
+    panel_bytes panels = panels_of(b, p);
+    int64_t left = panels.left, right = panels.right, spare = spare_bytes(panels, room);
+    bool adds_right = right <= spare && (right >= left || left > spare);
+    b->right_slots += adds_right;
+    b->left_slots += !adds_right && left <= spare;
+}
+
+ptoc_blocking choose_blocking(const blocking_request *r)
+{
+    static const int64_t bands[] = {1, 2, 4, 8, 16};
+    const matmul *p = r->p;
+    const int64_t *room = r->facts->chip->memory_bytes;
+    int64_t bytes = ptoc_dtype_bytes(p->dtype), alignment = cube_alignment(p->dtype);
+    int64_t results = room[PTOC_L0C] / (int64_t)sizeof(float), rows = FEW_ROWS, columns = 0, band = 1;
+    if (r->has_few_rows) {
+        columns = is_row_major(&p->right) ? LONG_BURST / bytes : 2 * FEW_ROWS;
+    } else {
+        /* With a short K the store takes as long as the matmul, so the two must overlap. */
+        rows = choose_side(r, "block_rows", 128);
+        columns = choose_side(r, "block_columns", typical(r->facts, p->left.columns) <= SHALLOW ? 128 : 256);
+        if (!r->is_in_loop)
+            band = ptoc_choose(r->facts->context, r->schedule, r->name, "band", 8, PTOC_COUNT(bands), bands);
+    }
+    rows = min64(rows, align_up(p->result.rows->max, alignment));
+    columns = min64(min64(columns, align_up(p->result.columns->max, alignment)), power_of_two_below(results / rows));
+    columns = min64(columns, room[PTOC_L0B] / (SLOTS * bytes * alignment));
+    if (p->bias.buffer)
+        columns = min64(columns, room[PTOC_BIAS] / (int64_t)sizeof(float));
+
+    int64_t depth = align_up(p->left.columns->max, alignment);
+    int64_t in_l1 = r->l1_bytes * 15 / 16 / (SLOTS * bytes * (rows + columns));
+    int64_t slice =
+        min64(min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) / (SLOTS * bytes), max64(in_l1, alignment));
+    slice = min64(power_of_two_below(slice), depth);
+    int64_t fitting = power_of_two_below(in_l1 / slice) * slice;
+    ptoc_blocking b = {.rows = (int)rows,
+                       .columns = (int)columns,
+                       .depth = (int)min64(min64(fitting, max64(slice, LONG_BURST / bytes)), align_up(depth, slice)),
+                       .slice = (int)slice,
+                       .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
+                       .left_slots = SLOTS,
+                       .right_slots = SLOTS,
+                       .band = (int)band};
+    shorten_to_fit(&b, p, r->l1_bytes);
+    if (b.accumulators == 1 && !r->is_in_loop)
+        add_spare_slots(&b, p, r->l1_bytes);
+    if (!r->has_few_rows)
+        report_blocking(r, &b, !r->is_in_loop);
+    return b;
+}

@@ -1,0 +1,23 @@
+/* Chooses the blocks of a matmul, so that every level of memory holds two or more of what passes through it. */
+#ifndef PTOC_PASSES_LOOP_BLOCKING_H
+#define PTOC_PASSES_LOOP_BLOCKING_H
+
+#include "ir/loop/matmul.h"
+#include "passes/analysis/loop_facts.h"
+#include "ptoc/schedule.h"
+
+enum { FEW_ROWS = 32 };
+
+typedef struct {
+    const loop_facts *facts;
+    ptoc_schedule *schedule;
+    const char *name;
+    const matmul *p;
+    int64_t l1_bytes;  /* its share */
+    bool is_in_loop;   /* so that one core does all of it */
+    bool has_few_rows; /* so that it does little but stream its right operand */
+} blocking_request;
+
+ptoc_blocking choose_blocking(const blocking_request *r);
+
+#endif

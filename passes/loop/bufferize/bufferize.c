@@ -1,0 +1,69 @@
+/* The `bufferize` pass: from the graph to the loop IR. bufferize.h gives the outline. */
+#include "passes/loop/bufferize/bufferize.h"
+
+#include "passes/analysis/names.h"
+#include "passes/passes.h"
+
+#include <string.h>
+
+ptoc_task *add_task(bufferizer *t, ptoc_tasks *tasks, ptoc_task_kind kind, const ptoc_op *op, const char *name)
+{
+    planned_task *fresh = ptoc_new(t->module->context, planned_task);
+    fresh->task = (ptoc_task){kind, name, op->stage ? op->stage->name : t->module->name, op->location};
+    fresh->op = op;
+    if (tasks)
+        ptoc_push(t->context, tasks, &fresh->task);
+    return &fresh->task;
+}
+
+/* A schedule knows a task by its stage and by what it stores. */
+static const char *name_for(const bufferizer *t, const ptoc_task *task, ptoc_map *taken)
+{
+    const char *stores = vector_nest_of(task) ? task->nest->stores.items[0].to.buffer->tensor->name : task->name;
+    bool is_named_by_stage = planned(task)->op->stage && strcmp(task->stage, stores) != 0;
+    return ptoc_unused_name(t->context, taken,
+                            is_named_by_stage ? ptoc_format(t->context, "%s_%s", task->stage, stores) : stores);
+}
+
+/* Names the tasks, and moves them out of the scratch memory. */
+static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map *taken)
+{
+    ptoc_context *context = t->module->context;
+    ptoc_tasks kept = {0};
+    ptoc_foreach (each, tasks) {
+        ptoc_task *task = *each;
+        task->name = defines_symbol(task) ? NULL : ptoc_intern_string(context, name_for(t, task, taken));
+        if (task->kind == PTOC_TASK_VECTOR) {
+            task->overwrites = planned(task)->roots.items[0].is_ordered;
+            tidy_nest(task->nest);
+            task->nest->has_layout = false;
+            task->nest->row = task->nest->column = PTOC_NO_AXIS;
+            task->nest = ptoc_rewrite_nest(context, task->nest, NULL, NULL);
+        }
+        task->body = publish(t, &task->body, taken);
+        ptoc_push(context, &kept, task);
+    }
+    return kept;
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    bufferizer t = {module->scratch, module, facts_of_loops(module, options->chip)};
+    t.values = ptoc_new_array(t.context, value_plan, module->graph->value_count);
+    cut_reduction_chains(&t, &module->graph->body);
+    ptoc_tasks tasks = plan_tasks(&t);
+    merge_tasks(&t, &tasks);
+
+    module->loops = ptoc_new(module->context, ptoc_loops);
+    module->loops->chip = ptoc_intern_string(module->context, options->chip->name);
+    module->loops->tasks = publish(&t, &tasks, &(ptoc_map){0});
+    module->level = PTOC_LEVEL_LOOP;
+    return true;
+}
+
+const ptoc_pass ptoc_pass_bufferize = {
+    .name = "bufferize",
+    .summary = "Decide which values are stored, and write the loop nests that compute them",
+    .level = PTOC_LEVEL_GRAPH,
+    .run = run,
+};

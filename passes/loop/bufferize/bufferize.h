@@ -1,0 +1,135 @@
+/* What the parts of the `bufferize` pass share.
+ *
+ * The pass decides which values are stored, and gives a task that fills each. Every other value is computed again
+ * inside the nests that use it, and views become index maps. Any value can be stored, so no program is refused. */
+#ifndef PTOC_PASSES_LOOP_BUFFERIZE_BUFFERIZE_H
+#define PTOC_PASSES_LOOP_BUFFERIZE_BUFFERIZE_H
+
+#include "ir/loop/matmul.h"
+#include "passes/loop/nest/nest.h"
+#include "ptoc/pass.h"
+
+/* A box of a value, to be written to a view. */
+typedef struct {
+    ptoc_value *value;
+    ptoc_view to;
+    extent starts[PTOC_MAX_RANK], shape[PTOC_MAX_RANK];
+    bool defines;                 /* compute the value, rather than read it from where it is stored */
+    bool is_ordered;              /* it overwrites what an earlier task reads or writes, so it must not move */
+    const ptoc_value *stands_for; /* the stored value that this root fills, if it fills one whole */
+} root;
+
+/* Every task is one of these while the pass runs. */
+typedef struct {
+    ptoc_task task;
+    const ptoc_op *op;
+    PTOC_ARRAY(root) roots; /* of a vector nest */
+    double cycles;          /* of that nest; 0 until they are needed */
+} planned_task;
+
+static inline planned_task *planned(const ptoc_task *task)
+{
+    return (planned_task *)task;
+}
+
+/* What the cube does to a matmul's result on its way out. */
+typedef struct {
+    ptoc_view bias; /* without a buffer if there is none */
+    bool relu;
+} epilogue;
+
+typedef struct {
+    ptoc_view *stored;  /* at full precision */
+    epilogue *then;     /* of a matmul: what is stored is the result of this */
+    ptoc_view *rounded; /* in its own type, for a matmul */
+    ptoc_task *loop;    /* of a loop, on the first result */
+    int reductions;     /* on the longest path to it from what is always stored */
+    bool ends_chain;    /* so that it is stored for what follows */
+} value_plan;
+
+typedef struct {
+    ptoc_context *context; /* the pass's scratch memory, which also holds the nests until they are final */
+    ptoc_module *module;
+    loop_facts facts;
+    value_plan *values; /* by id */
+} bufferizer;
+
+/* bufferize.c. With NULL for `tasks`, the task is in no list yet. */
+ptoc_task *add_task(bufferizer *t, ptoc_tasks *tasks, ptoc_task_kind kind, const ptoc_op *op, const char *name);
+
+/* storing.c */
+value_plan *plan_of(const bufferizer *t, const ptoc_value *value);
+const char *name_of(const ptoc_value *value);
+/* Whether only a task of its own can produce the op's results, so that no nest can compute them again. */
+bool needs_own_task(const ptoc_op *op);
+ptoc_task *loop_task(bufferizer *t, ptoc_op *loop);
+bool is_collected(const ptoc_value *carried);
+bool has_independent_iterations(const ptoc_op *loop);
+ptoc_view *carried_view(bufferizer *t, ptoc_op *loop, int index);
+/* `reason` is what the user of the value needs. */
+ptoc_view *store_value(bufferizer *t, ptoc_value *value, const char *reason);
+ptoc_view *store_rounded(bufferizer *t, ptoc_value *value);
+/* Each reduction loop of a nest computes its operands afresh, so work and code grow with the square of their number. */
+enum { LONGEST_REDUCTION_CHAIN = 8 };
+void cut_reduction_chains(bufferizer *t, const ptoc_block *block);
+
+/* views.c. These are false where strides cannot express the result. */
+bool reshaped_view(const ptoc_view *old, const ptoc_type *from, const ptoc_type *to, ptoc_view *result);
+/* Where a view op's result lies if its operand lies here, and the reverse. */
+bool view_of_result(const ptoc_op *view, const ptoc_view *operand, ptoc_view *result);
+bool view_of_operand(const ptoc_op *view, const ptoc_view *result, ptoc_view *operand);
+ptoc_view shifted_view(const ptoc_view *whole, int rank, const extent *starts);
+/* Where a value lies that is stored, or is a view of one that is. */
+bool stored_view_of(const bufferizer *t, const ptoc_value *value, bool rounded, ptoc_view *result);
+/* The value's axes from `first` up to `limit`, as one. */
+extent length_of_axes(const bufferizer *t, const ptoc_value *value, int first, int limit);
+/* A value reshaped to `shape`. False unless its rows are contiguous and lie apart. */
+bool as_rows(const bufferizer *t, const ptoc_view *of_value, const ptoc_value *value, int rank, const extent *shape,
+             ptoc_view *rows);
+/* The same for an operand, which is stored if it is no such view. `rounded` asks for it in its own type. */
+ptoc_view rows_of_operand(bufferizer *t, ptoc_value *value, bool rounded, int rank, const extent *shape);
+
+/* indices.c. An index is affine in the axes of a space, though not in other symbols. */
+typedef struct {
+    const ptoc_space *space;
+    /* Set when a view would be affine if this axis were two, the inner of `inner_length`. */
+    int split_axis;
+    extent inner_length;
+} index_mapper;
+/* These are false where the result would not be affine. */
+bool unflatten(index_mapper *mapper, extent flat, int rank, const extent *shape, extent *index);
+bool index_through_view(index_mapper *mapper, const ptoc_op *view, const extent *index, extent *operand_index);
+
+/* nests.c */
+typedef struct {
+    int dim;
+    extent position;
+} cut;
+/* The nest of one root. Values that cannot be computed within it are stored. Returns NULL, and sets `wanted`, where
+ * tiling the root in two would spare storing a concatenation; pass NULL to forbid that. */
+ptoc_nest *build_nest(bufferizer *t, const root *one, cut *wanted);
+/* The nest of several, over the space of the first, or NULL if anything more would have to be stored. */
+ptoc_nest *try_nest(bufferizer *t, const root *roots, int count);
+
+/* matmuls.c */
+bool cube_can_store(const ptoc_value *result, const ptoc_view *to);
+/* The nest of a matmul whose result is stored. Its operands are stored too, where they are not yet. */
+ptoc_nest *plan_matmul(bufferizer *t, const ptoc_op *op);
+
+/* epilogue.c: has a matmul store to the view, if the cube can do all that lies between it and the op's result. */
+bool forward_as_epilogue(bufferizer *t, const ptoc_op *op, const ptoc_view *to);
+
+/* routines.c: these plan an op of which a result is stored. */
+void plan_sort(bufferizer *t, ptoc_tasks *tasks, ptoc_op *op);
+bool sort_can_store(const bufferizer *t, const ptoc_value *result, const ptoc_view *to);
+/* `to` already holds the base. */
+void plan_scatter(bufferizer *t, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to, bool is_in_place);
+bool scatter_can_store(const bufferizer *t, const ptoc_value *result, const ptoc_view *to);
+
+/* plan.c */
+ptoc_tasks plan_tasks(bufferizer *t);
+
+/* merge.c: builds the final nests, with those that can share one merged. */
+void merge_tasks(bufferizer *t, ptoc_tasks *tasks);
+
+#endif

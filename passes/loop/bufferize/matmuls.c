@@ -1,0 +1,204 @@
+/* Finds the matrices of a matmul in memory. Views of the operands become strides, and cost nothing. */
+#include "passes/loop/bufferize/bufferize.h"
+
+static bool is_one(extent e)
+{
+    return ptoc_equals_int(e, 1);
+}
+
+static matrix matrix_in(const ptoc_view *where, const ptoc_type *type, const extent *batch_index)
+{
+    int last = type->rank - 1;
+    return (matrix){address_in(where, batch_index ? last - 1 : 0, batch_index), type->shape[last - 1],
+                    type->shape[last], where->strides[last - 1], where->strides[last]};
+}
+
+bool cube_can_store(const ptoc_value *result, const ptoc_view *to)
+{
+    ptoc_dtype stored = to->buffer->dtype;
+    bool converts = ptoc_is_float(result->type->dtype) ? ptoc_is_float(stored) : stored == PTOC_I32;
+    matrix m = matrix_in(to, result->type, NULL);
+    return converts && (result->op->kind == PTOC_OP_MATMUL ? is_dense_along_an_axis(m) : is_row_major(&m));
+}
+
+/* The first value up a chain of views, and where the value lies in it if that is stored densely. */
+static ptoc_value *view_of_dense(const bufferizer *t, ptoc_value *value, ptoc_view *viewed)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (!op || ptoc_op_info_of(op->kind)->op_class != PTOC_CLASS_VIEW) {
+        *viewed = row_major_view(t->context, NULL, value->type);
+        return value;
+    }
+    ptoc_view operand;
+    ptoc_value *base = view_of_dense(t, ptoc_operand(op, 0), &operand);
+    return base && view_of_result(op, &operand, viewed) ? base : NULL;
+}
+
+/* The same for one element. Batch indices are not axes of `in`, so they may be divided, as shared heads need. */
+static ptoc_value *locate(const bufferizer *t, index_mapper *in, ptoc_value *value, const extent *index, extent *offset)
+{
+    ptoc_view viewed;
+    ptoc_value *base = view_of_dense(t, value, &viewed);
+    if (base) {
+        *offset = address_in(&viewed, value->type->rank, index).offset;
+        return base;
+    }
+    extent operand_index[PTOC_MAX_RANK];
+    if (!index_through_view(in, value->op, index, operand_index))
+        return NULL;
+    return locate(t, in, ptoc_operand(value->op, 0), operand_index, offset);
+}
+
+/* Whether a page holds a whole number of the matrix's lines, and enough of them to be worth a transfer. */
+static bool has_lines_in_pages(const matrix *m, extent page)
+{
+    bool of_rows = is_row_major(m);
+    extent stride = of_rows ? m->row_stride : m->column_stride, line = of_rows ? m->columns : m->rows;
+    extent lines = is_one(of_rows ? m->rows : m->columns) || stride->min < 1 ? NULL : ptoc_exact_div(page, stride);
+    return lines && lines->min >= FRACTAL && stride->max <= UINT16_MAX &&
+           ptoc_always_le(ptoc_add(ptoc_mod(m->first.offset, stride), line), stride);
+}
+
+static bool read_from_table(bufferizer *t, const ptoc_value *taken, matrix *m)
+{
+    const ptoc_op *take = plan_of(t, taken)->stored ? NULL : ptoc_defined_by(taken, PTOC_OP_TAKE);
+    if (!take)
+        return false;
+    ptoc_value *table = ptoc_operand(take, 0), *ids = ptoc_operand(take, 1);
+    extent shape[] = {table->type->shape[0], length_of_axes(t, table, 1, table->type->rank)};
+    if (ids->type->dtype == PTOC_I8 || !has_lines_in_pages(m, shape[1]))
+        return false;
+    ptoc_view pages = rows_of_operand(t, table, true, PTOC_COUNT(shape), shape);
+    if (pages.buffer->dtype != taken->type->dtype)
+        return false;
+    extent count = ptoc_element_count(t->context, ids->type);
+    ptoc_view list = rows_of_operand(t, ids, false, 1, &count);
+    m->first = (ptoc_address){pages.buffer, pages.age, m->first.offset};
+    ptoc_pages *table_map = ptoc_new(t->module->context, ptoc_pages);
+    m->pages = table_map;
+    *table_map = (ptoc_pages){address_in(&list, 0, NULL), shape[1], shape[0], pages.offset, pages.strides[0]};
+    return true;
+}
+
+static matrix plan_operand(bufferizer *t, ptoc_value *value, const extent *batch_index)
+{
+    const ptoc_type *type = value->type;
+    int last = type->rank - 1;
+    ptoc_space in = {0};
+    extent index[PTOC_MAX_RANK] = {0}, offset = NULL;
+    for (int dim = 0; dim <= last; dim++)
+        index[dim] = dim < last - 1 ? batch_index[dim] : ptoc_add_axis(&in, type->shape[dim]);
+    for (int dim = last - 1; dim <= last; dim++)
+        index[dim] = is_one(type->shape[dim]) ? ptoc_int(t->context, 0) : index[dim];
+
+    ptoc_value *base = locate(t, &(index_mapper){&in}, value, index, &offset);
+    if (base) {
+        matrix m = {{.offset = without_axes(&in, offset, ptoc_axis_bit(0) | ptoc_axis_bit(1))},
+                    type->shape[last - 1],
+                    type->shape[last],
+                    ptoc_stride_along(&in, offset, 0),
+                    ptoc_stride_along(&in, offset, 1)};
+        if (is_dense_along_an_axis(m) && read_from_table(t, base, &m))
+            return m;
+        if (is_dense_along_an_axis(m)) {
+            const ptoc_view *stored = store_rounded(t, base);
+            m.first = (ptoc_address){stored->buffer, stored->age, ptoc_add(stored->offset, m.first.offset)};
+            return m;
+        }
+    }
+    return matrix_in(store_rounded(t, value), type, batch_index);
+}
+
+/* Whether the batch axis continues the matrix's rows. If so, `merged` is the taller matrix. */
+static bool continues_rows(const ptoc_space *batch, int axis, const matrix *m, matrix *merged)
+{
+    extent offset = m->first.offset, stride = ptoc_stride_along(batch, offset, axis);
+    extent rest = without_axes(batch, offset, ptoc_axis_bit(axis));
+    extent position = ptoc_of(offset->context, batch->symbols[axis]);
+    *merged = *m;
+    merged->first.offset = rest;
+    merged->rows = ptoc_mul(m->rows, batch->lengths[axis]);
+    if (is_one(m->rows))
+        merged->row_stride = stride;
+    return !ptoc_axes_of(batch, stride) && offset == ptoc_add(rest, ptoc_mul(stride, position)) &&
+           stride == ptoc_mul(merged->row_stride, m->rows) && is_dense_along_an_axis(*merged);
+}
+
+/* Matrices that share a right operand are one tall matmul, which tiles better. With a bias the result must stay
+ * row-major, since the cube adds one only along its rows. */
+static void merge_batch_into_rows(bufferizer *t, matmul *p)
+{
+    for (int axis = p->batch.count - 1; axis >= 0; axis--) {
+        matrix left, result;
+        const ptoc_symbol *position = p->batch.symbols[axis];
+        bool is_shared = !ptoc_mentions(p->right.first.offset, position) &&
+                         !(p->bias.buffer && ptoc_mentions(p->bias.offset, position));
+        if (is_shared && !p->left.pages && continues_rows(&p->batch, axis, &p->left, &left) &&
+            continues_rows(&p->batch, axis, &p->result, &result) && (!p->bias.buffer || is_row_major(&result))) {
+            p->left = left;
+            p->result = result;
+            p->batch.lengths[axis] = ptoc_int(t->context, 1);
+        }
+    }
+}
+
+static matmul *plan_grouped(bufferizer *t, const ptoc_op *op)
+{
+    matmul *p = ptoc_new(t->context, matmul);
+    p->dtype = ptoc_operand(op, 0)->type->dtype;
+    extent count = ptoc_operand(op, 2)->type->shape[0], group = ptoc_add_axis(&p->batch, count);
+    p->left = plan_operand(t, ptoc_operand(op, 0), NULL);
+    p->right = plan_operand(t, ptoc_operand(op, 1), &group);
+    p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, ptoc_result(op)->type, NULL);
+    ptoc_view ends = rows_of_operand(t, ptoc_operand(op, 2), false, 1, &count);
+    p->ends = address_in(&ends, 1, &group);
+    return p;
+}
+
+static matmul *plan_batched(bufferizer *t, const ptoc_op *op)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    matmul *p = ptoc_new(t->context, matmul);
+    extent batch_index[PTOC_MAX_RANK];
+    for (int dim = 0; dim < type->rank - 2; dim++)
+        batch_index[dim] =
+            is_one(type->shape[dim]) ? ptoc_int(t->context, 0) : ptoc_add_axis(&p->batch, type->shape[dim]);
+    p->dtype = ptoc_operand(op, 0)->type->dtype;
+    p->left = plan_operand(t, ptoc_operand(op, 0), batch_index);
+    p->right = plan_operand(t, ptoc_operand(op, 1), batch_index);
+    p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, type, batch_index);
+    const epilogue *then = plan_of(t, ptoc_result(op))->then;
+    p->relu = then && then->relu;
+    if (then && then->bias.buffer)
+        p->bias = address_in(&then->bias, type->rank - 2, batch_index);
+    merge_batch_into_rows(t, p);
+
+    /* The cube stores rows only, but the transposed result is the matmul of the transposed operands, exchanged. */
+    if (!is_row_major(&p->result)) {
+        matrix left = p->left;
+        p->left = transposed(p->right);
+        p->right = transposed(left);
+        p->result = transposed(p->result);
+    }
+    return p;
+}
+
+/* Axes of the batch that went into the rows are no longer mentioned. */
+static void drop_merged_axes(ptoc_space *batch)
+{
+    int kept = 0;
+    for (int axis = 0; axis < batch->count; axis++) {
+        batch->symbols[kept] = batch->symbols[axis];
+        batch->lengths[kept] = batch->lengths[axis];
+        kept += !is_one(batch->lengths[axis]);
+    }
+    batch->count = kept;
+}
+
+ptoc_nest *plan_matmul(bufferizer *t, const ptoc_op *op)
+{
+    matmul *p = (op->kind == PTOC_OP_GROUPED_MATMUL ? plan_grouped : plan_batched)(t, op);
+    if (!p->ends.buffer)
+        drop_merged_axes(&p->batch);
+    return nest_of_matmul(t->module->context, p, op->location);
+}

@@ -1,0 +1,145 @@
+/* Merges vector tasks into shared nests, so that what they have in common is read and computed once. */
+#include "passes/loop/bufferize/bufferize.h"
+
+/* A root looks this far back for a nest to join, and a nest takes this many. */
+enum { SEARCHED_TASKS = 8, MAX_ROOTS = 12 };
+
+typedef struct {
+    const ptoc_nest *reader;
+    bool reads_its_writes, shares_reads;
+} overlap;
+
+static void note_overlap(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    (void)by;
+    overlap *found = user;
+    ptoc_foreach (each, &found->reader->nodes) {
+        ptoc_address from = (*each)->is.from;
+        bool is_same = from.buffer && from.buffer->tensor == at.buffer->tensor && from.age == at.age;
+        found->reads_its_writes |= is_same && writes;
+        found->shares_reads |= is_same && !writes;
+    }
+}
+
+static overlap overlap_of(const ptoc_nest *reader, const ptoc_task *other)
+{
+    overlap found = {.reader = reader};
+    ptoc_visit_accesses(other, note_overlap, &found);
+    return found;
+}
+
+static double cycles_of(const bufferizer *t, const ptoc_task *task)
+{
+    if (planned(task)->cycles == 0)
+        planned(task)->cycles = choose_layout(&t->facts, task->nest);
+    return planned(task)->cycles;
+}
+
+/* Tries each of the two as the one that gives the space. */
+static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
+{
+    root roots[MAX_ROOTS + 1];
+    int count = planned(host)->roots.count;
+    for (int guest_leads = 0; guest_leads < 2; guest_leads++) {
+        for (int i = 0; i < count; i++)
+            roots[i + guest_leads] = planned(host)->roots.items[i];
+        roots[guest_leads ? 0 : count] = planned(guest)->roots.items[0];
+        ptoc_nest *n = try_nest(t, roots, count + 1);
+        double cycles = n ? choose_layout(&t->facts, n) : 0;
+        if (!n || reduction_loops_of(n) > LONGEST_REDUCTION_CHAIN + 1 ||
+            cycles > cycles_of(t, host) + cycles_of(t, guest) ||
+            overlap_of(n, &(ptoc_task){.nest = n}).reads_its_writes)
+            continue;
+        planned(host)->cycles = cycles;
+        host->nest = n;
+        planned(host)->roots.count = 0;
+        for (int i = 0; i <= count; i++)
+            ptoc_push(t->context, &planned(host)->roots, roots[i]);
+        return true;
+    }
+    return false;
+}
+
+static bool may_join(const ptoc_task *host, const ptoc_task *guest)
+{
+    return host->kind == PTOC_TASK_VECTOR && planned(host)->op->stage == planned(guest)->op->stage &&
+           planned(host)->roots.count < MAX_ROOTS && !planned(host)->roots.items[0].is_ordered;
+}
+
+/* Joins the earliest nest that it has something in common with and can reach, or else the one just before it. */
+static bool join_earlier(bufferizer *t, const ptoc_tasks *earlier, const ptoc_task *guest, bool is_urgent)
+{
+    if (planned(guest)->roots.items[0].is_ordered)
+        return false;
+    int first = earlier->count - 1;
+    while (first > 0 && earlier->count - first < SEARCHED_TASKS && earlier->items[first]->kind != PTOC_TASK_LOOP &&
+           !overlap_of(guest->nest, earlier->items[first]).reads_its_writes)
+        first--;
+    for (int i = (int)max64(first, 0); i < earlier->count; i++) {
+        ptoc_task *host = earlier->items[i];
+        overlap found = overlap_of(guest->nest, host);
+        bool is_related = found.reads_its_writes || (!is_urgent && (found.shares_reads || i == earlier->count - 1));
+        if (is_related && may_join(host, guest) && join(t, host, guest))
+            return true;
+    }
+    return false;
+}
+
+static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
+{
+    ptoc_tasks merged = {0};
+    /* In a recurrence, a root that joins for its reads alone would make the next iteration wait for more than it needs.
+     */
+    bool is_urgent = loop && recurs_through_cube(t->context, loop);
+    ptoc_foreach (each, tasks) {
+        ptoc_task *task = *each;
+        if (task->kind == PTOC_TASK_LOOP)
+            merge_block(t, &task->body, task);
+        if (task->kind == PTOC_TASK_VECTOR) {
+            /* Values stored since it was planned are now read rather than computed again. */
+            ptoc_nest *rebuilt = try_nest(t, planned(task)->roots.items, 1);
+            task->nest = rebuilt ? rebuilt : task->nest;
+            tidy_nest(task->nest);
+        }
+        if (task->kind != PTOC_TASK_VECTOR || !join_earlier(t, &merged, task, is_urgent))
+            ptoc_push(t->context, &merged, task);
+    }
+    *tasks = merged;
+}
+
+typedef struct {
+    ptoc_context *context;
+    ptoc_map buffers;
+} read_set;
+
+static void note_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    (void)by;
+    read_set *read = user;
+    if (!writes)
+        *ptoc_map_slot(read->context, &read->buffers, (const void *)&at.buffer, sizeof(void *)) = read;
+}
+
+/* A value whose readers all joined its nest need not be stored after all. */
+static void drop_unread_stores(ptoc_task *task, void *user)
+{
+    const read_set *read = user;
+    ptoc_nest *n = vector_nest_of(task);
+    int kept = 0;
+    for (int i = 0; n && i < n->stores.count; i++) {
+        const ptoc_loop_buffer *to = n->stores.items[i].to.buffer;
+        if (to->tensor->role != PTOC_WORKSPACE || ptoc_map_get(&read->buffers, (const void *)&to, sizeof(void *)))
+            n->stores.items[kept++] = n->stores.items[i];
+    }
+    if (n && kept)
+        n->stores.count = kept;
+}
+
+void merge_tasks(bufferizer *t, ptoc_tasks *tasks)
+{
+    merge_block(t, tasks, NULL);
+    read_set read = {t->context};
+    ptoc_foreach (each, tasks)
+        ptoc_visit_accesses(*each, note_read, &read);
+    ptoc_walk_tasks(tasks, drop_unread_stores, &read);
+}

@@ -1,0 +1,438 @@
+/* Decides what is stored, and gives a task for each stored value.
+ *
+ * Ops are visited from last to first: planning a task marks the earlier values that it needs in memory, and those
+ * get their own tasks in turn. */
+#include "passes/analysis/graph_query.h"
+#include "passes/loop/bufferize/bufferize.h"
+
+/* A root is cut at a concatenation, and its parts again, this many times. */
+enum { DEEPEST_CUT = 3 };
+
+typedef struct {
+    bufferizer *t;
+    ptoc_map read_later; /* tensors that the tasks planned so far read */
+    ptoc_tasks last;     /* copies into inouts that cannot be written in place */
+} planner;
+
+static void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks);
+
+static void mark_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    (void)by;
+    planner *p = user;
+    if (!writes)
+        *ptoc_map_slot(p->t->context, &p->read_later, (const void *)&at.buffer->tensor, sizeof(void *)) = p;
+}
+
+static void append(planner *p, ptoc_tasks *tasks, const ptoc_tasks *more)
+{
+    ptoc_foreach (next, more)
+        ptoc_push(p->t->context, tasks, *next);
+}
+
+static root whole_root(const bufferizer *t, ptoc_value *value, const ptoc_view *to)
+{
+    root whole = {.value = value, .to = *to};
+    for (int dim = 0; dim < value->type->rank; dim++) {
+        whole.starts[dim] = ptoc_int(t->context, 0);
+        whole.shape[dim] = value->type->shape[dim];
+    }
+    return whole;
+}
+
+static void add_root(planner *p, ptoc_tasks *tasks, ptoc_op *op, root one, int cuts_left)
+{
+    if (ptoc_is_always_empty(one.value->type))
+        return;
+    cut wanted = {0};
+    ptoc_nest *n = build_nest(p->t, &one, cuts_left ? &wanted : NULL);
+    if (!n) {
+        root rest = one;
+        one.stands_for = rest.stands_for = NULL;
+        one.shape[wanted.dim] = wanted.position;
+        rest.starts[wanted.dim] = ptoc_add(rest.starts[wanted.dim], wanted.position);
+        rest.shape[wanted.dim] = ptoc_sub(rest.shape[wanted.dim], wanted.position);
+        add_root(p, tasks, op, one, cuts_left - 1);
+        add_root(p, tasks, op, rest, cuts_left - 1);
+        return;
+    }
+    ptoc_task *fresh = add_task(p->t, tasks, PTOC_TASK_VECTOR, op, one.to.buffer->tensor->name);
+    fresh->nest = n;
+    ptoc_push(p->t->context, &planned(fresh)->roots, one);
+}
+
+static bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view *to)
+{
+    switch (value->op->kind) {
+    case PTOC_OP_MATMUL:
+    case PTOC_OP_GROUPED_MATMUL:
+        return cube_can_store(value, to);
+    case PTOC_OP_SORT:
+        return sort_can_store(t, value, to);
+    case PTOC_OP_SCATTER:
+        return scatter_can_store(t, value, to);
+    default:
+        return value->op->kind == PTOC_OP_CONCAT || value->op->kind == PTOC_OP_UPDATE ||
+               value->op->kind == PTOC_OP_LOOP;
+    }
+}
+
+/* Whether storing the op's operand in `dtype` gives what storing its result would. */
+static bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype)
+{
+    if (op->kind != PTOC_OP_PROMOTE && op->kind != PTOC_OP_CAST)
+        return false;
+    ptoc_dtype to = ptoc_result(op)->type->dtype;
+    return ptoc_is_float(ptoc_operand(op, 0)->type->dtype) && ptoc_is_float(to) &&
+           (op->kind == PTOC_OP_PROMOTE || to == dtype || to == PTOC_F32);
+}
+
+static bool forward(bufferizer *t, const ptoc_block *block, ptoc_value *value, ptoc_view to);
+
+static bool forward_through(bufferizer *t, const ptoc_op *op, ptoc_view to)
+{
+    ptoc_view before = to;
+    bool is_view = ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_VIEW;
+    bool passes = is_view ? view_of_operand(op, &to, &before) : is_done_by_storing(op, to.buffer->dtype);
+    return passes ? forward(t, op->block, ptoc_operand(op, 0), before) : forward_as_epilogue(t, op, &to);
+}
+
+/* Hands the view to the op that has to store the value anyway, when nothing else uses what lies between. */
+static bool forward(bufferizer *t, const ptoc_block *block, ptoc_value *value, ptoc_view to)
+{
+    value_plan *plan = plan_of(t, value);
+    if (value->is_carried || value->op->block != block || value->uses->next || plan->stored || plan->rounded)
+        return false;
+    if (!can_write_to(t, value, &to))
+        return forward_through(t, value->op, to);
+    plan->stored = ptoc_new(t->context, ptoc_view);
+    *plan->stored = to;
+    return true;
+}
+
+static void fill(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to,
+                 const ptoc_value *stands_for)
+{
+    if (forward(p->t, op->block, value, *to))
+        return;
+    root copy = whole_root(p->t, value, to);
+    copy.stands_for = stands_for;
+    add_root(p, tasks, op, copy, DEEPEST_CUT);
+}
+
+static void overwrite(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to)
+{
+    root copy = whole_root(p->t, value, to);
+    copy.is_ordered = true;
+    add_root(p, tasks, op, copy, 0);
+}
+
+static void plan_rounded_copy(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value)
+{
+    const value_plan *plan = plan_of(p->t, value);
+    if (plan->rounded && plan->rounded != plan->stored)
+        add_root(p, tasks, op, whole_root(p->t, value, plan->rounded), DEEPEST_CUT);
+}
+
+static bool reads_only_what_it_writes(const ptoc_nest *n, const ptoc_tensor *tensor)
+{
+    ptoc_foreach (each, &n->nodes) {
+        ptoc_address from = (*each)->is.from;
+        if (from.buffer && from.buffer->tensor == tensor && from.offset != n->stores.items[0].to.offset)
+            return false;
+    }
+    return true;
+}
+
+/* A scatter into what the inout held, of which nothing else is needed afterwards, touches only the rows named. */
+static bool scatter_in_place(planner *p, ptoc_tasks *tasks, const ptoc_op *output, const ptoc_view *to)
+{
+    ptoc_value *value = ptoc_operand(output, 0);
+    while (!value->uses->next && !value->is_carried && is_done_by_storing(value->op, output->tensor->type->dtype))
+        value = ptoc_operand(value->op, 0);
+    ptoc_op *scatter = value->uses->next ? NULL : ptoc_defined_by(value, PTOC_OP_SCATTER);
+    const ptoc_op *base = scatter ? ptoc_defined_by(ptoc_operand(scatter, 0), PTOC_OP_INPUT) : NULL;
+    if (!base || base->tensor != output->tensor)
+        return false;
+    ptoc_tasks scatter_tasks = {0};
+    planner trial = {.t = p->t};
+    plan_scatter(p->t, &scatter_tasks, scatter, to, true);
+    ptoc_foreach (each, &scatter_tasks)
+        ptoc_visit_accesses(*each, mark_read, &trial);
+    bool reads_other_rows =
+        ptoc_result(base)->uses->next && ptoc_map_get(&trial.read_later, (const void *)&output->tensor, sizeof(void *));
+    if (!reads_other_rows)
+        append(p, tasks, &scatter_tasks);
+    return !reads_other_rows;
+}
+
+/* An inout is written in place only if nothing still needs what it held. */
+static void plan_inout(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    bufferizer *t = p->t;
+    ptoc_view *to = plan_of(t, ptoc_result(op))->stored;
+    if (ptoc_is_always_empty(op->tensor->type))
+        return;
+    bool is_needed = ptoc_map_get(&p->read_later, (const void *)&op->tensor, sizeof(void *));
+    if (!is_needed && scatter_in_place(p, tasks, op, to))
+        return;
+    overwrite(p, tasks, op, ptoc_operand(op, 0), to);
+    if (!is_needed && reads_only_what_it_writes(tasks->items[tasks->count - 1]->nest, op->tensor))
+        return;
+
+    ptoc_view argument = *to;
+    argument.buffer = ptoc_new(t->module->context, ptoc_loop_buffer);
+    *argument.buffer = *to->buffer;
+    *to->buffer = *ptoc_new_loop_buffer(t->module, op->tensor->name, ptoc_result(op)->type, NULL,
+                                        "the inout's old values are still needed");
+    to->buffer->tensor->location = op->location;
+    overwrite(p, &p->last, op, ptoc_result(op), &argument);
+}
+
+static void plan_concat(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_view to)
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        ptoc_value *piece = ptoc_operand(op, i);
+        fill(p, tasks, op, piece, &to, NULL);
+        to.offset = ptoc_add(to.offset, ptoc_mul(piece->type->shape[op->axis], to.strides[op->axis]));
+    }
+}
+
+static void plan_update(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to)
+{
+    ptoc_value *base = ptoc_operand(op, 0), *piece = ptoc_operand(op, 1);
+    ptoc_view part = shifted_view(to, base->type->rank, op->starts);
+    bool is_in_place = plan_of(p->t, base)->stored == to;
+    if (is_in_place && base->is_carried) {
+        fill(p, tasks, op, piece, &part, NULL);
+        return;
+    }
+    if (!is_in_place)
+        fill(p, tasks, op, base, to, NULL);
+    overwrite(p, tasks, op, piece, &part);
+}
+
+/* Gives every value from a collected one to the yield the same view. */
+static void share_view(bufferizer *t, const ptoc_value *value, ptoc_view *shared)
+{
+    plan_of(t, value)->stored = shared;
+    const ptoc_op *user = value->uses->user;
+    int position = (int)(value->uses - user->operands);
+    if (user->kind == PTOC_OP_LOOP)
+        share_view(t, &user->carried[position], shared);
+    if (user->kind != PTOC_OP_YIELD)
+        share_view(t, &user->results[position], shared);
+}
+
+/* Whether the loop's updates of a collected value leave none of it unwritten. */
+static bool is_covered(const ptoc_value *carried)
+{
+    const ptoc_op *loop = carried->op, *user = carried->uses->user;
+    if (user->kind == PTOC_OP_LOOP)
+        return loop->is_independent && is_covered(&user->carried[carried->uses - user->operands]);
+    if (loop->is_independent || user->kind != PTOC_OP_UPDATE)
+        return loop->is_independent;
+    const ptoc_op *outer = loop->block->owner;
+    bool has_loop_axis = false;
+    for (int dim = 0; dim < carried->type->rank; dim++) {
+        extent length = carried->type->shape[dim];
+        bool is_loop_axis = !has_loop_axis && ptoc_as_symbol(user->starts[dim]) == loop->symbol &&
+                            ptoc_equals_int(loop->extent, 0) && loop->limit == length;
+        bool is_outer_axis = outer && outer->is_independent && !ptoc_is_constant(user->starts[dim]) &&
+                             !ptoc_mentions(user->starts[dim], loop->symbol);
+        if (!is_loop_axis && !is_outer_axis && ptoc_operand(user, 1)->type->shape[dim] != length)
+            return false;
+        has_loop_axis |= is_loop_axis;
+    }
+    return has_loop_axis;
+}
+
+/* A reduction that is merged into carried state gets a task of its own, which can then share a nest with whatever
+ * else is made of its operand. The merging is left to a nest that takes all rows at once. */
+static void store_reductions(bufferizer *t, ptoc_value *value, const ptoc_block *block, int depth)
+{
+    enum { DEEPEST = 4 };
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (!op || op->block != block || depth > DEEPEST)
+        return;
+    if (ptoc_is_reduction(op) && depth)
+        store_value(t, value, "it is a reduction that updates a loop's state");
+    for (int i = 0; ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE && i < op->operand_count; i++)
+        store_reductions(t, ptoc_operand(op, i), block, depth + 1);
+}
+
+static void plan_yield(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
+{
+    bufferizer *t = p->t;
+    ptoc_op *loop = yield->block->owner;
+    for (int i = 0; i < yield->operand_count; i++) {
+        if (is_collected(&loop->carried[i]))
+            continue;
+        ptoc_value *next = ptoc_operand(yield, i);
+        store_reductions(t, next, yield->block, 0);
+        ptoc_view *slot = ptoc_new(t->context, ptoc_view);
+        *slot = *carried_view(t, loop, i);
+        slot->age = 0;
+        if (!next->is_carried && next->op->block == yield->block && !plan_of(t, next)->stored)
+            plan_of(t, next)->stored = slot;
+        else
+            add_root(p, tasks, yield, whole_root(t, next, slot), DEEPEST_CUT);
+    }
+}
+
+static void plan_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    bufferizer *t = p->t;
+    ptoc_task *loop = loop_task(t, op);
+    loop->is_distributed = !op->block->owner && has_independent_iterations(op);
+    ptoc_tasks before = {0}, after = {0};
+    for (int i = 0; i < op->operand_count; i++) {
+        ptoc_value *carried = &op->carried[i];
+        const ptoc_view *result = plan_of(t, &op->results[i])->stored;
+        if (is_collected(carried))
+            share_view(t, carried, store_value(t, &op->results[i], NULL));
+        else if (carried_view(t, op, i) != result && result)
+            add_root(p, &after, op, whole_root(t, carried, result), 0);
+    }
+
+    ptoc_tasks body = {0};
+    plan_block(p, op->body, &body);
+    for (int i = 0; i < op->operand_count; i++)
+        plan_rounded_copy(p, &loop->body, op, &op->carried[i]);
+    append(p, &loop->body, &body);
+
+    /* What a top-level loop collects is shared by all groups, so it is filled by a launch of its own. */
+    for (int i = 0; i < op->operand_count; i++) {
+        ptoc_value *initial = ptoc_operand(op, i), *carried = &op->carried[i];
+        const ptoc_view *to = plan_of(t, carried)->stored;
+        if (!is_collected(carried))
+            add_root(p, &before, op, whole_root(t, initial, to), DEEPEST_CUT);
+        else if (plan_of(t, initial)->stored != to && !(initial->op->kind == PTOC_OP_EMPTY && is_covered(carried)))
+            overwrite(p, tasks, op, initial, to);
+    }
+
+    /* A loop that runs once lends one group to a sequential loop, and to what starts and finishes its states. */
+    if (!op->block->owner && !loop->is_distributed)
+        tasks = &add_task(t, tasks, PTOC_TASK_LOOP, op, loop->name)->body;
+    append(p, tasks, &before);
+    ptoc_push(t->context, tasks, loop);
+    append(p, tasks, &after);
+}
+
+static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    bufferizer *t = p->t;
+    ptoc_value *value = ptoc_result(op);
+    const ptoc_view *to = plan_of(t, value)->stored;
+    switch (op->kind) {
+    case PTOC_OP_INPUT:
+        break;
+    case PTOC_OP_SEAM:
+    case PTOC_OP_OUTPUT:
+        if (op->kind == PTOC_OP_OUTPUT && op->tensor->role == PTOC_INOUT)
+            plan_inout(p, tasks, op);
+        else
+            fill(p, tasks, op, ptoc_operand(op, 0), to, value);
+        break;
+    case PTOC_OP_CONCAT:
+        plan_concat(p, tasks, op, *to);
+        break;
+    case PTOC_OP_UPDATE:
+        plan_update(p, tasks, op, to);
+        break;
+    case PTOC_OP_MATMUL:
+    case PTOC_OP_GROUPED_MATMUL:
+        add_task(p->t, tasks, PTOC_TASK_CUBE, op, to->buffer->tensor->name)->nest = plan_matmul(t, op);
+        break;
+    case PTOC_OP_SORT:
+        plan_sort(t, tasks, op);
+        break;
+    case PTOC_OP_SCATTER:
+        overwrite(p, tasks, op, ptoc_operand(op, 0), to);
+        plan_scatter(t, tasks, op, to, false);
+        break;
+    default:
+        if (!forward_through(t, op, *to)) {
+            root definition = whole_root(t, value, to);
+            definition.defines = true;
+            definition.stands_for = value;
+            add_root(p, tasks, op, definition, DEEPEST_CUT);
+        }
+    }
+}
+
+static void plan_op(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    /* A copy runs after the op's own task, but is planned first, since it may be what has the value stored. */
+    ptoc_tasks copies = {0};
+    bool is_stored = false;
+    for (int i = 0; i < op->result_count; i++) {
+        plan_rounded_copy(p, &copies, op, &op->results[i]);
+        is_stored |= plan_of(p->t, &op->results[i])->stored != NULL;
+    }
+    if (op->kind == PTOC_OP_YIELD)
+        plan_yield(p, tasks, op);
+    else if (op->kind == PTOC_OP_LOOP && is_stored)
+        plan_loop(p, tasks, op);
+    else if (is_stored)
+        plan_stored(p, tasks, op);
+    append(p, tasks, &copies);
+    ptoc_foreach (each, tasks)
+        ptoc_visit_accesses(*each, mark_read, p);
+}
+
+static void plan_let(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    ptoc_task *let = add_task(p->t, tasks, op->kind == PTOC_OP_READ ? PTOC_TASK_READ : PTOC_TASK_LET, op, NULL);
+    let->symbol = op->symbol;
+    let->value = op->extent;
+    ptoc_view from;
+    if (op->kind != PTOC_OP_READ)
+        return;
+    if (!stored_view_of(p->t, ptoc_operand(op, 0), false, &from) || from.buffer->tensor->role != PTOC_INPUT)
+        ptoc_abandon(p->t->context, op->location, "the operand of `read` must be a view of an input");
+    let->from = address_in(&from, 0, NULL);
+}
+
+static void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
+{
+    PTOC_ARRAY(ptoc_tasks) by_op = {0};
+    ptoc_foreach_op_reverse (op, block) {
+        ptoc_tasks own = {0};
+        plan_op(p, &own, op);
+        ptoc_push(p->t->context, &by_op, own);
+    }
+    /* Symbols come first: a forwarded view may use one that is defined after the op that writes to it. */
+    ptoc_foreach_op (op, block)
+        if (op->kind == PTOC_OP_LET || op->kind == PTOC_OP_READ)
+            plan_let(p, tasks, op);
+    for (int i = by_op.count - 1; i >= 0; i--)
+        append(p, tasks, &by_op.items[i]);
+}
+
+static void store_arguments_and_seams(bufferizer *t)
+{
+    ptoc_foreach_op (op, &t->module->graph->body) {
+        if (op->kind != PTOC_OP_INPUT && op->kind != PTOC_OP_OUTPUT && op->kind != PTOC_OP_SEAM)
+            continue;
+        ptoc_value *value = ptoc_result(op);
+        ptoc_loop_buffer *in = op->tensor ? new_argument_buffer(t->module, op->tensor, value->type)
+                                          : ptoc_new_loop_buffer(t->module, name_of(value), value->type, NULL,
+                                                                 "it passes between stages that are not fused");
+        if (!op->tensor)
+            in->tensor->location = op->location;
+        value_plan *plan = plan_of(t, value);
+        plan->stored = ptoc_new(t->context, ptoc_view);
+        *plan->stored = row_major_view(t->context, in, value->type);
+    }
+}
+
+ptoc_tasks plan_tasks(bufferizer *t)
+{
+    planner p = {.t = t};
+    ptoc_tasks tasks = {0};
+    store_arguments_and_seams(t);
+    plan_block(&p, &t->module->graph->body, &tasks);
+    append(&p, &tasks, &p.last);
+    return tasks;
+}

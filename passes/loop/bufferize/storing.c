@@ -1,0 +1,223 @@
+/* Gives a value a buffer, in the narrowest type that loses nothing the language promises. */
+#include "passes/loop/bufferize/bufferize.h"
+
+value_plan *plan_of(const bufferizer *t, const ptoc_value *value)
+{
+    return &t->values[value->id];
+}
+
+const char *name_of(const ptoc_value *value)
+{
+    return value->name ? value->name : ptoc_op_info_of(value->op->kind)->name;
+}
+
+static bool is_view(const ptoc_op *op)
+{
+    return ptoc_op_info_of(op->kind)->op_class == PTOC_CLASS_VIEW;
+}
+
+/* NULL if a nest could have computed the op's result where it is used. */
+static const char *reason_of_producer(const ptoc_op *op)
+{
+    switch (op->kind) {
+    case PTOC_OP_MATMUL:
+    case PTOC_OP_GROUPED_MATMUL:
+        return "it is the result of a matmul";
+    case PTOC_OP_UPDATE:
+    case PTOC_OP_SCATTER:
+        return "a part of it is overwritten";
+    case PTOC_OP_SORT:
+        return "it is the result of a sort";
+    case PTOC_OP_LOOP:
+        return "it is the result of a loop";
+    default:
+        return NULL;
+    }
+}
+
+bool needs_own_task(const ptoc_op *op)
+{
+    return reason_of_producer(op) != NULL;
+}
+
+/* Whether the value is already rounded to its type. */
+static bool is_exact(const ptoc_value *value)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    switch (op ? op->kind : PTOC_OP_LOOP) {
+    case PTOC_OP_INPUT:
+    case PTOC_OP_SEAM:
+    case PTOC_OP_OUTPUT:
+    case PTOC_OP_CAST:
+    case PTOC_OP_EMPTY:
+        return true;
+    case PTOC_OP_CONCAT:
+    case PTOC_OP_UPDATE:
+        for (int i = 0; i < op->operand_count; i++)
+            if (!is_exact(ptoc_operand(op, i)))
+                return false;
+        return true;
+    case PTOC_OP_TAKE:
+    case PTOC_OP_GATHER:
+    case PTOC_OP_SORT:
+    case PTOC_OP_AMAX:
+    case PTOC_OP_AMIN:
+        return is_exact(ptoc_operand(op, 0));
+    default:
+        return op && is_view(op) && is_exact(ptoc_operand(op, 0));
+    }
+}
+
+static bool is_only_multiplied(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        bool multiplies = user->kind == PTOC_OP_MATMUL || user->kind == PTOC_OP_GROUPED_MATMUL;
+        if (!multiplies && !(is_view(user) && is_only_multiplied(ptoc_result(user))))
+            return false;
+    }
+    return true;
+}
+
+static ptoc_dtype widest_dtype(ptoc_dtype dtype)
+{
+    return ptoc_is_float(dtype) ? PTOC_F32 : dtype == PTOC_I64 ? PTOC_I32 : dtype;
+}
+
+static ptoc_dtype stored_dtype(const ptoc_value *value)
+{
+    ptoc_dtype dtype = value->type->dtype;
+    const ptoc_op *user = value->uses && !value->uses->next ? value->uses->user : NULL;
+    if (ptoc_is_float(dtype) && user && user->kind == PTOC_OP_CAST && ptoc_is_float(ptoc_result(user)->type->dtype))
+        return is_exact(value) ? dtype : ptoc_result(user)->type->dtype;
+    return ptoc_is_float(dtype) && (is_exact(value) || is_only_multiplied(value)) ? dtype : widest_dtype(dtype);
+}
+
+ptoc_task *loop_task(bufferizer *t, ptoc_op *loop)
+{
+    value_plan *plan = plan_of(t, ptoc_result(loop));
+    if (!plan->loop) {
+        plan->loop = add_task(t, NULL, PTOC_TASK_LOOP, loop, name_of(ptoc_result(loop)));
+        plan->loop->symbol = loop->symbol;
+        plan->loop->value = loop->extent;
+        plan->loop->limit = loop->limit;
+    }
+    return plan->loop;
+}
+
+static ptoc_task *enclosing_loop(bufferizer *t, const ptoc_op *op)
+{
+    return op->block->owner ? loop_task(t, op->block->owner) : NULL;
+}
+
+static bool flows_to_yield(const ptoc_value *value, const ptoc_value *carried)
+{
+    const ptoc_use *use = value->uses;
+    if (!use || use->next || use->user->block != carried->op->body)
+        return false;
+    const ptoc_op *user = use->user;
+    int position = (int)(use - user->operands);
+    if (user->kind == PTOC_OP_UPDATE)
+        return position == 0 && flows_to_yield(ptoc_result(user), carried);
+    if (user->kind == PTOC_OP_LOOP)
+        return is_collected(&user->carried[position]) && flows_to_yield(&user->results[position], carried);
+    return user->kind == PTOC_OP_YIELD && position == carried->index;
+}
+
+/* A carried value that the body only updates needs no copy from iteration to iteration. */
+bool is_collected(const ptoc_value *carried)
+{
+    return flows_to_yield(carried, carried);
+}
+
+bool has_independent_iterations(const ptoc_op *loop)
+{
+    for (int i = 0; i < loop->operand_count; i++)
+        if (!is_collected(&loop->carried[i]))
+            return false;
+    return loop->is_independent;
+}
+
+static ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, ptoc_task *loop,
+                           const char *reason)
+{
+    const ptoc_type *type = ptoc_with_dtype(t->context, value->type, dtype);
+    ptoc_view *fresh = ptoc_new(t->context, ptoc_view);
+    *fresh = row_major_view(t->context, ptoc_new_loop_buffer(t->module, name_of(value), type, loop, reason), type);
+    fresh->buffer->tensor->location = value->op->location;
+    return fresh;
+}
+
+/* Each iteration reads what the last one wrote, and writes the next slot of the buffer. */
+ptoc_view *carried_view(bufferizer *t, ptoc_op *loop, int index)
+{
+    ptoc_value *carried = &loop->carried[index];
+    value_plan *plan = plan_of(t, carried);
+    if (!plan->stored) {
+        plan->stored = new_view(t, carried, widest_dtype(carried->type->dtype), loop_task(t, loop),
+                                "it is carried from one iteration to the next");
+        plan->stored->age = 1;
+    }
+    return plan->stored;
+}
+
+ptoc_view *store_value(bufferizer *t, ptoc_value *value, const char *reason)
+{
+    value_plan *plan = plan_of(t, value);
+    if (plan->stored)
+        return plan->stored;
+    ptoc_op *op = value->op;
+    ptoc_task *loop = enclosing_loop(t, op);
+    if (op->kind == PTOC_OP_LOOP && loop && !is_collected(&op->carried[value->index]))
+        plan->stored = carried_view(t, op, value->index);
+    else
+        plan->stored =
+            new_view(t, value, stored_dtype(value), loop, needs_own_task(op) ? reason_of_producer(op) : reason);
+    return plan->stored;
+}
+
+ptoc_view *store_rounded(bufferizer *t, ptoc_value *value)
+{
+    value_plan *plan = plan_of(t, value);
+    ptoc_dtype dtype = value->type->dtype;
+    if (plan->rounded)
+        return plan->rounded;
+    const char *reason = "it is read from memory in its own type, as a matmul's operands are";
+    bool may_share = plan->stored || stored_dtype(value) == dtype;
+    if (may_share && store_value(t, value, reason)->buffer->dtype == dtype)
+        plan->rounded = plan->stored;
+    else
+        plan->rounded = new_view(t, value, dtype,
+                                 value->is_carried ? loop_task(t, value->op) : enclosing_loop(t, value->op), reason);
+    return plan->rounded;
+}
+
+static int reductions_before(const bufferizer *t, const ptoc_value *value)
+{
+    return value->op->kind == PTOC_OP_SEAM ? 0 : plan_of(t, value)->reductions;
+}
+
+void cut_reduction_chains(bufferizer *t, const ptoc_block *block)
+{
+    ptoc_foreach_op (op, block) {
+        if (op->body)
+            cut_reduction_chains(t, op->body);
+        if (needs_own_task(op) || op->result_count != 1)
+            continue;
+        int count = 0;
+        for (int i = 0; i < op->operand_count; i++)
+            count = (int)max64(count, reductions_before(t, ptoc_operand(op, i)));
+        count += op->kind == PTOC_OP_SUM || op->kind == PTOC_OP_AMAX || op->kind == PTOC_OP_AMIN ||
+                 op->kind == PTOC_OP_ARGMAX;
+        plan_of(t, ptoc_result(op))->reductions = count;
+        for (int i = 0; i < op->operand_count; i++) {
+            const ptoc_value *operand = ptoc_operand(op, i);
+            int before = reductions_before(t, operand);
+            if (!before || before / LONGEST_REDUCTION_CHAIN == count / LONGEST_REDUCTION_CHAIN)
+                continue;
+            while (is_view(operand->op))
+                operand = ptoc_operand(operand->op, 0);
+            plan_of(t, operand)->ends_chain = true;
+        }
+    }
+}

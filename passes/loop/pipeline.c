@@ -1,0 +1,97 @@
+/* Software pipelining across the engines. In an innermost loop, a task runs some iterations behind the one that the
+ * other engine feeds it from, so that neither waits. Each buffer then gets the slots that this needs. */
+#include "ir/schedule/schedule.h"
+#include "passes/analysis/dependences.h"
+#include "passes/passes.h"
+
+enum { LONGEST_LAG = 5 };
+
+typedef struct {
+    loop_facts facts;
+    ptoc_schedule *schedule;
+} pipeliner;
+
+/* Two tasks that are in one recurrence cannot run apart. */
+static void choose_lags(const loop_facts *facts, const ptoc_task *loop, int lead)
+{
+    ptoc_task *const *tasks = loop->body.items;
+    touch_list touches = touches_of(facts, loop);
+    uint64_t reaches[MAX_ORDERED_TASKS] = {0};
+    ptoc_foreach (first, &touches)
+        ptoc_foreach (later, &touches)
+            reaches[first->task] |= (uint64_t)depends_on(loop, later, first) << later->task;
+    for (int via = 0; via < loop->body.count; via++)
+        for (int i = 0; i < loop->body.count; i++)
+            reaches[i] |= (reaches[i] >> via & 1) ? reaches[via] : 0;
+
+    for (bool changed = true; changed;) {
+        changed = false;
+        ptoc_foreach (first, &touches) {
+            ptoc_foreach (later, &touches) {
+                bool can_lag =
+                    first->by != later->by && !(reaches[later->task] >> first->task & 1) && first->task != later->task;
+                int lag = (int)min64(tasks[first->task]->lag + (can_lag ? lead : 0), LONGEST_LAG);
+                if (depends_on(loop, later, first) && lag > tasks[later->task]->lag) {
+                    tasks[later->task]->lag = lag;
+                    changed = true;
+                }
+            }
+        }
+    }
+}
+
+static bool alternates_engines(const ptoc_task *task)
+{
+    return task->kind == PTOC_TASK_LOOP && task->symbol && !inner_loop_of(task) && runs_on(task, CUBE) &&
+           runs_on(task, VECTORS);
+}
+
+static void skew(ptoc_task *loop, void *user)
+{
+    static const int64_t leads[] = {0, 1, 2};
+    const pipeliner *p = user;
+    ptoc_context *context = p->facts.context;
+    if (!alternates_engines(loop) || loop->body.count > MAX_ORDERED_TASKS)
+        return;
+    int lead = (int)ptoc_choose(context, p->schedule, loop->name, "lead", 1, PTOC_COUNT(leads), leads);
+    choose_lags(&p->facts, loop, lead);
+    if (lead && !longest_lag_of(loop))
+        ptoc_cap_choice(ptoc_choice_of(context, p->schedule, loop->name, "lead"), 0,
+                        "the cube and the vector cores each wait for the other's last result");
+}
+
+static void unskew(ptoc_task *task, void *user)
+{
+    const pipeliner *p = user;
+    task->lag = 0;
+    if (alternates_engines(task))
+        ptoc_replace_choice(ptoc_choice_of(p->facts.context, p->schedule, task->name, "lead"), 0,
+                            "the loop has more cross-core dependences than the chip has flags");
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    pipeliner p = {facts_of_loops(module, options->chip), options->schedule};
+    ptoc_foreach (each, &module->loops->tasks) {
+        ptoc_task *loop = *each;
+        if (loop->kind != PTOC_TASK_LOOP || loop->is_pipelined)
+            continue;
+        const ptoc_tasks whole = {each, 1};
+        loop->is_pipelined = true;
+        if (!options->cautious)
+            ptoc_walk_tasks(&whole, skew, &p);
+        loop->is_lockstep = options->cautious || !plan_signals(&p.facts, loop, &(signal_plan){0});
+        if (loop->is_lockstep) {
+            ptoc_walk_tasks(&whole, unskew, &p);
+            add_needed_slots(&p.facts, loop);
+        }
+    }
+    return true;
+}
+
+const ptoc_pass ptoc_pass_pipeline_loops = {
+    .name = "pipeline-loops",
+    .summary = "Let the cube and the vector cores work on different iterations of a loop",
+    .level = PTOC_LEVEL_LOOP,
+    .run = run,
+};

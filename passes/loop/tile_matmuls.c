@@ -1,0 +1,199 @@
+/* Chooses the blocks of each matmul. Outside loops the host picks among variants by the sizes: few rows get blocks of
+ * their own, and few blocks a split of K. */
+#include "passes/analysis/placement.h"
+#include "passes/loop/blocking.h"
+#include "passes/loop/nest/nest.h"
+#include "passes/passes.h"
+
+enum {
+    SHORTEST_SPLIT_BYTES = 8192, /* a split costs a launch, which K must be this long to repay */
+    LONG_STREAM_BYTES = 8 << 20, /* a smaller right operand is gone before the length of its bursts could matter */
+    MAX_SIDE_BY_SIDE = 3,        /* more matmuls of a loop use all of L1, one after another */
+};
+
+typedef struct {
+    loop_facts facts;
+    ptoc_context *context; /* the module's */
+    ptoc_schedule *schedule;
+} matmul_tiler;
+
+static ptoc_blocking blocking_of(const matmul_tiler *t, const ptoc_task *task, int64_t l1_bytes, bool is_in_loop,
+                                 bool has_few_rows)
+{
+    matmul p = matmul_of(task);
+    return choose_blocking(
+        &(blocking_request){&t->facts, t->schedule, task->name, &p, l1_bytes, is_in_loop, has_few_rows});
+}
+
+/* The matmuls of an innermost loop lie side by side in L1, so that one can load while another multiplies. */
+static void tile_within(const matmul_tiler *t, const ptoc_task *loop, int64_t l1_bytes)
+{
+    int count = 0;
+    ptoc_foreach (each, &loop->body)
+        count += (*each)->kind == PTOC_TASK_CUBE;
+    int64_t share = count && count <= MAX_SIDE_BY_SIDE && !inner_loop_of(loop) ? l1_bytes / count : l1_bytes;
+    ptoc_foreach (each, &loop->body) {
+        if ((*each)->kind == PTOC_TASK_LOOP)
+            tile_within(t, *each, l1_bytes);
+        if ((*each)->kind == PTOC_TASK_CUBE && !(*each)->blocking.rows)
+            (*each)->blocking = blocking_of(t, *each, share, true, false);
+    }
+}
+
+static void tile_loop(const matmul_tiler *t, const ptoc_task *outermost)
+{
+    int64_t whole = t->facts.chip->memory_bytes[PTOC_L1], left = whole;
+    direct_path_list paths = possible_direct_paths(&t->facts, outermost);
+    ptoc_foreach (path, &paths) {
+        if (path->m.first.buffer->placement != PTOC_IN_L1)
+            continue;
+        ptoc_blocking b = blocking_of(t, path->cube_task, whole, true, false);
+        left -= direct_bytes(path, &b);
+    }
+    tile_within(t, outermost, max64(left, 0));
+}
+
+static ptoc_task *add_variant(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *model, const char *suffix,
+                              const matmul *p)
+{
+    ptoc_task *task = ptoc_new(t->context, ptoc_task);
+    *task = *model;
+    task->name = ptoc_format(t->context, "%s%s", model->name, suffix);
+    task->nest = p ? nest_of_matmul(t->context, p, model->location) : NULL;
+    ptoc_push(t->context, to, task);
+    return task;
+}
+
+/* Where the tasks go for a margin that is not negative, and for one that is. NULL if that cannot happen. */
+typedef struct {
+    ptoc_tasks *then, *otherwise;
+} branches;
+
+static branches branch_on(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *model, extent margin)
+{
+    ptoc_condition holds = {ptoc_int(t->context, 0), PTOC_IS_LESS_EQUAL, margin};
+    ptoc_verdict verdict = margin ? ptoc_decide(holds) : PTOC_NEVER;
+    if (verdict != PTOC_SOMETIMES)
+        return verdict == PTOC_ALWAYS ? (branches){to, NULL} : (branches){NULL, to};
+    ptoc_task *choice = ptoc_new(t->context, ptoc_task);
+    *choice = (ptoc_task){PTOC_TASK_IF, .location = model->location, .condition = holds};
+    ptoc_push(t->context, to, choice);
+    return (branches){&choice->body, &choice->otherwise};
+}
+
+/* The same matmul with one more batch axis, over shares of K, whose results lie side by side. */
+static matmul with_shares(const matmul_tiler *t, const matmul *p, ptoc_blocking b, extent blocks)
+{
+    extent depth = p->left.columns,
+           wanted = ptoc_max_int(ptoc_div(ptoc_int(t->context, t->facts.chip->groups), blocks), 1);
+    extent length = ptoc_max_int(ptoc_round_up(ptoc_ceil_div(depth, wanted), b.depth), b.depth);
+    matmul split = {p->dtype, p->batch, p->left, p->right, p->result};
+    extent shares = ptoc_max_int(ptoc_min_int(ptoc_ceil_div(depth, length), t->facts.chip->groups), 1);
+    extent first = ptoc_mul(ptoc_add_axis(&split.batch, shares), length), zero = ptoc_int(t->context, 0);
+    split.left.first = element_of(&p->left, zero, first);
+    split.right.first = element_of(&p->right, first, zero);
+    split.left.columns = split.right.rows = ptoc_min(length, ptoc_sub(depth, first));
+
+    extent size = ptoc_int(t->context, (int64_t)t->facts.chip->groups * b.rows * b.columns);
+    const ptoc_type *type = ptoc_tensor_type(t->context, p->dtype == PTOC_I8 ? PTOC_I32 : PTOC_F32, 1, &size);
+    extent each = ptoc_mul(p->result.rows, p->result.columns);
+    ptoc_axes axes = ptoc_axes_of(&p->batch, p->result.first.offset) | ptoc_axis_bit(p->batch.count);
+    split.result.first = (ptoc_address){
+        ptoc_new_loop_buffer(t->facts.module, "partials", type, NULL, "the cores each add up a part of a matmul's K"),
+        0, ptoc_mul(flat_index(t->context, &split.batch, axes), each)};
+    split.result.row_stride = p->result.columns;
+    split.result.column_stride = ptoc_int(t->context, 1);
+    return split;
+}
+
+static extent axis_unless_one(ptoc_space *in, extent length)
+{
+    return ptoc_equals_int(length, 1) ? ptoc_int(length->context, 0) : ptoc_add_axis(in, length);
+}
+
+/* Adds the shares up in their order, and applies what the cube would have. The share is the batch's last axis. */
+static ptoc_nest *sum_of_shares(const matmul_tiler *t, const matmul *p, const matmul *split, ptoc_location location)
+{
+    ptoc_nest *n = ptoc_new_nest(t->context);
+    n->space = split->batch;
+    n->reduction = ptoc_axis_bit(p->batch.count);
+    n->location = location;
+    extent row = axis_unless_one(&n->space, p->result.rows), column = axis_unless_one(&n->space, p->result.columns);
+    ptoc_address to = element_of(&p->result, row, column);
+    n->parallel = ptoc_axes_of(&n->space, to.offset);
+    ptoc_node *sum = reduce_node(n, PTOC_TADD, load_node(n, element_of(&split->result, row, column)));
+    ptoc_push(t->context, &n->stores, (ptoc_store){finish_sum(n, p, sum, column), to, location});
+    choose_layout(&t->facts, n);
+    return n;
+}
+
+static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task, bool has_few_rows)
+{
+    const ptoc_chip *chip = t->facts.chip;
+    const matmul p = matmul_of(task);
+    const char *suffix = has_few_rows ? "_few_rows" : "";
+    ptoc_blocking b = blocking_of(t, task, chip->memory_bytes[PTOC_L1], false, has_few_rows);
+    extent blocks = ptoc_mul(ptoc_ceil_div_int(p.result.rows, b.rows), ptoc_ceil_div_int(p.result.columns, b.columns));
+    blocks = ptoc_max_int(ptoc_mul(blocks, size_of(t->context, &p.batch, ~0U)), 1);
+    extent is_long = ptoc_add_int(p.left.columns, -SHORTEST_SPLIT_BYTES / ptoc_dtype_bytes(p.dtype));
+    extent spare_cores = ptoc_sub(ptoc_int(t->context, chip->groups / 2), blocks);
+    branches splits = branch_on(t, to, task, p.ends.buffer ? NULL : ptoc_min(is_long, spare_cores));
+    if (splits.then) {
+        const matmul split = with_shares(t, &p, b, blocks);
+        add_variant(t, splits.then, task, has_few_rows ? "_few_rows_split" : "_split", &split)->blocking = b;
+        ptoc_task *sum = add_variant(t, splits.then, task, "_sum", NULL);
+        sum->kind = PTOC_TASK_VECTOR;
+        sum->nest = sum_of_shares(t, &p, &split, task->location);
+    }
+    if (splits.otherwise)
+        add_variant(t, splits.otherwise, task, suffix, &p)->blocking = b;
+}
+
+static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task)
+{
+    const matmul p = matmul_of(task);
+    extent usual_rows =
+        p.ends.buffer ? ptoc_div(ptoc_mul_int(p.result.rows, 2), ptoc_max_int(p.batch.lengths[0], 1)) : p.result.rows;
+    double streamed = (double)size_of(t->context, &p.batch, ~0U)->max * (double)p.right.rows->max *
+                      (double)p.right.columns->max * ptoc_dtype_bytes(p.dtype);
+    branches has_few_rows = branch_on(
+        t, to, task, streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), usual_rows));
+    if (has_few_rows.then)
+        add_variants(t, has_few_rows.then, task, true);
+    if (has_few_rows.otherwise)
+        add_variants(t, has_few_rows.otherwise, task, false);
+}
+
+static ptoc_tasks tile_block(const matmul_tiler *t, const ptoc_tasks *tasks)
+{
+    ptoc_tasks tiled = {0};
+    ptoc_foreach (each, tasks) {
+        ptoc_task *task = *each;
+        if (task->kind == PTOC_TASK_CUBE && !task->blocking.rows) {
+            tile_launch(t, &tiled, task);
+            continue;
+        }
+        if (task->kind == PTOC_TASK_LOOP) {
+            tile_loop(t, task);
+        } else {
+            task->body = tile_block(t, &task->body);
+            task->otherwise = tile_block(t, &task->otherwise);
+        }
+        ptoc_push(t->context, &tiled, task);
+    }
+    return tiled;
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    matmul_tiler t = {facts_of_loops(module, options->chip), module->context, options->schedule};
+    module->loops->tasks = tile_block(&t, &module->loops->tasks);
+    return true;
+}
+
+const ptoc_pass ptoc_pass_tile_matmuls = {
+    .name = "tile-matmuls",
+    .summary = "Choose each matmul's blocks, with variants for few rows and for a split of K",
+    .level = PTOC_LEVEL_LOOP,
+    .run = run,
+};

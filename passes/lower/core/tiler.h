@@ -1,0 +1,82 @@
+/* What the parts of the `tile` pass share. Each task becomes a kernel or, within a loop, a part of one. */
+#ifndef PTOC_PASSES_LOWER_CORE_TILER_H
+#define PTOC_PASSES_LOWER_CORE_TILER_H
+
+#include "passes/analysis/placement.h"
+#include "ptoc/pass.h"
+
+/* What the lowering knows of a buffer. One that is neither resident nor direct is in global memory. */
+typedef struct {
+    const residence *resident;
+    const direct_path *direct;
+    ptoc_buffer *claimed; /* of a resident one */
+    ptoc_tile first_slot; /* of a direct one */
+    bool is_misfit;       /* a tile of a resident one does not start at a whole block */
+    bool is_declared;     /* as a tensor of the module */
+} buffer_state;
+
+typedef struct {
+    ptoc_context *context; /* the pass's scratch memory; what the tile IR points to goes in the module's */
+    ptoc_module *module;
+    const ptoc_options *options;
+    const ptoc_chip *chip;
+    loop_facts facts;
+    ptoc_map bound; /* from symbols of the loop IR to what stands for them in the tile IR */
+    ptoc_map buffer_states, iterations, routines;
+    ptoc_map tensor_names, kernel_names;
+    PTOC_ARRAY(const ptoc_loop_buffer *) workspace;
+    int64_t placed_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its buffers on chip */
+    bool is_measuring;                       /* a nest is being written only to see what it needs */
+} tiler;
+
+/* The cores that share a task: all of a launch, or those of one group. */
+typedef struct {
+    extent index, count;
+    bool is_group;
+    bool is_side_by_side; /* with other tasks of a loop, so that its buffers are held for all of that loop */
+    int64_t memory_bytes[PTOC_MEMORY_COUNT]; /* what the task may take of each core's memories */
+    /* Tasks that lie side by side have their temporaries in the same bytes of UB. */
+    int64_t lent_bytes;     /* of its share, that it must leave to temporaries, its own or the others' */
+    int64_t borrowed_bytes; /* beyond its share, that its temporaries may take */
+} team;
+
+/* steps.c */
+extent tiler_int(const tiler *t, int64_t value);
+void bind_symbol(tiler *t, const ptoc_symbol *symbol, extent value);
+extent resolve(tiler *t, extent e);
+/* Names a value that is at least 1, whatever its formula can show. */
+extent let_positive(ptoc_emitter *e, const char *name, extent value);
+extent new_variable(ptoc_emitter *e, const char *name, extent value, int64_t max);
+void assign(ptoc_emitter *e, extent variable, extent value);
+/* A kernel, launched from where `host` stands. */
+ptoc_kernel *add_launch(tiler *t, ptoc_emitter *host, const ptoc_task *task, const char *suffix);
+team whole_launch(const tiler *t, bool of_cubes);
+/* These open an `if`, unless the condition always holds or none of the lengths can be 0. They return whether they did,
+ * for `end_if`. */
+bool begin_if(ptoc_emitter *e, extent left, ptoc_relation relation, extent right);
+bool begin_unless_empty(tiler *t, ptoc_emitter *e, int count, const extent *lengths);
+void end_if(ptoc_emitter *e, bool opened);
+void emit_signal(ptoc_emitter *e, engine by, ptoc_step_kind kind, ptoc_route route, int id);
+
+/* memory.c */
+buffer_state *state_of(tiler *t, const ptoc_loop_buffer *buffer);
+/* While a loop is written: how many of its iterations this group has begun before the current one. */
+extent iteration_of(const tiler *t, const ptoc_task *loop);
+void set_iteration(tiler *t, const ptoc_task *loop, extent iteration);
+/* The current iteration's slot of a direct buffer. */
+ptoc_tile direct_slot(tiler *t, const ptoc_loop_buffer *in);
+/* A one-element window at the address, with its symbols resolved. In a resident buffer it counts from this core's part.
+ */
+ptoc_window window_at(tiler *t, ptoc_address at);
+/* Emits a scalar read of an i32 or i64 in global memory, on either kind of core. */
+extent read_integer_at(tiler *t, ptoc_emitter *e, const char *name, ptoc_address at);
+void check_index(ptoc_emitter *e, const ptoc_loop_buffer *table, ptoc_condition is_in_range);
+/* The row that `id` picks from a table of `limit`. Negative ones count from the end; others out of range are a fault on
+ * the simulator, and clamped on a chip. */
+extent checked_index(ptoc_emitter *e, extent id, extent limit, const ptoc_loop_buffer *table);
+/* Emits a load, past L2 when the tensor is a large input that is read once. `passes` is how often the task reads it,
+ * or NULL for more than once. */
+void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const ptoc_loop_buffer *from,
+               extent passes);
+
+#endif

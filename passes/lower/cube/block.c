@@ -1,0 +1,262 @@
+/* Writes one block of a matmul: its operands go through L1 and L0, and its sums from L0C to memory. */
+#include "passes/lower/cube/cube.h"
+
+static ptoc_tile claim_matrix(cube_writer *w, const char *name, ptoc_memory memory, ptoc_tile tile, int slots,
+                              int64_t slack)
+{
+    int64_t bytes = (int64_t)tile.rows * tile.columns * ptoc_dtype_bytes(tile.dtype) + slack;
+    tile.buffer = ptoc_emit_claim(w->e, name, memory, bytes, slots);
+    tile.offset = tiler_int(w->t, 0);
+    tile.compact = memory != PTOC_L1 && memory != PTOC_BIAS;
+    return tile;
+}
+
+static ptoc_window window_of(cube_writer *w, const matrix *m, extent row, extent column, extent rows, extent columns)
+{
+    ptoc_window window = window_at(w->t, m->first);
+    extent row_stride = resolve(w->t, m->row_stride), column_stride = resolve(w->t, m->column_stride);
+    window.offset = ptoc_add(window.offset, ptoc_add(ptoc_mul(row, row_stride), ptoc_mul(column, column_stride)));
+    window.rows = rows;
+    window.columns = columns;
+    /* A single column can be taken either way, and the cube stores only rows. */
+    window.layout = is_row_major(m) || m == &w->p->result ? PTOC_ND : PTOC_DN;
+    if (window.layout == PTOC_ND)
+        window.stride = ptoc_equals_int(m->rows, 1) ? columns : row_stride;
+    else
+        window.stride = ptoc_equals_int(m->columns, 1) ? rows : column_stride;
+    return window;
+}
+
+/* `count` of the rows, or of the columns if those are what lies contiguous, from `first` on. */
+static void take_lines(ptoc_tile *tile, ptoc_window *window, extent first, extent count)
+{
+    bool of_rows = window->layout == PTOC_ND;
+    tile->offset = ptoc_mul_int(first, PTOC_BLOCK_BYTES);
+    window->offset = ptoc_add(window->offset, ptoc_mul(first, window->stride));
+    *(of_rows ? &window->rows : &window->columns) = count;
+    *(of_rows ? &tile->valid_rows : &tile->valid_columns) = count;
+}
+
+static extent line_count(ptoc_window window)
+{
+    return window.layout == PTOC_ND ? window.rows : window.columns;
+}
+
+static void load_line_by_line(cube_writer *w, ptoc_tile tile, ptoc_window window)
+{
+    extent one = tiler_int(w->t, 1);
+    take_lines(&tile, &window, ptoc_emit_for(w->e, "line", tiler_int(w->t, 0), line_count(window), one), one);
+    window.stride = window.layout == PTOC_ND ? window.columns : window.rows;
+    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(window));
+    ptoc_emit_end(w->e);
+}
+
+static void load_page_by_page(cube_writer *w, const matrix *m, ptoc_tile tile, ptoc_window window, extent passes)
+{
+    tiler *t = w->t;
+    extent table = window_at(t, (ptoc_address){m->first.buffer, m->first.age, tiler_int(t, 0)}).offset;
+    extent start = ptoc_emit_let(w->e, "start", ptoc_sub(window.offset, table)), lines = line_count(window);
+    extent first_line = ptoc_div(start, window.stride),
+           per_page = ptoc_exact_div(resolve(t, m->pages->size), window.stride);
+    extent page = ptoc_emit_for(w->e, "page", ptoc_div(first_line, per_page),
+                                ptoc_ceil_div(ptoc_add(first_line, lines), per_page), tiler_int(t, 1));
+    extent page_line = ptoc_sub(ptoc_mul(page, per_page), first_line);
+    extent done = ptoc_emit_let_within(w->e, "done", ptoc_max_int(page_line, 0), 0, lines->max - 1);
+    extent count = ptoc_sub(ptoc_min(ptoc_add(page_line, per_page), lines), done);
+    take_lines(&tile, &window, done, ptoc_emit_let_within(w->e, "lines", count, 1, min64(lines->max, per_page->max)));
+
+    ptoc_address id = m->pages->ids;
+    id.offset = ptoc_add(id.offset, page);
+    extent found =
+        checked_index(w->e, read_integer_at(t, w->e, "id", id), resolve(t, m->pages->count), m->first.buffer);
+    extent moved = ptoc_sub(ptoc_mul(found, m->pages->stride), ptoc_mul(page, m->pages->size));
+    window.offset = ptoc_add(window.offset, resolve(t, ptoc_add(m->pages->first, moved)));
+    emit_load(t, w->e, tile, window, m->first.buffer, passes);
+    ptoc_emit_end(w->e);
+}
+
+static ptoc_tile load_panel(cube_writer *w, const matrix *m, ptoc_window window, int rows, int columns, extent passes)
+{
+    if (state_of(w->t, m->first.buffer)->direct)
+        return direct_slot(w->t, m->first.buffer);
+    ptoc_tile panel = {.dtype = w->p->dtype,
+                       .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
+                       .rows = rows,
+                       .columns = columns,
+                       .valid_rows = window.rows,
+                       .valid_columns = window.columns};
+    int slots = m == &w->p->left ? w->b.left_slots : w->b.right_slots;
+    panel = claim_matrix(w, window.tensor->name, PTOC_L1, panel, slots, overhang_bytes(m, rows, columns));
+    if (m->pages) {
+        load_page_by_page(w, m, panel, window, passes);
+        return panel;
+    }
+    bool may_be_long = window.stride->max > LONGEST_STRIDE;
+    bool opened = may_be_long && begin_if(w->e, tiler_int(w->t, LONGEST_STRIDE), PTOC_IS_LESS, window.stride);
+    if (may_be_long)
+        load_line_by_line(w, panel, window);
+    if (opened)
+        ptoc_emit_else(w->e);
+    if (opened || !may_be_long)
+        emit_load(w->t, w->e, panel, window, m->first.buffer, passes);
+    end_if(w->e, opened);
+    return panel;
+}
+
+extent piece_length(cube_writer *w, const char *name, extent start, extent step, extent total)
+{
+    if (ptoc_always_le(total, step))
+        return total;
+    if (ptoc_is_constant(step) && ptoc_always_multiple(total, step->min))
+        return step;
+    return ptoc_emit_let_within(w->e, name, ptoc_min(step, ptoc_sub(total, start)), 1, step->max);
+}
+
+extent begin_steps(cube_writer *w, const char *name, extent total, int step, bool *opened)
+{
+    *opened = total->max > step;
+    return *opened ? ptoc_emit_for(w->e, name, tiler_int(w->t, 0), total, tiler_int(w->t, step)) : tiler_int(w->t, 0);
+}
+
+/* Where a panel starts in its tile, which for a direct buffer holds the whole operand. */
+static ptoc_argument start_in(cube_writer *w, const matrix *m, extent of_panel, extent within)
+{
+    return ptoc_extent_argument(state_of(w->t, m->first.buffer)->direct ? ptoc_add(of_panel, within) : within);
+}
+
+/* A K tail needs no padding: the multiplier stops at the valid extent. */
+static void multiply_panels(cube_writer *w, result_block block, ptoc_tile sum, const ptoc_tile *panels, ptoc_tile bias,
+                            extent depth_done, extent depth)
+{
+    ptoc_tile left = panels[0], right = panels[1];
+    const ptoc_blocking *b = &w->b;
+    bool loops = false;
+    extent zero = tiler_int(w->t, 0), at = begin_steps(w, "k_slice", depth, b->slice, &loops);
+    extent length = piece_length(w, "slice", at, tiler_int(w->t, b->slice), depth);
+    ptoc_layout left_layout = w->t->chip->arch == PTOC_ARCH_A5 ? PTOC_NZ : PTOC_ZZ;
+    ptoc_tile a = {.dtype = left.dtype,
+                   .layout = left_layout,
+                   .rows = b->rows,
+                   .columns = b->slice,
+                   .valid_rows = sum.valid_rows,
+                   .valid_columns = length};
+    ptoc_tile x = {.dtype = left.dtype,
+                   .layout = PTOC_ZN,
+                   .rows = b->slice,
+                   .columns = b->columns,
+                   .valid_rows = length,
+                   .valid_columns = sum.valid_columns};
+    a = claim_matrix(w, "left", PTOC_L0A, a, SLOTS, 0);
+    x = claim_matrix(w, "right", PTOC_L0B, x, SLOTS, 0);
+    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(a), ptoc_tile_argument(left),
+              start_in(w, &w->p->left, block.row, zero), start_in(w, &w->p->left, depth_done, at));
+    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(x), ptoc_tile_argument(right),
+              start_in(w, &w->p->right, depth_done, at), start_in(w, &w->p->right, block.column, zero));
+
+    bool opened = begin_if(w->e, ptoc_add(depth_done, at), PTOC_IS_EQUAL, zero);
+    ptoc_argument first[] = {ptoc_tile_argument(sum), ptoc_tile_argument(a), ptoc_tile_argument(x),
+                             ptoc_tile_argument(bias)};
+    ptoc_emit_instruction(w->e, bias.buffer ? PTOC_TMATMUL_BIAS : PTOC_TMATMUL, bias.buffer ? 4 : 3, first);
+    if (opened) {
+        ptoc_emit_else(w->e);
+        ptoc_emit(w->e, PTOC_TMATMUL_ACC, ptoc_tile_argument(sum), ptoc_tile_argument(a), ptoc_tile_argument(x));
+    }
+    end_if(w->e, opened);
+    end_if(w->e, loops);
+}
+
+static ptoc_tile claim_sums(cube_writer *w, result_block at)
+{
+    ptoc_tile sum = {.dtype = w->p->dtype == PTOC_I8 ? PTOC_I32 : PTOC_F32,
+                     .layout = PTOC_NZ,
+                     .rows = w->b.rows,
+                     .columns = w->b.columns,
+                     .valid_rows = at.rows,
+                     .valid_columns = at.columns};
+    /* The vector cores' shares do not move with the rows that are valid. */
+    const direct_path *path = state_of(w->t, w->p->result.first.buffer)->direct;
+    if (path)
+        sum.valid_rows = ptoc_mul_int(resolve(w->t, path->share), 2);
+    return claim_matrix(w, "sum", PTOC_L0C, sum, w->b.accumulators, 0);
+}
+
+static void store_sums(cube_writer *w, result_block at, ptoc_tile sum)
+{
+    if (state_of(w->t, w->p->result.first.buffer)->direct) {
+        ptoc_tile half = direct_slot(w->t, w->p->result.first.buffer);
+        half.offset = ptoc_add(half.offset, ptoc_mul_int(at.column, sizeof(float)));
+        half.valid_columns = at.columns;
+        ptoc_emit(w->e, PTOC_TMOV, ptoc_tile_argument(half), ptoc_tile_argument(sum))->modifiers.delivery =
+            PTOC_SPLIT_ROWS;
+        return;
+    }
+    ptoc_window window = window_of(w, &w->p->result, at.row, at.column, at.rows, at.columns);
+    ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(window), ptoc_tile_argument(sum))->modifiers.relu = w->p->relu;
+}
+
+static ptoc_tile load_bias(cube_writer *w, result_block at)
+{
+    ptoc_window window = window_at(w->t, w->p->bias);
+    window.offset = ptoc_add(window.offset, at.column);
+    window.columns = window.stride = at.columns;
+    ptoc_tile row = {.dtype = window.dtype,
+                     .rows = 1,
+                     .columns = (int)align_up(w->b.columns, 2 * FRACTAL),
+                     .valid_rows = window.rows,
+                     .valid_columns = at.columns};
+    ptoc_tile table = row;
+    table.dtype = PTOC_F32;
+    row = claim_matrix(w, window.tensor->name, PTOC_L1, row, SLOTS, 0);
+    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(row), ptoc_window_argument(window));
+    table = claim_matrix(w, "bias", PTOC_BIAS, table, 1, 0);
+    ptoc_emit(w->e, PTOC_TMOV, ptoc_tile_argument(table), ptoc_tile_argument(row));
+    return table;
+}
+
+ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth)
+{
+    const matrix *m = &w->p->left;
+    return load_panel(w, m, window_of(w, m, at.row, k, at.rows, depth), w->b.rows, w->b.depth,
+                      w->cores->is_group && depth == resolve(w->t, m->columns) ? tiler_int(w->t, 1) : at.across);
+}
+
+void write_block(cube_writer *w, result_block at)
+{
+    const matmul *p = w->p;
+    const ptoc_blocking *b = &w->b;
+    ptoc_tile sum = claim_sums(w, at), bias = p->bias.buffer ? load_bias(w, at) : (ptoc_tile){0};
+    bool loops = false;
+    extent depth = resolve(w->t, p->left.columns);
+    depth = depth->min < 1 ? let_positive(w->e, "length", depth) : depth;
+    extent k = begin_steps(w, "k", depth, b->depth, &loops);
+    extent length = piece_length(w, "depth", k, tiler_int(w->t, b->depth), depth);
+    /* Loads are done in order, so the one that can run further ahead goes first. */
+    ptoc_tile left = at.left.buffer || b->right_slots > b->left_slots ? at.left : load_left(w, at, k, length);
+    ptoc_tile right = load_panel(w, &p->right, window_of(w, &p->right, k, at.column, length, at.columns), b->depth,
+                                 b->columns, at.down);
+    if (!left.buffer)
+        left = load_left(w, at, k, length);
+    multiply_panels(w, at, sum, (ptoc_tile[]){left, right}, bias, k, length);
+    end_if(w->e, loops);
+    store_sums(w, at, sum);
+}
+
+/* An accumulator can start from nothing but a matmul. */
+void write_zeros(cube_writer *w, result_block at)
+{
+    const ptoc_blocking *b = &w->b;
+    extent alignment = tiler_int(w->t, w->alignment);
+    ptoc_tile sum = claim_sums(w, at);
+    ptoc_tile panels[] = {{.layout = PTOC_NZ, .rows = b->rows, .columns = b->slice},
+                          {.layout = PTOC_NZ, .rows = b->slice, .columns = b->columns}};
+    for (ptoc_tile *panel = panels; panel < panels + PTOC_COUNT(panels); panel++) {
+        panel->dtype = w->p->dtype;
+        panel->valid_rows = tiler_int(w->t, panel->rows);
+        panel->valid_columns = tiler_int(w->t, panel->columns);
+        *panel = claim_matrix(w, "zeros", PTOC_L1, *panel, 1, 0);
+        ptoc_emit(w->e, PTOC_TEXPANDS, ptoc_tile_argument(*panel), ptoc_constant_argument(0));
+    }
+    panels[0].valid_columns = alignment;
+    multiply_panels(w, at, sum, panels, (ptoc_tile){0}, tiler_int(w->t, 0), alignment);
+    store_sums(w, at, sum);
+}

@@ -1,0 +1,171 @@
+/* Writes a cube nest: the blocks of the result, and which core takes which. */
+#include "passes/lower/cube/cube.h"
+
+/* A step of at most `longest` that cuts `total` into `pieces`. */
+static extent step_for(cube_writer *w, const char *name, extent total, extent pieces, int longest)
+{
+    extent step = ptoc_min_int(ptoc_round_up(ptoc_ceil_div(total, pieces), w->alignment), longest);
+    return ptoc_emit_let_within(w->e, name, step, w->alignment, longest);
+}
+
+static void bind_batch(cube_writer *w, extent position)
+{
+    const ptoc_space *batch = &w->p->batch;
+    for (int axis = batch->count - 1; axis >= 0; axis--) {
+        extent length = resolve(w->t, batch->lengths[axis]);
+        bind_symbol(w->t, batch->symbols[axis],
+                    ptoc_emit_let(w->e, "batch", axis ? ptoc_mod(position, length) : position));
+        position = ptoc_div(position, length);
+    }
+}
+
+/* Puts the result_block at a position in the order of the bands. */
+static void enter_block(cube_writer *w, result_block *at, extent position, extent row_step, extent column_step)
+{
+    extent rows = resolve(w->t, w->p->result.rows), columns = resolve(w->t, w->p->result.columns);
+    extent in_band = ptoc_mul_int(at->across, w->b.band), band = tiler_int(w->t, 0), height = at->down;
+    if (at->down->max > w->b.band) {
+        band = ptoc_emit_let(w->e, "band", ptoc_mul_int(ptoc_div(position, in_band), w->b.band));
+        height = ptoc_emit_let_within(w->e, "height", ptoc_min_int(ptoc_sub(at->down, band), w->b.band), 1, w->b.band);
+        position = ptoc_mod(position, in_band);
+    }
+    at->row = ptoc_emit_let_within(w->e, "row", ptoc_mul(ptoc_add(band, ptoc_mod(position, height)), row_step), 0,
+                                   rows->max - 1);
+    at->column =
+        ptoc_emit_let_within(w->e, "column", ptoc_mul(ptoc_div(position, height), column_step), 0, columns->max - 1);
+    at->rows = piece_length(w, "rows", at->row, row_step, rows);
+    at->columns = piece_length(w, "columns", at->column, column_step, columns);
+}
+
+typedef void block_writer(cube_writer *w, result_block at);
+
+static void distribute_blocks(cube_writer *w, block_writer *write)
+{
+    tiler *t = w->t;
+    const ptoc_blocking *b = &w->b;
+    extent rows = resolve(t, w->p->result.rows), columns = resolve(t, w->p->result.columns);
+    extent batch = let_positive(w->e, "matrices", resolve(t, size_of(t->context, &w->p->batch, ~0U)));
+    result_block at = {.down = let_positive(w->e, "blocks_down", ptoc_ceil_div_int(rows, b->rows))};
+
+    /* Blocks are narrowed until the last round has work for every core. */
+    extent others = ptoc_mul(batch, at.down);
+    extent rounds = ptoc_ceil_div_int(ptoc_mul(others, ptoc_ceil_div_int(columns, b->columns)), t->chip->groups);
+    extent pieces = let_positive(w->e, "pieces", ptoc_div(ptoc_mul_int(rounds, t->chip->groups), others));
+    extent row_step = step_for(w, "block_rows", rows, at.down, b->rows);
+    extent column_step = step_for(w, "block_columns", columns, pieces, b->columns);
+    at.across = let_positive(w->e, "blocks_across", ptoc_ceil_div(columns, column_step));
+
+    extent each = ptoc_mul(at.down, at.across);
+    extent position = ptoc_emit_for(w->e, "block", w->cores->index, ptoc_mul(batch, each), w->cores->count);
+    bind_batch(w, ptoc_div(position, each));
+    position = ptoc_equals_int(batch, 1) ? position : ptoc_emit_let(w->e, "within", ptoc_mod(position, each));
+    enter_block(w, &at, position, row_step, column_step);
+    write(w, at);
+    ptoc_emit_end(w->e);
+}
+
+/* On one core, a row of blocks keeps its left operand in L1 where that fits. */
+static void walk_blocks(cube_writer *w, block_writer *write)
+{
+    tiler *t = w->t;
+    const ptoc_blocking *b = &w->b;
+    extent rows = resolve(t, w->p->result.rows), columns = resolve(t, w->p->result.columns);
+    extent depth = resolve(t, w->p->left.columns);
+    bool loops[3];
+    bind_batch(w, begin_steps(w, "matrix", resolve(t, size_of(t->context, &w->p->batch, ~0U)), 1, &loops[0]));
+    result_block at = {.down = ptoc_ceil_div_int(rows, b->rows), .across = ptoc_ceil_div_int(columns, b->columns)};
+    at.row = begin_steps(w, "row", rows, b->rows, &loops[1]);
+    at.rows = piece_length(w, "rows", at.row, tiler_int(t, b->rows), rows);
+    if (depth->min >= 1 && depth->max <= b->depth)
+        at.left = load_left(w, at, tiler_int(t, 0), depth);
+    at.column = begin_steps(w, "column", columns, b->columns, &loops[2]);
+    at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);
+    write(w, at);
+    for (int i = 0; i < PTOC_COUNT(loops); i++)
+        end_if(w->e, loops[i]);
+}
+
+/* The blocks of the rows from `start` up to `end`. `distributed` blocks went before, so the cores stay evenly loaded.
+ */
+static void distribute_rows(cube_writer *w, extent start, extent end, extent distributed, block_writer *write)
+{
+    const ptoc_blocking *b = &w->b;
+    ptoc_emit_if(w->e, start, PTOC_IS_LESS, end);
+    extent all_rows = resolve(w->t, w->p->result.rows), columns = resolve(w->t, w->p->result.columns);
+    extent rows = ptoc_emit_let_within(w->e, "group_rows", ptoc_sub(end, start), 1, all_rows->max);
+    result_block at = {.down = let_positive(w->e, "blocks_down", ptoc_ceil_div_int(rows, b->rows)),
+                       .across = ptoc_ceil_div_int(columns, b->columns)};
+    extent count = ptoc_mul(at.down, at.across), cores = w->cores->count;
+    extent position = ptoc_emit_for(
+        w->e, "block", ptoc_mod(ptoc_sub(ptoc_add(w->cores->index, cores), distributed), cores), count, cores);
+    extent row = ptoc_emit_let(w->e, "within", ptoc_mul_int(ptoc_mod(position, at.down), b->rows));
+    at.row = ptoc_emit_let_within(w->e, "row", ptoc_add(start, row), 0, all_rows->max - 1);
+    at.rows = piece_length(w, "rows", row, tiler_int(w->t, b->rows), rows);
+    at.column = ptoc_emit_let_within(w->e, "column", ptoc_mul_int(ptoc_div(position, at.down), b->columns), 0,
+                                     columns->max - 1);
+    at.columns = piece_length(w, "columns", at.column, tiler_int(w->t, b->columns), columns);
+    write(w, at);
+    ptoc_emit_end(w->e);
+    assign(w->e, distributed, ptoc_mod(ptoc_add(distributed, count), cores));
+    ptoc_emit_end(w->e);
+}
+
+/* Every core reads all the ends, which is what lets the host launch without knowing them. */
+static void distribute_groups(cube_writer *w, block_writer *write)
+{
+    tiler *t = w->t;
+    extent zero = tiler_int(t, 0), rows = resolve(t, w->p->result.rows);
+    extent start = new_variable(w->e, "start", zero, rows->max);
+    extent distributed = new_variable(w->e, "distributed", zero, w->cores->count->max);
+    bind_batch(w, ptoc_emit_for(w->e, "group", zero, resolve(t, w->p->batch.lengths[0]), tiler_int(t, 1)));
+    extent end = ptoc_min(ptoc_max(read_integer_at(t, w->e, "stored_end", w->p->ends), start), rows);
+    end = ptoc_emit_let(w->e, "end", end);
+    distribute_rows(w, start, end, distributed, write);
+    assign(w->e, start, end);
+    ptoc_emit_end(w->e);
+    ptoc_emit_comment(w->e, "Rows that belong to no group are zero.");
+    distribute_rows(w, start, rows, distributed, write_zeros);
+}
+
+static void write_blocks(cube_writer *w)
+{
+    ptoc_emit_comment(w->e, "%s: blocks of %d x %d. K moves by %d into L1 and by %d into L0, ahead of the multiplier.",
+                      w->p->result.first.buffer->tensor->name, w->b.rows, w->b.columns, w->b.depth, w->b.slice);
+    void (*visit_blocks)(cube_writer *, block_writer *) = w->p->ends.buffer    ? distribute_groups
+                                                          : w->cores->is_group ? walk_blocks
+                                                                               : distribute_blocks;
+    /* A K that depends on the batch is that of a share, and every share has some. */
+    extent depth = w->p->left.columns;
+    bool opened = !ptoc_axes_of(&w->p->batch, depth) && begin_unless_empty(w->t, w->e, 1, &depth);
+    visit_blocks(w, write_block);
+    if (!opened)
+        return;
+    ptoc_emit_else(w->e);
+    visit_blocks(w, write_zeros);
+    ptoc_emit_end(w->e);
+}
+
+static bool begin_unless_no_result(tiler *t, ptoc_emitter *e, const matmul *p)
+{
+    extent lengths[] = {p->result.rows, p->result.columns, size_of(t->context, &p->batch, p->ends.buffer ? 0 : ~0U)};
+    return begin_unless_empty(t, e, PTOC_COUNT(lengths), lengths);
+}
+
+void write_matmul(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores)
+{
+    const matmul p = matmul_of(task);
+    e->location = task->location;
+    bool opened = begin_unless_no_result(t, e, &p);
+    write_blocks(&(cube_writer){t, e, &p, cores, task->blocking, cube_alignment(p.dtype)});
+    end_if(e, opened);
+}
+
+void launch_matmul(tiler *t, ptoc_emitter *host, const ptoc_task *task)
+{
+    const matmul p = matmul_of(task);
+    team cores = whole_launch(t, true);
+    bool opened = begin_unless_no_result(t, host, &p);
+    ptoc_emitter e = {t->module, &add_launch(t, host, task, "")->cube, NULL, task->location};
+    write_blocks(&(cube_writer){t, &e, &p, &cores, task->blocking, cube_alignment(p.dtype)});
+    end_if(host, opened);
+}

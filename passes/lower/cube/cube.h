@@ -1,0 +1,38 @@
+/* Lowers a matmul. */
+#ifndef PTOC_PASSES_LOWER_CUBE_CUBE_H
+#define PTOC_PASSES_LOWER_CUBE_CUBE_H
+
+#include "passes/lower/core/tiler.h"
+
+typedef struct {
+    tiler *t;
+    ptoc_emitter *e;
+    const matmul *p;
+    const team *cores;
+    ptoc_blocking b;
+    int alignment; /* of declared extents and offsets */
+} cube_writer;
+
+/* The block in hand. */
+typedef struct {
+    extent row, column, rows, columns;
+    extent down, across; /* how many blocks there are, and so how often the right and the left operand are read */
+    ptoc_tile left;      /* its whole left operand, if that is in L1 already */
+} result_block;
+
+enum { SLOTS = 2 }; /* of a buffer that one pipe fills while another reads it */
+
+/* block.c */
+/* The length of the piece at `start`, when `total` is cut into pieces of `step`. */
+extent piece_length(cube_writer *w, const char *name, extent start, extent step, extent total);
+/* A loop from 0 by `step`, unless it would have one iteration. */
+extent begin_steps(cube_writer *w, const char *name, extent total, int step, bool *opened);
+ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth);
+void write_block(cube_writer *w, result_block at);
+void write_zeros(cube_writer *w, result_block at);
+
+/* cube.c */
+void launch_matmul(tiler *t, ptoc_emitter *host, const ptoc_task *task);
+void write_matmul(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores);
+
+#endif

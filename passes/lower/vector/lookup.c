@@ -1,0 +1,117 @@
+/* Loads whose addresses depend on a tensor of indices. */
+#include "passes/lower/vector/writer.h"
+
+static const purpose OF_IDS = {"id", PTOC_I32, 1};
+
+static extent read_integer(writer *w, const char *name, ptoc_tile from, extent position)
+{
+    ptoc_step *read = ptoc_emit(w->e, PTOC_GET_VALUE, ptoc_tile_argument(from), ptoc_extent_argument(position));
+    read->symbol = ptoc_new_symbol(w->t->context, name, INT32_MIN, INT32_MAX, 1);
+    return ptoc_of(w->t->context, read->symbol);
+}
+
+void bind_lookup(writer *w, const ptoc_node *load, ptoc_tile ids, extent position)
+{
+    extent id = read_integer(w, "id", ids, position);
+    bind_symbol(w->t, load->is.lookup, checked_index(w->e, id, resolve(w->t, load->is.index), load->is.from.buffer));
+}
+
+held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids)
+{
+    tile_shape shape = shape_of(w, load->axes);
+    ptoc_address at = load->is.from;
+    bind_symbol(w->t, load->is.lookup, tiler_int(w->t, 0));
+    transfer all = shape == FULL ? direct_transfer(w, at, shape) : transposed_transfer(w, at, shape);
+    ptoc_tile staging = claim_staging(w, &all);
+
+    extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", tiler_int(w->t, 0), all.window.rows, one);
+    bind_lookup(w, load, ids.tile, row);
+    ptoc_window window = window_at(w->t, at);
+    window.offset = ptoc_add(window.offset, ptoc_mul(row, all.window.stride));
+    window.columns = window.stride = all.window.columns;
+    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(tile_part(staging, row, 0, 1, one, window.columns)),
+              ptoc_window_argument(window));
+    ptoc_emit_end(w->e);
+    if (shape != FULL)
+        return turned_back(w, use, staging, &all, shape);
+    return (held){.tile = widened(w, use, staging, all.columns), .shape = shape};
+}
+
+static held kept(held a)
+{
+    a.is_spent = false;
+    return a;
+}
+
+static held clamped(writer *w, held ids, extent limit)
+{
+    held natural = with_integer(w, OF_IDS, PTOC_TMAX, kept(ids), tiler_int(w->t, 0));
+    return with_integer(w, OF_IDS, PTOC_TMIN, natural, ptoc_add_int(limit, -1));
+}
+
+/* `bind_lookup` for a whole tile of indices at once. */
+static held positions_of(writer *w, const ptoc_node *load, held ids)
+{
+    extent limit = resolve(w->t, load->is.index), zero = tiler_int(w->t, 0);
+    held below = with_integer(w, OF_IDS, PTOC_TMIN, kept(ids), zero);
+    held sign = with_integer(w, OF_IDS, PTOC_TMAX, below, tiler_int(w->t, -1));
+    held from_start = combine(w, OF_IDS, PTOC_TSUB, ids, with_integer(w, OF_IDS, PTOC_TMUL, sign, limit));
+    held within = kept(clamped(w, from_start, limit));
+
+    purpose squared = {"excess", PTOC_F32, 1};
+    held excess = combine(w, OF_IDS, PTOC_TSUB, from_start, within), moved = claim_shape(w, squared, ids.shape);
+    convert_tile(w, moved.tile, excess.tile, PTOC_CAST_RINT);
+    held worst = reduce_tile(w, squared, PTOC_TMAX, combine(w, squared, PTOC_TMUL, moved, moved), ids.shape);
+    worst.tile.dtype = PTOC_I32;
+    check_index(w->e, load->is.from.buffer,
+                (ptoc_condition){read_integer(w, "excess", worst.tile, zero), PTOC_IS_EQUAL, zero});
+    return within;
+}
+
+/* Reads `count` entries of the table, from the one that is bound on. `ids` count from there. */
+static held gather_from_piece(writer *w, const ptoc_node *load, purpose use, held ids, extent count)
+{
+    ptoc_address at = load->is.from;
+    tile_shape of_table = shape_of(w, ptoc_axes_of(&w->n->space, at.offset)), shape = shape_of(w, load->axes);
+    transfer piece = direct_transfer(w, at, of_table == BY_ROW ? FULL : BY_COLUMN);
+    if (of_table == BY_COLUMN) {
+        piece.rows = (int)count->max;
+        piece.window.rows = count;
+        piece.window.stride = resolve(w->t, lookup_stride(load));
+    } else {
+        piece.columns = (int)align_up(count->max, PER_REPEAT);
+        piece.window.columns = count;
+        piece.window.stride = of_table == BY_ROW ? piece.window.stride : count;
+    }
+    ptoc_tile table = widened(w, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &piece), piece.columns);
+
+    extent pitch = tiler_int(w->t, table.columns), one = tiler_int(w->t, 1);
+    held positions = with_integer(w, OF_IDS, PTOC_TMUL, ids, of_table == BY_COLUMN ? pitch : one);
+    if (of_table != UNIFORM)
+        positions = combine(w, OF_IDS, PTOC_TADD, positions,
+                            scaled_ramp(w, OF_IDS, of_table, of_table == BY_ROW ? pitch : one));
+    held gathered = claim_shape(w, use, shape);
+    gather_tile(w, gathered.tile, table, broadcast(w, OF_IDS, positions, shape).tile);
+    return gathered;
+}
+
+held load_and_gather(writer *w, const ptoc_node *load, purpose use, held ids)
+{
+    int longest = table_piece(w->n, load, w->g.row, w->g.column);
+    extent limit = resolve(w->t, load->is.index), zero = tiler_int(w->t, 0);
+    held positions = positions_of(w, load, ids);
+    bind_symbol(w->t, load->is.lookup, zero);
+    if (limit->max <= longest)
+        return gather_from_piece(w, load, use, positions, limit);
+
+    held result = claim_shape(w, use, shape_of(w, load->axes));
+    fill_tile(w, result.tile, ptoc_constant_argument(0));
+    extent first = ptoc_emit_for(w->e, "first", zero, limit, tiler_int(w->t, longest));
+    extent count = ptoc_emit_let_within(w->e, "count", ptoc_min_int(ptoc_sub(limit, first), longest), 1, longest);
+    bind_symbol(w->t, load->is.lookup, first);
+    held wanted = kept(with_integer(w, OF_IDS, PTOC_TSUB, positions, first)), found = kept(clamped(w, wanted, count));
+    held gathered = gather_from_piece(w, load, (purpose){use.name, use.dtype, 1}, found, count);
+    emit_select(w, PTOC_CMP_EQ, PTOC_I32, result, (held[]){found, wanted, gathered, result});
+    ptoc_emit_end(w->e);
+    return result;
+}

@@ -1,0 +1,324 @@
+/* Loads and stores of a vector nest, for every pattern of strides. */
+#include "passes/lower/vector/direct.h"
+#include "passes/lower/vector/resident.h"
+
+static ptoc_tile converted(writer *w, purpose use, ptoc_tile from, ptoc_rounding rounding)
+{
+    ptoc_tile to = claim_tile(w, use, from.rows, from.columns, from.valid_rows, from.valid_columns);
+    convert_tile(w, to, from, rounding);
+    return to;
+}
+
+/* One-byte types go by way of f16. */
+ptoc_tile widened(writer *w, purpose use, ptoc_tile from, int columns)
+{
+    if (from.dtype == use.dtype)
+        return from;
+    if (ptoc_dtype_bytes(from.dtype) == 1)
+        from = converted(w, (purpose){use.name, PTOC_F16, 1}, from, PTOC_CAST_NONE);
+    ptoc_tile to = claim_tile(w, use, from.rows, columns, from.valid_rows, from.valid_columns);
+    convert_tile(w, to, from, PTOC_CAST_NONE);
+    return to;
+}
+
+static ptoc_tile narrowed(writer *w, const char *name, ptoc_tile from, ptoc_dtype dtype)
+{
+    if (from.dtype == dtype)
+        return from;
+    if (ptoc_dtype_bytes(dtype) == 1)
+        from = converted(w, (purpose){name, PTOC_F16, 1}, from, PTOC_CAST_RINT);
+    return converted(w, (purpose){name, dtype, w->g.slots}, from, dtype == PTOC_I64 ? PTOC_CAST_NONE : PTOC_CAST_RINT);
+}
+
+static extent stride_of(writer *w, ptoc_address at, int axis)
+{
+    return resolve(w->t, ptoc_stride_along(&w->n->space, at.offset, axis));
+}
+
+transfer direct_transfer(writer *w, ptoc_address at, tile_shape shape)
+{
+    transfer direct = {window_at(w->t, at), 1, PER_BLOCK};
+    if (shape == BY_ROW) {
+        direct.columns = (int)align_up(w->g.rows, FRACTAL);
+        direct.window.columns = w->valid_rows;
+    } else if (shape != UNIFORM) {
+        direct.columns = w->g.columns;
+        direct.window.columns = w->valid_columns;
+    }
+    direct.window.stride = direct.window.columns;
+    if (shape == FULL) {
+        direct.rows = w->g.rows;
+        direct.window.rows = w->valid_rows;
+        direct.window.stride = stride_of(w, at, w->g.row);
+    }
+    return direct;
+}
+
+/* Rows become columns. A vector becomes one element to a row, and so to a block. */
+transfer transposed_transfer(writer *w, ptoc_address at, tile_shape shape)
+{
+    transfer direct = direct_transfer(w, at, shape), turned = direct;
+    turned.rows = direct.columns;
+    turned.columns = (int)align_up(direct.rows, PER_BLOCK);
+    turned.window.rows = direct.window.columns;
+    turned.window.columns = direct.window.rows;
+    turned.window.stride = stride_of(w, at, shape == BY_ROW ? w->g.row : w->g.column);
+    return turned;
+}
+
+ptoc_tile claim_staging(writer *w, const transfer *of)
+{
+    purpose staging = {of->window.tensor->name, of->window.dtype, w->g.slots};
+    return claim_tile(w, staging, of->rows, of->columns, of->window.rows, of->window.columns);
+}
+
+/* Rows that adjoin both in memory and on chip go as one burst. */
+static void join_rows(ptoc_tile *tile, ptoc_window *window)
+{
+    if (tile->rows == 1 || window->stride != window->columns || !ptoc_equals_int(window->columns, tile->columns))
+        return;
+    *tile = flat_tile(*tile);
+    window->rows = tile->valid_rows;
+    window->columns = window->stride = tile->valid_columns;
+}
+
+ptoc_tile load_transfer(writer *w, const ptoc_node *load, const transfer *of)
+{
+    if (state_of(w->t, load->is.from.buffer)->resident)
+        return load_resident(w, load, of);
+    if (state_of(w->t, load->is.from.buffer)->direct) {
+        purpose use = {of->window.tensor->name, of->window.dtype, w->states[load->id].is_stored ? w->g.slots : 1};
+        ptoc_tile copy = claim_tile(w, use, of->rows, of->columns, of->window.rows, of->window.columns);
+        receive_directly(w, copy, load->is.from);
+        return copy;
+    }
+    ptoc_tile staging = claim_staging(w, of);
+    bool varies_everywhere = !load->is.lookup && load->axes == (w->n->parallel | w->n->reduction);
+    ptoc_tile tile = staging;
+    ptoc_window window = of->window;
+    join_rows(&tile, &window);
+    emit_load(w->t, w->e, tile, window, load->is.from.buffer,
+              w->reads_once && varies_everywhere ? tiler_int(w->t, 1) : NULL);
+    return staging;
+}
+
+held turned_back(writer *w, purpose use, ptoc_tile staging, const transfer *of, tile_shape shape)
+{
+    ptoc_tile tile = transposed_tile(w, use, widened(w, (purpose){use.name, use.dtype, 1}, staging, of->columns));
+    tile.rows = shape == FULL ? tile.rows : 1;
+    return (held){.tile = tile, .shape = shape};
+}
+
+/* All that lies from the first element of a span to its last. */
+static transfer span_transfer(writer *w, ptoc_address at, access_span s)
+{
+    tile_shape shape = shape_of(w, ptoc_axes_of(&w->n->space, at.offset));
+    at.offset = ptoc_add_int(at.offset, -s.position);
+    transfer all = direct_transfer(w, at, shape);
+    all.columns *= s.step;
+    all.window.columns = ptoc_add_int(ptoc_mul_int(all.window.columns, s.step), s.width - s.step);
+    all.window.stride = shape == FULL ? all.window.stride : all.window.columns;
+    return all;
+}
+
+static held load_picked(writer *w, const ptoc_node *load, purpose use, tile_shape shape)
+{
+    access_span s = span_of(w->n, load->is.from, load, w->g.column);
+    node_state *leader = &w->states[s.leader];
+    if (!leader->has_span) {
+        transfer all = span_transfer(w, load->is.from, s);
+        leader->span = widened(w, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &all), all.columns);
+        leader->has_span = true;
+        leader->span_read = w->frequency;
+    }
+    purpose of_positions = {"position", PTOC_I32, 1};
+    held picked = claim_shape(w, use, shape), ramp = {.tile = ramp_like(w, picked.tile, PTOC_I32), .shape = shape};
+    held positions = claim_shape(w, of_positions, shape);
+    ptoc_argument flat = ptoc_tile_argument(flat_tile(positions.tile));
+    ptoc_emit(w->e, PTOC_TMULS, flat, ptoc_tile_argument(flat_tile(ramp.tile)), ptoc_constant_argument(s.step));
+    if (s.position)
+        ptoc_emit(w->e, PTOC_TADDS, flat, flat, ptoc_constant_argument(s.position));
+    gather_tile(w, flat_tile(picked.tile), leader->span, flat.tile);
+    return picked;
+}
+
+held load_node_tile(writer *w, const ptoc_node *load, purpose use)
+{
+    ptoc_address at = load->is.from;
+    tile_shape shape = shape_of(w, load->axes);
+    access_kind kind = access_of(w->n, at, load, w->g.row, w->g.column);
+    if (load->is.lookup) {
+        purpose of_ids = {"id", PTOC_I32, 1};
+        held ids = take(w, load->is.operands[0]);
+        tile_shape ids_shape = shape_of(w, load->is.operands[0]->axes);
+        ids = ids.is_number ? broadcast(w, of_ids, ids, ids_shape)
+                            : reduce_tile(w, of_ids, PTOC_TMAX, ids, ids.shape & ~ids_shape);
+        if (kind == ACCESS_ROW_LOOKUP)
+            return load_row_by_row(w, load, use, ids);
+        if (kind == ACCESS_TILE_LOOKUP)
+            return load_and_gather(w, load, use, ids);
+        bind_lookup(w, load, ids.tile, tiler_int(w->t, 0));
+    }
+    if (kind == ACCESS_PICKED)
+        return load_picked(w, load, use, shape);
+    if (kind == ACCESS_TRANSPOSED) {
+        transfer turned = transposed_transfer(w, at, shape);
+        return turned_back(w, use, load_transfer(w, load, &turned), &turned, shape);
+    }
+    transfer direct = direct_transfer(w, at, shape);
+    return (held){.tile = widened(w, use, load_transfer(w, load, &direct), direct.columns), .shape = shape};
+}
+
+static void emit_store(writer *w, ptoc_tile tile, ptoc_address to, ptoc_window window)
+{
+    if (state_of(w->t, to.buffer)->resident) {
+        store_resident(w, tile, to.buffer, window);
+        return;
+    }
+    if (state_of(w->t, to.buffer)->direct) {
+        send_directly(w, tile, to);
+        return;
+    }
+    join_rows(&tile, &window);
+    ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(window), ptoc_tile_argument(tile));
+}
+
+static bool copies_directly(writer *w, const ptoc_store *store, tile_shape shape)
+{
+    const ptoc_node *load = store->value;
+    const node_state *state = &w->states[load->id];
+    return load->is.kind == PTOC_NODE_LOAD && !load->is.lookup && !state->is_held && state->uses == 1 &&
+           shape_of(w, load->axes) == shape && load->is.from.buffer->dtype == store->to.buffer->dtype &&
+           access_of(w->n, load->is.from, load, w->g.row, w->g.column) == ACCESS_DIRECT;
+}
+
+/* One element to a block, where a transfer can take it from. */
+static ptoc_tile spread(writer *w, purpose use, ptoc_tile vector, const transfer *to)
+{
+    ptoc_tile blocks = claim_tile(w, use, to->rows, PER_BLOCK, to->window.rows, to->window.columns);
+    fill_tile(w, blocks, ptoc_constant_argument(use.dtype == PTOC_F32 ? -0.0 : 0));
+    ptoc_emit(w->e, PTOC_TROWEXPANDADD, ptoc_tile_argument(blocks), ptoc_tile_argument(blocks),
+              ptoc_tile_argument(as_column(vector)));
+    return blocks;
+}
+
+static bool is_picked(const writer *w, ptoc_address at, const ptoc_node *load)
+{
+    return access_of(w->n, at, load, w->g.row, w->g.column) == ACCESS_PICKED;
+}
+
+int ramp_for(const writer *w, ptoc_address at, const ptoc_node *load)
+{
+    if (load && access_of(w->n, at, load, w->g.row, w->g.column) == ACCESS_TILE_LOOKUP)
+        return shape_of(w, ptoc_axes_of(&w->n->space, at.offset)) != UNIFORM;
+    if (!is_picked(w, at, load))
+        return 0;
+    int size = (shape_of(w, ptoc_axes_of(&w->n->space, at.offset)) == FULL ? w->g.rows : 1) * w->g.columns;
+    return load ? size : size * span_of(w->n, at, NULL, w->g.column).step;
+}
+
+/* Whether `other` belongs to the span of the picked store, and if so where. */
+static bool shares_span(const writer *w, const ptoc_store *store, const ptoc_store *other, int64_t *position)
+{
+    access_span s = span_of(w->n, store->to, NULL, w->g.column);
+    return constant_distance(w->n->stores.items[s.leader].to, other->to, position) && *position >= 0 &&
+           *position < s.step;
+}
+
+int level_of_store(const writer *w, const ptoc_store *store)
+{
+    int64_t level = store->value->level, position = 0;
+    if (is_picked(w, store->to, NULL))
+        ptoc_foreach (other, &w->n->stores)
+            level = shares_span(w, store, other, &position) ? max64(level, other->value->level) : level;
+    return (int)level;
+}
+
+/* The values of a span's stores lie one after another, `size` apart. So element p of the span comes from
+ * `p % step * size + p / step`, which is `p * size + p / step * (1 - step * size)`. */
+static ptoc_tile interleaving(writer *w, int step, int size)
+{
+    purpose whole = {"interleaving", PTOC_I32, 1}, fraction = {"interleaving", PTOC_F32, 1};
+    held order = {.tile = whole_tile(claim_tile(w, whole, 1, step * size, NULL, NULL))};
+    ptoc_tile ratio = whole_tile(claim_tile(w, fraction, 1, step * size, NULL, NULL));
+    ptoc_argument ramp = ptoc_tile_argument(ramp_like(w, ratio, PTOC_I32)), in_order = ptoc_tile_argument(order.tile);
+    ptoc_argument in_ratio = ptoc_tile_argument(ratio);
+    convert_tile(w, ratio, ramp.tile, PTOC_CAST_RINT);
+    ptoc_emit(w->e, PTOC_TADDS, in_ratio, in_ratio, ptoc_constant_argument(0.5));
+    ptoc_emit(w->e, PTOC_TMULS, in_ratio, in_ratio, ptoc_constant_argument(1.0 / step));
+    convert_tile(w, order.tile, ratio, PTOC_CAST_FLOOR);
+    ptoc_emit(w->e, PTOC_TMULS, in_order, in_order, ptoc_constant_argument(1 - step * size));
+    in_ratio.tile.dtype = PTOC_I32;
+    ptoc_emit(w->e, PTOC_TMULS, in_ratio, ramp, ptoc_constant_argument(size));
+    ptoc_emit(w->e, PTOC_TADD, in_order, in_order, in_ratio);
+    return order.tile;
+}
+
+void prepare_store(writer *w, const ptoc_store *store)
+{
+    access_kind kind = access_of(w->n, store->to, NULL, w->g.row, w->g.column);
+    w->states[store->value->id].is_stored |= kind == ACCESS_DIRECT && frequency_of(w, store->value) != ONCE &&
+                                             !state_of(w->t, store->to.buffer)->resident &&
+                                             store->to.buffer->dtype == store->value->is.dtype;
+    access_span s = kind == ACCESS_PICKED ? span_of(w->n, store->to, NULL, w->g.column) : (access_span){0};
+    if (kind == ACCESS_PICKED && !s.position)
+        w->interleavings[s.leader] = interleaving(w, s.step, ramp_for(w, store->to, NULL) / s.step);
+}
+
+/* The first store of a span makes them all. */
+static void write_span(writer *w, const ptoc_store *store, tile_shape shape)
+{
+    access_span s = span_of(w->n, store->to, NULL, w->g.column);
+    if (s.position)
+        return;
+    transfer all = span_transfer(w, store->to, s);
+    purpose use = {store->to.buffer->tensor->name, store->value->is.dtype, 1};
+    ptoc_tile parts = claim_tile(w, use, s.step, all.rows * w->g.columns, NULL, NULL);
+    ptoc_foreach (other, &w->n->stores) {
+        int64_t position = 0;
+        if (!shares_span(w, store, other, &position))
+            continue;
+        ptoc_tile value = flat_tile(broadcast(w, use, take(w, other->value), shape).tile);
+        copy_tile(w, tile_part(parts, tiler_int(w->t, position), 0, 1, value.valid_rows, value.valid_columns), value);
+    }
+    use.slots = all.window.dtype == use.dtype ? w->g.slots : 1;
+    ptoc_tile mixed = claim_tile(w, use, all.rows, all.columns, all.window.rows, all.window.columns);
+    ptoc_tile order = w->interleavings[s.leader];
+    order.valid_columns = flat_tile(mixed).valid_columns;
+    gather_tile(w, flat_tile(mixed), flat_tile(whole_tile(parts)), order);
+    emit_store(w, narrowed(w, store->to.buffer->tensor->name, mixed, all.window.dtype), store->to, all.window);
+}
+
+void write_store(writer *w, const ptoc_store *store)
+{
+    w->e->location = store->location;
+    tile_shape shape = shape_of(w, ptoc_axes_of(&w->n->space, store->to.offset));
+    if (is_picked(w, store->to, NULL)) {
+        write_span(w, store, shape);
+        return;
+    }
+    bool is_direct = access_of(w->n, store->to, NULL, w->g.row, w->g.column) == ACCESS_DIRECT;
+    if (is_direct && copies_directly(w, store, shape)) {
+        transfer from = direct_transfer(w, store->value->is.from, shape);
+        emit_store(w, load_transfer(w, store->value, &from), store->to, direct_transfer(w, store->to, shape).window);
+        return;
+    }
+
+    purpose use = {store->to.buffer->tensor->name, store->value->is.dtype, 1};
+    held value = take(w, store->value);
+    if (value.is_number && is_direct && state_of(w->t, store->to.buffer)->resident) {
+        transfer all = direct_transfer(w, store->to, shape);
+        fill_resident(w, value.number, store->to.buffer, &all);
+        return;
+    }
+    /* A scan with no column axis holds its one column as a full tile. */
+    shape |= value.shape;
+    is_direct |= shape == FULL && w->g.column == PTOC_NO_AXIS;
+    transfer to = is_direct ? direct_transfer(w, store->to, shape) : transposed_transfer(w, store->to, shape);
+    purpose last = {use.name, use.dtype,
+                    to.window.dtype == use.dtype && !state_of(w->t, store->to.buffer)->resident ? w->g.slots : 1};
+    ptoc_tile tile = broadcast(w, is_direct ? last : use, value, shape).tile;
+    if (!is_direct)
+        tile = shape == FULL ? transposed_tile(w, last, tile) : spread(w, last, tile, &to);
+    emit_store(w, narrowed(w, store->to.buffer->tensor->name, tile, to.window.dtype), store->to, to.window);
+}
