@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 
 from calibration import calibration
+from defaults import defaults
 from fusion import attention, fusion
 from harness import ROOT, Ptoc
 from scaling import scaling
@@ -37,6 +38,7 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     serving,
     fusion,
     tuning,
+    defaults,
     accuracy,
 ]
 

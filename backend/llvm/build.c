@@ -102,6 +102,11 @@ static bool compile(const ptoc_module *module, ptoc_text *text, const char *obje
     return succeeded;
 }
 
+bool ptoc_preload_llvm(ptoc_context *context)
+{
+    return ptoc_load_llvm(context) != NULL;
+}
+
 bool ptoc_emit_llvm(ptoc_text *text, const ptoc_module *module)
 {
     return compile(module, text, NULL);

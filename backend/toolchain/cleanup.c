@@ -96,6 +96,12 @@ void ptoc_untrack_path(const char *path)
     untrack(0, path);
 }
 
+void ptoc_untrack_all(void)
+{
+    while (first_tracked)
+        untrack(first_tracked->child, first_tracked->path);
+}
+
 /* readdir would allocate. */
 static void visit_entries(int parent, const char *path, void (*visit)(int folder, const char *name, void *user),
                           void *user)

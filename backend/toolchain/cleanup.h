@@ -25,6 +25,8 @@ void ptoc_untrack_child(pid_t child);
 /* A file, or a folder with all that it holds. It need not exist yet. */
 void ptoc_track_path(const char *path);
 void ptoc_untrack_path(const char *path);
+/* For a fork, which must leave its parent's children and paths alone. */
+void ptoc_untrack_all(void);
 
 /* A new private folder under TMPDIR, which is tracked. Reports an error and returns NULL on failure. */
 const char *ptoc_make_temporary_folder(ptoc_context *context);

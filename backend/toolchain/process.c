@@ -60,8 +60,11 @@ typedef struct {
 } child;
 
 /* Returns an errno value. */
-static int spawn(const char **words, const char *folder, int output, child *started)
+static int spawn(ptoc_context *context, const ptoc_command *command, const char *folder, int output, child *started)
 {
+    const char **words = ptoc_new_array(context, const char *, command->count + 1);
+    for (int i = 0; i < command->count; i++)
+        words[i] = command->items[i];
     posix_spawn_file_actions_t actions;
     int error = posix_spawn_file_actions_init(&actions);
     if (error)
@@ -85,6 +88,27 @@ static int spawn(const char **words, const char *folder, int output, child *star
     return error;
 }
 
+/* Returns an errno value. */
+static int fork_worker(const ptoc_batch *batch, int index, int output, child *started)
+{
+    fflush(NULL); /* or the worker would write what is buffered too */
+    sigset_t mask = ptoc_hold_signals();
+    started->id = fork();
+    int error = started->id < 0 ? errno : 0;
+    if (started->id == 0)
+        ptoc_untrack_all();
+    else if (!error)
+        ptoc_track_child(started->id);
+    ptoc_release_signals(&mask);
+    if (started->id != 0)
+        return error;
+    dup2(started->results < 0 ? output : started->results, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+    int status = batch->work(index, batch->user);
+    fflush(NULL);
+    _exit(status);
+}
+
 static int64_t milliseconds_now(void)
 {
     struct timespec now;
@@ -93,12 +117,9 @@ static int64_t milliseconds_now(void)
 }
 
 /* Returns the pipe on which the child's output arrives, or -1. */
-static int start(ptoc_context *context, const ptoc_batch *batch, const ptoc_command *command, child *started,
-                 ptoc_outcome *outcome)
+static int start(ptoc_context *context, const ptoc_batch *batch, const ptoc_command *commands, int index,
+                 child *started, ptoc_outcome *outcome)
 {
-    const char **words = ptoc_new_array(context, const char *, command->count + 1);
-    for (int i = 0; i < command->count; i++)
-        words[i] = command->items[i];
     *outcome = (ptoc_outcome){.exit_status = -1};
     *started = (child){.deadline = milliseconds_now() + (int64_t)batch->timeout_seconds * 1000,
                        .output.context = context,
@@ -106,7 +127,8 @@ static int start(ptoc_context *context, const ptoc_batch *batch, const ptoc_comm
     int ends[2] = {-1, -1};
     int error = (batch->keep_results_apart && started->results < 0) || pipe2(ends, O_CLOEXEC) ? errno : 0;
     if (!error) {
-        error = spawn(words, batch->folder, ends[1], started);
+        error = batch->work ? fork_worker(batch, index, ends[1], started)
+                            : spawn(context, &commands[index], batch->folder, ends[1], started);
         close(ends[1]);
         if (error)
             close(ends[0]);
@@ -208,7 +230,7 @@ void ptoc_run_batch(ptoc_context *context, const ptoc_batch *batch, int count, c
     struct pollfd *pipes = ptoc_new_array(context, struct pollfd, count);
     for (int started = 0, ended = 0; ended < count;) {
         for (; started < count && (!batch->most_at_once || started - ended < batch->most_at_once); started++) {
-            int output = start(context, batch, &commands[started], &children[started], &outcomes[started]);
+            int output = start(context, batch, commands, started, &children[started], &outcomes[started]);
             pipes[started] = (struct pollfd){.fd = output, .events = POLLIN};
         }
         int pause = 100;

@@ -28,6 +28,8 @@ typedef struct {
     int most_at_once;
     bool keep_results_apart;
     const char *folder; /* to run in */
+    /* If set, there are no commands: each child is a fork that calls this, and exits with what it returns. */
+    int (*work)(int index, void *user);
     void (*on_end)(int index, const ptoc_outcome *outcome, void *user);
     void *user;
 } ptoc_batch;

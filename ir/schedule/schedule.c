@@ -66,10 +66,25 @@ static bool is_option(const ptoc_choice *choice, int64_t value)
     return false;
 }
 
+/* A given choice has its entry before any pass runs. This keeps the entries in the order in which they are asked. */
+static void move_to_end(ptoc_schedule *schedule, const ptoc_choice *choice)
+{
+    ptoc_choice **entries = schedule->choices.items;
+    for (int i = 0; i + 1 < schedule->choices.count; i++) {
+        if (entries[i] == choice) {
+            ptoc_choice *moved = entries[i];
+            entries[i] = entries[i + 1];
+            entries[i + 1] = moved;
+        }
+    }
+}
+
 int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *nest, const char *knob,
                     int64_t preferred, int option_count, const int64_t *options)
 {
     ptoc_choice *choice = ptoc_choice_of(context, schedule, nest, knob);
+    if (choice->is_given && !choice->was_asked)
+        move_to_end(schedule, choice);
     choice->was_asked = true;
     choice->options.count = 0;
     for (int i = 0; i < option_count; i++)

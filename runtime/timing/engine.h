@@ -20,7 +20,10 @@ typedef struct {
     ptoc_stage_time *totals;
     step_use *uses; /* by step */
     double end_ns;
+    double limit_ns; /* since the call; the run is given up there */
 } launch_run;
+
+#define PTOC_OVER_LIMIT "it takes longer than the limit"
 
 /* Returns NULL, or why the launch has no time. */
 const char *ptoc_play_launch(launch_run *run);

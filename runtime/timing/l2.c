@@ -5,7 +5,7 @@
 #include "runtime/timing/growing.h"
 #include "runtime/timing/index.h"
 
-enum { BLOCKS_PER_SPAN = 16, SPAN_BYTES = BLOCKS_PER_SPAN * PTOC_BLOCK_BYTES, SPANS_PER_PAGE = 1024 };
+enum { BLOCKS_PER_SPAN = 16, SPAN_BYTES = BLOCKS_PER_SPAN * PTOC_BLOCK_BYTES, SPANS_PER_PAGE = 1024, LOOKAHEAD = 16 };
 
 typedef struct {
     uint16_t held, dirty;
@@ -27,7 +27,13 @@ struct l2_cache {
     span **places; /* NULL where other data lies */
     uint64_t place_count;
     uint64_t random_state;
+    uint64_t state_ahead; /* LOOKAHEAD draws later, so that the host can fetch that place early */
 };
+
+static uint64_t next_random(uint64_t state)
+{
+    return state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+}
 
 l2_cache *ptoc_l2_create(const ptoc_chip *chip)
 {
@@ -36,6 +42,8 @@ l2_cache *ptoc_l2_create(const ptoc_chip *chip)
         return NULL;
     cache->line_bytes = (uint64_t)chip->gm.l2_line_bytes;
     cache->page_index = (record_index){.key_bytes = sizeof(uint64_t), .record_bytes = sizeof(page)};
+    for (int i = 0; i < LOOKAHEAD; i++)
+        cache->state_ahead = next_random(cache->state_ahead);
     cache->place_count = (uint64_t)chip->l2_bytes / SPAN_BYTES;
     cache->places = (span **)calloc(cache->place_count, sizeof(span *));
     if (cache->places)
@@ -69,21 +77,28 @@ static bool turn_to_page(l2_cache *cache, uint64_t number)
     return added->spans && ptoc_index_last_record(&cache->page_index, cache->pages.items, cache->pages.count);
 }
 
-static span *span_at(l2_cache *cache, uint64_t address)
+/* The spans of a page, or NULL when out of memory. */
+static span *spans_of(l2_cache *cache, uint64_t number)
 {
-    const uint64_t number = address / SPAN_BYTES / SPANS_PER_PAGE;
     const bool is_recent = cache->pages.count > 0 && cache->pages.items[cache->recent_page].number == number;
     if (!is_recent && !turn_to_page(cache, number))
         return NULL;
     page *recent = &cache->pages.items[cache->recent_page];
     recent->is_in_stage = true;
-    return &recent->spans[address / SPAN_BYTES % SPANS_PER_PAGE];
+    return recent->spans;
+}
+
+static span **place_at(const l2_cache *cache, uint64_t random_state)
+{
+    return &cache->places[(random_state >> 32) * cache->place_count >> 32];
 }
 
 static void give_place(l2_cache *cache, span *newcomer)
 {
-    cache->random_state = cache->random_state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
-    span **place = &cache->places[(cache->random_state >> 32) * cache->place_count >> 32];
+    cache->random_state = next_random(cache->random_state);
+    cache->state_ahead = next_random(cache->state_ahead);
+    __builtin_prefetch((const void *)place_at(cache, cache->state_ahead), 1);
+    span **place = place_at(cache, cache->random_state);
     if (*place)
         (*place)->held = (*place)->dirty = 0;
     *place = newcomer;
@@ -122,19 +137,25 @@ static void access_span(l2_cache *cache, access_kind kind, span *s, uint64_t fir
 
 bool ptoc_l2_access(l2_cache *cache, access_kind kind, uint64_t address, access_shape shape, l2_outcome *outcome)
 {
-    *outcome = (l2_outcome){0};
+    l2_outcome sum = {0};
+    span *spans = NULL;
+    uint64_t page_number = UINT64_MAX;
     for (uint32_t row = 0; row < shape.rows; row++, address += (uint64_t)shape.stride) {
-        const int64_t before = outcome->hbm_bytes;
+        const int64_t before = sum.hbm_bytes;
         const uint64_t end = address + shape.row_bytes;
         for (uint64_t at = address; at < end; at = (at | (SPAN_BYTES - 1)) + 1) {
-            span *s = span_at(cache, at);
-            if (!s)
-                return false;
-            const uint64_t last = end - 1 - (at - at % SPAN_BYTES);
-            access_span(cache, kind, s, at % SPAN_BYTES, last < SPAN_BYTES ? last : SPAN_BYTES - 1, outcome);
+            const uint64_t number = at / SPAN_BYTES, last = end - 1 - number * SPAN_BYTES;
+            if (number / SPANS_PER_PAGE != page_number) {
+                page_number = number / SPANS_PER_PAGE;
+                if (!(spans = spans_of(cache, page_number)))
+                    return false;
+            }
+            access_span(cache, kind, &spans[number % SPANS_PER_PAGE], at % SPAN_BYTES,
+                        last < SPAN_BYTES ? last : SPAN_BYTES - 1, &sum);
         }
-        outcome->hbm_rows += outcome->hbm_bytes > before;
+        sum.hbm_rows += sum.hbm_bytes > before;
     }
+    *outcome = sum;
     return true;
 }
 

@@ -93,7 +93,11 @@ static void add_step(recording *r, const ptoc_sim_event *event, instruction_cost
     stream_word word = {.kind = PTOC_SIM_INSTRUCTION};
     word.step = (uint32_t)number;
     add_word(r, event->core, word);
-    r->streams[event->core].step_count++;
+    core_stream *stream = &r->streams[event->core];
+    stream->step_count++;
+    stream->issue_cycles += cost.issue;
+    stream->busy_cycles[event->pipe] += cost.busy;
+    r->is_too_long |= later(stream->issue_cycles, stream->busy_cycles[event->pipe]) > r->max_cycles;
 }
 
 static ptoc_path path_of(const ptoc_instruction *transfer)

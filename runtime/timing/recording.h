@@ -43,6 +43,7 @@ enum { SCALAR_LINE_BYTES = 64, SCALAR_LINES = 64 };
 typedef struct {
     GROWING(stream_word) words;
     int64_t step_count;
+    double issue_cycles, busy_cycles[PTOC_PIPE_COUNT]; /* the core takes at least as long as each */
     uint64_t scalar_lines[SCALAR_LINES];
 } core_stream;
 
@@ -57,7 +58,8 @@ typedef struct {
     const char *recent_file, *recent_copy;
     uint64_t scatter_state;
     int64_t read_integers;
-    bool is_out_of_memory;
+    double max_cycles; /* a stream that is sure to take longer sets `is_too_long` */
+    bool is_out_of_memory, is_too_long;
 } recording;
 
 /* A recording starts zeroed. Steps and files last from one launch to the next. */

@@ -4,6 +4,7 @@
 #include "runtime/timing/cost.h"
 #include "runtime/timing/engine.h"
 
+#include <math.h>
 #include <string.h>
 
 static const char out_of_memory[] = "out of memory";
@@ -16,7 +17,7 @@ struct ptoc_timing {
     recording streams;
     shared_memory memory;
     int launches;
-    double now_ns;
+    double now_ns, limit_ns;
     GROWING(ptoc_stage_time) stages;
     GROWING(step_use) uses; /* of each step, in the current stage */
 };
@@ -113,12 +114,16 @@ static void begin_launch(void *context, const ptoc_sim_launch_info *launch)
     enter_stage(timing, launch->stage ? launch->stage : launch->name ? launch->name : "kernel");
     ptoc_recording_drop_streams(&timing->streams);
     ptoc_recording_begin(&timing->streams, &timing->chip, launch);
+    timing->streams.max_cycles = (timing->limit_ns - timing->now_ns) * ptoc_cycles_per_ns(&timing->chip);
 }
 
 static void observe(void *context, const ptoc_sim_event *event)
 {
     ptoc_timing *timing = context;
-    ptoc_recording_add(&timing->streams, event);
+    if (!timing->error)
+        ptoc_recording_add(&timing->streams, event);
+    if (timing->streams.is_too_long)
+        timing->error = PTOC_OVER_LIMIT;
 }
 
 static void end_launch(void *context)
@@ -140,6 +145,7 @@ static void end_launch(void *context)
         .memory = &timing->memory,
         .tracer = timing->tracer.span ? &timing->tracer : NULL,
         .start_ns = later(queued_ns, timing->launches * costs->launch_ns),
+        .limit_ns = timing->limit_ns,
         .totals = current_stage(timing),
         .uses = timing->uses.items,
     };
@@ -157,6 +163,7 @@ ptoc_timing *ptoc_timing_create(const ptoc_tracer *tracer)
         return NULL;
     timing->observer = (ptoc_sim_observer){
         .context = timing, .begin_launch = begin_launch, .event = observe, .end_launch = end_launch};
+    timing->limit_ns = INFINITY;
     if (tracer)
         timing->tracer = *tracer;
     return timing;
@@ -175,6 +182,11 @@ void ptoc_timing_destroy(ptoc_timing *timing)
     ptoc_recording_release(&timing->streams);
     ptoc_l2_destroy(timing->memory.cache);
     free(timing);
+}
+
+void ptoc_timing_set_limit(ptoc_timing *timing, double limit_us)
+{
+    timing->limit_ns = 1000 * limit_us;
 }
 
 const ptoc_sim_observer *ptoc_timing_observer(ptoc_timing *timing)

@@ -67,6 +67,9 @@ typedef struct ptoc_timing ptoc_timing;
 ptoc_timing *ptoc_timing_create(const ptoc_tracer *tracer);
 void ptoc_timing_destroy(ptoc_timing *timing);
 
+/* Gives up, with an error, as soon as the call is sure to take longer than this. */
+void ptoc_timing_set_limit(ptoc_timing *timing, double limit_us);
+
 /* Hand this to the simulator for one call, then finish. */
 const ptoc_sim_observer *ptoc_timing_observer(ptoc_timing *timing);
 

@@ -1,11 +1,12 @@
 /* `ptoc tune`. */
+#include "ir/schedule/actions.h"
 #include "ir/schedule/schedule_file.h"
 #include "tools/lib/bench/bench.h"
 #include "tools/lib/driver/import.h"
 #include "tools/lib/reference/reference.h"
 #include "tools/lib/support/console.h"
 #include "tools/lib/support/files.h"
-#include "tools/lib/tune/search.h"
+#include "tools/lib/tune/tuning.h"
 #include "tools/lib/validate/validate.h"
 #include "tools/ptoc/commands.h"
 
@@ -33,7 +34,7 @@ static exit_status validate_winner(const tuning *t, int *points_run)
     cheapest->kind = POINT_ASKED;
 
     build_settings settings = *t->settings;
-    settings.options.schedule = schedule_of(settings.context, &t->best.settings);
+    settings.options.schedule = schedule_of(settings.context, &t->best);
     validation_report report;
     show_progress("validating the winner");
     exit_status status = validate_program(&settings, t->file, &request, &report);
@@ -46,7 +47,8 @@ static exit_status validate_winner(const tuning *t, int *points_run)
         report_validation_failure(&report);
         ptoc_foreach (result, &report.points)
             if (result->left_out && result->at.kind == POINT_ASKED)
-                ptoc_note(settings.context, (ptoc_location){0}, "even the cheapest point is %s; -D can shrink it",
+                ptoc_note(settings.context, (ptoc_location){0},
+                          "even the cheapest point is %s; -D can shrink it, and --no-validate skips it",
                           result->left_out);
         ptoc_note(settings.context, (ptoc_location){0},
                   "the fastest schedule does not pass validation, so none was kept");
@@ -56,28 +58,31 @@ static exit_status validate_winner(const tuning *t, int *points_run)
 
 static void describe(ptoc_text *text, const tuning *t, int points_run)
 {
-    ptoc_print(text, "# Tuned on the %s of a %s: %d schedules tried%s; validated at %d point%s.\n", source_of(t),
-               t->settings->options.chip->name, t->tried, t->is_complete ? "" : " before the budget ran out",
-               points_run, points_run == 1 ? "" : "s");
+    ptoc_print(text, "# Tuned on the %s of a %s: %d schedules tried%s; ", source_of(t), t->settings->options.chip->name,
+               t->tried, t->is_complete ? "" : " before the budget ran out");
+    if (points_run)
+        ptoc_print(text, "validated at %d point%s.\n", points_run, points_run == 1 ? "" : "s");
+    else
+        ptoc_print(text, "not validated.\n");
     for (int i = 0; i < t->points.count; i++) {
         const char *sizes = point_string(t->module, t->points.items[i].dims);
-        ptoc_print(text, "#   %s%s%.2f us, from %.2f us\n", sizes, *sizes ? ": " : "", t->best.times_us[i],
-                   t->start.times_us[i]);
+        ptoc_print(text, "#   %s%s%.2f us, from %.2f us\n", sizes, *sizes ? ": " : "", t->best_us[i], t->start_us[i]);
     }
 }
 
-static json_t *tuning_json(const tuning *t, int points_run, ptoc_schedule *kept, const char *schedule)
+static json_t *tuning_json(const tuning *t, int points_run, const char *schedule)
 {
     json_t *points = json_array(), *changes = json_array();
     for (int i = 0; i < t->points.count; i++)
         json_array_append_new(points, json_pack("{so so so}", "dims", point_json(t->module, t->points.items[i].dims),
-                                                "default_us", rounded_json(t->start.times_us[i]), "tuned_us",
-                                                rounded_json(t->best.times_us[i])));
-    ptoc_foreach (each, &t->best.settings)
-        if (ptoc_choice_of(t->call->context, kept, each->nest, each->knob)
-                ->was_asked) /* a later change may undo its nest */
-            json_array_append_new(changes, json_pack("{so so sI}", "nest", json_text(each->nest), "choice",
-                                                     json_text(each->knob), "value", (json_int_t)each->value));
+                                                "default_us", rounded_json(t->start_us[i]), "tuned_us",
+                                                rounded_json(t->best_us[i])));
+    ptoc_foreach (each, &t->best) {
+        const char *action = ptoc_action_text(t->call->context, ptoc_action_of(each->knob), each->op, each->value);
+        json_array_append_new(changes,
+                              json_pack("{so so sI so}", "nest", json_text(each->op), "choice", json_text(each->knob),
+                                        "value", (json_int_t)each->value, "action", json_text(action)));
+    }
     return json_pack("{si so ss ss si sb si so so so}", "version", 1, "kernel", json_text(t->module->name), "chip",
                      t->settings->options.chip->name, "source", source_of(t), "tried", t->tried, "complete",
                      t->is_complete, "validated_points", points_run, "points", points, "changes", changes, "schedule",
@@ -88,8 +93,8 @@ static exit_status keep_winner(const tuning *t)
 {
     const char *path = t->call->options[OPTION_OUTPUT].text;
     int points_run = 0;
-    exit_status status = validate_winner(t, &points_run);
-    ptoc_schedule *schedule = status == STATUS_OK ? full_schedule(t, &t->best.settings) : NULL;
+    exit_status status = has_option(t->call, OPTION_NO_VALIDATE) ? STATUS_OK : validate_winner(t, &points_run);
+    ptoc_schedule *schedule = status == STATUS_OK ? full_schedule(t, &t->best) : NULL;
     if (!schedule)
         return status == STATUS_OK ? STATUS_FAILED : status;
     ptoc_text text = {.context = t->call->context};
@@ -100,7 +105,7 @@ static exit_status keep_winner(const tuning *t)
     if ((path || !wants_json) && !write_text(path, &text))
         return STATUS_FAILED;
     if (wants_json)
-        print_json(tuning_json(t, points_run, schedule, text.data));
+        print_json(tuning_json(t, points_run, text.data));
     else if (path)
         printf("%.*s", (int)summary_length, text.data);
     return STATUS_OK;
@@ -136,7 +141,7 @@ const command tune_command = {
     .synopsis = "FILE.pto [-o SCHEDULE] [OPTION...]",
     .summary = "Search for a faster schedule, for --schedule",
     .options = (BUILD_OPTIONS & ~(PART_OPTIONS | TAKES(CAUTIOUS) | TAKES(EXPLAIN))) | TAKES(OUTPUT) | TAKES(AT) |
-               TAKES(BUDGET) | TAKES(JOBS) | TAKES(LIMIT) | TAKES(JSON),
+               TAKES(BUDGET) | TAKES(JOBS) | TAKES(LIMIT) | TAKES(NO_VALIDATE) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,
     .run = tune,
