@@ -15,6 +15,7 @@ extern const ptoc_pass ptoc_pass_expand_i64;
 extern const ptoc_pass ptoc_pass_expand_sort;
 extern const ptoc_pass ptoc_pass_expand_math;
 extern const ptoc_pass ptoc_pass_bufferize;
+extern const ptoc_pass ptoc_pass_outline;
 extern const ptoc_pass ptoc_pass_vectorize;
 extern const ptoc_pass ptoc_pass_join_loops;
 extern const ptoc_pass ptoc_pass_pipeline_loops;

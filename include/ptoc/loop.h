@@ -20,7 +20,7 @@ typedef enum {
 /* A flat array of elements. One that belongs to a loop exists once for each group of cores, and has `slots` copies,
  * which the loop's iterations use in rotation. */
 typedef struct {
-    ptoc_tensor *tensor;     /* an argument, or a tensor of the workspace that joins the module when it is lowered */
+    ptoc_tensor *tensor;     /* an argument, a parameter, or workspace that joins the module when it is lowered */
     ptoc_dtype dtype;        /* the tensor's, unless an i64 is seen as two i32 */
     const ptoc_extent *size; /* elements of one slot */
     ptoc_task *loop;
@@ -28,6 +28,8 @@ typedef struct {
     ptoc_placement placement;
     const ptoc_extent *elements_read; /* of an input, by all tasks together; NULL if they were not counted */
     const char *reason;               /* why it is stored, for --explain */
+    const ptoc_task *function;        /* of which it is a parameter, or NULL */
+    bool is_written;                  /* a parameter that its function writes */
 } ptoc_loop_buffer;
 
 /* An index map: the element of a buffer that belongs to each point of a nest. */
@@ -159,14 +161,17 @@ typedef struct {
 } ptoc_scatter;
 
 typedef enum {
-    PTOC_TASK_VECTOR,  /* `nest`, on the vector cores */
-    PTOC_TASK_CUBE,    /* `nest`, which is a matmul, on the cube */
-    PTOC_TASK_SORT,    /* `sort` */
-    PTOC_TASK_SCATTER, /* `scatter` */
-    PTOC_TASK_LET,     /* `symbol` is `value` for the rest of the block */
-    PTOC_TASK_READ,    /* `symbol` is the integer at `from`, clamped to the symbol's range */
-    PTOC_TASK_LOOP,    /* `body`, with `symbol` from `value` up to `limit`; once, if there is no symbol */
-    PTOC_TASK_IF,      /* on the host: `body` where `condition` holds, else `otherwise` */
+    PTOC_TASK_VECTOR,   /* `nest`, on the vector cores */
+    PTOC_TASK_CUBE,     /* `nest`, which is a matmul, on the cube */
+    PTOC_TASK_SORT,     /* `sort` */
+    PTOC_TASK_SCATTER,  /* `scatter` */
+    PTOC_TASK_LET,      /* `symbol` is `value` for the rest of the block */
+    PTOC_TASK_READ,     /* `symbol` is the integer at `from`, clamped to the symbol's range */
+    PTOC_TASK_LOOP,     /* `body`, with `symbol` from `value` up to `limit`; once, if there is no symbol */
+    PTOC_TASK_IF,       /* on the host: `body` where `condition` holds, else `otherwise` */
+    PTOC_TASK_FUNCTION, /* defines `body`, over `parameters` and perhaps `symbol`, for the calls later in the block */
+    PTOC_TASK_CALL,     /* on the host: `callee`, with `arguments`, and with `value` for its symbol */
+    PTOC_TASK_REPEAT,   /* on the host: `body`, with `symbol` from `value` up to `limit` */
 } ptoc_task_kind;
 
 /* A joined loop runs its prologue in an extra iteration before each run of it, and its epilogue in the last. */
@@ -190,6 +195,10 @@ struct ptoc_task {
     ptoc_address from;
     ptoc_condition condition; /* of a vector nest: where the cores share its reduction axes; never if `left` is NULL */
     ptoc_tasks body, otherwise;
+    PTOC_ARRAY(ptoc_loop_buffer *) parameters;
+    const ptoc_task *callee;
+    PTOC_ARRAY(ptoc_address) arguments; /* where each parameter starts */
+    ptoc_stage_renamings stages;
 
     /* The schedule. Zero leaves a choice open. */
     ptoc_blocking blocking;  /* cube */
@@ -211,8 +220,12 @@ typedef struct ptoc_loops {
 /* Calls `visit` on every task, in the order of the text. It may change the body of the task that it is given. */
 void ptoc_walk_tasks(const ptoc_tasks *tasks, void (*visit)(ptoc_task *task, void *user), void *user);
 
+/* The same for the tasks that are launches: the nests, sorts, scatters and loops that lie in no loop. */
+void ptoc_walk_launches(const ptoc_tasks *tasks, void (*visit)(ptoc_task *task, void *user), void *user);
+
 typedef void ptoc_access_visitor(const ptoc_task *by, ptoc_address at, bool writes, void *user);
-/* Visits every load and store of a task, and of the tasks within it. Scalars that are read count as loads. */
+/* Visits every load and store of a task, and of the tasks within it. Scalars that are read count as loads. A call
+ * has one for each of its arguments. */
 void ptoc_visit_accesses(const ptoc_task *task, ptoc_access_visitor *visit, void *user);
 
 /* A dense buffer in the workspace. `loop` and `reason` may be NULL. */

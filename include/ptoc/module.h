@@ -100,6 +100,12 @@ typedef struct {
 typedef PTOC_ARRAY(ptoc_quantization) ptoc_quantizations;
 
 /* A module passes through loop level between the other two. */
+/* Equal layers are different stages of the program, so a call says under which names its launches are reported. */
+typedef struct {
+    const char *in_function, *at_call;
+} ptoc_stage_renaming;
+typedef PTOC_ARRAY(ptoc_stage_renaming) ptoc_stage_renamings;
+
 typedef enum { PTOC_LEVEL_GRAPH, PTOC_LEVEL_TILE, PTOC_LEVEL_LOOP } ptoc_level;
 
 static inline const char *ptoc_level_name(ptoc_level level)

@@ -104,11 +104,6 @@ typedef struct {
     const ptoc_extent *offset;
 } ptoc_tensor_binding;
 
-/* Equal layers are different stages of the program, so a call says under which names its launches are reported. */
-typedef struct {
-    const char *in_function, *at_call;
-} ptoc_stage_renaming;
-
 struct ptoc_step {
     ptoc_step_kind kind;
     ptoc_location location;
@@ -131,7 +126,7 @@ struct ptoc_step {
     struct ptoc_kernel *kernel;
     struct ptoc_host_function *function;
     ptoc_tensor_binding *bindings;
-    PTOC_ARRAY(ptoc_stage_renaming) stages;
+    ptoc_stage_renamings stages;
 };
 
 /* Launches that the host makes more than once, on different tensors.

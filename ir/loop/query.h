@@ -60,6 +60,17 @@ ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *te
 ptoc_view row_major_view(ptoc_context *context, ptoc_loop_buffer *in, const ptoc_type *type);
 ptoc_address address_in(const ptoc_view *view, int rank, const extent *index);
 
+/* function.c */
+ptoc_task *new_task(ptoc_context *context, ptoc_task_kind kind, ptoc_location location);
+/* With `keeps_role`, a parameter like an input or an inout takes only those. */
+ptoc_tensor *new_parameter_like(ptoc_context *context, const ptoc_tensor *model, bool keeps_role);
+ptoc_loop_buffer *add_parameter(const ptoc_module *module, ptoc_task *function, const ptoc_loop_buffer *model,
+                                bool keeps_role);
+void find_written_parameters(const ptoc_task *function); /* once its body is complete */
+/* Offers every address in a task to `edit`, which must not change how it depends on the axes. */
+typedef void address_editor(ptoc_address *at, void *user);
+void edit_addresses(ptoc_context *context, ptoc_task *task, address_editor *edit, void *user);
+
 /* nest.c */
 extent without_axes(const ptoc_space *in, extent index, ptoc_axes axes);
 extent highest_index(const ptoc_space *in, extent index);

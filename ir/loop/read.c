@@ -26,9 +26,8 @@ static extent read_after(ptoc_reader *r, const char *before)
     return ptoc_read_extent(r);
 }
 
-static ptoc_loop_buffer *read_argument_buffer(ptoc_reader *r)
+static ptoc_loop_buffer *read_buffer_over(ptoc_reader *r, ptoc_tensor *tensor)
 {
-    ptoc_tensor *tensor = ptoc_read_reference(r, PTOC_SPACE_TENSOR);
     if (!tensor)
         return NULL;
     if (tensor->role == PTOC_WORKSPACE)
@@ -63,7 +62,8 @@ static void read_buffer(parser *p, ptoc_location own)
 {
     ptoc_reader *r = p->r;
     const char *name = ptoc_read_name(r);
-    ptoc_loop_buffer *buffer = ptoc_accept(r, "=") ? read_argument_buffer(r) : read_workspace_buffer(p, name);
+    ptoc_loop_buffer *buffer = ptoc_accept(r, "=") ? read_buffer_over(r, ptoc_read_reference(r, PTOC_SPACE_TENSOR))
+                                                   : read_workspace_buffer(p, name);
     ptoc_location location = ptoc_read_line_end(r, own);
     if (buffer && buffer->tensor->role == PTOC_WORKSPACE)
         buffer->tensor->location = location;
@@ -238,6 +238,14 @@ static ptoc_nest *read_space(ptoc_reader *r)
     return n;
 }
 
+/* range: symbol "from" extent "to" extent */
+static void read_range(ptoc_reader *r, ptoc_task *loop)
+{
+    loop->symbol = ptoc_read_symbol_definition(r);
+    loop->value = read_after(r, "from");
+    loop->limit = read_after(r, "to");
+}
+
 static void read_head(ptoc_reader *r, ptoc_task *task)
 {
     extent shape[PTOC_MAX_RANK] = {0};
@@ -260,11 +268,8 @@ static void read_head(ptoc_reader *r, ptoc_task *task)
         s->adds = ptoc_accept(r, "add");
         s->constant = s->adds ? ptoc_read_float(r) : 0;
     }
-    if (task->kind == PTOC_TASK_LOOP && ptoc_accept(r, "for")) {
-        task->symbol = ptoc_read_symbol_definition(r);
-        task->value = read_after(r, "from");
-        task->limit = read_after(r, "to");
-    }
+    if (task->kind == PTOC_TASK_LOOP && ptoc_accept(r, "for"))
+        read_range(r, task);
 }
 
 static bool accept_attribute(ptoc_reader *r, ptoc_task *task)
@@ -312,12 +317,73 @@ static void read_body(parser *p, ptoc_task *task)
     ptoc_read_line_end(r, task->location);
 }
 
+/* "function" NAME "(" {parameter ["words"] ["read" extent] ","} [symbol] ")" body */
+static void read_function(parser *p, ptoc_task *function)
+{
+    ptoc_reader *r = p->r;
+    ptoc_hidden_names hidden = {0};
+    function->name = ptoc_read_name(r);
+    ptoc_expect(r, "(");
+    for (bool more = !ptoc_looking_at(r, ")"); more; more = ptoc_accept(r, ",")) {
+        if (ptoc_at_integer_parameter(r)) {
+            function->symbol = ptoc_read_symbol_definition(r);
+            break;
+        }
+        ptoc_loop_buffer *parameter = read_buffer_over(r, ptoc_read_parameter(r));
+        parameter->function = function;
+        ptoc_push(r->context, &function->parameters, parameter);
+        ptoc_define_parameter(r, &hidden, PTOC_SPACE_BUFFER, parameter->tensor->name, parameter);
+    }
+    ptoc_expect(r, ")");
+    read_body(p, function);
+    ptoc_restore_names(r, &hidden);
+    ptoc_define_name(r, PTOC_SPACE_FUNCTION, function->name, function);
+    if (!r->failed)
+        find_written_parameters(function);
+}
+
+/* "call" NAME "(" {address ","} [extent] ")" ["stages" ...] */
+static void read_call(ptoc_reader *r, ptoc_task *call)
+{
+    call->callee = ptoc_read_reference(r, PTOC_SPACE_FUNCTION);
+    if (!call->callee)
+        return;
+    ptoc_expect(r, "(");
+    for (int i = 0; i < call->callee->parameters.count + (call->callee->symbol != NULL); i++) {
+        if (i > 0)
+            ptoc_expect(r, ",");
+        if (i < call->callee->parameters.count)
+            ptoc_push(r->context, &call->arguments, read_address(r));
+        else
+            call->value = ptoc_read_extent(r);
+    }
+    ptoc_expect(r, ")");
+    call->stages = ptoc_read_stage_renamings(r);
+    call->location = ptoc_read_line_end(r, call->location);
+}
+
+/* function | call | "repeat" range body */
+static ptoc_task *read_task_of_host(parser *p, ptoc_task *task)
+{
+    if (task->kind == PTOC_TASK_FUNCTION) {
+        read_function(p, task);
+    } else if (task->kind == PTOC_TASK_CALL) {
+        read_call(p->r, task);
+    } else {
+        read_range(p->r, task);
+        read_body(p, task);
+    }
+    return task;
+}
+
 /* task: ("let" | "read") symbol "=" ... | "if" condition body | KIND NAME ["stage" NAME] head {attribute} body */
 static ptoc_task *read_task(parser *p, ptoc_location own)
 {
     ptoc_reader *r = p->r;
     ptoc_task head = {.kind = (ptoc_task_kind)ptoc_read_word(r, ptoc_task_words, "a buffer or a task"),
                       .location = own};
+    if (head.kind == PTOC_TASK_FUNCTION || head.kind == PTOC_TASK_CALL || head.kind == PTOC_TASK_REPEAT)
+        return read_task_of_host(p, new_task(r->context, head.kind, own));
     if (!defines_symbol(&head) && head.kind != PTOC_TASK_IF) {
         head.name = ptoc_read_name(r);
         head.stage = ptoc_accept(r, "stage") ? ptoc_read_name(r) : r->module->name;

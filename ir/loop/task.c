@@ -10,6 +10,19 @@ void ptoc_walk_tasks(const ptoc_tasks *tasks, void (*visit)(ptoc_task *task, voi
     }
 }
 
+void ptoc_walk_launches(const ptoc_tasks *tasks, void (*visit)(ptoc_task *task, void *user), void *user)
+{
+    ptoc_foreach (each, tasks) {
+        ptoc_task *task = *each;
+        if (task->nest || task->sort || task->scatter || task->kind == PTOC_TASK_LOOP) {
+            visit(task, user);
+        } else {
+            ptoc_walk_launches(&task->body, visit, user);
+            ptoc_walk_launches(&task->otherwise, visit, user);
+        }
+    }
+}
+
 static void visit_nest(const ptoc_task *task, ptoc_access_visitor *visit, void *user)
 {
     ptoc_foreach (each, &task->nest->nodes) {
@@ -49,6 +62,8 @@ void ptoc_visit_accesses(const ptoc_task *task, ptoc_access_visitor *visit, void
         visit_view(task, &task->scatter->base, false, visit, user);
         visit_view(task, &task->scatter->to, true, visit, user);
     }
+    for (int i = 0; i < task->arguments.count; i++)
+        visit(task, task->arguments.items[i], task->callee->parameters.items[i]->is_written, user);
     ptoc_foreach (inner, &task->body)
         ptoc_visit_accesses(*inner, visit, user);
     ptoc_foreach (inner, &task->otherwise)

@@ -11,6 +11,7 @@ typedef struct {
     ptoc_location location;
     const ptoc_task *outermost; /* loop around it, or NULL */
     ptoc_map visible_symbols;
+    PTOC_ARRAY(const ptoc_task *) open_functions, callable;
     bool is_sound;
 } verifier;
 
@@ -52,11 +53,23 @@ static bool holds_loop(const ptoc_task *outer, const ptoc_task *loop)
     return holds;
 }
 
+static bool is_among(const ptoc_task *const *tasks, int count, const ptoc_task *task)
+{
+    while (count > 0 && tasks[count - 1] != task)
+        count--;
+    return count > 0;
+}
+
 static void check_address(verifier *v, ptoc_address at, bool writes)
 {
     const ptoc_loop_buffer *buffer = at.buffer;
     check_extent(v, at.offset);
     require(v, !writes || buffer->tensor->role != PTOC_INPUT, "writes to an input");
+    if (buffer->function) {
+        require(v, is_among(v->open_functions.items, v->open_functions.count, buffer->function),
+                "uses a parameter outside its function");
+        require(v, !writes || buffer->is_written, "writes to a parameter that is not marked as written");
+    }
     require(v, !at.age || buffer->loop, "uses the previous slot of a buffer that belongs to no loop");
     require(v, !buffer->loop || (v->outermost && holds_loop(v->outermost, buffer->loop)),
             "uses the buffer of a loop that is not in its launch");
@@ -278,6 +291,38 @@ static void check_loop(verifier *v, const ptoc_task *loop, bool is_joined)
     v->outermost = outermost;
 }
 
+static void check_call(verifier *v, const ptoc_task *call)
+{
+    const ptoc_task *callee = call->callee;
+    if (!require(v, is_among(v->callable.items, v->callable.count, callee), "names no function that is defined here") ||
+        !require(v, call->arguments.count == callee->parameters.count && !call->value == !callee->symbol,
+                 "needs one argument for each parameter"))
+        return;
+    for (int i = 0; i < call->arguments.count; i++) {
+        const ptoc_loop_buffer *parameter = callee->parameters.items[i], *given = call->arguments.items[i].buffer;
+        ptoc_dtype whole = given->tensor->type->dtype;
+        check_address(v, call->arguments.items[i], parameter->is_written);
+        require(v, given->dtype == parameter->dtype && whole == parameter->tensor->type->dtype,
+                "passes a buffer of the wrong type");
+        require(v, parameter->tensor->role == PTOC_ANY_ROLE || parameter->tensor->role == given->tensor->role,
+                "passes something else for an input or an inout");
+        require(v, given->dtype == whole || ptoc_always_multiple(call->arguments.items[i].offset, 2),
+                "passes words that may start within an i64");
+    }
+}
+
+/* The body of a function or of a loop on the host. */
+static void check_on_host(verifier *v, const ptoc_task *task)
+{
+    int open = v->open_functions.count;
+    if (task->kind == PTOC_TASK_FUNCTION)
+        ptoc_push(v->module->context, &v->open_functions, task);
+    show_symbol(v, task->symbol, true);
+    check_tasks(v, &task->body, NULL, false);
+    show_symbol(v, task->symbol, false);
+    v->open_functions.count = open;
+}
+
 /* `is_joined` says that the loop around the tasks is the inner one of a joined loop. */
 static void check_task(verifier *v, const ptoc_task *task, const ptoc_task *loop, bool is_joined)
 {
@@ -317,19 +362,32 @@ static void check_task(verifier *v, const ptoc_task *task, const ptoc_task *loop
         check_tasks(v, &task->body, loop, false);
         check_tasks(v, &task->otherwise, loop, false);
         break;
+    case PTOC_TASK_CALL:
+        if (require(v, !loop, "cannot be in a loop"))
+            check_call(v, task);
+        break;
+    case PTOC_TASK_FUNCTION:
+    case PTOC_TASK_REPEAT:
+        if (require(v, !loop, "cannot be in a loop"))
+            check_on_host(v, task);
+        break;
     }
 }
 
 static void check_tasks(verifier *v, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined)
 {
+    int callable = v->callable.count;
     ptoc_foreach (each, tasks) {
         check_task(v, *each, loop, is_joined);
+        if ((*each)->kind == PTOC_TASK_FUNCTION)
+            ptoc_push(v->module->context, &v->callable, *each);
         if (defines_symbol(*each))
             show_symbol(v, (*each)->symbol, true);
     }
     ptoc_foreach (each, tasks)
         if (defines_symbol(*each))
             show_symbol(v, (*each)->symbol, false);
+    v->callable.count = callable;
 }
 
 bool ptoc_verify_loops(const ptoc_module *module)

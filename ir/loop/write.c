@@ -19,6 +19,13 @@ static const char *name_of_buffer(ptoc_writer *w, const ptoc_loop_buffer *buffer
     return ptoc_unique_name(w, PTOC_SPACE_BUFFER, buffer, buffer->tensor->name);
 }
 
+static void write_use_of_argument(ptoc_writer *w, const ptoc_loop_buffer *buffer)
+{
+    ptoc_write(w, "%s", buffer->dtype != buffer->tensor->type->dtype ? " words" : "");
+    if (buffer->elements_read)
+        write_after(w, " read ", buffer->elements_read);
+}
+
 static void declare_buffer(const ptoc_task *by, ptoc_address at, bool writes, void *user)
 {
     (void)by;
@@ -27,7 +34,7 @@ static void declare_buffer(const ptoc_task *by, ptoc_address at, bool writes, vo
     ptoc_writer *w = p->w;
     const ptoc_loop_buffer *buffer = at.buffer;
     void **is_declared = ptoc_map_slot(w->module->context, &p->declared, (const void *)&buffer, sizeof(void *));
-    if (*is_declared)
+    if (*is_declared || buffer->function)
         return;
     *is_declared = p;
     ptoc_begin_line(w);
@@ -35,9 +42,7 @@ static void declare_buffer(const ptoc_task *by, ptoc_address at, bool writes, vo
     if (buffer->tensor->role != PTOC_WORKSPACE) {
         ptoc_write(w, " = ");
         ptoc_write_tensor_name(w, buffer->tensor);
-        ptoc_write(w, "%s", buffer->dtype != buffer->tensor->type->dtype ? " words" : "");
-        if (buffer->elements_read)
-            write_after(w, " read ", buffer->elements_read);
+        write_use_of_argument(w, buffer);
         ptoc_write(w, "\n");
         return;
     }
@@ -162,6 +167,46 @@ static void write_nest_body(ptoc_writer *w, const ptoc_nest *n)
     }
 }
 
+static void write_range(ptoc_writer *w, const ptoc_task *loop)
+{
+    ptoc_write_symbol_definition(w, loop->symbol);
+    write_after(w, " from ", loop->value);
+    write_after(w, " to ", loop->limit);
+}
+
+static void write_signature(ptoc_writer *w, const ptoc_task *function)
+{
+    ptoc_write(w, "%s(", ptoc_unique_name(w, PTOC_SPACE_FUNCTION, function, function->name));
+    for (int i = 0; i < function->parameters.count; i++) {
+        const ptoc_loop_buffer *parameter = function->parameters.items[i];
+        ptoc_role role = parameter->tensor->role;
+        ptoc_write(w, "%s%s%s: ", i ? ", " : "",
+                   role == PTOC_INPUT   ? "input "
+                   : role == PTOC_INOUT ? "inout "
+                                        : "",
+                   name_of_buffer(w, parameter));
+        ptoc_write_type(w, parameter->tensor->type);
+        write_use_of_argument(w, parameter);
+    }
+    if (function->symbol) {
+        ptoc_write(w, "%s", function->parameters.count ? ", " : "");
+        ptoc_write_symbol_definition(w, function->symbol);
+    }
+    ptoc_write(w, ")");
+}
+
+static void write_call(ptoc_writer *w, const ptoc_task *call)
+{
+    ptoc_write(w, "%s(", ptoc_unique_name(w, PTOC_SPACE_FUNCTION, call->callee, call->callee->name));
+    for (int i = 0; i < call->arguments.count; i++)
+        write_address(w, i ? ", " : "", call->arguments.items[i]);
+    if (call->value)
+        write_after(w, call->arguments.count ? ", " : "", call->value);
+    ptoc_write(w, ")");
+    ptoc_write_stage_renamings(w, &call->stages);
+    ptoc_end_line(w, call->location);
+}
+
 static void write_head(ptoc_writer *w, const ptoc_task *task)
 {
     if (task->nest)
@@ -185,9 +230,7 @@ static void write_head(ptoc_writer *w, const ptoc_task *task)
     }
     if (task->kind == PTOC_TASK_LOOP && task->symbol) {
         ptoc_write(w, " for ");
-        ptoc_write_symbol_definition(w, task->symbol);
-        write_after(w, " from ", task->value);
-        write_after(w, " to ", task->limit);
+        write_range(w, task);
     }
 }
 
@@ -250,8 +293,16 @@ static void write_task(ptoc_writer *w, const ptoc_task *task)
         ptoc_end_line(w, task->location);
         return;
     }
+    if (task->kind == PTOC_TASK_CALL) {
+        write_call(w, task);
+        return;
+    }
     if (task->kind == PTOC_TASK_IF) {
         write_condition(w, "", task->condition);
+    } else if (task->kind == PTOC_TASK_FUNCTION) {
+        write_signature(w, task);
+    } else if (task->kind == PTOC_TASK_REPEAT) {
+        write_range(w, task);
     } else {
         ptoc_write_name(w, task->name);
         ptoc_write(w, " stage ");

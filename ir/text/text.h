@@ -129,6 +129,23 @@ void ptoc_read_contract(ptoc_reader *r);
 void ptoc_write_parameter(ptoc_writer *w, const ptoc_tensor *tensor);
 ptoc_tensor *ptoc_read_parameter(ptoc_reader *r);
 
+/* At the end of a call: `stages a as b, c as d`, or nothing. */
+void ptoc_write_stage_renamings(ptoc_writer *w, const ptoc_stage_renamings *stages);
+ptoc_stage_renamings ptoc_read_stage_renamings(ptoc_reader *r);
+
+/* What a parameter's name meant before its function, and means again after it. */
+typedef struct {
+    ptoc_name_space space;
+    const char *name;
+    void *object;
+} ptoc_hidden_name;
+typedef PTOC_ARRAY(ptoc_hidden_name) ptoc_hidden_names;
+void ptoc_define_parameter(ptoc_reader *r, ptoc_hidden_names *hidden, ptoc_name_space space, const char *name,
+                           void *object);
+void ptoc_restore_names(ptoc_reader *r, ptoc_hidden_names *hidden);
+/* Whether the next parameter is a symbol with its range, and no tensor. */
+bool ptoc_at_integer_parameter(const ptoc_reader *r);
+
 /* What follows the contract, for each level. It starts with the word `graph`, `loops` or `program`. */
 void ptoc_write_graph(ptoc_writer *w);
 void ptoc_read_graph(ptoc_reader *r);

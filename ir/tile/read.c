@@ -330,12 +330,7 @@ static void read_call(ptoc_reader *r, ptoc_step *call)
         call->bindings[i].offset = ptoc_accept(r, "at") ? ptoc_read_extent(r) : ptoc_int(r->context, 0);
     }
     ptoc_expect(r, ")");
-    for (bool more = ptoc_accept(r, "stages"); more; more = ptoc_accept(r, ",")) {
-        ptoc_stage_renaming renaming = {.in_function = ptoc_read_name(r)};
-        ptoc_expect(r, "as");
-        renaming.at_call = ptoc_read_name(r);
-        ptoc_push(r->context, &call->stages, renaming);
-    }
+    call->stages = ptoc_read_stage_renamings(r);
 }
 
 /* All of a step's first line but its word and its end. */
@@ -477,32 +472,16 @@ static void read_host(program_reader *p, const ptoc_host_function *function, pto
             ptoc_emit_step(&p->e, PTOC_STEP_LAUNCH)->kernel = *kernel;
 }
 
-/* What a parameter's name meant before its function, and means again after it. */
-typedef struct {
-    ptoc_name_space space;
-    const char *name;
-    void *object;
-} hidden_name;
-typedef PTOC_ARRAY(hidden_name) hidden_names;
-
-static void define_parameter(ptoc_reader *r, hidden_names *hidden, ptoc_name_space space, const char *name,
-                             void *object)
-{
-    ptoc_push(r->context, hidden, (hidden_name){space, name, ptoc_map_get(&r->objects[space], name, strlen(name))});
-    ptoc_define_name(r, space, name, object);
-}
-
 /* parameters: "(" {["input" | "inout"] name ":" type ","} {definition ","} ")" */
-static hidden_names read_parameters(ptoc_reader *r, ptoc_host_function *function)
+static ptoc_hidden_names read_parameters(ptoc_reader *r, ptoc_host_function *function)
 {
-    hidden_names hidden = {0};
+    ptoc_hidden_names hidden = {0};
     ptoc_expect(r, "(");
     for (bool more = !ptoc_looking_at(r, ")"); more; more = ptoc_accept(r, ",")) {
-        ptoc_reader ahead = look_ahead(r);
-        if (!function->integers.count && (!ptoc_looking_at(&ahead, "in") || second_is(&ahead, ":"))) {
+        if (!function->integers.count && !ptoc_at_integer_parameter(r)) {
             ptoc_tensor *tensor = ptoc_read_parameter(r);
             ptoc_push(r->context, &function->tensors, tensor);
-            define_parameter(r, &hidden, PTOC_SPACE_TENSOR, tensor->name, tensor);
+            ptoc_define_parameter(r, &hidden, PTOC_SPACE_TENSOR, tensor->name, tensor);
             continue;
         }
         ptoc_location where = r->token.location;
@@ -512,7 +491,7 @@ static hidden_names read_parameters(ptoc_reader *r, ptoc_host_function *function
         ptoc_symbol *symbol =
             ptoc_new_symbol(r->context, defined.name, defined.range.min, defined.range.max, defined.range.step);
         ptoc_push(r->context, &function->integers, symbol);
-        define_parameter(r, &hidden, PTOC_SPACE_SYMBOL, symbol->name, symbol);
+        ptoc_define_parameter(r, &hidden, PTOC_SPACE_SYMBOL, symbol->name, symbol);
     }
     ptoc_expect(r, ")");
     return hidden;
@@ -523,7 +502,7 @@ static void read_function(program_reader *p)
 {
     ptoc_reader *r = p->r;
     ptoc_host_function *function = ptoc_new_host_function(r->module, ptoc_read_name(r));
-    hidden_names hidden = read_parameters(r, function);
+    ptoc_hidden_names hidden = read_parameters(r, function);
     ptoc_expect(r, "{");
     ptoc_read_line_end(r, r->token.location);
     while (ptoc_accept(r, "kernel"))
@@ -531,10 +510,7 @@ static void read_function(program_reader *p)
     read_host(p, function, &function->host);
     ptoc_expect(r, "}");
     ptoc_read_line_end(r, r->token.location);
-    while (hidden.count > 0) {
-        hidden_name outer = hidden.items[--hidden.count];
-        ptoc_define_name(r, outer.space, outer.name, outer.object);
-    }
+    ptoc_restore_names(r, &hidden);
     ptoc_define_name(r, PTOC_SPACE_FUNCTION, function->name, function);
 }
 

@@ -240,12 +240,7 @@ static void write_call(ptoc_writer *w, const ptoc_step *call)
     for (int i = 0; i < call->argument_count; i++)
         write_after(w, tensors + i ? ", " : "", call->arguments[i].extent);
     ptoc_write(w, ")");
-    for (int i = 0; i < call->stages.count; i++) {
-        ptoc_write(w, "%s", i ? ", " : " stages ");
-        ptoc_write_name(w, call->stages.items[i].in_function);
-        ptoc_write(w, " as ");
-        ptoc_write_name(w, call->stages.items[i].at_call);
-    }
+    ptoc_write_stage_renamings(w, &call->stages);
 }
 
 /* All of a step's first line but its word and its end. */

@@ -109,23 +109,33 @@ static void join(ptoc_context *context, ptoc_task *outer, ptoc_task *inner)
     outer->is_joined = true;
 }
 
-static bool run(ptoc_module *module, const ptoc_options *options)
+typedef struct {
+    const ptoc_module *module;
+    const ptoc_options *options;
+} joiner;
+
+static void try_joining(ptoc_task *outer, void *user)
 {
     static const int64_t switches[] = {0, 1};
-    const ptoc_chip *chip = options->chip;
-    ptoc_foreach (each, &module->loops->tasks) {
-        ptoc_task *outer = *each;
-        if (!outer->is_distributed || outer->is_joined || outer->is_pipelined || options->cautious ||
-            ptoc_sub(outer->limit, outer->value)->max <= chip->groups)
-            continue;
-        int64_t state_bytes = 0;
-        ptoc_task *inner = joinable_inner_loop(module->scratch, outer, &state_bytes);
-        /* States that must go through memory need buffers in every nest, and too little would be left for each. */
-        bool fits = state_bytes / chip->vectors_per_group <= resident_bytes(chip);
-        if (inner && fits &&
-            ptoc_choose(module->scratch, options->schedule, outer->name, "join", 1, PTOC_COUNT(switches), switches))
-            join(module->context, outer, inner);
-    }
+    const joiner *j = user;
+    ptoc_context *scratch = j->module->scratch;
+    const ptoc_chip *chip = j->options->chip;
+    if (!outer->is_distributed || outer->is_joined || outer->is_pipelined ||
+        ptoc_sub(outer->limit, outer->value)->max <= chip->groups)
+        return;
+    int64_t state_bytes = 0;
+    ptoc_task *inner = joinable_inner_loop(scratch, outer, &state_bytes);
+    /* States that must go through memory need buffers in every nest, and too little would be left for each. */
+    bool fits = state_bytes / chip->vectors_per_group <= resident_bytes(chip);
+    if (inner && fits &&
+        ptoc_choose(scratch, j->options->schedule, outer->name, "join", 1, PTOC_COUNT(switches), switches))
+        join(j->module->context, outer, inner);
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    if (!options->cautious)
+        ptoc_walk_launches(&module->loops->tasks, try_joining, &(joiner){module, options});
     return true;
 }
 

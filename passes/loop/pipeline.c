@@ -9,6 +9,7 @@ enum { LONGEST_LAG = 5 };
 typedef struct {
     loop_facts facts;
     ptoc_schedule *schedule;
+    bool is_cautious;
 } pipeliner;
 
 /* Two tasks that are in one recurrence cannot run apart. */
@@ -69,23 +70,26 @@ static void unskew(ptoc_task *task, void *user)
                             "the loop has more cross-core dependences than the chip has flags");
 }
 
+static void pipeline_launch(ptoc_task *loop, void *user)
+{
+    pipeliner *p = user;
+    if (loop->kind != PTOC_TASK_LOOP || loop->is_pipelined)
+        return;
+    const ptoc_tasks whole = {&loop, 1};
+    loop->is_pipelined = true;
+    if (!p->is_cautious)
+        ptoc_walk_tasks(&whole, skew, p);
+    loop->is_lockstep = p->is_cautious || !plan_signals(&p->facts, loop, &(signal_plan){0});
+    if (loop->is_lockstep) {
+        ptoc_walk_tasks(&whole, unskew, p);
+        add_needed_slots(&p->facts, loop);
+    }
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    pipeliner p = {facts_of_loops(module, options->chip), options->schedule};
-    ptoc_foreach (each, &module->loops->tasks) {
-        ptoc_task *loop = *each;
-        if (loop->kind != PTOC_TASK_LOOP || loop->is_pipelined)
-            continue;
-        const ptoc_tasks whole = {each, 1};
-        loop->is_pipelined = true;
-        if (!options->cautious)
-            ptoc_walk_tasks(&whole, skew, &p);
-        loop->is_lockstep = options->cautious || !plan_signals(&p.facts, loop, &(signal_plan){0});
-        if (loop->is_lockstep) {
-            ptoc_walk_tasks(&whole, unskew, &p);
-            add_needed_slots(&p.facts, loop);
-        }
-    }
+    pipeliner p = {facts_of_loops(module, options->chip), options->schedule, options->cautious};
+    ptoc_walk_launches(&module->loops->tasks, pipeline_launch, &p);
     return true;
 }
 

@@ -44,19 +44,27 @@ static void place_in_ub(const loop_facts *facts, ptoc_schedule *schedule, const 
     }
 }
 
+typedef struct {
+    loop_facts facts;
+    ptoc_schedule *schedule;
+} placer;
+
+static void place_buffers(ptoc_task *loop, void *user)
+{
+    const placer *p = user;
+    if (loop->kind != PTOC_TASK_LOOP || loop->is_placed)
+        return;
+    loop->is_placed = true;
+    if (loop->is_lockstep)
+        return;
+    place_on_direct_paths(&p->facts, p->schedule, loop);
+    place_in_ub(&p->facts, p->schedule, loop);
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    loop_facts facts = facts_of_loops(module, options->chip);
-    ptoc_foreach (each, &module->loops->tasks) {
-        ptoc_task *loop = *each;
-        if (loop->kind != PTOC_TASK_LOOP || loop->is_placed)
-            continue;
-        loop->is_placed = true;
-        if (loop->is_lockstep)
-            continue;
-        place_on_direct_paths(&facts, options->schedule, loop);
-        place_in_ub(&facts, options->schedule, loop);
-    }
+    placer p = {facts_of_loops(module, options->chip), options->schedule};
+    ptoc_walk_launches(&module->loops->tasks, place_buffers, &p);
     count_reads(module);
     return true;
 }

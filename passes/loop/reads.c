@@ -3,12 +3,19 @@
 #include "ir/loop/matmul.h"
 #include "ptoc/graph.h"
 
+typedef struct {
+    ptoc_loop_buffer *from;
+    extent elements;
+} tally;
+typedef PTOC_ARRAY(tally) tallies;
+
 /* Sizes within a loop are taken from its first iteration, which gives them over the dims alone. */
 typedef struct {
     ptoc_context *context;
     ptoc_mapping first_iteration;
-    extent repeats;   /* NULL if they are too many to count */
-    ptoc_map counted; /* the buffers that had no count at the start */
+    extent repeats;     /* NULL if they are too many to count */
+    tallies *reads;     /* of the function being counted, or of the program */
+    ptoc_map functions; /* the reads of one call of each */
 } read_counter;
 
 static extent elements_of(ptoc_context *context, const ptoc_task *by, ptoc_address at)
@@ -29,20 +36,30 @@ static extent elements_of(ptoc_context *context, const ptoc_task *by, ptoc_addre
     return at.buffer->size;
 }
 
-static void count_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+static void add_reads(const read_counter *c, ptoc_loop_buffer *from, extent elements)
 {
-    read_counter *c = user;
-    ptoc_loop_buffer *from = at.buffer;
-    if (writes || from->tensor->role != PTOC_INPUT)
-        return;
-    void **is_counted = ptoc_map_slot(c->context, &c->counted, (const void *)&from, sizeof(void *));
-    if (from->elements_read && (!*is_counted || from->elements_read->max > (int64_t)1 << 58))
-        return;
-    *is_counted = c;
-    extent elements = ptoc_mapped_extent(&c->first_iteration, elements_of(c->context, by, at));
     bool is_countable = c->repeats && (double)elements->max * (double)c->repeats->max < 0x1p55;
     elements = is_countable ? ptoc_mul(elements, c->repeats) : ptoc_mul_int(from->size, 2);
-    from->elements_read = from->elements_read ? ptoc_add(from->elements_read, elements) : elements;
+    if (from->tensor->role == PTOC_INPUT || from->function)
+        ptoc_push(c->context, c->reads, (tally){from, elements});
+}
+
+static void count_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    const read_counter *c = user;
+    if (!writes && (at.buffer->tensor->role == PTOC_INPUT || at.buffer->function))
+        add_reads(c, at.buffer, ptoc_mapped_extent(&c->first_iteration, elements_of(c->context, by, at)));
+}
+
+static void count_call(const read_counter *c, const ptoc_task *call)
+{
+    const tallies *reads = ptoc_map_get(&c->functions, (const void *)&call->callee, sizeof(void *));
+    ptoc_foreach (read, reads) {
+        ptoc_loop_buffer *from = read->from;
+        for (int i = 0; i < call->arguments.count; i++)
+            from = call->callee->parameters.items[i] == read->from ? call->arguments.items[i].buffer : from;
+        add_reads(c, from, read->elements);
+    }
 }
 
 static void count_in(read_counter *c, const ptoc_tasks *tasks)
@@ -51,11 +68,19 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
     ptoc_foreach (each, tasks) {
         const ptoc_task *task = *each;
         extent outer = c->repeats;
-        if (task->kind == PTOC_TASK_LOOP && task->symbol) {
-            extent trips = ptoc_max_int(ptoc_mapped_extent(first, ptoc_sub(task->limit, task->value)), 1);
+        tallies *outer_reads = c->reads;
+        if (task->kind == PTOC_TASK_FUNCTION) {
+            c->reads = ptoc_new(c->context, tallies);
+            c->repeats = ptoc_int(c->context, 1);
+            *ptoc_map_slot(c->context, &c->functions, (const void *)&task, sizeof(void *)) = c->reads;
+        } else if (task->limit) {
+            extent trips = ptoc_max_int(ptoc_mapped_extent(first, ptoc_sub(task->limit, task->value)),
+                                        task->kind == PTOC_TASK_LOOP);
             c->repeats = outer && (double)outer->max * (double)trips->max < 0x1p55 ? ptoc_mul(outer, trips) : NULL;
         }
-        if (task->symbol)
+        if (task->kind == PTOC_TASK_CALL)
+            count_call(c, task);
+        else if (task->symbol)
             ptoc_map_symbol(first, task->symbol,
                             task->value ? ptoc_mapped_extent(first, task->value)
                                         : ptoc_int(c->context, task->symbol->max));
@@ -64,10 +89,45 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
         /* The branches of an `if` are variants of the same work. */
         count_in(c, &task->body);
         c->repeats = outer;
+        c->reads = outer_reads;
+    }
+}
+
+/* False for a buffer that had its count at the start. */
+static bool is_open(ptoc_context *context, ptoc_map *counted, ptoc_loop_buffer *buffer)
+{
+    void **is_counted = ptoc_map_slot(context, counted, (const void *)&buffer, sizeof(void *));
+    if (!buffer->elements_read)
+        *is_counted = buffer;
+    return *is_counted;
+}
+
+/* A parameter counts as read as much as the most read of its arguments. Going backward, those are complete by then. */
+static void count_parameters(ptoc_context *context, ptoc_map *counted, const ptoc_tasks *tasks)
+{
+    for (int position = tasks->count - 1; position >= 0; position--) {
+        const ptoc_task *task = tasks->items[position];
+        for (int i = 0; i < task->arguments.count; i++) {
+            ptoc_loop_buffer *parameter = task->callee->parameters.items[i];
+            extent given = task->arguments.items[i].buffer->elements_read;
+            if (given && parameter->tensor->role == PTOC_INPUT && is_open(context, counted, parameter))
+                parameter->elements_read = parameter->elements_read ? ptoc_max(parameter->elements_read, given) : given;
+        }
+        count_parameters(context, counted, &task->otherwise);
+        count_parameters(context, counted, &task->body);
     }
 }
 
 void count_reads(const ptoc_module *module)
 {
-    count_in(&(read_counter){module->scratch, .repeats = ptoc_int(module->context, 1)}, &module->loops->tasks);
+    ptoc_context *context = module->scratch;
+    tallies reads = {0};
+    count_in(&(read_counter){context, .repeats = ptoc_int(context, 1), .reads = &reads}, &module->loops->tasks);
+    ptoc_map counted = {0};
+    ptoc_foreach (read, &reads) {
+        extent so_far = read->from->elements_read;
+        if (is_open(context, &counted, read->from) && (!so_far || so_far->max <= (int64_t)1 << 58))
+            read->from->elements_read = so_far ? ptoc_add(so_far, read->elements) : read->elements;
+    }
+    count_parameters(context, &counted, &module->loops->tasks);
 }

@@ -4,6 +4,9 @@
 
 #include "ptoc/loop.h"
 
+/* A smaller input is never read past L2. */
+enum { SHORTEST_BYPASS_BYTES = 32 * 1000 * 1000 };
+
 /* Sets `elements_read` of the inputs that have none. */
 void count_reads(const ptoc_module *module);
 

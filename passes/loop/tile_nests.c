@@ -22,8 +22,9 @@ static void choose_buffers(ptoc_task *task, void *user)
         task->buffers = (int)ptoc_choose(t->context, schedule, task->name, "buffers", 2, PTOC_COUNT(depths), depths);
 }
 
-static void split_long_reductions(const nest_tiler *t, ptoc_task *task)
+static void split_long_reductions(ptoc_task *task, void *user)
 {
+    const nest_tiler *t = user;
     const ptoc_nest *n = vector_nest_of(task);
     if (!n || task->condition.left || task->overwrites || !(levels_of(n) || n->has_scan))
         return;
@@ -42,8 +43,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 {
     nest_tiler t = {module->scratch, options};
     ptoc_walk_tasks(&module->loops->tasks, choose_buffers, &t);
-    ptoc_foreach (each, &module->loops->tasks)
-        split_long_reductions(&t, *each);
+    ptoc_walk_launches(&module->loops->tasks, split_long_reductions, &t);
     return true;
 }
 

@@ -21,4 +21,14 @@ bool evict_misfits(tiler *t, const residence_list *residents);
 /* explain.c */
 void explain_workspace(const tiler *t);
 
+/* tile.c */
+void lower_tasks(tiler *t, ptoc_emitter *host, const ptoc_tasks *tasks);
+
+/* functions.c */
+void lower_function(tiler *t, const ptoc_task *task);
+void lower_call(tiler *t, ptoc_emitter *host, const ptoc_task *task);
+void lower_repeat(tiler *t, ptoc_emitter *host, const ptoc_task *task);
+/* At the end: gives each function a parameter for every tensor that it uses and that is not its own. */
+void close_functions(const tiler *t);
+
 #endif

@@ -37,7 +37,7 @@ static void check_schedule(ptoc_task *task, void *user)
                    task->name);
 }
 
-static void lower_block(tiler *t, ptoc_emitter *host, const ptoc_tasks *tasks)
+void lower_tasks(tiler *t, ptoc_emitter *host, const ptoc_tasks *tasks)
 {
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
@@ -63,10 +63,19 @@ static void lower_block(tiler *t, ptoc_emitter *host, const ptoc_tasks *tasks)
             host->location = task->location;
             ptoc_emit_if(host, resolve(t, task->condition.left), task->condition.relation,
                          resolve(t, task->condition.right));
-            lower_block(t, host, &task->body);
+            lower_tasks(t, host, &task->body);
             ptoc_emit_else(host);
-            lower_block(t, host, &task->otherwise);
+            lower_tasks(t, host, &task->otherwise);
             ptoc_emit_end(host);
+            break;
+        case PTOC_TASK_FUNCTION:
+            lower_function(t, task);
+            break;
+        case PTOC_TASK_CALL:
+            lower_call(t, host, task);
+            break;
+        case PTOC_TASK_REPEAT:
+            lower_repeat(t, host, task);
             break;
         }
     }
@@ -84,11 +93,12 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         ptoc_unused_name(context, &t.tensor_names, (*tensor)->name);
 
     ptoc_emitter host = {.module = module, .block = &ptoc_new_program(module, options->chip)->host};
-    lower_block(&t, &host, &module->loops->tasks);
+    lower_tasks(&t, &host, &module->loops->tasks);
     ptoc_foreach (kernel, &module->program->kernels) {
         drop_dead_branches(&(*kernel)->cube);
         drop_dead_branches(&(*kernel)->vector);
     }
+    close_functions(&t);
     if (options->explanation)
         explain_workspace(&t);
     module->level = PTOC_LEVEL_TILE;

@@ -2,29 +2,12 @@
 #include "passes/passes.h"
 
 static const ptoc_pass *const all_passes[] = {
-    &ptoc_pass_contract,
-    &ptoc_pass_simplify,
-    &ptoc_pass_unroll,
-    &ptoc_pass_form_matmuls,
-    &ptoc_pass_decompose,
-    &ptoc_pass_fuse,
-    &ptoc_pass_spread,
-    &ptoc_pass_expand_i64,
-    &ptoc_pass_expand_sort,
-    &ptoc_pass_expand_math,
-    &ptoc_pass_bufferize,
-    &ptoc_pass_vectorize,
-    &ptoc_pass_join_loops,
-    &ptoc_pass_pipeline_loops,
-    &ptoc_pass_place,
-    &ptoc_pass_tile_matmuls,
-    &ptoc_pass_tile_nests,
-    &ptoc_pass_tile,
-    &ptoc_pass_compose,
-    &ptoc_pass_pipeline,
-    &ptoc_pass_allocate,
-    &ptoc_pass_sync,
-    NULL,
+    &ptoc_pass_contract,     &ptoc_pass_simplify,    &ptoc_pass_unroll,         &ptoc_pass_form_matmuls,
+    &ptoc_pass_decompose,    &ptoc_pass_fuse,        &ptoc_pass_spread,         &ptoc_pass_expand_i64,
+    &ptoc_pass_expand_sort,  &ptoc_pass_expand_math, &ptoc_pass_bufferize,      &ptoc_pass_outline,
+    &ptoc_pass_vectorize,    &ptoc_pass_join_loops,  &ptoc_pass_pipeline_loops, &ptoc_pass_place,
+    &ptoc_pass_tile_matmuls, &ptoc_pass_tile_nests,  &ptoc_pass_tile,           &ptoc_pass_compose,
+    &ptoc_pass_pipeline,     &ptoc_pass_allocate,    &ptoc_pass_sync,           NULL,
 };
 
 static const ptoc_pass *const default_pipeline[] = {
@@ -41,6 +24,7 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_expand_math,
     &ptoc_pass_simplify, /* the formulas' constants */
     &ptoc_pass_bufferize,
+    &ptoc_pass_outline, /* before the choices, so that each is made once for all equal layers */
     &ptoc_pass_vectorize,
     &ptoc_pass_join_loops,
     &ptoc_pass_pipeline_loops, /* after joining, which moves tasks into the inner loop */

@@ -10,7 +10,8 @@
 enum { WORKSPACE_ALIGNMENT = 512 };
 
 typedef struct {
-    const ptoc_extent *bytes, *offset;
+    PTOC_ARRAY(const ptoc_extent *) sizes; /* of its tensors, but for those that another is known to cover */
+    const ptoc_extent *offset;
     int64_t typical_bytes;
     bool *is_busy; /* at each launch */
 } bin;
@@ -191,6 +192,27 @@ static int choose_bin(const planner *p, const tenant *t, int64_t bytes)
     return best;
 }
 
+static void add_size(const planner *p, bin *home, const ptoc_extent *bytes)
+{
+    ptoc_foreach (size, &home->sizes)
+        if (ptoc_always_le(bytes, *size))
+            return;
+    int kept = 0;
+    ptoc_foreach (size, &home->sizes)
+        if (!ptoc_always_le(*size, bytes))
+            home->sizes.items[kept++] = *size;
+    home->sizes.count = kept;
+    ptoc_push(p->context, &home->sizes, bytes);
+}
+
+static const ptoc_extent *size_of_bin(const bin *each)
+{
+    const ptoc_extent *bytes = each->sizes.items[0];
+    ptoc_foreach (size, &each->sizes)
+        bytes = ptoc_max(bytes, *size);
+    return ptoc_round_up(bytes, WORKSPACE_ALIGNMENT);
+}
+
 static void house(planner *p, tenant *t)
 {
     const ptoc_extent *bytes = ptoc_byte_count(p->context, t->tensor->type);
@@ -202,11 +224,10 @@ static void house(planner *p, tenant *t)
     t->bin = choose_bin(p, t, typical_bytes);
     if (t->bin < 0) {
         t->bin = p->bins.count;
-        ptoc_push(p->context, &p->bins,
-                  (bin){.bytes = bytes, .is_busy = ptoc_new_array(p->context, bool, p->launches)});
+        ptoc_push(p->context, &p->bins, (bin){.is_busy = ptoc_new_array(p->context, bool, p->launches)});
     }
     bin *home = &p->bins.items[t->bin];
-    home->bytes = ptoc_max(home->bytes, bytes);
+    add_size(p, home, bytes);
     ptoc_foreach (life, &t->lives)
         for (int launch = life->first; launch <= life->last; launch++)
             home->is_busy[launch] = true;
@@ -230,7 +251,7 @@ void ptoc_lay_out_workspace(ptoc_module *module)
             (*tensor)->offset = end; /* one that no launch uses takes no room */
     ptoc_foreach (each, &p.bins) {
         each->offset = end;
-        end = ptoc_add(end, ptoc_round_up(each->bytes, WORKSPACE_ALIGNMENT));
+        end = ptoc_add(end, size_of_bin(each));
     }
     ptoc_foreach (t, &p.tenants)
         (*t)->tensor->offset = p.bins.items[(*t)->bin].offset;

@@ -1,6 +1,7 @@
 """From a seed to a program and the options to compile it with."""
 
 import extremes  # noqa: F401
+import layers  # noqa: F401
 import loops  # noqa: F401
 from builder import Builder, Unsuitable
 from moves import MOVES

@@ -1,5 +1,6 @@
 /* The windows and tiles through which a kernel reaches a buffer. */
 #include "passes/analysis/names.h"
+#include "passes/loop/reads.h"
 #include "passes/lower/core/tiler.h"
 
 buffer_state *state_of(tiler *t, const ptoc_loop_buffer *buffer)
@@ -100,7 +101,7 @@ extent checked_index(ptoc_emitter *e, extent id, extent limit, const ptoc_loop_b
 }
 
 /* Past L2 a stream is faster, but only one that is long, in long bursts, and never read again. */
-enum { SHORTEST_BYPASS_BYTES = 32 * 1000 * 1000, SHORTEST_BYPASS_BURST = 512 };
+enum { SHORTEST_BYPASS_BURST = 512 };
 
 /* Not negative where the load should go past L2; NULL if it never should. */
 static extent bypass_margin(tiler *t, ptoc_window window, const ptoc_loop_buffer *from, extent passes)

@@ -49,6 +49,7 @@ ptoc_kernel *add_launch(tiler *t, ptoc_emitter *host, const ptoc_task *task, con
     const char *name =
         ptoc_unused_name(t->context, &t->kernel_names, ptoc_format(t->context, "%s%s", task->name, suffix));
     ptoc_kernel *kernel = ptoc_new_kernel(t->module, name, task->stage);
+    kernel->function = t->function;
     host->location = task->location;
     ptoc_emit_step(host, PTOC_STEP_LAUNCH)->kernel = kernel;
     return kernel;

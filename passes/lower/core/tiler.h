@@ -22,7 +22,9 @@ typedef struct {
     const ptoc_chip *chip;
     loop_facts facts;
     ptoc_map bound; /* from symbols of the loop IR to what stands for them in the tile IR */
-    ptoc_map buffer_states, iterations, routines;
+    ptoc_map buffer_states, iterations, routines, functions;
+    ptoc_host_function *function;                 /* the one being written, or NULL */
+    PTOC_ARRAY(const ptoc_symbol *) host_symbols; /* of the functions and the host's loops that are open */
     ptoc_map tensor_names, kernel_names;
     PTOC_ARRAY(const ptoc_loop_buffer *) workspace;
     int64_t placed_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its buffers on chip */
