@@ -27,6 +27,7 @@ const char *ptoc_expected_value(ptoc_action action)
         [PTOC_NUMBER_VALUE] = "a whole number",
         [PTOC_SWITCH_VALUE] = "on or off",
         [PTOC_PLACE_VALUE] = "on-chip or global",
+        [PTOC_INDEX_VALUE] = "a whole number",
         [PTOC_AXIS_VALUE] = "the number of an axis, or none",
     };
     return phrases[action.value];

@@ -4,7 +4,14 @@
 
 #include "ptoc/schedule.h"
 
-typedef enum { PTOC_NUMBER_VALUE, PTOC_SWITCH_VALUE, PTOC_PLACE_VALUE, PTOC_AXIS_VALUE } ptoc_action_value;
+typedef enum {
+    PTOC_NUMBER_VALUE,
+    PTOC_SWITCH_VALUE,
+    PTOC_PLACE_VALUE,
+    /* These count things whose list depends on other actions. One that is not offered draws a warning, and no error. */
+    PTOC_INDEX_VALUE,
+    PTOC_AXIS_VALUE,
+} ptoc_action_value;
 
 /* It is written `VERB OP OBJECT VALUE`. */
 typedef struct {

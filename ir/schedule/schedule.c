@@ -79,6 +79,19 @@ static void move_to_end(ptoc_schedule *schedule, const ptoc_choice *choice)
     }
 }
 
+static void report_not_offered(ptoc_context *context, const ptoc_choice *choice, int64_t preferred)
+{
+    const ptoc_action action = ptoc_action_of(choice->knob);
+    const char *text = ptoc_action_text(context, action, choice->nest, choice->value);
+    const char *options = ptoc_options_text(context, action, choice);
+    if (action.value == PTOC_INDEX_VALUE || action.value == PTOC_AXIS_VALUE)
+        ptoc_warning(context, choice->location,
+                     "'%s' is not applied, as the other actions leave only %s; %s is used instead", text, options,
+                     ptoc_value_text(context, action, preferred));
+    else
+        ptoc_error(context, choice->location, "'%s' is not offered: the value must be one of %s", text, options);
+}
+
 int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *nest, const char *knob,
                     int64_t preferred, int option_count, const int64_t *options)
 {
@@ -94,9 +107,7 @@ int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *
         ptoc_push(ptoc_root_of(context), &choice->options, preferred);
 
     if (choice->is_given && !is_option(choice, choice->value)) {
-        const ptoc_action action = ptoc_action_of(knob);
-        ptoc_error(context, choice->location, "'%s' is not offered: the value must be one of %s",
-                   ptoc_action_text(context, action, nest, choice->value), ptoc_options_text(context, action, choice));
+        report_not_offered(context, choice, preferred);
         choice->is_given = false;
     }
     if (!choice->is_given)

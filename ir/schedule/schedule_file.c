@@ -204,14 +204,21 @@ static void print_choice(ptoc_text *text, const ptoc_choice *choice, ptoc_map *w
 void ptoc_print_schedule(ptoc_text *text, const ptoc_schedule *schedule, const char *kernel)
 {
     ptoc_print(text, "%s %d\nkernel %s\n", heading, VERSION, ptoc_schedule_word(text->context, kernel));
-    ptoc_map written = {0};
-    const char *op = NULL;
+    /* Several passes may ask about one op. Its actions are gathered into one paragraph. */
+    ptoc_context *context = text->context;
+    PTOC_ARRAY(ptoc_text *) paragraphs = {0};
+    ptoc_map by_op = {0}, written = {0};
     ptoc_foreach (entry, &schedule->choices) {
         if (!(*entry)->was_asked)
             continue;
-        if (!op || strcmp(op, (*entry)->nest) != 0)
-            ptoc_print(text, "\n");
-        op = (*entry)->nest;
-        print_choice(text, *entry, &written);
+        void **paragraph = ptoc_map_slot(context, &by_op, (*entry)->nest, strlen((*entry)->nest));
+        if (!*paragraph) {
+            ptoc_text *added = *paragraph = ptoc_new(context, ptoc_text);
+            added->context = context;
+            ptoc_push(context, &paragraphs, added);
+        }
+        print_choice(*paragraph, *entry, &written);
     }
+    ptoc_foreach (paragraph, &paragraphs)
+        ptoc_print(text, "\n%s", ptoc_text_string(*paragraph));
 }

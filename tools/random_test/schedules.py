@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ACTION = re.compile(r"^(\S.*?) (\S+) +# (.*)$", re.MULTILINE)
-NOT_OFFERED = re.compile(r"error: '(.*) \S+' is not offered")
+NOT_OFFERED = re.compile(r": '(.*) \S+' is not (?:offered|applied, as the other actions)")
 MAX_ROUNDS = 20
 TIMEOUT_SECONDS = 120
 

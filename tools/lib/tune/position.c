@@ -50,15 +50,26 @@ static void add_offer(position *p, const offer *original)
     ptoc_push(p->memory, &op->offers, copy);
 }
 
-static bool has_changed(const tuned_op *op, const tuned_op *before)
+static bool has_same_options(const tuned_op *op, const tuned_op *before)
 {
     if (!before || before->offers.count != op->offers.count)
-        return true;
+        return false;
     for (int i = 0; i < op->offers.count; i++) {
-        const setting *now = &op->offers.items[i].used, *then = &before->offers.items[i].used;
-        if (now->knob != then->knob || now->value != then->value)
-            return true;
+        const offer *now = &op->offers.items[i], *then = &before->offers.items[i];
+        if (now->used.knob != then->used.knob || now->options.count != then->options.count ||
+            memcmp(now->options.items, then->options.items, (size_t)now->options.count * sizeof(int64_t)) != 0)
+            return false;
     }
+    return true;
+}
+
+static bool has_changed(const tuned_op *op, const tuned_op *before)
+{
+    if (!has_same_options(op, before))
+        return true;
+    for (int i = 0; i < op->offers.count; i++)
+        if (op->offers.items[i].used.value != before->offers.items[i].used.value)
+            return true;
     return false;
 }
 
@@ -77,7 +88,7 @@ static void inherit(position *p, const position *before)
         if (!has_changed(op, old) && p->here.structure == before->here.structure)
             ptoc_foreach (value, &old->poor)
                 ptoc_push(p->memory, &op->poor, *value);
-        if (old->offers.count == op->offers.count)
+        if (has_same_options(op, old))
             memcpy(op->has_tried, old->has_tried, sizeof op->has_tried);
     }
     /* An op's own change leaves its grid as it was, but its neighbours have to look again. */
