@@ -3,6 +3,7 @@
  * Each op gets a level, even for vector work and odd for the cube's, and each level becomes a stage. Views, widenings
  * and what is made from constants alone are free: every stage that uses one gets a copy, and none is stored. */
 #include "passes/analysis/graph_query.h"
+#include "passes/graph/inline_loop.h"
 #include "passes/passes.h"
 
 #include <limits.h>
@@ -270,16 +271,13 @@ static void make_one_stage(ptoc_module *module)
     }
 }
 
-static bool run(ptoc_module *module, const ptoc_options *options)
+static void cut_into_stages(ptoc_module *module)
 {
-    (void)options;
     ptoc_graph *graph = module->graph;
-    if (graph->stages.count)
-        return true;
     ptoc_remove_dead_ops(module);
     if (defines_symbols(graph)) {
         make_one_stage(module);
-        return true;
+        return;
     }
     cutter c = {.module = module, .placements = ptoc_new_array(module->context, placement, graph->value_count)};
     int level_count = assign_levels(&c);
@@ -293,7 +291,20 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         if (levels[level].count)
             build_stage(&c, &levels[level], level);
     ptoc_remove_dead_ops(module);
-    return true;
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    if (!module->graph->stages.count)
+        cut_into_stages(module);
+    /* A loop of one iteration has now done all that it can, which is to keep its ops in one stage. */
+    bool has_inlined = false;
+    ptoc_foreach_op_safe (op, &module->graph->body)
+        if (op->body && !op->is_independent && ptoc_inlinable_iterations(op) == 1) {
+            ptoc_inline_loop(module, op);
+            has_inlined = true;
+        }
+    return !has_inlined || ptoc_pass_simplify.run(module, options);
 }
 
 const ptoc_pass ptoc_pass_decompose = {

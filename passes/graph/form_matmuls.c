@@ -1,7 +1,11 @@
 /* Turns the sum of a product of broadcast tensors, such as `(a[:, :, None] * b[None]).sum(1)`, into a matmul.
  *
  * The factors are split into two sides, each of which is the same along some axis that the result keeps. Those axes are
- * the matmul's rows and columns, the other kept ones are its batch, and the summed ones are its K. */
+ * the matmul's rows and columns, the other kept ones are its batch, and the summed ones are its K.
+ *
+ * A sum over a matmul's batch becomes a longer K. A matmul of which the cube could make nothing, a batch of dot
+ * products or an outer product, becomes vector work. */
+#include "passes/graph/axes.h"
 #include "passes/graph/shorthand.h"
 #include "passes/passes.h"
 
@@ -32,7 +36,7 @@ static void add_factor(factors *list, factor added)
 
 static ptoc_value *without_widening(ptoc_value *value)
 {
-    while (!value->is_carried && ptoc_only_widens(value->op))
+    while (!value->is_carried && ptoc_keeps_float(value->op))
         value = ptoc_operand(value->op, 0);
     return value;
 }
@@ -154,12 +158,12 @@ static bool suits_cube(ptoc_context *context, const ptoc_op *sum, const factors 
     return depth->max >= BLOCK_SIDE && products / BLOCK_SIDE / BLOCK_SIDE / BLOCK_SIDE >= FEWEST_BLOCKS;
 }
 
-static ptoc_value *form_matmul(ptoc_builder *b, ptoc_op *sum, void *user)
+static ptoc_value *form_matmul(ptoc_builder *b, const ptoc_op *sum)
 {
     ptoc_context *context = b->module->context;
     const ptoc_type *type = ptoc_result(sum)->type;
     factors all = {0}, left = {0}, right = {0}, outside = {0};
-    if (sum->kind != PTOC_OP_SUM || !ptoc_is_float(type->dtype) || !find_factors(ptoc_operand(sum, 0), &all))
+    if (!ptoc_is_float(type->dtype) || !find_factors(ptoc_operand(sum, 0), &all))
         return NULL;
 
     unsigned widest = 0;
@@ -176,17 +180,73 @@ static ptoc_value *form_matmul(ptoc_builder *b, ptoc_op *sum, void *user)
     if (!suits_cube(context, sum, &left, &right))
         return NULL;
 
-    *(bool *)user = true;
     /* With the earlier axes as its rows, the result is not transposed. */
     bool is_swapped = (left.axes & ~right.axes) > (right.axes & ~left.axes);
     ptoc_value *product = is_swapped ? build_matmul(b, sum, &right, &left) : build_matmul(b, sum, &left, &right);
     return multiply(b, ptoc_build_expand(b, ptoc_build_promote(b, product, type->dtype), type->shape), &outside, type);
 }
 
+/* Whether the two axes of a view lie in memory as one would. */
+static bool are_adjacent(const ptoc_value *value, int outer, int inner)
+{
+    const ptoc_op *permute = ptoc_defined_by(value, PTOC_OP_PERMUTE);
+    return permute ? permute->order[outer] + 1 == permute->order[inner] : outer + 1 == inner;
+}
+
+static ptoc_value *sum_over_batch(ptoc_builder *b, const ptoc_op *sum)
+{
+    ptoc_value *terms = ptoc_operand(sum, 0), *product = without_widening(terms);
+    const ptoc_op *matmul = ptoc_defined_by(product, PTOC_OP_MATMUL);
+    int last = terms->type->rank - 1;
+    unsigned batch = matmul ? sum->axes & ((1U << (last - 1)) - 1) : 0;
+    if (!batch || !ptoc_has_one_use(terms) || !ptoc_has_one_use(product) || matmul->block != sum->block)
+        return NULL;
+    ptoc_value *left = ptoc_operand(matmul, 0), *right = ptoc_operand(matmul, 1);
+    int axis = 31 - __builtin_clz(batch);
+    /* An operand in which the two axes are apart has to be copied, which must cost less than storing each term. */
+    double rows = (double)left->type->shape[last - 1]->max, columns = (double)right->type->shape[last]->max;
+    double copied = (are_adjacent(left, axis, last) ? 0 : rows) + (are_adjacent(right, axis, last - 1) ? 0 : columns);
+    if (copied * (double)left->type->shape[last]->max * ptoc_dtype_bytes(left->type->dtype) >
+        rows * columns * sizeof(float))
+        return NULL;
+    ptoc_value *wide = ptoc_build_merge_axes(b, left, axis, last);
+    ptoc_value *summed = ptoc_build_matmul(b, wide, ptoc_build_merge_axes(b, right, axis, last - 1));
+    summed = ptoc_build_promote(b, summed, terms->type->dtype);
+    summed = ptoc_build_reshape_as(b, summed, ptoc_with_length(terms->type, axis, ptoc_int(b->module->context, 1)));
+    return ptoc_build_reduce(b, PTOC_OP_SUM, summed, sum->axes);
+}
+
+static ptoc_value *as_vector_work(ptoc_builder *b, const ptoc_op *matmul)
+{
+    ptoc_value *left = ptoc_operand(matmul, 0), *right = ptoc_operand(matmul, 1);
+    const ptoc_type *type = ptoc_result(matmul)->type;
+    int last = type->rank - 1;
+    if (!ptoc_is_float(type->dtype))
+        return NULL;
+    if (ptoc_equals_int(type->shape[last - 1], 1) && ptoc_equals_int(type->shape[last], 1))
+        return ptoc_build_reduce(b, PTOC_OP_SUM, BINARY(MUL, left, ptoc_build_reshape_as(b, right, left->type)),
+                                 1U << last);
+    if (!ptoc_equals_int(left->type->shape[last], 1))
+        return NULL;
+    ptoc_value *column = ptoc_build_expand(b, left, type->shape);
+    return BINARY(MUL, column, ptoc_build_expand(b, right, type->shape));
+}
+
+static ptoc_value *rewrite(ptoc_builder *b, ptoc_op *op, void *user)
+{
+    ptoc_value *value = op->kind == PTOC_OP_MATMUL ? as_vector_work(b, op) : NULL;
+    if (op->kind == PTOC_OP_SUM) {
+        value = sum_over_batch(b, op);
+        value = value ? value : form_matmul(b, op);
+    }
+    *(bool *)user |= value != NULL;
+    return value;
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     bool has_changed = false;
-    ptoc_rewrite_ops(module, form_matmul, &has_changed);
+    ptoc_rewrite_ops(module, rewrite, &has_changed);
     return !has_changed || ptoc_pass_simplify.run(module, options);
 }
 

@@ -61,14 +61,14 @@ static bool try_unrolling(unroller *u, ptoc_op *loop)
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     unroller u = {.module = module, .ops_left = MAX_NEW_OPS};
-    /* Each round brings the next level of nested loops to the top. */
+    /* Each round brings the next level of nested loops to the top, where one may now be batched. */
     for (;;) {
         bool has_changed = false;
         ptoc_foreach_op_safe (op, &module->graph->body)
             has_changed |= op->body && try_unrolling(&u, op);
         if (!has_changed)
             return true;
-        if (!ptoc_pass_simplify.run(module, options))
+        if (!ptoc_pass_simplify.run(module, options) || !ptoc_pass_batch_loops.run(module, options))
             return false;
     }
 }

@@ -1,4 +1,4 @@
-/* Algebra that keeps NaN, infinities and the sign of zero. So `x * 0` and, for floats, `x + 0` stay. */
+/* Algebra that keeps NaN, infinities and the sign of zero. So `x * 0` and, for most floats, `x + 0` stay. */
 #include "passes/graph/simplify/rules.h"
 
 #include <math.h>
@@ -54,13 +54,22 @@ static bool has_exact_reciprocal(double value)
     return fabs(frexp(value, &exponent)) == 0.5 && isnormal((float)(1 / value));
 }
 
+/* A sum starts from +0, so it is never -0. */
+static bool is_sum(const ptoc_value *value)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    while (op && (ptoc_class_of(op) == PTOC_CLASS_VIEW || ptoc_keeps_float(op)))
+        op = ptoc_defining_op(ptoc_operand(op, 0));
+    return op && (op->kind == PTOC_OP_SUM || op->kind == PTOC_OP_MATMUL);
+}
+
 static ptoc_value *fold_with_constant(ptoc_builder *b, const ptoc_op *op, double constant)
 {
     ptoc_value *x = ptoc_operand(op, 0);
     bool is_float = ptoc_is_float(x->type->dtype);
     switch (op->kind) {
     case PTOC_OP_ADD:
-        return constant == 0 && (!is_float || signbit(constant)) ? x : NULL;
+        return constant == 0 && (!is_float || signbit(constant) || is_sum(x)) ? x : NULL;
     case PTOC_OP_SUB:
         return constant == 0 && (!is_float || !signbit(constant)) ? x : NULL;
     case PTOC_OP_MUL:
@@ -98,8 +107,18 @@ static ptoc_value *fold_binary(ptoc_builder *b, const ptoc_op *op)
         return fold_with_constant(b, op, y->op->constant);
     if (op->kind == PTOC_OP_SUB && x == y && !ptoc_is_float(x->type->dtype))
         return ptoc_build_constant(b, x->type, 0);
-    if (ptoc_defined_by(x, PTOC_OP_CONSTANT) && commutes(op->kind))
+    bool is_smaller =
+        ptoc_defined_by(x, PTOC_OP_CONSTANT) ||
+        (ptoc_defined_by(x, PTOC_OP_EXPAND) && !ptoc_defined_by(y, PTOC_OP_EXPAND) && !ptoc_is_uniform(y));
+    if (is_smaller && commutes(op->kind))
         return ptoc_build_binary(b, op->kind, y, x);
+    /* A reciprocal that serves one multiplication becomes a division, which rounds once less. */
+    for (int side = 0; op->kind == PTOC_OP_MUL && side < 2; side++) {
+        const ptoc_value *factor = ptoc_operand(op, side);
+        if (operand_of(factor, PTOC_OP_DIV) && ptoc_is_constant_value(operand_of(factor, PTOC_OP_DIV), 1) &&
+            ptoc_has_one_use(factor) && factor->op->block == op->block)
+            return ptoc_build_binary(b, PTOC_OP_DIV, ptoc_operand(op, 1 - side), ptoc_operand(factor->op, 1));
+    }
     return NULL;
 }
 

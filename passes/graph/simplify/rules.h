@@ -8,6 +8,7 @@ ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_fold_empties(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_fold_identity(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_canonicalize(ptoc_builder *b, const ptoc_op *op);
+ptoc_value *ptoc_fold_masks(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_fold_view(ptoc_builder *b, const ptoc_op *op);
 ptoc_value *ptoc_fold_slice_of_update(ptoc_builder *b, const ptoc_op *slice);
 ptoc_value *ptoc_fold_updates(ptoc_builder *b, const ptoc_op *last);

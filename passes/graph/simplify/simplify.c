@@ -73,7 +73,9 @@ static ptoc_value *rewrite(ptoc_builder *b, const ptoc_op *op)
         value = ptoc_fold_identity(b, op);
     if (!value)
         value = ptoc_canonicalize(b, op);
-    return value ? value : ptoc_compute_before_expanding(b, op);
+    if (!value)
+        value = ptoc_compute_before_expanding(b, op);
+    return value ? value : ptoc_fold_masks(b, op);
 }
 
 static void simplify_block(ptoc_module *module, ptoc_block *block, ptoc_map *seen)

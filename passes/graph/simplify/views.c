@@ -12,11 +12,45 @@ static ptoc_value *fold_reshape(ptoc_builder *b, const ptoc_op *op, const ptoc_o
     return axis < 0 ? NULL : ptoc_build_iota(b, type, axis);
 }
 
+/* Lists the axes that are not 1, and gives their number. */
+static int long_axes(const ptoc_type *type, int *axes)
+{
+    int count = 0;
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!ptoc_equals_int(type->shape[axis], 1))
+            axes[count++] = axis;
+    return count;
+}
+
+/* A reshape that only adds and drops axes of 1 moves after a permute, so that permutes and reshapes meet their like. */
+static ptoc_value *permute_before_reshape(ptoc_builder *b, const ptoc_op *op, const ptoc_op *reshape)
+{
+    ptoc_value *x = ptoc_operand(reshape, 0);
+    const ptoc_type *between = ptoc_result(reshape)->type, *type = ptoc_result(op)->type;
+    int of_x[PTOC_MAX_RANK], of_between[PTOC_MAX_RANK], of_result[PTOC_MAX_RANK], source[PTOC_MAX_RANK],
+        order[PTOC_MAX_RANK];
+    int count = long_axes(x->type, of_x);
+    if (long_axes(between, of_between) != count || long_axes(type, of_result) != count)
+        return NULL;
+    for (int i = 0; i < count; i++) {
+        if (x->type->shape[of_x[i]] != between->shape[of_between[i]])
+            return NULL;
+        source[of_between[i]] = of_x[i];
+    }
+    for (int axis = 0; axis < x->type->rank; axis++)
+        order[axis] = axis;
+    for (int i = 0; i < count; i++)
+        order[of_x[i]] = source[op->order[of_result[i]]];
+    return ptoc_build_reshape(b, ptoc_build_permute(b, x, order), type->rank, type->shape);
+}
+
 static ptoc_value *fold_permute(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
 {
     const ptoc_type *type = ptoc_result(op)->type;
     if (inner->kind == PTOC_OP_EXPAND)
         return ptoc_build_expand(b, ptoc_build_permute(b, ptoc_operand(inner, 0), op->order), type->shape);
+    if (inner->kind == PTOC_OP_RESHAPE)
+        return permute_before_reshape(b, op, inner);
     int order[PTOC_MAX_RANK];
     for (int axis = 0; axis < type->rank; axis++) {
         if (inner->kind == PTOC_OP_IOTA && op->order[axis] == inner->axis)
@@ -54,6 +88,19 @@ static ptoc_value *fold_slice(ptoc_builder *b, const ptoc_op *op, const ptoc_op 
     return ptoc_build_expand(b, ptoc_build_slice(b, source, starts, shape, steps), type->shape);
 }
 
+static bool moves_only_unit_axes(const ptoc_op *permute)
+{
+    const ptoc_type *type = ptoc_result(permute)->type;
+    for (int axis = 0, previous = -1; axis < type->rank; axis++) {
+        if (ptoc_equals_int(type->shape[axis], 1))
+            continue;
+        if (permute->order[axis] < previous)
+            return false;
+        previous = permute->order[axis];
+    }
+    return true;
+}
+
 static bool changes_nothing(const ptoc_op *op)
 {
     const ptoc_type *type = ptoc_result(op)->type;
@@ -70,6 +117,8 @@ ptoc_value *ptoc_fold_view(ptoc_builder *b, const ptoc_op *op)
     const ptoc_op *inner = ptoc_defining_op(x);
     if (changes_nothing(op))
         return x;
+    if (op->kind == PTOC_OP_PERMUTE && moves_only_unit_axes(op) && !ptoc_defined_by(x, PTOC_OP_EXPAND))
+        return ptoc_build_reshape(b, x, type->rank, type->shape);
     if (!inner)
         return NULL;
     if (ptoc_is_uniform(x))
