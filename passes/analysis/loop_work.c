@@ -194,7 +194,11 @@ static double cycles_as_one_kernel(const estimator *e, work w)
     /* What the groups keep in memory costs a write and a read of HBM once it outgrows L2. */
     double spill_ns =
         bytes * SLOTS > (double)chip->l2_bytes ? bytes / chip->gm.write_gbps + bytes / chip->gm.fill_gbps : 0;
-    double busy_cycles = e->is_serial ? w.mac_cycles + w.transfer_cycles + w.vector_cycles
+    /* In a serial loop the vector cores' own loads and stores show too, and so does the latency of all four kinds. */
+    double exposed_cycles = ptoc_transfer_cycles(chip, PTOC_GM_TO_UB, w.stored_bytes / chip->vectors_per_group) +
+                            ptoc_transfer_cycles(chip, PTOC_UB_TO_GM, w.state_bytes / chip->vectors_per_group) +
+                            w.matmuls * 4 * chip->gm.miss_latency_ns * ptoc_cycles_per_ns(chip);
+    double busy_cycles = e->is_serial ? w.mac_cycles + w.transfer_cycles + w.vector_cycles + exposed_cycles
                                       : fmax(fmax(w.mac_cycles, w.transfer_cycles), w.vector_cycles);
     return ceil(blocks / chip->groups) * (busy_cycles + w.waiting_cycles + spill_ns * ptoc_cycles_per_ns(chip));
 }
@@ -262,17 +266,35 @@ ptoc_loop_distribution ptoc_distribute_loop(const ptoc_module *module, const pto
     return best.d;
 }
 
+static bool is_shared(const ptoc_loop_distribution *d, const ptoc_value *value)
+{
+    for (const ptoc_independent_axis *each = d->axes; each < d->axes + d->axis_count; each++)
+        if (each->block && bits_of(&each->demands, value) == WHOLE)
+            return true;
+    return !value->is_carried && ptoc_class_of(value->op) == PTOC_CLASS_VIEW &&
+           is_shared(d, ptoc_operand(value->op, 0));
+}
+
 bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop)
 {
+    ptoc_loop_distribution d = ptoc_distribute_loop(module, chip, loop);
+    bool reloads = false;
+    ptoc_foreach_op (op, loop->body)
+        reloads |=
+            op->kind == PTOC_OP_MATMUL && (is_shared(&d, ptoc_operand(op, 0)) || is_shared(&d, ptoc_operand(op, 1)));
+    /* Launches have nothing to gain from a loop in which every group has work that is all its own. */
+    if (!reloads && block_count(&(estimator){chip, ptoc_largest_point(module), &d}) >= chip->groups)
+        return false;
+
     estimator whole = {chip, ptoc_largest_point(module), &(ptoc_loop_distribution){.axis_count = 0}};
     work w = work_of_iteration(&whole, loop);
-    /* Each matmul may be followed by vector work, for which its result has to be written out. */
+    /* Each matmul may be followed by vector work, for which its result and the states go through memory. */
     double phases = fmin(w.vector_ops, w.matmuls), launches = fmax(w.matmuls + phases, 1) + w.launches_of_their_own;
-    double stored_bytes = w.matmuls > 0 ? w.stored_bytes * phases / w.matmuls : w.state_bytes;
+    double stored_bytes = w.vector_ops > 0 ? w.stored_bytes * phases / fmax(w.matmuls, 1) + w.state_bytes : 0;
     double launch_ns =
         chip->sync.queued_launch_ns + chip->start.first_block_ns + chip->groups * chip->start.next_block_ns;
     double ns = launches * launch_ns + stored_bytes / chip->gm.write_gbps;
     double cycles =
         ns * ptoc_cycles_per_ns(chip) + (fmax(w.mac_cycles, w.transfer_cycles) + w.vector_cycles) / chip->groups;
-    return cycles < ptoc_distribute_loop(module, chip, loop).cycles;
+    return cycles < d.cycles;
 }

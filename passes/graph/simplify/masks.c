@@ -1,4 +1,4 @@
-/* Masks that are spelt as numbers, such as `tril(ones(n, n)) == 0` or a tensor of 0 and -inf, become conditions. */
+/* Masks that are spelt as numbers, such as `tril(ones(n, n)) == 0` , become conditions. */
 #include "passes/graph/shorthand.h"
 #include "passes/graph/simplify/rules.h"
 
@@ -33,39 +33,6 @@ static ptoc_value *fold_into_choice(ptoc_builder *b, const ptoc_op *op)
     return ptoc_build_select(b, ptoc_operand(choice, 0), sides[0], sides[1]);
 }
 
-static bool is_broadcast(const ptoc_value *value)
-{
-    return ptoc_defined_by(value, PTOC_OP_EXPAND) || ptoc_defined_by(value, PTOC_OP_RESHAPE);
-}
-
-/* The condition of the choice under a value's views, with the same views. */
-static ptoc_value *condition_under(ptoc_builder *b, const ptoc_value *value)
-{
-    if (!is_broadcast(value))
-        return ptoc_operand(value->op, 0);
-    ptoc_value *condition = condition_under(b, ptoc_operand(value->op, 0));
-    const ptoc_type *type = ptoc_with_dtype(b->module->context, value->type, PTOC_BOOL);
-    return ptoc_result(ptoc_build_like(b, value->op, &condition, &type));
-}
-
-/* x + where(c, -inf, 0) is where(c, x - inf, x), which costs nothing where a whole tile is visible. Only a -0 in x can
- * tell the two apart. */
-static ptoc_value *fold_additive_mask(ptoc_builder *b, const ptoc_op *add)
-{
-    ptoc_value *x = ptoc_operand(add, 0), *mask = ptoc_operand(add, 1);
-    while (is_broadcast(mask))
-        mask = ptoc_operand(mask->op, 0);
-    const ptoc_op *choice = choice_of_constants(mask);
-    for (int side = 1; choice && side <= 2; side++) {
-        double offset = ptoc_operand(choice, side)->op->constant;
-        if (offset >= 0 || !ptoc_is_float(x->type->dtype) || !ptoc_is_constant_value(ptoc_operand(choice, 3 - side), 0))
-            continue;
-        ptoc_value *condition = condition_under(b, ptoc_operand(add, 1)), *masked = SCALAR(ADD, x, offset);
-        return side == 1 ? ptoc_build_select(b, condition, masked, x) : ptoc_build_select(b, condition, x, masked);
-    }
-    return NULL;
-}
-
 ptoc_value *ptoc_fold_masks(ptoc_builder *b, const ptoc_op *op)
 {
     if (ptoc_class_of(op) != PTOC_CLASS_ELEMENTWISE)
@@ -79,6 +46,5 @@ ptoc_value *ptoc_fold_masks(ptoc_builder *b, const ptoc_op *op)
         !ptoc_is_float(ptoc_operand(negated, 0)->type->dtype))
         return ptoc_build_binary(b, negated->kind == PTOC_OP_LT ? PTOC_OP_LE : PTOC_OP_LT, ptoc_operand(negated, 1),
                                  ptoc_operand(negated, 0));
-    ptoc_value *folded = fold_into_choice(b, op);
-    return !folded && op->kind == PTOC_OP_ADD ? fold_additive_mask(b, op) : folded;
+    return fold_into_choice(b, op);
 }

@@ -137,6 +137,9 @@ static void write_reduction_loop(writer *w, const tiling *c, int level, extent s
     node_list targets = targets_of_level(w, level);
     if (!targets.count)
         return;
+    ptoc_foreach (each, &n->nodes)
+        if (is_reduced_in(*each, level) && is_online(w, *each) && !maximum_of_sum(*each))
+            begin_online_maximum(w, *each);
     hoist(w, &targets);
     count_uses(w, &targets);
     ptoc_axes axes = n->reduction & w->looped;
@@ -322,6 +325,8 @@ void write_loops(tiler *t, ptoc_emitter *e, const ptoc_nest *n, geometry g, cons
     /* Idle cores must not so much as read: the one at work may write in place. */
     if (!cores->is_group && phase == NOT_SPLIT && ptoc_equals_int(product_of(&w, c.tiles, n->parallel & w.looped), 1))
         opened = begin_if(e, cores->index, PTOC_IS_EQUAL, tiler_int(t, 0));
+    if (phase == NOT_SPLIT && (n->reduction & w.looped))
+        w.n = n = with_online_sums(e->module->context, n);
     w.reads_once = !(n->reduction & w.looped) || reduction_loops_of(n) == 1;
     leave_tile(&w, &c, n->parallel | n->reduction);
     write_invariants(&w, phase);

@@ -185,7 +185,7 @@ static tile_shape running_shape(const writer *w, const ptoc_node *each)
 {
     if (w->n->has_scan && (inner_shape(w) & BY_ROW))
         return each->is.kind == PTOC_NODE_SCAN ? BY_COLUMN : FULL;
-    return shape_of(w, each->is.kind == PTOC_NODE_SCAN ? w->n->parallel : ~0U);
+    return shape_of(w, each->is.kind == PTOC_NODE_SCAN || is_online(w, each) ? w->n->parallel : ~0U);
 }
 
 /* A reduction keeps a running value for each element of a tile, and reduces that tile once, after the reduction loop.
@@ -235,8 +235,13 @@ void accumulate(writer *w, const ptoc_node *reduction)
 {
     held running = running_now(w, reduction), element = take(w, reduction->is.operands[0]);
     w->e->location = reduction->location;
-    element = broadcast(w, (purpose){"element", reduction->is.dtype, 1}, element, running.shape);
+    purpose use = {"element", reduction->is.dtype, 1};
+    if (is_online(w, reduction))
+        element = reduce_tile(w, use, reduction->is.opcode, element, inner_shape(w));
+    element = broadcast(w, use, element, running.shape);
     emit_binary(w, reduction->is.opcode, running.tile, running.tile, element.tile);
+    if (is_online(w, reduction) && !maximum_of_sum(reduction))
+        rescale_online_sums(w, reduction);
 }
 
 held finish_reduction(writer *w, const ptoc_node *reduction)
@@ -246,7 +251,14 @@ held finish_reduction(writer *w, const ptoc_node *reduction)
     const node_state *state = &w->states[reduction->id];
     if (state->banked.buffer)
         emit_binary(w, PTOC_TADD, state->running.tile, state->running.tile, state->banked);
-    return reduce_tile(w, use, reduction->is.opcode, state->running, inner_shape(w));
+    /* This changes only a row of -inf, whose sum is NaN. The shares of a split nest are rebased when they are merged.
+     */
+    const ptoc_node *maximum = maximum_of_sum(reduction);
+    if (maximum && !state->partials)
+        rebase_online_sum(w, reduction, state->running.tile, w->states[maximum->id].value,
+                          w->states[maximum->id].value);
+    return reduce_tile(w, use, reduction->is.opcode, state->running,
+                       is_online(w, reduction) ? UNIFORM : inner_shape(w));
 }
 
 static ptoc_window partial_window(writer *w, const ptoc_node *reduction, ptoc_tile tile, extent share)
@@ -267,16 +279,26 @@ void store_partial(writer *w, const ptoc_node *reduction, held value, extent sha
               ptoc_tile_argument(value.tile));
 }
 
+static held load_partial(writer *w, const ptoc_node *reduction, extent share)
+{
+    held partial = claim_shape(w, (purpose){"partial", reduction->is.dtype, w->g.slots}, shape_of(w, w->n->parallel));
+    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(partial.tile),
+              ptoc_window_argument(partial_window(w, reduction, partial.tile, share)));
+    return partial;
+}
+
 /* In the order of the shares, so that every run gives the same bits. */
 held merge_partials(writer *w, const ptoc_node *reduction, purpose use, extent limit)
 {
-    tile_shape shape = shape_of(w, w->n->parallel);
-    held total = claim_shape(w, use, shape);
+    const ptoc_node *maximum = maximum_of_sum(reduction);
+    if (maximum && !w->states[maximum->id].is_held)
+        hold(w, maximum, merge_partials(w, maximum, (purpose){"maximum", PTOC_F32, 1}, limit));
+    held total = claim_shape(w, use, shape_of(w, w->n->parallel));
     fill_tile(w, total.tile, ptoc_constant_argument(identity_of(reduction)));
     extent share = ptoc_emit_for(w->e, "share", tiler_int(w->t, 0), limit, tiler_int(w->t, 1));
-    ptoc_tile partial = claim_shape(w, (purpose){"partial", use.dtype, w->g.slots}, shape).tile;
-    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(partial),
-              ptoc_window_argument(partial_window(w, reduction, partial, share)));
+    ptoc_tile partial = load_partial(w, reduction, share).tile;
+    if (maximum)
+        rebase_online_sum(w, reduction, partial, load_partial(w, maximum, share), w->states[maximum->id].value);
     emit_binary(w, reduction->is.opcode, total.tile, total.tile, partial);
     ptoc_emit_end(w->e);
     return total;

@@ -368,7 +368,7 @@ nest_fit try_fit(tiler *t, const ptoc_task *task, const team *cores)
 static void launch_split(tiler *t, ptoc_emitter *host, const ptoc_task *task, const team *cores)
 {
     sizer s = new_sizer(t, task, cores);
-    const ptoc_nest *n = s.n = s.n->has_scan ? with_scan_totals(t->context, s.n) : s.n;
+    const ptoc_nest *n = s.n = s.n->has_scan ? with_scan_totals(t->context, s.n) : with_online_sums(t->context, s.n);
     s.partials = ptoc_new_array(t->context, ptoc_loop_buffer *, n->nodes.count);
     ptoc_foreach (each, &n->nodes)
         if ((*each)->is.kind == PTOC_NODE_REDUCE)

@@ -158,6 +158,22 @@ void store_partial(writer *w, const ptoc_node *reduction, held value, extent sha
 /* Of the shares below `limit`. */
 held merge_partials(writer *w, const ptoc_node *reduction, purpose use, extent limit);
 
+/* online.c */
+/* The nest with the same nodes, but with the sums marked that can share the reduction loop of a maximum. */
+const ptoc_nest *with_online_sums(ptoc_context *context, const ptoc_nest *n);
+/* NULL unless the node is such a sum. */
+static inline const ptoc_node *maximum_of_sum(const ptoc_node *each)
+{
+    return each->is.kind == PTOC_NODE_REDUCE ? each->is.operands[1] : NULL;
+}
+/* Whether it is such a sum or its maximum. Those reduce each tile, and keep only a running value for each row. */
+bool is_online(const writer *w, const ptoc_node *reduction);
+/* Until its reduction loop ends, the maximum's node stands for the maximum so far. */
+void begin_online_maximum(writer *w, const ptoc_node *maximum);
+void rescale_online_sums(writer *w, const ptoc_node *maximum);
+/* Makes a sum over a part of the row, with the maximum of that part, relative to the whole row's. */
+void rebase_online_sum(writer *w, const ptoc_node *sum, ptoc_tile partial, held its_maximum, held maximum);
+
 /* scan.c */
 enum { SCANNED_ALIGNMENT = FRACTAL * FRACTAL }; /* of the columns, where a scan runs along them */
 held scan_tile(writer *w, const ptoc_node *scan, purpose use);

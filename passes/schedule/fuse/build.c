@@ -273,6 +273,8 @@ ptoc_op *ptoc_build_region(const region *r, const cutting *c)
         if (is_collected(&rb, *m))
             ptoc_push(rb.context, &rb.outputs, *m);
     ptoc_op *loop = build_loop(&rb, &whole);
+    if (c->first || c->end)
+        ptoc_select_additive_masks(r->module, loop->body);
 
     ptoc_value **replacements = new_values(&rb, r->members.count);
     for (int i = 0, next = 0; i < r->members.count; i++) {

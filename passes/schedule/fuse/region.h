@@ -126,6 +126,9 @@ ptoc_value *ptoc_without_seams(ptoc_value *value);
 /* masks.c: sets `first`, `end` and `reads`. */
 void ptoc_bound_sweep(const region *r, cutting *c);
 
+/* additive_masks.c */
+void ptoc_select_additive_masks(ptoc_module *module, ptoc_block *block);
+
 /* cutting.c */
 bool ptoc_can_split(const region *r);
 cutting *ptoc_cut_region(const region *r, cut_sizes sizes);
