@@ -230,11 +230,12 @@ typedef struct {
     bool is_too_large;
 } candidate;
 
-/* A block's states should stay in the quarter of UB that the tiler gives them. Only a shared operand is worth more. */
+/* A block's states should stay in the quarter of UB that the tiler gives them. Only a shared operand is worth more.
+ * In a serial loop they go through memory anyway, and it is enough that a nest can load and store them as one tile. */
 static void consider(const estimator *e, const ptoc_op *loop, bool may_be_large, candidate *best)
 {
     work w = work_of_iteration(e, loop);
-    double room = (double)ptoc_usable_bytes(e->chip, PTOC_UB) / 4 * e->chip->vectors_per_group;
+    double room = (double)ptoc_usable_bytes(e->chip, PTOC_UB) / (e->is_serial ? 2 : 4) * e->chip->vectors_per_group;
     candidate tried = {*e->d, !may_be_large && w.state_bytes > room};
     tried.d.cycles = cycles_as_one_kernel(e, w);
     if (tried.is_too_large == best->is_too_large ? tried.d.cycles < best->d.cycles : best->is_too_large)

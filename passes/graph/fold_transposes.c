@@ -221,8 +221,60 @@ static ptoc_value *compute_transposed(ptoc_builder *b, ptoc_op *op, void *user)
     return build_transpose(b, result);
 }
 
+/* Marks the values that are in the order in which a matmul gave them. */
+typedef struct {
+    ptoc_map in_matmul_order;
+    bool has_changed;
+} sinker;
+
+static bool is_in_matmul_order(const sinker *s, const ptoc_value *value)
+{
+    return ptoc_defined_by(value, PTOC_OP_MATMUL) || ptoc_map_get(&s->in_matmul_order, &value->id, sizeof value->id);
+}
+
+/* A permute that mixes a matmul's batch with its rows and columns moves after the vector work that follows. */
+static ptoc_value *sink_permute(ptoc_builder *b, ptoc_op *op, void *user)
+{
+    sinker *s = user;
+    const ptoc_op *permute = NULL;
+    if (!follows_operands(op) || op->kind == PTOC_OP_PERMUTE || op->kind == PTOC_OP_RESHAPE)
+        return NULL;
+    for (int i = 0; i < op->operand_count && !permute; i++) {
+        const ptoc_op *source = ptoc_defined_by(ptoc_operand(op, i), PTOC_OP_PERMUTE);
+        if (is_in_matmul_order(s, ptoc_operand(op, i)))
+            *ptoc_map_slot(b->module->scratch, &s->in_matmul_order, &ptoc_result(op)->id, sizeof(int)) = op;
+        if (source && !is_transpose(source) && source->block == op->block &&
+            is_in_matmul_order(s, ptoc_operand(source, 0)))
+            permute = source;
+    }
+    if (!permute)
+        return NULL;
+    const ptoc_type *type = ptoc_result(op)->type;
+    const ptoc_extent *shape[PTOC_MAX_RANK];
+    int inverse[PTOC_MAX_RANK];
+    unsigned axes = 0;
+    for (int axis = 0; axis < type->rank; axis++) {
+        inverse[permute->order[axis]] = axis;
+        shape[permute->order[axis]] = type->shape[axis];
+        axes |= (op->axes >> axis & 1) << permute->order[axis];
+    }
+    ptoc_value *operands[3];
+    for (int i = 0; i < op->operand_count; i++)
+        operands[i] = ptoc_build_permute(b, ptoc_operand(op, i), inverse);
+    ptoc_value *result = ptoc_build_in_shape(b, op, operands, type->rank, shape);
+    result->op->axes = axes;
+    *ptoc_map_slot(b->module->scratch, &s->in_matmul_order, &result->id, sizeof result->id) = result;
+    s->has_changed = true;
+    return ptoc_build_permute(b, result, permute->order);
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
+    sinker sunk = {0};
+    ptoc_rewrite_ops(module, sink_permute, &sunk);
+    if (sunk.has_changed && !ptoc_pass_simplify.run(module, options))
+        return false;
+
     ptoc_block *body = &module->graph->body;
     folder f = {module, ptoc_new_array(module->scratch, node, module->graph->value_count), module->graph->value_count};
     ptoc_walk_ops (op, body)

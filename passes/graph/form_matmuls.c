@@ -223,13 +223,18 @@ static ptoc_value *as_vector_work(ptoc_builder *b, const ptoc_op *matmul)
     int last = type->rank - 1;
     if (!ptoc_is_float(type->dtype))
         return NULL;
-    if (ptoc_equals_int(type->shape[last - 1], 1) && ptoc_equals_int(type->shape[last], 1))
-        return ptoc_build_reduce(b, PTOC_OP_SUM, BINARY(MUL, left, ptoc_build_reshape_as(b, right, left->type)),
-                                 1U << last);
-    if (!ptoc_equals_int(left->type->shape[last], 1))
+    bool is_row = ptoc_equals_int(type->shape[last - 1], 1), is_column = ptoc_equals_int(type->shape[last], 1);
+    const ptoc_extent *depth = left->type->shape[last];
+    if (ptoc_equals_int(depth, 1)) {
+        ptoc_value *column = ptoc_build_expand(b, left, type->shape);
+        return BINARY(MUL, column, ptoc_build_expand(b, right, type->shape));
+    }
+    if (!(is_row && is_column) && !((is_row || is_column) && depth->max < BLOCK_SIDE))
         return NULL;
-    ptoc_value *column = ptoc_build_expand(b, left, type->shape);
-    return BINARY(MUL, column, ptoc_build_expand(b, right, type->shape));
+    ptoc_value *matrix = is_column ? left : right;
+    ptoc_value *vector =
+        ptoc_build_expand(b, ptoc_build_move_axis(b, is_column ? right : left, last, last - 1), matrix->type->shape);
+    return ptoc_build_reduce(b, PTOC_OP_SUM, BINARY(MUL, matrix, vector), 1U << (is_column ? last : last - 1));
 }
 
 static ptoc_value *rewrite(ptoc_builder *b, ptoc_op *op, void *user)

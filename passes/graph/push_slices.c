@@ -131,6 +131,36 @@ static bool is_worth_moving(const ptoc_op *gather)
            picked->shape[gather->axis]->max <= table->type->shape[gather->axis]->max / MAX_CHAIN / MAX_CHAIN;
 }
 
+static bool is_stack(const ptoc_value *value, int axis, int steps)
+{
+    const ptoc_op *op = ptoc_has_one_use(value) ? ptoc_defining_op(value) : NULL;
+    for (int i = 0; op && steps && ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE && i < op->operand_count; i++)
+        if (is_stack(ptoc_operand(op, i), axis, steps - 1))
+            return true;
+    return op && op->kind == PTOC_OP_CONCAT && op->axis == axis &&
+           ptoc_equals_int(value->type->shape[axis], op->operand_count);
+}
+
+/* A reduction across a short `stack` takes its slices one by one, so that the stack is not stored. */
+static ptoc_value *reduce_slices(ptoc_builder *b, const ptoc_op *reduction)
+{
+    ptoc_value *x = ptoc_operand(reduction, 0), *total = NULL;
+    int axis = __builtin_popcount(reduction->axes) == 1 ? __builtin_ctz(reduction->axes) : -1;
+    if (axis < 0 || x->type->shape[axis]->max > MAX_CHAIN || !is_stack(x, axis, MAX_CHAIN))
+        return NULL;
+    ptoc_op_kind kind = reduction->kind == PTOC_OP_SUM    ? PTOC_OP_ADD
+                        : reduction->kind == PTOC_OP_AMAX ? PTOC_OP_MAXIMUM
+                                                          : PTOC_OP_MINIMUM;
+    for (int index = 0; index < x->type->shape[axis]->max; index++) {
+        const ptoc_extent *starts[PTOC_MAX_RANK];
+        for (int i = 0; i < x->type->rank; i++)
+            starts[i] = ptoc_int(b->module->context, i == axis ? index : 0);
+        ptoc_value *slice = ptoc_build_slice(b, x, starts, ptoc_result(reduction)->type->shape, NULL);
+        total = total ? ptoc_build_binary(b, kind, total, slice) : slice;
+    }
+    return total;
+}
+
 static ptoc_value *push(ptoc_builder *b, ptoc_op *op, void *user)
 {
     pusher *p = user;
@@ -139,6 +169,8 @@ static ptoc_value *push(ptoc_builder *b, ptoc_op *op, void *user)
         moved = sliced(b, p, ptoc_operand(op, 0), op);
     if (op->kind == PTOC_OP_GATHER && is_worth_moving(op))
         moved = gathered(b, ptoc_operand(op, 0), op, &(int){MAX_CHAIN});
+    if (ptoc_is_reduction(op) && op->kind != PTOC_OP_ARGMAX)
+        moved = reduce_slices(b, op);
     p->has_changed |= moved != NULL;
     return moved;
 }

@@ -12,7 +12,7 @@ typedef struct node {
     struct node *parent; /* NULL at a component's root */
     /* Of a root. */
     const ptoc_type *needed; /* the shape of the rows, as that of a column */
-    bool has_conflict, has_matmul;
+    bool has_conflict, has_matmul, has_several_row_axes;
 } node;
 
 typedef struct {
@@ -84,7 +84,7 @@ static bool is_inner_use(const ptoc_use *use)
            follows_rows(use->user, (int)(use - use->user->operands));
 }
 
-/* Whether it can be read in any shape at no cost: it is dense in memory, or has the same row everywhere. */
+/* Whether it can be read in any shape at no cost: it is a dense part of an input, or a constant. */
 static bool is_free_source(ptoc_value *value)
 {
     const ptoc_op *op = value->op;
@@ -95,15 +95,14 @@ static bool is_free_source(ptoc_value *value)
         return op->steps[0] == 1 && ptoc_with_length(value->type, 0, whole->shape[0]) == whole &&
                is_free_source(ptoc_operand(op, 0));
     }
-    return ptoc_is_uniform(value) || op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_SEAM ||
-           op->kind == PTOC_OP_OUTPUT;
+    return ptoc_is_uniform(value) || op->kind == PTOC_OP_INPUT;
 }
 
-/* Whether the user reads the value from memory, whatever its shape. */
+/* Whether the user reads the value from memory, whatever its shape. A seam does not, as fusion may dissolve it. */
 static bool is_free_user(const ptoc_op *user, bool is_viewed)
 {
     if (ptoc_class_of(user) != PTOC_CLASS_VIEW)
-        return user->kind == PTOC_OP_SEAM || user->kind == PTOC_OP_OUTPUT ||
+        return (user->kind == PTOC_OP_OUTPUT && !ptoc_result(user)->uses) ||
                (is_viewed && user->kind == PTOC_OP_MATMUL);
     ptoc_foreach_use (use, ptoc_result(user))
         if (!is_free_user(use->user, true))
@@ -136,6 +135,10 @@ static void survey(const grouper *g, ptoc_value *member)
             touches_matmul |= use->user->kind == PTOC_OP_MATMUL;
             need(g, member, member->type);
         }
+    int row_axes = 0;
+    for (int axis = 0; axis < member->type->rank - 1; axis++)
+        row_axes += !ptoc_equals_int(member->type->shape[axis], 1);
+    root_of(g, member)->has_several_row_axes |= row_axes > 1 && op->kind != PTOC_OP_RESHAPE;
     root_of(g, member)->has_matmul |= touches_matmul;
 }
 
@@ -172,7 +175,8 @@ static ptoc_value *regroup(ptoc_builder *b, ptoc_op *op, void *user)
     grouper *g = user;
     const ptoc_type *type = ptoc_result(op)->type;
     const node *root = root_of(g, ptoc_result(op));
-    if (!root->has_matmul || root->has_conflict || op->kind == PTOC_OP_RESHAPE)
+    if (!root->has_matmul || root->has_conflict || !(root->needed || root->has_several_row_axes) ||
+        op->kind == PTOC_OP_RESHAPE)
         return NULL;
     const ptoc_extent *flat[] = {ptoc_element_count(g->context, rows_of(g->context, type)), ptoc_int(g->context, 1)};
     const ptoc_type *rows = root->needed ? root->needed : ptoc_tensor_type(g->context, PTOC_F32, 2, flat);

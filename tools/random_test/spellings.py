@@ -127,6 +127,8 @@ def spelt_matmul(b: Builder) -> None:
         f"cat({listed(f'{x} @ {w}[:, {part}] + {bias}[{part}]' for part in parts_of(b, width))}, -1)",
         f"relu({w}.T @ {x}.mT + {bias}[:, None]).mT",
         f"softmax({w}.T @ {x}.mT, -2).mT",
+        f"softmax(({x} @ {w}).movedim(0, -1), -2).movedim(-1, 0)",
+        f"stack([{x} @ {w}, tanh({x}) @ {w}], -2).amax(-2)",
         f"tanh({x}.flatten(0, -2) @ {w} + {bias}).reshape({listed(shape)})",
         f"softmax(({x} @ {w}).flatten(0, -2), -1).reshape({listed(shape)})",
     ]
