@@ -99,6 +99,7 @@ struct ptoc_op {
     const int64_t *steps;
     ptoc_block *body;
     ptoc_value *carried; /* as many as there are operands */
+    bool is_on_host;     /* a loop whose body's ops are launches, like those outside loops */
 };
 
 typedef struct ptoc_graph {

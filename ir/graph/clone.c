@@ -76,6 +76,7 @@ static ptoc_op *clone_loop(ptoc_builder *b, const ptoc_op *loop, ptoc_value *con
                         ptoc_mapped_extent(mapping, loop->limit), loop->operand_count, initial);
     copy->location = loop->location;
     copy->is_independent = loop->is_independent;
+    copy->is_on_host = loop->is_on_host;
     for (int i = 0; i < loop->operand_count; i++) {
         copy->carried[i].name = loop->carried[i].name;
         copy->results[i].name = loop->results[i].name;

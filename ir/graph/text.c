@@ -149,6 +149,7 @@ static void write_loop(printer *p, const ptoc_op *loop)
     ptoc_write(w, " to ");
     ptoc_write_extent(w, loop->limit);
     ptoc_write(w, "%s", loop->is_independent ? " independent" : "");
+    ptoc_write(w, "%s", loop->is_on_host ? " on_host" : "");
     for (int i = 0; i < loop->operand_count; i++) {
         ptoc_write(w, "%s", i ? ", " : " carry ");
         write_value(p, &loop->carried[i]);
@@ -305,7 +306,7 @@ static void read_loop(ptoc_reader *r, ptoc_builder *b, const name_list *result_n
     const ptoc_extent *start = ptoc_read_extent(r);
     ptoc_expect(r, "to");
     const ptoc_extent *limit = ptoc_read_extent(r);
-    bool is_independent = ptoc_accept(r, "independent");
+    bool is_independent = ptoc_accept(r, "independent"), is_on_host = ptoc_accept(r, "on_host");
 
     name_list carried_names = {0};
     value_list initial = {0};
@@ -324,6 +325,7 @@ static void read_loop(ptoc_reader *r, ptoc_builder *b, const name_list *result_n
 
     ptoc_op *loop = ptoc_build_loop(b, variable, start, limit, initial.count, initial.items);
     loop->is_independent = is_independent;
+    loop->is_on_host = is_on_host;
     loop->location = ptoc_read_line_end(r, b->location);
     name_values(r, loop->carried, &carried_names);
     ptoc_builder inside = ptoc_builder_at_end(b->module, loop->body);

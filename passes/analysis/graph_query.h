@@ -97,4 +97,10 @@ static inline ptoc_op *ptoc_build_sort(ptoc_builder *b, ptoc_value *x, const pto
     return sort;
 }
 
+/* Whether the op runs within the kernel of a loop, and not as a launch of its own. */
+static inline bool ptoc_is_in_kernel_loop(const ptoc_op *op)
+{
+    return op->block->owner && !op->block->owner->is_on_host;
+}
+
 #endif

@@ -1,5 +1,7 @@
 /* Unrolls a sequential loop with a constant trip count where that is faster than running it as one kernel: if each
- * iteration can fill the chip, as a model's layer does, or if all of them together make one small vector nest. */
+ * iteration can fill the chip, as a model's layer does, or if all of them together make one small vector nest.
+ *
+ * A loop of such large iterations that cannot be unrolled runs on the host instead. */
 #include "ir/target/chip_reader.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/loop_work.h"
@@ -38,6 +40,12 @@ static bool becomes_one_nest(const ptoc_op *loop, int64_t iterations)
     return ops * iterations <= MAX_NEST_OPS && reductions * iterations <= MAX_NEST_SWEEPS;
 }
 
+static bool fills_chip(unroller *u, const ptoc_op *loop)
+{
+    return (u->chip.groups || ptoc_load_chip(u->module->context, PTOC_DEFAULT_CHIP, &u->chip)) &&
+           ptoc_iteration_fills_chip(u->module, &u->chip, loop);
+}
+
 static bool try_unrolling(unroller *u, ptoc_op *loop)
 {
     int64_t iterations = ptoc_inlinable_iterations(loop), ops = 0;
@@ -47,15 +55,38 @@ static bool try_unrolling(unroller *u, ptoc_op *loop)
         ops += iterations;
     if (ops > u->ops_left)
         return false;
-    if (!becomes_one_nest(loop, iterations)) {
-        if (!u->chip.groups && !ptoc_load_chip(u->module->context, PTOC_DEFAULT_CHIP, &u->chip))
-            return false;
-        if (!ptoc_iteration_fills_chip(u->module, &u->chip, loop))
-            return false;
-    }
+    if (!becomes_one_nest(loop, iterations) && !fills_chip(u, loop))
+        return false;
     u->ops_left -= ops;
     ptoc_inline_loop(u->module, loop);
     return true;
+}
+
+/* The host reads no tensor. */
+static bool reads_integers(const ptoc_block *block)
+{
+    ptoc_foreach_op (op, block)
+        if (op->kind == PTOC_OP_READ)
+            return true;
+    return false;
+}
+
+static bool try_moving_to_host(unroller *u, ptoc_op *loop)
+{
+    if (loop->is_independent || reads_integers(loop->block) || reads_integers(loop->body))
+        return false;
+    loop->is_on_host = fills_chip(u, loop);
+    return loop->is_on_host;
+}
+
+/* Offers `change` each loop that is not within a kernel. */
+static bool change_loops(unroller *u, ptoc_block *block, bool (*change)(unroller *u, ptoc_op *loop))
+{
+    bool has_changed = false;
+    ptoc_foreach_op_safe (op, block)
+        if (op->body)
+            has_changed |= op->is_on_host ? change_loops(u, op->body, change) : change(u, op);
+    return has_changed;
 }
 
 static bool run(ptoc_module *module, const ptoc_options *options)
@@ -63,10 +94,8 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     unroller u = {.module = module, .ops_left = MAX_NEW_OPS};
     /* Each round brings the next level of nested loops to the top, where one may now be batched. */
     for (;;) {
-        bool has_changed = false;
-        ptoc_foreach_op_safe (op, &module->graph->body)
-            has_changed |= op->body && try_unrolling(&u, op);
-        if (!has_changed)
+        ptoc_block *body = &module->graph->body;
+        if (!change_loops(&u, body, try_unrolling) && !change_loops(&u, body, try_moving_to_host))
             return true;
         if (!ptoc_pass_simplify.run(module, options) || !ptoc_pass_batch_loops.run(module, options))
             return false;
@@ -75,7 +104,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 
 const ptoc_pass ptoc_pass_unroll = {
     .name = "unroll",
-    .summary = "Unroll loops whose iterations each fill the chip, or together make one vector nest",
+    .summary = "Unroll loops of large iterations or move them to the host, and unroll those that make one vector nest",
     .level = PTOC_LEVEL_GRAPH,
     .run = run,
 };

@@ -149,11 +149,19 @@ static void distribute(ptoc_module *module, const ptoc_options *options, ptoc_op
         build_loops(&s, blocks, steps);
 }
 
+static void distribute_loops(ptoc_module *module, const ptoc_options *options, ptoc_block *block)
+{
+    ptoc_foreach_op (op, block) {
+        if (op->is_on_host)
+            distribute_loops(module, options, op->body);
+        else if (op->kind == PTOC_OP_LOOP && !op->is_independent && op->operand_count)
+            distribute(module, options, op);
+    }
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    ptoc_foreach_op (op, &module->graph->body)
-        if (op->kind == PTOC_OP_LOOP && !op->is_independent && op->operand_count)
-            distribute(module, options, op);
+    distribute_loops(module, options, &module->graph->body);
     ptoc_remove_dead_ops(module);
     return true;
 }

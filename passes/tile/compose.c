@@ -185,7 +185,8 @@ static bool merge_block(composer *c, const ptoc_steps *host)
         c->cube.location = c->vector.location = step->location;
         if (follows_work)
             emit_barrier(c);
-        follows_work = step->kind != PTOC_STEP_COMMENT;
+        /* Each iteration of a loop ends with a barrier of its own. */
+        follows_work = step->kind != PTOC_STEP_COMMENT && step->kind != PTOC_STEP_FOR;
         if (!merge_step(c, step))
             return false;
     }

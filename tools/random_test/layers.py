@@ -4,9 +4,18 @@ from collections.abc import Callable
 
 from builder import Builder, require
 from moves import keeping_size, move
-from program import FLOATS, Dim, Extent, Shape, Value, elements, listed
+from program import FLOATS, Dim, Extent, Node, Shape, Value, elements, listed
 
 Layer = Callable[[int | str], list[str]]  # the statements for an index, which is a number or a loop's variable
+
+
+MAX_WEIGHT_ELEMENTS = 5_000_000  # above the usual limit: they are only read, and by few rows
+
+
+def large_input(b: Builder, dtype: str, shape: Shape, draw: str) -> Value:
+    value = Value(b.name("x"), dtype, shape, True, draw)
+    b.nodes.append(Node((value,), "", "input", b.stage))
+    return value
 
 
 def weights(
@@ -17,11 +26,11 @@ def weights(
     if kind == "separate":
         separate = [b.input(dtype, shape, draw) for _ in range(count.most)]
         return lambda index: str(separate[int(index)])
-    if kind == "shared" or elements((count, *shape)) > 400_000:
-        shared = b.input(dtype, shape, draw)
+    if kind == "shared" or elements((count, *shape)) > MAX_WEIGHT_ELEMENTS:
+        shared = large_input(b, dtype, shape, draw)
         return lambda _: str(shared)
     axis = b.pick([0, 0, 0, len(shape) - 1, len(shape)])
-    stack = b.input(dtype, (*shape[:axis], count, *shape[axis:]), draw)
+    stack = large_input(b, dtype, (*shape[:axis], count, *shape[axis:]), draw)
     return lambda index: f"{stack}{listed([':'] * axis + [index])}"
 
 
@@ -81,8 +90,8 @@ def repeated_layers(b: Builder) -> None:
 @move("layers", 0.5)
 def loop_of_layers(b: Builder) -> None:
     """Few rows and wide weights leave most of the cores idle unless each iteration is launches of its own."""
-    x = b.input(b.pick(b.floats), (b.extent(100), b.new_dim(b.pick([384, 500, 512, 600]))))
-    require(all(extent.least for extent in x.shape))
+    x = b.input(b.pick(b.floats), (b.extent(100), b.new_dim(b.pick([768, 1000, 1024]))))
+    require(all(extent.least for extent in x.shape) and x.shape[1].most <= 2048)
     name, least, typical = b.name("N"), b.between(0, 2), b.between(2, 5)
     b.dims.append(Dim(name, least, b.pick([typical + 1, 32]), 1, (typical, b.between(least, typical))))
     count, index = Extent(name, least, typical, b.dims[-1].most), b.name("turn")

@@ -385,6 +385,7 @@ static void expand_loop(expander *e, ptoc_op *loop)
     }
     ptoc_op *copy = ptoc_build_loop(outside, loop->symbol, loop->extent, loop->limit, initial.count, initial.items);
     copy->is_independent = loop->is_independent;
+    copy->is_on_host = loop->is_on_host;
     ptoc_builder inside = ptoc_builder_at_end(e->module, copy->body);
     e->b = &inside;
     take_over(e, loop->operand_count, loop->carried, copy->carried);

@@ -32,7 +32,7 @@ static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map
     ptoc_tasks kept = {0};
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
-        task->name = defines_symbol(task) ? NULL : ptoc_intern_string(context, name_for(t, task, taken));
+        task->name = task->name ? ptoc_intern_string(context, name_for(t, task, taken)) : NULL;
         if (task->kind == PTOC_TASK_VECTOR) {
             task->overwrites = planned(task)->roots.items[0].is_ordered;
             tidy_nest(task->nest);
@@ -41,6 +41,7 @@ static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map
             task->nest = ptoc_rewrite_nest(context, task->nest, NULL, NULL);
         }
         task->body = publish(t, &task->body, taken);
+        task->otherwise = publish(t, &task->otherwise, taken);
         ptoc_push(context, &kept, task);
     }
     return kept;
@@ -48,7 +49,8 @@ static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    bufferizer t = {module->scratch, module, facts_of_loops(module, options->chip)};
+    bufferizer t = {module->scratch, module, facts_of_loops(module, options->chip),
+                    .is_single_launch = options->single_launch};
     t.values = ptoc_new_array(t.context, value_plan, module->graph->value_count);
     cut_reduction_chains(&t, &module->graph->body);
     ptoc_tasks tasks = plan_tasks(&t);

@@ -38,13 +38,22 @@ typedef struct {
     bool relu;
 } epilogue;
 
+/* A value that a loop on the host carries, and does not only collect. */
 typedef struct {
-    ptoc_view *stored;  /* at full precision */
-    epilogue *then;     /* of a matmul: what is stored is the result of this */
-    ptoc_view *rounded; /* in its own type, for a matmul */
-    ptoc_task *loop;    /* of a loop, on the first result */
-    int reductions;     /* on the longest path to it from what is always stored */
-    bool ends_chain;    /* so that it is stored for what follows */
+    const ptoc_type *type; /* as it is stored */
+    ptoc_loop_buffer *slots;
+    ptoc_view *next;       /* where the body writes it */
+    ptoc_view first, last; /* where the first iteration reads it, and where the last writes it */
+} host_state;
+
+typedef struct {
+    ptoc_view *stored;   /* at full precision */
+    epilogue *then;      /* of a matmul: what is stored is the result of this */
+    ptoc_view *rounded;  /* in its own type, for a matmul */
+    ptoc_task *loop;     /* of a loop, on the first result */
+    host_state *on_host; /* of a carried value */
+    int reductions;      /* on the longest path to it from what is always stored */
+    bool ends_chain;     /* so that it is stored for what follows */
 } value_plan;
 
 typedef struct {
@@ -52,6 +61,7 @@ typedef struct {
     ptoc_module *module;
     loop_facts facts;
     value_plan *values; /* by id */
+    bool is_single_launch;
 } bufferizer;
 
 /* bufferize.c. With NULL for `tasks`, the task is in no list yet. */
@@ -62,6 +72,9 @@ value_plan *plan_of(const bufferizer *t, const ptoc_value *value);
 const char *name_of(const ptoc_value *value);
 /* Whether only a task of its own can produce the op's results, so that no nest can compute them again. */
 bool needs_own_task(const ptoc_op *op);
+bool is_exact(const ptoc_value *value); /* already rounded to its type */
+bool is_only_multiplied(const ptoc_value *value);
+ptoc_dtype widest_dtype(ptoc_dtype dtype);
 ptoc_task *loop_task(bufferizer *t, ptoc_op *loop);
 bool is_collected(const ptoc_value *carried);
 bool has_independent_iterations(const ptoc_op *loop);
@@ -78,6 +91,7 @@ bool reshaped_view(const ptoc_view *old, const ptoc_type *from, const ptoc_type 
 /* Where a view op's result lies if its operand lies here, and the reverse. */
 bool view_of_result(const ptoc_op *view, const ptoc_view *operand, ptoc_view *result);
 bool view_of_operand(const ptoc_op *view, const ptoc_view *result, ptoc_view *operand);
+bool is_dense_view(const ptoc_view *where, const ptoc_type *type);
 ptoc_view shifted_view(const ptoc_view *whole, int rank, const extent *starts);
 /* Where a value lies that is stored, or is a view of one that is. */
 bool stored_view_of(const bufferizer *t, const ptoc_value *value, bool rounded, ptoc_view *result);
@@ -125,6 +139,19 @@ bool sort_can_store(const bufferizer *t, const ptoc_value *result, const ptoc_vi
 /* `to` already holds the base. */
 void plan_scatter(bufferizer *t, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to, bool is_in_place);
 bool scatter_can_store(const bufferizer *t, const ptoc_value *result, const ptoc_view *to);
+
+/* host_loops.c */
+bool can_carry_in(const ptoc_value *carried, ptoc_dtype dtype); /* without a rounding that the program would notice */
+/* Whether a call of the loop's body can take the value at this view. */
+bool can_pass_directly(const bufferizer *t, const ptoc_value *value, const ptoc_view *at);
+/* The first call makes the slots, of the type `wanted` if the value can be carried in that. */
+host_state *host_state_of(bufferizer *t, ptoc_value *carried, ptoc_dtype wanted);
+ptoc_view slot_after(const host_state *state, extent iterations);
+ptoc_view final_slot(const host_state *state, const ptoc_op *loop);
+/* Gives the function with no tasks yet, and has the carried values read from its parameters. */
+ptoc_task *begin_host_function(bufferizer *t, ptoc_op *loop);
+/* Adds the function and its calls. Gives the place for what must be done if there is no iteration, or NULL. */
+ptoc_tasks *call_host_function(bufferizer *t, ptoc_tasks *tasks, ptoc_task *function);
 
 /* plan.c */
 ptoc_tasks plan_tasks(bufferizer *t);

@@ -93,8 +93,8 @@ static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
     bool is_urgent = loop && recurs_through_cube(t->context, loop);
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
-        if (task->kind == PTOC_TASK_LOOP)
-            merge_block(t, &task->body, task);
+        merge_block(t, &task->body, task->kind == PTOC_TASK_LOOP ? task : NULL);
+        merge_block(t, &task->otherwise, NULL);
         if (task->kind == PTOC_TASK_VECTOR) {
             /* Values stored since it was planned are now read rather than computed again. */
             ptoc_nest *rebuilt = try_nest(t, planned(task)->roots.items, 1);

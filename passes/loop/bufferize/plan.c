@@ -71,9 +71,13 @@ static bool can_write_to(const bufferizer *t, const ptoc_value *value, const pto
         return sort_can_store(t, value, to);
     case PTOC_OP_SCATTER:
         return scatter_can_store(t, value, to);
+    case PTOC_OP_LOOP: {
+        const ptoc_value *carried = &value->op->carried[value->index];
+        return !value->op->is_on_host || is_collected(carried) ||
+               (can_pass_directly(t, value, to) && can_carry_in(carried, to->buffer->dtype));
+    }
     default:
-        return value->op->kind == PTOC_OP_CONCAT || value->op->kind == PTOC_OP_UPDATE ||
-               value->op->kind == PTOC_OP_LOOP;
+        return value->op->kind == PTOC_OP_CONCAT || value->op->kind == PTOC_OP_UPDATE;
     }
 }
 
@@ -261,6 +265,14 @@ static void store_reductions(bufferizer *t, ptoc_value *value, const ptoc_block 
         store_reductions(t, ptoc_operand(op, i), block, depth + 1);
 }
 
+/* Whether the value can lie where the next iteration of a host's loop reads it, which may be in a narrow type. */
+static bool can_lie_in_next_slot(const bufferizer *t, const ptoc_value *next, const ptoc_view *slot)
+{
+    bool is_precise =
+        slot->buffer->dtype == widest_dtype(next->type->dtype) || ptoc_has_one_use(next) || is_exact(next);
+    return is_precise && (!needs_own_task(next->op) || can_write_to(t, next, slot));
+}
+
 static void plan_yield(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
 {
     bufferizer *t = p->t;
@@ -269,14 +281,62 @@ static void plan_yield(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
         if (is_collected(&loop->carried[i]))
             continue;
         ptoc_value *next = ptoc_operand(yield, i);
-        store_reductions(t, next, yield->block, 0);
+        if (!loop->is_on_host)
+            store_reductions(t, next, yield->block, 0);
         ptoc_view *slot = ptoc_new(t->context, ptoc_view);
-        *slot = *carried_view(t, loop, i);
+        *slot = loop->is_on_host ? *plan_of(t, &loop->carried[i])->on_host->next : *carried_view(t, loop, i);
         slot->age = 0;
-        if (!next->is_carried && next->op->block == yield->block && !plan_of(t, next)->stored)
+        if (!next->is_carried && next->op->block == yield->block && !plan_of(t, next)->stored &&
+            (!loop->is_on_host || can_lie_in_next_slot(t, next, slot)))
             plan_of(t, next)->stored = slot;
         else
             add_root(p, tasks, yield, whole_root(t, next, slot), DEEPEST_CUT);
+    }
+}
+
+static void plan_body(planner *p, ptoc_tasks *tasks, ptoc_op *loop)
+{
+    ptoc_tasks body = {0};
+    plan_block(p, loop->body, &body);
+    for (int i = 0; i < loop->operand_count; i++)
+        plan_rounded_copy(p, tasks, loop, &loop->carried[i]);
+    append(p, tasks, &body);
+}
+
+static void start_collected(planner *p, ptoc_tasks *tasks, ptoc_op *loop, int index)
+{
+    ptoc_value *initial = ptoc_operand(loop, index), *carried = &loop->carried[index];
+    const ptoc_view *to = plan_of(p->t, carried)->stored;
+    if (plan_of(p->t, initial)->stored != to && !(initial->op->kind == PTOC_OP_EMPTY && is_covered(carried)))
+        overwrite(p, tasks, loop, initial, to);
+}
+
+static void plan_host_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    bufferizer *t = p->t;
+    for (int i = 0; i < op->operand_count; i++)
+        if (is_collected(&op->carried[i]))
+            share_view(t, &op->carried[i], store_value(t, &op->results[i], NULL));
+    ptoc_task *function = begin_host_function(t, op);
+    plan_body(p, &function->body, op);
+
+    for (int i = 0; i < op->operand_count; i++) {
+        ptoc_value *initial = ptoc_operand(op, i);
+        host_state *state = plan_of(t, &op->carried[i])->on_host;
+        ptoc_view stored;
+        if (!state)
+            start_collected(p, tasks, op, i);
+        else if (stored_view_of(t, initial, false, &stored) && stored.buffer->dtype == state->type->dtype &&
+                 can_pass_directly(t, initial, &stored))
+            state->first = stored;
+        else
+            fill(p, tasks, op, initial, &state->first, NULL);
+    }
+    ptoc_tasks *if_never_run = call_host_function(t, tasks, function);
+    for (int i = 0; if_never_run && i < op->operand_count; i++) {
+        const ptoc_view *result = plan_of(t, &op->results[i])->stored;
+        if (result && !is_collected(&op->carried[i]))
+            add_root(p, if_never_run, op, whole_root(t, ptoc_operand(op, i), result), DEEPEST_CUT);
     }
 }
 
@@ -284,7 +344,7 @@ static void plan_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
 {
     bufferizer *t = p->t;
     ptoc_task *loop = loop_task(t, op);
-    loop->is_distributed = !op->block->owner && has_independent_iterations(op);
+    loop->is_distributed = !ptoc_is_in_kernel_loop(op) && has_independent_iterations(op);
     ptoc_tasks before = {0}, after = {0};
     for (int i = 0; i < op->operand_count; i++) {
         ptoc_value *carried = &op->carried[i];
@@ -295,24 +355,19 @@ static void plan_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
             add_root(p, &after, op, whole_root(t, carried, result), 0);
     }
 
-    ptoc_tasks body = {0};
-    plan_block(p, op->body, &body);
-    for (int i = 0; i < op->operand_count; i++)
-        plan_rounded_copy(p, &loop->body, op, &op->carried[i]);
-    append(p, &loop->body, &body);
+    plan_body(p, &loop->body, op);
 
     /* What a top-level loop collects is shared by all groups, so it is filled by a launch of its own. */
     for (int i = 0; i < op->operand_count; i++) {
-        ptoc_value *initial = ptoc_operand(op, i), *carried = &op->carried[i];
-        const ptoc_view *to = plan_of(t, carried)->stored;
-        if (!is_collected(carried))
-            add_root(p, &before, op, whole_root(t, initial, to), DEEPEST_CUT);
-        else if (plan_of(t, initial)->stored != to && !(initial->op->kind == PTOC_OP_EMPTY && is_covered(carried)))
-            overwrite(p, tasks, op, initial, to);
+        ptoc_value *carried = &op->carried[i];
+        if (is_collected(carried))
+            start_collected(p, tasks, op, i);
+        else
+            add_root(p, &before, op, whole_root(t, ptoc_operand(op, i), plan_of(t, carried)->stored), DEEPEST_CUT);
     }
 
     /* A loop that runs once lends one group to a sequential loop, and to what starts and finishes its states. */
-    if (!op->block->owner && !loop->is_distributed)
+    if (!ptoc_is_in_kernel_loop(op) && !loop->is_distributed)
         tasks = &add_task(t, tasks, PTOC_TASK_LOOP, op, loop->name)->body;
     append(p, tasks, &before);
     ptoc_push(t->context, tasks, loop);
@@ -373,7 +428,7 @@ static void plan_op(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     if (op->kind == PTOC_OP_YIELD)
         plan_yield(p, tasks, op);
     else if (op->kind == PTOC_OP_LOOP && is_stored)
-        plan_loop(p, tasks, op);
+        (op->is_on_host ? plan_host_loop : plan_loop)(p, tasks, op);
     else if (is_stored)
         plan_stored(p, tasks, op);
     append(p, tasks, &copies);

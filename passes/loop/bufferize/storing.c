@@ -1,6 +1,8 @@
 /* Gives a value a buffer, in the narrowest type that loses nothing the language promises. */
 #include "passes/loop/bufferize/bufferize.h"
 
+#include "passes/analysis/graph_query.h"
+
 value_plan *plan_of(const bufferizer *t, const ptoc_value *value)
 {
     return &t->values[value->id];
@@ -40,8 +42,7 @@ bool needs_own_task(const ptoc_op *op)
     return reason_of_producer(op) != NULL;
 }
 
-/* Whether the value is already rounded to its type. */
-static bool is_exact(const ptoc_value *value)
+bool is_exact(const ptoc_value *value)
 {
     const ptoc_op *op = ptoc_defining_op(value);
     switch (op ? op->kind : PTOC_OP_LOOP) {
@@ -68,7 +69,7 @@ static bool is_exact(const ptoc_value *value)
     }
 }
 
-static bool is_only_multiplied(const ptoc_value *value)
+bool is_only_multiplied(const ptoc_value *value)
 {
     ptoc_foreach_use (use, value) {
         const ptoc_op *user = use->user;
@@ -79,7 +80,7 @@ static bool is_only_multiplied(const ptoc_value *value)
     return true;
 }
 
-static ptoc_dtype widest_dtype(ptoc_dtype dtype)
+ptoc_dtype widest_dtype(ptoc_dtype dtype)
 {
     return ptoc_is_float(dtype) ? PTOC_F32 : dtype == PTOC_I64 ? PTOC_I32 : dtype;
 }
@@ -107,7 +108,7 @@ ptoc_task *loop_task(bufferizer *t, ptoc_op *loop)
 
 static ptoc_task *enclosing_loop(bufferizer *t, const ptoc_op *op)
 {
-    return op->block->owner ? loop_task(t, op->block->owner) : NULL;
+    return ptoc_is_in_kernel_loop(op) ? loop_task(t, op->block->owner) : NULL;
 }
 
 static bool flows_to_yield(const ptoc_value *value, const ptoc_value *carried)
@@ -161,6 +162,16 @@ ptoc_view *carried_view(bufferizer *t, ptoc_op *loop, int index)
     return plan->stored;
 }
 
+static ptoc_view *store_result_of_host_loop(bufferizer *t, const ptoc_value *result)
+{
+    const host_state *state = host_state_of(t, &result->op->carried[result->index], stored_dtype(result));
+    if (!t->is_single_launch)
+        return new_view(t, result, state->type->dtype, NULL, reason_of_producer(result->op));
+    ptoc_view *slot = ptoc_new(t->context, ptoc_view);
+    *slot = final_slot(state, result->op);
+    return slot;
+}
+
 ptoc_view *store_value(bufferizer *t, ptoc_value *value, const char *reason)
 {
     value_plan *plan = plan_of(t, value);
@@ -170,6 +181,8 @@ ptoc_view *store_value(bufferizer *t, ptoc_value *value, const char *reason)
     ptoc_task *loop = enclosing_loop(t, op);
     if (op->kind == PTOC_OP_LOOP && loop && !is_collected(&op->carried[value->index]))
         plan->stored = carried_view(t, op, value->index);
+    else if (op->is_on_host && !is_collected(&op->carried[value->index]))
+        plan->stored = store_result_of_host_loop(t, value);
     else
         plan->stored =
             new_view(t, value, stored_dtype(value), loop, needs_own_task(op) ? reason_of_producer(op) : reason);
@@ -188,7 +201,9 @@ ptoc_view *store_rounded(bufferizer *t, ptoc_value *value)
         plan->rounded = plan->stored;
     else
         plan->rounded = new_view(t, value, dtype,
-                                 value->is_carried ? loop_task(t, value->op) : enclosing_loop(t, value->op), reason);
+                                 value->is_carried && !value->op->is_on_host ? loop_task(t, value->op)
+                                                                             : enclosing_loop(t, value->op),
+                                 reason);
     return plan->rounded;
 }
 

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-static bool is_dense(const ptoc_view *where, const ptoc_type *type)
+bool is_dense_view(const ptoc_view *where, const ptoc_type *type)
 {
     ptoc_view dense = row_major_view(where->offset->context, NULL, type);
     for (int axis = 0; axis < type->rank; axis++)
@@ -18,7 +18,7 @@ bool reshaped_view(const ptoc_view *old, const ptoc_type *from, const ptoc_type 
     ptoc_context *context = old->offset->context;
     *result = (ptoc_view){.buffer = old->buffer, .age = old->age, .offset = old->offset};
     /* A dense tensor is one run, so it needs no division of lengths, which cannot always be proved exact. */
-    bool is_one_run = is_dense(old, from);
+    bool is_one_run = is_dense_view(old, from);
     int next = from->rank - 1;
     extent stride = ptoc_int(context, 1), left_in_run = stride;
     for (int axis = to->rank - 1; axis >= 0; axis--) {

@@ -146,9 +146,28 @@ static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const
 
     explain(f, ptoc_format(context, "loop %s", name), ptoc_format(context, "%s (%s)", describe_loop(&best), times));
     merge_stages(f, r->members.items[0]->op, r->members.items[r->members.count - 1]->op);
+    const ptoc_block *block = seed->block;
     ptoc_op *resume = r->members.items[0]->op->previous;
     ptoc_build_region(r, best.c);
-    return resume ? resume->next : f->module->graph->body.first;
+    return resume ? resume->next : block->first;
+}
+
+/* Tries each matmul from `op` up to `after`, which may be NULL, and those in the host's loops among them. */
+static void fuse_up_to(fuser *f, ptoc_op *op, const ptoc_op *after)
+{
+    const ptoc_block *block = op->block;
+    const ptoc_op *before = op->previous;
+    while (op != after) {
+        bool is_new = (op->kind == PTOC_OP_MATMUL || (op->is_on_host && op->result_count)) &&
+                      !ptoc_map_get(&f->seeds, &ptoc_result(op)->id, sizeof(int));
+        if (is_new)
+            *ptoc_map_slot(f->module->context, &f->seeds, &ptoc_result(op)->id, sizeof(int)) = op;
+        if (is_new && op->body)
+            fuse_up_to(f, op->body->first, op->body->last);
+        op = is_new && !op->body
+                 ? fuse_around(f, op, before ? before->next : block->first, after ? after->previous : block->last)
+                 : op->next;
+    }
 }
 
 static bool is_vector_work(const ptoc_op *op)
@@ -248,15 +267,9 @@ static bool run(ptoc_module *module, const ptoc_options *options)
             op = op->next;
             continue;
         }
-        const ptoc_op *before = op->previous, *after = end_of_group(&f, op)->next;
-        while (op != after) {
-            bool is_new_seed = op->kind == PTOC_OP_MATMUL && !ptoc_map_get(&f.seeds, &ptoc_result(op)->id, sizeof(int));
-            if (is_new_seed)
-                *ptoc_map_slot(module->context, &f.seeds, &ptoc_result(op)->id, sizeof(int)) = op;
-            op = is_new_seed
-                     ? fuse_around(&f, op, before ? before->next : body->first, after ? after->previous : body->last)
-                     : op->next;
-        }
+        ptoc_op *after = end_of_group(&f, op)->next;
+        fuse_up_to(&f, op, after);
+        op = after;
     }
     ptoc_remove_dead_ops(module);
     ptoc_foreach (seam, &seams)
