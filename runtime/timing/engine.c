@@ -73,7 +73,7 @@ typedef struct {
     int ready_count;
     pending_transfer *heap;
     int heap_count;
-    bool is_out_of_memory, is_over_limit;
+    bool is_out_of_memory;
 } engine;
 
 /* Some of the cores: every `step`th from `first`, skipping the cubes if `vectors_only`. */
@@ -505,8 +505,8 @@ static void play(engine *e)
     }
     const double limit = e->run->limit_ns * ptoc_cycles_per_ns(e->chip);
     while (!e->is_out_of_memory && (e->ready_count > 0 || e->heap_count > 0)) {
-        e->is_over_limit = e->ready_count == 0 && e->heap[0].start > limit;
-        if (e->is_over_limit)
+        e->run->is_over_limit = e->ready_count == 0 && e->heap[0].start > limit;
+        if (e->run->is_over_limit)
             return;
         if (e->ready_count == 0)
             serve_transfer(e, pop_transfer(e));
@@ -584,7 +584,5 @@ const char *ptoc_play_launch(launch_run *run)
     free(e.heap);
     if (e.is_out_of_memory)
         return "out of memory";
-    if (e.is_over_limit)
-        return PTOC_OVER_LIMIT;
-    return has_ended ? NULL : "a core waits for ever; a run with values says for what";
+    return has_ended || run->is_over_limit ? NULL : "a core waits for ever; a run with values says for what";
 }

@@ -14,16 +14,14 @@ typedef struct {
     const recording *streams;
     shared_memory *memory;
     const ptoc_tracer *tracer; /* or NULL */
-    double start_ns;
+    double start_ns, limit_ns; /* since the call; the run is given up at the limit */
 
     /* The launch adds to these. */
     ptoc_stage_time *totals;
     step_use *uses; /* by step */
     double end_ns;
-    double limit_ns; /* since the call; the run is given up there */
+    bool is_over_limit;
 } launch_run;
-
-#define PTOC_OVER_LIMIT "it takes longer than the limit"
 
 /* Returns NULL, or why the launch has no time. */
 const char *ptoc_play_launch(launch_run *run);

@@ -17,7 +17,8 @@ struct ptoc_timing {
     recording streams;
     shared_memory memory;
     int launches;
-    double now_ns, limit_ns;
+    double now_ns;
+    ptoc_time_limit limit;
     GROWING(ptoc_stage_time) stages;
     GROWING(step_use) uses; /* of each step, in the current stage */
 };
@@ -102,6 +103,18 @@ static void enter_stage(ptoc_timing *timing, const char *name)
     }
 }
 
+static double limit_ns(const ptoc_timing *timing)
+{
+    return timing->limit.time_us > 0 ? 1000 * timing->limit.time_us : INFINITY;
+}
+
+static void reach_limit(ptoc_timing *timing)
+{
+    timing->error = "it takes longer than the limit";
+    if (timing->limit.on_reached)
+        timing->limit.on_reached(timing->limit.user);
+}
+
 static void begin_launch(void *context, const ptoc_sim_launch_info *launch)
 {
     ptoc_timing *timing = context;
@@ -114,16 +127,17 @@ static void begin_launch(void *context, const ptoc_sim_launch_info *launch)
     enter_stage(timing, launch->stage ? launch->stage : launch->name ? launch->name : "kernel");
     ptoc_recording_drop_streams(&timing->streams);
     ptoc_recording_begin(&timing->streams, &timing->chip, launch);
-    timing->streams.max_cycles = (timing->limit_ns - timing->now_ns) * ptoc_cycles_per_ns(&timing->chip);
+    timing->streams.max_cycles = (limit_ns(timing) - timing->now_ns) * ptoc_cycles_per_ns(&timing->chip);
 }
 
 static void observe(void *context, const ptoc_sim_event *event)
 {
     ptoc_timing *timing = context;
-    if (!timing->error)
-        ptoc_recording_add(&timing->streams, event);
+    if (timing->error)
+        return;
+    ptoc_recording_add(&timing->streams, event);
     if (timing->streams.is_too_long)
-        timing->error = PTOC_OVER_LIMIT;
+        reach_limit(timing);
 }
 
 static void end_launch(void *context)
@@ -145,11 +159,13 @@ static void end_launch(void *context)
         .memory = &timing->memory,
         .tracer = timing->tracer.span ? &timing->tracer : NULL,
         .start_ns = later(queued_ns, timing->launches * costs->launch_ns),
-        .limit_ns = timing->limit_ns,
+        .limit_ns = limit_ns(timing),
         .totals = current_stage(timing),
         .uses = timing->uses.items,
     };
     timing->error = ptoc_play_launch(&run);
+    if (run.is_over_limit)
+        reach_limit(timing);
     run.totals->launches++;
     run.totals->launch_us += (run.start_ns - timing->now_ns) / 1000;
     run.totals->time_us += (run.end_ns - timing->now_ns) / 1000;
@@ -163,7 +179,6 @@ ptoc_timing *ptoc_timing_create(const ptoc_tracer *tracer)
         return NULL;
     timing->observer = (ptoc_sim_observer){
         .context = timing, .begin_launch = begin_launch, .event = observe, .end_launch = end_launch};
-    timing->limit_ns = INFINITY;
     if (tracer)
         timing->tracer = *tracer;
     return timing;
@@ -184,9 +199,9 @@ void ptoc_timing_destroy(ptoc_timing *timing)
     free(timing);
 }
 
-void ptoc_timing_set_limit(ptoc_timing *timing, double limit_us)
+void ptoc_timing_set_limit(ptoc_timing *timing, ptoc_time_limit limit)
 {
-    timing->limit_ns = 1000 * limit_us;
+    timing->limit = limit;
 }
 
 const ptoc_sim_observer *ptoc_timing_observer(ptoc_timing *timing)

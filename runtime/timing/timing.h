@@ -67,8 +67,14 @@ typedef struct ptoc_timing ptoc_timing;
 ptoc_timing *ptoc_timing_create(const ptoc_tracer *tracer);
 void ptoc_timing_destroy(ptoc_timing *timing);
 
-/* Gives up, with an error, as soon as the call is sure to take longer than this. */
-void ptoc_timing_set_limit(ptoc_timing *timing, double limit_us);
+/* The model gives up, with an error, as soon as the call is sure to take longer than `time_us`. It cannot stop the
+ * simulator, so it also calls `on_reached`, from which a process that has no other work can exit. */
+typedef struct {
+    double time_us; /* 0 for no limit */
+    void (*on_reached)(void *user);
+    void *user;
+} ptoc_time_limit;
+void ptoc_timing_set_limit(ptoc_timing *timing, ptoc_time_limit limit);
 
 /* Hand this to the simulator for one call, then finish. */
 const ptoc_sim_observer *ptoc_timing_observer(ptoc_timing *timing);

@@ -61,8 +61,8 @@ typedef struct {
     needed_work needed;
     int blocks;
     uint64_t seed;
-    ptoc_text *trace; /* or NULL; on the model only */
-    double limit_us;  /* the model gives up on a longer call, with an error; 0 for no limit */
+    ptoc_text *trace;      /* or NULL; on the model only */
+    ptoc_time_limit limit; /* on the model only */
 } timing_request;
 
 /* measure.c. Reports what goes wrong. */
@@ -74,8 +74,8 @@ typedef struct {
     stored_tensors given; /* the other inputs are drawn */
     int blocks;
     uint64_t seed;
-    ptoc_text *trace;        /* gets the last point's; on the model only */
-    const double *limits_us; /* by point, or NULL */
+    ptoc_text *trace;              /* gets the last point's; on the model only */
+    const ptoc_time_limit *limits; /* by point, or NULL */
     void (*on_progress)(const char *activity);
 } bench_request;
 

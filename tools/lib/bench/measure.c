@@ -87,8 +87,7 @@ static bool observe_call(measurement *m, bool with_values, ptoc_call_time *call)
     m->timing = ptoc_timing_create(&tracer);
     if (!m->timing)
         ptoc_abandon(m->context, (ptoc_location){0}, "out of memory");
-    if (m->request->limit_us > 0)
-        ptoc_timing_set_limit(m->timing, m->request->limit_us);
+    ptoc_timing_set_limit(m->timing, m->request->limit);
 
     const ptoc_device_call device_call = call_of(m, m->arguments.pointers);
     control(&(ptoc_sim_options){.without_values = !with_values,

@@ -36,7 +36,7 @@ static bool time_points(const build_settings *settings, const loaded_kernel *ker
             .needed = facts.needed[i],
             .blocks = request->blocks,
             .seed = request->seed,
-            .limit_us = request->limits_us ? request->limits_us[i] : 0,
+            .limit = request->limits ? request->limits[i] : (ptoc_time_limit){0},
             .trace = i == request->points.count - 1 ? request->trace : NULL,
         };
         if (request->on_progress)

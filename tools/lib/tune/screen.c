@@ -10,6 +10,8 @@
 
 /* How many candidates are drawn up before their results are read, unless there are more workers. */
 enum { WAVE = 16 };
+/* How much slower than the position a group may be. Giving one up costs a candidate for each of its moves. */
+enum { MAX_GROUP_RATIO = 8 };
 
 typedef PTOC_ARRAY(move *) move_group;
 
@@ -21,8 +23,8 @@ typedef struct {
     trial_runner *runner;
     ptoc_context *scratch;
     const position *p;
-    const double *limits_us;
-    op_queue *queues; /* by op */
+    const double *limits_us, *group_limits_us; /* by point */
+    op_queue *queues;                          /* by op */
     int next_op;
 } screening;
 
@@ -149,7 +151,7 @@ static bool time_wave(screening *s, ptoc_context *memory)
     for (; count < size && (groups[count] = next_group(s, memory)).count; count++) {
         candidates[count] = candidate_for(s, memory, &groups[count]);
         candidates[count].is_group = groups[count].count > 1;
-        candidates[count].limits_us = candidates[count].is_group ? NULL : s->limits_us;
+        candidates[count].limits_us = candidates[count].is_group ? s->group_limits_us : s->limits_us;
     }
     time_candidates(s->runner, memory, count, candidates);
     for (int i = 0; i < count; i++) {
@@ -166,13 +168,23 @@ static bool time_wave(screening *s, ptoc_context *memory)
     return count > 0;
 }
 
-void time_moves(trial_runner *runner, ptoc_context *scratch, const position *p, const move_list *moves,
-                double max_ratio)
+static const double *limits_of(const trial_runner *runner, ptoc_context *scratch, const position *p, double ratio)
 {
     double *limits_us = ptoc_new_array(scratch, double, runner->t->points.count);
     for (int i = 0; i < runner->t->points.count; i++)
-        limits_us[i] = max_ratio * fmax(p->here.times_us[i], runner->t->start_us[i]);
-    screening s = {runner, scratch, p, limits_us, ptoc_new_array(scratch, op_queue, p->ops.count)};
+        limits_us[i] = ratio * fmax(p->here.times_us[i], runner->t->start_us[i]);
+    return limits_us;
+}
+
+void time_moves(trial_runner *runner, ptoc_context *scratch, const position *p, const move_list *moves,
+                double max_ratio)
+{
+    screening s = {runner,
+                   scratch,
+                   p,
+                   limits_of(runner, scratch, p, max_ratio),
+                   limits_of(runner, scratch, p, MAX_GROUP_RATIO),
+                   ptoc_new_array(scratch, op_queue, p->ops.count)};
     for (int i = moves->count - 1; i >= 0; i--) {
         move *m = &moves->items[i];
         ptoc_context *memory = ptoc_context_create_scratch(scratch);

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { DEVICE_TIMEOUT_SECONDS = 3600 };
 
@@ -102,6 +103,19 @@ static void add_kernel_time(json_t *entry, size_t at_point, const ptoc_stage_tim
     json_real_set(time, json_real_value(time) + launches->time_us);
 }
 
+static void print_results(const json_t *results)
+{
+    json_dumpf(results, stdout, JSON_COMPACT);
+    fflush(stdout);
+}
+
+/* A poor schedule can keep the simulator busy a hundred times as long as a good one, so this worker ends at once. */
+static void give_up(void *results)
+{
+    print_results(results);
+    _exit(STATUS_FAILED);
+}
+
 static exit_status time_on_model(ptoc_device *host, void *user)
 {
     const trial *x = user;
@@ -110,7 +124,10 @@ static exit_status time_on_model(ptoc_device *host, void *user)
         (*kernel)->stage = (*kernel)->name;
     loaded_kernel kernel;
     bench_report report;
-    const bench_request request = {.points = x->t->points, .limits_us = x->c->limits_us};
+    ptoc_time_limit *limits = ptoc_new_array(x->settings.context, ptoc_time_limit, x->t->points.count);
+    for (int i = 0; x->c->limits_us && i < x->t->points.count; i++)
+        limits[i] = (ptoc_time_limit){x->c->limits_us[i], give_up, x->results};
+    const bench_request request = {.points = x->t->points, .limits = limits};
     if (!build_and_load_kernel(&x->settings, host, x->module, &kernel) ||
         !bench_kernel(&x->settings, &kernel, x->t->module, &request, &report))
         return STATUS_FAILED;
@@ -184,6 +201,6 @@ exit_status run_trial(const trial_runner *runner, const candidate *c, int index)
     x.results = json_pack("{s[] s[]}", "times", "kernels");
     setenv("TMPDIR", runner->folder, true); /* so that even a crash leaves no file behind */
     ptoc_guard(x.settings.context, lower_and_time, &x);
-    json_dumpf(x.results, stdout, JSON_COMPACT);
+    print_results(x.results);
     return x.status;
 }
