@@ -3,6 +3,7 @@
  * The rotation carries on from one turn of an outer loop to the next, so the pipes stay full across short inner loops.
  * The loop's own variable does that where it can. Elsewhere the buffers of a block share a counter. */
 #include "passes/passes.h"
+#include "passes/tile/phases.h"
 
 typedef struct {
     ptoc_module *module;
@@ -75,6 +76,11 @@ static const ptoc_extent *shared_slot(pipeliner *p, rotations *known, const ptoc
     return slot;
 }
 
+static bool is_pipelined_loop(const ptoc_step *step)
+{
+    return step->kind == PTOC_STEP_FOR && !ptoc_is_loop_over_phases(step);
+}
+
 static void rotate_buffers(pipeliner *p, ptoc_steps *block, ptoc_step *outermost)
 {
     rotations known = {0};
@@ -86,7 +92,7 @@ static void rotate_buffers(pipeliner *p, ptoc_steps *block, ptoc_step *outermost
             else
                 buffer->slot = ptoc_int(p->module->context, 0);
         }
-        rotate_buffers(p, &step->body, outermost || step->kind != PTOC_STEP_FOR ? outermost : step);
+        rotate_buffers(p, &step->body, outermost || !is_pipelined_loop(step) ? outermost : step);
         rotate_buffers(p, &step->otherwise, outermost);
     }
 }
@@ -101,7 +107,7 @@ static void trim_slots(pipeliner *p, const ptoc_steps *block, bool is_in_loop)
                 step->buffer->slots = 1;
             *seen = step->buffer;
         }
-        trim_slots(p, &step->body, is_in_loop || step->kind == PTOC_STEP_FOR);
+        trim_slots(p, &step->body, is_in_loop || is_pipelined_loop(step));
         trim_slots(p, &step->otherwise, is_in_loop);
     }
 }

@@ -6,6 +6,7 @@
 #include "passes/tile/footprint.h"
 
 #include "passes/tile/allocate/packing.h"
+#include "passes/tile/phases.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -15,7 +16,7 @@ enum { MOST_BUFFERS_NAMED = 12 };
 /* Times number the steps in the order of the text. */
 typedef struct loop {
     int start, end;
-    int depth; /* 0 for an outermost loop */
+    int depth; /* 0 for an outermost loop, and -1 for one over phases, for which nothing is held */
     const struct loop *outer;
 } loop;
 
@@ -120,6 +121,8 @@ static void survey_loop(survey *s, const ptoc_steps *body, const loop *outer)
 {
     loop *l = ptoc_new(s->context, loop);
     *l = (loop){.start = s->time, .depth = outer ? outer->depth + 1 : 0, .outer = outer};
+    if (body->owner && ptoc_is_loop_over_phases(body->owner))
+        l->depth = -1;
     s->deepest = l->depth > s->deepest ? l->depth : s->deepest;
     survey_block(s, body, l);
     l->end = s->time;
@@ -145,7 +148,7 @@ static void survey_block(survey *s, const ptoc_steps *block, const loop *around)
             note_claim(s, step, around);
         } else if (step->kind == PTOC_STEP_INSTRUCTION) {
             note_uses(s, step, around);
-        } else if (step->kind == PTOC_STEP_SYNC_ALL && !block->owner) {
+        } else if (step->kind == PTOC_STEP_SYNC_ALL && ptoc_holds_phases(block)) {
             start_phase(s);
         } else if (step->kind == PTOC_STEP_FOR) {
             survey_loop(s, &step->body, around);
@@ -176,7 +179,8 @@ static ptoc_parcel parcel_of(const life *l, holding hold)
     if (l->phase) {
         parcel.start = l->phase->start;
         parcel.end = l->phase->end > l->last_use ? l->phase->end : INT32_MAX;
-    } else if (passes_between_pipes(l) && l->around && !(hold.frees_outer && l->around->depth < hold.depth)) {
+    } else if (passes_between_pipes(l) && l->around && l->around->depth >= 0 &&
+               !(hold.frees_outer && l->around->depth < hold.depth)) {
         const loop *held = l->around;
         while (held->depth > hold.depth)
             held = held->outer;

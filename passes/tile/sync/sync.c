@@ -3,6 +3,7 @@
  * Each dependence gets a flag of its own (dependences.c, flags.c), or a barrier within one pipe. Those that the others
  * imply are dropped (ordering.c), and the rest are fitted to the event ids (events.c). */
 #include "passes/passes.h"
+#include "passes/tile/phases.h"
 #include "passes/tile/sync/region.h"
 
 enum {
@@ -127,10 +128,11 @@ static void order_block(const synchroniser *s, ptoc_steps *block)
                 worker = end;
             }
         }
-        if (workers == 1 && (worker->kind == PTOC_STEP_IF || count_steps(worker, PTOC_STEP_FOR) > LOOPS_PER_REGION)) {
+        if (workers == 1 && (worker->kind == PTOC_STEP_IF || ptoc_is_loop_over_phases(worker) ||
+                             count_steps(worker, PTOC_STEP_FOR) > LOOPS_PER_REGION)) {
             order_block(s, &worker->body);
             order_block(s, &worker->otherwise);
-            if (worker->kind == PTOC_STEP_FOR)
+            if (worker->kind == PTOC_STEP_FOR && !drains_core(worker->body.last))
                 emit_barrier(ptoc_emitter_after(s->module, worker->body.last), PTOC_PIPE_ALL);
         } else if (workers > 0) {
             order_region(s, first, end);
