@@ -21,12 +21,32 @@ ptoc_axes ptoc_axes_of(const ptoc_space *space, extent index)
     return found;
 }
 
+/* Where the symbol occurs only as a term of its own, its coefficient; else 0. */
+static int64_t plain_coefficient(extent index, const ptoc_symbol *symbol)
+{
+    int64_t coefficient = 0;
+    for (const ptoc_term *term = index->terms; term < index->terms + index->term_count; term++) {
+        for (int f = 0; f < term->factor_count; f++) {
+            const ptoc_atom *atom = term->factors[f];
+            if (atom->symbol == symbol && term->factor_count == 1)
+                coefficient = term->coefficient;
+            else if (atom->symbol ? atom->symbol == symbol
+                                  : ptoc_mentions(atom->left, symbol) || ptoc_mentions(atom->right, symbol))
+                return 0;
+        }
+    }
+    return coefficient;
+}
+
 extent ptoc_stride_along(const ptoc_space *space, extent index, int axis)
 {
     extent zero = ptoc_int(index->context, 0);
     if (axis == PTOC_NO_AXIS || !ptoc_mentions(index, space->symbols[axis]))
         return zero;
     const ptoc_symbol *symbol = space->symbols[axis];
+    int64_t coefficient = plain_coefficient(index, symbol);
+    if (coefficient)
+        return ptoc_int(index->context, coefficient);
     return ptoc_sub(ptoc_substitute(index, symbol, ptoc_int(index->context, 1)), ptoc_substitute(index, symbol, zero));
 }
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 struct ptoc_map_entry {
-    const void *key; /* NULL in a free entry */
+    const void *key; /* NULL in a free entry; a key of one word is copied only if it is interned */
     size_t size;
     uint64_t hash;
     void *value;
@@ -14,6 +14,12 @@ static uint64_t mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
     return hash ^ hash >> 29;
+}
+
+/* Most keys are an id or a pointer. Mixing one word loses nothing, so such keys are equal if their hashes are. */
+static bool is_one_word(size_t size)
+{
+    return size == sizeof(uint32_t) || size == sizeof(uint64_t);
 }
 
 static uint64_t hash_bytes(const unsigned char *bytes, size_t size)
@@ -29,11 +35,25 @@ static uint64_t hash_bytes(const unsigned char *bytes, size_t size)
     return mix(hash, word);
 }
 
-static struct ptoc_map_entry *probe(const ptoc_map *map, const void *key, size_t size, uint64_t hash)
+static inline uint64_t hash_of(const void *key, size_t size)
+{
+    uint32_t narrow = 0;
+    uint64_t wide = 0;
+    if (size == sizeof narrow)
+        memcpy(&narrow, key, sizeof narrow);
+    else if (size == sizeof wide)
+        memcpy(&wide, key, sizeof wide);
+    else
+        return hash_bytes(key, size);
+    return mix(size, narrow | wide);
+}
+
+static inline struct ptoc_map_entry *probe(const ptoc_map *map, const void *key, size_t size, uint64_t hash)
 {
     for (uint64_t at = hash;; at++) {
         struct ptoc_map_entry *entry = &map->entries[at & (uint64_t)(map->capacity - 1)];
-        if (!entry->key || (entry->hash == hash && entry->size == size && (!size || !memcmp(entry->key, key, size))))
+        if (!entry->key || (entry->hash == hash && entry->size == size &&
+                            (!size || is_one_word(size) || !memcmp(entry->key, key, size))))
             return entry;
     }
 }
@@ -52,14 +72,15 @@ static void enlarge(ptoc_context *context, ptoc_map *map)
     *map = larger;
 }
 
-static struct ptoc_map_entry *find_or_add(ptoc_context *context, ptoc_map *map, const void *key, size_t size)
+static inline struct ptoc_map_entry *find_or_add(ptoc_context *context, ptoc_map *map, const void *key, size_t size,
+                                                 bool needs_copy)
 {
     if (map->count >= map->capacity / 2)
         enlarge(context, map);
-    uint64_t hash = hash_bytes(key, size);
+    uint64_t hash = hash_of(key, size);
     struct ptoc_map_entry *entry = probe(map, key, size, hash);
     if (!entry->key) {
-        *entry = (struct ptoc_map_entry){ptoc_copy_string(context, key, size), size, hash, NULL};
+        *entry = (struct ptoc_map_entry){needs_copy ? ptoc_copy_string(context, key, size) : "", size, hash, NULL};
         map->count++;
     }
     return entry;
@@ -67,15 +88,15 @@ static struct ptoc_map_entry *find_or_add(ptoc_context *context, ptoc_map *map, 
 
 void *ptoc_map_get(const ptoc_map *map, const void *key, size_t size)
 {
-    return map->count ? probe(map, key, size, hash_bytes(key, size))->value : NULL;
+    return map->count ? probe(map, key, size, hash_of(key, size))->value : NULL;
 }
 
 void **ptoc_map_slot(ptoc_context *context, ptoc_map *map, const void *key, size_t size)
 {
-    return &find_or_add(context, map, key, size)->value;
+    return &find_or_add(context, map, key, size, !is_one_word(size))->value;
 }
 
 const void *ptoc_map_key(ptoc_context *context, ptoc_map *map, const void *key, size_t size)
 {
-    return find_or_add(context, map, key, size)->key;
+    return find_or_add(context, map, key, size, true)->key;
 }

@@ -33,7 +33,7 @@ ptoc_sweep_point ptoc_largest_point(const ptoc_module *module)
     int positions = ptoc_sweep_positions(module);
     ptoc_sweep_point largest = {module, 0};
     double most = 0;
-    for (ptoc_sweep_point point = largest; point.position < positions; point.position++) {
+    for (ptoc_sweep_point point = largest; positions > 1 && point.position < positions; point.position++) {
         double bytes = 0;
         ptoc_foreach (tensor, &module->tensors)
             if ((*tensor)->role != PTOC_WORKSPACE)
