@@ -1,5 +1,6 @@
 /* Moves slices and gathers before the work that they select from, so that no more is computed or stored than is used.
  * So `(x @ w)[-1]` is `x[-1] @ w`, and a gather from a `log_softmax` reads only the logits that it names. */
+#include "passes/analysis/default_chip.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/operand_axis.h"
 #include "passes/passes.h"
@@ -7,6 +8,8 @@
 enum { MAX_CHAIN = 8 }; /* elementwise ops that one move passes */
 
 typedef struct {
+    ptoc_module *module;
+    ptoc_chip chip;
     ptoc_map movable; /* the ids of the values whose slices are moved */
     bool has_changed;
 } pusher;
@@ -21,17 +24,26 @@ static bool is_movable(const pusher *p, const ptoc_value *value)
     return ptoc_map_get(&p->movable, &value->id, sizeof value->id) != NULL;
 }
 
+/* A fused loop reads a matmul's right operand again for each block of rows, which is cheap only from L2. */
+static bool right_operand_stays_in_l2(pusher *p, const ptoc_op *matmul)
+{
+    const ptoc_type *right = ptoc_operand(matmul, 1)->type;
+    double bytes = (double)right->shape[right->rank - 2]->max * (double)right->shape[right->rank - 1]->max *
+                   ptoc_dtype_bytes(right->dtype);
+    return 2 * bytes <= (double)ptoc_default_chip(p->module->context, &p->chip)->l2_bytes;
+}
+
 /* Marks the way to the matmuls that nothing but this value needs. Vector work alone is computed only where it is used.
  */
-static bool mark_way_to_matmuls(ptoc_context *scratch, pusher *p, ptoc_value *value, int steps)
+static bool mark_way_to_matmuls(pusher *p, ptoc_value *value, bool is_for_fusion, int steps)
 {
     const ptoc_op *op = value->op;
-    bool leads = op->kind == PTOC_OP_MATMUL;
+    bool leads = op->kind == PTOC_OP_MATMUL && (!is_for_fusion || right_operand_stays_in_l2(p, op));
     for (int i = 0; steps && ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE && i < op->operand_count; i++)
         if (ptoc_has_one_use(ptoc_operand(op, i)) && is_beside(ptoc_operand(op, i), op))
-            leads |= mark_way_to_matmuls(scratch, p, ptoc_operand(op, i), steps - 1);
+            leads |= mark_way_to_matmuls(p, ptoc_operand(op, i), is_for_fusion, steps - 1);
     if (leads)
-        *ptoc_map_slot(scratch, &p->movable, &value->id, sizeof value->id) = value;
+        *ptoc_map_slot(p->module->scratch, &p->movable, &value->id, sizeof value->id) = value;
     return leads;
 }
 
@@ -177,10 +189,10 @@ static ptoc_value *push(ptoc_builder *b, ptoc_op *op, void *user)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    pusher p = {0};
+    pusher p = {module};
     ptoc_walk_ops (op, &module->graph->body)
         if (op->result_count == 1 && is_only_sliced(ptoc_result(op)))
-            mark_way_to_matmuls(module->scratch, &p, ptoc_result(op), MAX_CHAIN);
+            mark_way_to_matmuls(&p, ptoc_result(op), !ptoc_has_one_use(ptoc_result(op)), MAX_CHAIN);
     ptoc_rewrite_ops(module, push, &p);
     return !p.has_changed || ptoc_pass_simplify.run(module, options);
 }

@@ -2,7 +2,7 @@
  * iteration can fill the chip, as a model's layer does, or if all of them together make one small vector nest.
  *
  * A loop of such large iterations that cannot be unrolled runs on the host instead. */
-#include "ir/target/chip_reader.h"
+#include "passes/analysis/default_chip.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/loop_work.h"
 #include "passes/graph/inline_loop.h"
@@ -17,7 +17,7 @@ enum {
 
 typedef struct {
     ptoc_module *module;
-    ptoc_chip chip; /* the default one, since a program's stages do not depend on the chip */
+    ptoc_chip chip;
     int64_t ops_left;
 } unroller;
 
@@ -42,8 +42,7 @@ static bool becomes_one_nest(const ptoc_op *loop, int64_t iterations)
 
 static bool fills_chip(unroller *u, const ptoc_op *loop)
 {
-    return (u->chip.groups || ptoc_load_chip(u->module->context, PTOC_DEFAULT_CHIP, &u->chip)) &&
-           ptoc_iteration_fills_chip(u->module, &u->chip, loop);
+    return ptoc_iteration_fills_chip(u->module, ptoc_default_chip(u->module->context, &u->chip), loop);
 }
 
 static bool try_unrolling(unroller *u, ptoc_op *loop)

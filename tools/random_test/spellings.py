@@ -132,7 +132,7 @@ def spelt_matmul(b: Builder) -> None:
         f"tanh({x}.flatten(0, -2) @ {w} + {bias}).reshape({listed(shape)})",
         f"softmax(({x} @ {w}).flatten(0, -2), -1).reshape({listed(shape)})",
     ]
-    if b.chance(0.2):
+    if width.is_fixed and b.chance(0.2):
         half = width // 2
         b.add(f"{total} = {x} @ {w} + {bias}", Value(total, x.dtype, shape))
         b.let(f"tanh({total}[..., :{half}]) * {total}[..., {half}:2 * {half}]", x.dtype, (*shape[:-1], half))

@@ -5,7 +5,7 @@
  * - accumulated: each iteration adds terms to it, or to a fixed part of it, or takes a maximum or a minimum.
  *
  * A loop is kept if it spares a large intermediate value that fusion could not spare too. */
-#include "ir/target/chip_reader.h"
+#include "passes/analysis/default_chip.h"
 #include "passes/analysis/largest_point.h"
 #include "passes/graph/axes.h"
 #include "passes/graph/batch/join.h"
@@ -17,7 +17,7 @@ typedef PTOC_ARRAY(const ptoc_use *) use_list;
 typedef struct {
     ptoc_module *module;
     const ptoc_options *options;
-    ptoc_chip chip; /* the default one, since a program's stages do not depend on the chip */
+    ptoc_chip chip;
 } batcher;
 
 /* How a carried value gets to the end of the body. */
@@ -265,13 +265,12 @@ static footprint footprint_of(const ptoc_op *op, ptoc_sweep_point point, double 
 static footprint footprint_of_join(batcher *context, const ptoc_joiner *j)
 {
     ptoc_module *module = context->module;
-    if (!context->chip.groups && !ptoc_load_chip(module->context, PTOC_DEFAULT_CHIP, &context->chip))
-        return IS_TOO_LARGE;
+
     const ptoc_sweep_point points[] = {ptoc_largest_point(module), {module, PTOC_TOP_OF_RANGES}};
     footprint worst = IS_SMALL;
     bool is_obstructed = context->options->no_fusion;
     for (int i = 0; i < PTOC_COUNT(points); i++) {
-        double limit = (double)context->chip.l2_bytes;
+        double limit = (double)ptoc_default_chip(module->context, &context->chip)->l2_bytes;
         ptoc_foreach (tensor, &module->tensors)
             limit += bytes_at(points[i], (*tensor)->type);
         ptoc_foreach_joined_op(op, j)
