@@ -13,6 +13,7 @@ extern const ptoc_pass ptoc_pass_push_slices;
 extern const ptoc_pass ptoc_pass_form_matmuls;
 extern const ptoc_pass ptoc_pass_fold_transposes;
 extern const ptoc_pass ptoc_pass_regroup_rows;
+extern const ptoc_pass ptoc_pass_reroll;
 extern const ptoc_pass ptoc_pass_decompose;
 extern const ptoc_pass ptoc_pass_fuse;
 extern const ptoc_pass ptoc_pass_spread;

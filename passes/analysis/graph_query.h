@@ -5,6 +5,7 @@
 #include "ptoc/graph_query.h"
 
 #include <math.h>
+#include <string.h>
 
 static inline bool ptoc_is_relu(const ptoc_op *op)
 {
@@ -35,6 +36,21 @@ static inline bool ptoc_is_always_empty(const ptoc_type *type)
 static inline bool ptoc_is_narrow_float(ptoc_dtype dtype)
 {
     return dtype == PTOC_F16 || dtype == PTOC_BF16;
+}
+
+static inline bool ptoc_same_items(const void *a, const void *b, int count, size_t size)
+{
+    return a == b || (a && b && memcmp(a, b, (size_t)count * size) == 0);
+}
+
+/* Whether two ops with results differ at most in their operands, their shapes, and their starts and steps. */
+static inline bool ptoc_are_alike(const ptoc_op *a, const ptoc_op *b)
+{
+    int rank = ptoc_result(a)->type->rank;
+    return a->kind == b->kind && a->operand_count == b->operand_count && rank == ptoc_result(b)->type->rank &&
+           a->tensor == b->tensor && a->extent == b->extent && a->axis == b->axis && a->axes == b->axes &&
+           a->flag == b->flag && ptoc_same_items(&a->constant, &b->constant, 1, sizeof a->constant) &&
+           ptoc_same_items(a->order, b->order, rank, sizeof *a->order);
 }
 
 /* A promotion of a float, or a cast of one to f32, neither of which changes a value. */

@@ -294,7 +294,9 @@ bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip,
     double stored_bytes = w.vector_ops > 0 ? w.stored_bytes * phases / fmax(w.matmuls, 1) + w.state_bytes : 0;
     double launch_ns =
         chip->sync.queued_launch_ns + chip->start.first_block_ns + chip->groups * chip->start.next_block_ns;
-    double ns = launches * launch_ns + stored_bytes / chip->gm.write_gbps;
+    /* The loop's own launch is shared by its iterations. */
+    double spared = 1 / length_of(&whole, ptoc_sub(loop->limit, loop->extent));
+    double ns = (launches - spared) * launch_ns + stored_bytes / chip->gm.write_gbps;
     double cycles =
         ns * ptoc_cycles_per_ns(chip) + (fmax(w.mac_cycles, w.transfer_cycles) + w.vector_cycles) / chip->groups;
     return cycles < d.cycles;

@@ -1,6 +1,6 @@
 """The moves that spell work in loops, slices and transposes, which the graph passes put into one form."""
 
-from builder import Builder, require, with_axis
+from builder import MOST_RANK, Builder, require, with_axis
 from moves import factor, move, some_axis
 from program import FLOATS, ONE, Extent, Shape, Value, listed
 
@@ -89,6 +89,26 @@ def recurrence_for_each(b: Builder) -> None:
     b.add("\n".join([f"{out} = empty({listed(x.shape)}, {x.dtype})", *body]), out)
 
 
+@move("spellings", 1.5)
+def written_layers(b: Builder) -> None:
+    """Equal layers, one after another. One may differ, or be used afterwards."""
+    require("products" in b.families)
+    x = b.operand(FLOATS, 2)
+    width, count = x.shape[-1], b.between(2, 5)
+    require(width.typical <= 129)
+    w = factor(b, x.dtype, (Extent.of(count),), width, width, width)
+    state, other = Value(b.name("v"), x.dtype, x.shape), Value(b.name("v"), x.dtype, x.shape)
+    formula = work(b, x.dtype, x.shape).format(state)
+    ending = b.pick(["", f" + {x}", f" + {state} * 0.5", f" - {other} * 0.25"])
+    order = list(range(count))[:: b.pick([1, 1, -1])] if b.chance(0.8) else [b.between(0, 1) for _ in range(count)]
+    lines = [f"{state} = {x}", f"{other} = {b.pick([str(x), f'sin({x})'])}"]
+    every_layer = b.chance(0.4)
+    for layer in order:
+        lines.append(f"{state} = tanh({formula} @ {w}[{layer}]){ending}")
+        lines += [f"{other} = {other} * 0.5 + {state}"] * (every_layer or b.chance(0.15))
+    b.add("\n".join(lines), state, *[other] * b.chance(0.5))
+
+
 def parts_of(b: Builder, length: Extent) -> list[str]:
     """Slices that cover an axis. They are not always in order."""
     count = b.between(2, 4)
@@ -119,7 +139,7 @@ def spelt_matmul(b: Builder) -> None:
     require("products" in b.families)
     x = b.operand(FLOATS, 2)
     depth, width = x.shape[-1], b.extent(129)
-    require(depth.typical <= 1031)
+    require(depth.typical <= 1031 and x.rank < MOST_RANK)
     w, shape = factor(b, x.dtype, (), depth, width, depth), (*x.shape[:-1], width)
     bias, total, step = b.input(x.dtype, (width,)), b.name("v"), b.name("i")
     forms = [

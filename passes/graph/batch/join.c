@@ -5,8 +5,6 @@
 #include "passes/graph/axes.h"
 #include "passes/graph/shorthand.h"
 
-#include <string.h>
-
 typedef const ptoc_extent *extent;
 
 enum {
@@ -124,24 +122,12 @@ static const ptoc_type *joined_type(const ptoc_joiner *j, ptoc_family family, in
     return length ? ptoc_with_length(type, axis, length) : ptoc_with_new_axis(type, 0, j->count);
 }
 
-static bool same_items(const void *a, const void *b, int count, size_t size)
-{
-    return a == b || (a && b && memcmp(a, b, (size_t)count * size) == 0);
-}
-
-/* Whether the members come from ops that differ at most in their operands, their shapes and where they start. */
 static bool are_alike(const ptoc_joiner *j, ptoc_family family)
 {
-    const ptoc_op *op = family[0]->op;
-    for (int k = 0; k < j->width; k++) {
-        const ptoc_op *other = family[k]->op;
-        if (family[k]->is_carried || family[k]->index != family[0]->index || other->kind != op->kind ||
-            other->operand_count != op->operand_count || other->extent != op->extent || other->axis != op->axis ||
-            other->axes != op->axes || other->flag != op->flag || family[k]->type->rank != family[0]->type->rank ||
-            !same_items(&other->constant, &op->constant, 1, sizeof op->constant) ||
-            !same_items(other->order, op->order, family[0]->type->rank, sizeof *op->order))
+    for (int k = 0; k < j->width; k++)
+        if (family[k]->is_carried || family[k]->index != family[0]->index ||
+            !ptoc_are_alike(family[0]->op, family[k]->op))
             return false;
-    }
     return true;
 }
 
@@ -153,8 +139,9 @@ static bool starts_move(const ptoc_joiner *j, ptoc_family family)
     for (int axis = 0; j->loop && op->starts && axis < rank; axis++)
         moves |= ptoc_mentions(op->starts[axis], j->loop->symbol);
     for (int k = 1; k < j->width; k++)
-        moves |= !same_items((const void *)family[k]->op->starts, (const void *)op->starts, rank, sizeof(extent)) ||
-                 !same_items(family[k]->op->steps, op->steps, rank, sizeof *op->steps);
+        moves |=
+            !ptoc_same_items((const void *)family[k]->op->starts, (const void *)op->starts, rank, sizeof(extent)) ||
+            !ptoc_same_items(family[k]->op->steps, op->steps, rank, sizeof *op->steps);
     return moves;
 }
 

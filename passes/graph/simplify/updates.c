@@ -62,10 +62,20 @@ static int partial_axis(const ptoc_op *update)
     return found;
 }
 
-/* Updates that fill a tensor from its start to its end are a `concat`. */
+static bool is_collected(const ptoc_value *value)
+{
+    for (int i = 0; i < MAX_LOOKBACK && ptoc_defined_by(value, PTOC_OP_UPDATE); i++)
+        value = ptoc_operand(value->op, 0);
+    return value->is_carried || ptoc_defined_by(value, PTOC_OP_LOOP);
+}
+
+/* Updates that fill a tensor from its start to its end are a `concat`. Those of what a loop carries stay, since they
+ * are made in place, and without them it would be a state that each iteration copies. */
 ptoc_value *ptoc_fold_updates(ptoc_builder *b, const ptoc_op *last)
 {
     const ptoc_type *type = ptoc_result(last)->type;
+    if (last->block->owner && is_collected(ptoc_result(last)))
+        return NULL;
     if (ptoc_operand(last, 1)->type == type)
         return ptoc_operand(last, 1);
     int axis = partial_axis(last), count = 0;
