@@ -182,7 +182,7 @@ static ptoc_value *regroup(ptoc_builder *b, ptoc_op *op, void *user)
     const ptoc_type *rows = root->needed ? root->needed : ptoc_tensor_type(g->context, PTOC_F32, 2, flat);
     if (rows == rows_of(g->context, type) || ptoc_element_count(g->context, rows) != flat[0])
         return NULL;
-    ptoc_value *operands[3];
+    ptoc_value *operands[3] = {0};
     for (int i = 0; i < op->operand_count; i++)
         operands[i] = regrouped_operand(b, op, i, rows);
     const ptoc_type *regrouped = in_rows(g->context, rows, type);

@@ -52,8 +52,8 @@ void ptoc_set_running(ptoc_joiner *j, const ptoc_value *sum, ptoc_value *stacked
 
 bool ptoc_varies(const ptoc_joiner *j, const ptoc_value *value);
 /* An extent in the loop's first iteration, and how much it grows in each. The latter is NULL if that differs. */
-const ptoc_extent *ptoc_first_of(const ptoc_joiner *j, const ptoc_extent *extent);
-const ptoc_extent *ptoc_stride_of(const ptoc_joiner *j, const ptoc_extent *extent);
+const ptoc_extent *ptoc_first_of(const ptoc_joiner *j, const ptoc_extent *of);
+const ptoc_extent *ptoc_stride_of(const ptoc_joiner *j, const ptoc_extent *of);
 
 #define ptoc_foreach_joined_op(op, j)                                                                                  \
     for (ptoc_op *op = (j)->mark ? (j)->mark->next : (j)->b.block->first; op != (j)->b.before; op = op->next)

@@ -158,9 +158,9 @@ static ptoc_value *merge_terms(merger *m, ptoc_op *root)
     if (kept.count == terms.count)
         return NULL;
     ptoc_builder b = ptoc_builder_before(m->module, root);
-    ptoc_value *total = kept.items[0];
-    for (int i = 1; i < kept.count; i++)
-        total = ptoc_build_binary(&b, root->kind, total, kept.items[i]);
+    ptoc_value *total = NULL;
+    ptoc_foreach (term, &kept)
+        total = total ? ptoc_build_binary(&b, root->kind, total, *term) : *term;
     return total;
 }
 
