@@ -9,7 +9,7 @@ from calibration import calibration
 from defaults import defaults
 from fusion import attention, fusion
 from harness import ROOT, Ptoc
-from scaling import scaling
+from scaling import layers, scaling
 from serving import serving
 from targets import targets
 from tuning import tuning
@@ -32,6 +32,7 @@ def accuracy(ptoc: Ptoc) -> str:
 SECTIONS: list[Callable[[Ptoc], str]] = [
     speed,
     scaling,
+    layers,
     calibration,
     targets,
     attention,
