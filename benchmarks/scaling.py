@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from harness import ROOT, Ptoc, table
@@ -82,11 +84,11 @@ def time_and_lines(ptoc: Ptoc, program: str) -> tuple[float, int]:
 
 
 def layers(ptoc: Ptoc) -> str:
-    spellings = {
+    spellings: dict[str, Callable[[int], str]] = {
         "A `fn`, with separate weights": SPELLINGS["separate"],
         "A `fn`, with slices of stacked weights": SPELLINGS["stacked"],
         "A `for` over stacked weights": SPELLINGS["loop"],
-        "Exported from PyTorch": lambda count: exported(ptoc, count),
+        "Exported from PyTorch": partial(exported, ptoc),
     }
     rows = []
     for name, program in spellings.items():
