@@ -25,8 +25,8 @@ class Layer(nn.Module):
         mixed = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         h = h + self.o(mixed.transpose(1, 2).reshape(1, -1, WIDTH))
         m = self.second_norm(h)
-        update: Tensor = self.down(functional.silu(self.gate(m)) * self.up(m))
-        return h + update
+        result: Tensor = h + self.down(functional.silu(self.gate(m)) * self.up(m))
+        return result
 
 
 if __name__ == "__main__":

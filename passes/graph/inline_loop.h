@@ -7,5 +7,7 @@
 /* The number of iterations, if it is a constant and the body defines no symbols of its own; else 0. */
 int64_t ptoc_inlinable_iterations(const ptoc_op *loop);
 void ptoc_inline_loop(ptoc_module *module, ptoc_op *loop);
+/* Replaces a loop that runs at least once by a shorter one, and a copy of its body. */
+void ptoc_peel_last_iteration(ptoc_module *module, ptoc_op *loop);
 
 #endif

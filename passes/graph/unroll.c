@@ -70,12 +70,39 @@ static bool reads_integers(const ptoc_block *block)
     return false;
 }
 
+/* Whether each user rounds the value to its type. */
+static bool is_only_rounded(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        if (!ptoc_is_product(user) && user->kind != PTOC_OP_OUTPUT &&
+            !(ptoc_class_of(user) == PTOC_CLASS_VIEW && is_only_rounded(ptoc_result(user))))
+            return false;
+    }
+    return true;
+}
+
+/* A 16-bit state that only matmuls read can go straight from one to the next. If what follows the loop needs it in f32,
+ * only the last iteration should pay for that. */
+static bool is_wider_at_the_end(const ptoc_op *loop)
+{
+    for (int i = 0; i < loop->operand_count; i++)
+        if (ptoc_is_narrow_float(loop->carried[i].type->dtype) && loop->carried[i].uses &&
+            is_only_rounded(&loop->carried[i]) && !is_only_rounded(&loop->results[i]))
+            return true;
+    return false;
+}
+
 static bool try_moving_to_host(unroller *u, ptoc_op *loop)
 {
     if (loop->is_independent || reads_integers(loop->block) || reads_integers(loop->body))
         return false;
-    loop->is_on_host = fills_chip(u, loop);
-    return loop->is_on_host;
+    if (!fills_chip(u, loop))
+        return false;
+    loop->is_on_host = true;
+    if (ptoc_always_le(ptoc_add_int(loop->extent, 1), loop->limit) && is_wider_at_the_end(loop))
+        ptoc_peel_last_iteration(u->module, loop);
+    return true;
 }
 
 /* Offers `change` each loop that is not within a kernel. */
