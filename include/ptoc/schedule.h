@@ -26,7 +26,7 @@ typedef struct {
 } ptoc_schedule;
 
 /* The given value, or else `preferred`. A given value that is not among the options is reported, and `preferred` is
- * used. `preferred` is always an option. */
+ * used. `preferred` is always an option. A NULL schedule gives no value and remembers nothing. */
 int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *nest, const char *knob,
                     int64_t preferred, int option_count, const int64_t *options);
 

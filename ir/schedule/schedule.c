@@ -43,6 +43,8 @@ static ptoc_choice *take_waiting_entry(ptoc_context *context, ptoc_schedule *sch
 
 ptoc_choice *ptoc_choice_of(ptoc_context *context, ptoc_schedule *schedule, const char *nest, const char *knob)
 {
+    if (!schedule)
+        return ptoc_new(context, ptoc_choice);
     const char *key = ptoc_format(context, "%s\n%s", nest, knob);
     ptoc_choice *choice = ptoc_map_get(&schedule->by_name, key, strlen(key));
     if (choice)
@@ -95,6 +97,8 @@ static void report_not_offered(ptoc_context *context, const ptoc_choice *choice,
 int64_t ptoc_choose(ptoc_context *context, ptoc_schedule *schedule, const char *nest, const char *knob,
                     int64_t preferred, int option_count, const int64_t *options)
 {
+    if (!schedule)
+        return preferred;
     ptoc_choice *choice = ptoc_choice_of(context, schedule, nest, knob);
     if (choice->is_given && !choice->was_asked)
         move_to_end(schedule, choice);

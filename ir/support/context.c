@@ -128,6 +128,18 @@ int ptoc_error_count(const ptoc_context *context)
     return context->root->errors;
 }
 
+bool ptoc_try(ptoc_context *context, bool (*work)(ptoc_context *context, void *user), void *user)
+{
+    ptoc_context *root = context->root;
+    ptoc_sink *sink = root->sink;
+    int errors = root->errors;
+    root->sink = NULL;
+    bool succeeded = ptoc_guard(context, work, user) && root->errors == errors;
+    root->sink = sink;
+    root->errors = errors;
+    return succeeded;
+}
+
 bool ptoc_guard(ptoc_context *context, bool (*work)(ptoc_context *context, void *user), void *user)
 {
     jmp_buf here;

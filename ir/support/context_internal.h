@@ -15,4 +15,7 @@ struct ptoc_extent_table **ptoc_extent_table_of(ptoc_context *context);
 
 int ptoc_fresh_id(ptoc_context *context);
 
+/* As ptoc_guard, for work that may fail without harm: nothing is reported, and an error counts as failure. */
+bool ptoc_try(ptoc_context *context, bool (*work)(ptoc_context *context, void *user), void *user);
+
 #endif

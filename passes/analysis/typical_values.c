@@ -47,7 +47,7 @@ static double number_at(ptoc_sweep_point point, const ptoc_number *number)
     return number->constant;
 }
 
-static ptoc_typical drawn(const ptoc_tensor *tensor, ptoc_sweep_point point)
+ptoc_typical ptoc_drawn_values(const ptoc_tensor *tensor, ptoc_sweep_point point)
 {
     ptoc_dtype dtype = tensor->type->dtype;
     if (tensor->draw == PTOC_DRAW_DEFAULT)
@@ -246,7 +246,7 @@ ptoc_typical ptoc_estimate_result(const ptoc_op *op, const ptoc_typical *values,
 
     switch (op->kind) {
     case PTOC_OP_INPUT:
-        return drawn(op->tensor, point);
+        return ptoc_drawn_values(op->tensor, point);
     case PTOC_OP_CONSTANT:
         return normal(op->constant, 0);
     case PTOC_OP_EXTENT:

@@ -15,6 +15,8 @@ typedef struct {
     double low, high; /* hardly any element lies outside */
 } ptoc_typical;
 
+ptoc_typical ptoc_drawn_values(const ptoc_tensor *tensor, ptoc_sweep_point point);
+
 /* For the op's first result. `values` is indexed by value id, and holds the operands' estimates. */
 ptoc_typical ptoc_estimate_result(const ptoc_op *op, const ptoc_typical *values, ptoc_sweep_point point);
 

@@ -12,9 +12,31 @@ enum {
     WIDEST_TILE = 16384,              /* beyond this, nothing is gained */
     WIDEST_WITH_ROWS = 1024,          /* for columns that are cut anyway */
     WIDEST_TRANSPOSED = 128,
-    SHORTEST_PIECE = 256, /* of the columns that a core gets, for the sake of the transfers */
-    FEWEST_SHARES = 4,    /* of a reduction that is split among cores */
+    SHORTEST_PIECE = 256,                  /* of the columns that a core gets, for the sake of the transfers */
+    SCANNED_ALIGNMENT = FRACTAL * FRACTAL, /* of the columns, where a scan runs along them */
+    SORTED_AT_ONCE = 32,                   /* keys, by TSORT32 */
+    MERGED_AT_ONCE = 4,                    /* lists, by TMRGSORT */
+    FEWEST_SHARES = 4,                     /* of a reduction that is split among cores */
 };
+
+/* Whether the node is a select whose condition is the sign of an index, so that a tile's corners tell if it matters. */
+static inline bool compares_corners(const ptoc_node *each)
+{
+    ptoc_node *const *operands = each->is.operands;
+    return each->is.kind == PTOC_NODE_SELECT && each->is.comparison != PTOC_CMP_EQ &&
+           operands[0]->is.kind == PTOC_NODE_INDEX && operands[1]->is.kind == PTOC_NODE_CONSTANT &&
+           operands[1]->is.constant == 0;
+}
+
+/* The most keys that are sorted in UB at once. */
+static inline int longest_sorted_run(const ptoc_chip *chip)
+{
+    enum { BYTES_PER_KEY = 44 }; /* of UB, for the widest types */
+    int run = SORTED_AT_ONCE * MERGED_AT_ONCE;
+    while (2 * run * BYTES_PER_KEY <= ptoc_usable_bytes(chip, PTOC_UB))
+        run *= 2;
+    return run;
+}
 
 /* The fewest columns that are worth the start of another core. */
 static inline int64_t columns_worth_a_core(const ptoc_nest *n)

@@ -2,10 +2,7 @@
 #ifndef PTOC_PASSES_LOOP_READS_H
 #define PTOC_PASSES_LOOP_READS_H
 
-#include "ptoc/loop.h"
-
-/* A smaller input is never read past L2. */
-enum { SHORTEST_BYPASS_BYTES = 32 * 1000 * 1000 };
+#include "passes/analysis/placement.h"
 
 /* Sets `elements_read` of the inputs that have none. */
 void count_reads(const ptoc_module *module);

@@ -1,6 +1,16 @@
-/* For --explain: what the workspace holds, and why. */
-#include "passes/analysis/largest_point.h"
+/* For --explain: how long the cost function expects a call to take, what the workspace holds, and why. */
+#include "passes/analysis/cost/cost.h"
 #include "passes/lower/lower.h"
+
+void explain_time(const tiler *t)
+{
+    const ptoc_module *module = t->module;
+    estimator *e = new_estimator(module, t->options);
+    for (ptoc_sweep_point point = {module, 0}; point.position < max64(ptoc_sweep_positions(module), 1);
+         point.position++)
+        ptoc_print(t->options->explanation, "estimated time%s: %.1f us\n", ptoc_point_suffix(point),
+                   estimate_us(e, point));
+}
 
 void explain_workspace(const tiler *t)
 {

@@ -159,7 +159,12 @@ static bool takes_part(const loop_writer *w, const ptoc_task *task)
 /* `steps` is the loop whose body this is; NULL for a wrapper. */
 static void write_step(loop_writer *w, ptoc_task *loop, const run *r, ptoc_step *steps, extent step)
 {
-    const team *teams = teams_of(w->t, loop, w->engine);
+    tiler *t = w->t;
+    team group = whole_launch(t, w->engine == CUBE);
+    group.is_group = true;
+    group.index = w->engine == CUBE ? tiler_int(t, 0) : ptoc_of(t->context, t->module->program->sibling);
+    group.count = tiler_int(t, w->engine == CUBE ? 1 : t->chip->vectors_per_group);
+    const team *teams = w->engine == CUBE ? NULL : divide_ub(&t->facts, loop, group, nest_sizer, t);
     for (int i = 0; i < loop->body.count;) {
         if (!takes_part(w, loop->body.items[i])) {
             i++;
@@ -179,7 +184,7 @@ static void write_step(loop_writer *w, ptoc_task *loop, const run *r, ptoc_step 
         }
         for (; i < loop->body.count && (loop->body.items[i]->lag == lag || !takes_part(w, loop->body.items[i])); i++)
             if (takes_part(w, loop->body.items[i]))
-                write_task(w, loop, i, &teams[i], r->outer ? &at : NULL);
+                write_task(w, loop, i, teams ? &teams[i] : &group, r->outer ? &at : NULL);
         if (r->outer)
             advance(w, &at);
         end_if(&w->e, is_unfinished);

@@ -7,9 +7,6 @@
 /* loop.c. Reports what is wrong with the loop's schedule. */
 void launch_loop(tiler *t, ptoc_emitter *host, ptoc_task *loop);
 
-/* teams.c: for each task of the loop that runs on the engine, its cores and its share of their memory. */
-team *teams_of(tiler *t, const ptoc_task *loop, engine which);
-
 /* on_chip.c: the buffers of a kernel that are placed on chip. One that cannot be draws a warning, and stays in memory.
  */
 void claim_direct_buffers(tiler *t, const ptoc_task *outermost, ptoc_emitter *cube, ptoc_emitter *vector);
@@ -19,6 +16,7 @@ void claim_resident_buffers(tiler *t, const residence_list *residents, ptoc_emit
 bool evict_misfits(tiler *t, const residence_list *residents);
 
 /* explain.c */
+void explain_time(const tiler *t);
 void explain_workspace(const tiler *t);
 
 /* tile.c */

@@ -89,6 +89,8 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     ptoc_walk_tasks(&module->loops->tasks, check_schedule, &t);
     if (ptoc_error_count(context) > errors)
         return false;
+    if (options->explanation)
+        explain_time(&t);
     ptoc_foreach (tensor, &module->tensors)
         ptoc_unused_name(context, &t.tensor_names, (*tensor)->name);
 

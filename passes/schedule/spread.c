@@ -10,7 +10,7 @@ typedef struct {
     ptoc_module *module;
     ptoc_op *loop;
     ptoc_roles *carried_roles;
-    extent lengths[PTOC_MOST_ROLES];
+    extent lengths[PTOC_MAX_ROLES];
     int role_count;
     ptoc_map pieces; /* by value and roles: its piece */
 
@@ -54,7 +54,7 @@ static ptoc_value *piece_of(spreader *s, ptoc_value *value, ptoc_roles roles)
         return piece;
     if (!is_of_body(s, value) || !passes_roles(op, roles)) {
         ptoc_value *whole = is_of_body(s, value) ? piece_of(s, value, (ptoc_roles){0}) : value;
-        piece = ptoc_slice_piece(&s->inside, whole, roles, &s->box);
+        piece = ptoc_slice_tile(&s->inside, whole, roles, &s->box);
     } else {
         ptoc_value **pieces = ptoc_new_array(s->module->context, ptoc_value *, op->operand_count + 1);
         for (int i = 0; i < op->operand_count; i++) {
@@ -62,7 +62,7 @@ static ptoc_value *piece_of(spreader *s, ptoc_value *value, ptoc_roles roles)
             ptoc_operand_roles(op, i, roles, &of_operand);
             pieces[i] = piece_of(s, ptoc_operand(op, i), of_operand);
         }
-        piece = ptoc_compute_piece(&s->inside, op, pieces, roles, &s->box);
+        piece = ptoc_compute_tile(&s->inside, op, pieces, roles, &s->box);
     }
     *ptoc_map_slot(s->module->scratch, &s->pieces, &key, sizeof key) = piece;
     return piece;
@@ -104,17 +104,17 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     ptoc_builder b = ptoc_builder_before(s->module, loop);
     for (int i = 0; i < count; i++)
         values[i] = ptoc_build_empty(&b, loop->results[i].type);
-    const ptoc_symbol *turn = ptoc_new_symbol(context, "turn", 0, blocks->max - 1, 1);
-    ptoc_op *outer = ptoc_build_loop(&b, turn, ptoc_int(context, 0), blocks, count, values);
+    const ptoc_symbol *iteration = ptoc_new_symbol(context, "iteration", 0, blocks->max - 1, 1);
+    ptoc_op *outer = ptoc_build_loop(&b, iteration, ptoc_int(context, 0), blocks, count, values);
     outer->is_independent = true;
 
     b = ptoc_builder_at_end(s->module, outer->body);
-    enter_block(s, &b, ptoc_of(context, turn), steps);
+    enter_block(s, &b, ptoc_of(context, iteration), steps);
     for (int i = 0; i < count; i++) {
         ptoc_value *initial = ptoc_operand(loop, i);
         values[i] = ptoc_defined_by(initial, PTOC_OP_EMPTY)
-                        ? ptoc_build_empty(&b, ptoc_piece_type(context, initial->type, s->carried_roles[i], &s->box))
-                        : ptoc_slice_piece(&b, initial, s->carried_roles[i], &s->box);
+                        ? ptoc_build_empty(&b, ptoc_tile_type(context, initial->type, s->carried_roles[i], &s->box))
+                        : ptoc_slice_tile(&b, initial, s->carried_roles[i], &s->box);
     }
     s->copy = ptoc_build_loop(&b, loop->symbol, loop->extent, loop->limit, count, values);
     s->inside = ptoc_builder_at_end(s->module, s->copy->body);
@@ -125,7 +125,7 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     for (int i = 0; i < count; i++) {
         const char *name = loop->results[i].name;
         s->copy->carried[i].name = s->copy->results[i].name = outer->carried[i].name = outer->results[i].name = name;
-        values[i] = ptoc_update_piece(&b, &outer->carried[i], &s->copy->results[i], s->carried_roles[i], &s->box);
+        values[i] = ptoc_update_tile(&b, &outer->carried[i], &s->copy->results[i], s->carried_roles[i], &s->box);
         ptoc_replace_uses(&loop->results[i], &outer->results[i]);
     }
     ptoc_build_yield(&b, count, values);
@@ -135,7 +135,7 @@ static void distribute(ptoc_module *module, const ptoc_options *options, ptoc_op
 {
     ptoc_loop_distribution d = ptoc_distribute_loop(module, options->chip, loop);
     spreader s = {module, loop, ptoc_new_array(module->scratch, ptoc_roles, loop->operand_count)};
-    extent steps[PTOC_MOST_ROLES], blocks = ptoc_int(module->context, 1);
+    extent steps[PTOC_MAX_ROLES], blocks = ptoc_int(module->context, 1);
     for (const ptoc_independent_axis *axis = d.axes; axis < d.axes + d.axis_count; axis++) {
         int role = ++s.role_count;
         for (int i = 0; i < loop->operand_count; i++)

@@ -2,17 +2,13 @@
 #ifndef PTOC_PASSES_TILE_FOOTPRINT_H
 #define PTOC_PASSES_TILE_FOOTPRINT_H
 
+#include "passes/analysis/footprint.h"
 #include "ptoc/tile.h"
 
 typedef enum {
     PTOC_NESTS_APART,    /* no pipe ever waits for bytes that another buffer holds */
     PTOC_NESTS_OVERLAID, /* loops that follow one another share bytes, and the pipes drain between them */
 } ptoc_nest_sharing;
-
-typedef struct {
-    int64_t bytes;
-    int64_t held; /* of those, for buffers that pass between pipes. The rest serve other work in the same loop too. */
-} ptoc_footprint;
 
 /* What the buffers claimed in `block`, at any depth, take of a memory. The block need not be in a kernel yet, and
  * nothing in it changes. `allocate` succeeds where either sharing fits, and keeps nests apart if it can. */

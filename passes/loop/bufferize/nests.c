@@ -41,7 +41,7 @@ typedef struct {
     enum { BUILDING, SPLIT_AGAIN, CUT_ROOT, FAILED } state;
 } builder;
 
-static ptoc_node *value_at(builder *b, ptoc_value *value, const extent *index);
+static ptoc_node *node_at(builder *b, ptoc_value *value, const extent *index);
 static bool is_worth_computing(const builder *b, const ptoc_value *value);
 
 static extent make_axes(builder *b, axis_origin origin)
@@ -139,7 +139,7 @@ static ptoc_node *view_at(builder *b, const ptoc_op *view, const extent *index)
     if (is_in_memory && view_of_result(view, &source, &viewed))
         return load_at(b, &viewed, ptoc_result(view), index);
     if (index_through_view(&b->mapper, view, index, operand_index))
-        return value_at(b, operand, operand_index);
+        return node_at(b, operand, operand_index);
 
     if (stored_view_of(b->t, operand, false, &source) && view_of_result(view, &source, &viewed)) {
         b->mapper.inner_length = NULL;
@@ -185,7 +185,7 @@ static ptoc_node *concat_at(builder *b, ptoc_op *concat, const extent *index)
             extent piece_index[PTOC_MAX_RANK];
             for (int axis = 0; axis < piece->type->rank; axis++)
                 piece_index[axis] = axis == concat->axis ? ptoc_sub(along, start) : index[axis];
-            return value_at(b, piece, piece_index);
+            return node_at(b, piece, piece_index);
         }
         if (!is_last && try_cut(b, along, end))
             break;
@@ -248,11 +248,11 @@ static ptoc_node *reduction_at(builder *b, ptoc_op *op, const extent *index)
 {
     ptoc_value *operand = ptoc_operand(op, 0);
     if (ptoc_element_count(b->t->context, operand->type) == ptoc_element_count(b->t->context, ptoc_result(op)->type))
-        return op->kind == PTOC_OP_ARGMAX ? constant_node(b->n, PTOC_I32, 0) : value_at(b, operand, index);
+        return op->kind == PTOC_OP_ARGMAX ? constant_node(b->n, PTOC_I32, 0) : node_at(b, operand, index);
     extent operand_index[PTOC_MAX_RANK];
     if (!enter_reduction(b, op, index, operand_index))
         return NULL;
-    ptoc_node *element = value_at(b, operand, operand_index);
+    ptoc_node *element = node_at(b, operand, operand_index);
     b->n->location = op->location;
     if (op->kind == PTOC_OP_ARGMAX)
         return argmax_node(b->n, element);
@@ -269,7 +269,7 @@ static ptoc_node *cumsum_at(builder *b, ptoc_op *op, const extent *index)
     ptoc_value *operand = ptoc_operand(op, 0);
     extent length = operand->type->shape[op->axis];
     if (ptoc_equals_int(length, 1))
-        return value_at(b, operand, index);
+        return node_at(b, operand, index);
     ptoc_axes inner = ptoc_axes_of(&n->space, index[op->axis]);
     bool covers_axis = inner && index[op->axis] == flat_index(b->t->context, &n->space, inner) &&
                        size_of(b->t->context, &n->space, inner) == length;
@@ -277,7 +277,7 @@ static ptoc_node *cumsum_at(builder *b, ptoc_op *op, const extent *index)
         axes_of_index(b, operand->type->rank, index, ptoc_axis_bit(op->axis)) != (all_axes(n) & ~inner) ||
         !claim_reduction_axes(n, inner))
         return NULL;
-    ptoc_node *element = value_at(b, operand, index);
+    ptoc_node *element = node_at(b, operand, index);
     n->location = op->location;
     return scan_node(n, element);
 }
@@ -287,7 +287,7 @@ static ptoc_node *lookup_at(builder *b, ptoc_op *op, const extent *index)
 {
     ptoc_value *table = ptoc_operand(op, 0), *ids = ptoc_operand(op, 1);
     int dim = op->kind == PTOC_OP_GATHER ? op->axis : 0, skipped = op->kind == PTOC_OP_GATHER ? 0 : ids->type->rank - 1;
-    ptoc_node *id = value_at(b, ids, index);
+    ptoc_node *id = node_at(b, ids, index);
     ptoc_view from;
     if (!stored_view_of(b->t, table, false, &from)) {
         const ptoc_view *stored = require_stored(b, table, "it is indexed by a tensor");
@@ -308,7 +308,7 @@ static ptoc_node *elementwise_at(builder *b, const ptoc_op *op, const extent *in
 {
     ptoc_node *operands[PTOC_NODE_OPERANDS] = {0};
     for (int i = 0; i < op->operand_count; i++)
-        operands[i] = value_at(b, ptoc_operand(op, i), index);
+        operands[i] = node_at(b, ptoc_operand(op, i), index);
     b->n->location = op->location;
     return elementwise_node(b->n, op, operands);
 }
@@ -328,7 +328,7 @@ static ptoc_node *compute(builder *b, ptoc_value *value, const extent *index)
         return index_node(b->n, compute_type, op->kind == PTOC_OP_IOTA ? index[op->axis] : op->extent);
     case PTOC_OP_SEAM:
     case PTOC_OP_OUTPUT:
-        return rounded_node(b->n, value_at(b, ptoc_operand(op, 0), index), value->type->dtype);
+        return rounded_node(b->n, node_at(b, ptoc_operand(op, 0), index), value->type->dtype);
     case PTOC_OP_CONCAT:
         return concat_at(b, op, index);
     case PTOC_OP_SUM:
@@ -367,7 +367,7 @@ static bool is_worth_computing(const builder *b, const ptoc_value *value)
            (!b->may_store && b->root_count == 1);
 }
 
-static ptoc_node *value_at(builder *b, ptoc_value *value, const extent *index)
+static ptoc_node *node_at(builder *b, ptoc_value *value, const extent *index)
 {
     if (b->state != BUILDING)
         return placeholder(b, value);
@@ -423,7 +423,7 @@ static void add_root(builder *b, const root *one)
     }
     for (int dim = 0; dim < rank; dim++)
         index[dim] = ptoc_add(index[dim], one->starts[dim]);
-    ptoc_node *value = one->defines ? compute(b, one->value, index) : value_at(b, one->value, index);
+    ptoc_node *value = one->defines ? compute(b, one->value, index) : node_at(b, one->value, index);
     if (!value) {
         assert((!b->may_store || b->state != BUILDING) && "any op can be computed over its own result's axes");
         b->state = b->state == BUILDING ? FAILED : b->state;

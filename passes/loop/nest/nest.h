@@ -2,7 +2,7 @@
 #ifndef PTOC_PASSES_LOOP_NEST_NEST_H
 #define PTOC_PASSES_LOOP_NEST_NEST_H
 
-#include "passes/analysis/loop_facts.h"
+#include "passes/analysis/cost/cost.h"
 #include "ptoc/graph.h"
 
 /* node.c: constructors, which fold what they can. */
@@ -32,7 +32,5 @@ ptoc_nest *without_reduction_axes(ptoc_context *context, const ptoc_nest *n);
 /* layout.c */
 /* Tidies the nest, picks the tile's axes, and gives the cycles that it then takes. */
 double choose_layout(const loop_facts *facts, ptoc_nest *n);
-/* Infinite for a layout that cannot be lowered. */
-double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column);
 
 #endif

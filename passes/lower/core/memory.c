@@ -100,9 +100,6 @@ extent checked_index(ptoc_emitter *e, extent id, extent limit, const ptoc_loop_b
     return ptoc_emit_let_within(e, "found", clamped, 0, limit->max - 1);
 }
 
-/* Past L2 a stream is faster, but only one that is long, in long bursts, and never read again. */
-enum { SHORTEST_BYPASS_BURST = 512 };
-
 /* Not negative where the load should go past L2; NULL if it never should. */
 static extent bypass_margin(tiler *t, ptoc_window window, const ptoc_loop_buffer *from, extent passes)
 {

@@ -2,6 +2,7 @@
 #ifndef PTOC_PASSES_LOWER_CORE_TILER_H
 #define PTOC_PASSES_LOWER_CORE_TILER_H
 
+#include "passes/analysis/cost/tiles.h"
 #include "passes/analysis/placement.h"
 #include "ptoc/pass.h"
 
@@ -30,17 +31,6 @@ typedef struct {
     int64_t placed_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its buffers on chip */
     bool is_measuring;                       /* a nest is being written only to see what it needs */
 } tiler;
-
-/* The cores that share a task: all of a launch, or those of one group. */
-typedef struct {
-    extent index, count;
-    bool is_group;
-    bool is_side_by_side; /* with other tasks of a loop, so that its buffers are held for all of that loop */
-    int64_t memory_bytes[PTOC_MEMORY_COUNT]; /* what the task may take of each core's memories */
-    /* Tasks that lie side by side have their temporaries in the same bytes of UB. */
-    int64_t lent_bytes;     /* of its share, that it must leave to temporaries, its own or the others' */
-    int64_t borrowed_bytes; /* beyond its share, that its temporaries may take */
-} team;
 
 /* steps.c */
 extent tiler_int(const tiler *t, int64_t value);

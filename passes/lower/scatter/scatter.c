@@ -211,7 +211,7 @@ static void write_scatter(writer *w, const routine_step *r, const team *cores)
             ptoc_format(w->e->module->context, "only the first %d slices can be written by index", MAX_ROW_KEYS);
     }
     if (!r->pass) {
-        int widest = (int)align_up(min64(at.count->max, longest_run(w->t)), SORTED_AT_ONCE);
+        int widest = (int)align_up(min64(at.count->max, longest_sorted_run(w->t->chip)), SORTED_AT_ONCE);
         at.records = claim_row(w, (purpose){"sorted", PTOC_I32, 1}, widest * RECORD_WORDS, NULL);
         for_each_width(w, at.count, sort_in_ub, &at);
     }
@@ -226,7 +226,7 @@ static void size_tiles(const tiler *t, scattering *s)
         widest_bytes = max64(widest_bytes, ptoc_dtype_bytes(views[i]->buffer->dtype));
         farthest = max64(farthest, views[i]->strides[0]->max);
     }
-    int64_t elements = longest_run(t) * (int64_t)sizeof(float) / widest_bytes;
+    int64_t elements = longest_sorted_run(t->chip) * (int64_t)sizeof(float) / widest_bytes;
     int64_t pieces = (s->inner->max - 1) / elements + 1;
     s->columns = (int)align_up((s->inner->max - 1) / pieces + 1, FRACTAL);
     bool takes_several = farthest < INT32_MAX / widest_bytes && s->columns * widest_bytes <= WIDEST_STRIDED * 4;
@@ -236,7 +236,7 @@ static void size_tiles(const tiler *t, scattering *s)
 static void plan_scatter_steps(tiler *t, routine *r)
 {
     const ptoc_scatter *given = r->task->scatter;
-    extent count = given->count, one = tiler_int(t, 1), longest = tiler_int(t, longest_run(t));
+    extent count = given->count, one = tiler_int(t, 1), longest = tiler_int(t, longest_sorted_run(t->chip));
     extent sizes[] = {given->outer, given->slices, given->inner, count};
     for (int i = 0; i < PTOC_COUNT(sizes); i++)
         ptoc_push(t->context, &r->sizes, sizes[i]);

@@ -16,13 +16,13 @@ typedef struct {
 
 static int merged_at_once(const tiler *t)
 {
-    return longest_run(t) / 2;
+    return longest_sorted_run(t->chip) / 2;
 }
 
 /* How many keys of a row a merged run stands for. */
 static int64_t merged_span(const tiler *t, int pass)
 {
-    return (int64_t)longest_run(t) << (pass + 1);
+    return (int64_t)longest_sorted_run(t->chip) << (pass + 1);
 }
 
 static extent pieces_of_span(const tiler *t, const sorting *s, extent span)

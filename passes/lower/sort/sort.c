@@ -8,13 +8,13 @@ typedef struct {
 
 static extent runs_in_row(const tiler *t, const sorting *s)
 {
-    return ptoc_ceil_div_int(s->length, longest_run(t));
+    return ptoc_ceil_div_int(s->length, longest_sorted_run(t->chip));
 }
 
 ptoc_window run_window(writer *w, const sorting *s, int pass, extent row, extent run, extent first, extent count)
 {
     const ptoc_view *runs = &s->runs[pass % 2];
-    extent pitch = ptoc_min_int(s->kept, (int64_t)longest_run(w->t) << pass);
+    extent pitch = ptoc_min_int(s->kept, (int64_t)longest_sorted_run(w->t->chip) << pass);
     extent within = ptoc_mul_int(ptoc_add(ptoc_mul(run, pitch), first), RECORD_WORDS);
     return window_in(w, runs, ptoc_add(ptoc_mul(row, runs->strides[0]), within), tiler_int(w->t, 1),
                      ptoc_mul_int(count, RECORD_WORDS));
@@ -33,7 +33,7 @@ static void write_short_rows(writer *w, int width, void *user)
     extent rows = resolve(t, s->rows), share = ptoc_ceil_div(rows, task->cores->count);
     bool takes_several = width * RECORD_WORDS <= WIDEST_STRIDED && has_near_rows(&s->keys) &&
                          has_near_rows(&s->values) && has_near_rows(&s->indices);
-    sort_window part = {takes_several ? (int)min64(longest_run(t) / width, share->max) : 1, width};
+    sort_window part = {takes_several ? (int)min64(longest_sorted_run(t->chip) / width, share->max) : 1, width};
     ptoc_emit_comment(w->e, "Rows are sorted in UB, in tiles of %d x %d.", part.rows, width);
     ptoc_tile numbers = column_numbers(w, part.rows, width);
     extent step = ptoc_emit_let_within(w->e, "tile_rows", ptoc_min_int(share, part.rows), 1, part.rows);
@@ -58,7 +58,7 @@ static void write_runs(writer *w, const routine_step *r, const team *cores)
 {
     const sorting *s = r->plan;
     tiler *t = w->t;
-    sort_window part = {1, longest_run(t), .valid_rows = tiler_int(t, 1)};
+    sort_window part = {1, longest_sorted_run(t->chip), .valid_rows = tiler_int(t, 1)};
     ptoc_emit_comment(w->e, "Rows are cut into runs of %d, and each run is sorted in UB.", part.width);
     ptoc_tile numbers = column_numbers(w, 1, part.width);
     extent runs = resolve(t, runs_in_row(t, s));
@@ -76,7 +76,7 @@ static void write_runs(writer *w, const routine_step *r, const team *cores)
 
 static void add_passes(tiler *t, routine *r, sorting *s)
 {
-    extent longest = tiler_int(t, longest_run(t));
+    extent longest = tiler_int(t, longest_sorted_run(t->chip));
     extent words = ptoc_mul_int(ptoc_mul(runs_in_row(t, s), ptoc_min(s->kept, longest)), RECORD_WORDS);
     for (int i = 0; i < 2; i++)
         s->runs[i] = scratch_view(t, r, "runs", PTOC_F32, s->rows, words, "a row is sorted in parts, which are merged");
@@ -93,10 +93,10 @@ static void add_passes(tiler *t, routine *r, sorting *s)
 
 void add_sort_steps(tiler *t, routine *r, sorting *s, bool only_long)
 {
-    ptoc_condition fits = {s->length, PTOC_IS_LESS_EQUAL, tiler_int(t, longest_run(t))};
-    if (!only_long && s->length->min <= longest_run(t))
+    ptoc_condition fits = {s->length, PTOC_IS_LESS_EQUAL, tiler_int(t, longest_sorted_run(t->chip))};
+    if (!only_long && s->length->min <= longest_sorted_run(t->chip))
         ptoc_push(t->context, &r->steps, (routine_step){"", write_whole_rows, s, 0, fits, s->rows});
-    if (s->length->max > longest_run(t))
+    if (s->length->max > longest_sorted_run(t->chip))
         add_passes(t, r, s);
 }
 

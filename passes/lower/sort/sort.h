@@ -9,8 +9,6 @@
 
 enum {
     RECORD_WORDS = 2, /* the key, then the index */
-    SORTED_AT_ONCE = 32,
-    MERGED_AT_ONCE = 4,
     /* Integers from this on have the bits of normal floats in the same order. */
     FIRST_ROW_KEY = (1 << 23) + 1,
     MAX_ROW_KEYS = 0x7F800000 - FIRST_ROW_KEY,
@@ -37,7 +35,6 @@ typedef struct {
 } sort_window;
 
 /* tile.c */
-int longest_run(const tiler *t);
 /* Calls `write` for each width that rows of `length` can have in UB, under the condition that picks it. */
 void for_each_width(writer *w, extent length, void (*write)(writer *w, int width, void *user), void *user);
 ptoc_tile column_numbers(writer *w, int rows, int width);

@@ -6,18 +6,9 @@ static const double GREATEST_KEY = 0x7FC00000, MIN_KEY = INT32_MIN + 0x7FC00000;
 
 enum { RECORDS_PER_BLOCK = PER_BLOCK / RECORD_WORDS };
 
-int longest_run(const tiler *t)
-{
-    enum { BYTES_PER_KEY = 44 }; /* of UB, for the widest types */
-    int run = SORTED_AT_ONCE * MERGED_AT_ONCE;
-    while (2 * run * BYTES_PER_KEY <= ptoc_usable_bytes(t->chip, PTOC_UB))
-        run *= 2;
-    return run;
-}
-
 void for_each_width(writer *w, extent length, void (*write)(writer *w, int width, void *user), void *user)
 {
-    int widest = (int)align_up(min64(length->max, longest_run(w->t)), SORTED_AT_ONCE), opened = 0;
+    int widest = (int)align_up(min64(length->max, longest_sorted_run(w->t->chip)), SORTED_AT_ONCE), opened = 0;
     for (int width = SORTED_AT_ONCE; width < widest; width *= MERGED_AT_ONCE) {
         if (width < length->min)
             continue;

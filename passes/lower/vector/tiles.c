@@ -3,8 +3,7 @@
 
 tile_shape shape_of(const writer *w, ptoc_axes axes)
 {
-    return (tile_shape)((axes & ptoc_axis_bit(w->g.row) ? BY_ROW : 0) |
-                        (axes & ptoc_axis_bit(w->g.column) ? BY_COLUMN : 0));
+    return shape_in(w->g, axes);
 }
 
 ptoc_tile claim_tile(writer *w, purpose use, int rows, int columns, extent valid_rows, extent valid_columns)

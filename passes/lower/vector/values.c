@@ -8,14 +8,6 @@ frequency frequency_of(const writer *w, const ptoc_node *each)
     return (each->axes & w->looped) || each->level || each->is.kind == PTOC_NODE_SCAN ? PER_ITEM : ONCE;
 }
 
-bool compares_corners(const ptoc_node *each)
-{
-    ptoc_node *const *operands = each->is.operands;
-    return each->is.kind == PTOC_NODE_SELECT && each->is.comparison != PTOC_CMP_EQ &&
-           operands[0]->is.kind == PTOC_NODE_INDEX && operands[1]->is.kind == PTOC_NODE_CONSTANT &&
-           operands[1]->is.constant == 0;
-}
-
 /* Operands that are taken: a mask's indices are made only where they are needed, and partial results are loaded. */
 static int first_taken(const writer *w, const ptoc_node *each)
 {

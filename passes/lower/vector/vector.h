@@ -3,18 +3,11 @@
 #define PTOC_PASSES_LOWER_VECTOR_VECTOR_H
 
 #include "passes/lower/core/tiler.h"
-#include "passes/tile/footprint.h"
 
 /* sizing.c */
 void launch_nest(tiler *t, ptoc_emitter *host, const ptoc_task *task);
 void write_nest(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores);
-/* What `write_nest` would make of the team's UB. */
-typedef struct {
-    ptoc_footprint footprint;
-    double tiles;    /* that a core takes, along the tile's two axes */
-    bool is_cramped; /* they have too few rows for the library's fast reductions, or to fill a block */
-} nest_fit;
-nest_fit try_fit(tiler *t, const ptoc_task *task, const team *cores);
+sizer nest_sizer(const ptoc_task *task, const team *cores, void *tiler_in_use);
 
 /* empty.c */
 typedef void nest_writer(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores);

@@ -7,16 +7,6 @@
 #include "passes/loop/nest/nest.h"
 #include "passes/lower/vector/vector.h"
 
-/* Which of the tile's axes a value varies along. All but a full tile are held as one row. */
-typedef enum { UNIFORM, BY_ROW, BY_COLUMN, FULL } tile_shape;
-
-typedef struct {
-    int row, column; /* axes, or NO_AXIS */
-    int rows, columns;
-    bool holds_all_columns;
-    int slots; /* of a buffer that is loaded or stored */
-} geometry;
-
 /* A value on chip: a tile, or a number that an instruction takes directly. */
 typedef struct {
     ptoc_tile tile;
@@ -103,8 +93,6 @@ held select_by_corners(writer *w, const ptoc_node *select, purpose use, held x, 
 
 /* values.c */
 frequency frequency_of(const writer *w, const ptoc_node *each);
-/* Whether the node is a select whose condition is the sign of an index. */
-bool compares_corners(const ptoc_node *each);
 /* Computes the node if it is not held, and counts one of its uses. */
 held take(writer *w, const ptoc_node *each);
 void hold(writer *w, const ptoc_node *each, held value);
@@ -175,7 +163,6 @@ void rescale_online_sums(writer *w, const ptoc_node *maximum);
 void rebase_online_sum(writer *w, const ptoc_node *sum, ptoc_tile partial, held its_maximum, held maximum);
 
 /* scan.c */
-enum { SCANNED_ALIGNMENT = FRACTAL * FRACTAL }; /* of the columns, where a scan runs along them */
 held scan_tile(writer *w, const ptoc_node *scan, purpose use);
 
 /* loops.c */

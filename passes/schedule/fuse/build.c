@@ -1,4 +1,4 @@
-/* Replaces a region by a loop over its turns, with a loop inside for each sweep. */
+/* Replaces a region by a loop over its iterations, with its inner loops. */
 #include "passes/schedule/fuse/region.h"
 
 typedef const ptoc_extent *extent;
@@ -6,12 +6,12 @@ typedef PTOC_ARRAY(ptoc_value *) value_list;
 
 typedef struct {
     const region *r;
-    const cutting *c;
+    const tiling *c;
     ptoc_context *context;
-    scope turn;
-    extent first, end; /* of the sweeps */
+    scope iteration;
+    extent first, end; /* of the inner loops */
     PTOC_ARRAY(const member *) outputs;
-    ptoc_value **collected; /* by output, and then by stream if the turns are shares */
+    ptoc_value **collected; /* by output, and then by online reduction if the iterations are shares */
 } region_builder;
 
 static ptoc_value **new_values(const region_builder *rb, int count)
@@ -28,17 +28,17 @@ static extent let(ptoc_builder *b, const char *name, extent value, int64_t min, 
     return ptoc_of(value->context, symbol);
 }
 
-static void enter_turn(region_builder *rb)
+static void enter_iteration(region_builder *rb)
 {
-    const cutting *c = rb->c;
-    ptoc_builder *b = &rb->turn.b;
+    const tiling *c = rb->c;
+    ptoc_builder *b = &rb->iteration.b;
     ptoc_foreach (each, &c->definitions)
         ptoc_build_let(b, each->symbol, each->value);
     ptoc_foreach (read, &c->reads) {
-        ptoc_value *one = ptoc_slice_piece(b, read->value, read->roles, &c->box);
+        ptoc_value *one = ptoc_slice_tile(b, read->value, read->roles, &c->box);
         ptoc_build_op(b, PTOC_OP_READ, 1, &one, 0, NULL)->symbol = read->symbol;
     }
-    extent length = rb->r->lengths[SWEPT], first = ptoc_int(rb->context, 0), end = length;
+    extent length = rb->r->lengths[INNER], first = ptoc_int(rb->context, 0), end = length;
     if (!length)
         return;
     if (c->sizes.splits) {
@@ -47,72 +47,72 @@ static void enter_turn(region_builder *rb)
     }
     first = c->first ? ptoc_min(ptoc_max(first, c->first), length) : first;
     end = c->end ? ptoc_max_int(ptoc_min(end, c->end), 0) : end;
-    rb->first = let(b, "sweep_first", first, 0, length->max);
-    rb->end = let(b, "sweep_end", end, 0, length->max);
+    rb->first = let(b, "share_first", first, 0, length->max);
+    rb->end = let(b, "share_end", end, 0, length->max);
 }
 
 static void enter_tile(const region_builder *rb, scope *tile, extent start)
 {
-    extent total = rb->r->lengths[SWEPT];
+    extent total = rb->r->lengths[INNER];
     int64_t longest = rb->c->sizes.tile < rb->c->longest_span ? rb->c->sizes.tile : rb->c->longest_span;
     longest = longest < 1 ? 1 : longest;
-    start = tile->box.starts[SWEPT] = let(&tile->b, "first_column", start, 0, total->max - 1);
+    start = tile->box.starts[INNER] = let(&tile->b, "first_column", start, 0, total->max - 1);
     extent length = ptoc_max_int(ptoc_min_int(ptoc_sub(rb->end, start), longest), 1);
     bool is_even = ptoc_always_multiple(rb->first, longest) && ptoc_always_multiple(rb->end, longest) &&
                    !rb->c->first && !rb->c->end;
-    tile->box.lengths[SWEPT] = is_even ? ptoc_int(rb->context, longest) : let(&tile->b, "columns", length, 1, longest);
+    tile->box.lengths[INNER] = is_even ? ptoc_int(rb->context, longest) : let(&tile->b, "columns", length, 1, longest);
 }
 
-static bool is_written_in(const member *output, int sweep)
+static bool is_written_in(const member *output, int inner_loop)
 {
-    return is_swept(output->roles) && output->level == sweep;
+    return has_inner_axis(output->roles) && output->level == inner_loop;
 }
 
 static void collect(scope *s, const member *output, ptoc_value **whole)
 {
-    ptoc_value *piece = ptoc_piece_of(s, ptoc_result(output->op), output->roles);
+    ptoc_value *tile = ptoc_tile_of(s, ptoc_result(output->op), output->roles);
     s->b.location = output->op->location;
-    *whole = ptoc_update_piece(&s->b, *whole, piece, output->roles, &s->box);
+    *whole = ptoc_update_tile(&s->b, *whole, tile, output->roles, &s->box);
 }
 
-/* Gives the tile's partial results, by stream. */
-static ptoc_value **build_tile(region_builder *rb, scope *tile, int sweep)
+/* Gives the tile's partial results, by online reduction. */
+static ptoc_value **build_tile(region_builder *rb, scope *tile, int inner_loop)
 {
-    ptoc_value **partials = new_values(rb, rb->r->streams.count);
-    ptoc_foreach (each, &rb->r->streams)
-        if ((*each)->sweep == sweep)
+    ptoc_value **partials = new_values(rb, rb->r->reductions.count);
+    ptoc_foreach (each, &rb->r->reductions)
+        if ((*each)->inner_loop == inner_loop)
             partials[(*each)->index] = ptoc_partial_of(tile, *each, partials);
     for (int i = 0; i < rb->outputs.count; i++)
-        if (is_written_in(rb->outputs.items[i], sweep))
+        if (is_written_in(rb->outputs.items[i], inner_loop))
             collect(tile, rb->outputs.items[i], &rb->collected[i]);
     return partials;
 }
 
 /* Where all is masked, one element stands for the rest. */
-static void sweep_at_once(region_builder *rb, int sweep)
+static void reduce_at_once(region_builder *rb, int inner_loop)
 {
-    scope tile = {rb->r, rb->turn.b, rb->turn.box, &rb->turn};
-    enter_tile(rb, &tile, ptoc_min(rb->first, ptoc_add_int(rb->r->lengths[SWEPT], -1)));
-    ptoc_value **partials = build_tile(rb, &tile, sweep);
-    ptoc_foreach (each, &rb->r->streams)
-        if ((*each)->sweep == sweep)
-            rb->turn.states[(*each)->index] = partials[(*each)->index];
+    scope tile = {rb->r, rb->iteration.b, rb->iteration.box, &rb->iteration};
+    enter_tile(rb, &tile, ptoc_min(rb->first, ptoc_add_int(rb->r->lengths[INNER], -1)));
+    ptoc_value **partials = build_tile(rb, &tile, inner_loop);
+    ptoc_foreach (each, &rb->r->reductions)
+        if ((*each)->inner_loop == inner_loop)
+            rb->iteration.states[(*each)->index] = partials[(*each)->index];
 }
 
-static void sweep_in_loop(region_builder *rb, int sweep)
+static void reduce_in_loop(region_builder *rb, int inner_loop)
 {
     const region *r = rb->r;
     PTOC_ARRAY(ptoc_value **) carried = {0};
     value_list initial = {0};
-    ptoc_foreach (each, &r->streams) {
-        if ((*each)->sweep != sweep)
+    ptoc_foreach (each, &r->reductions) {
+        if ((*each)->inner_loop != inner_loop)
             continue;
-        rb->turn.states[(*each)->index] = ptoc_first_state(&rb->turn, *each);
-        ptoc_push(rb->context, &carried, &rb->turn.states[(*each)->index]);
+        rb->iteration.states[(*each)->index] = ptoc_first_state(&rb->iteration, *each);
+        ptoc_push(rb->context, &carried, &rb->iteration.states[(*each)->index]);
     }
     bool only_collects = !carried.count;
     for (int i = 0; i < rb->outputs.count; i++)
-        if (is_written_in(rb->outputs.items[i], sweep))
+        if (is_written_in(rb->outputs.items[i], inner_loop))
             ptoc_push(rb->context, &carried, &rb->collected[i]);
     ptoc_foreach (each, &carried)
         ptoc_push(rb->context, &initial, **each);
@@ -123,24 +123,24 @@ static void sweep_in_loop(region_builder *rb, int sweep)
     extent tiles = ptoc_ceil_div_int(ptoc_sub(rb->end, rb->first), step);
     const ptoc_symbol *position = ptoc_new_symbol(rb->context, "tile", 0, tiles->max > 1 ? tiles->max - 1 : 1, 1);
     ptoc_op *loop =
-        ptoc_build_loop(&rb->turn.b, position, ptoc_int(rb->context, 0), tiles, initial.count, initial.items);
+        ptoc_build_loop(&rb->iteration.b, position, ptoc_int(rb->context, 0), tiles, initial.count, initial.items);
     loop->is_independent = only_collects;
     for (int i = 0; i < carried.count; i++) {
         *carried.items[i] = &loop->carried[i];
         loop->carried[i].name = loop->results[i].name = only_collects ? "sweep" : "running";
     }
 
-    scope tile = {r, ptoc_builder_at_end(r->module, loop->body), rb->turn.box, &rb->turn};
-    rb->turn.b.before = loop;
+    scope tile = {r, ptoc_builder_at_end(r->module, loop->body), rb->iteration.box, &rb->iteration};
+    rb->iteration.b.before = loop;
     enter_tile(rb, &tile, ptoc_add(rb->first, ptoc_mul_int(ptoc_of(rb->context, position), step)));
-    ptoc_value **partials = build_tile(rb, &tile, sweep), **merged = new_values(rb, r->streams.count);
-    ptoc_foreach (each, &r->streams)
-        if ((*each)->sweep == sweep)
-            merged[(*each)->index] = ptoc_merged_state(&tile.b, *each, rb->turn.states, partials, merged);
-    ptoc_foreach (each, &r->streams)
-        if ((*each)->sweep == sweep)
-            rb->turn.states[(*each)->index] = merged[(*each)->index];
-    rb->turn.b.before = NULL;
+    ptoc_value **partials = build_tile(rb, &tile, inner_loop), **merged = new_values(rb, r->reductions.count);
+    ptoc_foreach (each, &r->reductions)
+        if ((*each)->inner_loop == inner_loop)
+            merged[(*each)->index] = ptoc_merged_state(&tile.b, *each, rb->iteration.states, partials, merged);
+    ptoc_foreach (each, &r->reductions)
+        if ((*each)->inner_loop == inner_loop)
+            rb->iteration.states[(*each)->index] = merged[(*each)->index];
+    rb->iteration.b.before = NULL;
 
     for (int i = 0; i < carried.count; i++) {
         initial.items[i] = *carried.items[i];
@@ -158,22 +158,23 @@ static ptoc_value *with_first_axis(ptoc_builder *b, ptoc_value *x, extent length
     return is_empty ? ptoc_build_empty(b, type) : ptoc_build_reshape(b, x, type->rank, type->shape);
 }
 
-static void collect_share(region_builder *rb, const stream *each, ptoc_value **whole)
+static void collect_share(region_builder *rb, const online_reduction *each, ptoc_value **whole)
 {
-    ptoc_roles roles = {.of = {SWEPT}};
+    ptoc_roles roles = {.of = {INNER}};
     for (int axis = 1; axis < PTOC_MAX_RANK; axis++)
         roles.of[axis] = each->roles.of[axis - 1];
-    ptoc_box box = rb->turn.box;
-    box.starts[SWEPT] = rb->c->share;
-    ptoc_value *piece = with_first_axis(&rb->turn.b, rb->turn.states[each->index], ptoc_int(rb->context, 1), false);
-    *whole = ptoc_update_piece(&rb->turn.b, *whole, piece, roles, &box);
+    ptoc_box box = rb->iteration.box;
+    box.starts[INNER] = rb->c->share;
+    ptoc_value *tile =
+        with_first_axis(&rb->iteration.b, rb->iteration.states[each->index], ptoc_int(rb->context, 1), false);
+    *whole = ptoc_update_tile(&rb->iteration.b, *whole, tile, roles, &box);
 }
 
 static void merge_shares(const region_builder *rb, scope *whole, ptoc_op *loop)
 {
-    int count = rb->r->streams.count;
+    int count = rb->r->reductions.count;
     ptoc_value **shares = new_values(rb, count), **merged = new_values(rb, count);
-    ptoc_foreach (each, &rb->r->streams) {
+    ptoc_foreach (each, &rb->r->reductions) {
         int i = (*each)->index;
         shares[i] = &loop->results[rb->outputs.count + i];
         merged[i] = ptoc_merged_shares(&whole->b, *each, shares, merged);
@@ -184,20 +185,21 @@ static void merge_shares(const region_builder *rb, scope *whole, ptoc_op *loop)
 
 static bool is_collected(const region_builder *rb, const member *m)
 {
-    return m->is_output && (!rb->c->sizes.splits || is_swept(m->roles));
+    return m->is_output && (!rb->c->sizes.splits || has_inner_axis(m->roles));
 }
 
 static ptoc_op *build_loop(region_builder *rb, scope *whole)
 {
     const region *r = rb->r;
-    int shared = rb->c->sizes.splits ? r->streams.count : 0, count = rb->outputs.count + shared;
+    int shared = rb->c->sizes.splits ? r->reductions.count : 0, count = rb->outputs.count + shared;
     ptoc_value **initial = new_values(rb, count);
     for (int i = 0; i < rb->outputs.count; i++)
         initial[i] = ptoc_build_empty(&whole->b, ptoc_result(rb->outputs.items[i]->op)->type);
     for (int i = 0; i < shared; i++)
         initial[rb->outputs.count + i] =
-            with_first_axis(&whole->b, ptoc_first_state(whole, r->streams.items[i]), rb->c->shares, true);
-    ptoc_op *loop = ptoc_build_loop(&whole->b, rb->c->turn, ptoc_int(rb->context, 0), rb->c->turns, count, initial);
+            with_first_axis(&whole->b, ptoc_first_state(whole, r->reductions.items[i]), rb->c->shares, true);
+    ptoc_op *loop =
+        ptoc_build_loop(&whole->b, rb->c->iteration, ptoc_int(rb->context, 0), rb->c->iterations, count, initial);
     loop->is_independent = true;
     rb->collected = new_values(rb, count);
     for (int i = 0; i < count; i++) {
@@ -206,17 +208,17 @@ static ptoc_op *build_loop(region_builder *rb, scope *whole)
         loop->results[i].name = loop->carried[i].name = name ? name : "fused";
     }
 
-    rb->turn =
-        (scope){r, ptoc_builder_at_end(r->module, loop->body), rb->c->box, NULL, new_values(rb, r->streams.count)};
-    enter_turn(rb);
-    for (int sweep = 0; sweep < r->sweep_count; sweep++)
-        (has_inner_loop(r, rb->c) ? sweep_in_loop : sweep_at_once)(rb, sweep);
+    rb->iteration =
+        (scope){r, ptoc_builder_at_end(r->module, loop->body), rb->c->box, NULL, new_values(rb, r->reductions.count)};
+    enter_iteration(rb);
+    for (int inner_loop = 0; inner_loop < r->inner_loops; inner_loop++)
+        (needs_inner_loop(r, rb->c) ? reduce_in_loop : reduce_at_once)(rb, inner_loop);
     for (int i = 0; i < rb->outputs.count; i++)
-        if (!is_swept(rb->outputs.items[i]->roles))
-            collect(&rb->turn, rb->outputs.items[i], &rb->collected[i]);
+        if (!has_inner_axis(rb->outputs.items[i]->roles))
+            collect(&rb->iteration, rb->outputs.items[i], &rb->collected[i]);
     for (int i = 0; i < shared; i++)
-        collect_share(rb, r->streams.items[i], &rb->collected[rb->outputs.count + i]);
-    ptoc_build_yield(&rb->turn.b, count, rb->collected);
+        collect_share(rb, r->reductions.items[i], &rb->collected[rb->outputs.count + i]);
+    ptoc_build_yield(&rb->iteration.b, count, rb->collected);
     if (shared)
         merge_shares(rb, whole, loop);
     return loop;
@@ -258,14 +260,14 @@ static void clear_up(const region *r, ptoc_builder *b, ptoc_map *results)
     }
 }
 
-ptoc_op *ptoc_build_region(const region *r, const cutting *c)
+ptoc_op *ptoc_build_region(const region *r, const tiling *c)
 {
     region_builder rb = {.r = r, .c = c, .context = r->module->context};
     ptoc_op *last = r->members.items[r->members.count - 1]->op;
-    scope whole = {r, ptoc_builder_before(r->module, last), .states = new_values(&rb, r->streams.count)};
+    scope whole = {r, ptoc_builder_before(r->module, last), .states = new_values(&rb, r->reductions.count)};
     whole.b.before = last->next;
     whole.b.location = r->seed->location;
-    for (int role = 0; role < PTOC_MOST_ROLES; role++) {
+    for (int role = 0; role < PTOC_MAX_ROLES; role++) {
         whole.box.starts[role] = ptoc_int(rb.context, 0);
         whole.box.lengths[role] = r->lengths[role];
     }
@@ -281,7 +283,7 @@ ptoc_op *ptoc_build_region(const region *r, const cutting *c)
         const member *m = r->members.items[i];
         if (m->is_output)
             replacements[i] =
-                is_collected(&rb, m) ? &loop->results[next++] : ptoc_piece_of(&whole, ptoc_result(m->op), m->roles);
+                is_collected(&rb, m) ? &loop->results[next++] : ptoc_tile_of(&whole, ptoc_result(m->op), m->roles);
     }
     ptoc_map results = {0};
     for (int i = 0; i < r->members.count; i++) {

@@ -1,4 +1,4 @@
-/* The `fuse` pass: runs products and the vector work around them as loops, and dissolves seams between vector work.
+/* The `fuse` pass: runs matmuls and the vector work around them as loops, and dissolves seams between vector work.
  *
  * It works within each stage, and across those that are opted in together. Stages become one only where something
  * was gained; region.h has the outline. */
@@ -10,9 +10,10 @@
 typedef struct {
     ptoc_module *module;
     const ptoc_options *options;
-    ptoc_map reasons; /* by the id of a seam: what stood in its way */
-    ptoc_map names;   /* of the loops, with how often each was taken */
-    ptoc_map seeds;   /* the ids of the products that were tried */
+    ptoc_map reasons;  /* by the id of a seam: what stood in its way */
+    ptoc_map names;    /* of the loops, with how often each was taken */
+    ptoc_map searches; /* by what they were made for, so that equal layers share one */
+    ptoc_map seeds;    /* the ids of the matmuls that were tried */
 } fuser;
 
 typedef struct {
@@ -95,17 +96,17 @@ static const char *name_loop(fuser *f, const ptoc_op *seed)
 static const char *describe_loop(const fusion *best)
 {
     const region *r = best->r;
-    const cutting *c = best->c;
+    const tiling *c = best->c;
     ptoc_text text = {.context = r->module->context};
     ptoc_print(&text, "%d operations run as one loop", r->members.count);
     if (r->lengths[ROWS])
-        ptoc_print(&text, " over blocks of up to %d rows", (int)c->sizes.most_rows);
-    if (r->lengths[SWEPT])
-        ptoc_print(&text, ", with the axis of %s in tiles of %d", ptoc_extent_string(r->lengths[SWEPT]),
+        ptoc_print(&text, " over blocks of up to %d rows", (int)c->sizes.max_rows);
+    if (r->lengths[INNER])
+        ptoc_print(&text, ", with the axis of %s in tiles of %d", ptoc_extent_string(r->lengths[INNER]),
                    (int)c->sizes.tile);
-    if (r->streams.count)
-        ptoc_print(&text, "; its %d reductions take %d sweep%s", r->streams.count, r->sweep_count,
-                   r->sweep_count > 1 ? "s" : "");
+    if (r->reductions.count)
+        ptoc_print(&text, "; its %d reductions take %d inner loop%s", r->reductions.count, r->inner_loops,
+                   r->inner_loops > 1 ? "s" : "");
     ptoc_print(&text, "%s%s", c->first || c->end ? "; masked tiles are skipped" : "",
                c->sizes.splits ? "; the cores share that axis too" : "");
     return text.data;
@@ -127,7 +128,7 @@ static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const
 {
     ptoc_context *context = f->module->context;
     const char *name = name_loop(f, seed);
-    fusion best = ptoc_choose_fusion(f->module, f->options, name, seed, first, last);
+    fusion best = ptoc_choose_fusion(f->module, f->options, &f->searches, name, seed, first, last);
     if (!best.r)
         return seed->next;
     const region *r = best.r;
@@ -170,37 +171,6 @@ static void fuse_up_to(fuser *f, ptoc_op *op, const ptoc_op *after)
     }
 }
 
-static bool is_vector_work(const ptoc_op *op)
-{
-    return ptoc_class_of(op) <= PTOC_CLASS_VIEW || ptoc_is_reduction(op) || op->kind == PTOC_OP_CUMSUM ||
-           op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER;
-}
-
-static bool only_converts(const ptoc_op *op)
-{
-    return ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_PROMOTE || op->kind == PTOC_OP_CAST;
-}
-
-static bool is_made_by_vectors(const ptoc_value *value)
-{
-    return only_converts(value->op) ? is_made_by_vectors(ptoc_operand(value->op, 0)) : is_vector_work(value->op);
-}
-
-/* Whether only vector work reads it, so that no task needs it in memory. A loop would compute it again each turn. */
-static bool is_read_by_vectors(const ptoc_value *value)
-{
-    ptoc_foreach_use (use, value) {
-        const ptoc_op *user = use->user;
-        bool is_stored_again = user->kind == PTOC_OP_SEAM || user->kind == PTOC_OP_OUTPUT;
-        bool is_table = (user->kind == PTOC_OP_TAKE || user->kind == PTOC_OP_GATHER) && use == user->operands;
-        if (user->block->owner || is_table || user->kind == PTOC_OP_EXPAND ||
-            !(is_vector_work(user) || is_stored_again) ||
-            (ptoc_class_of(user) == PTOC_CLASS_VIEW && !is_read_by_vectors(ptoc_result(user))))
-            return false;
-    }
-    return true;
-}
-
 static int stage_number(const fuser *f, const ptoc_stage *stage, ptoc_map *numbers)
 {
     if (!numbers->count)
@@ -237,7 +207,7 @@ static void settle_seam(const fuser *f, const seam_record *seam, ptoc_map *numbe
         explain(f, subject, "gone: its tiles pass between the engines within a loop");
     } else if (!seam->is_opted_in) {
         explain(f, subject, "kept: its stages are not opted into fusion");
-    } else if (is_made_by_vectors(operand) && is_read_by_vectors(value)) {
+    } else if (ptoc_can_dissolve(seam->op)) {
         merge_stages(f, seam->op, last_user(f, seam->op, numbers));
         ptoc_replace_op(seam->op, operand);
         explain(f, subject, "gone: the vector work on both sides shares a nest");
@@ -279,7 +249,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 
 const ptoc_pass ptoc_pass_fuse = {
     .name = "fuse",
-    .summary = "Run products and the vector work around them as loops, and dissolve the seams that are opted in",
+    .summary = "Run matmuls and the vector work around them as loops, and dissolve the seams that are opted in",
     .level = PTOC_LEVEL_GRAPH,
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* Finds the part of the swept axis that matters to a block of rows.
+/* Finds the part of the inner axis that matters to a block of rows.
  *
  * Outside it, every reduction's operand is known to be that reduction's identity, because a condition made of indices
  * chose a constant there. Only what can be shown is used, so the part may be too long but never too short. */
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_STEPS = 2000, /* values are visited once for each path to them */
+    MAX_STEPS = 2000, /* values are visited once for each path to them */
     LARGEST_COEFFICIENT = 1 << 12,
     LARGEST_INDEX = 1 << 24, /* whole numbers up to here are exact in every type that holds them */
     LARGEST_READ = 1 << 30,
@@ -16,7 +16,7 @@ enum {
 
 typedef struct {
     const region *r;
-    cutting *c;
+    tiling *c;
     int steps_left;
 } mask_search;
 
@@ -104,14 +104,14 @@ static line line_of_iota(const mask_search *s, subject x)
 {
     ptoc_context *context = s->r->module->context;
     int axis = x.value->op->axis, role = x.roles.of[axis];
-    if (role == SWEPT)
+    if (role == INNER)
         return (line){1, 1, ptoc_int(context, 0), ptoc_int(context, 0)};
     const ptoc_extent *start = role ? s->c->box.starts[role] : ptoc_int(context, 0);
     return level_line(start,
                       ptoc_add_int(ptoc_add(start, role ? s->c->box.lengths[role] : x.value->type->shape[axis]), -1));
 }
 
-/* An integer in memory that is the same for the whole turn. */
+/* An integer in memory that is the same for the whole iteration. */
 static line line_of_read(mask_search *s, subject x)
 {
     ptoc_context *context = s->r->module->context;
@@ -278,7 +278,7 @@ static span where_differs(mask_search *s, subject x, double constant)
     }
 }
 
-static span where_counts(mask_search *s, const stream *each)
+static span where_counts(mask_search *s, const online_reduction *each)
 {
     double identity = each->kind == PTOC_OP_AMAX ? -INFINITY : each->kind == PTOC_OP_AMIN ? INFINITY : 0;
     span found = where_differs(s, (subject){each->operand, each->operand_roles}, identity);
@@ -289,14 +289,14 @@ static span where_counts(mask_search *s, const stream *each)
     return both(found, where_differs(s, (subject){ptoc_operand(each->op, other), roles}, 0));
 }
 
-void ptoc_bound_sweep(const region *r, cutting *c)
+void ptoc_bound_inner_loop(const region *r, tiling *c)
 {
-    mask_search s = {r, c, MOST_STEPS};
+    mask_search s = {r, c, MAX_STEPS};
     span needed = NOWHERE;
-    ptoc_foreach (each, &r->streams)
+    ptoc_foreach (each, &r->reductions)
         needed = either(needed, where_counts(&s, *each));
     ptoc_foreach (m, &r->members)
-        if ((*m)->is_output && is_swept((*m)->roles))
+        if ((*m)->is_output && has_inner_axis((*m)->roles))
             needed = EVERYWHERE;
     c->first = needed.is_empty ? NULL : needed.first;
     c->end = needed.is_empty ? NULL : needed.end;
@@ -305,8 +305,8 @@ void ptoc_bound_sweep(const region *r, cutting *c)
         const ptoc_extent *value = ptoc_of(r->module->context, read->symbol);
         const ptoc_extent *size = ptoc_max(value, ptoc_mul_int(value, -1));
         const ptoc_extent *is_clamped = ptoc_max_int(ptoc_add_int(size, 1 - LARGEST_READ), 0);
-        const ptoc_extent *all = ptoc_mul(is_clamped, r->lengths[SWEPT]);
-        c->first = c->first ? ptoc_min(c->first, ptoc_sub(r->lengths[SWEPT], all)) : NULL;
+        const ptoc_extent *all = ptoc_mul(is_clamped, r->lengths[INNER]);
+        c->first = c->first ? ptoc_min(c->first, ptoc_sub(r->lengths[INNER], all)) : NULL;
         c->end = c->end ? ptoc_max(c->end, all) : NULL;
     }
 }

@@ -3,7 +3,7 @@
 #include "passes/schedule/fuse/region.h"
 
 enum {
-    MOST_MEMBERS = 200,
+    MAX_MEMBERS = 200,
     LONGEST_GAP = 400,      /* ops between two members; it keeps the search linear */
     WIDEST_UNCUT = 1 << 16, /* elements of a value, leaving out its axes with roles */
 };
@@ -19,7 +19,7 @@ typedef struct {
     region *r;
     ptoc_map downstream; /* values outside the region that depend on it */
     ptoc_map demands;
-    int products, member_count;
+    int matmuls, member_count;
 } grower;
 
 bool ptoc_is_transparent(const ptoc_op *op)
@@ -54,7 +54,7 @@ static bool find_operand_roles(const member *m, int operand, ptoc_roles *roles)
     if (!ptoc_operand_roles(m->op, operand, m->roles, roles))
         return false;
     if (m->reduced_axis != PTOC_NO_AXIS)
-        roles->of[m->reduced_axis - operand] = SWEPT;
+        roles->of[m->reduced_axis - operand] = INNER;
     return true;
 }
 
@@ -89,9 +89,9 @@ static bool can_be_member(const grower *g, const member *m)
     bool is_known = ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE || ptoc_is_reduction(op) ||
                     op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_CUMSUM ||
                     op->kind == PTOC_OP_GATHER || op->kind == PTOC_OP_INVERSE_UNIT_LOWER;
-    for (int role = ROWS; role < PTOC_MOST_ROLES; role++)
+    for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
         is_known &= !g->r->lengths[role] || ptoc_axis_with_role(m->roles, role) != PTOC_NO_AXIS;
-    if (!is_known || g->member_count >= MOST_MEMBERS)
+    if (!is_known || g->member_count >= MAX_MEMBERS)
         return false;
 
     double width = 1;
@@ -119,25 +119,25 @@ static member follow_operand(const region *r, ptoc_op *op, int operand)
     ptoc_roles roles = roles_through_views(r, ptoc_operand(op, operand));
     member m = {.op = op, .roles = ptoc_result_roles(op, operand, roles), .reduced_axis = PTOC_NO_AXIS};
     bool merges = op->kind == PTOC_OP_MATMUL || (ptoc_is_reduction(op) && op->kind != PTOC_OP_ARGMAX);
-    if (merges && is_swept(roles) && !is_swept(m.roles))
-        m.reduced_axis = ptoc_axis_with_role(roles, SWEPT) + operand;
+    if (merges && has_inner_axis(roles) && !has_inner_axis(m.roles))
+        m.reduced_axis = ptoc_axis_with_role(roles, INNER) + operand;
     return m;
 }
 
 static bool join_forward(grower *g, ptoc_op *op)
 {
-    bool is_product = op->kind == PTOC_OP_MATMUL;
+    bool is_matmul = op->kind == PTOC_OP_MATMUL;
     for (int i = 0; i < op->operand_count && op->result_count == 1 && !op->body; i++) {
         if (!ptoc_member_under(g->r, ptoc_operand(op, i)))
             continue;
         member m = follow_operand(g->r, op, i);
         if (!can_be_member(g, &m))
             continue;
-        if (is_product && g->products == g->r->form.most_products) {
+        if (is_matmul && g->matmuls == g->r->form.max_matmuls) {
             g->r->was_cut_short = true;
             return false;
         }
-        g->products += is_product;
+        g->matmuls += is_matmul;
         add_member(g, m);
         return true;
     }
@@ -219,7 +219,7 @@ static ptoc_op *grow_backward(grower *g, const ptoc_op *first, ptoc_op *latest)
         }
         if (wanted && !look_up(&g->r->member_of, ptoc_result(op))) {
             member joining = {.op = op, .roles = wanted->roles, .reduced_axis = PTOC_NO_AXIS};
-            if ((g->r->form.takes_prologue || is_swept(joining.roles)) && can_be_member(g, &joining))
+            if ((g->r->form.takes_prologue || has_inner_axis(joining.roles)) && can_be_member(g, &joining))
                 add_member(g, joining);
         }
         const member *m = look_up(&g->r->member_of, ptoc_result(op));
@@ -251,8 +251,9 @@ static member seed_member(region *r)
     const ptoc_type *type = ptoc_result(r->seed)->type;
     int row_axis = type->rank - 2 + r->form.is_transposed;
     for (int axis = 0; axis < type->rank; axis++) {
-        int role = axis < type->rank - 2 ? FIRST_BATCH + axis : axis == row_axis ? ROWS : SWEPT;
-        if (type->shape[axis]->max > (role == ROWS ? USUAL_BLOCK_ROWS : 1) && (role != SWEPT || r->form.sweeps)) {
+        int role = axis < type->rank - 2 ? FIRST_BATCH + axis : axis == row_axis ? ROWS : INNER;
+        if (type->shape[axis]->max > (role == ROWS ? USUAL_BLOCK_ROWS : 1) &&
+            (role != INNER || r->form.tiles_inner_axis)) {
             m.roles.of[axis] = (uint8_t)role;
             r->lengths[role] = type->shape[axis];
         }
@@ -267,8 +268,8 @@ region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *se
     *r = (region){.module = module, .chip = chip, .form = form, .seed = seed};
     grower g = {.r = r};
     member start = seed_member(r);
-    if (!can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.sweeps) ||
-        (form.sweeps && !r->lengths[SWEPT]))
+    if (!can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis) ||
+        (form.tiles_inner_axis && !r->lengths[INNER]))
         return NULL;
     add_member(&g, start);
     const ptoc_op *end = grow_forward(&g, last)->next;
@@ -279,6 +280,6 @@ region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *se
             ptoc_push(module->context, &r->members, m);
         }
     }
-    ptoc_plan_streams(r);
+    ptoc_plan_reductions(r);
     return r;
 }

@@ -1,9 +1,9 @@
 /* What the parts of the `fuse` pass share.
  *
- * A region is a set of ops around a matrix product that can be computed a block of rows at a time. It becomes one loop
- * over those blocks, whose turns are independent. One more axis may be swept a tile at a time by an inner loop. The
- * tiler then runs the products and the vector work of each turn side by side, and nothing between them is stored
- * whole. */
+ * A region is a set of ops around a matmul that can be computed a block of rows at a time. It becomes one loop
+ * over those blocks, whose iterations are independent. One more axis, the inner axis, may be taken a tile at a time by
+ * an inner loop. The lowering then runs the matmuls and the vector work of each iteration side by side, and nothing
+ * between them is stored whole. */
 #ifndef PTOC_PASSES_SCHEDULE_FUSE_REGION_H
 #define PTOC_PASSES_SCHEDULE_FUSE_REGION_H
 
@@ -12,67 +12,73 @@
 #include "passes/schedule/fuse/roles.h"
 #include "ptoc/pass.h"
 
-/* Each batch axis has a role of its own, and a turn takes one index of it. */
-enum { SWEPT = 1, ROWS, FIRST_BATCH };
+/* Each batch axis has a role of its own, and an iteration takes one index of it. */
+enum { INNER = 1, ROWS, FIRST_BATCH };
 
 typedef enum { TIMES, OVER, OFFSET } factor_kind;
 
-/* A value that is the same along the swept axis, and is applied only after the sweep. */
+/* A value that is the same along the inner axis, and is applied only after the inner loop. */
 typedef struct {
     factor_kind kind;
     ptoc_value *value;
     ptoc_roles roles;
 } late_factor;
 
-/* A reduction or a product over the swept axis. Each tile gives a partial result, and those are merged. */
-typedef struct stream {
+/* A reduction or a matmul over the inner axis. Each tile gives a partial result, and those are merged. */
+typedef struct online_reduction {
     ptoc_op_kind kind;
     ptoc_op *op;         /* NULL for a maximum that only serves as a reference */
     ptoc_value *operand; /* the one that has the factors */
     ptoc_roles operand_roles, roles;
     unsigned axes; /* of the operand, that are reduced */
-    int sweep;
+    int inner_loop;
     /* Where the operand has a factor exp(rate * (x - offsets)), partial results are relative to a maximum of x. */
-    const struct stream *reference;
+    const struct online_reduction *reference;
     double rate;
     PTOC_ARRAY(late_factor) factors;
     int late_level; /* values of this level are factors, or have some; 0 if the operand is taken as it is */
     int index;
-} stream;
+} online_reduction;
 
 /* Views and seams are not members: they go with whatever they show. */
 typedef struct {
     ptoc_op *op;
     ptoc_roles roles;
-    int reduced_axis; /* the swept axis of the first operand, where the op reduces it; else PTOC_NO_AXIS */
-    int level;        /* how many sweeps must end before it is known */
-    stream *stream;
+    int reduced_axis; /* the inner axis of the first operand, where the op reduces it; else PTOC_NO_AXIS */
+    int level;        /* how many inner loops must end before it is known */
+    online_reduction *online;
     bool is_output; /* something outside uses it */
 } member;
 
 /* How far a region grows from its seed. */
 typedef struct {
-    bool is_transposed; /* the seed's columns are cut into blocks, and its rows swept */
-    bool sweeps;
-    bool takes_prologue; /* what is computed once for each block, before the sweep */
-    int most_products;   /* after the seed */
+    bool is_transposed; /* the seed's columns are cut into blocks, and its rows are the inner axis */
+    bool tiles_inner_axis;
+    bool takes_prologue; /* what is computed once for each block, before the inner loop */
+    int max_matmuls;     /* after the seed */
 } region_form;
+
+/* As a schedule names it. */
+static inline int ptoc_form_number(region_form form)
+{
+    return form.tiles_inner_axis | form.takes_prologue << 1 | form.is_transposed << 2 | form.max_matmuls << 3;
+}
 
 typedef struct {
     ptoc_module *module;
     const ptoc_chip *chip;
     region_form form;
     ptoc_op *seed;
-    const ptoc_extent *lengths[PTOC_MOST_ROLES]; /* NULL for a role that is not used */
-    PTOC_ARRAY(member *) members;                /* in the graph's order */
+    const ptoc_extent *lengths[PTOC_MAX_ROLES]; /* NULL for a role that is not used */
+    PTOC_ARRAY(member *) members;               /* in the graph's order */
     ptoc_map member_of;
     const ptoc_op *obstacle; /* the first user of a member that could not join */
-    bool was_cut_short;      /* by `most_products` */
-    PTOC_ARRAY(stream *) streams;
-    int sweep_count;
+    bool was_cut_short;      /* by `max_matmuls` */
+    PTOC_ARRAY(online_reduction *) reductions;
+    int inner_loops;
 } region;
 
-/* An integer that masks read from a tensor, once for each turn. */
+/* An integer that masks read from a tensor, once for each iteration. */
 typedef struct {
     ptoc_value *value;
     ptoc_roles roles;
@@ -81,10 +87,10 @@ typedef struct {
 
 /* How a region is cut. */
 typedef struct {
-    int64_t most_rows, tile;
-    int64_t batch_step; /* how many indices of the innermost batch axis a turn takes */
-    bool splits;        /* the swept axis is shared among the groups too */
-} cut_sizes;
+    int64_t max_rows, tile;
+    int64_t batch_step; /* how many indices of the innermost batch axis an iteration takes */
+    bool splits;        /* the inner axis is shared among the groups too */
+} tile_sizes;
 
 typedef struct {
     const ptoc_symbol *symbol;
@@ -92,16 +98,16 @@ typedef struct {
 } definition;
 
 typedef struct {
-    cut_sizes sizes;
-    const ptoc_extent *batch, *block_rows, *blocks, *shares, *share_length, *turns; /* over the dims */
-    const ptoc_symbol *turn;
-    PTOC_ARRAY(definition) definitions; /* of a turn's symbols, in order */
-    ptoc_box box;                       /* of a turn, over those symbols */
+    tile_sizes sizes;
+    const ptoc_extent *batch, *block_rows, *blocks, *shares, *share_length, *iterations; /* over the dims */
+    const ptoc_symbol *iteration;
+    PTOC_ARRAY(definition) definitions; /* of an iteration's symbols, in order */
+    ptoc_box box;                       /* of an iteration, over those symbols */
     const ptoc_extent *share;
-    const ptoc_extent *first, *end; /* of what the masks leave of the swept axis; NULL for no bound */
+    const ptoc_extent *first, *end; /* of what the masks leave of the inner axis; NULL for no bound */
     PTOC_ARRAY(scalar_read) reads;
-    int64_t longest_span; /* that a turn sweeps */
-} cutting;
+    int64_t longest_span; /* of the inner axis, that an iteration covers */
+} tiling;
 
 /* region.c */
 enum { USUAL_BLOCK_ROWS = 128 };
@@ -113,58 +119,56 @@ bool ptoc_is_transparent(const ptoc_op *op);
 member *ptoc_member_under(const region *r, const ptoc_value *value);
 ptoc_roles ptoc_roles_in_operand(const member *m, int operand);
 
-static inline bool is_swept(ptoc_roles roles)
+static inline bool has_inner_axis(ptoc_roles roles)
 {
-    return ptoc_axis_with_role(roles, SWEPT) != PTOC_NO_AXIS;
+    return ptoc_axis_with_role(roles, INNER) != PTOC_NO_AXIS;
 }
 
-/* stream.c */
-void ptoc_plan_streams(region *r);
+/* online.c */
+void ptoc_plan_reductions(region *r);
 int ptoc_level_of(const region *r, const ptoc_value *value);
 ptoc_value *ptoc_without_seams(ptoc_value *value);
 
 /* masks.c: sets `first`, `end` and `reads`. */
-void ptoc_bound_sweep(const region *r, cutting *c);
+void ptoc_bound_inner_loop(const region *r, tiling *c);
 
 /* additive_masks.c */
 void ptoc_select_additive_masks(ptoc_module *module, ptoc_block *block);
 
-/* cutting.c */
-bool ptoc_can_split(const region *r);
-cutting *ptoc_cut_region(const region *r, cut_sizes sizes);
+/* seams.c */
+bool ptoc_is_vector_work(const ptoc_op *op);
+bool ptoc_can_dissolve(const ptoc_op *seam);
 
-static inline bool has_inner_loop(const region *r, const cutting *c)
+/* tiling.c */
+bool ptoc_can_split(const region *r);
+tiling *ptoc_tile_region(const region *r, tile_sizes sizes);
+
+static inline bool needs_inner_loop(const region *r, const tiling *c)
 {
-    return c->longest_span > c->sizes.tile || (c->sizes.splits && r->streams.count) ||
-           (r->lengths[SWEPT] && ptoc_may_be_zero(r->lengths[SWEPT]));
+    return c->longest_span > c->sizes.tile || (c->sizes.splits && r->reductions.count) ||
+           (r->lengths[INNER] && ptoc_may_be_zero(r->lengths[INNER]));
 }
 
-/* estimate.c */
-/* What the region's work takes as a chain of launches, and as a loop. A loop whose rings would not fit takes forever.
- */
-double ptoc_estimate_chain_us(const region *r, ptoc_sweep_point point);
-double ptoc_estimate_fused_us(const region *r, const cutting *c, ptoc_sweep_point point);
-
-/* pieces.c: the ops that compute a piece of a member. */
+/* tiles.c: the ops that compute a tile of a member. */
 typedef struct scope {
     const region *r;
     ptoc_builder b;
     ptoc_box box;
-    struct scope *outer; /* of a sweep: it holds what is the same along the swept axis */
-    ptoc_value **states; /* by stream: what its sweep gave, once that has ended */
-    ptoc_map pieces;
+    struct scope *outer; /* of an inner loop: it holds what is the same along the inner axis */
+    ptoc_value **states; /* by online reduction: what its inner loop gave, once that has ended */
+    ptoc_map tiles;
 } scope;
-ptoc_value *ptoc_piece_of(scope *s, ptoc_value *value, ptoc_roles roles);
-ptoc_value *ptoc_first_state(scope *s, const stream *each);
-/* These two need `partials` and `merged` set for the earlier streams of the sweep. */
-ptoc_value *ptoc_partial_of(scope *s, const stream *each, ptoc_value *const *partials);
-ptoc_value *ptoc_merged_state(ptoc_builder *b, const stream *each, ptoc_value *const *states,
+ptoc_value *ptoc_tile_of(scope *s, ptoc_value *value, ptoc_roles roles);
+ptoc_value *ptoc_first_state(scope *s, const online_reduction *each);
+/* These two need `partials` and `merged` set for the earlier online reductions of the inner loop. */
+ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *const *partials);
+ptoc_value *ptoc_merged_state(ptoc_builder *b, const online_reduction *each, ptoc_value *const *states,
                               ptoc_value *const *partials, ptoc_value *const *merged);
 /* The same for states that lie along a new first axis, which stays with length 1. */
-ptoc_value *ptoc_merged_shares(ptoc_builder *b, const stream *each, ptoc_value *const *shares,
+ptoc_value *ptoc_merged_shares(ptoc_builder *b, const online_reduction *each, ptoc_value *const *shares,
                                ptoc_value *const *merged);
 
 /* build.c: replaces the members by a loop, which it returns. They must all be in one stage. */
-ptoc_op *ptoc_build_region(const region *r, const cutting *c);
+ptoc_op *ptoc_build_region(const region *r, const tiling *c);
 
 #endif

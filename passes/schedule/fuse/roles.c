@@ -1,4 +1,4 @@
-/* Which axes of an op's operands and result correspond, and the ops that work on pieces. */
+/* Which axes of an op's operands and result correspond, and the ops that work on tiles. */
 #include "passes/schedule/fuse/roles.h"
 
 #include "passes/analysis/operand_axis.h"
@@ -43,7 +43,7 @@ ptoc_roles ptoc_result_roles(const ptoc_op *op, int operand, ptoc_roles roles)
     return result;
 }
 
-const ptoc_type *ptoc_piece_type(ptoc_context *context, const ptoc_type *whole, ptoc_roles roles, const ptoc_box *box)
+const ptoc_type *ptoc_tile_type(ptoc_context *context, const ptoc_type *whole, ptoc_roles roles, const ptoc_box *box)
 {
     const ptoc_extent *shape[PTOC_MAX_RANK];
     for (int axis = 0; axis < whole->rank; axis++)
@@ -57,29 +57,28 @@ static void find_starts(ptoc_context *context, ptoc_roles roles, const ptoc_box 
         starts[axis] = roles.of[axis] ? box->starts[roles.of[axis]] : ptoc_int(context, 0);
 }
 
-ptoc_value *ptoc_slice_piece(ptoc_builder *b, ptoc_value *whole, ptoc_roles roles, const ptoc_box *box)
+ptoc_value *ptoc_slice_tile(ptoc_builder *b, ptoc_value *whole, ptoc_roles roles, const ptoc_box *box)
 {
     const ptoc_extent *starts[PTOC_MAX_RANK];
     find_starts(b->module->context, roles, box, starts);
-    return ptoc_build_slice(b, whole, starts, ptoc_piece_type(b->module->context, whole->type, roles, box)->shape,
-                            NULL);
+    return ptoc_build_slice(b, whole, starts, ptoc_tile_type(b->module->context, whole->type, roles, box)->shape, NULL);
 }
 
-ptoc_value *ptoc_compute_piece(ptoc_builder *b, const ptoc_op *op, ptoc_value *const *pieces, ptoc_roles roles,
-                               const ptoc_box *box)
-{
-    if (op->kind == PTOC_OP_SEAM || op->kind == PTOC_OP_OUTPUT) {
-        pieces[0]->name = pieces[0]->name ? pieces[0]->name : ptoc_result(op)->name;
-        return pieces[0];
-    }
-    const ptoc_type *type = ptoc_piece_type(b->module->context, ptoc_result(op)->type, roles, box);
-    return ptoc_result(ptoc_build_like(b, op, pieces, &type));
-}
-
-ptoc_value *ptoc_update_piece(ptoc_builder *b, ptoc_value *whole, ptoc_value *piece, ptoc_roles roles,
+ptoc_value *ptoc_compute_tile(ptoc_builder *b, const ptoc_op *op, ptoc_value *const *tiles, ptoc_roles roles,
                               const ptoc_box *box)
 {
+    if (op->kind == PTOC_OP_SEAM || op->kind == PTOC_OP_OUTPUT) {
+        tiles[0]->name = tiles[0]->name ? tiles[0]->name : ptoc_result(op)->name;
+        return tiles[0];
+    }
+    const ptoc_type *type = ptoc_tile_type(b->module->context, ptoc_result(op)->type, roles, box);
+    return ptoc_result(ptoc_build_like(b, op, tiles, &type));
+}
+
+ptoc_value *ptoc_update_tile(ptoc_builder *b, ptoc_value *whole, ptoc_value *tile, ptoc_roles roles,
+                             const ptoc_box *box)
+{
     const ptoc_extent *starts[PTOC_MAX_RANK];
     find_starts(b->module->context, roles, box, starts);
-    return ptoc_build_update(b, whole, piece, starts);
+    return ptoc_build_update(b, whole, tile, starts);
 }

@@ -1,6 +1,6 @@
-/* Decides in which sweep each reduction over the swept axis is made.
+/* Decides in which inner loop each reduction over the inner axis is made.
  *
- * One that depends on an earlier reduction would need a sweep of its own, unless it depends on it only through
+ * One that depends on an earlier reduction would need an inner loop of its own, unless it depends on it only through
  * factors that are the same along the axis. A sum is linear, so those can wait until the end:
  *
  *     sum(f * c)           = sum(f) * c
@@ -11,13 +11,13 @@
 
 #include <math.h>
 
-enum { MOST_FACTORS = 8 };
+enum { MAX_FACTORS = 8 };
 
 typedef struct {
     region *r;
-    stream *s;
+    online_reduction *s;
     ptoc_value *exponent; /* the x of the rule */
-    int early_level;      /* the highest among what stays in the sweep */
+    int early_level;      /* the highest among what stays in the inner loop */
 } factoring;
 
 int ptoc_level_of(const region *r, const ptoc_value *value)
@@ -33,7 +33,7 @@ ptoc_value *ptoc_without_seams(ptoc_value *value)
     return value;
 }
 
-static bool keep_in_sweep(factoring *f, const ptoc_value *value)
+static bool keep_in_inner_loop(factoring *f, const ptoc_value *value)
 {
     int level = ptoc_level_of(f->r, value);
     if (level >= f->s->late_level)
@@ -45,7 +45,7 @@ static bool keep_in_sweep(factoring *f, const ptoc_value *value)
 static bool take_factor(factoring *f, factor_kind kind, ptoc_value *value)
 {
     const ptoc_op *expand = ptoc_defined_by(ptoc_without_seams(value), PTOC_OP_EXPAND);
-    if (!expand || ptoc_level_of(f->r, value) < f->s->late_level || f->s->factors.count == MOST_FACTORS)
+    if (!expand || ptoc_level_of(f->r, value) < f->s->late_level || f->s->factors.count == MAX_FACTORS)
         return false;
     late_factor factor = {.kind = kind, .value = ptoc_operand(expand, 0)};
     for (int axis = 0; axis < value->type->rank; axis++)
@@ -65,7 +65,7 @@ static bool is_float_conversion(const ptoc_op *op)
 static bool factor_exponent(factoring *f, ptoc_value *value, bool has_offset)
 {
     const ptoc_op *op = ptoc_without_seams(value)->op;
-    if (keep_in_sweep(f, value)) {
+    if (keep_in_inner_loop(f, value)) {
         f->exponent = ptoc_without_seams(value);
         return true;
     }
@@ -83,7 +83,7 @@ static bool factor_exponent(factoring *f, ptoc_value *value, bool has_offset)
 
 static bool factor_value(factoring *f, ptoc_value *value)
 {
-    if (keep_in_sweep(f, value) || take_factor(f, TIMES, value))
+    if (keep_in_inner_loop(f, value) || take_factor(f, TIMES, value))
         return true;
     const ptoc_op *op = ptoc_without_seams(value)->op;
     ptoc_value *first = ptoc_operand(op, 0);
@@ -96,7 +96,7 @@ static bool factor_value(factoring *f, ptoc_value *value)
     case PTOC_OP_MUL:
         return factor_value(f, first) && factor_value(f, ptoc_operand(op, 1));
     case PTOC_OP_DIV:
-        return (keep_in_sweep(f, ptoc_operand(op, 1)) || take_factor(f, OVER, ptoc_operand(op, 1))) &&
+        return (keep_in_inner_loop(f, ptoc_operand(op, 1)) || take_factor(f, OVER, ptoc_operand(op, 1))) &&
                factor_value(f, first);
     case PTOC_OP_EXP:
     case PTOC_OP_POW:
@@ -105,38 +105,38 @@ static bool factor_value(factoring *f, ptoc_value *value)
     case PTOC_OP_SELECT:
         for (int side = 1; side <= 2; side++)
             if (ptoc_is_constant_value(ptoc_operand(op, side), 0))
-                return keep_in_sweep(f, first) && factor_value(f, ptoc_operand(op, 3 - side));
+                return keep_in_inner_loop(f, first) && factor_value(f, ptoc_operand(op, 3 - side));
         return false;
     default:
         return false;
     }
 }
 
-static stream *add_stream(region *r, stream s)
+static online_reduction *add_reduction(region *r, online_reduction s)
 {
-    stream *kept = ptoc_new(r->module->context, stream);
+    online_reduction *kept = ptoc_new(r->module->context, online_reduction);
     *kept = s;
-    kept->index = r->streams.count;
-    ptoc_push(r->module->context, &r->streams, kept);
+    kept->index = r->reductions.count;
+    ptoc_push(r->module->context, &r->reductions, kept);
     return kept;
 }
 
-static const stream *maximum_of(region *r, ptoc_value *x, const stream *user)
+static const online_reduction *maximum_of(region *r, ptoc_value *x, const online_reduction *user)
 {
-    ptoc_foreach (each, &r->streams) {
-        const stream *s = *each;
+    ptoc_foreach (each, &r->reductions) {
+        const online_reduction *s = *each;
         if (s->kind == PTOC_OP_AMAX && ptoc_without_seams(s->operand) == x && s->axes == user->axes &&
-            s->sweep == user->sweep && ptoc_same_roles(s->operand_roles, user->operand_roles))
+            s->inner_loop == user->inner_loop && ptoc_same_roles(s->operand_roles, user->operand_roles))
             return s;
     }
-    stream maximum = {.kind = PTOC_OP_AMAX,
-                      .operand = x,
-                      .operand_roles = user->operand_roles,
-                      .roles = user->operand_roles,
-                      .axes = user->axes,
-                      .sweep = user->sweep};
-    maximum.roles.of[ptoc_axis_with_role(maximum.roles, SWEPT)] = PTOC_NO_ROLE;
-    return add_stream(r, maximum);
+    online_reduction maximum = {.kind = PTOC_OP_AMAX,
+                                .operand = x,
+                                .operand_roles = user->operand_roles,
+                                .roles = user->operand_roles,
+                                .axes = user->axes,
+                                .inner_loop = user->inner_loop};
+    maximum.roles.of[ptoc_axis_with_role(maximum.roles, INNER)] = PTOC_NO_ROLE;
+    return add_reduction(r, maximum);
 }
 
 static bool rounds_to_f16(const region *r, const ptoc_value *value, int late_level)
@@ -150,36 +150,36 @@ static bool rounds_to_f16(const region *r, const ptoc_value *value, int late_lev
     return rounds;
 }
 
-static stream *plan_stream(region *r, const member *m)
+static online_reduction *plan_reduction(region *r, const member *m)
 {
     ptoc_op *op = m->op;
-    bool is_product = op->kind == PTOC_OP_MATMUL;
-    int side = is_product && ptoc_level_of(r, ptoc_operand(op, 1)) > ptoc_level_of(r, ptoc_operand(op, 0));
-    stream plain = {.kind = op->kind,
-                    .op = op,
-                    .operand = ptoc_operand(op, side),
-                    .operand_roles = ptoc_roles_in_operand(m, side),
-                    .roles = m->roles,
-                    .axes = is_product ? 1U << (m->reduced_axis - side) : op->axes,
-                    .sweep = ptoc_level_of(r, ptoc_operand(op, side))};
-    stream factored = plain;
-    factored.late_level = plain.sweep;
+    bool is_matmul = op->kind == PTOC_OP_MATMUL;
+    int side = is_matmul && ptoc_level_of(r, ptoc_operand(op, 1)) > ptoc_level_of(r, ptoc_operand(op, 0));
+    online_reduction plain = {.kind = op->kind,
+                              .op = op,
+                              .operand = ptoc_operand(op, side),
+                              .operand_roles = ptoc_roles_in_operand(m, side),
+                              .roles = m->roles,
+                              .axes = is_matmul ? 1U << (m->reduced_axis - side) : op->axes,
+                              .inner_loop = ptoc_level_of(r, ptoc_operand(op, side))};
+    online_reduction factored = plain;
+    factored.late_level = plain.inner_loop;
     factored.rate = 1;
     factoring f = {.r = r, .s = &factored};
     ptoc_dtype dtype = plain.operand->type->dtype;
-    bool is_linear = ptoc_is_float(dtype) && plain.sweep &&
-                     (is_product ? keep_in_sweep(&f, ptoc_operand(op, 1 - side)) : op->kind == PTOC_OP_SUM);
+    bool is_linear = ptoc_is_float(dtype) && plain.inner_loop &&
+                     (is_matmul ? keep_in_inner_loop(&f, ptoc_operand(op, 1 - side)) : op->kind == PTOC_OP_SUM);
     if (!is_linear || !factor_value(&f, plain.operand))
-        return add_stream(r, plain);
+        return add_reduction(r, plain);
     /* Without its factors a value may leave the narrow range of f16, unless an exponential keeps it near 1. */
-    if (!f.exponent && ((is_product && dtype == PTOC_F16) || rounds_to_f16(r, plain.operand, plain.sweep)))
-        return add_stream(r, plain);
-    factored.sweep = f.early_level;
+    if (!f.exponent && ((is_matmul && dtype == PTOC_F16) || rounds_to_f16(r, plain.operand, plain.inner_loop)))
+        return add_reduction(r, plain);
+    factored.inner_loop = f.early_level;
     factored.reference = f.exponent ? maximum_of(r, f.exponent, &factored) : NULL;
-    return add_stream(r, factored);
+    return add_reduction(r, factored);
 }
 
-void ptoc_plan_streams(region *r)
+void ptoc_plan_reductions(region *r)
 {
     ptoc_foreach (each, &r->members) {
         member *m = *each;
@@ -187,12 +187,12 @@ void ptoc_plan_streams(region *r)
             int level = ptoc_level_of(r, ptoc_operand(m->op, i));
             m->level = level > m->level ? level : m->level;
         }
-        int sweep = m->is_output && is_swept(m->roles) ? m->level : -1;
+        int inner_loop = m->is_output && has_inner_axis(m->roles) ? m->level : -1;
         if (m->reduced_axis != PTOC_NO_AXIS) {
-            m->stream = plan_stream(r, m);
-            sweep = m->stream->sweep;
-            m->level = sweep + 1 > m->level ? sweep + 1 : m->level;
+            m->online = plan_reduction(r, m);
+            inner_loop = m->online->inner_loop;
+            m->level = inner_loop + 1 > m->level ? inner_loop + 1 : m->level;
         }
-        r->sweep_count = sweep + 1 > r->sweep_count ? sweep + 1 : r->sweep_count;
+        r->inner_loops = inner_loop + 1 > r->inner_loops ? inner_loop + 1 : r->inner_loops;
     }
 }

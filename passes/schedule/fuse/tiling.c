@@ -1,19 +1,19 @@
-/* Cuts a region into turns: an index of each batch axis, a block of rows, and perhaps a share of the swept axis.
+/* Cuts a region into iterations: an index of each batch axis, a block of rows, and perhaps a share of the inner axis.
  *
  * The cut depends on the chip and not on how many cores a launch gets, so neither do the results. */
 #include "passes/schedule/fuse/region.h"
 
-enum { ROW_GRAIN = 2, FEWEST_ROWS = 16, SHARE_GRAIN = 128 };
+enum { ROW_ALIGNMENT = 2, FEWEST_ROWS = 16, SHARE_ALIGNMENT = 128 };
 
 typedef const ptoc_extent *extent;
 
-/* Shares cannot wait for each other, so all that is swept must be done in one sweep. */
+/* Shares cannot wait for each other, so there must be just one inner loop. */
 bool ptoc_can_split(const region *r)
 {
-    return r->lengths[SWEPT] && r->sweep_count == 1 && !r->form.takes_prologue;
+    return r->lengths[INNER] && r->inner_loops == 1 && !r->form.takes_prologue;
 }
 
-static extent define(cutting *c, const char *name, extent value, int64_t min, int64_t max)
+static extent define(tiling *c, const char *name, extent value, int64_t min, int64_t max)
 {
     min = value->min > min ? value->min : min;
     max = value->max < max ? value->max : max;
@@ -26,61 +26,61 @@ static extent define(cutting *c, const char *name, extent value, int64_t min, in
 
 static int innermost_batch_role(const region *r)
 {
-    int role = PTOC_MOST_ROLES - 1;
+    int role = PTOC_MAX_ROLES - 1;
     while (role >= FIRST_BATCH && !r->lengths[role])
         role--;
     return role;
 }
 
-static int64_t step_of(const region *r, const cutting *c, int role)
+static int64_t step_of(const region *r, const tiling *c, int role)
 {
     return role == innermost_batch_role(r) ? c->sizes.batch_step : 1;
 }
 
-static void count_turns(const region *r, cutting *c)
+static void count_iterations(const region *r, tiling *c)
 {
     ptoc_context *context = r->module->context;
     extent one = ptoc_int(context, 1), groups = ptoc_int(context, r->chip->groups), rows = r->lengths[ROWS];
     c->batch = c->blocks = c->shares = one;
-    for (int role = FIRST_BATCH; role < PTOC_MOST_ROLES; role++)
+    for (int role = FIRST_BATCH; role < PTOC_MAX_ROLES; role++)
         if (r->lengths[role])
             c->batch = ptoc_mul(c->batch, ptoc_ceil_div_int(r->lengths[role], step_of(r, c, role)));
     c->batch = ptoc_max_int(c->batch, 1);
     if (rows) {
         /* Blocks are shortened until the last round has work for every group. */
-        extent wanted = ptoc_max_int(ptoc_ceil_div_int(rows, c->sizes.most_rows), 1);
+        extent wanted = ptoc_max_int(ptoc_ceil_div_int(rows, c->sizes.max_rows), 1);
         if (!c->sizes.splits)
             wanted = ptoc_max_int(ptoc_div(ptoc_round_up(ptoc_mul(c->batch, wanted), r->chip->groups), c->batch), 1);
-        extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), ROW_GRAIN);
-        c->block_rows = ptoc_min_int(ptoc_max_int(length, FEWEST_ROWS), c->sizes.most_rows);
+        extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), ROW_ALIGNMENT);
+        c->block_rows = ptoc_min_int(ptoc_max_int(length, FEWEST_ROWS), c->sizes.max_rows);
         c->blocks = ptoc_max_int(ptoc_ceil_div(rows, c->block_rows), 1);
     }
-    extent whole_turns = ptoc_mul(c->batch, c->blocks), swept = r->lengths[SWEPT];
+    extent whole_iterations = ptoc_mul(c->batch, c->blocks), inner = r->lengths[INNER];
     if (c->sizes.splits) {
-        extent even = ptoc_ceil_div(swept, ptoc_max_int(ptoc_div(groups, whole_turns), 1));
-        c->share_length = r->streams.count ? ptoc_max_int(ptoc_round_up(even, SHARE_GRAIN), SHARE_GRAIN)
-                                           : ptoc_int(context, c->sizes.tile);
-        c->shares = ptoc_max_int(ptoc_ceil_div(swept, c->share_length), 1);
-        if (r->streams.count)
+        extent even = ptoc_ceil_div(inner, ptoc_max_int(ptoc_div(groups, whole_iterations), 1));
+        c->share_length = r->reductions.count ? ptoc_max_int(ptoc_round_up(even, SHARE_ALIGNMENT), SHARE_ALIGNMENT)
+                                              : ptoc_int(context, c->sizes.tile);
+        c->shares = ptoc_max_int(ptoc_ceil_div(inner, c->share_length), 1);
+        if (r->reductions.count)
             c->shares = ptoc_min(c->shares, groups);
     }
-    c->turns = ptoc_mul(whole_turns, c->shares);
-    for (int role = ROWS; role < PTOC_MOST_ROLES; role++)
+    c->iterations = ptoc_mul(whole_iterations, c->shares);
+    for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
         if (r->lengths[role] && ptoc_may_be_zero(r->lengths[role]))
-            c->turns = ptoc_mul(c->turns, ptoc_min_int(r->lengths[role], 1));
+            c->iterations = ptoc_mul(c->iterations, ptoc_min_int(r->lengths[role], 1));
 }
 
-/* Every other round is dealt backwards, which evens out work that grows or shrinks from block to block. */
-static extent back_and_forth(const region *r, const cutting *c, extent turn)
+/* Every other round is distributed backwards, which evens out work that grows or shrinks from block to block. */
+static extent back_and_forth(const region *r, const tiling *c, extent iteration)
 {
     int groups = r->chip->groups;
-    extent round = ptoc_div_int(turn, groups);
-    extent is_whole = ptoc_min_int(ptoc_max_int(ptoc_sub(ptoc_div_int(c->turns, groups), round), 0), 1);
-    extent mirrored = ptoc_add_int(ptoc_mul_int(ptoc_mod_int(turn, groups), -2), groups - 1);
-    return ptoc_add(turn, ptoc_mul(ptoc_mul(ptoc_mod_int(round, 2), is_whole), mirrored));
+    extent round = ptoc_div_int(iteration, groups);
+    extent is_whole = ptoc_min_int(ptoc_max_int(ptoc_sub(ptoc_div_int(c->iterations, groups), round), 0), 1);
+    extent mirrored = ptoc_add_int(ptoc_mul_int(ptoc_mod_int(iteration, groups), -2), groups - 1);
+    return ptoc_add(iteration, ptoc_mul(ptoc_mul(ptoc_mod_int(round, 2), is_whole), mirrored));
 }
 
-static void define_range(cutting *c, int role, const char *name, extent start, extent step, extent total)
+static void define_range(tiling *c, int role, const char *name, extent start, extent step, extent total)
 {
     start = c->box.starts[role] = define(c, ptoc_format(start->context, "first_%s", name), start, 0, total->max - 1);
     bool is_even = ptoc_is_constant(step) && ptoc_always_multiple(total, step->min);
@@ -89,27 +89,27 @@ static void define_range(cutting *c, int role, const char *name, extent start, e
                                             ptoc_min(step, ptoc_sub(total, start)), 1, step->max);
 }
 
-static void define_turn(const region *r, cutting *c, bool is_uneven)
+static void define_iteration(const region *r, tiling *c, bool is_uneven)
 {
     ptoc_context *context = r->module->context;
-    extent position = ptoc_of(context, c->turn);
+    extent position = ptoc_of(context, c->iteration);
     c->definitions.count = 0;
     if (is_uneven)
-        position = define(c, "dealt", back_and_forth(r, c, position), 0, c->turn->max);
+        position = define(c, "position", back_and_forth(r, c, position), 0, c->iteration->max);
     c->share = define(c, "share", ptoc_mod(position, c->shares), 0, c->shares->max - 1);
     position = ptoc_div(position, c->shares);
     if (r->lengths[ROWS]) {
         extent block = ptoc_mod(position, c->blocks);
         /* In pairs, so that it shows that two vector cores can halve a block. */
         extent pairs =
-            define(c, "row_pairs", ptoc_div_int(c->block_rows, ROW_GRAIN), 1, c->sizes.most_rows / ROW_GRAIN);
-        extent step = ptoc_mul_int(pairs, ROW_GRAIN);
+            define(c, "row_pairs", ptoc_div_int(c->block_rows, ROW_ALIGNMENT), 1, c->sizes.max_rows / ROW_ALIGNMENT);
+        extent step = ptoc_mul_int(pairs, ROW_ALIGNMENT);
         block = is_uneven ? ptoc_sub(ptoc_add_int(c->blocks, -1), block) : block;
         define_range(c, ROWS, "row", ptoc_mul(define(c, "block", block, 0, c->blocks->max - 1), step), step,
                      r->lengths[ROWS]);
         position = ptoc_div(position, c->blocks);
     }
-    for (int role = PTOC_MOST_ROLES - 1; role >= FIRST_BATCH; role--) {
+    for (int role = PTOC_MAX_ROLES - 1; role >= FIRST_BATCH; role--) {
         if (!r->lengths[role])
             continue;
         extent step = ptoc_int(context, step_of(r, c, role));
@@ -118,31 +118,31 @@ static void define_turn(const region *r, cutting *c, bool is_uneven)
         position = ptoc_div(position, count);
     }
     c->reads.count = 0;
-    if (r->lengths[SWEPT])
-        ptoc_bound_sweep(r, c);
+    if (r->lengths[INNER])
+        ptoc_bound_inner_loop(r, c);
 }
 
-static bool moves_with_rows(const cutting *c, extent bound)
+static bool moves_with_rows(const tiling *c, extent bound)
 {
     const ptoc_symbol *row = c->box.starts[ROWS] ? ptoc_as_symbol(c->box.starts[ROWS]) : NULL;
     return row && bound && ptoc_mentions(bound, row);
 }
 
-cutting *ptoc_cut_region(const region *r, cut_sizes sizes)
+tiling *ptoc_tile_region(const region *r, tile_sizes sizes)
 {
     ptoc_context *context = r->module->context;
-    cutting *c = ptoc_new(context, cutting);
+    tiling *c = ptoc_new(context, tiling);
     c->sizes = sizes;
-    count_turns(r, c);
-    c->turn = ptoc_new_symbol(context, "turn", 0, c->turns->max > 1 ? c->turns->max - 1 : 1, 1);
-    define_turn(r, c, false);
+    count_iterations(r, c);
+    c->iteration = ptoc_new_symbol(context, "iteration", 0, c->iterations->max > 1 ? c->iterations->max - 1 : 1, 1);
+    define_iteration(r, c, false);
     if (moves_with_rows(c, c->first) != moves_with_rows(c, c->end))
-        define_turn(r, c, true);
+        define_iteration(r, c, true);
 
-    extent swept = r->lengths[SWEPT];
-    if (!swept)
+    extent inner = r->lengths[INNER];
+    if (!inner)
         return c;
-    c->longest_span = (sizes.splits ? c->share_length : swept)->max;
+    c->longest_span = (sizes.splits ? c->share_length : inner)->max;
     if (c->first && c->end && ptoc_sub(c->end, c->first)->max < c->longest_span)
         c->longest_span = ptoc_sub(c->end, c->first)->max;
     return c;

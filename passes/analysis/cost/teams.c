@@ -3,9 +3,8 @@
  * Those of an innermost loop lie side by side, so that one can load while another computes. Those further out run
  * seldom, and use it one after another. So do nests that wait for the cube in between, and gain more from large tiles.
  */
-#include "passes/loop/nest/nest.h"
-#include "passes/lower/lower.h"
-#include "passes/lower/vector/vector.h"
+#include "passes/analysis/cost/cost.h"
+#include "passes/analysis/cost/tiles.h"
 
 #include <math.h>
 #include <string.h>
@@ -20,24 +19,24 @@ static double frequency_in_loop(const ptoc_task *task)
 }
 
 /* A nest's overhead falls with its tile, so its share of UB grows with its work, if more slowly. */
-static double weight_of(const tiler *t, const ptoc_task *task)
+static double weight_of(const loop_facts *facts, const ptoc_task *task)
 {
     const ptoc_nest *n = vector_nest_of(task);
     if (!runs_on(task, VECTORS))
         return 0;
-    return n ? pow(layout_cycles(&t->facts, n, n->row, n->column) * frequency_in_loop(task), 0.75) : 1;
+    return n ? pow(layout_cycles(facts, n, n->row, n->column) * frequency_in_loop(task), 0.75) : 1;
 }
 
-static team *whole_groups(tiler *t, const ptoc_task *loop, engine which)
+typedef struct {
+    ptoc_context *context;
+    sizer_maker *make_sizer;
+    void *user;
+} divider;
+
+static nest_fit fit_of(const divider *d, const ptoc_task *task, const team *cores)
 {
-    team group = whole_launch(t, which == CUBE);
-    group.is_group = true;
-    group.index = which == CUBE ? tiler_int(t, 0) : ptoc_of(t->context, t->module->program->sibling);
-    group.count = tiler_int(t, which == CUBE ? 1 : t->chip->vectors_per_group);
-    team *teams = ptoc_new_array(t->context, team, loop->body.count);
-    for (int i = 0; i < loop->body.count; i++)
-        teams[i] = group;
-    return teams;
+    sizer s = d->make_sizer(task, cores, d->user);
+    return try_fit(&s);
 }
 
 typedef struct {
@@ -53,7 +52,7 @@ static double overhead_of(const ptoc_task *task, nest_fit fit)
 
 /* The other nests get their shares over `squeeze`. The heaviest gets all that they do not hold, since their temporaries
  * can lie where its own do. */
-static division favouring(tiler *t, const ptoc_task *loop, const team *by_weight, int heaviest, int squeeze)
+static division favouring(const divider *t, const ptoc_task *loop, const team *by_weight, int heaviest, int squeeze)
 {
     division d = {ptoc_new_array(t->context, team, loop->body.count)};
     memcpy(d.teams, by_weight, (size_t)loop->body.count * sizeof *by_weight);
@@ -65,32 +64,35 @@ static division favouring(tiler *t, const ptoc_task *loop, const team *by_weight
         int64_t *bytes = &d.teams[i].memory_bytes[PTOC_UB], share = *bytes;
         *bytes = max64(share / squeeze, MIN_SHARE_BYTES);
         d.teams[i].borrowed_bytes = TEMPORARY_BYTES;
-        nest_fit fit = try_fit(t, task, &d.teams[i]);
+        nest_fit fit = fit_of(t, task, &d.teams[i]);
         if (fit.is_cramped && *bytes / 2 < MIN_SHARE_BYTES) {
             *bytes = (int64_t)2 * MIN_SHARE_BYTES;
-            fit = try_fit(t, task, &d.teams[i]);
+            fit = fit_of(t, task, &d.teams[i]);
         }
         favoured->memory_bytes[PTOC_UB] += share - min64(fit.footprint.held, *bytes);
         favoured->lent_bytes = max64(favoured->lent_bytes, fit.footprint.bytes - fit.footprint.held);
         d.overhead += overhead_of(task, fit);
     }
-    nest_fit fit = try_fit(t, loop->body.items[heaviest], favoured);
+    nest_fit fit = fit_of(t, loop->body.items[heaviest], favoured);
     d.overhead += overhead_of(loop->body.items[heaviest], fit);
     d.has_room_left = fit.tiles <= 1;
     return d;
 }
 
-team *teams_of(tiler *t, const ptoc_task *loop, engine which)
+team *divide_ub(const loop_facts *facts, const ptoc_task *loop, team group, sizer_maker *make_sizer, void *user)
 {
+    const divider *t = &(divider){facts->context, make_sizer, user};
     ptoc_task *const *tasks = loop->body.items;
-    team *teams = whole_groups(t, loop, which);
-    if (which == CUBE || !are_nests_side_by_side(t->context, loop))
+    team *teams = ptoc_new_array(t->context, team, loop->body.count);
+    for (int i = 0; i < loop->body.count; i++)
+        teams[i] = group;
+    if (!are_nests_side_by_side(t->context, loop))
         return teams;
 
     double *weights = ptoc_new_array(t->context, double, loop->body.count), total_weight = 0;
     int count = 0, nests = 0, heaviest = -1;
     for (int i = 0; i < loop->body.count; i++) {
-        total_weight += weights[i] = weight_of(t, tasks[i]);
+        total_weight += weights[i] = weight_of(facts, tasks[i]);
         count += runs_on(tasks[i], VECTORS);
         nests += tasks[i]->kind == PTOC_TASK_VECTOR;
         if (tasks[i]->kind == PTOC_TASK_VECTOR && (heaviest < 0 || weights[i] > weights[heaviest]))

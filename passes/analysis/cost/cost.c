@@ -1,0 +1,214 @@
+/* The launches of a module, one after another. */
+#include "passes/analysis/cost/work.h"
+
+#include <math.h>
+
+struct estimator {
+    loop_facts facts;
+    const ptoc_options *options;
+    team all_vectors;
+    ptoc_map profiles; /* by task */
+    PTOC_ARRAY(const ptoc_tensor *) warm;
+
+    /* Of the estimate in hand. */
+    ptoc_sweep_point point;
+    valuation at;
+    memory_state memory;
+    double now_ns, launches;
+    const ptoc_task *call; /* whose function is being estimated, or NULL */
+};
+
+/* A nest that all cores share, whole or with its reduction axes split. */
+typedef struct {
+    sizer sizes[2];
+    variant_list variants[2];
+} launched_nest;
+
+estimator *new_estimator(const ptoc_module *module, const ptoc_options *options)
+{
+    estimator *e = ptoc_new(module->scratch, estimator);
+    *e = (estimator){facts_of_loops(module, options->chip), options};
+    e->all_vectors.memory_bytes[PTOC_UB] = ptoc_usable_bytes(options->chip, PTOC_UB);
+    e->at.context = module->scratch;
+    e->memory = (memory_state){options->chip, module->scratch, !options->no_l2_bypass};
+    return e;
+}
+
+void assume_warm(estimator *e, const ptoc_tensor *tensor)
+{
+    ptoc_push(e->facts.context, &e->warm, tensor);
+}
+
+static void **profile_of(estimator *e, const ptoc_task *task)
+{
+    return ptoc_map_slot(e->facts.context, &e->profiles, (const void *)&task, sizeof(void *));
+}
+
+static task_work launched_nest_work(estimator *e, const ptoc_task *task)
+{
+    bool is_split = task->condition.left && holds_at(&e->at, task->condition);
+    void **slot = profile_of(e, task);
+    launched_nest *known = *slot = *slot ? *slot : ptoc_new(e->facts.context, launched_nest);
+    if (!known->variants[is_split].count) {
+        known->sizes[is_split] =
+            estimating_sizer(&e->facts, task, &e->all_vectors, profile_nest(&e->facts, task->nest));
+        known->sizes[is_split].is_split = is_split;
+        known->variants[is_split] = variants_of(&known->sizes[is_split]);
+    }
+    return nest_work(&known->sizes[is_split], &known->variants[is_split], &e->at);
+}
+
+static double start_ns(const ptoc_chip *chip, double cores)
+{
+    return chip->start.first_block_ns + (cores - 1) * chip->start.next_block_ns;
+}
+
+/* The host queues launches while earlier ones run, but no faster than it can make them. */
+static void launch(estimator *e, double ns)
+{
+    const ptoc_sync_costs *sync = &e->facts.chip->sync;
+    double queued = e->launches > 0 ? e->now_ns + sync->queued_launch_ns : 0;
+    e->now_ns = fmax(queued, ++e->launches * sync->launch_ns) + ns;
+}
+
+static void locate(const estimator *e, traffic *t)
+{
+    ptoc_address start = {t->at.buffer};
+    for (int i = 0; e->call && i < e->call->arguments.count; i++)
+        if (e->call->callee->parameters.items[i] == t->at.buffer)
+            start = e->call->arguments.items[i];
+    int64_t shift = start.offset ? (int64_t)value_at(&e->at, start.offset) : 0;
+    t->tensor = start.buffer->tensor;
+    t->first = max64(t->at.offset->min, 0) + shift;
+    t->last = min64(t->at.offset->max, (int64_t)value_at(&e->at, t->at.buffer->size) - 1) + shift;
+}
+
+/* A launch ends when its last core does, or when the memory system has served it and the last tile is through. */
+static void launch_work(estimator *e, const task_work *w, double started_cores, bool is_loop)
+{
+    const ptoc_chip *chip = e->facts.chip;
+    const ptoc_memory_system *rates = &chip->gm;
+    if (w->tiles == 0)
+        return;
+    ptoc_foreach (t, &w->moved)
+        locate(e, t);
+    memory_time memory = serve_launch(&e->memory, &w->moved, &e->at);
+    double per_ns = ptoc_cycles_per_ns(chip);
+    double latency_ns = rates->hit_latency_ns +
+                        fmin(memory.cold_share * w->tiles, 1) * (rates->miss_latency_ns - rates->hit_latency_ns);
+    double busiest =
+        fmax(fmax(w->load - w->first_load, w->store - w->last_store), fmax(w->compute, w->issue) - w->last_compute);
+    double tail_ns = (w->last_compute + w->last_store) / per_ns + (is_loop ? 0 : rates->hit_latency_ns);
+    double core_ns = latency_ns + (w->first_load + busiest) / per_ns + tail_ns;
+
+    /* All cores ask for their first tile at about the same time. */
+    double first_tiles_ns = start_ns(chip, 1) + memory.loaded_bytes * memory.cold_share / w->tiles / memory.cold_gbps -
+                            w->first_load / per_ns;
+    double last_start = fmax(start_ns(chip, w->full_cores), start_ns(chip, w->busy_cores) - w->spared / per_ns);
+    double by_cores = fmax(last_start, is_loop ? 0 : first_tiles_ns) + core_ns;
+    double by_memory = start_ns(chip, 1) + latency_ns + memory.busy_ns + tail_ns;
+    launch(e, fmax(fmax(by_cores, by_memory), start_ns(chip, started_cores)));
+    for (int i = 0; i < w->extra_launches; i++)
+        launch(e, start_ns(chip, started_cores) + w->extra_cycles / w->extra_launches / per_ns);
+}
+
+static void estimate_task(estimator *e, const ptoc_task *task);
+
+static void estimate_block(estimator *e, const ptoc_tasks *tasks)
+{
+    ptoc_foreach (each, tasks)
+        estimate_task(e, *each);
+}
+
+/* The second iteration stands for all the later ones. */
+static void estimate_host_loop(estimator *e, const ptoc_task *loop)
+{
+    double first = value_at(&e->at, loop->value), trips = value_at(&e->at, loop->limit) - first;
+    for (int i = 0; i < 2 && i < trips; i++) {
+        double before_ns = e->now_ns, before = e->launches;
+        bind_value(&e->at, loop->symbol, (int64_t)first + i);
+        estimate_block(e, &loop->body);
+        e->now_ns += i * (trips - 2) * (e->now_ns - before_ns);
+        e->launches += i * (trips - 2) * (e->launches - before);
+    }
+}
+
+static void estimate_task(estimator *e, const ptoc_task *task)
+{
+    const ptoc_chip *chip = e->facts.chip;
+    double vector_cores = chip->groups * chip->vectors_per_group;
+    task_work w;
+    switch (task->kind) {
+    case PTOC_TASK_VECTOR:
+        w = launched_nest_work(e, task);
+        launch_work(
+            e, &w,
+            w.extra_launches
+                ? vector_cores
+                : fmin(value_at(&e->at, parallel_units(task->nest, columns_worth_a_core(task->nest))), vector_cores),
+            false);
+        break;
+    case PTOC_TASK_CUBE: {
+        matmul p = matmul_of(task);
+        w = matmul_work(&e->facts, &p, &task->blocking, false, &e->at);
+        launch_work(e, &w, chip->groups, false);
+        break;
+    }
+    case PTOC_TASK_SORT:
+    case PTOC_TASK_SCATTER:
+        w = routine_work(&e->facts, task, vector_cores, &e->at);
+        launch_work(e, &w, vector_cores, false);
+        break;
+    case PTOC_TASK_LET:
+    case PTOC_TASK_READ:
+        bind_value(&e->at, task->symbol, (int64_t)value_at(&e->at, task->value));
+        break;
+    case PTOC_TASK_LOOP:
+        if (!*profile_of(e, task)) {
+            loop_profile *profile = profile_loop(&e->facts, task);
+            *profile_of(e, task) = profile;
+        }
+        w = loop_work(*profile_of(e, task), e->point, &e->at);
+        launch_work(e, &w, w.busy_cores, true);
+        break;
+    case PTOC_TASK_FUNCTION:
+        break;
+    case PTOC_TASK_CALL:
+        if (task->callee->symbol)
+            bind_value(&e->at, task->callee->symbol, (int64_t)value_at(&e->at, task->value));
+        e->call = task;
+        estimate_block(e, &task->callee->body);
+        e->call = NULL;
+        break;
+    case PTOC_TASK_REPEAT:
+        estimate_host_loop(e, task);
+        break;
+    case PTOC_TASK_IF:
+        estimate_block(e, holds_at(&e->at, task->condition) ? &task->body : &task->otherwise);
+        break;
+    }
+}
+
+double estimate_us(estimator *e, ptoc_sweep_point point)
+{
+    const ptoc_module *module = e->facts.module;
+    e->point = point;
+    e->now_ns = e->launches = e->memory.allocated = 0;
+    e->memory.cached.count = e->at.bindings.count = 0;
+    ptoc_foreach (dim, &module->dims)
+        if ((*dim)->symbol)
+            bind_value(&e->at, (*dim)->symbol, ptoc_symbol_at(point, (*dim)->symbol));
+    ptoc_foreach (tensor, &e->warm) {
+        double bytes = value_at(&e->at, ptoc_byte_count(module->context, (*tensor)->type));
+        e->memory.allocated += bytes / 2;
+        note_cached(&e->memory, *tensor, INT64_MIN, INT64_MAX, bytes);
+        e->memory.allocated += bytes / 2;
+    }
+    estimate_block(e, &module->loops->tasks);
+    return e->now_ns / 1000;
+}
+
+double estimated_slot_bytes(const estimator *e)
+{
+    return e->memory.slot_bytes;
+}

@@ -1,0 +1,143 @@
+/* How long a matmul takes on one cube core. */
+#include "passes/analysis/cost/work.h"
+
+#include "runtime/timing/cost.h"
+
+#include <math.h>
+
+/* The blocks of a result, as if all were as large as their mean. */
+typedef struct {
+    double matrices, down, across;
+    double rows, columns, depth;
+} blocks;
+
+static double in_fractals(double length)
+{
+    return ceil(length / FRACTAL) * FRACTAL;
+}
+
+static blocks blocks_of(const ptoc_chip *chip, const matmul *p, const ptoc_blocking *b, bool is_in_loop,
+                        const valuation *at)
+{
+    double rows = value_at(at, p->result.rows), columns = value_at(at, p->result.columns);
+    blocks all = {1};
+    for (int axis = 0; axis < p->batch.count; axis++)
+        all.matrices *= value_at(at, p->batch.lengths[axis]);
+    all.depth = value_at(at, without_axes(&p->batch, p->left.columns, ~0U));
+    if (rows * columns * all.matrices < 1)
+        return (blocks){0};
+    if (p->ends.buffer) {
+        all.matrices = fmin(all.matrices, rows);
+        rows /= all.matrices;
+    }
+    /* A group's rows end anywhere, which wastes half a block. */
+    all.down = p->ends.buffer ? fmax(rows / b->rows + 0.5, 1) : ceil(rows / b->rows);
+    all.across = ceil(columns / b->columns);
+    if (!is_in_loop && !p->ends.buffer) {
+        /* The lowering narrows the blocks until the last round has work for every core. */
+        double others = all.matrices * all.down, alignment = cube_alignment(p->dtype);
+        double pieces = floor(ceil(others * all.across / chip->groups) * chip->groups / others);
+        all.across = ceil(columns / fmin(ceil(columns / pieces / alignment) * alignment, b->columns));
+    }
+    all.rows = rows / all.down;
+    all.columns = columns / all.across;
+    return all;
+}
+
+typedef struct {
+    double cycles, bytes, bursts;
+} panel;
+
+static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, double columns, const valuation *at)
+{
+    if (m->first.buffer->placement != PTOC_IN_GLOBAL)
+        return (panel){0};
+    bool of_rows = is_row_major(m);
+    double element = ptoc_dtype_bytes(m->first.buffer->dtype), lines = of_rows ? rows : columns;
+    double stride = value_at(at, of_rows ? m->row_stride : m->column_stride), bytes = rows * columns * element;
+    double transfers = stride > LONGEST_STRIDE ? lines
+                       : m->pages              ? ceil(lines * stride / value_at(at, m->pages->size))
+                                               : 1;
+    double cycles = transfers * ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, bytes / transfers);
+    double line = chip->gm.l2_line_bytes, aligned = (double)ptoc_gcd((int64_t)(stride * element), (int64_t)line) / line;
+    cycles += lines * (1 - aligned) * chip->unaligned_row_cycles;
+    return (panel){cycles, bytes, stride == (of_rows ? columns : rows) ? transfers : lines};
+}
+
+static void add_traffic(ptoc_context *context, task_work *w, const matrix *m, panel each, double count, double distinct,
+                        double lifetime)
+{
+    if (each.bytes > 0)
+        ptoc_push(context, &w->moved,
+                  (traffic){m->first, false, each.bytes * count, each.bursts * count, each.bytes * distinct, lifetime});
+}
+
+/* How many different matrices of the batch an operand has. */
+static double matrices_of(const matmul *p, const matrix *m, const valuation *at)
+{
+    double count = 1;
+    ptoc_foreach_axis (axis, &p->batch, p->ends.buffer ? 1 : ptoc_axes_of(&p->batch, m->first.offset))
+        count *= value_at(at, p->batch.lengths[axis]);
+    return count;
+}
+
+task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_blocking *b, bool is_in_loop,
+                      const valuation *at)
+{
+    const ptoc_chip *chip = facts->chip;
+    blocks all = blocks_of(chip, p, b, is_in_loop, at);
+    if (all.down == 0)
+        return (task_work){0};
+    all.depth = fmax(all.depth, 1);
+    double panels = ceil(all.depth / b->depth), slices = ceil(all.depth / b->slice),
+           element = ptoc_dtype_bytes(p->dtype);
+    double slice = all.depth / slices, count = all.matrices * all.down * all.across;
+    panel left = load_panel(chip, &p->left, all.rows, all.depth / panels, at);
+    panel right = load_panel(chip, &p->right, all.depth / panels, all.columns, at);
+    /* On one core, a row of blocks keeps its left operand in L1 where that fits. */
+    double left_loads = is_in_loop && p->left.columns->max <= b->depth ? 1 / all.across : panels;
+
+    double multiply =
+        ptoc_matmul_cost(chip, p->dtype, (int64_t)ceil(all.rows), (int64_t)ceil(slice), (int64_t)ceil(all.columns))
+            .busy;
+    double extract =
+        ptoc_transfer_cycles(chip, PTOC_L1_TO_L0A, in_fractals(all.rows) * in_fractals(slice) * element) +
+        ptoc_transfer_cycles(chip, PTOC_L1_TO_L0B, in_fractals(all.columns) * in_fractals(slice) * element);
+    const ptoc_loop_buffer *to = p->result.first.buffer;
+    double result_bytes = all.rows * all.columns * ptoc_dtype_bytes(to->dtype);
+    double store =
+        ptoc_transfer_cycles(chip, to->placement == PTOC_IN_GLOBAL ? PTOC_L0C_TO_GM : PTOC_L0C_TO_UB, result_bytes);
+    double load = left_loads * left.cycles + panels * right.cycles, compute = slices * fmax(multiply, extract);
+    double rounds = is_in_loop ? count : ceil(count / chip->groups);
+
+    task_work w = {.load = rounds * load,
+                   .compute = rounds * compute,
+                   .store = rounds * store,
+                   .first_load = left.cycles + right.cycles,
+                   .last_compute = compute / panels + fmin(multiply, extract),
+                   .last_store = store,
+                   .tiles = rounds * panels,
+                   .busy_cores = fmin(count, chip->groups),
+                   .full_cores = count - (rounds - 1) * chip->groups};
+    w.compute += fmin(multiply, extract);
+    /* Three instructions to a slice, each between flags. */
+    w.issue = rounds * slices * 3 * 4 * chip->scalar.issue_cycles;
+    if (b->accumulators == 1) {
+        /* The multiplier waits for the store, and the loads go on only while L1 has a free slot. */
+        double ahead = (b->left_slots - 1) * left.cycles + (b->right_slots - 1) * right.cycles;
+        w.compute += (rounds - 1) * store;
+        w.load += (rounds - 1) * fmax(store + w.last_compute - ahead, 0);
+    }
+    w.spared = fmax(fmax(w.load, w.store), w.compute) / rounds;
+
+    add_traffic(facts->context, &w, &p->left, left, count * left_loads,
+                matrices_of(p, &p->left, at) * all.down * panels, 0);
+    double rights = matrices_of(p, &p->right, at);
+    add_traffic(facts->context, &w, &p->right, right, count * panels, rights * all.across * panels,
+                all.down > b->band ? 1 / rights : 0);
+    if (to->placement == PTOC_IN_GLOBAL)
+        ptoc_push(facts->context, &w.moved,
+                  (traffic){p->result.first, true, result_bytes * count, count * (all.across > 1 ? all.rows : 1),
+                            result_bytes * count});
+    return w;
+}

@@ -1,0 +1,148 @@
+/* Copies the ops around a seed. What they read from elsewhere becomes an input, and what they leave for others an
+ * output.
+ */
+#include "passes/schedule/fuse/trial.h"
+
+enum { MAX_NEIGHBOURS = 200 }; /* ops beyond the members, on either side */
+
+typedef struct {
+    excerpt x;
+    ptoc_context *context;
+    ptoc_builder b;
+    ptoc_map inside, downstream; /* the ids of values: of the excerpt, and of others that depend on it */
+    int upstream_left;
+} copier;
+
+static bool holds(const ptoc_map *set, const ptoc_value *value)
+{
+    return ptoc_map_get(set, &value->id, sizeof value->id) != NULL;
+}
+
+static void add(copier *c, ptoc_map *set, const ptoc_value *value)
+{
+    *ptoc_map_slot(c->context, set, &value->id, sizeof value->id) = c;
+}
+
+static bool uses_any(const ptoc_op *op, const ptoc_map *set)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (holds(set, ptoc_operand(op, i)))
+            return true;
+    return false;
+}
+
+/* Takes in the views and the vector work that follow the members. Gives the op after the last one. */
+static const ptoc_op *grow_forward(copier *c, const ptoc_op *first, int members, const ptoc_op *last)
+{
+    const ptoc_op *op = first;
+    for (int left = MAX_NEIGHBOURS; op != last->next && left > 0; op = op->next) {
+        bool is_member = op->result_count && holds(&c->inside, ptoc_result(op));
+        members -= is_member;
+        left -= !members;
+        bool follows = uses_any(op, &c->inside), waits = uses_any(op, &c->downstream);
+        bool joins = follows && !waits && (ptoc_is_transparent(op) || ptoc_is_vector_work(op));
+        for (int i = 0; !is_member && (follows || waits) && i < op->result_count; i++)
+            add(c, joins ? &c->inside : &c->downstream, &op->results[i]);
+    }
+    return op;
+}
+
+static ptoc_tensor *add_tensor(copier *c, ptoc_role role, const ptoc_type *type)
+{
+    ptoc_tensor *tensor = ptoc_new(c->context, ptoc_tensor);
+    *tensor = (ptoc_tensor){.name = "value", .role = role, .type = type};
+    ptoc_push(c->context, &c->x.part->tensors, tensor);
+    return tensor;
+}
+
+/* What a nest would compute again is copied. What is in memory becomes an inout, which nothing takes for an input. */
+static void copy_upstream(copier *c, ptoc_value *value)
+{
+    if (ptoc_mapped_value(&c->x.copies, value) != value)
+        return;
+    const ptoc_op *op = ptoc_defining_op(value);
+    bool is_input = op && op->kind == PTOC_OP_INPUT && op->tensor->role == PTOC_INPUT;
+    if (is_input || (op && op->kind != PTOC_OP_INPUT && ptoc_is_vector_work(op) && c->upstream_left-- > 0)) {
+        for (int i = 0; i < op->operand_count; i++)
+            copy_upstream(c, ptoc_operand(op, i));
+        ptoc_clone_op(&c->b, op, &c->x.copies);
+    } else {
+        ptoc_map_value(c->context, &c->x.copies, value,
+                       ptoc_build_input(&c->b, add_tensor(c, PTOC_INOUT, value->type)));
+    }
+}
+
+static bool escapes(const copier *c, const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        if (!user->result_count || !holds(&c->inside, ptoc_result(user)) ||
+            (ptoc_class_of(user) == PTOC_CLASS_VIEW && escapes(c, ptoc_result(user))))
+            return true;
+    }
+    return false;
+}
+
+static void copy_op(copier *c, const ptoc_op *op)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        copy_upstream(c, ptoc_operand(op, i));
+    ptoc_op *copy = ptoc_clone_op(&c->b, op, &c->x.copies);
+    const ptoc_value *value = ptoc_result(op);
+    bool is_stored = op->kind == PTOC_OP_OUTPUT || (ptoc_class_of(op) != PTOC_CLASS_VIEW && escapes(c, value));
+    if (is_stored && (op->kind == PTOC_OP_OUTPUT || op->kind == PTOC_OP_SEAM)) {
+        copy->kind = PTOC_OP_OUTPUT;
+        copy->tensor = add_tensor(c, PTOC_OUTPUT, value->type);
+    } else if (is_stored) {
+        ptoc_build_output(&c->b, add_tensor(c, PTOC_OUTPUT, value->type), ptoc_result(copy));
+    }
+}
+
+excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *regions, const ptoc_op *last)
+{
+    ptoc_context *context = module->scratch;
+    copier c = {{module, ptoc_new_module(context, module->name), ptoc_largest_point(module).position},
+                context,
+                .upstream_left = MAX_NEIGHBOURS};
+    c.x.part->dims = module->dims;
+    c.b = ptoc_builder_at_end(c.x.part, &c.x.part->graph->body);
+    ptoc_foreach (r, regions)
+        ptoc_foreach (m, &(*r)->members)
+            add(&c, &c.inside, ptoc_result((*m)->op));
+
+    /* Each region's members are in order, so the earliest of all is the first of one. */
+    const ptoc_op *first = regions->items[0]->seed;
+    ptoc_foreach (r, regions) {
+        const ptoc_op *own = (*r)->members.items[0]->op, *at = own;
+        while (at != first && at != (*r)->seed)
+            at = at->next;
+        first = at == first ? own : first;
+    }
+    const ptoc_op *end = grow_forward(&c, first, c.inside.count, last);
+    for (const ptoc_op *op = first; op != end; op = op->next)
+        if (op->result_count && holds(&c.inside, ptoc_result(op)))
+            copy_op(&c, op);
+    return c.x;
+}
+
+/* Where a slice starts is left out, so that the layers of a stacked weight are alike. */
+ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions)
+{
+    ptoc_text key = {.context = x->part->context};
+    ptoc_foreach_op (op, &x->part->graph->body) {
+        const ptoc_type *type = ptoc_result(op)->type;
+        ptoc_print(&key, "%d %p %a %p %d %u %d:", op->kind, (const void *)type, op->constant, (const void *)op->extent,
+                   op->axis, op->axes, op->tensor ? (int)op->tensor->role : op->flag);
+        for (int i = 0; i < op->operand_count; i++)
+            ptoc_print(&key, " %d", ptoc_operand(op, i)->id);
+        for (int axis = 0; axis < type->rank && (op->order || op->steps); axis++)
+            ptoc_print(&key, ",%d", op->order ? op->order[axis] : (int)op->steps[axis]);
+        ptoc_print(&key, ";");
+    }
+    ptoc_foreach (r, regions) {
+        ptoc_print(&key, "|%d", ptoc_form_number((*r)->form));
+        ptoc_foreach (m, &(*r)->members)
+            ptoc_print(&key, " %d", ptoc_mapped_value(&x->copies, ptoc_result((*m)->op))->id);
+    }
+    return key;
+}

@@ -1,0 +1,39 @@
+/* Which seams lie within vector work, so that one nest can do what is on both sides. */
+#include "passes/schedule/fuse/region.h"
+
+bool ptoc_is_vector_work(const ptoc_op *op)
+{
+    return ptoc_class_of(op) <= PTOC_CLASS_VIEW || ptoc_is_reduction(op) || op->kind == PTOC_OP_CUMSUM ||
+           op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER;
+}
+
+static bool only_converts(const ptoc_op *op)
+{
+    return ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_PROMOTE || op->kind == PTOC_OP_CAST;
+}
+
+static bool is_made_by_vectors(const ptoc_value *value)
+{
+    return only_converts(value->op) ? is_made_by_vectors(ptoc_operand(value->op, 0)) : ptoc_is_vector_work(value->op);
+}
+
+/* Whether only vector work reads it, so that no task needs it in memory. A loop would compute it again each iteration.
+ */
+static bool is_read_by_vectors(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        bool is_stored_again = user->kind == PTOC_OP_SEAM || user->kind == PTOC_OP_OUTPUT;
+        bool is_table = (user->kind == PTOC_OP_TAKE || user->kind == PTOC_OP_GATHER) && use == user->operands;
+        if (user->block->owner || is_table || user->kind == PTOC_OP_EXPAND ||
+            !(ptoc_is_vector_work(user) || is_stored_again) ||
+            (ptoc_class_of(user) == PTOC_CLASS_VIEW && !is_read_by_vectors(ptoc_result(user))))
+            return false;
+    }
+    return true;
+}
+
+bool ptoc_can_dissolve(const ptoc_op *seam)
+{
+    return is_made_by_vectors(ptoc_operand(seam, 0)) && is_read_by_vectors(ptoc_result(seam));
+}

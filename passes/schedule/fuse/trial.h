@@ -1,0 +1,32 @@
+/* Pricing a fusion: the ops around it are copied into a module of their own, where it is built, taken to scheduled loop
+ * IR by the real passes, and given to the cost function. */
+#ifndef PTOC_PASSES_SCHEDULE_FUSE_TRIAL_H
+#define PTOC_PASSES_SCHEDULE_FUSE_TRIAL_H
+
+#include "passes/schedule/fuse/region.h"
+
+typedef PTOC_ARRAY(const region *) region_list;
+
+/* The ops that some regions around one seed hold, with the vector work that shares nests with theirs. */
+typedef struct {
+    const ptoc_module *whole;
+    ptoc_module *part;
+    int largest_position; /* in the sweep */
+    ptoc_mapping copies;  /* from the whole to the part */
+} excerpt;
+
+/* excerpt.c. It is made in the module's scratch memory. No op after `last` is taken. */
+excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *regions, const ptoc_op *last);
+/* Equal bytes for excerpts and regions that are alike in all that bears on their times. */
+ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions);
+
+typedef struct {
+    double slowness;   /* the weighted mean of the times' logarithms over the sizes; infinite if it cannot be built */
+    double largest_us; /* at the sweep's largest point */
+    double slot_bytes; /* the workspace that its tiles pass through, at most */
+} trial_result;
+
+/* trial.c. With a NULL region, the ops stay a chain of launches. */
+trial_result ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes);
+
+#endif
