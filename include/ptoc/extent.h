@@ -10,7 +10,8 @@
 typedef struct ptoc_extent ptoc_extent;
 
 /* A dim, a loop variable or another integer known only at run time. The range is inclusive and must not change once
- * the symbol is in an extent: simplification relies on it. Names need not be unique; printers make them so. */
+ * the symbol is in an extent: simplification relies on it. Names need not be unique; printers make them so.
+ * Only ptoc_new_symbol can make one. */
 typedef struct {
     const char *name;
     int64_t min, max;

@@ -62,8 +62,19 @@ int ptoc_compare_extents(const ptoc_extent *a, const ptoc_extent *b)
     return compare_ints(a->term_count, b->term_count);
 }
 
+/* Every nest has symbols of its own, so a symbol holds its atom and its list of one factor, which spares interning
+ * them. They are filled in on first use, until which its range may change. */
+typedef struct {
+    ptoc_symbol symbol;
+    ptoc_atom atom;
+    const ptoc_atom *factor;
+    const ptoc_extent *extent;
+} whole_symbol;
+
 static ptoc_term make_term(ptoc_context *context, int64_t coefficient, const ptoc_atom *const *factors, int count)
 {
+    if (count == 1 && factors[0]->symbol)
+        return (ptoc_term){coefficient, 1, &((const whole_symbol *)factors[0]->symbol)->factor};
     return (ptoc_term){coefficient, count,
                        count ? ptoc_intern(context, factors, (size_t)count * sizeof *factors) : NULL};
 }
@@ -102,12 +113,13 @@ const ptoc_extent *ptoc_from_term(ptoc_context *context, ptoc_term term)
 
 const ptoc_extent *ptoc_from_atom(ptoc_context *context, ptoc_atom atom)
 {
-    if (atom.kind != PTOC_ATOM_SYMBOL && atom.min == atom.max && atom.min != INT64_MIN && atom.max != INT64_MAX)
+    if (atom.symbol)
+        return ptoc_of(context, atom.symbol);
+    if (atom.min == atom.max && atom.min != INT64_MIN && atom.max != INT64_MAX)
         return ptoc_int(context, atom.min);
     ptoc_atom key;
     memset(&key, 0, sizeof key);
     key.kind = atom.kind;
-    key.symbol = atom.symbol;
     key.left = atom.left;
     key.right = atom.right;
     key.min = atom.min;
@@ -118,19 +130,20 @@ const ptoc_extent *ptoc_from_atom(ptoc_context *context, ptoc_atom atom)
 
 ptoc_symbol *ptoc_new_symbol(ptoc_context *context, const char *name, int64_t min, int64_t max, int64_t step)
 {
-    ptoc_symbol *symbol = ptoc_new(ptoc_root_of(context), ptoc_symbol);
+    ptoc_symbol *symbol = &ptoc_new(ptoc_root_of(context), whole_symbol)->symbol;
     *symbol = (ptoc_symbol){ptoc_intern_string(context, name), min, max, step > 0 ? step : 1, ptoc_fresh_id(context)};
     return symbol;
 }
 
 const ptoc_extent *ptoc_of(ptoc_context *context, const ptoc_symbol *symbol)
 {
-    ptoc_cache_key key = {PTOC_CACHE_SYMBOL, (uintptr_t)symbol, 0};
-    const ptoc_extent *known = ptoc_recall(context, key);
-    if (known)
-        return known;
-    return ptoc_remember(
-        key, ptoc_from_atom(context, (ptoc_atom){PTOC_ATOM_SYMBOL, symbol, NULL, NULL, symbol->min, symbol->max}));
+    whole_symbol *whole = (whole_symbol *)symbol;
+    if (!whole->extent) {
+        whole->atom = (ptoc_atom){PTOC_ATOM_SYMBOL, symbol, NULL, NULL, symbol->min, symbol->max};
+        whole->factor = &whole->atom;
+        whole->extent = ptoc_intern_terms(context, &(ptoc_term){1, 1, &whole->factor}, 1);
+    }
+    return whole->extent;
 }
 
 static bool has_quotient(const ptoc_term *term)

@@ -8,17 +8,24 @@
 #include "ir/support/context_internal.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-enum { FIRST_CAPACITY = 512, MAX_CACHE_ENTRIES = 1 << 15, MIN_SMALL = -16, MAX_SMALL = 1024 };
+enum { FIRST_CAPACITY = 512, MAX_CACHE_ENTRIES = 1 << 13, MIN_SMALL = -16, MAX_SMALL = 1024 };
 
 typedef struct {
     ptoc_cache_key key;
     const ptoc_extent *result;
 } cache_entry;
 
+/* With the hash beside it, a search touches only the extent that it finds. */
+typedef struct {
+    uint64_t hash;
+    const ptoc_extent *extent;
+} table_entry;
+
 struct ptoc_extent_table {
     ptoc_context *root;
-    const ptoc_extent **extents; /* open addressing, at most half full */
+    table_entry *extents; /* open addressing, at most three quarters full */
     uint64_t count, capacity;
     cache_entry *cache; /* each key has one place, and a later key takes it over */
     uint64_t cache_capacity;
@@ -31,7 +38,7 @@ static ptoc_extent_table *new_table(ptoc_context *root)
     ptoc_extent_table *table = ptoc_new(root, ptoc_extent_table);
     table->root = root;
     table->capacity = table->cache_capacity = FIRST_CAPACITY;
-    table->extents = ptoc_new_array(root, const ptoc_extent *, table->capacity);
+    table->extents = ptoc_new_array(root, table_entry, table->capacity);
     table->cache = ptoc_new_array(root, cache_entry, table->cache_capacity);
     return table;
 }
@@ -58,15 +65,16 @@ static cache_entry *entry_for(const ptoc_extent_table *table, ptoc_cache_key key
 /* The cache grows with the extents, so that a small program does not pay for a large one's. */
 static void enlarge(ptoc_extent_table *table)
 {
-    const ptoc_extent **extents = table->extents;
+    const table_entry *extents = table->extents;
     const cache_entry *cache = table->cache;
     uint64_t capacity = 4 * table->capacity;
-    table->extents = ptoc_new_array(table->root, const ptoc_extent *, capacity);
+    table->extents = ptoc_new_array(table->root, table_entry, capacity);
+    memset(table->extents, 0, capacity * sizeof *table->extents); /* as for a map, to spare a fault on each page */
     for (uint64_t i = 0; i < table->capacity; i++) {
-        if (!extents[i])
+        if (!extents[i].extent)
             continue;
-        uint64_t at = ptoc_facts_of_extent(extents[i])->hash;
-        while (table->extents[at & (capacity - 1)])
+        uint64_t at = extents[i].hash;
+        while (table->extents[at & (capacity - 1)].extent)
             at++;
         table->extents[at & (capacity - 1)] = extents[i];
     }
@@ -128,13 +136,12 @@ static uint64_t symbols_of_term(const ptoc_term *term)
     return symbols;
 }
 
-static const ptoc_extent *new_extent(ptoc_extent_table *table, const ptoc_term *terms, int count, uint64_t hash)
+static const ptoc_extent *new_extent(ptoc_extent_table *table, const ptoc_term *terms, int count)
 {
     ptoc_extent_facts *facts =
         ptoc_allocate(table->root, 1, sizeof *facts + sizeof(ptoc_extent) + (size_t)count * sizeof *terms);
     ptoc_extent *extent = (ptoc_extent *)(facts + 1);
     facts->table = table;
-    facts->hash = hash;
     extent->context = table->root;
     extent->term_count = count;
     for (int i = 0; i < count; i++) {
@@ -164,20 +171,20 @@ static bool has_terms(const ptoc_extent *extent, const ptoc_term *terms, int cou
 const ptoc_extent *ptoc_intern_terms(ptoc_context *context, const ptoc_term *terms, int count)
 {
     ptoc_extent_table *table = table_of(context);
-    if (table->count >= table->capacity / 2)
+    if (table->count >= table->capacity / 4 * 3)
         enlarge(table);
     uint64_t hash = 0;
     for (int i = 0; i < count; i++)
         hash = mix(mix(hash, (uint64_t)terms[i].coefficient), (uintptr_t)terms[i].factors);
     for (uint64_t at = hash;; at++) {
-        const ptoc_extent **place = &table->extents[at & (table->capacity - 1)];
-        if (!*place) {
-            *place = new_extent(table, terms, count, hash);
+        table_entry *entry = &table->extents[at & (table->capacity - 1)];
+        if (!entry->extent) {
+            *entry = (table_entry){hash, new_extent(table, terms, count)};
             table->count++;
-            return *place;
+            return entry->extent;
         }
-        if (has_terms(*place, terms, count))
-            return *place;
+        if (entry->hash == hash && has_terms(entry->extent, terms, count))
+            return entry->extent;
     }
 }
 

@@ -9,7 +9,6 @@ typedef struct ptoc_extent_table ptoc_extent_table;
 /* What is known of an extent beyond its public fields. It lies just before the extent in memory. */
 typedef struct {
     ptoc_extent_table *table;
-    uint64_t hash;
     uint64_t symbols; /* the union of `ptoc_symbol_bit` over its symbols */
     int64_t divisor;  /* ptoc_known_divisor */
     /* An extent may occur many times in another, and is rebuilt once in each call of ptoc_substitute_all. */
@@ -44,7 +43,6 @@ typedef enum {
     PTOC_CACHE_MOD,
     PTOC_CACHE_MIN,
     PTOC_CACHE_MAX,
-    PTOC_CACHE_SYMBOL,
 } ptoc_cached_operation;
 
 /* Three words that determine a result. The first is a `ptoc_cached_operation`, or the symbol of a substitution. */

@@ -62,11 +62,6 @@ static const ptoc_extent *substitute_atom(const substitution *s, const ptoc_atom
     return atom->kind == PTOC_ATOM_DIV ? ptoc_div(left, right) : ptoc_mod(left, right);
 }
 
-static const ptoc_extent *extent_of_atom(ptoc_context *context, const ptoc_atom *atom)
-{
-    return atom->symbol ? ptoc_of(context, atom->symbol) : ptoc_from_atom(context, *atom);
-}
-
 /* NULL if the term stays as it is. */
 static const ptoc_extent *substitute_term(const substitution *s, ptoc_context *context, const ptoc_term *term)
 {
@@ -76,10 +71,10 @@ static const ptoc_extent *substitute_term(const substitution *s, ptoc_context *c
         if (value && !product) {
             product = ptoc_int(context, term->coefficient);
             for (int earlier = 0; earlier < f; earlier++)
-                product = ptoc_mul(product, extent_of_atom(context, term->factors[earlier]));
+                product = ptoc_mul(product, ptoc_from_atom(context, *term->factors[earlier]));
         }
         if (product)
-            product = ptoc_mul(product, value ? value : extent_of_atom(context, term->factors[f]));
+            product = ptoc_mul(product, value ? value : ptoc_from_atom(context, *term->factors[f]));
     }
     return product;
 }

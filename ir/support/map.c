@@ -64,6 +64,8 @@ static void enlarge(ptoc_context *context, ptoc_map *map)
         ptoc_abandon(context, (ptoc_location){0}, "out of memory");
     ptoc_map larger = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : 16};
     larger.entries = ptoc_new_array(context, struct ptoc_map_entry, larger.capacity);
+    /* A fresh page that is read before it is written faults twice. */
+    memset(larger.entries, 0, (size_t)larger.capacity * sizeof *larger.entries);
     for (int i = 0; i < map->capacity; i++) {
         const struct ptoc_map_entry *entry = &map->entries[i];
         if (entry->key)

@@ -6,9 +6,12 @@ enum { MIDDLING_SIZE = 2048 };
 static void note_definition(ptoc_task *task, void *user)
 {
     loop_facts *facts = user;
-    if (task->kind == PTOC_TASK_LET)
-        *ptoc_map_slot(facts->context, &facts->definitions, (const void *)&task->symbol, sizeof(void *)) =
-            (void *)task->value;
+    if (task->kind != PTOC_TASK_LET)
+        return;
+    *ptoc_map_slot(facts->context, &facts->definitions, (const void *)&task->symbol, sizeof(void *)) =
+        (void *)task->value;
+    if (is_invariant(facts, task->value))
+        *ptoc_map_slot(facts->context, &facts->invariants, (const void *)&task->symbol, sizeof(void *)) = task;
 }
 
 loop_facts facts_of_loops(const ptoc_module *module, const ptoc_chip *chip)
@@ -48,26 +51,20 @@ extent definition_of(const loop_facts *facts, const ptoc_symbol *symbol)
     return ptoc_map_get(&facts->definitions, (const void *)&symbol, sizeof(void *));
 }
 
-typedef struct {
-    const loop_facts *facts;
-    bool is_invariant;
-} symbol_search;
-
-static void note_symbol(const ptoc_symbol *symbol, void *user)
+static bool is_invariant_atom(const loop_facts *facts, const ptoc_atom *atom)
 {
-    symbol_search *search = user;
-    extent value = definition_of(search->facts, symbol);
-    search->is_invariant =
-        search->is_invariant &&
-        (value ? is_invariant(search->facts, value)
-               : depends_only_on_dims(search->facts->module, ptoc_of(search->facts->context, symbol)));
+    if (!atom->symbol)
+        return is_invariant(facts, atom->left) && is_invariant(facts, atom->right);
+    return dim_of(facts, atom->symbol) || ptoc_map_get(&facts->invariants, (const void *)&atom->symbol, sizeof(void *));
 }
 
 bool is_invariant(const loop_facts *facts, extent e)
 {
-    symbol_search search = {facts, true};
-    ptoc_visit_symbols(e, note_symbol, &search);
-    return search.is_invariant;
+    for (const ptoc_term *term = e->terms; term < e->terms + e->term_count; term++)
+        for (int i = 0; i < term->factor_count; i++)
+            if (!is_invariant_atom(facts, term->factors[i]))
+                return false;
+    return true;
 }
 
 static extent bound_of_atom(const loop_facts *facts, const ptoc_atom *atom)

@@ -9,6 +9,7 @@ typedef struct {
     const ptoc_module *module;
     const ptoc_chip *chip;
     ptoc_map definitions; /* from the symbols of `let`s to their values */
+    ptoc_map invariants;  /* those of the symbols that depend only on the dims */
 } loop_facts;
 
 /* loop_facts.c */

@@ -175,12 +175,12 @@ static int fastest(const chooser *c, bool skips_refined)
 }
 
 /* Every form is tried in one cut, and the best few are then given the cut that suits them. */
-static void run_search(const chooser *c)
+static void run_search(const chooser *c, ptoc_context *context)
 {
     enum { REFINED_FORMS = 2 };
     const double furthest_behind = log(1.25); /* another cut seldom gains more */
     search *s = c->found;
-    s->candidates = ptoc_new_array(c->x.part->context, candidate, c->regions.count);
+    s->candidates = ptoc_new_array(context, candidate, c->regions.count);
     s->chain = ptoc_try_fusion(&c->x, c->options, NULL, (tile_sizes){0});
     for (int i = 0; i < c->regions.count; i++)
         try_first_sizes(c, i);
@@ -239,7 +239,7 @@ static tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const c
     return sizes;
 }
 
-fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, ptoc_map *searches, const char *name,
+fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches, const char *name,
                           ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
 {
     static const int64_t switches[] = {0, 1};
@@ -248,10 +248,10 @@ fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, ptoc
         return (fusion){0};
     c.x = ptoc_excerpt_around(module, &c.regions, last);
     ptoc_text key = ptoc_excerpt_key(&c.x, &c.regions);
-    void **known = ptoc_map_slot(module->scratch, searches, key.data, key.length);
-    c.found = *known = *known ? *known : ptoc_new(module->scratch, search);
+    void **known = ptoc_map_slot(searches->context, &searches->by_excerpt, key.data, key.length);
+    c.found = *known = *known ? *known : ptoc_new(searches->context, search);
     if (!c.found->candidates)
-        run_search(&c);
+        run_search(&c, searches->context);
 
     int index = fastest(&c, false);
     const candidate *best = &c.found->candidates[index];

@@ -11,9 +11,15 @@ typedef struct {
     bool is_chosen;
 } fusion;
 
+/* It outlives the module's scratch, which holds the regions of one seed. */
+typedef struct {
+    ptoc_context *context;
+    ptoc_map by_excerpt;
+} search_cache;
+
 /* The best loop around `seed`, within the ops from `first` through `last`. A schedule knows it as `name`.
- * `searches` starts from zero, and remembers the results for ops that are alike. */
-fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, ptoc_map *searches, const char *name,
+ * `searches` starts empty, and remembers the results for ops that are alike. */
+fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches, const char *name,
                           ptoc_op *seed, const ptoc_op *first, const ptoc_op *last);
 
 #endif

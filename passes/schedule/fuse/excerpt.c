@@ -3,6 +3,8 @@
  */
 #include "passes/schedule/fuse/trial.h"
 
+#include <string.h>
+
 enum { MAX_NEIGHBOURS = 200 }; /* ops beyond the members, on either side */
 
 typedef struct {
@@ -131,8 +133,12 @@ ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions)
     ptoc_text key = {.context = x->part->context};
     ptoc_foreach_op (op, &x->part->graph->body) {
         const ptoc_type *type = ptoc_result(op)->type;
-        ptoc_print(&key, "%d %p %a %p %d %u %d:", op->kind, (const void *)type, op->constant, (const void *)op->extent,
-                   op->axis, op->axes, op->tensor ? (int)op->tensor->role : op->flag);
+        /* Only %d and its kin are printed quickly. */
+        long long constant = 0;
+        memcpy(&constant, &op->constant, sizeof constant);
+        ptoc_print(&key, "%d %lld %lld %lld %d %d %d:", op->kind, (long long)(intptr_t)type, constant,
+                   (long long)(intptr_t)op->extent, op->axis, (int)op->axes,
+                   op->tensor ? (int)op->tensor->role : op->flag);
         for (int i = 0; i < op->operand_count; i++)
             ptoc_print(&key, " %d", ptoc_operand(op, i)->id);
         for (int axis = 0; axis < type->rank && (op->order || op->steps); axis++)

@@ -10,10 +10,10 @@
 typedef struct {
     ptoc_module *module;
     const ptoc_options *options;
-    ptoc_map reasons;  /* by the id of a seam: what stood in its way */
-    ptoc_map names;    /* of the loops, with how often each was taken */
-    ptoc_map searches; /* by what they were made for, so that equal layers share one */
-    ptoc_map seeds;    /* the ids of the matmuls that were tried */
+    ptoc_map reasons;      /* by the id of a seam: what stood in its way */
+    ptoc_map names;        /* of the loops, with how often each was taken */
+    search_cache searches; /* by what they were made for, so that equal layers share one */
+    ptoc_map seeds;        /* the ids of the matmuls that were tried */
 } fuser;
 
 typedef struct {
@@ -124,7 +124,7 @@ static void note_reason(fuser *f, const ptoc_value *value, const char *reason)
 }
 
 /* Returns the op to go on from. */
-static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
+static ptoc_op *try_seed(fuser *f, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
 {
     ptoc_context *context = f->module->context;
     const char *name = name_loop(f, seed);
@@ -151,6 +151,17 @@ static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const
     ptoc_op *resume = r->members.items[0]->op->previous;
     ptoc_build_region(r, best.c);
     return resume ? resume->next : block->first;
+}
+
+/* A model has hundreds of seeds, and the regions of each are garbage afterwards. */
+static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
+{
+    f->searches.context = f->module->scratch;
+    f->module->scratch = ptoc_context_create_scratch(f->searches.context);
+    ptoc_op *next = try_seed(f, seed, first, last);
+    ptoc_context_destroy(f->module->scratch);
+    f->module->scratch = f->searches.context;
+    return next;
 }
 
 /* Tries each matmul from `op` up to `after`, which may be NULL, and those in the host's loops among them. */

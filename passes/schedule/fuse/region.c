@@ -17,9 +17,11 @@ typedef struct {
 
 typedef struct {
     region *r;
-    ptoc_map downstream; /* values outside the region that depend on it */
+    ptoc_context *scratch; /* for the next two */
+    ptoc_map downstream;   /* values outside the region that depend on it */
     ptoc_map demands;
     int matmuls, member_count;
+    int demands_behind; /* on ops that the backward walk has yet to reach */
 } grower;
 
 bool ptoc_is_transparent(const ptoc_op *op)
@@ -34,7 +36,8 @@ static void *look_up(const ptoc_map *map, const ptoc_value *value)
 
 static void **slot_for(const grower *g, ptoc_map *map, const ptoc_value *value)
 {
-    return ptoc_map_slot(g->r->module->context, map, &value->id, sizeof value->id);
+    return ptoc_map_slot(map == &g->r->member_of ? g->r->module->scratch : g->scratch, map, &value->id,
+                         sizeof value->id);
 }
 
 static const ptoc_value *shown_by(const ptoc_value *value)
@@ -105,9 +108,18 @@ static bool can_be_member(const grower *g, const member *m)
     return width <= WIDEST_UNCUT;
 }
 
+static int count_uses_in_block(const ptoc_value *value)
+{
+    int count = 0;
+    ptoc_foreach_use (use, value)
+        if (use->user->block == value->op->block)
+            count += ptoc_is_transparent(use->user) ? count_uses_in_block(ptoc_result(use->user)) : 1;
+    return count;
+}
+
 static void add_member(grower *g, member m)
 {
-    member *kept = ptoc_new(g->r->module->context, member);
+    member *kept = ptoc_new(g->r->module->scratch, member);
     *kept = m;
     *slot_for(g, &g->r->member_of, ptoc_result(m.op)) = kept;
     g->member_count++;
@@ -160,14 +172,19 @@ static dependence dependence_of(const grower *g, const ptoc_op *op)
     return found;
 }
 
-/* Returns the last member. Ops that define symbols cannot be reordered, so growth stops at one. */
+/* Returns the last member. Ops that define symbols cannot be reordered, so growth stops at one. It also stops
+ * after the last use of a member, or each walk would cross several of a model's layers. */
 static ptoc_op *grow_forward(grower *g, const ptoc_op *last)
 {
     ptoc_op *latest = g->r->seed;
-    int gap = 0;
-    for (ptoc_op *op = latest->next; op != last->next && op->result_count && gap++ < LONGEST_GAP; op = op->next) {
+    int gap = 0, uses_ahead = count_uses_in_block(ptoc_result(latest));
+    for (ptoc_op *op = latest->next; uses_ahead && op != last->next && op->result_count && gap++ < LONGEST_GAP;
+         op = op->next) {
         dependence uses = ptoc_is_transparent(op) ? USES_NEITHER : dependence_of(g, op);
+        for (int i = 0; uses == USES_MEMBER && i < op->operand_count; i++)
+            uses_ahead -= ptoc_member_under(g->r, ptoc_operand(op, i)) != NULL;
         if (uses == USES_MEMBER && join_forward(g, op)) {
+            uses_ahead += count_uses_in_block(ptoc_result(op));
             latest = op;
             gap = 0;
             continue;
@@ -180,12 +197,19 @@ static ptoc_op *grow_forward(grower *g, const ptoc_op *last)
     return latest;
 }
 
+static bool can_be_met_behind(const grower *g, const ptoc_value *value)
+{
+    return !value->is_carried && value->op->block == g->r->seed->block && value->op->result_count == 1 &&
+           value->op->kind != PTOC_OP_INPUT;
+}
+
 static void note_demand(grower *g, const ptoc_value *value, ptoc_roles roles)
 {
     void **slot = slot_for(g, &g->demands, value);
     if (!*slot) {
-        demand *fresh = *slot = ptoc_new(g->r->module->context, demand);
+        demand *fresh = *slot = ptoc_new(g->scratch, demand);
         fresh->roles = roles;
+        g->demands_behind += can_be_met_behind(g, value);
     }
     demand *known = *slot;
     known->uses++;
@@ -208,8 +232,13 @@ static const demand *sole_demand(const grower *g, const ptoc_op *op)
 static ptoc_op *grow_backward(grower *g, const ptoc_op *first, ptoc_op *latest)
 {
     ptoc_op *earliest = latest;
+    bool is_past_seed = false;
     int gap = 0;
     for (ptoc_op *op = latest; op != first->previous && op->result_count && gap++ <= LONGEST_GAP; op = op->previous) {
+        if (is_past_seed && !g->demands_behind)
+            break;
+        is_past_seed |= op == g->r->seed;
+        g->demands_behind -= can_be_met_behind(g, ptoc_result(op)) && look_up(&g->demands, ptoc_result(op));
         const demand *wanted = sole_demand(g, op);
         ptoc_roles roles;
         if (ptoc_is_transparent(op)) {
@@ -264,22 +293,24 @@ static member seed_member(region *r)
 region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,
                          const ptoc_op *first, const ptoc_op *last)
 {
-    region *r = ptoc_new(module->context, region);
+    region *r = ptoc_new(module->scratch, region);
     *r = (region){.module = module, .chip = chip, .form = form, .seed = seed};
     grower g = {.r = r};
     member start = seed_member(r);
     if (!can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis) ||
         (form.tiles_inner_axis && !r->lengths[INNER]))
         return NULL;
+    g.scratch = ptoc_context_create_scratch(module->context);
     add_member(&g, start);
     const ptoc_op *end = grow_forward(&g, last)->next;
     for (const ptoc_op *op = grow_backward(&g, first, end->previous); op != end; op = op->next) {
         member *m = look_up(&r->member_of, ptoc_result(op));
         if (m) {
             m->is_output = is_used_outside(r, ptoc_result(op));
-            ptoc_push(module->context, &r->members, m);
+            ptoc_push(module->scratch, &r->members, m);
         }
     }
+    ptoc_context_destroy(g.scratch);
     ptoc_plan_reductions(r);
     return r;
 }
