@@ -13,10 +13,11 @@ static int power_of_two_below(int64_t value)
     return power;
 }
 
-static int64_t choose_side(const blocking_request *r, const char *knob, int64_t preferred)
+static int64_t choose_side(const blocking_request *r, const char *knob, int64_t preferred, int64_t usual)
 {
     static const int64_t sides[] = {32, 64, 128, 256};
-    return ptoc_choose(r->facts->context, r->schedule, r->name, knob, preferred, PTOC_COUNT(sides), sides);
+    return ptoc_choose(r->facts->context, r->schedule, r->name, knob, preferred ? preferred : usual, PTOC_COUNT(sides),
+                       sides);
 }
 
 static void report_blocking(const blocking_request *r, const ptoc_blocking *b, bool has_bands)
@@ -87,8 +88,12 @@ ptoc_blocking choose_blocking(const blocking_request *r)
         columns = is_row_major(&p->right) ? LONG_BURST / bytes : 2 * FEW_ROWS;
     } else {
         /* With a short K the store takes as long as the matmul, so the two must overlap. */
-        rows = choose_side(r, "block_rows", 128);
-        columns = choose_side(r, "block_columns", typical(r->facts, p->left.columns) <= SHALLOW ? 128 : 256);
+        bool is_deep = typical(r->facts, p->left.columns) > SHALLOW;
+        /* Where one side is short, the other can be long and still leave room for two accumulators. */
+        rows = choose_side(r, "block_rows", r->preferred.rows,
+                           r->is_in_loop && p->result.columns->max <= FEW_ROWS ? 256 : 128);
+        columns = choose_side(r, "block_columns", r->preferred.columns,
+                              is_deep || (r->is_in_loop && p->result.rows->max <= FEW_ROWS) ? 256 : 128);
         if (!r->is_in_loop)
             band = ptoc_choose(r->facts->context, r->schedule, r->name, "band", 8, PTOC_COUNT(bands), bands);
     }

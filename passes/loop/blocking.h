@@ -8,6 +8,11 @@
 
 enum { FEW_ROWS = 32 };
 
+/* Of a block of the result. 0 stands for the usual size. */
+typedef struct {
+    int64_t rows, columns;
+} block_sizes;
+
 typedef struct {
     const loop_facts *facts;
     ptoc_schedule *schedule;
@@ -16,6 +21,7 @@ typedef struct {
     int64_t l1_bytes;  /* its share */
     bool is_in_loop;   /* so that one core does all of it */
     bool has_few_rows; /* so that it does little but stream its right operand */
+    block_sizes preferred;
 } blocking_request;
 
 ptoc_blocking choose_blocking(const blocking_request *r);

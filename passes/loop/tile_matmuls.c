@@ -1,9 +1,13 @@
 /* Chooses the blocks of each matmul. Outside loops the host picks among variants by the sizes: few rows get blocks of
  * their own, and few blocks a split of K. */
+#include "passes/analysis/cost/cost.h"
 #include "passes/analysis/placement.h"
 #include "passes/loop/blocking.h"
 #include "passes/loop/nest/nest.h"
 #include "passes/passes.h"
+
+#include <math.h>
+#include <string.h>
 
 enum {
     SHORTEST_SPLIT_BYTES = 8192, /* a split costs a launch, which K must be this long to repay */
@@ -14,15 +18,14 @@ enum {
 typedef struct {
     loop_facts facts;
     ptoc_context *context; /* the module's */
-    ptoc_schedule *schedule;
+    const ptoc_options *options;
 } matmul_tiler;
 
-static ptoc_blocking blocking_of(const matmul_tiler *t, const ptoc_task *task, int64_t l1_bytes, bool is_in_loop,
-                                 bool has_few_rows)
+static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *task, int64_t l1_bytes)
 {
     matmul p = matmul_of(task);
     return choose_blocking(
-        &(blocking_request){&t->facts, t->schedule, task->name, &p, l1_bytes, is_in_loop, has_few_rows});
+        &(blocking_request){&t->facts, t->options->schedule, task->name, &p, l1_bytes, .is_in_loop = true});
 }
 
 /* The matmuls of an innermost loop lie side by side in L1, so that one can load while another multiplies. */
@@ -36,7 +39,7 @@ static void tile_within(const matmul_tiler *t, const ptoc_task *loop, int64_t l1
         if ((*each)->kind == PTOC_TASK_LOOP)
             tile_within(t, *each, l1_bytes);
         if ((*each)->kind == PTOC_TASK_CUBE && !(*each)->blocking.rows)
-            (*each)->blocking = blocking_of(t, *each, share, true, false);
+            (*each)->blocking = blocking_in_loop(t, *each, share);
     }
 }
 
@@ -47,7 +50,7 @@ static void tile_loop(const matmul_tiler *t, const ptoc_task *outermost)
     ptoc_foreach (path, &paths) {
         if (path->m.first.buffer->placement != PTOC_IN_L1)
             continue;
-        ptoc_blocking b = blocking_of(t, path->cube_task, whole, true, false);
+        ptoc_blocking b = blocking_in_loop(t, path->cube_task, whole);
         left -= direct_bytes(path, &b);
     }
     tile_within(t, outermost, max64(left, 0));
@@ -127,19 +130,71 @@ static ptoc_nest *sum_of_shares(const matmul_tiler *t, const matmul *p, const ma
     return n;
 }
 
+static extent block_count(const matmul_tiler *t, const matmul *p, ptoc_blocking b)
+{
+    extent each = ptoc_mul(ptoc_ceil_div_int(p->result.rows, b.rows), ptoc_ceil_div_int(p->result.columns, b.columns));
+    return ptoc_max_int(ptoc_mul(each, size_of(t->context, &p->batch, ~0U)), 1);
+}
+
+/* K is split where this is not negative. NULL if it never can be. */
+static extent split_margin(const matmul_tiler *t, const matmul *p, ptoc_blocking b)
+{
+    extent is_long = ptoc_add_int(p->left.columns, -SHORTEST_SPLIT_BYTES / ptoc_dtype_bytes(p->dtype));
+    extent spare_cores = ptoc_sub(ptoc_int(t->context, t->facts.chip->groups / 2), block_count(t, p, b));
+    return p->ends.buffer ? NULL : ptoc_min(is_long, spare_cores);
+}
+
+typedef struct {
+    blocking_request request;
+    ptoc_task task;
+    launch_times usual;
+    block_sizes best;
+    double gain;
+} block_search;
+
+static void try_blocks(const matmul_tiler *t, block_search *s, block_sizes sizes)
+{
+    s->request.preferred = sizes;
+    ptoc_blocking b = choose_blocking(&s->request);
+    if (memcmp(&b, &s->task.blocking, sizeof b) == 0)
+        return;
+    s->task.blocking = b;
+    double gain = gain_over(s->usual, estimate_launch(t->facts.module, t->options, &s->task));
+    if (gain > s->gain) {
+        s->best = sizes;
+        s->gain = gain;
+    }
+}
+
+/* The usual blocks, unless the cost function finds others clearly faster. Where K may be split, the usual ones stay:
+ * smaller ones would look good only because they too give every core work. */
+static block_sizes fastest_blocks(const matmul_tiler *t, const ptoc_task *task, blocking_request request)
+{
+    request.schedule = NULL;
+    block_search s = {request, *task, .gain = log(1.03)};
+    s.task.blocking = choose_blocking(&request);
+    extent margin = split_margin(t, request.p, s.task.blocking);
+    if (request.has_few_rows || (margin && margin->max >= 0))
+        return s.best;
+    s.usual = estimate_launch(t->facts.module, t->options, &s.task);
+    for (int64_t rows = 256; rows >= 64; rows /= 2)
+        for (int64_t columns = 256; columns >= 64; columns /= 2)
+            try_blocks(t, &s, (block_sizes){rows, columns});
+    return s.best;
+}
+
 static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task, bool has_few_rows)
 {
     const ptoc_chip *chip = t->facts.chip;
     const matmul p = matmul_of(task);
     const char *suffix = has_few_rows ? "_few_rows" : "";
-    ptoc_blocking b = blocking_of(t, task, chip->memory_bytes[PTOC_L1], false, has_few_rows);
-    extent blocks = ptoc_mul(ptoc_ceil_div_int(p.result.rows, b.rows), ptoc_ceil_div_int(p.result.columns, b.columns));
-    blocks = ptoc_max_int(ptoc_mul(blocks, size_of(t->context, &p.batch, ~0U)), 1);
-    extent is_long = ptoc_add_int(p.left.columns, -SHORTEST_SPLIT_BYTES / ptoc_dtype_bytes(p.dtype));
-    extent spare_cores = ptoc_sub(ptoc_int(t->context, chip->groups / 2), blocks);
-    branches splits = branch_on(t, to, task, p.ends.buffer ? NULL : ptoc_min(is_long, spare_cores));
+    blocking_request request = {&t->facts, t->options->schedule,        task->name,
+                                &p,        chip->memory_bytes[PTOC_L1], .has_few_rows = has_few_rows};
+    request.preferred = fastest_blocks(t, task, request);
+    ptoc_blocking b = choose_blocking(&request);
+    branches splits = branch_on(t, to, task, split_margin(t, &p, b));
     if (splits.then) {
-        const matmul split = with_shares(t, &p, b, blocks);
+        const matmul split = with_shares(t, &p, b, block_count(t, &p, b));
         add_variant(t, splits.then, task, has_few_rows ? "_few_rows_split" : "_split", &split)->blocking = b;
         ptoc_task *sum = add_variant(t, splits.then, task, "_sum", NULL);
         sum->kind = PTOC_TASK_VECTOR;
@@ -186,7 +241,7 @@ static ptoc_tasks tile_block(const matmul_tiler *t, const ptoc_tasks *tasks)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    matmul_tiler t = {facts_of_loops(module, options->chip), module->context, options->schedule};
+    matmul_tiler t = {facts_of_loops(module, options->chip), module->context, options};
     module->loops->tasks = tile_block(&t, &module->loops->tasks);
     return true;
 }

@@ -10,7 +10,8 @@ enum { LONGEST_UNROLLED = 16, MAX_UNROLLED_NODES = 192 };
 
 typedef struct {
     loop_facts facts;
-    ptoc_schedule *schedule;
+    const ptoc_options *options;
+    bool is_at_launches;
 } vectorizer;
 
 /* Short axes hurt where they are innermost in memory, or where a reduction runs over them. */
@@ -54,7 +55,8 @@ static ptoc_nest *unroll_short_axes(const vectorizer *v, const char *name, ptoc_
     if (!can_unroll)
         return n;
     ptoc_nest *next = with_an_axis_unrolled(&v->facts, n, &cycles, false);
-    if (!ptoc_choose(v->facts.context, v->schedule, name, "unroll", next != NULL, PTOC_COUNT(switches), switches))
+    if (!ptoc_choose(v->facts.context, v->options->schedule, name, "unroll", next != NULL, PTOC_COUNT(switches),
+                     switches))
         return n;
     for (next = next ? next : with_an_axis_unrolled(&v->facts, n, &cycles, true); next;
          next = with_an_axis_unrolled(&v->facts, n, &cycles, false))
@@ -73,7 +75,7 @@ static void reorder(const vectorizer *v, const char *name, ptoc_nest *n)
     for (int column = 0; column < n->space.count; column++)
         if (column == n->column || isfinite(layout_cycles(facts, n, PTOC_NO_AXIS, column)))
             options[count++] = column;
-    int column = (int)ptoc_choose(facts->context, v->schedule, name, "column_axis", n->column, count, options);
+    int column = (int)ptoc_choose(facts->context, v->options->schedule, name, "column_axis", n->column, count, options);
 
     int best_row = column == n->column ? n->row : PTOC_NO_AXIS;
     double best = column == n->column ? 0 : INFINITY;
@@ -86,7 +88,7 @@ static void reorder(const vectorizer *v, const char *name, ptoc_nest *n)
         best = fmin(best, cycles);
     }
     n->column = column;
-    n->row = (int)ptoc_choose(facts->context, v->schedule, name, "row_axis", best_row, count, options);
+    n->row = (int)ptoc_choose(facts->context, v->options->schedule, name, "row_axis", best_row, count, options);
 }
 
 static void vectorize(ptoc_task *task, void *user)
@@ -95,6 +97,8 @@ static void vectorize(ptoc_task *task, void *user)
     if (task->kind != PTOC_TASK_VECTOR || task->nest->has_layout)
         return;
     ptoc_nest *n = unroll_short_axes(v, task->name, task->nest, choose_layout(&v->facts, task->nest));
+    if (v->is_at_launches && n->reduction)
+        refine_layout(&v->facts, v->options, task, n);
     reorder(v, task->name, n);
     if (n != task->nest)
         task->nest = ptoc_rewrite_nest(v->facts.module->context, n, NULL, NULL);
@@ -102,7 +106,9 @@ static void vectorize(ptoc_task *task, void *user)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    vectorizer v = {facts_of_loops(module, options->chip), options->schedule};
+    vectorizer v = {facts_of_loops(module, options->chip), options, .is_at_launches = true};
+    ptoc_walk_launches(&module->loops->tasks, vectorize, &v);
+    v.is_at_launches = false;
     ptoc_walk_tasks(&module->loops->tasks, vectorize, &v);
     return true;
 }

@@ -58,9 +58,10 @@ static task_work launched_nest_work(estimator *e, const ptoc_task *task)
     return nest_work(&known->sizes[is_split], &known->variants[is_split], &e->at);
 }
 
-static double start_ns(const ptoc_chip *chip, double cores)
+/* The cores of a block start together. */
+static double start_ns(const ptoc_chip *chip, double blocks)
 {
-    return chip->start.first_block_ns + (cores - 1) * chip->start.next_block_ns;
+    return chip->start.first_block_ns + (ceil(blocks) - 1) * chip->start.next_block_ns;
 }
 
 /* The host queues launches while earlier ones run, but no faster than it can make them. */
@@ -84,15 +85,19 @@ static void locate(const estimator *e, traffic *t)
 }
 
 /* A launch ends when its last core does, or when the memory system has served it and the last tile is through. */
-static void launch_work(estimator *e, const task_work *w, double started_cores, bool is_loop)
+static void launch_work(estimator *e, const ptoc_task *task, const task_work *w, double started_cores)
 {
+    bool is_loop = task->kind == PTOC_TASK_LOOP;
+    double per_block = is_loop || task->kind == PTOC_TASK_CUBE ? 1 : e->facts.chip->vectors_per_group;
     const ptoc_chip *chip = e->facts.chip;
     const ptoc_memory_system *rates = &chip->gm;
     if (w->tiles == 0)
         return;
     ptoc_foreach (t, &w->moved)
         locate(e, t);
-    memory_time memory = serve_launch(&e->memory, &w->moved, &e->at);
+    /* Cores that store only once do so together, at the end. Otherwise they soon drift apart. */
+    bool stores_throughout = is_loop || w->store > w->last_store;
+    memory_time memory = serve_launch(&e->memory, &w->moved, stores_throughout, &e->at);
     double per_ns = ptoc_cycles_per_ns(chip);
     double latency_ns = rates->hit_latency_ns +
                         fmin(memory.cold_share * w->tiles, 1) * (rates->miss_latency_ns - rates->hit_latency_ns);
@@ -104,12 +109,15 @@ static void launch_work(estimator *e, const task_work *w, double started_cores, 
     /* All cores ask for their first tile at about the same time. */
     double first_tiles_ns = start_ns(chip, 1) + memory.loaded_bytes * memory.cold_share / w->tiles / memory.cold_gbps -
                             w->first_load / per_ns;
-    double last_start = fmax(start_ns(chip, w->full_cores), start_ns(chip, w->busy_cores) - w->spared / per_ns);
+    double last_start =
+        fmax(start_ns(chip, w->full_cores / per_block), start_ns(chip, w->busy_cores / per_block) - w->spared / per_ns);
     double by_cores = fmax(last_start, is_loop ? 0 : first_tiles_ns) + core_ns;
     double by_memory = start_ns(chip, 1) + latency_ns + memory.busy_ns + tail_ns;
-    launch(e, fmax(fmax(by_cores, by_memory), start_ns(chip, started_cores)));
+    /* A loop's tasks ask for memory in bursts, so the two bounds hinder each other where they come close. */
+    double both = is_loop ? pow(pow(by_cores, 6) + pow(by_memory, 6), 1.0 / 6) : fmax(by_cores, by_memory);
+    launch(e, fmax(both, start_ns(chip, started_cores / per_block)));
     for (int i = 0; i < w->extra_launches; i++)
-        launch(e, start_ns(chip, started_cores) + w->extra_cycles / w->extra_launches / per_ns);
+        launch(e, start_ns(chip, started_cores / per_block) + w->extra_cycles / w->extra_launches / per_ns);
 }
 
 static void estimate_task(estimator *e, const ptoc_task *task);
@@ -142,22 +150,21 @@ static void estimate_task(estimator *e, const ptoc_task *task)
     case PTOC_TASK_VECTOR:
         w = launched_nest_work(e, task);
         launch_work(
-            e, &w,
+            e, task, &w,
             w.extra_launches
                 ? vector_cores
-                : fmin(value_at(&e->at, parallel_units(task->nest, columns_worth_a_core(task->nest))), vector_cores),
-            false);
+                : fmin(value_at(&e->at, parallel_units(task->nest, columns_worth_a_core(task->nest))), vector_cores));
         break;
     case PTOC_TASK_CUBE: {
         matmul p = matmul_of(task);
         w = matmul_work(&e->facts, &p, &task->blocking, false, &e->at);
-        launch_work(e, &w, chip->groups, false);
+        launch_work(e, task, &w, chip->groups);
         break;
     }
     case PTOC_TASK_SORT:
     case PTOC_TASK_SCATTER:
         w = routine_work(&e->facts, task, vector_cores, &e->at);
-        launch_work(e, &w, vector_cores, false);
+        launch_work(e, task, &w, vector_cores);
         break;
     case PTOC_TASK_LET:
     case PTOC_TASK_READ:
@@ -169,7 +176,7 @@ static void estimate_task(estimator *e, const ptoc_task *task)
             *profile_of(e, task) = profile;
         }
         w = loop_work(*profile_of(e, task), e->point, &e->at);
-        launch_work(e, &w, w.busy_cores, true);
+        launch_work(e, task, &w, w.busy_cores);
         break;
     case PTOC_TASK_FUNCTION:
         break;
@@ -189,7 +196,7 @@ static void estimate_task(estimator *e, const ptoc_task *task)
     }
 }
 
-double estimate_us(estimator *e, ptoc_sweep_point point)
+static double estimate_tasks(estimator *e, const ptoc_tasks *tasks, ptoc_sweep_point point)
 {
     const ptoc_module *module = e->facts.module;
     e->point = point;
@@ -204,8 +211,49 @@ double estimate_us(estimator *e, ptoc_sweep_point point)
         note_cached(&e->memory, *tensor, INT64_MIN, INT64_MAX, bytes);
         e->memory.allocated += bytes / 2;
     }
-    estimate_block(e, &module->loops->tasks);
+    estimate_block(e, tasks);
     return e->now_ns / 1000;
+}
+
+double estimate_us(estimator *e, ptoc_sweep_point point)
+{
+    return estimate_tasks(e, &e->facts.module->loops->tasks, point);
+}
+
+double weight_at(ptoc_sweep_point point)
+{
+    const double at_the_top = 0.15;
+    int positions = ptoc_sweep_positions(point.module);
+    double share = point.position == PTOC_TOP_OF_RANGES ? at_the_top : 1.0 / positions;
+    return positions ? share / (1 + at_the_top) : 1;
+}
+
+launch_times estimate_launch(const ptoc_module *module, const ptoc_options *options, ptoc_task *task)
+{
+    estimator *e = new_estimator(module, options);
+    ptoc_foreach (each, &task->nest->nodes) {
+        const ptoc_tensor *from = (*each)->is.kind == PTOC_NODE_LOAD ? (*each)->is.from.buffer->tensor : NULL;
+        if (from && from->role != PTOC_INPUT)
+            assume_warm(e, from);
+    }
+    launch_times times = {module, ptoc_new_array(module->scratch, double, ptoc_sweep_positions(module) + 1)};
+    foreach_weighted_point (point, module)
+        times.us[point.position - PTOC_TOP_OF_RANGES] = estimate_tasks(e, &(ptoc_tasks){&task, 1}, point);
+    return times;
+}
+
+double gain_over(launch_times usual, launch_times other)
+{
+    const double max_loss = log(1.015);
+    double gain = 0;
+    foreach_weighted_point (point, usual.module) {
+        int index = point.position - PTOC_TOP_OF_RANGES;
+        double here = log(fmax(usual.us[index], 1) / fmax(other.us[index], 1));
+        if (here < -max_loss)
+            return 0;
+        gain += weight_at(point) * here;
+    }
+    return gain;
 }
 
 double estimated_slot_bytes(const estimator *e)

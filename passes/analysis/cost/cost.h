@@ -19,7 +19,24 @@ double estimate_us(estimator *e, ptoc_sweep_point point);
 /* Says that the tensor was written just before the call, so that L2 still holds what it can of it. */
 void assume_warm(estimator *e, const ptoc_tensor *tensor);
 
-/* Of a vector nest in this layout, at typical sizes. Infinite if it cannot be lowered so. */
+/* The sweep says which sizes matter. The top of the ranges counts a little, since a choice can be ruinous there. The
+ * weights add up to 1. */
+double weight_at(ptoc_sweep_point point);
+#define foreach_weighted_point(point, of_module)                                                                       \
+    for (ptoc_sweep_point point = {of_module, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(of_module);   \
+         point.position++)
+
+typedef struct {
+    const ptoc_module *module;
+    double *us; /* at the top of the ranges, and then at each point of the sweep */
+} launch_times;
+
+/* Of a scheduled nest or matmul that is launched by itself, right after the launches that wrote its operands. */
+launch_times estimate_launch(const ptoc_module *module, const ptoc_options *options, ptoc_task *task);
+/* The mean logarithm of the speedup. It is 0 if `other` is noticeably slower at any size. */
+double gain_over(launch_times usual, launch_times other);
+
+/* A quick first estimate of a vector nest in this layout, at typical sizes. Infinite if it cannot be lowered so. */
 double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column);
 /* The most workspace that a loop's tiles passed through, in any estimate so far. */
 double estimated_slot_bytes(const estimator *e);

@@ -63,7 +63,7 @@ static double turnover_of(double slots, double others, double l2_bytes)
     return turnover;
 }
 
-memory_time serve_launch(memory_state *m, const traffic_list *moved, const valuation *at)
+memory_time serve_launch(memory_state *m, const traffic_list *moved, bool stores_throughout, const valuation *at)
 {
     const ptoc_memory_system *rates = &m->chip->gm;
     double l2_bytes = (double)m->chip->l2_bytes, incoming = 0, slot_bytes = 0, slot_stores = 0;
@@ -108,8 +108,8 @@ memory_time serve_launch(memory_state *m, const traffic_list *moved, const valua
     m->allocated += incoming;
 
     /* Stores run ahead of HBM by a fixed amount, which is written after the launch. */
-    double mixing = reading > 0 && writing > 0 ? rates->mixing_factor : 1;
     double behind = rates->write_behind_bytes / rates->write_gbps;
+    double mixing = stores_throughout && reading > 0 && writing > 0 ? rates->mixing_factor : 1;
     double hbm = reading * mixing + fmax(writing * mixing - behind, 0);
     return (memory_time){fmax(hbm, fmax(port_reads / rates->l2_read_gbps, port_writes / rates->l2_write_gbps)),
                          cold_bytes / fmax(loaded, 1), reading > 0 ? cold_bytes / (reading * mixing) : rates->fill_gbps,

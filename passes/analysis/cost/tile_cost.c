@@ -358,6 +358,10 @@ moved_tile price_load(tile_pricer *p, const ptoc_node *load, const access_plan *
     const ptoc_loop_buffer *from = load->is.from.buffer;
     tile_shape shape = shape_of_node(p, load);
     moved_tile moved = {0};
+    /* A tile's indices arrive behind the rows of the tile before, and its own rows wait until they are converted. */
+    if (load->is.lookup && plan->kind != ACCESS_TILE_LOOKUP)
+        p->load += p->times * (p->chip->gm.miss_latency_ns * ptoc_cycles_per_ns(p->chip) +
+                               2 * (p->chip->vector_start_cycles + p->chip->vector[PTOC_VECTOR_ADD].latency_cycles));
     if (from->placement == PTOC_IN_UB_FROM_CUBE)
         spend_on(p, PTOC_TMULS, lanes(p, shape, PTOC_F32), &NUMBER);
     if (from->placement != PTOC_IN_GLOBAL)

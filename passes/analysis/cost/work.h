@@ -89,7 +89,7 @@ typedef struct {
 } memory_time;
 
 void note_cached(memory_state *m, const ptoc_tensor *tensor, int64_t first, int64_t last, double bytes);
-memory_time serve_launch(memory_state *m, const traffic_list *moved, const valuation *at);
+memory_time serve_launch(memory_state *m, const traffic_list *moved, bool stores_throughout, const valuation *at);
 
 /* loop_cost.c */
 typedef struct loop_profile loop_profile;

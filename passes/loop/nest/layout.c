@@ -1,7 +1,11 @@
 /* Chooses which axes of a nest run along a tile's rows and columns. */
 #include "passes/loop/nest/nest.h"
 
+#include "passes/analysis/vector_limits.h"
+
 #include <math.h>
+
+enum { SHORTEST_SPLIT = 1 << 16 }; /* elements; a split costs a launch for each level of reductions */
 
 double choose_layout(const loop_facts *facts, ptoc_nest *n)
 {
@@ -21,4 +25,53 @@ double choose_layout(const loop_facts *facts, ptoc_nest *n)
         }
     }
     return best;
+}
+
+ptoc_condition split_condition(ptoc_context *context, const ptoc_chip *chip, const ptoc_task *task)
+{
+    const ptoc_nest *n = task->nest;
+    if (task->overwrites || !(levels_of(n) || n->has_scan))
+        return (ptoc_condition){0};
+    int64_t cores = (int64_t)chip->groups * chip->vectors_per_group;
+    extent spare = ptoc_sub(ptoc_int(context, cores / FEWEST_SHARES), parallel_units(n, WIDEST_WITH_ROWS));
+    extent item = size_of(context, &n->space, n->reduction);
+    if (has_axis(n->parallel, n->column))
+        item = ptoc_mul(item, ptoc_min_int(ptoc_max_int(n->space.lengths[n->column], PER_REPEAT), WIDEST_WITH_ROWS));
+    ptoc_condition is_worthwhile = {ptoc_int(context, 0), PTOC_IS_LESS_EQUAL,
+                                    ptoc_min(spare, ptoc_add_int(item, -SHORTEST_SPLIT))};
+    return ptoc_decide(is_worthwhile) == PTOC_NEVER ? (ptoc_condition){0} : is_worthwhile;
+}
+
+static launch_times estimate_layout(const loop_facts *facts, const ptoc_options *options, ptoc_task task, ptoc_nest n)
+{
+    task.nest = &n;
+    task.ub_percent = USUAL_UB_PERCENT;
+    task.buffers = USUAL_BUFFERS;
+    task.condition = split_condition(facts->context, facts->chip, &task);
+    return estimate_launch(facts->module, options, &task);
+}
+
+void refine_layout(const loop_facts *facts, const ptoc_options *options, const ptoc_task *task, ptoc_nest *n)
+{
+    const double furthest_behind = 3; /* the first estimate is seldom out by more */
+    const ptoc_nest first = *n;
+    double limit = furthest_behind * layout_cycles(facts, n, n->row, n->column);
+    double best = log(1.1); /* the estimates of two layouts err independently, each by about 5% */
+    launch_times usual = {0};
+    for (int column = 0; column < n->space.count; column++) {
+        for (int row = PTOC_NO_AXIS; row < n->space.count; row++) {
+            if (row == column || (row == first.row && column == first.column) ||
+                !(layout_cycles(facts, n, row, column) < limit))
+                continue;
+            ptoc_nest other = first;
+            other.row = row;
+            other.column = column;
+            usual = usual.us ? usual : estimate_layout(facts, options, *task, first);
+            double gain = gain_over(usual, estimate_layout(facts, options, *task, other));
+            if (gain > best) {
+                best = gain;
+                *n = other;
+            }
+        }
+    }
 }

@@ -10,6 +10,9 @@ enum { MAX_MATMULS = 4, FIRST_TILE = 512, SHORTEST_TILE = 128, LONGEST_TILE = 20
 static const int64_t TILES[] = {SHORTEST_TILE, 256, FIRST_TILE, 1024, LONGEST_TILE},
                      HEIGHTS[] = {64, USUAL_BLOCK_ROWS, 256};
 
+/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain. */
+static const double LEAST_GAIN = 1.03;
+
 /* The best cut of one region so far. */
 typedef struct {
     tile_sizes sizes;
@@ -116,9 +119,11 @@ static void try_first_sizes(const chooser *c, int index)
     const region *r = c->regions.items[index];
     int64_t tile = longest_tile(r) < FIRST_TILE ? longest_tile(r) : FIRST_TILE;
     try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, false});
-    /* With no reduction along the axis each tile is a share, and short ones keep the most groups busy. */
     if (may_gain_by_split(r))
-        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, r->reductions.count ? tile : SHORTEST_TILE, 1, true});
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true});
+    /* With no reduction along the axis each tile is a share, and short ones keep the most groups busy. */
+    if (may_gain_by_split(r) && !r->reductions.count && tile > SHORTEST_TILE)
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true});
     /* Vector cores that each get whole items can keep them in UB, which makes it quite another loop. */
     if (!r->lengths[ROWS] && !r->lengths[INNER])
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, r->chip->vectors_per_group, false});
@@ -258,8 +263,8 @@ fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, sear
     if (!isfinite(best->result.slowness))
         return (fusion){0};
     fusion f = {c.regions.items[index], .chain_us = c.found->chain.largest_us, .fused_us = best->result.largest_us};
-    f.is_chosen = ptoc_choose(module->scratch, options->schedule, name, "fuse",
-                              best->result.slowness < c.found->chain.slowness, PTOC_COUNT(switches), switches);
+    bool gains = best->result.slowness + log(LEAST_GAIN) < c.found->chain.slowness;
+    f.is_chosen = ptoc_choose(module->scratch, options->schedule, name, "fuse", gains, PTOC_COUNT(switches), switches);
     if (!f.is_chosen)
         return f;
     index = choose_form(&c, name, index);

@@ -7,9 +7,12 @@ bool ptoc_is_vector_work(const ptoc_op *op)
            op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER;
 }
 
+/* The cube can do this as it stores a result. It converts only among floats. */
 static bool only_converts(const ptoc_op *op)
 {
-    return ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_PROMOTE || op->kind == PTOC_OP_CAST;
+    return ptoc_class_of(op) == PTOC_CLASS_VIEW ||
+           ((op->kind == PTOC_OP_PROMOTE || op->kind == PTOC_OP_CAST) && ptoc_is_float(ptoc_result(op)->type->dtype) &&
+            ptoc_is_float(ptoc_operand(op, 0)->type->dtype));
 }
 
 static bool is_made_by_vectors(const ptoc_value *value)

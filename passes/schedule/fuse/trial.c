@@ -72,12 +72,6 @@ static bool schedule(ptoc_module *module, const ptoc_options *options)
     return true;
 }
 
-/* The sweep says which sizes matter. The top of the ranges counts a little, since a chain can be ruinous there. */
-static double weight_at(ptoc_sweep_point point)
-{
-    return point.position == PTOC_TOP_OF_RANGES ? 0.15 : 1.0 / ptoc_sweep_positions(point.module);
-}
-
 static bool run_trial(ptoc_context *context, void *user)
 {
     trial *t = user;
@@ -91,16 +85,12 @@ static bool run_trial(ptoc_context *context, void *user)
         if ((*tensor)->role == PTOC_INOUT)
             assume_warm(e, *tensor);
     const ptoc_module *whole = t->x->whole;
-    double weights = 0;
-    for (ptoc_sweep_point point = {whole, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(whole);
-         point.position++) {
+    foreach_weighted_point (point, whole) {
         double us = estimate_us(e, point);
         t->result.slowness += weight_at(point) * log(fmax(us, 1));
-        weights += weight_at(point);
         if (point.position == PTOC_TOP_OF_RANGES || point.position == t->x->largest_position)
             t->result.largest_us = us;
     }
-    t->result.slowness /= weights;
     t->result.slot_bytes = estimated_slot_bytes(e);
     return true;
 }

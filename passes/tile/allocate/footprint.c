@@ -320,6 +320,12 @@ static bool place_group(const survey *s, const group *g, int64_t usable)
     }
     if (needed > usable)
         needed = pack_group(s, g, (holding){s->deepest + 1, true});
+    for (int i = 0; i < g->count && needed > usable; i++) {
+        ptoc_context *scratch = ptoc_context_create_scratch(s->context);
+        int64_t layered = ptoc_pack_in_layers(scratch, g->parcels, g->count, g->parcels[i].end - g->parcels[i].start);
+        ptoc_context_destroy(scratch);
+        needed = layered <= usable ? layered : needed;
+    }
     if (needed > usable) {
         report_overflow(s, g, needed, usable);
         return false;

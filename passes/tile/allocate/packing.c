@@ -157,3 +157,30 @@ int64_t ptoc_pack(ptoc_context *context, ptoc_parcel *parcels, int count)
     }
     return pack_above(context, rest, rest_count, floor);
 }
+
+int64_t ptoc_pack_in_layers(ptoc_context *context, ptoc_parcel *parcels, int count, int shortest_lasting)
+{
+    item *storage = ptoc_new_array(context, item, count);
+    item **rest = ptoc_new_array(context, item *, count);
+    int rest_count = 0;
+    int64_t floor = 0;
+    for (int i = 0; i < count; i++) {
+        if (parcels[i].end - parcels[i].start >= shortest_lasting) {
+            parcels[i].address = floor;
+            floor += parcels[i].bytes;
+        } else {
+            storage[i].parcel = &parcels[i];
+            rest[rest_count++] = &storage[i];
+        }
+    }
+    sort_items(rest, rest_count, by_rank);
+    int64_t top = floor;
+    for (int first = 0, end = 0; first < rest_count; first = end) {
+        for (int busy_until = rest[first]->parcel->end; end < rest_count && rest[end]->parcel->start <= busy_until;
+             end++)
+            busy_until = rest[end]->parcel->end > busy_until ? rest[end]->parcel->end : busy_until;
+        int64_t own = pack_above(context, rest + first, end - first, floor);
+        top = own > top ? own : top;
+    }
+    return top;
+}

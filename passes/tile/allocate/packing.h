@@ -22,4 +22,8 @@ typedef struct {
  * is a sum of sizes, and so as aligned as they are. */
 int64_t ptoc_pack(ptoc_context *context, ptoc_parcel *parcels, int count);
 
+/* The same, but parcels that live for so long are stacked at the bottom, and each run of the others that follow one
+ * another is packed by itself. A nest then lies as it did when it was measured alone. */
+int64_t ptoc_pack_in_layers(ptoc_context *context, ptoc_parcel *parcels, int count, int shortest_lasting);
+
 #endif

@@ -59,6 +59,13 @@ static area area_of_tile(const region *r, const ptoc_instruction *instruction, i
         result.width = ptoc_round_up(ptoc_int(r->context, operand->valid_columns * size), PTOC_BLOCK_BYTES);
         result.span = ptoc_add(ptoc_mul_int(result.pitch, operand->valid_rows - 1), result.width);
     }
+    /* A load into L1 writes a block of each of its lines into every strip of fractals. */
+    bool is_nz = operand->layout == PTOC_NZ;
+    if (instruction->opcode == PTOC_TLOAD && operand->memory == PTOC_L1 && (is_nz || operand->layout == PTOC_ZN) &&
+        instruction->operands[1].layout == (is_nz ? PTOC_ND : PTOC_DN)) {
+        result.pitch = ptoc_int(r->context, (is_nz ? operand->rows : operand->columns) * PTOC_BLOCK_BYTES);
+        result.width = ptoc_int(r->context, (is_nz ? operand->valid_rows : operand->valid_columns) * PTOC_BLOCK_BYTES);
+    }
     return result;
 }
 
