@@ -113,6 +113,15 @@ static inline ptoc_op *ptoc_build_sort(ptoc_builder *b, ptoc_value *x, const pto
     return sort;
 }
 
+/* Whether the loop is a branch: the host runs it at most once, and it ignores what it carries. */
+static inline bool ptoc_is_branch(const ptoc_op *op)
+{
+    bool is_branch = op->is_on_host && ptoc_equals_int(op->extent, 0) && op->limit->max <= 1 && op->limit->min < 1;
+    for (int i = 0; is_branch && i < op->operand_count; i++)
+        is_branch = !op->carried[i].uses;
+    return is_branch;
+}
+
 /* Whether the op runs within the kernel of a loop, and not as a launch of its own. */
 static inline bool ptoc_is_in_kernel_loop(const ptoc_op *op)
 {

@@ -4,6 +4,8 @@ int64_t ptoc_symbol_at(ptoc_sweep_point point, const ptoc_symbol *symbol)
 {
     ptoc_foreach (dim, &point.module->dims) {
         int last = (*dim)->sweep.count - 1;
+        if ((*dim)->symbol == symbol && point.sizes)
+            return point.sizes[dim - point.module->dims.items];
         if ((*dim)->symbol == symbol && last >= 0 && point.position != PTOC_TOP_OF_RANGES)
             return (*dim)->sweep.items[point.position < last ? point.position : last];
     }

@@ -8,6 +8,7 @@
 typedef struct {
     const ptoc_module *module;
     int position;
+    const int64_t *sizes; /* by dim, in place of the position; or NULL */
 } ptoc_sweep_point;
 
 enum { PTOC_TOP_OF_RANGES = -1 }; /* as a position */

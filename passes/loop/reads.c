@@ -62,11 +62,54 @@ static void count_call(const read_counter *c, const ptoc_task *call)
     }
 }
 
+static void count_in(read_counter *c, const ptoc_tasks *tasks);
+
+static extent total_for(ptoc_context *context, const tallies *reads, const ptoc_loop_buffer *from)
+{
+    extent total = ptoc_int(context, 0);
+    ptoc_foreach (read, reads)
+        total = read->from == from && total->max <= (int64_t)1 << 56 ? ptoc_add(total, read->elements) : total;
+    return total;
+}
+
+/* Each buffer is read as often as the branch that is taken reads it. */
+static void count_branches(read_counter *c, const ptoc_task *choice)
+{
+    tallies *outer = c->reads, sides[2] = {0};
+    for (int side = 0; side < 2; side++) {
+        c->reads = &sides[side];
+        count_in(c, side ? &choice->otherwise : &choice->body);
+    }
+    c->reads = outer;
+    ptoc_condition holds = choice->condition;
+    extent margin = ptoc_add_int(ptoc_sub(holds.right, holds.left), holds.relation == PTOC_IS_LESS_EQUAL);
+    extent is_taken = ptoc_min_int(ptoc_max_int(ptoc_mapped_extent(&c->first_iteration, margin), 0), 1);
+    bool is_order = holds.relation == PTOC_IS_LESS || holds.relation == PTOC_IS_LESS_EQUAL;
+    ptoc_map seen = {0};
+    for (int side = 0; side < 2; side++) {
+        ptoc_foreach (read, &sides[side]) {
+            void **slot = ptoc_map_slot(c->context, &seen, (const void *)&read->from, sizeof(void *));
+            if (*slot)
+                continue;
+            *slot = read->from;
+            extent then = total_for(c->context, &sides[0], read->from),
+                   otherwise = total_for(c->context, &sides[1], read->from);
+            extent elements = is_order ? ptoc_add(otherwise, ptoc_mul(is_taken, ptoc_sub(then, otherwise)))
+                                       : ptoc_max(then, otherwise);
+            ptoc_push(c->context, outer, (tally){read->from, elements});
+        }
+    }
+}
+
 static void count_in(read_counter *c, const ptoc_tasks *tasks)
 {
     ptoc_mapping *first = &c->first_iteration;
     ptoc_foreach (each, tasks) {
         const ptoc_task *task = *each;
+        if (task->kind == PTOC_TASK_IF) {
+            count_branches(c, task);
+            continue;
+        }
         extent outer = c->repeats;
         tallies *outer_reads = c->reads;
         if (task->kind == PTOC_TASK_FUNCTION) {
@@ -86,7 +129,6 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
                                         : ptoc_int(c->context, task->symbol->max));
         else if (!task->body.count)
             ptoc_visit_accesses(task, count_read, c);
-        /* The branches of an `if` are variants of the same work. */
         count_in(c, &task->body);
         c->repeats = outer;
         c->reads = outer_reads;

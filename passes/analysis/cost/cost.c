@@ -200,7 +200,7 @@ static double estimate_tasks(estimator *e, const ptoc_tasks *tasks, ptoc_sweep_p
 {
     const ptoc_module *module = e->facts.module;
     e->point = point;
-    e->now_ns = e->launches = e->memory.allocated = 0;
+    e->now_ns = e->launches = e->memory.allocated = e->memory.workspace_bytes = 0;
     e->memory.cached.count = e->at.bindings.count = 0;
     ptoc_foreach (dim, &module->dims)
         if ((*dim)->symbol)
@@ -256,7 +256,7 @@ double gain_over(launch_times usual, launch_times other)
     return gain;
 }
 
-double estimated_slot_bytes(const estimator *e)
+double estimated_workspace_bytes(const estimator *e)
 {
-    return e->memory.slot_bytes;
+    return e->memory.workspace_bytes;
 }

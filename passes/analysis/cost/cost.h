@@ -38,7 +38,7 @@ double gain_over(launch_times usual, launch_times other);
 
 /* A quick first estimate of a vector nest in this layout, at typical sizes. Infinite if it cannot be lowered so. */
 double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column);
-/* The most workspace that a loop's tiles passed through, in any estimate so far. */
-double estimated_slot_bytes(const estimator *e);
+/* The most workspace that any one launch wrote, in the last estimate. */
+double estimated_workspace_bytes(const estimator *e);
 
 #endif

@@ -66,15 +66,16 @@ static double turnover_of(double slots, double others, double l2_bytes)
 memory_time serve_launch(memory_state *m, const traffic_list *moved, bool stores_throughout, const valuation *at)
 {
     const ptoc_memory_system *rates = &m->chip->gm;
-    double l2_bytes = (double)m->chip->l2_bytes, incoming = 0, slot_bytes = 0, slot_stores = 0;
+    double l2_bytes = (double)m->chip->l2_bytes, incoming = 0, slot_bytes = 0, slot_stores = 0, workspace = 0;
     ptoc_foreach (t, moved) {
         t->distinct = distinct_bytes(m->chip, t, at);
         bool is_new = t->writes || (!t->at.buffer->loop && !bypasses_l2(m, t, at));
         incoming += is_new ? t->distinct - (t->writes ? 0 : cached_bytes(m, t, 0)) : 0;
         slot_bytes += t->writes && t->at.buffer->loop ? t->distinct : 0;
         slot_stores += t->writes && t->at.buffer->loop ? t->bytes : 0;
+        workspace += t->writes && t->tensor->role == PTOC_WORKSPACE ? t->distinct : 0;
     }
-    m->slot_bytes = fmax(m->slot_bytes, slot_bytes);
+    m->workspace_bytes = fmax(m->workspace_bytes, workspace);
     double turnover =
         slot_bytes > 0 ? turnover_of(slot_bytes, (incoming - slot_bytes) * slot_bytes / slot_stores, l2_bytes) : 0;
 

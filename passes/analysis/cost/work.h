@@ -78,7 +78,7 @@ typedef struct {
     bool may_bypass;
     double allocated; /* the bytes that L2 has taken in so far */
     PTOC_ARRAY(cached_range) cached;
-    double slot_bytes; /* the most that one loop has written of its slots */
+    double workspace_bytes; /* the most that one launch has written */
 } memory_state;
 
 typedef struct {

@@ -75,6 +75,7 @@ bool needs_own_task(const ptoc_op *op);
 bool is_exact(const ptoc_value *value); /* already rounded to its type */
 bool is_only_multiplied(const ptoc_value *value);
 ptoc_dtype widest_dtype(ptoc_dtype dtype);
+ptoc_dtype stored_dtype(const ptoc_value *value);
 ptoc_task *loop_task(bufferizer *t, ptoc_op *loop);
 bool is_collected(const ptoc_value *carried);
 bool has_independent_iterations(const ptoc_op *loop);

@@ -73,7 +73,7 @@ static bool can_write_to(const bufferizer *t, const ptoc_value *value, const pto
         return scatter_can_store(t, value, to);
     case PTOC_OP_LOOP: {
         const ptoc_value *carried = &value->op->carried[value->index];
-        return !value->op->is_on_host || is_collected(carried) ||
+        return !value->op->is_on_host || ptoc_is_branch(value->op) || is_collected(carried) ||
                (can_pass_directly(t, value, to) && can_carry_in(carried, to->buffer->dtype));
     }
     default:
@@ -273,6 +273,16 @@ static bool can_lie_in_next_slot(const bufferizer *t, const ptoc_value *next, co
     return is_precise && (!needs_own_task(next->op) || can_write_to(t, next, slot));
 }
 
+/* A branch's carried values hold the views that its results go to. */
+static void plan_results_of_branch(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
+{
+    for (int i = 0; i < yield->operand_count; i++) {
+        const ptoc_view *to = plan_of(p->t, &yield->block->owner->carried[i])->stored;
+        if (to && plan_of(p->t, ptoc_operand(yield, i))->stored != to)
+            fill(p, tasks, yield, ptoc_operand(yield, i), to, NULL);
+    }
+}
+
 static void plan_yield(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
 {
     bufferizer *t = p->t;
@@ -337,6 +347,69 @@ static void plan_host_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         const ptoc_view *result = plan_of(t, &op->results[i])->stored;
         if (result && !is_collected(&op->carried[i]))
             add_root(p, if_never_run, op, whole_root(t, ptoc_operand(op, i), result), DEEPEST_CUT);
+    }
+}
+
+/* Whether a result of a branch that is stored anyway can lie where it is wanted, though the branch reads it too. */
+static bool can_lie_at(const bufferizer *t, const ptoc_value *value, const ptoc_op *branch, const ptoc_view *to)
+{
+    const ptoc_op *op = value->op;
+    return op->block == branch->body && !plan_of(t, value)->stored && is_dense_view(to, value->type) &&
+           (op->kind == PTOC_OP_SEAM
+                ? to->buffer->dtype == value->type->dtype
+                : needs_own_task(op) && to->buffer->dtype == stored_dtype(value) && can_write_to(t, value, to));
+}
+
+/* The branch whose results are only the fallback of this one, or NULL. */
+static ptoc_op *alternative_to(const ptoc_op *branch)
+{
+    ptoc_op *other = ptoc_defined_by(ptoc_operand(branch, 0), PTOC_OP_LOOP);
+    bool is_alternative =
+        other && ptoc_is_branch(other) && other->block == branch->block && other->result_count == branch->result_count;
+    for (int i = 0; is_alternative && i < branch->operand_count; i++)
+        is_alternative = ptoc_operand(branch, i) == &other->results[i] && ptoc_has_one_use(&other->results[i]);
+    return is_alternative ? other : NULL;
+}
+
+/* The same without the `min(..., 1)` that makes it a count of iterations. */
+static ptoc_condition condition_of(const ptoc_op *branch)
+{
+    extent trips = branch->limit, one = ptoc_int(trips->context, 1);
+    const ptoc_term *term = trips->terms;
+    const ptoc_atom *atom =
+        trips->term_count == 1 && term->coefficient == 1 && term->factor_count == 1 ? term->factors[0] : NULL;
+    if (atom && atom->kind == PTOC_ATOM_MIN && (atom->left == one || atom->right == one))
+        trips = atom->left == one ? atom->right : atom->left;
+    return (ptoc_condition){ptoc_int(trips->context, 0), PTOC_IS_LESS, trips};
+}
+
+/* Branches that fall back on each other become one chain of `if` and `else`. `wanted` are the results of the last. */
+static void plan_branch(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_value *wanted)
+{
+    bufferizer *t = p->t;
+    bool must_run = wanted != op->results;
+    for (int i = 0; i < op->operand_count; i++) {
+        ptoc_value *next = ptoc_operand(op->body->last, i);
+        ptoc_view *to = plan_of(t, &op->carried[i])->stored = plan_of(t, &wanted[i])->stored;
+        if (to && can_lie_at(t, next, op, to))
+            plan_of(t, next)->stored = to;
+        must_run &= ptoc_defined_by(ptoc_operand(op, i), PTOC_OP_EMPTY) != NULL;
+    }
+    if (must_run) {
+        plan_block(p, op->body, tasks);
+        return;
+    }
+    ptoc_task *choice = add_task(t, tasks, PTOC_TASK_IF, op, NULL);
+    choice->condition = condition_of(op);
+    plan_block(p, op->body, &choice->body);
+    if (alternative_to(op)) {
+        plan_branch(p, &choice->otherwise, alternative_to(op), wanted);
+        return;
+    }
+    for (int i = 0; i < op->operand_count; i++) {
+        const ptoc_view *to = plan_of(t, &wanted[i])->stored;
+        if (to && !ptoc_defined_by(ptoc_operand(op, i), PTOC_OP_EMPTY))
+            add_root(p, &choice->otherwise, op, whole_root(t, ptoc_operand(op, i), to), DEEPEST_CUT);
     }
 }
 
@@ -426,7 +499,9 @@ static void plan_op(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         is_stored |= plan_of(p->t, &op->results[i])->stored != NULL;
     }
     if (op->kind == PTOC_OP_YIELD)
-        plan_yield(p, tasks, op);
+        (ptoc_is_branch(op->block->owner) ? plan_results_of_branch : plan_yield)(p, tasks, op);
+    else if (ptoc_is_branch(op) && is_stored)
+        plan_branch(p, tasks, op, op->results);
     else if (op->kind == PTOC_OP_LOOP && is_stored)
         (op->is_on_host ? plan_host_loop : plan_loop)(p, tasks, op);
     else if (is_stored)
@@ -449,8 +524,27 @@ static void plan_let(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     let->from = address_in(&from, 0, NULL);
 }
 
+static void store_arguments_and_seams(bufferizer *t, const ptoc_block *block)
+{
+    ptoc_foreach_op (op, block) {
+        if ((op->kind != PTOC_OP_INPUT && op->kind != PTOC_OP_OUTPUT && op->kind != PTOC_OP_SEAM) ||
+            plan_of(t, ptoc_result(op))->stored)
+            continue;
+        ptoc_value *value = ptoc_result(op);
+        ptoc_loop_buffer *in = op->tensor ? new_argument_buffer(t->module, op->tensor, value->type)
+                                          : ptoc_new_loop_buffer(t->module, name_of(value), value->type, NULL,
+                                                                 "it passes between stages that are not fused");
+        if (!op->tensor)
+            in->tensor->location = op->location;
+        value_plan *plan = plan_of(t, value);
+        plan->stored = ptoc_new(t->context, ptoc_view);
+        *plan->stored = row_major_view(t->context, in, value->type);
+    }
+}
+
 static void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
 {
+    store_arguments_and_seams(p->t, block);
     PTOC_ARRAY(ptoc_tasks) by_op = {0};
     ptoc_foreach_op_reverse (op, block) {
         ptoc_tasks own = {0};
@@ -465,28 +559,10 @@ static void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
         append(p, tasks, &by_op.items[i]);
 }
 
-static void store_arguments_and_seams(bufferizer *t)
-{
-    ptoc_foreach_op (op, &t->module->graph->body) {
-        if (op->kind != PTOC_OP_INPUT && op->kind != PTOC_OP_OUTPUT && op->kind != PTOC_OP_SEAM)
-            continue;
-        ptoc_value *value = ptoc_result(op);
-        ptoc_loop_buffer *in = op->tensor ? new_argument_buffer(t->module, op->tensor, value->type)
-                                          : ptoc_new_loop_buffer(t->module, name_of(value), value->type, NULL,
-                                                                 "it passes between stages that are not fused");
-        if (!op->tensor)
-            in->tensor->location = op->location;
-        value_plan *plan = plan_of(t, value);
-        plan->stored = ptoc_new(t->context, ptoc_view);
-        *plan->stored = row_major_view(t->context, in, value->type);
-    }
-}
-
 ptoc_tasks plan_tasks(bufferizer *t)
 {
     planner p = {.t = t};
     ptoc_tasks tasks = {0};
-    store_arguments_and_seams(t);
     plan_block(&p, &t->module->graph->body, &tasks);
     append(&p, &tasks, &p.last);
     return tasks;

@@ -64,8 +64,11 @@ bool is_exact(const ptoc_value *value)
     case PTOC_OP_AMAX:
     case PTOC_OP_AMIN:
         return is_exact(ptoc_operand(op, 0));
+    case PTOC_OP_LOOP:
+        return op && ptoc_is_branch(op) && is_exact(ptoc_operand(op, value->index)) &&
+               is_exact(ptoc_operand(op->body->last, value->index));
     default:
-        return op && is_view(op) && is_exact(ptoc_operand(op, 0));
+        return is_view(op) && is_exact(ptoc_operand(op, 0));
     }
 }
 
@@ -85,7 +88,7 @@ ptoc_dtype widest_dtype(ptoc_dtype dtype)
     return ptoc_is_float(dtype) ? PTOC_F32 : dtype == PTOC_I64 ? PTOC_I32 : dtype;
 }
 
-static ptoc_dtype stored_dtype(const ptoc_value *value)
+ptoc_dtype stored_dtype(const ptoc_value *value)
 {
     ptoc_dtype dtype = value->type->dtype;
     const ptoc_op *user = value->uses && !value->uses->next ? value->uses->user : NULL;
@@ -181,7 +184,7 @@ ptoc_view *store_value(bufferizer *t, ptoc_value *value, const char *reason)
     ptoc_task *loop = enclosing_loop(t, op);
     if (op->kind == PTOC_OP_LOOP && loop && !is_collected(&op->carried[value->index]))
         plan->stored = carried_view(t, op, value->index);
-    else if (op->is_on_host && !is_collected(&op->carried[value->index]))
+    else if (op->is_on_host && !ptoc_is_branch(op) && !is_collected(&op->carried[value->index]))
         plan->stored = store_result_of_host_loop(t, value);
     else
         plan->stored =

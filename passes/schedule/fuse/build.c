@@ -224,13 +224,13 @@ static ptoc_op *build_loop(region_builder *rb, scope *whole)
     return loop;
 }
 
-static bool uses_any(const ptoc_op *op, const ptoc_map *values)
+bool ptoc_uses_any(const ptoc_op *op, const ptoc_map *values)
 {
     for (int i = 0; i < op->operand_count; i++)
         if (ptoc_map_get(values, &ptoc_operand(op, i)->id, sizeof(int)))
             return true;
     for (const ptoc_op *inner = op->body ? op->body->first : NULL; inner; inner = inner->next)
-        if (uses_any(inner, values))
+        if (ptoc_uses_any(inner, values))
             return true;
     return false;
 }
@@ -241,10 +241,9 @@ static bool is_unused(const ptoc_op *op)
            op->kind != PTOC_OP_INPUT;
 }
 
-/* Erases the members, and moves what used their results among them to the cursor, which is after the loop. */
-static void clear_up(const region *r, ptoc_builder *b, ptoc_map *results)
+void ptoc_clear_up(ptoc_builder *b, const ptoc_op *first, const ptoc_op *last, ptoc_map *results)
 {
-    ptoc_op *before = r->members.items[0]->op->previous, *after = r->members.items[r->members.count - 1]->op->next;
+    ptoc_op *before = first->previous, *after = last->next;
     for (ptoc_op *op = after->previous, *previous = NULL; op != before; op = previous) {
         previous = op->previous;
         if (is_unused(op))
@@ -252,11 +251,11 @@ static void clear_up(const region *r, ptoc_builder *b, ptoc_map *results)
     }
     for (ptoc_op *op = before ? before->next : b->block->first, *next = NULL; op != after; op = next) {
         next = op->next;
-        if (!uses_any(op, results))
+        if (!ptoc_uses_any(op, results))
             continue;
         ptoc_move_op(b, op);
         for (int i = 0; i < op->result_count; i++)
-            *ptoc_map_slot(r->module->context, results, &op->results[i].id, sizeof(int)) = op;
+            *ptoc_map_slot(b->module->context, results, &op->results[i].id, sizeof(int)) = op;
     }
 }
 
@@ -292,6 +291,6 @@ ptoc_op *ptoc_build_region(const region *r, const tiling *c)
         ptoc_replace_uses(ptoc_result(r->members.items[i]->op), replacements[i]);
         *ptoc_map_slot(rb.context, &results, &replacements[i]->id, sizeof(int)) = loop;
     }
-    clear_up(r, &whole.b, &results);
+    ptoc_clear_up(&whole.b, r->members.items[0]->op, last, &results);
     return loop;
 }

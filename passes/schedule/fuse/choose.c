@@ -10,23 +10,26 @@ enum { MAX_MATMULS = 4, FIRST_TILE = 512, SHORTEST_TILE = 128, LONGEST_TILE = 20
 static const int64_t TILES[] = {SHORTEST_TILE, 256, FIRST_TILE, 1024, LONGEST_TILE},
                      HEIGHTS[] = {64, USUAL_BLOCK_ROWS, 256};
 
-/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain. */
-static const double LEAST_GAIN = 1.03;
-
-/* The best cut of one region so far. */
+/* A form in one cut. */
 typedef struct {
+    int form; /* among the regions */
     tile_sizes sizes;
-    trial_result result;
-    bool is_refined;
-} candidate;
+    const price *prices; /* by probe */
+    double slowness;     /* by which the search is guided */
+} cut;
 
 typedef struct {
-    trial_result chain;
-    candidate *candidates; /* by region */
+    probe_set probes;
+    PTOC_ARRAY(cut) cuts; /* the first is the chain */
+    loss_table losses;    /* by cut */
+    int *best;            /* by form: its cut so far */
+    bool *is_refined;     /* by form */
+    range_list ranges;
 } search;
 
 typedef struct {
     const ptoc_options *options;
+    ptoc_context *context; /* of the search */
     region_list regions;
     excerpt x;
     search *found;
@@ -75,19 +78,44 @@ static region_list grow_regions(ptoc_module *module, const ptoc_chip *chip, ptoc
 }
 
 /* Workspace costs the user too: twice as much must buy 2% of time, from a MiB on. */
-static double rank_of(trial_result result)
+static double loss_of(price p)
 {
-    return result.slowness + 0.02 * log2(fmax(result.slot_bytes / (1 << 20), 1));
+    return log(fmax(p.us, 1)) + 0.02 * log2(fmax(p.workspace_bytes / (1 << 20), 1));
 }
 
-/* Returns whether the cut is the best so far. */
-static bool try_sizes(const chooser *c, int index, tile_sizes sizes)
+static const cut *best_cut(const chooser *c, int form)
 {
-    candidate *best = &c->found->candidates[index];
-    trial_result result = ptoc_try_fusion(&c->x, c->options, c->regions.items[index], sizes);
-    bool is_better = !best->sizes.tile || rank_of(result) < rank_of(best->result);
+    return &c->found->cuts.items[c->found->best[form]];
+}
+
+/* Beyond the sweep a loop is not blamed for much, since the chain can take those sizes. A negative form is the chain.
+ */
+static const cut *add_cut(const chooser *c, int form, tile_sizes sizes)
+{
+    const double worst_blame = log(1.1);
+    search *s = c->found;
+    price *prices = ptoc_new_array(c->context, price, s->probes.all.count);
+    double *losses = ptoc_new_array(c->context, double, s->probes.all.count), slowness = 0;
+    ptoc_try_fusion(&c->x, c->options, form < 0 ? NULL : c->regions.items[form], sizes, &s->probes, prices);
+    for (int i = 0; i < s->probes.all.count; i++) {
+        const probe *at = &s->probes.all.items[i];
+        losses[i] = loss_of(prices[i]);
+        double blame = form < 0 ? 0 : losses[i] - s->losses.items[0][i];
+        slowness +=
+            at->weight * (at->is_in_sweep || !i || !s->probes.measures.count ? blame : fmin(blame, worst_blame));
+    }
+    ptoc_push(c->context, &s->cuts, (cut){form, sizes, prices, slowness});
+    ptoc_push(c->context, &s->losses, losses);
+    return &s->cuts.items[s->cuts.count - 1];
+}
+
+/* Returns whether the cut is the form's best so far. */
+static bool try_sizes(const chooser *c, int form, tile_sizes sizes)
+{
+    double slowness = add_cut(c, form, sizes)->slowness;
+    bool is_better = !c->found->best[form] || slowness < best_cut(c, form)->slowness;
     if (is_better)
-        *best = (candidate){sizes, result};
+        c->found->best[form] = c->found->cuts.count - 1;
     return is_better;
 }
 
@@ -100,15 +128,15 @@ static int64_t longest_tile(const region *r)
 }
 
 /* Sharing the inner axis can pay only where whole blocks of rows leave groups idle for much of the time. */
-static bool may_gain_by_split(const region *r)
+static bool may_gain_by_split(const chooser *c, const region *r)
 {
     bool has_few_blocks = false;
-    for (ptoc_sweep_point point = {r->module, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(r->module);
-         point.position++) {
+    ptoc_foreach (at, &c->found->probes.all) {
         double blocks = 1;
         for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
             if (r->lengths[role])
-                blocks *= ceil((double)ptoc_extent_at(point, r->lengths[role]) / (role == ROWS ? USUAL_BLOCK_ROWS : 1));
+                blocks *=
+                    ceil((double)ptoc_extent_at(at->point, r->lengths[role]) / (role == ROWS ? USUAL_BLOCK_ROWS : 1));
         has_few_blocks |= blocks < 2 * r->chip->groups;
     }
     return ptoc_can_split(r) && has_few_blocks;
@@ -119,10 +147,10 @@ static void try_first_sizes(const chooser *c, int index)
     const region *r = c->regions.items[index];
     int64_t tile = longest_tile(r) < FIRST_TILE ? longest_tile(r) : FIRST_TILE;
     try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, false});
-    if (may_gain_by_split(r))
+    if (may_gain_by_split(c, r))
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true});
     /* With no reduction along the axis each tile is a share, and short ones keep the most groups busy. */
-    if (may_gain_by_split(r) && !r->reductions.count && tile > SHORTEST_TILE)
+    if (may_gain_by_split(c, r) && !r->reductions.count && tile > SHORTEST_TILE)
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true});
     /* Vector cores that each get whole items can keep them in UB, which makes it quite another loop. */
     if (!r->lengths[ROWS] && !r->lengths[INNER])
@@ -141,7 +169,7 @@ static bool climb(const chooser *c, int index, size_kind kind, int64_t min, int6
 {
     for (int doubles = 0; doubles < 2; doubles++) {
         bool has_gained = false;
-        for (tile_sizes sizes = c->found->candidates[index].sizes;; has_gained = true) {
+        for (tile_sizes sizes = best_cut(c, index)->sizes;; has_gained = true) {
             int64_t *size = size_in(&sizes, kind);
             *size = doubles ? *size * 2 : *size / 2;
             if (*size < min || *size > max || !try_sizes(c, index, sizes))
@@ -156,8 +184,7 @@ static bool climb(const chooser *c, int index, size_kind kind, int64_t min, int6
 static void refine(const chooser *c, int index)
 {
     const region *r = c->regions.items[index];
-    candidate *best = &c->found->candidates[index];
-    if (best->is_refined)
+    if (c->found->is_refined[index])
         return;
     if (r->lengths[INNER])
         climb(c, index, TILE, SHORTEST_TILE, longest_tile(r));
@@ -165,37 +192,53 @@ static void refine(const chooser *c, int index)
         climb(c, index, BATCH_STEP, 1, LONGEST_BATCH_STEP);
     if (r->lengths[ROWS] && climb(c, index, HEIGHT, HEIGHTS[0], HEIGHTS[PTOC_COUNT(HEIGHTS) - 1]) && r->lengths[INNER])
         climb(c, index, TILE, SHORTEST_TILE, longest_tile(r));
-    best->is_refined = true;
+    c->found->is_refined[index] = true;
 }
 
 /* -1 if there is none. */
 static int fastest(const chooser *c, bool skips_refined)
 {
     int best = -1;
-    const candidate *all = c->found->candidates;
     for (int i = 0; i < c->regions.count; i++)
-        if (!(skips_refined && all[i].is_refined) && (best < 0 || rank_of(all[i].result) < rank_of(all[best].result)))
+        if (!(skips_refined && c->found->is_refined[i]) &&
+            (best < 0 || best_cut(c, i)->slowness < best_cut(c, best)->slowness))
             best = i;
     return best;
 }
 
+/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more. */
+static void judge_chain(const chooser *c)
+{
+    const double least_gain = log(1.03), most_blamed = 8;
+    search *s = c->found;
+    double *losses = ptoc_new_array(c->context, double, s->probes.all.count);
+    for (int i = 0; i < s->probes.all.count; i++) {
+        price chain = s->cuts.items[0].prices[i];
+        double of_loop = fmax(best_cut(c, fastest(c, false))->prices[i].workspace_bytes, 1 << 20);
+        losses[i] = loss_of((price){chain.us, fmin(chain.workspace_bytes, most_blamed * of_loop)}) - least_gain;
+    }
+    s->losses.items[0] = losses;
+}
+
 /* Every form is tried in one cut, and the best few are then given the cut that suits them. */
-static void run_search(const chooser *c, ptoc_context *context)
+static void run_search(const chooser *c)
 {
     enum { REFINED_FORMS = 2 };
     const double furthest_behind = log(1.25); /* another cut seldom gains more */
     search *s = c->found;
-    s->candidates = ptoc_new_array(context, candidate, c->regions.count);
-    s->chain = ptoc_try_fusion(&c->x, c->options, NULL, (tile_sizes){0});
+    s->best = ptoc_new_array(c->context, int, c->regions.count);
+    s->is_refined = ptoc_new_array(c->context, bool, c->regions.count);
+    add_cut(c, -1, (tile_sizes){0});
     for (int i = 0; i < c->regions.count; i++)
         try_first_sizes(c, i);
     for (int i = 0; i < REFINED_FORMS && i < c->regions.count; i++) {
         int next = fastest(c, true);
-        double to_beat = i ? fmin(s->chain.slowness, s->candidates[fastest(c, false)].result.slowness)
-                           : s->chain.slowness + furthest_behind;
-        if (s->candidates[next].result.slowness < to_beat + furthest_behind)
+        double to_beat = i ? fmin(0, best_cut(c, fastest(c, false))->slowness) : furthest_behind;
+        if (best_cut(c, next)->slowness < to_beat + furthest_behind)
             refine(c, next);
     }
+    judge_chain(c);
+    s->ranges = ptoc_divide_sizes(c->context, &s->probes, &s->losses);
 }
 
 static void report_sizes(const fusion *f, ptoc_schedule *schedule, const char *name)
@@ -244,39 +287,97 @@ static tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const c
     return sizes;
 }
 
-fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches, const char *name,
-                          ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
+/* The first probe in the range, which is one of the sweep's if there is any. */
+static int probe_in(const probe_set *probes, size_range range)
+{
+    int found = -1;
+    for (int i = probes->all.count - 1; i >= 0; i--)
+        if (ptoc_is_in_range(range, probes->all.items[i].point) &&
+            (found < 0 || !i || probes->all.items[i].is_in_sweep))
+            found = i;
+    return found;
+}
+
+static bool are_equal(tile_sizes a, tile_sizes b)
+{
+    return a.max_rows == b.max_rows && a.tile == b.tile && a.batch_step == b.batch_step && a.splits == b.splits;
+}
+
+/* The search is shared by equal layers, so what a schedule asks for is priced in a copy. */
+static search fork_of(ptoc_context *context, const search *s, int forms)
+{
+    search copy = {s->probes, .best = ptoc_new_array(context, int, forms), ptoc_new_array(context, bool, forms)};
+    for (int i = 0; i < s->cuts.count; i++) {
+        ptoc_push(context, &copy.cuts, s->cuts.items[i]);
+        ptoc_push(context, &copy.losses, s->losses.items[i]);
+    }
+    memcpy(copy.best, s->best, (size_t)forms * sizeof *s->best);
+    memcpy(copy.is_refined, s->is_refined, (size_t)forms * sizeof *s->is_refined);
+    return copy;
+}
+
+static fusion choose_variant(chooser c, const char *name, size_range range)
 {
     static const int64_t switches[] = {0, 1};
-    chooser c = {options, grow_regions(module, options->chip, seed, first, last)};
-    if (!c.regions.count)
-        return (fusion){0};
-    c.x = ptoc_excerpt_around(module, &c.regions, last);
-    ptoc_text key = ptoc_excerpt_key(&c.x, &c.regions);
-    void **known = ptoc_map_slot(searches->context, &searches->by_excerpt, key.data, key.length);
-    c.found = *known = *known ? *known : ptoc_new(searches->context, search);
-    if (!c.found->candidates)
-        run_search(&c, searches->context);
-
-    int index = fastest(&c, false);
-    const candidate *best = &c.found->candidates[index];
-    if (!isfinite(best->result.slowness))
-        return (fusion){0};
-    fusion f = {c.regions.items[index], .chain_us = c.found->chain.largest_us, .fused_us = best->result.largest_us};
-    bool gains = best->result.slowness + log(LEAST_GAIN) < c.found->chain.slowness;
-    f.is_chosen = ptoc_choose(module->scratch, options->schedule, name, "fuse", gains, PTOC_COUNT(switches), switches);
+    ptoc_schedule *schedule = c.options->schedule;
+    c.context = c.x.part->context;
+    search s = fork_of(c.context, c.found, c.regions.count);
+    c.found = &s;
+    int at = probe_in(&s.probes, range);
+    cut best = s.cuts.items[ptoc_best_way(&s.probes, &s.losses, range, 1)];
+    fusion f = {name,
+                range,
+                c.regions.items[best.form],
+                NULL,
+                s.probes.all.items[at].point,
+                s.cuts.items[0].prices[at].us,
+                best.prices[at].us};
+    f.is_chosen = ptoc_choose(c.context, schedule, name, "fuse", ptoc_best_way(&s.probes, &s.losses, range, 0) != 0,
+                              PTOC_COUNT(switches), switches);
     if (!f.is_chosen)
         return f;
-    index = choose_form(&c, name, index);
-    refine(&c, index);
-    best = &c.found->candidates[index];
-    f.r = c.regions.items[index];
-    tile_sizes sizes = choose_sizes(f.r, options->schedule, name, best->sizes);
-    bool is_priced = sizes.max_rows == best->sizes.max_rows && sizes.tile == best->sizes.tile &&
-                     sizes.batch_step == best->sizes.batch_step && sizes.splits == best->sizes.splits;
+    int form = choose_form(&c, name, best.form);
+    if (form != best.form) {
+        refine(&c, form);
+        best = *best_cut(&c, form);
+    }
+    f.r = c.regions.items[form];
+    tile_sizes sizes = choose_sizes(f.r, schedule, name, best.sizes);
     f.fused_us =
-        (is_priced || !options->explanation ? best->result : ptoc_try_fusion(&c.x, options, f.r, sizes)).largest_us;
+        (are_equal(sizes, best.sizes) || !c.options->explanation ? &best : add_cut(&c, form, sizes))->prices[at].us;
     f.c = ptoc_tile_region(f.r, sizes);
-    report_sizes(&f, options->schedule, name);
+    report_sizes(&f, schedule, name);
     return f;
+}
+
+static const char *name_variant(ptoc_context *context, const char *name, size_range range, size_range main)
+{
+    if (range.min == main.min)
+        return name;
+    bool is_below = range.max < main.min, is_next = is_below ? range.max + 1 == main.min : main.max + 1 == range.min;
+    return ptoc_format(context, "%s_%s%s", name, is_below ? "small" : "larg", is_next ? "er" : "est");
+}
+
+fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches,
+                               const char *name, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
+{
+    chooser c = {options, searches->context, grow_regions(module, options->chip, seed, first, last)};
+    if (!c.regions.count)
+        return (fusion_plan){0};
+    c.x = ptoc_excerpt_around(module, &c.regions, last);
+    ptoc_text key = ptoc_excerpt_key(&c.x, &c.regions);
+    void **known = ptoc_map_slot(c.context, &searches->by_excerpt, key.data, key.length);
+    c.found = *known = *known ? *known : ptoc_new(c.context, search);
+    if (!c.found->cuts.count) {
+        c.found->probes = ptoc_probes_for(c.context, module, seed);
+        run_search(&c);
+    }
+
+    fusion_plan plan = {c.x};
+    const range_list *ranges = &c.found->ranges;
+    for (int i = 0; isfinite(best_cut(&c, fastest(&c, false))->slowness) && i < ranges->count; i++) {
+        const char *its_name = name_variant(module->context, name, ranges->items[i], ranges->items[0]);
+        ptoc_push(module->scratch, &plan.variants, choose_variant(c, its_name, ranges->items[i]));
+    }
+    return plan;
 }

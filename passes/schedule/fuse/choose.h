@@ -2,14 +2,23 @@
 #ifndef PTOC_PASSES_SCHEDULE_FUSE_CHOOSE_H
 #define PTOC_PASSES_SCHEDULE_FUSE_CHOOSE_H
 
-#include "passes/schedule/fuse/region.h"
+#include "passes/schedule/fuse/trial.h"
+
+/* The best loop for some sizes. */
+typedef struct {
+    const char *name; /* by which a schedule knows it */
+    size_range range;
+    const region *r;
+    const tiling *c;
+    ptoc_sweep_point priced_at;
+    double chain_us, fused_us;
+    bool is_chosen; /* over the chain */
+} fusion;
 
 typedef struct {
-    const region *r; /* NULL if nothing can join the matmul */
-    const tiling *c;
-    double chain_us, fused_us; /* at the sweep's largest point */
-    bool is_chosen;
-} fusion;
+    excerpt x;
+    PTOC_ARRAY(fusion) variants; /* their ranges cover all sizes; none if nothing can join the matmul */
+} fusion_plan;
 
 /* It outlives the module's scratch, which holds the regions of one seed. */
 typedef struct {
@@ -17,9 +26,14 @@ typedef struct {
     ptoc_map by_excerpt;
 } search_cache;
 
-/* The best loop around `seed`, within the ops from `first` through `last`. A schedule knows it as `name`.
+/* The best loops around `seed`, within the ops from `first` through `last`. A schedule knows the first as `name`.
  * `searches` starts empty, and remembers the results for ops that are alike. */
-fusion ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches, const char *name,
-                          ptoc_op *seed, const ptoc_op *first, const ptoc_op *last);
+fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches,
+                               const char *name, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last);
+
+/* variants.c: replaces the excerpt by a branch for each variant, and gives the copies of the seed that stay matmuls.
+ * The ops must all be in one stage. */
+typedef PTOC_ARRAY(ptoc_op *) op_list;
+op_list ptoc_build_variants(ptoc_module *module, const fusion_plan *plan);
 
 #endif

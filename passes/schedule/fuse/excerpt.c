@@ -25,14 +25,6 @@ static void add(copier *c, ptoc_map *set, const ptoc_value *value)
     *ptoc_map_slot(c->context, set, &value->id, sizeof value->id) = c;
 }
 
-static bool uses_any(const ptoc_op *op, const ptoc_map *set)
-{
-    for (int i = 0; i < op->operand_count; i++)
-        if (holds(set, ptoc_operand(op, i)))
-            return true;
-    return false;
-}
-
 /* Takes in the views and the vector work that follow the members. Gives the op after the last one. */
 static const ptoc_op *grow_forward(copier *c, const ptoc_op *first, int members, const ptoc_op *last)
 {
@@ -41,8 +33,8 @@ static const ptoc_op *grow_forward(copier *c, const ptoc_op *first, int members,
         bool is_member = op->result_count && holds(&c->inside, ptoc_result(op));
         members -= is_member;
         left -= !members;
-        bool follows = uses_any(op, &c->inside), waits = uses_any(op, &c->downstream);
-        bool joins = follows && !waits && (ptoc_is_transparent(op) || ptoc_is_vector_work(op));
+        bool follows = ptoc_uses_any(op, &c->inside), waits = ptoc_uses_any(op, &c->downstream);
+        bool joins = follows && !waits && !op->body && (ptoc_is_transparent(op) || ptoc_is_vector_work(op));
         for (int i = 0; !is_member && (follows || waits) && i < op->result_count; i++)
             add(c, joins ? &c->inside : &c->downstream, &op->results[i]);
     }
@@ -85,13 +77,14 @@ static bool escapes(const copier *c, const ptoc_value *value)
     return false;
 }
 
-static void copy_op(copier *c, const ptoc_op *op)
+static void copy_op(copier *c, ptoc_op *op)
 {
     for (int i = 0; i < op->operand_count; i++)
         copy_upstream(c, ptoc_operand(op, i));
     ptoc_op *copy = ptoc_clone_op(&c->b, op, &c->x.copies);
     const ptoc_value *value = ptoc_result(op);
     bool is_stored = op->kind == PTOC_OP_OUTPUT || (ptoc_class_of(op) != PTOC_CLASS_VIEW && escapes(c, value));
+    ptoc_push(c->context, &c->x.ops, (excerpt_op){op, is_stored});
     if (is_stored && (op->kind == PTOC_OP_OUTPUT || op->kind == PTOC_OP_SEAM)) {
         copy->kind = PTOC_OP_OUTPUT;
         copy->tensor = add_tensor(c, PTOC_OUTPUT, value->type);
@@ -103,9 +96,7 @@ static void copy_op(copier *c, const ptoc_op *op)
 excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *regions, const ptoc_op *last)
 {
     ptoc_context *context = module->scratch;
-    copier c = {{module, ptoc_new_module(context, module->name), ptoc_largest_point(module).position},
-                context,
-                .upstream_left = MAX_NEIGHBOURS};
+    copier c = {{.part = ptoc_new_module(context, module->name)}, context, .upstream_left = MAX_NEIGHBOURS};
     c.x.part->dims = module->dims;
     c.b = ptoc_builder_at_end(c.x.part, &c.x.part->graph->body);
     ptoc_foreach (r, regions)
@@ -113,15 +104,15 @@ excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *region
             add(&c, &c.inside, ptoc_result((*m)->op));
 
     /* Each region's members are in order, so the earliest of all is the first of one. */
-    const ptoc_op *first = regions->items[0]->seed;
+    ptoc_op *first = regions->items[0]->seed;
     ptoc_foreach (r, regions) {
-        const ptoc_op *own = (*r)->members.items[0]->op, *at = own;
+        ptoc_op *own = (*r)->members.items[0]->op, *at = own;
         while (at != first && at != (*r)->seed)
             at = at->next;
         first = at == first ? own : first;
     }
     const ptoc_op *end = grow_forward(&c, first, c.inside.count, last);
-    for (const ptoc_op *op = first; op != end; op = op->next)
+    for (ptoc_op *op = first; op != end; op = op->next)
         if (op->result_count && holds(&c.inside, ptoc_result(op)))
             copy_op(&c, op);
     return c.x;
@@ -145,6 +136,8 @@ ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions)
             ptoc_print(&key, ",%d", op->order ? op->order[axis] : (int)op->steps[axis]);
         ptoc_print(&key, ";");
     }
+    const ptoc_op *branch = regions->items[0]->seed->block->owner;
+    ptoc_print(&key, "%lld", branch && ptoc_is_branch(branch) ? (long long)(intptr_t)branch->limit : 0LL);
     ptoc_foreach (r, regions) {
         ptoc_print(&key, "|%d", ptoc_form_number((*r)->form));
         ptoc_foreach (m, &(*r)->members)

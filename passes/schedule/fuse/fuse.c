@@ -123,33 +123,75 @@ static void note_reason(fuser *f, const ptoc_value *value, const char *reason)
     }
 }
 
+static const char *describe_times(const fusion *each)
+{
+    return ptoc_format(each->r->module->context, "estimated%s: %.1f us as a loop, %.1f us as a chain",
+                       ptoc_point_suffix(each->priced_at), each->fused_us, each->chain_us);
+}
+
+static void explain_variant(const fuser *f, const fusion *each)
+{
+    ptoc_context *context = f->module->context;
+    size_range range = each->range;
+    const char *where = range.measure
+                            ? ptoc_format(context, "for %s from %lld to %lld, ", ptoc_extent_string(range.measure),
+                                          (long long)range.min, (long long)range.max)
+                            : "";
+    explain(f, ptoc_format(context, "loop %s", each->name),
+            ptoc_format(context, "%s%s (%s)", where, each->is_chosen ? describe_loop(each) : "it stays a chain",
+                        describe_times(each)));
+}
+
+static void note_reasons(fuser *f, const fusion *best)
+{
+    ptoc_context *context = f->module->context;
+    const region *r = best->r;
+    const char *reason = ptoc_format(context, "the loop %s was not made (%s)", best->name, describe_times(best));
+    if (best->is_chosen && r->obstacle)
+        reason = ptoc_format(context, "the '%s' on line %d does not fit the loop %s",
+                             ptoc_op_info_of(r->obstacle->kind)->name, r->obstacle->location.line, best->name);
+    else if (best->is_chosen)
+        reason = ptoc_format(context, "it is a result of the loop %s", best->name);
+    ptoc_foreach (m, &r->members)
+        note_reason(f, ptoc_result((*m)->op), reason);
+}
+
+static bool is_untried(fuser *f, ptoc_op *op)
+{
+    void **slot = ptoc_map_slot(f->module->context, &f->seeds, &ptoc_result(op)->id, sizeof(int));
+    bool is_new = !*slot;
+    *slot = op;
+    return is_new;
+}
+
 /* Returns the op to go on from. */
 static ptoc_op *try_seed(fuser *f, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
 {
-    ptoc_context *context = f->module->context;
-    const char *name = name_loop(f, seed);
-    fusion best = ptoc_choose_fusion(f->module, f->options, &f->searches, name, seed, first, last);
-    if (!best.r)
-        return seed->next;
-    const region *r = best.r;
-    const char *times = ptoc_format(context, "estimated%s: %.1f us as a loop, %.1f us as a chain",
-                                    ptoc_point_suffix(ptoc_largest_point(f->module)), best.fused_us, best.chain_us);
-    const char *reason = ptoc_format(context, "the loop %s was not made (%s)", name, times);
-    if (best.is_chosen && r->obstacle)
-        reason = ptoc_format(context, "the '%s' on line %d does not fit the loop %s",
-                             ptoc_op_info_of(r->obstacle->kind)->name, r->obstacle->location.line, name);
-    else if (best.is_chosen)
-        reason = ptoc_format(context, "it is a result of the loop %s", name);
-    ptoc_foreach (m, &r->members)
-        note_reason(f, ptoc_result((*m)->op), reason);
-    if (!best.is_chosen)
+    fusion_plan plan = ptoc_choose_fusion(f->module, f->options, &f->searches, name_loop(f, seed), seed, first, last);
+    bool makes_a_loop = false;
+    ptoc_foreach (each, &plan.variants)
+        makes_a_loop |= each->is_chosen;
+    const fusion *main = plan.variants.items;
+    if (main)
+        note_reasons(f, main);
+    if (!main || !makes_a_loop)
         return seed->next;
 
-    explain(f, ptoc_format(context, "loop %s", name), ptoc_format(context, "%s (%s)", describe_loop(&best), times));
-    merge_stages(f, r->members.items[0]->op, r->members.items[r->members.count - 1]->op);
+    ptoc_foreach (each, &plan.variants)
+        explain_variant(f, each);
+    bool branches = plan.variants.count > 1;
+    const region *r = main->r;
+    ptoc_op *earliest = branches ? plan.x.ops.items[0].op : r->members.items[0]->op, *resume = earliest->previous;
+    merge_stages(f, earliest,
+                 branches ? plan.x.ops.items[plan.x.ops.count - 1].op : r->members.items[r->members.count - 1]->op);
     const ptoc_block *block = seed->block;
-    ptoc_op *resume = r->members.items[0]->op->previous;
-    ptoc_build_region(r, best.c);
+    if (branches) {
+        op_list seeds = ptoc_build_variants(f->module, &plan);
+        ptoc_foreach (each, &seeds)
+            is_untried(f, *each);
+    } else {
+        ptoc_build_region(r, main->c);
+    }
     return resume ? resume->next : block->first;
 }
 
@@ -170,10 +212,7 @@ static void fuse_up_to(fuser *f, ptoc_op *op, const ptoc_op *after)
     const ptoc_block *block = op->block;
     const ptoc_op *before = op->previous;
     while (op != after) {
-        bool is_new = (op->kind == PTOC_OP_MATMUL || (op->is_on_host && op->result_count)) &&
-                      !ptoc_map_get(&f->seeds, &ptoc_result(op)->id, sizeof(int));
-        if (is_new)
-            *ptoc_map_slot(f->module->context, &f->seeds, &ptoc_result(op)->id, sizeof(int)) = op;
+        bool is_new = (op->kind == PTOC_OP_MATMUL || (op->is_on_host && op->result_count)) && is_untried(f, op);
         if (is_new && op->body)
             fuse_up_to(f, op->body->first, op->body->last);
         op = is_new && !op->body
@@ -255,6 +294,9 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     ptoc_remove_dead_ops(module);
     ptoc_foreach (seam, &seams)
         settle_seam(&f, seam, &numbers);
+    ptoc_walk_ops (op, body)
+        if (op->is_on_host)
+            ptoc_dissolve_seams(op->body);
     return true;
 }
 

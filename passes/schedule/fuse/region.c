@@ -314,3 +314,18 @@ region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *se
     ptoc_plan_reductions(r);
     return r;
 }
+
+region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_mapping *copies)
+{
+    region *r = ptoc_new(module->scratch, region);
+    *r = (region){module, model->chip, model->form, ptoc_mapped_value(copies, ptoc_result(model->seed))->op};
+    memcpy((void *)r->lengths, (const void *)model->lengths, sizeof r->lengths);
+    ptoc_foreach (each, &model->members) {
+        member *m = ptoc_new(module->scratch, member);
+        *m = (member){ptoc_mapped_value(copies, ptoc_result((*each)->op))->op, (*each)->roles, (*each)->reduced_axis,
+                      .is_output = (*each)->is_output};
+        *ptoc_map_slot(module->scratch, &r->member_of, &ptoc_result(m->op)->id, sizeof(int)) = m;
+        ptoc_push(module->scratch, &r->members, m);
+    }
+    return r;
+}

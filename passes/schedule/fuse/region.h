@@ -114,6 +114,8 @@ enum { USUAL_BLOCK_ROWS = 128 };
 /* The region around `seed`, within the stages from `first` through `last`. NULL where the form does not apply. */
 region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,
                          const ptoc_op *first, const ptoc_op *last);
+/* The same region among copies of its ops. Its reductions are not planned yet. */
+region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_mapping *copies);
 bool ptoc_is_transparent(const ptoc_op *op);
 /* The member that the value is, or shows through views and seams; else NULL. */
 member *ptoc_member_under(const region *r, const ptoc_value *value);
@@ -138,6 +140,7 @@ void ptoc_select_additive_masks(ptoc_module *module, ptoc_block *block);
 /* seams.c */
 bool ptoc_is_vector_work(const ptoc_op *op);
 bool ptoc_can_dissolve(const ptoc_op *seam);
+void ptoc_dissolve_seams(ptoc_block *block);
 
 /* tiling.c */
 bool ptoc_can_split(const region *r);
@@ -170,5 +173,10 @@ ptoc_value *ptoc_merged_shares(ptoc_builder *b, const online_reduction *each, pt
 
 /* build.c: replaces the members by a loop, which it returns. They must all be in one stage. */
 ptoc_op *ptoc_build_region(const region *r, const tiling *c);
+/* Whether the op, or one in its body, uses a value whose id is in the set. */
+bool ptoc_uses_any(const ptoc_op *op, const ptoc_map *values);
+/* After the ops from `first` through `last` have been replaced: erases those that are unused, and moves those that use
+ * the `results`, a set of ids, to the cursor. */
+void ptoc_clear_up(ptoc_builder *b, const ptoc_op *first, const ptoc_op *last, ptoc_map *results);
 
 #endif

@@ -26,9 +26,10 @@ static bool is_read_by_vectors(const ptoc_value *value)
 {
     ptoc_foreach_use (use, value) {
         const ptoc_op *user = use->user;
-        bool is_stored_again = user->kind == PTOC_OP_SEAM || user->kind == PTOC_OP_OUTPUT;
+        bool is_stored_again =
+            user->kind == PTOC_OP_SEAM || user->kind == PTOC_OP_OUTPUT || user->kind == PTOC_OP_YIELD;
         bool is_table = (user->kind == PTOC_OP_TAKE || user->kind == PTOC_OP_GATHER) && use == user->operands;
-        if (user->block->owner || is_table || user->kind == PTOC_OP_EXPAND ||
+        if (user->block != value->op->block || is_table || user->kind == PTOC_OP_EXPAND ||
             !(ptoc_is_vector_work(user) || is_stored_again) ||
             (ptoc_class_of(user) == PTOC_CLASS_VIEW && !is_read_by_vectors(ptoc_result(user))))
             return false;
@@ -39,4 +40,16 @@ static bool is_read_by_vectors(const ptoc_value *value)
 bool ptoc_can_dissolve(const ptoc_op *seam)
 {
     return is_made_by_vectors(ptoc_operand(seam, 0)) && is_read_by_vectors(ptoc_result(seam));
+}
+
+void ptoc_dissolve_seams(ptoc_block *block)
+{
+    ptoc_foreach_op_safe (op, block) {
+        if (op->kind != PTOC_OP_SEAM)
+            continue;
+        /* What a branch gives is stored by the seam or output that follows it. */
+        bool is_only_yielded = ptoc_has_one_use(ptoc_result(op)) && ptoc_result(op)->uses->user->kind == PTOC_OP_YIELD;
+        if (is_only_yielded || ptoc_can_dissolve(op))
+            ptoc_replace_op(op, ptoc_operand(op, 0));
+    }
 }

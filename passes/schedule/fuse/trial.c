@@ -11,7 +11,8 @@ typedef struct {
     ptoc_options options;
     const region *r;
     tile_sizes sizes;
-    trial_result result;
+    const probe_set *probes;
+    price *prices;
 } trial;
 
 static ptoc_module *copy_part(ptoc_context *context, const ptoc_module *part, ptoc_mapping *copies)
@@ -24,38 +25,15 @@ static ptoc_module *copy_part(ptoc_context *context, const ptoc_module *part, pt
     return copy;
 }
 
-static ptoc_op *copy_of(const trial *t, const ptoc_mapping *copies, const ptoc_op *op)
-{
-    return ptoc_mapped_value(copies, ptoc_mapped_value(&t->x->copies, ptoc_result(op)))->op;
-}
-
-static const region *region_in(const trial *t, ptoc_module *module, const ptoc_mapping *copies)
-{
-    region *r = ptoc_new(module->context, region);
-    *r = (region){module, t->r->chip, t->r->form, copy_of(t, copies, t->r->seed)};
-    for (int role = 0; role < PTOC_MAX_ROLES; role++)
-        r->lengths[role] = t->r->lengths[role];
-    ptoc_foreach (each, &t->r->members) {
-        member *m = ptoc_new(module->context, member);
-        *m = (member){copy_of(t, copies, (*each)->op), (*each)->roles, (*each)->reduced_axis,
-                      .is_output = (*each)->is_output};
-        *ptoc_map_slot(module->context, &r->member_of, &ptoc_result(m->op)->id, sizeof(int)) = m;
-        ptoc_push(module->context, &r->members, m);
-    }
-    ptoc_plan_reductions(r);
-    return r;
-}
-
 static void fuse(const trial *t, ptoc_module *module, const ptoc_mapping *copies)
 {
     if (t->r) {
-        const region *r = region_in(t, module, copies);
+        region *r = ptoc_copy_region(ptoc_copy_region(t->r, module, &t->x->copies), module, copies);
+        ptoc_plan_reductions(r);
         ptoc_build_region(r, ptoc_tile_region(r, t->sizes));
     }
     ptoc_remove_dead_ops(module);
-    ptoc_foreach_op_safe (op, &module->graph->body)
-        if (op->kind == PTOC_OP_SEAM && ptoc_can_dissolve(op))
-            ptoc_replace_op(op, ptoc_operand(op, 0));
+    ptoc_dissolve_seams(&module->graph->body);
 }
 
 /* The passes from `fuse` to `tile`, without either. They are the project's own, so the verifier need not follow them.
@@ -84,22 +62,20 @@ static bool run_trial(ptoc_context *context, void *user)
     ptoc_foreach (tensor, &t->x->part->tensors)
         if ((*tensor)->role == PTOC_INOUT)
             assume_warm(e, *tensor);
-    const ptoc_module *whole = t->x->whole;
-    foreach_weighted_point (point, whole) {
-        double us = estimate_us(e, point);
-        t->result.slowness += weight_at(point) * log(fmax(us, 1));
-        if (point.position == PTOC_TOP_OF_RANGES || point.position == t->x->largest_position)
-            t->result.largest_us = us;
+    for (int i = 0; i < t->probes->all.count; i++) {
+        t->prices[i].us = estimate_us(e, t->probes->all.items[i].point);
+        t->prices[i].workspace_bytes = estimated_workspace_bytes(e);
     }
-    t->result.slot_bytes = estimated_slot_bytes(e);
     return true;
 }
 
-trial_result ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes)
+void ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes,
+                     const probe_set *probes, price *prices)
 {
-    trial t = {x, {.chip = options->chip, .no_l2_bypass = options->no_l2_bypass}, r, sizes};
+    trial t = {x, {.chip = options->chip, .no_l2_bypass = options->no_l2_bypass}, r, sizes, probes, prices};
     ptoc_context *scratch = ptoc_context_create_scratch(x->part->context);
     bool is_built = ptoc_try(scratch, run_trial, &t);
     ptoc_context_destroy(scratch);
-    return is_built ? t.result : (trial_result){INFINITY, INFINITY};
+    for (int i = 0; !is_built && i < probes->all.count; i++)
+        prices[i] = (price){INFINITY};
 }

@@ -3,16 +3,22 @@
 #ifndef PTOC_PASSES_SCHEDULE_FUSE_TRIAL_H
 #define PTOC_PASSES_SCHEDULE_FUSE_TRIAL_H
 
+#include "passes/schedule/fuse/probes.h"
 #include "passes/schedule/fuse/region.h"
 
 typedef PTOC_ARRAY(const region *) region_list;
 
-/* The ops that some regions around one seed hold, with the vector work that shares nests with theirs. */
 typedef struct {
-    const ptoc_module *whole;
+    ptoc_op *op;
+    bool is_result; /* something outside needs it */
+} excerpt_op;
+
+/* The ops that some regions around one seed hold, with the vector work that shares nests with theirs. No path leaves
+ * them and comes back. */
+typedef struct {
+    PTOC_ARRAY(excerpt_op) ops; /* of the whole, in order */
     ptoc_module *part;
-    int largest_position; /* in the sweep */
-    ptoc_mapping copies;  /* from the whole to the part */
+    ptoc_mapping copies; /* from the whole to the part */
 } excerpt;
 
 /* excerpt.c. It is made in the module's scratch memory. No op after `last` is taken. */
@@ -21,12 +27,12 @@ excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *region
 ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions);
 
 typedef struct {
-    double slowness;   /* the weighted mean of the times' logarithms over the sizes; infinite if it cannot be built */
-    double largest_us; /* at the sweep's largest point */
-    double slot_bytes; /* the workspace that its tiles pass through, at most */
-} trial_result;
+    double us; /* infinite if it cannot be built */
+    double workspace_bytes;
+} price;
 
-/* trial.c. With a NULL region, the ops stay a chain of launches. */
-trial_result ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes);
+/* trial.c. Fills in a price for each probe. With a NULL region, the ops stay a chain of launches. */
+void ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes,
+                     const probe_set *probes, price *prices);
 
 #endif

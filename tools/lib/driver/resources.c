@@ -48,6 +48,10 @@ void warn_if_quadratic(const ptoc_module *module, const ptoc_tensor *tensor)
 {
     ptoc_context *context = module->context;
     const ptoc_extent *bytes = ptoc_byte_count(context, tensor->type);
+    /* Only a variant for small sizes may store it. */
+    ptoc_sweep_point top = {module, PTOC_TOP_OF_RANGES};
+    if (ptoc_extent_at(top, module->program->workspace_bytes) < ptoc_extent_at(top, bytes))
+        return;
     ptoc_foreach (dim, &module->dims) {
         int64_t order = (*dim)->symbol ? growth_order(bytes, (*dim)->symbol) : 0;
         if (order < 2 || !outgrows_arguments(module, order, (*dim)->symbol))
