@@ -10,6 +10,8 @@ extern const ptoc_pass ptoc_pass_batch_loops;
 extern const ptoc_pass ptoc_pass_unroll;
 extern const ptoc_pass ptoc_pass_merge_slices;
 extern const ptoc_pass ptoc_pass_push_slices;
+extern const ptoc_pass ptoc_pass_split_concats;
+extern const ptoc_pass ptoc_pass_join_matmuls;
 extern const ptoc_pass ptoc_pass_form_matmuls;
 extern const ptoc_pass ptoc_pass_fold_transposes;
 extern const ptoc_pass ptoc_pass_regroup_rows;

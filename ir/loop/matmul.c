@@ -9,7 +9,12 @@ static bool is_one(extent e)
 
 matrix transposed(matrix m)
 {
-    return (matrix){m.first, m.columns, m.rows, m.column_stride, m.row_stride, m.pages};
+    matrix turned = m;
+    turned.rows = m.columns;
+    turned.columns = m.rows;
+    turned.row_stride = m.column_stride;
+    turned.column_stride = m.row_stride;
+    return turned;
 }
 
 bool is_row_major(const matrix *m)
@@ -24,6 +29,40 @@ bool is_dense_along_an_axis(matrix m)
 {
     matrix other = transposed(m);
     return is_row_major(&m) || is_row_major(&other);
+}
+
+int64_t start_of_piece(const matrix *m, int index)
+{
+    return index ? m->later[index - 1].start : 0;
+}
+
+matrix piece_of(const matrix *m, bool is_left, int index)
+{
+    matrix piece = {m->first, m->rows, m->columns, m->row_stride, m->column_stride, m->pages};
+    extent *depth = is_left ? &piece.columns : &piece.rows;
+    if (m->later_count)
+        *depth = ptoc_int((*depth)->context,
+                          (index < m->later_count ? m->later[index].start : (*depth)->max) - start_of_piece(m, index));
+    if (index) {
+        piece.first = m->later[index - 1].first;
+        piece.pages = m->later[index - 1].pages;
+        *(is_row_major(m) ? &piece.row_stride : &piece.column_stride) = m->later[index - 1].line_stride;
+    }
+    return piece;
+}
+
+bool append_piece(matrix *m, bool is_left, const matrix *piece)
+{
+    extent *depth = is_left ? &m->columns : &m->rows, more = is_left ? piece->columns : piece->rows;
+    ptoc_dtype dtype = m->first.buffer->dtype;
+    if (m->later_count == MAX_PIECES - 1 || piece->later_count || !ptoc_is_constant(*depth) ||
+        !ptoc_is_constant(more) || (*depth)->min < 1 || (*depth)->min % cube_alignment(dtype) || more->min < 2 ||
+        piece->first.buffer->dtype != dtype || is_row_major(m) != is_row_major(piece))
+        return false;
+    m->later[m->later_count++] = (later_piece){
+        (*depth)->min, piece->first, is_row_major(m) ? piece->row_stride : piece->column_stride, piece->pages};
+    *depth = ptoc_add(*depth, more);
+    return true;
 }
 
 ptoc_address element_of(const matrix *m, extent row, extent column)
@@ -43,9 +82,25 @@ static ptoc_node *load(ptoc_nest *n, ptoc_address from, const ptoc_pages *pages)
     return append_node(n, (ptoc_scalar_op){PTOC_NODE_LOAD, PTOC_F32, .from = from, .pages = pages});
 }
 
-static ptoc_node *load_factor(ptoc_nest *n, const matrix *m, extent row, extent column)
+/* Each piece's load is valid only where the selects take it. */
+static ptoc_node *load_pieces(ptoc_nest *n, const matrix *m, bool is_left, int index, extent across, extent k)
 {
-    ptoc_node *x = load(n, element_of(m, row, column), m->pages);
+    matrix piece = piece_of(m, is_left, index);
+    extent within = ptoc_add_int(k, -start_of_piece(m, index));
+    ptoc_node *x = load(n, element_of(&piece, is_left ? across : within, is_left ? within : across), piece.pages);
+    if (index == m->later_count)
+        return x;
+    ptoc_node *beyond =
+        append_node(n, (ptoc_scalar_op){PTOC_NODE_INDEX, PTOC_F32, .index = ptoc_add_int(k, -m->later[index].start)});
+    ptoc_node *zero = append_node(n, (ptoc_scalar_op){PTOC_NODE_CONSTANT, PTOC_F32});
+    ptoc_node *rest = load_pieces(n, m, is_left, index + 1, across, k);
+    return append_node(n, (ptoc_scalar_op){PTOC_NODE_SELECT, PTOC_F32, .comparison = PTOC_CMP_LT,
+                                           .operands = {beyond, zero, x, rest}});
+}
+
+static ptoc_node *load_factor(ptoc_nest *n, const matrix *m, bool is_left, extent across, extent k)
+{
+    ptoc_node *x = load_pieces(n, m, is_left, 0, across, k);
     if (m->first.buffer->dtype != PTOC_I8)
         return x;
     return append_node(n, (ptoc_scalar_op){PTOC_NODE_CONVERT, PTOC_I32, .rounding = PTOC_CAST_TRUNC, .operands = {x}});
@@ -76,7 +131,7 @@ ptoc_nest *nest_of_matmul(ptoc_context *context, const matmul *m, ptoc_location 
     n->parallel = n->reduction - 1;
     extent row = ptoc_add_axis(&n->space, m->result.rows), column = ptoc_add_axis(&n->space, m->result.columns);
     extent k = ptoc_add_axis(&n->space, m->left.columns);
-    ptoc_node *left = load_factor(n, &m->left, row, k), *right = load_factor(n, &m->right, k, column);
+    ptoc_node *left = load_factor(n, &m->left, true, row, k), *right = load_factor(n, &m->right, false, column, k);
     ptoc_node *sum = binary(n, PTOC_NODE_REDUCE, PTOC_TADD, binary(n, PTOC_NODE_BINARY, PTOC_TMUL, left, right), NULL);
     ptoc_store store = {finish_sum(n, m, sum, column), element_of(&m->result, row, column), location};
     ptoc_push(context, &n->stores, store);
@@ -105,13 +160,38 @@ static bool match_matrix(const ptoc_nest *n, ptoc_address at, int row, int colum
     return rebuilt == at.offset && is_dense_along_an_axis(*m);
 }
 
+/* Where the first of a select's two pieces ends along K, or NULL. */
+static extent end_of_piece(const ptoc_nest *n, const ptoc_node *x)
+{
+    ptoc_node *const *operands = x->is.operands;
+    if (x->is.kind != PTOC_NODE_SELECT || x->is.comparison != PTOC_CMP_LT || operands[0]->is.kind != PTOC_NODE_INDEX ||
+        operands[1]->is.kind != PTOC_NODE_CONSTANT || operands[1]->is.constant != 0)
+        return NULL;
+    extent end = ptoc_sub(ptoc_of(n->context, n->space.symbols[n->space.count - 1]), operands[0]->is.index);
+    return ptoc_is_constant(end) ? end : NULL;
+}
+
 static bool match_factor(const ptoc_nest *n, const ptoc_node *factor, int row, int column, matrix *m)
 {
-    bool is_converted = factor->is.kind == PTOC_NODE_CONVERT && factor->is.dtype == PTOC_I32;
-    const ptoc_node *x = is_converted ? factor->is.operands[0] : factor;
-    if (!is_plain_load(x) || !match_matrix(n, x->is.from, row, column, m))
-        return false;
-    m->pages = x->is.pages;
+    bool is_converted = factor->is.kind == PTOC_NODE_CONVERT && factor->is.dtype == PTOC_I32, is_left = row == n->row;
+    extent zero = ptoc_int(n->context, 0), start = zero;
+    for (const ptoc_node *rest = is_converted ? factor->is.operands[0] : factor; rest;) {
+        extent end = end_of_piece(n, rest);
+        const ptoc_node *x = end ? rest->is.operands[2] : rest;
+        matrix piece;
+        if (!is_plain_load(x) || !match_matrix(n, x->is.from, row, column, &piece))
+            return false;
+        extent *depth = is_left ? &piece.columns : &piece.rows;
+        *depth = ptoc_sub(end ? end : *depth, start);
+        piece.pages = x->is.pages;
+        piece.first = element_of(&piece, is_left ? zero : start, is_left ? start : zero);
+        if (start == zero)
+            *m = piece;
+        if ((end && (*depth)->max < 1) || (start != zero && !append_piece(m, is_left, &piece)))
+            return false;
+        start = end;
+        rest = end ? rest->is.operands[3] : NULL;
+    }
     ptoc_dtype dtype = m->first.buffer->dtype;
     return is_converted ? dtype == PTOC_I8 : ptoc_is_float(dtype);
 }
@@ -165,6 +245,6 @@ int64_t overhang_bytes(const matrix *m, int rows, int columns)
     bool of_rows = is_row_major(m);
     extent lines = of_rows ? m->rows : m->columns, line = of_rows ? m->columns : m->rows;
     extent stride = ptoc_equals_int(lines, 1) ? line : of_rows ? m->row_stride : m->column_stride;
-    bool is_in_parts = stride->max > LONGEST_STRIDE || m->pages;
+    bool is_in_parts = stride->max > LONGEST_STRIDE || m->pages || m->later_count;
     return is_in_parts ? (int64_t)(of_rows ? rows : columns) * PTOC_BLOCK_BYTES : 0;
 }

@@ -4,11 +4,25 @@
 
 #include "ir/loop/query.h"
 
+enum { MAX_PIECES = 4 };
+
+/* From `start` along K on, an operand lies here. */
+typedef struct {
+    int64_t start;
+    ptoc_address first;
+    extent line_stride; /* the one that is not 1 */
+    const ptoc_pages *pages;
+} later_piece;
+
 /* One of the two strides is 1, or its axis has one element. */
 typedef struct {
     ptoc_address first; /* over the batch's symbols */
     extent rows, columns, row_stride, column_stride;
     const ptoc_pages *pages; /* or NULL */
+    /* An operand may be a concatenation along a constant K. Its pieces start at whole fractals, and are all dense along
+     * the same side. */
+    int later_count;
+    later_piece later[MAX_PIECES - 1];
 } matrix;
 
 typedef struct {
@@ -24,6 +38,12 @@ bool is_row_major(const matrix *m);
 matrix transposed(matrix m);
 bool is_dense_along_an_axis(matrix m);
 
+/* A piece of an operand as a matrix of its own, from 0 through `later_count`. */
+matrix piece_of(const matrix *m, bool is_left, int index);
+int64_t start_of_piece(const matrix *m, int index);
+/* False if the piece cannot follow. `m` grows by its length. */
+bool append_piece(matrix *m, bool is_left, const matrix *piece);
+
 /* Tests the nest's index maps and body. The nest's last three axes must be the rows, the columns and K. */
 bool match_matmul(const ptoc_nest *n, matmul *found);
 matmul matmul_of(const ptoc_task *cube_task);
@@ -31,6 +51,9 @@ ptoc_nest *nest_of_matmul(ptoc_context *context, const matmul *m, ptoc_location 
 /* Adds the bias to a sum and applies the ReLU, as far as the matmul has them. */
 ptoc_node *finish_sum(ptoc_nest *n, const matmul *m, ptoc_node *sum, extent column);
 ptoc_address element_of(const matrix *m, extent row, extent column);
+
+/* Sharing K among the cores costs a launch, which K must be this long to repay. One in pieces is never shared. */
+enum { SHORTEST_SPLIT_BYTES = 8192 };
 
 /* ND to NZ transfers hold the row stride in 16 bits. */
 enum { LONGEST_STRIDE = 65535 };

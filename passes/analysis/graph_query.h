@@ -33,6 +33,12 @@ static inline bool ptoc_is_always_empty(const ptoc_type *type)
     return false;
 }
 
+/* The elementwise op that merges two results of a sum, a matmul, a maximum or a minimum. */
+static inline ptoc_op_kind ptoc_merging_op(ptoc_op_kind reduction)
+{
+    return reduction == PTOC_OP_AMAX ? PTOC_OP_MAXIMUM : reduction == PTOC_OP_AMIN ? PTOC_OP_MINIMUM : PTOC_OP_ADD;
+}
+
 static inline bool ptoc_is_narrow_float(ptoc_dtype dtype)
 {
     return dtype == PTOC_F16 || dtype == PTOC_BF16;

@@ -104,7 +104,7 @@ static bool can_be_direct(const loop_facts *facts, const ptoc_task *outermost, c
     path->rows = is_transposed ? m->columns : m->rows;
     path->columns = is_transposed ? m->rows : m->columns;
     ptoc_dtype dtype = m->first.buffer->dtype;
-    bool is_dense = ptoc_equals_int(m->first.offset, 0) && !m->first.age && !m->pages &&
+    bool is_dense = ptoc_equals_int(m->first.offset, 0) && !m->first.age && !m->pages && !m->later_count &&
                     (is_transposed ? m->column_stride : m->row_stride) == path->columns &&
                     min64(path->rows->max, path->columns->max) > 1 &&
                     max64(path->rows->max, path->columns->max) <= facts->chip->memory_bytes[PTOC_L1];

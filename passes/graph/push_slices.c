@@ -3,6 +3,7 @@
 #include "passes/analysis/default_chip.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/operand_axis.h"
+#include "passes/graph/axes.h"
 #include "passes/passes.h"
 
 enum { MAX_CHAIN = 8 }; /* elementwise ops that one move passes */
@@ -115,6 +116,38 @@ static ptoc_value *sliced(ptoc_builder *b, const pusher *p, ptoc_value *value, c
     return ptoc_build_in_shape(b, op, operands, window->rank, window->shape);
 }
 
+/* Whether a few columns for each row cost far less as dot products, with rows of a table, than the result in memory. */
+static bool is_cheaper_as_dots(const ptoc_op *matmul, const ptoc_op *gather)
+{
+    const ptoc_type *picked = ptoc_result(gather)->type;
+    const ptoc_value *right = matmul->kind == PTOC_OP_MATMUL ? ptoc_operand(matmul, 1) : NULL;
+    const ptoc_op *permute =
+        right && picked->rank == 2 && gather->axis == 1 ? ptoc_defined_by(right, PTOC_OP_PERMUTE) : NULL;
+    return permute && ptoc_is_float(right->type->dtype) && ptoc_is_rounded(right) &&
+           right->type->shape[0]->max <= right->type->shape[1]->max / 2 / (picked->shape[1]->max + 1);
+}
+
+static ptoc_value *as_dots(ptoc_builder *b, const ptoc_op *matmul, ptoc_value *index)
+{
+    ptoc_value *left = ptoc_operand(matmul, 0), *table = ptoc_operand(ptoc_operand(matmul, 1)->op, 0);
+    const ptoc_type *type = ptoc_with_new_axis(left->type, 1, index->type->shape[1]);
+    ptoc_value *rows = ptoc_result(ptoc_build_op(b, PTOC_OP_TAKE, 2, (ptoc_value *[]){table, index}, 1, &type));
+    left = ptoc_build_cast(b, left, left->type->dtype); /* as the matmul rounds it */
+    left = ptoc_build_reshape_as(b, left, ptoc_with_length(type, 1, ptoc_int(b->module->context, 1)));
+    ptoc_value *products = ptoc_build_binary(b, PTOC_OP_MUL, rows, ptoc_build_expand(b, left, type->shape));
+    return ptoc_build_reshape_as(b, ptoc_build_reduce(b, PTOC_OP_SUM, products, 1U << 2), index->type);
+}
+
+static bool leads_to_dots(const ptoc_value *value, const ptoc_op *gather, int steps)
+{
+    if (!is_beside(value, gather))
+        return false;
+    for (int i = 0; steps && ptoc_class_of(value->op) == PTOC_CLASS_ELEMENTWISE && i < value->op->operand_count; i++)
+        if (leads_to_dots(ptoc_operand(value->op, i), gather, steps - 1))
+            return true;
+    return is_cheaper_as_dots(value->op, gather);
+}
+
 static ptoc_value *gathered(ptoc_builder *b, ptoc_value *table, const ptoc_op *gather, int *ops_left)
 {
     ptoc_value *index = ptoc_operand(gather, 1);
@@ -123,6 +156,8 @@ static ptoc_value *gathered(ptoc_builder *b, ptoc_value *table, const ptoc_op *g
         return ptoc_build_in_shape(b, op, NULL, index->type->rank, index->type->shape);
     if (ptoc_defined_by(table, PTOC_OP_EXPAND) && ptoc_operand_axis(op, 0, gather->axis) == PTOC_AXIS_IS_ABSENT)
         return ptoc_build_expand(b, ptoc_operand(op, 0), index->type->shape);
+    if (is_beside(table, gather) && is_cheaper_as_dots(op, gather))
+        return as_dots(b, op, index);
     if (!is_beside(table, gather) || ptoc_class_of(op) != PTOC_CLASS_ELEMENTWISE || (*ops_left)-- <= 0)
         return ptoc_build_gather(b, table, gather->axis, index);
     ptoc_value *operands[3];
@@ -139,7 +174,9 @@ static bool is_worth_moving(const ptoc_op *gather)
     for (int axis = 0; axis < picked->rank; axis++)
         if (axis != gather->axis && picked->shape[axis] != table->type->shape[axis])
             return false;
-    return is_beside(table, gather) && ptoc_class_of(table->op) == PTOC_CLASS_ELEMENTWISE && ptoc_has_one_use(table) &&
+    bool is_private =
+        is_beside(table, gather) && ptoc_class_of(table->op) == PTOC_CLASS_ELEMENTWISE && ptoc_has_one_use(table);
+    return (is_private || leads_to_dots(table, gather, MAX_CHAIN / 2)) &&
            picked->shape[gather->axis]->max <= table->type->shape[gather->axis]->max / MAX_CHAIN / MAX_CHAIN;
 }
 
@@ -160,15 +197,12 @@ static ptoc_value *reduce_slices(ptoc_builder *b, const ptoc_op *reduction)
     int axis = __builtin_popcount(reduction->axes) == 1 ? __builtin_ctz(reduction->axes) : -1;
     if (axis < 0 || x->type->shape[axis]->max > MAX_CHAIN || !is_stack(x, axis, MAX_CHAIN))
         return NULL;
-    ptoc_op_kind kind = reduction->kind == PTOC_OP_SUM    ? PTOC_OP_ADD
-                        : reduction->kind == PTOC_OP_AMAX ? PTOC_OP_MAXIMUM
-                                                          : PTOC_OP_MINIMUM;
     for (int index = 0; index < x->type->shape[axis]->max; index++) {
         const ptoc_extent *starts[PTOC_MAX_RANK];
         for (int i = 0; i < x->type->rank; i++)
             starts[i] = ptoc_int(b->module->context, i == axis ? index : 0);
         ptoc_value *slice = ptoc_build_slice(b, x, starts, ptoc_result(reduction)->type->shape, NULL);
-        total = total ? ptoc_build_binary(b, kind, total, slice) : slice;
+        total = total ? ptoc_build_binary(b, ptoc_merging_op(reduction->kind), total, slice) : slice;
     }
     return total;
 }

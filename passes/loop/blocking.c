@@ -108,7 +108,11 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     int64_t slice =
         min64(min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) / (SLOTS * bytes), max64(in_l1, alignment));
     slice = min64(power_of_two_below(slice), depth);
-    int64_t fitting = power_of_two_below(in_l1 / slice) * slice;
+    /* Within a loop the left operand stays in L1 if one panel takes all of K, which is worth shorter slices. */
+    bool holds_all = r->is_in_loop && depth <= in_l1;
+    while (holds_all && align_up(depth, slice) > in_l1)
+        slice -= alignment;
+    int64_t fitting = holds_all ? align_up(depth, slice) : power_of_two_below(in_l1 / slice) * slice;
     ptoc_blocking b = {.rows = (int)rows,
                        .columns = (int)columns,
                        .depth = (int)min64(min64(fitting, max64(slice, LONG_BURST / bytes)), align_up(depth, slice)),

@@ -25,12 +25,17 @@ static extent elements_of(ptoc_context *context, const ptoc_task *by, ptoc_addre
     if (by->kind != PTOC_TASK_CUBE)
         return at.buffer->size;
     const matmul p = matmul_of(by);
-    extent first = without_axes(&by->nest->space, at.offset, ~0U << (unsigned)p.batch.count);
+    extent first = without_axes(&by->nest->space, at.offset, ~0U << (unsigned)p.batch.count),
+           zero = ptoc_int(context, 0);
     for (int side = 0; side < 2; side++) {
-        const matrix *m = side ? &p.right : &p.left;
-        if (at.buffer == m->first.buffer && first == m->first.offset) {
+        const matrix *whole = side ? &p.right : &p.left;
+        for (int i = 0; i <= whole->later_count; i++) {
+            matrix m = piece_of(whole, !side, i);
+            extent back = ptoc_int(context, -start_of_piece(whole, i));
+            if (at.buffer != m.first.buffer || first != element_of(&m, side ? back : zero, side ? zero : back).offset)
+                continue;
             extent matrices = !side && p.ends.buffer ? ptoc_int(context, 1) : size_of(context, &p.batch, ~0U);
-            return without_axes(&p.batch, ptoc_mul(matrices, ptoc_mul(m->rows, m->columns)), ~0U);
+            return without_axes(&p.batch, ptoc_mul(matrices, ptoc_mul(m.rows, m.columns)), ~0U);
         }
     }
     return at.buffer->size;

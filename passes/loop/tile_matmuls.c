@@ -10,7 +10,6 @@
 #include <string.h>
 
 enum {
-    SHORTEST_SPLIT_BYTES = 8192, /* a split costs a launch, which K must be this long to repay */
     LONG_STREAM_BYTES = 8 << 20, /* a smaller right operand is gone before the length of its bursts could matter */
     MAX_SIDE_BY_SIDE = 3,        /* more matmuls of a loop use all of L1, one after another */
 };
@@ -141,7 +140,7 @@ static extent split_margin(const matmul_tiler *t, const matmul *p, ptoc_blocking
 {
     extent is_long = ptoc_add_int(p->left.columns, -SHORTEST_SPLIT_BYTES / ptoc_dtype_bytes(p->dtype));
     extent spare_cores = ptoc_sub(ptoc_int(t->context, t->facts.chip->groups / 2), block_count(t, p, b));
-    return p->ends.buffer ? NULL : ptoc_min(is_long, spare_cores);
+    return p->ends.buffer || p->left.later_count || p->right.later_count ? NULL : ptoc_min(is_long, spare_cores);
 }
 
 typedef struct {

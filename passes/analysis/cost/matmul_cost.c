@@ -64,14 +64,6 @@ static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, dou
     return (panel){cycles, bytes, stride == (of_rows ? columns : rows) ? transfers : lines};
 }
 
-static void add_traffic(ptoc_context *context, task_work *w, const matrix *m, panel each, double count, double distinct,
-                        double lifetime)
-{
-    if (each.bytes > 0)
-        ptoc_push(context, &w->moved,
-                  (traffic){m->first, false, each.bytes * count, each.bursts * count, each.bytes * distinct, lifetime});
-}
-
 /* How many different matrices of the batch an operand has. */
 static double matrices_of(const matmul *p, const matrix *m, const valuation *at)
 {
@@ -79,6 +71,35 @@ static double matrices_of(const matmul *p, const matrix *m, const valuation *at)
     ptoc_foreach_axis (axis, &p->batch, p->ends.buffer ? 1 : ptoc_axes_of(&p->batch, m->first.offset))
         count *= value_at(at, p->batch.lengths[axis]);
     return count;
+}
+
+/* How an operand is read, in panels that are `across` by `depth`. */
+typedef struct {
+    bool is_left;
+    double across, depth;
+    double panels, distinct_panels; /* of all matrices, and of one */
+    bool returns;                   /* to the same lines, after all the others */
+} reading;
+
+/* Gives the cycles of one panel. Each piece has its share of every panel. */
+static double read_operand(const loop_facts *facts, const matmul *p, reading r, const valuation *at, task_work *w)
+{
+    const matrix *whole = r.is_left ? &p->left : &p->right;
+    double cycles = 0;
+    for (int i = 0; i <= whole->later_count; i++) {
+        matrix m = piece_of(whole, r.is_left, i);
+        double depth = !whole->later_count
+                           ? r.depth
+                           : r.depth * (double)(r.is_left ? m.columns : m.rows)->max / (double)p->left.columns->max;
+        panel each = load_panel(facts->chip, &m, r.is_left ? r.across : depth, r.is_left ? depth : r.across, at);
+        double matrices = matrices_of(p, &m, at);
+        cycles += each.cycles;
+        if (each.bytes > 0)
+            ptoc_push(facts->context, &w->moved,
+                      (traffic){m.first, false, each.bytes * r.panels, each.bursts * r.panels,
+                                each.bytes * r.distinct_panels * matrices, r.returns ? 1 / matrices : 0});
+    }
+    return cycles;
 }
 
 task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_blocking *b, bool is_in_loop,
@@ -92,10 +113,15 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     double panels = ceil(all.depth / b->depth), slices = ceil(all.depth / b->slice),
            element = ptoc_dtype_bytes(p->dtype);
     double slice = all.depth / slices, count = all.matrices * all.down * all.across;
-    panel left = load_panel(chip, &p->left, all.rows, all.depth / panels, at);
-    panel right = load_panel(chip, &p->right, all.depth / panels, all.columns, at);
     /* On one core, a row of blocks keeps its left operand in L1 where that fits. */
     double left_loads = is_in_loop && p->left.columns->max <= b->depth ? 1 / all.across : panels;
+    task_work reads = {0};
+    double left = read_operand(
+        facts, p, (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels}, at, &reads);
+    double right = read_operand(
+        facts, p,
+        (reading){false, all.columns, all.depth / panels, count * panels, all.across * panels, all.down > b->band}, at,
+        &reads);
 
     double multiply =
         ptoc_matmul_cost(chip, p->dtype, (int64_t)ceil(all.rows), (int64_t)ceil(slice), (int64_t)ceil(all.columns))
@@ -107,13 +133,13 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     double result_bytes = all.rows * all.columns * ptoc_dtype_bytes(to->dtype);
     double store =
         ptoc_transfer_cycles(chip, to->placement == PTOC_IN_GLOBAL ? PTOC_L0C_TO_GM : PTOC_L0C_TO_UB, result_bytes);
-    double load = left_loads * left.cycles + panels * right.cycles, compute = slices * fmax(multiply, extract);
+    double load = left_loads * left + panels * right, compute = slices * fmax(multiply, extract);
     double rounds = is_in_loop ? count : ceil(count / chip->groups);
 
     task_work w = {.load = rounds * load,
                    .compute = rounds * compute,
                    .store = rounds * store,
-                   .first_load = left.cycles + right.cycles,
+                   .first_load = left + right,
                    .last_compute = compute / panels + fmin(multiply, extract),
                    .last_store = store,
                    .tiles = rounds * panels,
@@ -124,17 +150,13 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     w.issue = rounds * slices * 3 * 4 * chip->scalar.issue_cycles;
     if (b->accumulators == 1) {
         /* The multiplier waits for the store, and the loads go on only while L1 has a free slot. */
-        double ahead = (b->left_slots - 1) * left.cycles + (b->right_slots - 1) * right.cycles;
+        double ahead = (b->left_slots - 1) * left + (b->right_slots - 1) * right;
         w.compute += (rounds - 1) * store;
         w.load += (rounds - 1) * fmax(store + w.last_compute - ahead, 0);
     }
     w.spared = fmax(fmax(w.load, w.store), w.compute) / rounds;
 
-    add_traffic(facts->context, &w, &p->left, left, count * left_loads,
-                matrices_of(p, &p->left, at) * all.down * panels, 0);
-    double rights = matrices_of(p, &p->right, at);
-    add_traffic(facts->context, &w, &p->right, right, count * panels, rights * all.across * panels,
-                all.down > b->band ? 1 / rights : 0);
+    w.moved = reads.moved;
     if (to->placement == PTOC_IN_GLOBAL)
         ptoc_push(facts->context, &w.moved,
                   (traffic){p->result.first, true, result_bytes * count, count * (all.across > 1 ? all.rows : 1),

@@ -60,8 +60,27 @@ static ptoc_value *fold_permute(ptoc_builder *b, const ptoc_op *op, const ptoc_o
     return inner->kind == PTOC_OP_PERMUTE ? ptoc_build_permute(b, ptoc_operand(inner, 0), order) : NULL;
 }
 
+/* A slice that lies within one piece. */
+static ptoc_value *fold_slice_of_concat(ptoc_builder *b, const ptoc_op *op, const ptoc_op *concat)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    const ptoc_extent *starts[PTOC_MAX_RANK];
+    memcpy((void *)starts, (const void *)op->starts, (size_t)type->rank * sizeof *starts);
+    int axis = concat->axis;
+    const ptoc_extent *span = ptoc_add_int(ptoc_mul_int(ptoc_add_int(type->shape[axis], -1), op->steps[axis]), 1);
+    for (int i = 0; i < concat->operand_count && starts[axis]->min >= 0; i++) {
+        ptoc_value *piece = ptoc_operand(concat, i);
+        if (ptoc_always_le(ptoc_add(starts[axis], span), piece->type->shape[axis]))
+            return ptoc_build_slice(b, piece, starts, type->shape, op->steps);
+        starts[axis] = ptoc_sub(starts[axis], piece->type->shape[axis]);
+    }
+    return NULL;
+}
+
 static ptoc_value *fold_slice(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
 {
+    if (inner->kind == PTOC_OP_CONCAT)
+        return fold_slice_of_concat(b, op, inner);
     if (inner->kind == PTOC_OP_UPDATE)
         return ptoc_fold_slice_of_update(b, op);
     if (inner->kind == PTOC_OP_EMPTY)

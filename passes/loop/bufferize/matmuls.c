@@ -1,4 +1,5 @@
 /* Finds the matrices of a matmul in memory. Views of the operands become strides, and cost nothing. */
+#include "passes/analysis/graph_query.h"
 #include "passes/loop/bufferize/bufferize.h"
 
 static bool is_one(extent e)
@@ -80,37 +81,117 @@ static bool read_from_table(bufferizer *t, const ptoc_value *taken, matrix *m)
     return true;
 }
 
-static matrix plan_operand(bufferizer *t, ptoc_value *value, const extent *batch_index)
+/* A matrix of a value: the index is over the two axes of `in`, and over the batch. */
+typedef struct {
+    ptoc_value *value;
+    ptoc_space in;
+    extent index[PTOC_MAX_RANK];
+} matrix_part;
+
+static matrix_part part_of(const bufferizer *t, ptoc_value *value, const extent *batch_index, int k_axis, extent start,
+                           extent length)
 {
     const ptoc_type *type = value->type;
-    int last = type->rank - 1;
-    ptoc_space in = {0};
-    extent index[PTOC_MAX_RANK] = {0}, offset = NULL;
-    for (int dim = 0; dim <= last; dim++)
-        index[dim] = dim < last - 1 ? batch_index[dim] : ptoc_add_axis(&in, type->shape[dim]);
-    for (int dim = last - 1; dim <= last; dim++)
-        index[dim] = is_one(type->shape[dim]) ? ptoc_int(t->context, 0) : index[dim];
-
-    ptoc_value *base = locate(t, &(index_mapper){&in}, value, index, &offset);
-    if (base) {
-        matrix m = {{.offset = without_axes(&in, offset, ptoc_axis_bit(0) | ptoc_axis_bit(1))},
-                    type->shape[last - 1],
-                    type->shape[last],
-                    ptoc_stride_along(&in, offset, 0),
-                    ptoc_stride_along(&in, offset, 1)};
-        if (is_dense_along_an_axis(m) && read_from_table(t, base, &m))
-            return m;
-        if (is_dense_along_an_axis(m)) {
-            const ptoc_view *stored = store_rounded(t, base);
-            m.first = (ptoc_address){stored->buffer, stored->age, ptoc_add(stored->offset, m.first.offset)};
-            return m;
-        }
+    matrix_part part = {value};
+    for (int dim = 0; dim < type->rank; dim++) {
+        int axis = dim - (type->rank - 2);
+        extent own = axis == k_axis ? length : type->shape[dim];
+        part.index[dim] = axis < 0 ? batch_index[dim] : ptoc_add_axis(&part.in, own);
+        part.index[dim] = axis >= 0 && is_one(own) ? ptoc_int(t->context, 0) : part.index[dim];
+        part.index[dim] = axis == k_axis ? ptoc_add(part.index[dim], start) : part.index[dim];
     }
-    return matrix_in(store_rounded(t, value), type, batch_index);
+    return part;
+}
+
+/* Gives the value of which the part is a view, and the part's place in that as if it were dense. NULL unless the cube
+ * can read it so. */
+static ptoc_value *find_matrix(const bufferizer *t, const matrix_part *part, matrix *m)
+{
+    extent offset = NULL;
+    ptoc_value *base = locate(t, &(index_mapper){&part->in}, part->value, part->index, &offset);
+    if (!base)
+        return NULL;
+    *m = (matrix){{.offset = without_axes(&part->in, offset, ~0U)},
+                  part->in.lengths[0],
+                  part->in.lengths[1],
+                  ptoc_stride_along(&part->in, offset, 0),
+                  ptoc_stride_along(&part->in, offset, 1)};
+    return is_dense_along_an_axis(*m) ? base : NULL;
+}
+
+static void read_from(bufferizer *t, ptoc_value *base, matrix *m)
+{
+    if (read_from_table(t, base, m))
+        return;
+    const ptoc_view *stored = store_rounded(t, base);
+    m->first = (ptoc_address){stored->buffer, stored->age, ptoc_add(stored->offset, m->first.offset)};
+}
+
+/* The concatenation that the value shows, if that is not stored, and the index in it. Else NULL. */
+static const ptoc_op *concat_under(const bufferizer *t, index_mapper *in, const ptoc_value *value, extent *index)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (!op || plan_of(t, value)->stored || plan_of(t, value)->rounded)
+        return NULL;
+    extent operand_index[PTOC_MAX_RANK];
+    if (ptoc_class_of(op) != PTOC_CLASS_VIEW || !index_through_view(in, op, index, operand_index))
+        return op->kind == PTOC_OP_CONCAT ? op : NULL;
+    memcpy((void *)index, (const void *)operand_index, sizeof operand_index);
+    return concat_under(t, in, ptoc_operand(op, 0), index);
+}
+
+/* Reads a concatenation along K from its pieces, so that it need not be stored. */
+static bool plan_pieces(bufferizer *t, ptoc_value *value, const extent *batch_index, bool is_left, matrix *joined)
+{
+    extent depth = value->type->shape[value->type->rank - 2 + is_left], start = ptoc_int(t->context, 0);
+    matrix_part whole = part_of(t, value, batch_index, is_left, start, depth);
+    const ptoc_op *concat = concat_under(t, &(index_mapper){&whole.in}, value, whole.index);
+    if (!concat || concat->operand_count > MAX_PIECES || ptoc_result(concat)->type->shape[concat->axis] != depth ||
+        ptoc_as_symbol(whole.index[concat->axis]) != whole.in.symbols[is_left] ||
+        depth->max * ptoc_dtype_bytes(value->type->dtype) >= SHORTEST_SPLIT_BYTES)
+        return false;
+    matrix pieces[MAX_PIECES];
+    ptoc_value *bases[MAX_PIECES];
+    ptoc_loop_buffer stand_in = {.dtype = value->type->dtype};
+    for (int i = 0; i < concat->operand_count; i++) {
+        extent length = ptoc_operand(concat, i)->type->shape[concat->axis];
+        matrix_part part = part_of(t, value, batch_index, is_left, start, length);
+        if (!concat_under(t, &(index_mapper){&part.in}, value, part.index))
+            return false;
+        part.value = ptoc_operand(concat, i);
+        part.index[concat->axis] = ptoc_sub(part.index[concat->axis], start);
+        bases[i] = find_matrix(t, &part, &pieces[i]);
+        pieces[i].first.buffer = &stand_in;
+        *joined = i ? *joined : pieces[0];
+        if (!bases[i] || (i && !append_piece(joined, is_left, &pieces[i])))
+            return false;
+        start = ptoc_add(start, length);
+    }
+    for (int i = 0; i < concat->operand_count; i++) {
+        read_from(t, bases[i], &pieces[i]);
+        if (i)
+            append_piece(joined, is_left, &pieces[i]);
+        else
+            *joined = pieces[0];
+    }
+    return true;
+}
+
+static matrix plan_operand(bufferizer *t, ptoc_value *value, const extent *batch_index, bool is_left)
+{
+    matrix m;
+    if (plan_pieces(t, value, batch_index, is_left, &m))
+        return m;
+    matrix_part whole = part_of(t, value, batch_index, PTOC_MAX_RANK, NULL, NULL);
+    ptoc_value *base = find_matrix(t, &whole, &m);
+    if (!base)
+        return matrix_in(store_rounded(t, value), value->type, batch_index);
+    read_from(t, base, &m);
+    return m;
 }
 
 /* Whether the batch axis continues the matrix's rows. If so, `merged` is the taller matrix. */
-static bool continues_rows(const ptoc_space *batch, int axis, const matrix *m, matrix *merged)
+static bool continues_piece(const ptoc_space *batch, int axis, const matrix *m, matrix *merged)
 {
     extent offset = m->first.offset, stride = ptoc_stride_along(batch, offset, axis);
     extent rest = without_axes(batch, offset, ptoc_axis_bit(axis));
@@ -124,16 +205,36 @@ static bool continues_rows(const ptoc_space *batch, int axis, const matrix *m, m
            stride == ptoc_mul(merged->row_stride, m->rows) && is_dense_along_an_axis(*merged);
 }
 
+static bool continues_rows(const ptoc_space *batch, int axis, const matrix *m, matrix *merged)
+{
+    bool continues = true;
+    for (int i = 0; continues && i <= m->later_count; i++) {
+        matrix piece = piece_of(m, true, i), taller;
+        continues = !piece.pages && continues_piece(batch, axis, &piece, &taller) &&
+                    (!i || append_piece(merged, true, &taller));
+        *merged = i || !continues ? *merged : taller;
+    }
+    return continues;
+}
+
+static bool varies_with(const matrix *m, const ptoc_symbol *symbol)
+{
+    bool varies = ptoc_mentions(m->first.offset, symbol);
+    for (int i = 0; i < m->later_count; i++)
+        varies |= ptoc_mentions(m->later[i].first.offset, symbol);
+    return varies;
+}
+
 /* Matrices that share a right operand are one tall matmul, which tiles better. With a bias the result must stay
  * row-major, since the cube adds one only along its rows. */
 static void merge_batch_into_rows(bufferizer *t, matmul *p)
 {
     for (int axis = p->batch.count - 1; axis >= 0; axis--) {
-        matrix left, result;
+        matrix left = {0}, result = {0};
         const ptoc_symbol *position = p->batch.symbols[axis];
-        bool is_shared = !ptoc_mentions(p->right.first.offset, position) &&
-                         !(p->bias.buffer && ptoc_mentions(p->bias.offset, position));
-        if (is_shared && !p->left.pages && continues_rows(&p->batch, axis, &p->left, &left) &&
+        bool is_shared =
+            !varies_with(&p->right, position) && !(p->bias.buffer && ptoc_mentions(p->bias.offset, position));
+        if (is_shared && continues_rows(&p->batch, axis, &p->left, &left) &&
             continues_rows(&p->batch, axis, &p->result, &result) && (!p->bias.buffer || is_row_major(&result))) {
             p->left = left;
             p->result = result;
@@ -147,8 +248,8 @@ static matmul *plan_grouped(bufferizer *t, const ptoc_op *op)
     matmul *p = ptoc_new(t->context, matmul);
     p->dtype = ptoc_operand(op, 0)->type->dtype;
     extent count = ptoc_operand(op, 2)->type->shape[0], group = ptoc_add_axis(&p->batch, count);
-    p->left = plan_operand(t, ptoc_operand(op, 0), NULL);
-    p->right = plan_operand(t, ptoc_operand(op, 1), &group);
+    p->left = plan_operand(t, ptoc_operand(op, 0), NULL, true);
+    p->right = plan_operand(t, ptoc_operand(op, 1), &group, false);
     p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, ptoc_result(op)->type, NULL);
     ptoc_view ends = rows_of_operand(t, ptoc_operand(op, 2), false, 1, &count);
     p->ends = address_in(&ends, 1, &group);
@@ -164,8 +265,8 @@ static matmul *plan_batched(bufferizer *t, const ptoc_op *op)
         batch_index[dim] =
             is_one(type->shape[dim]) ? ptoc_int(t->context, 0) : ptoc_add_axis(&p->batch, type->shape[dim]);
     p->dtype = ptoc_operand(op, 0)->type->dtype;
-    p->left = plan_operand(t, ptoc_operand(op, 0), batch_index);
-    p->right = plan_operand(t, ptoc_operand(op, 1), batch_index);
+    p->left = plan_operand(t, ptoc_operand(op, 0), batch_index, true);
+    p->right = plan_operand(t, ptoc_operand(op, 1), batch_index, false);
     p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, type, batch_index);
     const epilogue *then = plan_of(t, ptoc_result(op))->then;
     p->relu = then && then->relu;

@@ -31,7 +31,7 @@ static ptoc_window window_of(cube_writer *w, const matrix *m, extent row, extent
 static void take_lines(ptoc_tile *tile, ptoc_window *window, extent first, extent count)
 {
     bool of_rows = window->layout == PTOC_ND;
-    tile->offset = ptoc_mul_int(first, PTOC_BLOCK_BYTES);
+    tile->offset = ptoc_add(tile->offset, ptoc_mul_int(first, PTOC_BLOCK_BYTES));
     window->offset = ptoc_add(window->offset, ptoc_mul(first, window->stride));
     *(of_rows ? &window->rows : &window->columns) = count;
     *(of_rows ? &tile->valid_rows : &tile->valid_columns) = count;
@@ -75,21 +75,11 @@ static void load_page_by_page(cube_writer *w, const matrix *m, ptoc_tile tile, p
     ptoc_emit_end(w->e);
 }
 
-static ptoc_tile load_panel(cube_writer *w, const matrix *m, ptoc_window window, int rows, int columns, extent passes)
+static void fill_panel(cube_writer *w, const matrix *m, ptoc_tile panel, ptoc_window window, extent passes)
 {
-    if (state_of(w->t, m->first.buffer)->direct)
-        return direct_slot(w->t, m->first.buffer);
-    ptoc_tile panel = {.dtype = w->p->dtype,
-                       .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
-                       .rows = rows,
-                       .columns = columns,
-                       .valid_rows = window.rows,
-                       .valid_columns = window.columns};
-    int slots = m == &w->p->left ? w->b.left_slots : w->b.right_slots;
-    panel = claim_matrix(w, window.tensor->name, PTOC_L1, panel, slots, overhang_bytes(m, rows, columns));
     if (m->pages) {
         load_page_by_page(w, m, panel, window, passes);
-        return panel;
+        return;
     }
     bool may_be_long = window.stride->max > LONGEST_STRIDE;
     bool opened = may_be_long && begin_if(w->e, tiler_int(w->t, LONGEST_STRIDE), PTOC_IS_LESS, window.stride);
@@ -100,6 +90,85 @@ static ptoc_tile load_panel(cube_writer *w, const matrix *m, ptoc_window window,
     if (opened || !may_be_long)
         emit_load(w->t, w->e, panel, window, m->first.buffer, passes);
     end_if(w->e, opened);
+}
+
+/* A part of an operand: some of the left one's rows or of the right one's columns, over some of K. */
+typedef struct {
+    bool is_left;
+    extent first, count, k, depth;
+    extent passes;
+} operand_part;
+
+static ptoc_window window_of_part(cube_writer *w, const matrix *m, operand_part part)
+{
+    return part.is_left ? window_of(w, m, part.first, part.k, part.count, part.depth)
+                        : window_of(w, m, part.k, part.first, part.depth, part.count);
+}
+
+/* Loads a part of one piece, to `skipped` along the panel's K. */
+static void fill_from_piece(cube_writer *w, const matrix *piece, ptoc_tile panel, operand_part part, int skipped)
+{
+    ptoc_window window = window_of_part(w, piece, part);
+    int *declared = part.is_left ? &panel.columns : &panel.rows, lines = part.is_left ? panel.rows : panel.columns;
+    bool is_along_lines = part.is_left == (window.layout == PTOC_ND);
+    panel.offset =
+        tiler_int(w->t, (int64_t)skipped * (is_along_lines ? lines * ptoc_dtype_bytes(panel.dtype) : PTOC_BLOCK_BYTES));
+    *declared = is_along_lines ? (int)align_up(part.depth->max, w->alignment) : *declared;
+    panel.valid_rows = window.rows;
+    panel.valid_columns = window.columns;
+    fill_panel(w, piece, panel, window, part.passes);
+}
+
+/* A piece may start within one panel. It starts with each of its others. */
+static void fill_from_pieces(cube_writer *w, const matrix *m, ptoc_tile panel, operand_part part)
+{
+    int step = w->b.depth;
+    for (int i = 0; i <= m->later_count; i++) {
+        matrix piece = piece_of(m, part.is_left, i);
+        int64_t start = start_of_piece(m, i), length = (part.is_left ? piece.columns : piece.rows)->max;
+        int skipped = (int)(start % step);
+        int64_t head = skipped ? min64(step - skipped, length) : 0;
+        operand_part own = part;
+        if (head) {
+            bool opened = begin_if(w->e, part.k, PTOC_IS_EQUAL, tiler_int(w->t, start - skipped));
+            own.k = tiler_int(w->t, 0);
+            own.depth = tiler_int(w->t, head);
+            fill_from_piece(w, &piece, panel, own, skipped);
+            end_if(w->e, opened);
+        }
+        if (head == length)
+            continue;
+        bool has_begun = begin_if(w->e, tiler_int(w->t, start), PTOC_IS_LESS_EQUAL, part.k);
+        bool goes_on = begin_if(w->e, part.k, PTOC_IS_LESS, tiler_int(w->t, start + length));
+        own.k = ptoc_emit_let_within(w->e, "within", ptoc_add_int(part.k, -start), head, length - 1);
+        own.depth = length - head <= step
+                        ? tiler_int(w->t, length - head)
+                        : ptoc_emit_let_within(w->e, "part",
+                                               ptoc_min_int(ptoc_sub(tiler_int(w->t, length), own.k), step), 1, step);
+        fill_from_piece(w, &piece, panel, own, 0);
+        end_if(w->e, goes_on);
+        end_if(w->e, has_begun);
+    }
+}
+
+static ptoc_tile load_panel(cube_writer *w, operand_part part)
+{
+    const matrix *m = part.is_left ? &w->p->left : &w->p->right;
+    if (state_of(w->t, m->first.buffer)->direct)
+        return direct_slot(w->t, m->first.buffer);
+    ptoc_window window = window_of_part(w, m, part);
+    ptoc_tile panel = {.dtype = w->p->dtype,
+                       .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
+                       .rows = part.is_left ? w->b.rows : w->b.depth,
+                       .columns = part.is_left ? w->b.depth : w->b.columns,
+                       .valid_rows = window.rows,
+                       .valid_columns = window.columns};
+    panel = claim_matrix(w, window.tensor->name, PTOC_L1, panel, part.is_left ? w->b.left_slots : w->b.right_slots,
+                         overhang_bytes(m, panel.rows, panel.columns));
+    if (m->later_count)
+        fill_from_pieces(w, m, panel, part);
+    else
+        fill_panel(w, m, panel, window, part.passes);
     return panel;
 }
 
@@ -215,9 +284,8 @@ static ptoc_tile load_bias(cube_writer *w, result_block at)
 
 ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth)
 {
-    const matrix *m = &w->p->left;
-    return load_panel(w, m, window_of(w, m, at.row, k, at.rows, depth), w->b.rows, w->b.depth,
-                      w->cores->is_group && depth == resolve(w->t, m->columns) ? tiler_int(w->t, 1) : at.across);
+    bool is_kept = w->cores->is_group && depth == resolve(w->t, w->p->left.columns);
+    return load_panel(w, (operand_part){true, at.row, at.rows, k, depth, is_kept ? tiler_int(w->t, 1) : at.across});
 }
 
 void write_block(cube_writer *w, result_block at)
@@ -232,8 +300,7 @@ void write_block(cube_writer *w, result_block at)
     extent length = piece_length(w, "depth", k, tiler_int(w->t, b->depth), depth);
     /* Loads are done in order, so the one that can run further ahead goes first. */
     ptoc_tile left = at.left.buffer || b->right_slots > b->left_slots ? at.left : load_left(w, at, k, length);
-    ptoc_tile right = load_panel(w, &p->right, window_of(w, &p->right, k, at.column, length, at.columns), b->depth,
-                                 b->columns, at.down);
+    ptoc_tile right = load_panel(w, (operand_part){false, at.column, at.columns, k, length, at.down});
     if (!left.buffer)
         left = load_left(w, at, k, length);
     multiply_panels(w, at, sum, (ptoc_tile[]){left, right}, bias, k, length);

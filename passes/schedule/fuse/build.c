@@ -41,12 +41,21 @@ static void enter_iteration(region_builder *rb)
     extent length = rb->r->lengths[INNER], first = ptoc_int(rb->context, 0), end = length;
     if (!length)
         return;
-    if (c->sizes.splits) {
-        first = ptoc_mul(c->share, c->share_length);
-        end = ptoc_min(end, ptoc_add(first, c->share_length));
-    }
     first = c->first ? ptoc_min(ptoc_max(first, c->first), length) : first;
     end = c->end ? ptoc_max_int(ptoc_min(end, c->end), 0) : end;
+    if (c->sizes.splits) {
+        /* What the masks leave is shared evenly, so a long request keeps as many groups busy as a short one. */
+        extent step = c->share_length;
+        if (c->first || c->end) {
+            first = let(b, "unmasked_first", first, 0, length->max);
+            end = let(b, "unmasked_end", end, 0, length->max);
+            extent even = ptoc_ceil_div(ptoc_max_int(ptoc_sub(end, first), 1), c->shares);
+            step = let(b, "share_length", ptoc_round_up(even, SHARE_ALIGNMENT), 1, c->share_length->max);
+        }
+        first = ptoc_add(first, ptoc_mul(c->share, step));
+        end = ptoc_min(end, ptoc_add(first, step));
+        first = c->first || c->end ? ptoc_min(first, length) : first;
+    }
     rb->first = let(b, "share_first", first, 0, length->max);
     rb->end = let(b, "share_end", end, 0, length->max);
 }

@@ -6,7 +6,14 @@
 
 #include <math.h>
 
-enum { MAX_MATMULS = 4, FIRST_TILE = 512, SHORTEST_TILE = 128, LONGEST_TILE = 2048, LONGEST_BATCH_STEP = 8 };
+enum {
+    MAX_MATMULS = 4,
+    FIRST_TILE = 512,
+    SHORTEST_TILE = 128,
+    LONGEST_TILE = 2048,
+    LONGEST_BATCH_STEP = 8,
+    MOST_ROUNDS = 8
+};
 static const int64_t TILES[] = {SHORTEST_TILE, 256, FIRST_TILE, 1024, LONGEST_TILE},
                      HEIGHTS[] = {64, USUAL_BLOCK_ROWS, 256};
 
@@ -127,41 +134,57 @@ static int64_t longest_tile(const region *r)
     return r->lengths[INNER] ? tile : 1;
 }
 
+static double usual_blocks_at(const region *r, ptoc_sweep_point point)
+{
+    double blocks = 1;
+    for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
+        if (r->lengths[role])
+            blocks *= ceil((double)ptoc_extent_at(point, r->lengths[role]) / (role == ROWS ? USUAL_BLOCK_ROWS : 1));
+    return blocks;
+}
+
 /* Sharing the inner axis can pay only where whole blocks of rows leave groups idle for much of the time. */
 static bool may_gain_by_split(const chooser *c, const region *r)
 {
     bool has_few_blocks = false;
-    ptoc_foreach (at, &c->found->probes.all) {
-        double blocks = 1;
-        for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
-            if (r->lengths[role])
-                blocks *=
-                    ceil((double)ptoc_extent_at(at->point, r->lengths[role]) / (role == ROWS ? USUAL_BLOCK_ROWS : 1));
-        has_few_blocks |= blocks < 2 * r->chip->groups;
-    }
+    ptoc_foreach (at, &c->found->probes.all)
+        has_few_blocks |= usual_blocks_at(r, at->point) < 2 * r->chip->groups;
     return ptoc_can_split(r) && has_few_blocks;
+}
+
+/* The same for a single round of shares, at the sizes that matter most. */
+static bool leaves_groups_idle(const chooser *c, const region *r)
+{
+    double blocks = usual_blocks_at(r, c->found->probes.all.items[0].point);
+    return blocks < 3 * r->chip->groups && blocks > r->chip->groups / 4.0;
 }
 
 static void try_first_sizes(const chooser *c, int index)
 {
     const region *r = c->regions.items[index];
     int64_t tile = longest_tile(r) < FIRST_TILE ? longest_tile(r) : FIRST_TILE;
-    try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, false});
+    try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, false, 1});
     if (may_gain_by_split(c, r))
-        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true});
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true, 1});
+    /* One round of shares may leave a third of the groups idle. */
+    if (may_gain_by_split(c, r) && r->reductions.count && leaves_groups_idle(c, r))
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true, 2});
     /* With no reduction along the axis each tile is a share, and short ones keep the most groups busy. */
     if (may_gain_by_split(c, r) && !r->reductions.count && tile > SHORTEST_TILE)
-        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true});
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true, 1});
     /* Vector cores that each get whole items can keep them in UB, which makes it quite another loop. */
     if (!r->lengths[ROWS] && !r->lengths[INNER])
-        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, r->chip->vectors_per_group, false});
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, r->chip->vectors_per_group, false, 1});
 }
 
-typedef enum { TILE, HEIGHT, BATCH_STEP } size_kind;
+typedef enum { TILE, HEIGHT, BATCH_STEP, ROUNDS } size_kind;
 
 static int64_t *size_in(tile_sizes *sizes, size_kind kind)
 {
-    return kind == TILE ? &sizes->tile : kind == HEIGHT ? &sizes->max_rows : &sizes->batch_step;
+    return kind == TILE     ? &sizes->tile
+           : kind == HEIGHT ? &sizes->max_rows
+           : kind == ROUNDS ? &sizes->rounds
+                            : &sizes->batch_step;
 }
 
 /* Halves one size for as long as that gains, or else doubles it. Returns whether it changed. */
@@ -186,6 +209,8 @@ static void refine(const chooser *c, int index)
     const region *r = c->regions.items[index];
     if (c->found->is_refined[index])
         return;
+    if (best_cut(c, index)->sizes.splits && r->reductions.count && leaves_groups_idle(c, r))
+        climb(c, index, ROUNDS, 1, MOST_ROUNDS);
     if (r->lengths[INNER])
         climb(c, index, TILE, SHORTEST_TILE, longest_tile(r));
     else if (!r->lengths[ROWS])
@@ -209,13 +234,15 @@ static int fastest(const chooser *c, bool skips_refined)
 /* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more. */
 static void judge_chain(const chooser *c)
 {
-    const double least_gain = log(1.03), most_blamed = 8;
+    const double least_gain = log(1.03), most_blamed = 8, unaffordable_bytes = 1 << 30;
     search *s = c->found;
     double *losses = ptoc_new_array(c->context, double, s->probes.all.count);
     for (int i = 0; i < s->probes.all.count; i++) {
         price chain = s->cuts.items[0].prices[i];
         double of_loop = fmax(best_cut(c, fastest(c, false))->prices[i].workspace_bytes, 1 << 20);
         losses[i] = loss_of((price){chain.us, fmin(chain.workspace_bytes, most_blamed * of_loop)}) - least_gain;
+        if (chain.workspace_bytes > fmax(most_blamed * of_loop, unaffordable_bytes))
+            losses[i] += log(2);
     }
     s->losses.items[0] = losses;
 }
@@ -274,7 +301,8 @@ static int choose_form(const chooser *c, const char *name, int best)
 
 static tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const char *name, tile_sizes sizes)
 {
-    static const int64_t switches[] = {0, 1}, steps[] = {1, 2, 4, LONGEST_BATCH_STEP};
+    static const int64_t switches[] = {0, 1}, steps[] = {1, 2, 4, LONGEST_BATCH_STEP},
+                         rounds[] = {1, 2, 4, MOST_ROUNDS};
     ptoc_context *context = r->module->scratch;
     if (r->lengths[ROWS])
         sizes.max_rows = ptoc_choose(context, schedule, name, "rows", sizes.max_rows, PTOC_COUNT(HEIGHTS), HEIGHTS);
@@ -284,6 +312,8 @@ static tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const c
         sizes.batch_step = ptoc_choose(context, schedule, name, "items", sizes.batch_step, PTOC_COUNT(steps), steps);
     if (ptoc_can_split(r))
         sizes.splits = ptoc_choose(context, schedule, name, "split", sizes.splits, PTOC_COUNT(switches), switches);
+    if (sizes.splits && r->reductions.count)
+        sizes.rounds = ptoc_choose(context, schedule, name, "rounds", sizes.rounds, PTOC_COUNT(rounds), rounds);
     return sizes;
 }
 
@@ -300,7 +330,8 @@ static int probe_in(const probe_set *probes, size_range range)
 
 static bool are_equal(tile_sizes a, tile_sizes b)
 {
-    return a.max_rows == b.max_rows && a.tile == b.tile && a.batch_step == b.batch_step && a.splits == b.splits;
+    return a.max_rows == b.max_rows && a.tile == b.tile && a.batch_step == b.batch_step && a.splits == b.splits &&
+           a.rounds == b.rounds;
 }
 
 /* The search is shared by equal layers, so what a schedule asks for is priced in a copy. */

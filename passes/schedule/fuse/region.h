@@ -89,7 +89,8 @@ typedef struct {
 typedef struct {
     int64_t max_rows, tile;
     int64_t batch_step; /* how many indices of the innermost batch axis an iteration takes */
-    bool splits;        /* the inner axis is shared among the groups too */
+    bool splits;        /* the inner axis is shared among the groups too, */
+    int64_t rounds;     /* in about as many shares as give each group this many */
 } tile_sizes;
 
 typedef struct {
@@ -143,6 +144,7 @@ bool ptoc_can_dissolve(const ptoc_op *seam);
 void ptoc_dissolve_seams(ptoc_block *block);
 
 /* tiling.c */
+enum { SHARE_ALIGNMENT = 128 };
 bool ptoc_can_split(const region *r);
 tiling *ptoc_tile_region(const region *r, tile_sizes sizes);
 

@@ -36,11 +36,6 @@ static ptoc_value *rebased(ptoc_builder *b, const online_reduction *each, ptoc_v
     return with_broadcast(b, PTOC_OP_MUL, state, exponential(b, each, difference));
 }
 
-static ptoc_op_kind merging_op(const online_reduction *each)
-{
-    return each->kind == PTOC_OP_AMAX ? PTOC_OP_MAXIMUM : each->kind == PTOC_OP_AMIN ? PTOC_OP_MINIMUM : PTOC_OP_ADD;
-}
-
 ptoc_value *ptoc_merged_state(ptoc_builder *b, const online_reduction *each, ptoc_value *const *states,
                               ptoc_value *const *partials, ptoc_value *const *merged)
 {
@@ -50,7 +45,7 @@ ptoc_value *ptoc_merged_state(ptoc_builder *b, const online_reduction *each, pto
         state = rebased(b, each, state, states[maximum], merged[maximum]);
         partial = rebased(b, each, partial, partials[maximum], merged[maximum]);
     }
-    return ptoc_build_binary(b, merging_op(each), state, partial);
+    return ptoc_build_binary(b, ptoc_merging_op(each->kind), state, partial);
 }
 
 ptoc_value *ptoc_merged_shares(ptoc_builder *b, const online_reduction *each, ptoc_value *const *shares,

@@ -3,7 +3,7 @@
  * The cut depends on the chip and not on how many cores a launch gets, so neither do the results. */
 #include "passes/schedule/fuse/region.h"
 
-enum { ROW_ALIGNMENT = 2, FEWEST_ROWS = 16, SHARE_ALIGNMENT = 128 };
+enum { ROW_ALIGNMENT = 2, FEWEST_ROWS = 16, UNEVEN_ROUNDS = 4 };
 
 typedef const ptoc_extent *extent;
 
@@ -37,7 +37,7 @@ static int64_t step_of(const region *r, const tiling *c, int role)
     return role == innermost_batch_role(r) ? c->sizes.batch_step : 1;
 }
 
-static void count_iterations(const region *r, tiling *c)
+static void count_iterations(const region *r, tiling *c, bool is_uneven)
 {
     ptoc_context *context = r->module->context;
     extent one = ptoc_int(context, 1), groups = ptoc_int(context, r->chip->groups), rows = r->lengths[ROWS];
@@ -49,15 +49,23 @@ static void count_iterations(const region *r, tiling *c)
     if (rows) {
         /* Blocks are shortened until the last round has work for every group. */
         extent wanted = ptoc_max_int(ptoc_ceil_div_int(rows, c->sizes.max_rows), 1);
-        if (!c->sizes.splits)
-            wanted = ptoc_max_int(ptoc_div(ptoc_round_up(ptoc_mul(c->batch, wanted), r->chip->groups), c->batch), 1);
+        extent all = ptoc_mul(c->batch, wanted);
+        /* Blocks whose work differs have no rounds to fill, once there are enough of them. */
+        if (!c->sizes.splits && is_uneven)
+            wanted = ptoc_max(wanted, ptoc_div(ptoc_min_int(ptoc_round_up(all, r->chip->groups),
+                                                            UNEVEN_ROUNDS * (int64_t)r->chip->groups),
+                                               c->batch));
+        else if (!c->sizes.splits)
+            wanted = ptoc_max_int(ptoc_div(ptoc_round_up(all, r->chip->groups), c->batch), 1);
         extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), ROW_ALIGNMENT);
         c->block_rows = ptoc_min_int(ptoc_max_int(length, FEWEST_ROWS), c->sizes.max_rows);
         c->blocks = ptoc_max_int(ptoc_ceil_div(rows, c->block_rows), 1);
     }
     extent whole_iterations = ptoc_mul(c->batch, c->blocks), inner = r->lengths[INNER];
     if (c->sizes.splits) {
-        extent even = ptoc_ceil_div(inner, ptoc_max_int(ptoc_div(groups, whole_iterations), 1));
+        extent even = ptoc_ceil_div(
+            inner,
+            ptoc_min(ptoc_max_int(ptoc_div(ptoc_mul_int(groups, c->sizes.rounds), whole_iterations), 1), groups));
         c->share_length = r->reductions.count ? ptoc_max_int(ptoc_round_up(even, SHARE_ALIGNMENT), SHARE_ALIGNMENT)
                                               : ptoc_int(context, c->sizes.tile);
         c->shares = ptoc_max_int(ptoc_ceil_div(inner, c->share_length), 1);
@@ -92,6 +100,8 @@ static void define_range(tiling *c, int role, const char *name, extent start, ex
 static void define_iteration(const region *r, tiling *c, bool is_uneven)
 {
     ptoc_context *context = r->module->context;
+    count_iterations(r, c, is_uneven);
+    c->iteration = ptoc_new_symbol(context, "iteration", 0, c->iterations->max > 1 ? c->iterations->max - 1 : 1, 1);
     extent position = ptoc_of(context, c->iteration);
     c->definitions.count = 0;
     if (is_uneven)
@@ -133,10 +143,8 @@ tiling *ptoc_tile_region(const region *r, tile_sizes sizes)
     ptoc_context *context = r->module->context;
     tiling *c = ptoc_new(context, tiling);
     c->sizes = sizes;
-    count_iterations(r, c);
-    c->iteration = ptoc_new_symbol(context, "iteration", 0, c->iterations->max > 1 ? c->iterations->max - 1 : 1, 1);
     define_iteration(r, c, false);
-    if (moves_with_rows(c, c->first) != moves_with_rows(c, c->end))
+    if (moves_with_rows(c, c->first) != moves_with_rows(c, c->end) || (c->reads.count && (c->first || c->end)))
         define_iteration(r, c, true);
 
     extent inner = r->lengths[INNER];
