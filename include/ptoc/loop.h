@@ -141,6 +141,7 @@ typedef struct {
     int rows, columns, depth, slice;
     int accumulators, left_slots, right_slots;
     int band; /* blocks are visited down bands of this many rows, so that those in flight share their operands */
+    int shares_right; /* in a loop: the batch's right operands lie side by side in memory, and one panel takes all */
 } ptoc_blocking;
 
 /* A stable sort of each of `rows` rows, of which the first `kept` elements are stored. */

@@ -248,3 +248,36 @@ int64_t overhang_bytes(const matrix *m, int rows, int columns)
     bool is_in_parts = stride->max > LONGEST_STRIDE || m->pages || m->later_count;
     return is_in_parts ? (int64_t)(of_rows ? rows : columns) * PTOC_BLOCK_BYTES : 0;
 }
+
+bool has_adjoining_rights(const matmul *m)
+{
+    if (m->batch.count != 1 || m->ends.buffer || m->right.later_count || m->left.columns->min < 1)
+        return false;
+    extent offset = m->right.first.offset, line = is_row_major(&m->right) ? m->right.columns : m->right.rows;
+    extent along_batch = ptoc_mul(ptoc_of(line->context, m->batch.symbols[0]), line);
+    return ptoc_is_constant(line) && line->min % cube_alignment(m->dtype) == 0 && m->right.rows->max > 1 &&
+           m->right.columns->max > 1 && offset == ptoc_add(without_axes(&m->batch, offset, 1), along_batch);
+}
+
+matrix adjoined_rights(const matmul *m)
+{
+    matrix all = m->right;
+    extent *line = is_row_major(&all) ? &all.columns : &all.rows;
+    *line = ptoc_mul(*line, m->batch.lengths[0]);
+    all.first.offset = without_axes(&m->batch, all.first.offset, 1);
+    return all;
+}
+
+void right_panel_shape(const matmul *m, const ptoc_blocking *b, int *rows, int *columns)
+{
+    *rows = b->depth;
+    *columns = b->columns;
+    if (!b->shares_right)
+        return;
+    /* The last matrix's blocks and slices are declared whole. */
+    int64_t others = m->batch.lengths[0]->max - 1;
+    if (is_row_major(&m->right))
+        *columns = (int)(others * m->right.columns->max + align_up(m->right.columns->max, b->columns));
+    else
+        *rows += (int)(others * m->right.rows->max);
+}

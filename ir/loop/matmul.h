@@ -44,6 +44,14 @@ int64_t start_of_piece(const matrix *m, int index);
 /* False if the piece cannot follow. `m` grows by its length. */
 bool append_piece(matrix *m, bool is_left, const matrix *piece);
 
+/* Whether the right operands of the batch continue each other's lines, as the heads of one token do. */
+bool has_adjoining_rights(const matmul *m);
+/* All of them as one matrix. */
+matrix adjoined_rights(const matmul *m);
+
+/* As it is declared in L1. */
+void right_panel_shape(const matmul *m, const ptoc_blocking *b, int *rows, int *columns);
+
 /* Tests the nest's index maps and body. The nest's last three axes must be the rows, the columns and K. */
 bool match_matmul(const ptoc_nest *n, matmul *found);
 matmul matmul_of(const ptoc_task *cube_task);

@@ -67,6 +67,7 @@ const ptoc_task_attribute ptoc_task_attributes[] = {
     {"left_slots", offsetof(ptoc_task, blocking.left_slots), MAX_SLOTS, OF_CUBE},
     {"right_slots", offsetof(ptoc_task, blocking.right_slots), MAX_SLOTS, OF_CUBE},
     {"band", offsetof(ptoc_task, blocking.band), LONGEST_SIDE, OF_CUBE},
+    {"shares_right", offsetof(ptoc_task, blocking.shares_right), 1, OF_CUBE},
     {"lag", offsetof(ptoc_task, lag), MAX_SLOTS, OF_WORK},
     {"distributed", offsetof(ptoc_task, is_distributed), 0, OF_LOOP},
     {"joined", offsetof(ptoc_task, is_joined), 0, OF_LOOP},

@@ -236,8 +236,14 @@ static void check_nest(verifier *v, const ptoc_task *task)
         check_store(v, n, store);
     v->location = task->location;
     matmul found;
-    if (is_cube && v->is_sound && require(v, match_matmul(n, &found), "is not a matmul that the cube can run"))
-        check_blocking(v, &task->blocking, cube_alignment(found.dtype));
+    if (is_cube && v->is_sound && require(v, match_matmul(n, &found), "is not a matmul that the cube can run")) {
+        const ptoc_blocking *b = &task->blocking;
+        check_blocking(v, b, cube_alignment(found.dtype));
+        require(v,
+                !b->shares_right ||
+                    (v->outermost && has_adjoining_rights(&found) && b->depth >= found.left.columns->max),
+                "can share its right panel only in a loop, where the matrices adjoin and one panel takes all of K");
+    }
     for (int axis = 0; axis < n->space.count; axis++)
         show_symbol(v, n->space.symbols[axis], false);
     require(v, !task->condition.left || (!v->outermost && n->reduction && !task->overwrites),

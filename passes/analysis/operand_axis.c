@@ -26,6 +26,12 @@ int ptoc_operand_axis(const ptoc_op *op, int operand, int axis)
         if (axis == op->axis && operand == 0)
             return PTOC_AXIS_IS_ABSENT;
         return from->shape[axis] == to->shape[axis] ? axis : PTOC_AXIS_IS_MIXED;
+    case PTOC_OP_TAKE: {
+        int of_ids = ptoc_operand(op, 1)->type->rank;
+        return (axis < of_ids) != (operand == 1) ? PTOC_AXIS_IS_ABSENT : operand ? axis : axis - of_ids + 1;
+    }
+    case PTOC_OP_SORT:
+        return axis == last ? PTOC_AXIS_IS_MIXED : axis;
     case PTOC_OP_UPDATE:
         return ptoc_operand(op, 1)->type->shape[axis] == to->shape[axis] ? axis : PTOC_AXIS_IS_MIXED;
     case PTOC_OP_SLICE:

@@ -77,6 +77,29 @@ static void add_spare_slots(ptoc_blocking *b, const matmul *p, int64_t room)
     b->left_slots += !adds_right && left <= spare;
 }
 
+/* Short lines waste HBM's bursts, so those that adjoin are loaded together if they fit. */
+static void share_right_panel(ptoc_blocking *b, const matmul *p, int64_t room)
+{
+    enum { NARROWEST = 32 };
+    bool of_rows = is_row_major(&p->right);
+    int64_t bytes = ptoc_dtype_bytes(p->dtype), line = (of_rows ? p->right.columns : p->right.rows)->max;
+    if (!has_adjoining_rights(p) || p->right.first.buffer->loop || line * bytes >= LONG_BURST / 2 ||
+        p->left.columns->max > b->depth)
+        return;
+    ptoc_blocking shared = *b;
+    shared.shares_right = 1;
+    for (; shared.columns % cube_alignment(p->dtype) == 0; shared.columns /= 2) {
+        panel_bytes panels = panels_of(&shared, p);
+        int rows = 0, columns = 0;
+        right_panel_shape(p, &shared, &rows, &columns);
+        panels.right = bytes * rows * columns + overhang_bytes(&p->right, rows, columns);
+        bool fits = spare_bytes(panels, room) >= 0;
+        *b = fits ? shared : *b;
+        if (fits || of_rows || shared.columns <= NARROWEST)
+            return;
+    }
+}
+
 ptoc_blocking choose_blocking(const blocking_request *r)
 {
     static const int64_t bands[] = {1, 2, 4, 8, 16};
@@ -122,6 +145,8 @@ ptoc_blocking choose_blocking(const blocking_request *r)
                        .right_slots = SLOTS,
                        .band = (int)band};
     shorten_to_fit(&b, p, r->l1_bytes);
+    if (r->is_in_loop)
+        share_right_panel(&b, p, r->l1_bytes);
     if (b.accumulators == 1 && !r->is_in_loop)
         add_spare_slots(&b, p, r->l1_bytes);
     if (!r->has_few_rows)

@@ -38,7 +38,7 @@ static bool has_roles(ptoc_roles roles)
 static bool passes_roles(const ptoc_op *op, ptoc_roles roles)
 {
     ptoc_roles of_operand;
-    bool passes = op->operand_count || !has_roles(roles);
+    bool passes = (op->operand_count && op->result_count == 1) || !has_roles(roles);
     for (int i = 0; i < op->operand_count; i++)
         passes &= ptoc_operand_roles(op, i, roles, &of_operand);
     return passes;

@@ -78,6 +78,7 @@ typedef struct {
     bool is_left;
     double across, depth;
     double panels, distinct_panels; /* of all matrices, and of one */
+    double together;                /* matrices that one panel takes */
     bool returns;                   /* to the same lines, after all the others */
 } reading;
 
@@ -92,6 +93,7 @@ static double read_operand(const loop_facts *facts, const matmul *p, reading r, 
                            ? r.depth
                            : r.depth * (double)(r.is_left ? m.columns : m.rows)->max / (double)p->left.columns->max;
         panel each = load_panel(facts->chip, &m, r.is_left ? r.across : depth, r.is_left ? depth : r.across, at);
+        each.bursts /= r.together;
         double matrices = matrices_of(p, &m, at);
         cycles += each.cycles;
         if (each.bytes > 0)
@@ -117,11 +119,11 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     double left_loads = is_in_loop && p->left.columns->max <= b->depth ? 1 / all.across : panels;
     task_work reads = {0};
     double left = read_operand(
-        facts, p, (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels}, at, &reads);
-    double right = read_operand(
-        facts, p,
-        (reading){false, all.columns, all.depth / panels, count * panels, all.across * panels, all.down > b->band}, at,
-        &reads);
+        facts, p, (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels, 1}, at, &reads);
+    double right = read_operand(facts, p,
+                                (reading){false, all.columns, all.depth / panels, count * panels, all.across * panels,
+                                          b->shares_right ? all.matrices : 1, all.down > b->band},
+                                at, &reads);
 
     double multiply =
         ptoc_matmul_cost(chip, p->dtype, (int64_t)ceil(all.rows), (int64_t)ceil(slice), (int64_t)ceil(all.columns))

@@ -220,7 +220,8 @@ static void multiply_panels(cube_writer *w, result_block block, ptoc_tile sum, c
     ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(a), ptoc_tile_argument(left),
               start_in(w, &w->p->left, block.row, zero), start_in(w, &w->p->left, depth_done, at));
     ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(x), ptoc_tile_argument(right),
-              start_in(w, &w->p->right, depth_done, at), start_in(w, &w->p->right, block.column, zero));
+              start_in(w, &w->p->right, depth_done, block.right.buffer ? ptoc_add(block.right_row, at) : at),
+              start_in(w, &w->p->right, block.column, block.right.buffer ? block.right_column : zero));
 
     bool opened = begin_if(w->e, ptoc_add(depth_done, at), PTOC_IS_EQUAL, zero);
     ptoc_argument first[] = {ptoc_tile_argument(sum), ptoc_tile_argument(a), ptoc_tile_argument(x),
@@ -288,6 +289,22 @@ ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth)
     return load_panel(w, (operand_part){true, at.row, at.rows, k, depth, is_kept ? tiler_int(w->t, 1) : at.across});
 }
 
+ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns)
+{
+    matrix all = adjoined_rights(w->p);
+    ptoc_window window = window_of(w, &all, tiler_int(w->t, 0), column, resolve(w->t, all.rows),
+                                   is_row_major(&all) ? resolve(w->t, all.columns) : columns);
+    ptoc_tile panel = {.dtype = w->p->dtype,
+                       .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
+                       .valid_rows = window.rows,
+                       .valid_columns = window.columns};
+    right_panel_shape(w->p, &w->b, &panel.rows, &panel.columns);
+    panel = claim_matrix(w, window.tensor->name, PTOC_L1, panel, w->b.right_slots,
+                         overhang_bytes(&all, panel.rows, panel.columns));
+    fill_panel(w, &all, panel, window, tiler_int(w->t, 1));
+    return panel;
+}
+
 void write_block(cube_writer *w, result_block at)
 {
     const matmul *p = w->p;
@@ -300,7 +317,8 @@ void write_block(cube_writer *w, result_block at)
     extent length = piece_length(w, "depth", k, tiler_int(w->t, b->depth), depth);
     /* Loads are done in order, so the one that can run further ahead goes first. */
     ptoc_tile left = at.left.buffer || b->right_slots > b->left_slots ? at.left : load_left(w, at, k, length);
-    ptoc_tile right = load_panel(w, (operand_part){false, at.column, at.columns, k, length, at.down});
+    ptoc_tile right =
+        at.right.buffer ? at.right : load_panel(w, (operand_part){false, at.column, at.columns, k, length, at.down});
     if (!left.buffer)
         left = load_left(w, at, k, length);
     multiply_panels(w, at, sum, (ptoc_tile[]){left, right}, bias, k, length);

@@ -85,6 +85,34 @@ static void walk_blocks(cube_writer *w, block_writer *write)
         end_if(w->e, loops[i]);
 }
 
+/* The same where the batch shares its right panels. */
+static void walk_shared_blocks(cube_writer *w, block_writer *write)
+{
+    tiler *t = w->t;
+    const ptoc_blocking *b = &w->b;
+    extent rows = resolve(t, w->p->result.rows), columns = resolve(t, w->p->result.columns), zero = tiler_int(t, 0);
+    bool adjoin_in_columns = is_row_major(&w->p->right), loops[4] = {0};
+    result_block at = {
+        .column = zero, .down = ptoc_ceil_div_int(rows, b->rows), .across = ptoc_ceil_div_int(columns, b->columns)};
+    if (!adjoin_in_columns)
+        at.column = begin_steps(w, "column", columns, b->columns, &loops[0]);
+    at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);
+    at.right = load_shared_right(w, at.column, at.columns);
+    extent item = begin_steps(w, "matrix", resolve(t, w->p->batch.lengths[0]), 1, &loops[1]);
+    bind_batch(w, item);
+    at.row = begin_steps(w, "row", rows, b->rows, &loops[2]);
+    at.rows = piece_length(w, "rows", at.row, tiler_int(t, b->rows), rows);
+    if (adjoin_in_columns) {
+        at.column = begin_steps(w, "column", columns, b->columns, &loops[3]);
+        at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);
+    }
+    at.right_row = adjoin_in_columns ? zero : ptoc_mul(item, w->p->right.rows);
+    at.right_column = adjoin_in_columns ? ptoc_add(ptoc_mul(item, columns), at.column) : zero;
+    write(w, at);
+    for (int i = 0; i < PTOC_COUNT(loops); i++)
+        end_if(w->e, loops[i]);
+}
+
 /* The blocks of the rows from `start` up to `end`. `distributed` blocks went before, so the cores stay evenly loaded.
  */
 static void distribute_rows(cube_writer *w, extent start, extent end, extent distributed, block_writer *write)
@@ -132,6 +160,7 @@ static void write_blocks(cube_writer *w)
     ptoc_emit_comment(w->e, "%s: blocks of %d x %d. K moves by %d into L1 and by %d into L0, ahead of the multiplier.",
                       w->p->result.first.buffer->tensor->name, w->b.rows, w->b.columns, w->b.depth, w->b.slice);
     void (*visit_blocks)(cube_writer *, block_writer *) = w->p->ends.buffer    ? distribute_groups
+                                                          : w->b.shares_right  ? walk_shared_blocks
                                                           : w->cores->is_group ? walk_blocks
                                                                                : distribute_blocks;
     /* A K that depends on the batch is that of a share, and every share has some. */

@@ -18,6 +18,8 @@ typedef struct {
     extent row, column, rows, columns;
     extent down, across; /* how many blocks there are, and so how often the right and the left operand are read */
     ptoc_tile left;      /* its whole left operand, if that is in L1 already */
+    ptoc_tile right;     /* the same for a panel that the batch shares, */
+    extent right_row, right_column; /* and where its own part starts in that */
 } result_block;
 
 enum { SLOTS = 2 }; /* of a buffer that one pipe fills while another reads it */
@@ -28,6 +30,8 @@ extent piece_length(cube_writer *w, const char *name, extent start, extent step,
 /* A loop from 0 by `step`, unless it would have one iteration. */
 extent begin_steps(cube_writer *w, const char *name, extent total, int step, bool *opened);
 ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth);
+/* The batch's right operands: all their columns if those adjoin, and else these. */
+ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns);
 void write_block(cube_writer *w, result_block at);
 void write_zeros(cube_writer *w, result_block at);
 

@@ -16,12 +16,25 @@ void bind_lookup(writer *w, const ptoc_node *load, ptoc_tile ids, extent positio
     bind_symbol(w->t, load->is.lookup, checked_index(w->e, id, resolve(w->t, load->is.index), load->is.from.buffer));
 }
 
-held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids)
+held take_ids(writer *w, const ptoc_node *load)
+{
+    held ids = take(w, load->is.operands[0]);
+    tile_shape shape = shape_of(w, load->is.operands[0]->axes);
+    return ids.is_number ? broadcast(w, OF_IDS, ids, shape)
+                         : reduce_tile(w, OF_IDS, PTOC_TMAX, ids, ids.shape & ~shape);
+}
+
+static transfer transfer_of_rows(writer *w, const ptoc_node *load)
 {
     tile_shape shape = shape_of(w, load->axes);
-    ptoc_address at = load->is.from;
     bind_symbol(w->t, load->is.lookup, tiler_int(w->t, 0));
-    transfer all = shape == FULL ? direct_transfer(w, at, shape) : transposed_transfer(w, at, shape);
+    return (shape == FULL ? direct_transfer : transposed_transfer)(w, load->is.from, shape);
+}
+
+ptoc_tile stage_rows(writer *w, const ptoc_node *load, held ids)
+{
+    ptoc_address at = load->is.from;
+    transfer all = transfer_of_rows(w, load);
     ptoc_tile staging = claim_staging(w, &all);
 
     extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", tiler_int(w->t, 0), all.window.rows, one);
@@ -32,6 +45,14 @@ held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids)
     ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(tile_part(staging, row, 0, 1, one, window.columns)),
               ptoc_window_argument(window));
     ptoc_emit_end(w->e);
+    return staging;
+}
+
+held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids)
+{
+    tile_shape shape = shape_of(w, load->axes);
+    transfer all = transfer_of_rows(w, load);
+    ptoc_tile staging = stage_rows(w, load, ids);
     if (shape != FULL)
         return turned_back(w, use, staging, &all, shape);
     return (held){.tile = widened(w, use, staging, all.columns), .shape = shape};

@@ -148,11 +148,7 @@ held load_node_tile(writer *w, const ptoc_node *load, purpose use)
     tile_shape shape = shape_of(w, load->axes);
     access_kind kind = access_of(w->n, at, load, w->g.row, w->g.column);
     if (load->is.lookup) {
-        purpose of_ids = {"id", PTOC_I32, 1};
-        held ids = take(w, load->is.operands[0]);
-        tile_shape ids_shape = shape_of(w, load->is.operands[0]->axes);
-        ids = ids.is_number ? broadcast(w, of_ids, ids, ids_shape)
-                            : reduce_tile(w, of_ids, PTOC_TMAX, ids, ids.shape & ~ids_shape);
+        held ids = take_ids(w, load);
         if (kind == ACCESS_ROW_LOOKUP)
             return load_row_by_row(w, load, use, ids);
         if (kind == ACCESS_TILE_LOOKUP)
@@ -187,9 +183,10 @@ static bool copies_directly(writer *w, const ptoc_store *store, tile_shape shape
 {
     const ptoc_node *load = store->value;
     const node_state *state = &w->states[load->id];
-    return load->is.kind == PTOC_NODE_LOAD && !load->is.lookup && !state->is_held && state->uses == 1 &&
-           shape_of(w, load->axes) == shape && load->is.from.buffer->dtype == store->to.buffer->dtype &&
-           access_of(w->n, load->is.from, load, w->g.row, w->g.column) == ACCESS_DIRECT;
+    return load->is.kind == PTOC_NODE_LOAD && !state->is_held && state->uses == 1 && shape_of(w, load->axes) == shape &&
+           load->is.from.buffer->dtype == store->to.buffer->dtype && (!load->is.lookup || shape == FULL) &&
+           access_of(w->n, load->is.from, load, w->g.row, w->g.column) ==
+               (load->is.lookup ? ACCESS_ROW_LOOKUP : ACCESS_DIRECT);
 }
 
 /* One element to a block, where a transfer can take it from. */
@@ -299,8 +296,10 @@ void write_store(writer *w, const ptoc_store *store)
     }
     bool is_direct = access_of(w->n, store->to, NULL, w->g.row, w->g.column) == ACCESS_DIRECT;
     if (is_direct && copies_directly(w, store, shape)) {
-        transfer from = direct_transfer(w, store->value->is.from, shape);
-        emit_store(w, load_transfer(w, store->value, &from), store->to, direct_transfer(w, store->to, shape).window);
+        const ptoc_node *load = store->value;
+        transfer from = load->is.lookup ? (transfer){0} : direct_transfer(w, load->is.from, shape);
+        ptoc_tile tile = load->is.lookup ? stage_rows(w, load, take_ids(w, load)) : load_transfer(w, load, &from);
+        emit_store(w, tile, store->to, direct_transfer(w, store->to, shape).window);
         return;
     }
 

@@ -126,6 +126,9 @@ held load_node_tile(writer *w, const ptoc_node *load, purpose use);
 void write_store(writer *w, const ptoc_store *store);
 
 /* lookup.c */
+held take_ids(writer *w, const ptoc_node *load);
+/* The rows that the ids name, in the table's type. */
+ptoc_tile stage_rows(writer *w, const ptoc_node *load, held ids);
 held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids);
 held load_and_gather(writer *w, const ptoc_node *load, purpose use, held ids);
 /* Makes the index at `position` a part of the load's address. */

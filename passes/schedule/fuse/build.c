@@ -50,7 +50,7 @@ static void enter_iteration(region_builder *rb)
             first = let(b, "unmasked_first", first, 0, length->max);
             end = let(b, "unmasked_end", end, 0, length->max);
             extent even = ptoc_ceil_div(ptoc_max_int(ptoc_sub(end, first), 1), c->shares);
-            step = let(b, "share_length", ptoc_round_up(even, SHARE_ALIGNMENT), 1, c->share_length->max);
+            step = let(b, "share_length", ptoc_round_up(even, share_alignment(c)), 1, c->share_length->max);
         }
         first = ptoc_add(first, ptoc_mul(c->share, step));
         end = ptoc_min(end, ptoc_add(first, step));
@@ -79,7 +79,7 @@ static bool is_written_in(const member *output, int inner_loop)
 
 static void collect(scope *s, const member *output, ptoc_value **whole)
 {
-    ptoc_value *tile = ptoc_tile_of(s, ptoc_result(output->op), output->roles);
+    ptoc_value *tile = ptoc_tile_of(s, value_of(output), output->roles);
     s->b.location = output->op->location;
     *whole = ptoc_update_tile(&s->b, *whole, tile, output->roles, &s->box);
 }
@@ -203,7 +203,7 @@ static ptoc_op *build_loop(region_builder *rb, scope *whole)
     int shared = rb->c->sizes.splits ? r->reductions.count : 0, count = rb->outputs.count + shared;
     ptoc_value **initial = new_values(rb, count);
     for (int i = 0; i < rb->outputs.count; i++)
-        initial[i] = ptoc_build_empty(&whole->b, ptoc_result(rb->outputs.items[i]->op)->type);
+        initial[i] = ptoc_build_empty(&whole->b, value_of(rb->outputs.items[i])->type);
     for (int i = 0; i < shared; i++)
         initial[rb->outputs.count + i] =
             with_first_axis(&whole->b, ptoc_first_state(whole, r->reductions.items[i]), rb->c->shares, true);
@@ -213,7 +213,7 @@ static ptoc_op *build_loop(region_builder *rb, scope *whole)
     rb->collected = new_values(rb, count);
     for (int i = 0; i < count; i++) {
         rb->collected[i] = &loop->carried[i];
-        const char *name = i < rb->outputs.count ? ptoc_result(rb->outputs.items[i]->op)->name : "shares";
+        const char *name = i < rb->outputs.count ? value_of(rb->outputs.items[i])->name : "shares";
         loop->results[i].name = loop->carried[i].name = name ? name : "fused";
     }
 
@@ -246,8 +246,10 @@ bool ptoc_uses_any(const ptoc_op *op, const ptoc_map *values)
 
 static bool is_unused(const ptoc_op *op)
 {
-    return op->result_count == 1 && !ptoc_result(op)->uses && !op->body && op->kind != PTOC_OP_OUTPUT &&
-           op->kind != PTOC_OP_INPUT;
+    for (int i = 0; i < op->result_count; i++)
+        if (op->results[i].uses)
+            return false;
+    return op->result_count && !op->body && op->kind != PTOC_OP_OUTPUT && op->kind != PTOC_OP_INPUT;
 }
 
 void ptoc_clear_up(ptoc_builder *b, const ptoc_op *first, const ptoc_op *last, ptoc_map *results)
@@ -291,13 +293,13 @@ ptoc_op *ptoc_build_region(const region *r, const tiling *c)
         const member *m = r->members.items[i];
         if (m->is_output)
             replacements[i] =
-                is_collected(&rb, m) ? &loop->results[next++] : ptoc_tile_of(&whole, ptoc_result(m->op), m->roles);
+                is_collected(&rb, m) ? &loop->results[next++] : ptoc_tile_of(&whole, value_of(m), m->roles);
     }
     ptoc_map results = {0};
     for (int i = 0; i < r->members.count; i++) {
         if (!replacements[i])
             continue;
-        ptoc_replace_uses(ptoc_result(r->members.items[i]->op), replacements[i]);
+        ptoc_replace_uses(value_of(r->members.items[i]), replacements[i]);
         *ptoc_map_slot(rb.context, &results, &replacements[i]->id, sizeof(int)) = loop;
     }
     ptoc_clear_up(&whole.b, r->members.items[0]->op, last, &results);

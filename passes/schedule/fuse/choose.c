@@ -6,16 +6,12 @@
 
 #include <math.h>
 
-enum {
-    MAX_MATMULS = 4,
-    FIRST_TILE = 512,
-    SHORTEST_TILE = 128,
-    LONGEST_TILE = 2048,
-    LONGEST_BATCH_STEP = 8,
-    MOST_ROUNDS = 8
-};
-static const int64_t TILES[] = {SHORTEST_TILE, 256, FIRST_TILE, 1024, LONGEST_TILE},
-                     HEIGHTS[] = {64, USUAL_BLOCK_ROWS, 256};
+enum { FIRST_TILE = 512, SHORTEST_TILE = 128, LONGEST_TILE = 2048, LONGEST_BATCH_STEP = 8, MOST_ROUNDS = 8 };
+
+/* The powers of two that one size can take. */
+typedef struct {
+    int64_t min, max;
+} size_limits;
 
 /* A form in one cut. */
 typedef struct {
@@ -41,48 +37,6 @@ typedef struct {
     excerpt x;
     search *found;
 } chooser;
-
-/* A bias and a ReLU are the cube's own business. */
-static bool has_work_to_share(const region *r)
-{
-    int others = 0, adds = 0;
-    ptoc_foreach (m, &r->members) {
-        const ptoc_op *op = (*m)->op;
-        bool is_free = op == r->seed || op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE || ptoc_is_relu(op);
-        bool is_bias = op->kind == PTOC_OP_ADD && ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_EXPAND);
-        others += !is_free && !(is_bias && !adds++);
-    }
-    return others > 0;
-}
-
-static bool are_alike(const region *a, const region *b)
-{
-    bool is_same = a->members.count == b->members.count;
-    for (int i = 0; is_same && i < a->members.count; i++)
-        is_same = a->members.items[i]->op == b->members.items[i]->op &&
-                  ptoc_same_roles(a->members.items[i]->roles, b->members.items[i]->roles);
-    return is_same;
-}
-
-static region_list grow_regions(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, const ptoc_op *first,
-                                const ptoc_op *last)
-{
-    enum { TILES_INNER_AXIS = 1, TAKES_PROLOGUE = 2, IS_TRANSPOSED = 4, FORMS = 8 };
-    region_list regions = {0};
-    for (int bits = 0; bits < FORMS; bits++) {
-        region_form form = {bits & IS_TRANSPOSED, bits & TILES_INNER_AXIS, bits & TAKES_PROLOGUE, 0};
-        for (bool can_grow = true; can_grow && form.max_matmuls <= MAX_MATMULS; form.max_matmuls++) {
-            const region *r = ptoc_grow_region(module, chip, seed, form, first, last);
-            bool is_new = r && has_work_to_share(r);
-            ptoc_foreach (earlier, &regions)
-                is_new = is_new && !are_alike(*earlier, r);
-            if (is_new)
-                ptoc_push(module->scratch, &regions, r);
-            can_grow = r && r->was_cut_short;
-        }
-    }
-    return regions;
-}
 
 /* Workspace costs the user too: twice as much must buy 2% of time, from a MiB on. */
 static double loss_of(price p)
@@ -126,12 +80,47 @@ static bool try_sizes(const chooser *c, int form, tile_sizes sizes)
     return is_better;
 }
 
+/* Whether an iteration can take several items of the batch, with an inner axis. Few rows do too little work otherwise.
+ */
+static bool can_step_batch(const region *r)
+{
+    const ptoc_type *type = ptoc_result(r->seed)->type;
+    return has_matmuls(r) && !r->lengths[ROWS] && type->rank > 2 && r->lengths[FIRST_BATCH + type->rank - 3] &&
+           type->shape[type->rank - 2 + r->form.is_transposed]->max <= USUAL_BLOCK_ROWS / 4;
+}
+
+static size_limits heights_of(const region *r)
+{
+    return (size_limits){has_matmuls(r) ? USUAL_BLOCK_ROWS / 2 : 2, 2 * (int64_t)USUAL_BLOCK_ROWS};
+}
+
+static size_limits tiles_of(const region *r)
+{
+    return has_matmuls(r) ? (size_limits){SHORTEST_TILE / (can_step_batch(r) ? 2 : 1), LONGEST_TILE} : heights_of(r);
+}
+
 static int64_t longest_tile(const region *r)
 {
-    int64_t tile = SHORTEST_TILE;
-    while (r->lengths[INNER] && tile < r->lengths[INNER]->max && tile < LONGEST_TILE)
+    int64_t tile = has_matmuls(r) ? SHORTEST_TILE : tiles_of(r).min;
+    while (r->lengths[INNER] && tile < r->lengths[INNER]->max && tile < tiles_of(r).max)
         tile *= 2;
     return r->lengths[INNER] ? tile : 1;
+}
+
+/* As many rows as give the widest member a few tiles of UB. */
+static int64_t first_vector_rows(const region *r)
+{
+    enum { ELEMENTS = 1 << 15 };
+    int64_t rows = heights_of(r).max;
+    ptoc_foreach (m, &r->members) {
+        const ptoc_type *type = value_of(*m)->type;
+        double width = 1;
+        for (int axis = 0; axis < type->rank; axis++)
+            width *= (*m)->roles.of[axis] ? 1 : (double)type->shape[axis]->max;
+        while (rows > heights_of(r).min && (double)rows * width > ELEMENTS)
+            rows /= 2;
+    }
+    return rows;
 }
 
 static double usual_blocks_at(const region *r, ptoc_sweep_point point)
@@ -162,16 +151,23 @@ static bool leaves_groups_idle(const chooser *c, const region *r)
 static void try_first_sizes(const chooser *c, int index)
 {
     const region *r = c->regions.items[index];
+    if (!has_matmuls(r)) {
+        int64_t rows = first_vector_rows(r);
+        try_sizes(c, index, (tile_sizes){rows, r->lengths[INNER] ? rows : 1, 1, r->lengths[INNER] != NULL, 1});
+        return;
+    }
     int64_t tile = longest_tile(r) < FIRST_TILE ? longest_tile(r) : FIRST_TILE;
     try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, false, 1});
     if (may_gain_by_split(c, r))
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true, 1});
     /* One round of shares may leave a third of the groups idle. */
     if (may_gain_by_split(c, r) && r->reductions.count && leaves_groups_idle(c, r))
-        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true, 2});
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true, 4});
     /* With no reduction along the axis each tile is a share, and short ones keep the most groups busy. */
     if (may_gain_by_split(c, r) && !r->reductions.count && tile > SHORTEST_TILE)
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true, 1});
+    if (r->lengths[INNER] && can_step_batch(r))
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tiles_of(r).min, LONGEST_BATCH_STEP / 2, false, 1});
     /* Vector cores that each get whole items can keep them in UB, which makes it quite another loop. */
     if (!r->lengths[ROWS] && !r->lengths[INNER])
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, r->chip->vectors_per_group, false, 1});
@@ -212,11 +208,11 @@ static void refine(const chooser *c, int index)
     if (best_cut(c, index)->sizes.splits && r->reductions.count && leaves_groups_idle(c, r))
         climb(c, index, ROUNDS, 1, MOST_ROUNDS);
     if (r->lengths[INNER])
-        climb(c, index, TILE, SHORTEST_TILE, longest_tile(r));
-    else if (!r->lengths[ROWS])
+        climb(c, index, TILE, tiles_of(r).min, longest_tile(r));
+    if (!r->lengths[ROWS] && (!r->lengths[INNER] || best_cut(c, index)->sizes.batch_step > 1))
         climb(c, index, BATCH_STEP, 1, LONGEST_BATCH_STEP);
-    if (r->lengths[ROWS] && climb(c, index, HEIGHT, HEIGHTS[0], HEIGHTS[PTOC_COUNT(HEIGHTS) - 1]) && r->lengths[INNER])
-        climb(c, index, TILE, SHORTEST_TILE, longest_tile(r));
+    if (r->lengths[ROWS] && climb(c, index, HEIGHT, heights_of(r).min, heights_of(r).max) && r->lengths[INNER])
+        climb(c, index, TILE, tiles_of(r).min, longest_tile(r));
     c->found->is_refined[index] = true;
 }
 
@@ -299,21 +295,31 @@ static int choose_form(const chooser *c, const char *name, int best)
     return index;
 }
 
+static int64_t choose_size(const region *r, ptoc_schedule *schedule, const char *name, const char *knob, int64_t size,
+                           size_limits limits)
+{
+    int64_t options[8 * sizeof size];
+    int count = 0;
+    for (int64_t option = limits.min; option <= limits.max; option *= 2)
+        options[count++] = option;
+    return ptoc_choose(r->module->scratch, schedule, name, knob, size, count, options);
+}
+
 static tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const char *name, tile_sizes sizes)
 {
-    static const int64_t switches[] = {0, 1}, steps[] = {1, 2, 4, LONGEST_BATCH_STEP},
-                         rounds[] = {1, 2, 4, MOST_ROUNDS};
-    ptoc_context *context = r->module->scratch;
+    static const int64_t switches[] = {0, 1};
     if (r->lengths[ROWS])
-        sizes.max_rows = ptoc_choose(context, schedule, name, "rows", sizes.max_rows, PTOC_COUNT(HEIGHTS), HEIGHTS);
+        sizes.max_rows = choose_size(r, schedule, name, "rows", sizes.max_rows, heights_of(r));
     if (r->lengths[INNER])
-        sizes.tile = ptoc_choose(context, schedule, name, "tile", sizes.tile, PTOC_COUNT(TILES), TILES);
-    else if (!r->lengths[ROWS])
-        sizes.batch_step = ptoc_choose(context, schedule, name, "items", sizes.batch_step, PTOC_COUNT(steps), steps);
+        sizes.tile = choose_size(r, schedule, name, "tile", sizes.tile, tiles_of(r));
+    if (!r->lengths[ROWS] && (!r->lengths[INNER] || can_step_batch(r)))
+        sizes.batch_step =
+            choose_size(r, schedule, name, "items", sizes.batch_step, (size_limits){1, LONGEST_BATCH_STEP});
     if (ptoc_can_split(r))
-        sizes.splits = ptoc_choose(context, schedule, name, "split", sizes.splits, PTOC_COUNT(switches), switches);
+        sizes.splits =
+            ptoc_choose(r->module->scratch, schedule, name, "split", sizes.splits, PTOC_COUNT(switches), switches);
     if (sizes.splits && r->reductions.count)
-        sizes.rounds = ptoc_choose(context, schedule, name, "rounds", sizes.rounds, PTOC_COUNT(rounds), rounds);
+        sizes.rounds = choose_size(r, schedule, name, "rounds", sizes.rounds, (size_limits){1, MOST_ROUNDS});
     return sizes;
 }
 
@@ -390,17 +396,15 @@ static const char *name_variant(ptoc_context *context, const char *name, size_ra
 }
 
 fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches,
-                               const char *name, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
+                               const char *name, region_list regions, const ptoc_op *last)
 {
-    chooser c = {options, searches->context, grow_regions(module, options->chip, seed, first, last)};
-    if (!c.regions.count)
-        return (fusion_plan){0};
+    chooser c = {options, searches->context, regions};
     c.x = ptoc_excerpt_around(module, &c.regions, last);
     ptoc_text key = ptoc_excerpt_key(&c.x, &c.regions);
     void **known = ptoc_map_slot(c.context, &searches->by_excerpt, key.data, key.length);
     c.found = *known = *known ? *known : ptoc_new(c.context, search);
     if (!c.found->cuts.count) {
-        c.found->probes = ptoc_probes_for(c.context, module, seed);
+        c.found->probes = ptoc_probes_for(c.context, module, regions.items[0]->seed);
         run_search(&c);
     }
 

@@ -26,12 +26,16 @@ typedef struct {
     ptoc_map by_excerpt;
 } search_cache;
 
-/* The best loops around `seed`, within the ops from `first` through `last`. A schedule knows the first as `name`.
- * `searches` starts empty, and remembers the results for ops that are alike. */
-fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches,
-                               const char *name, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last);
+/* forms.c: the regions that could be made around `seed`, within the ops from `first` through `last`. */
+region_list ptoc_regions_around(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, const ptoc_op *first,
+                                const ptoc_op *last);
 
-/* variants.c: replaces the excerpt by a branch for each variant, and gives the copies of the seed that stay matmuls.
+/* choose.c: the best loops among those. A schedule knows the first as `name`. `searches` starts empty, and remembers
+ * the results for ops that are alike. */
+fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options, search_cache *searches,
+                               const char *name, region_list regions, const ptoc_op *last);
+
+/* variants.c: replaces the excerpt by a branch for each variant, and gives the copies that need not be tried as seeds.
  * The ops must all be in one stage. */
 typedef PTOC_ARRAY(ptoc_op *) op_list;
 op_list ptoc_build_variants(ptoc_module *module, const fusion_plan *plan);

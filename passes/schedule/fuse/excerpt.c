@@ -31,7 +31,7 @@ static const ptoc_op *grow_forward(copier *c, const ptoc_op *first, int members,
     const ptoc_op *op = first;
     for (int left = MAX_NEIGHBOURS; op != last->next && left > 0; op = op->next) {
         bool is_member = op->result_count && holds(&c->inside, ptoc_result(op));
-        members -= is_member;
+        members -= is_member ? op->result_count : 0;
         left -= !members;
         bool follows = ptoc_uses_any(op, &c->inside), waits = ptoc_uses_any(op, &c->downstream);
         bool joins = follows && !waits && !op->body && (ptoc_is_transparent(op) || ptoc_is_vector_work(op));
@@ -82,14 +82,15 @@ static void copy_op(copier *c, ptoc_op *op)
     for (int i = 0; i < op->operand_count; i++)
         copy_upstream(c, ptoc_operand(op, i));
     ptoc_op *copy = ptoc_clone_op(&c->b, op, &c->x.copies);
-    const ptoc_value *value = ptoc_result(op);
-    bool is_stored = op->kind == PTOC_OP_OUTPUT || (ptoc_class_of(op) != PTOC_CLASS_VIEW && escapes(c, value));
-    ptoc_push(c->context, &c->x.ops, (excerpt_op){op, is_stored});
-    if (is_stored && (op->kind == PTOC_OP_OUTPUT || op->kind == PTOC_OP_SEAM)) {
-        copy->kind = PTOC_OP_OUTPUT;
-        copy->tensor = add_tensor(c, PTOC_OUTPUT, value->type);
-    } else if (is_stored) {
-        ptoc_build_output(&c->b, add_tensor(c, PTOC_OUTPUT, value->type), ptoc_result(copy));
+    for (ptoc_value *value = op->results; value < op->results + op->result_count; value++) {
+        bool is_stored = op->kind == PTOC_OP_OUTPUT || (ptoc_class_of(op) != PTOC_CLASS_VIEW && escapes(c, value));
+        ptoc_push(c->context, &c->x.values, (excerpt_value){value, is_stored});
+        if (is_stored && (op->kind == PTOC_OP_OUTPUT || op->kind == PTOC_OP_SEAM)) {
+            copy->kind = PTOC_OP_OUTPUT;
+            copy->tensor = add_tensor(c, PTOC_OUTPUT, value->type);
+        } else if (is_stored) {
+            ptoc_build_output(&c->b, add_tensor(c, PTOC_OUTPUT, value->type), &copy->results[value->index]);
+        }
     }
 }
 
@@ -101,7 +102,7 @@ excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *region
     c.b = ptoc_builder_at_end(c.x.part, &c.x.part->graph->body);
     ptoc_foreach (r, regions)
         ptoc_foreach (m, &(*r)->members)
-            add(&c, &c.inside, ptoc_result((*m)->op));
+            add(&c, &c.inside, value_of(*m));
 
     /* Each region's members are in order, so the earliest of all is the first of one. */
     ptoc_op *first = regions->items[0]->seed;
@@ -141,7 +142,7 @@ ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions)
     ptoc_foreach (r, regions) {
         ptoc_print(&key, "|%d", ptoc_form_number((*r)->form));
         ptoc_foreach (m, &(*r)->members)
-            ptoc_print(&key, " %d", ptoc_mapped_value(&x->copies, ptoc_result((*m)->op))->id);
+            ptoc_print(&key, " %d", ptoc_mapped_value(&x->copies, ptoc_result((*m)->op))->id * 2 + (*m)->is_output);
     }
     return key;
 }

@@ -87,7 +87,10 @@ static const char *name_loop(fuser *f, const ptoc_op *seed)
     const ptoc_value *value = ptoc_result(seed);
     while (!value->name && ptoc_has_one_use(value) && value->uses->user->result_count)
         value = ptoc_result(value->uses->user);
-    const char *name = ptoc_format(f->module->context, "around_%s", value->name ? value->name : "product");
+    const char *name = ptoc_format(f->module->context, "around_%s",
+                                   value->name                    ? value->name
+                                   : seed->kind == PTOC_OP_MATMUL ? "product"
+                                                                  : "rows");
     void **slot = ptoc_map_slot(f->module->context, &f->names, name, strlen(name));
     int *uses = *slot = *slot ? *slot : ptoc_new(f->module->context, int);
     return ++*uses == 1 ? name : ptoc_format(f->module->context, "%s_%d", name, *uses);
@@ -107,6 +110,8 @@ static const char *describe_loop(const fusion *best)
     if (r->reductions.count)
         ptoc_print(&text, "; its %d reductions take %d inner loop%s", r->reductions.count, r->inner_loops,
                    r->inner_loops > 1 ? "s" : "");
+    if (r->form.recomputes)
+        ptoc_print(&text, "; the other matmuls compute their operands again");
     ptoc_print(&text, "%s%s", c->first || c->end ? "; masked tiles are skipped" : "",
                c->sizes.splits ? "; the cores share that axis too" : "");
     return text.data;
@@ -153,7 +158,7 @@ static void note_reasons(fuser *f, const fusion *best)
     else if (best->is_chosen)
         reason = ptoc_format(context, "it is a result of the loop %s", best->name);
     ptoc_foreach (m, &r->members)
-        note_reason(f, ptoc_result((*m)->op), reason);
+        note_reason(f, value_of(*m), reason);
 }
 
 static bool is_untried(fuser *f, ptoc_op *op)
@@ -167,13 +172,20 @@ static bool is_untried(fuser *f, ptoc_op *op)
 /* Returns the op to go on from. */
 static ptoc_op *try_seed(fuser *f, ptoc_op *seed, const ptoc_op *first, const ptoc_op *last)
 {
-    fusion_plan plan = ptoc_choose_fusion(f->module, f->options, &f->searches, name_loop(f, seed), seed, first, last);
+    region_list regions = ptoc_regions_around(f->module, f->options->chip, seed, first, last);
+    /* A matmul keeps its number among equal names whether it has regions or not. */
+    const char *name = regions.count || seed->kind == PTOC_OP_MATMUL ? name_loop(f, seed) : NULL;
+    if (!regions.count)
+        return seed->next;
+    fusion_plan plan = ptoc_choose_fusion(f->module, f->options, &f->searches, name, regions, last);
     bool makes_a_loop = false;
     ptoc_foreach (each, &plan.variants)
         makes_a_loop |= each->is_chosen;
     const fusion *main = plan.variants.items;
-    if (main)
+    if (main && (has_matmuls(main->r) || makes_a_loop))
         note_reasons(f, main);
+    for (int i = 0; main && !has_matmuls(main->r) && i < main->r->members.count; i++)
+        is_untried(f, main->r->members.items[i]->op);
     if (!main || !makes_a_loop)
         return seed->next;
 
@@ -181,15 +193,19 @@ static ptoc_op *try_seed(fuser *f, ptoc_op *seed, const ptoc_op *first, const pt
         explain_variant(f, each);
     bool branches = plan.variants.count > 1;
     const region *r = main->r;
-    ptoc_op *earliest = branches ? plan.x.ops.items[0].op : r->members.items[0]->op, *resume = earliest->previous;
+    ptoc_op *earliest = branches ? plan.x.values.items[0].value->op : r->members.items[0]->op,
+            *resume = earliest->previous;
     merge_stages(f, earliest,
-                 branches ? plan.x.ops.items[plan.x.ops.count - 1].op : r->members.items[r->members.count - 1]->op);
+                 branches ? plan.x.values.items[plan.x.values.count - 1].value->op
+                          : r->members.items[r->members.count - 1]->op);
     const ptoc_block *block = seed->block;
     if (branches) {
         op_list seeds = ptoc_build_variants(f->module, &plan);
         ptoc_foreach (each, &seeds)
             is_untried(f, *each);
     } else {
+        if (r->form.recomputes)
+            *ptoc_map_slot(f->module->context, &f->seeds, &ptoc_result(seed)->id, sizeof(int)) = NULL;
         ptoc_build_region(r, main->c);
     }
     return resume ? resume->next : block->first;
@@ -206,16 +222,25 @@ static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const
     return next;
 }
 
-/* Tries each matmul from `op` up to `after`, which may be NULL, and those in the host's loops among them. */
-static void fuse_up_to(fuser *f, ptoc_op *op, const ptoc_op *after)
+static bool is_matmul(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_MATMUL;
+}
+
+static bool may_end_a_nest(const ptoc_op *op)
+{
+    return ptoc_is_reduction(op) || op->kind == PTOC_OP_SORT || op->kind == PTOC_OP_GATHER;
+}
+
+/* Tries each seed from `op` up to `after`, which may be NULL, and those in the host's loops among them. */
+static void fuse_up_to(fuser *f, ptoc_op *op, const ptoc_op *after, bool (*is_seed)(const ptoc_op *op))
 {
     const ptoc_block *block = op->block;
     const ptoc_op *before = op->previous;
     while (op != after) {
-        bool is_new = (op->kind == PTOC_OP_MATMUL || (op->is_on_host && op->result_count)) && is_untried(f, op);
-        if (is_new && op->body)
-            fuse_up_to(f, op->body->first, op->body->last);
-        op = is_new && !op->body
+        if (op->is_on_host && op->result_count)
+            fuse_up_to(f, op->body->first, op->body->last, is_seed);
+        op = is_seed(op) && is_untried(f, op)
                  ? fuse_around(f, op, before ? before->next : block->first, after ? after->previous : block->last)
                  : op->next;
     }
@@ -288,7 +313,9 @@ static bool run(ptoc_module *module, const ptoc_options *options)
             continue;
         }
         ptoc_op *after = end_of_group(&f, op)->next;
-        fuse_up_to(&f, op, after);
+        const ptoc_op *before = op->previous;
+        fuse_up_to(&f, op, after, is_matmul);
+        fuse_up_to(&f, before ? before->next : body->first, after, may_end_a_nest);
         op = after;
     }
     ptoc_remove_dead_ops(module);

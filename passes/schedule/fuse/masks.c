@@ -117,7 +117,8 @@ static line line_of_read(mask_search *s, subject x)
     ptoc_context *context = s->r->module->context;
     const ptoc_type *type = x.value->type;
     for (int axis = 0; axis < type->rank; axis++)
-        if (!ptoc_equals_int(type->shape[axis], 1) && x.roles.of[axis] < FIRST_BATCH)
+        if (!ptoc_equals_int(type->shape[axis], 1) &&
+            (x.roles.of[axis] < FIRST_BATCH || !ptoc_equals_int(s->c->box.lengths[x.roles.of[axis]], 1)))
             return UNKNOWN;
     if ((type->dtype != PTOC_I32 && type->dtype != PTOC_I64) || x.value->op->tensor->role != PTOC_INPUT)
         return UNKNOWN;

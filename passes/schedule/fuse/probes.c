@@ -21,14 +21,14 @@ static bool is_in_branch(const ptoc_op *op)
     return op->block->owner && ptoc_is_branch(op->block->owner);
 }
 
-static void add_probe(ptoc_context *context, probe_set *set, const ptoc_op *matmul, probe one)
+static void add_probe(ptoc_context *context, probe_set *set, const ptoc_op *seed, probe one)
 {
-    if (reaches(matmul, one.point))
+    if (reaches(seed, one.point))
         ptoc_push(context, &set->all, one);
 }
 
 /* The other dims stay at the sweep's largest point. */
-static void add_series(ptoc_context *context, probe_set *set, const ptoc_op *matmul, ptoc_sweep_point base, int index,
+static void add_series(ptoc_context *context, probe_set *set, const ptoc_op *seed, ptoc_sweep_point base, int index,
                        int ratio)
 {
     const ptoc_module *module = base.module;
@@ -38,7 +38,7 @@ static void add_series(ptoc_context *context, probe_set *set, const ptoc_op *mat
         int64_t *sizes = ptoc_new_array(context, int64_t, module->dims.count);
         for (int i = 0; i < module->dims.count; i++)
             sizes[i] = i == index ? size : ptoc_extent_at(base, module->dims.items[i]->value);
-        add_probe(context, set, matmul, (probe){{module, 0, sizes}});
+        add_probe(context, set, seed, (probe){{module, 0, sizes}});
         while (next * varied->step <= size)
             next *= ratio;
     }
@@ -56,25 +56,26 @@ static void weigh(probe_set *set)
         each->weight = each->is_in_sweep ? (1 - share) / in_sweep : share / (set->all.count - in_sweep);
 }
 
-static const ptoc_extent *work_of(ptoc_context *context, const ptoc_op *matmul)
+static const ptoc_extent *work_of(ptoc_context *context, const ptoc_op *seed)
 {
-    const ptoc_type *left = ptoc_operand(matmul, 0)->type;
-    const ptoc_extent *results = ptoc_element_count(context, ptoc_result(matmul)->type),
-                      *k = left->shape[left->rank - 1];
+    const ptoc_type *left = ptoc_operand(seed, 0)->type;
+    if (seed->kind != PTOC_OP_MATMUL)
+        return ptoc_element_count(context, left);
+    const ptoc_extent *results = ptoc_element_count(context, ptoc_result(seed)->type), *k = left->shape[left->rank - 1];
     return (double)results->max * (double)k->max < 0x1p60 ? ptoc_mul(results, k) : results;
 }
 
-probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, const ptoc_op *matmul)
+probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, const ptoc_op *seed)
 {
     probe_set set = {0};
     ptoc_sweep_point largest = ptoc_largest_point(module);
-    add_probe(context, &set, matmul, (probe){largest, .is_in_sweep = ptoc_sweep_positions(module) > 0});
+    add_probe(context, &set, seed, (probe){largest, .is_in_sweep = ptoc_sweep_positions(module) > 0});
     for (ptoc_sweep_point point = {module, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(module);
          point.position++)
         if (point.position != largest.position && ptoc_sweep_positions(module))
-            add_probe(context, &set, matmul, (probe){point, .is_in_sweep = point.position >= 0});
+            add_probe(context, &set, seed, (probe){point, .is_in_sweep = point.position >= 0});
 
-    const ptoc_extent *work = work_of(context, matmul);
+    const ptoc_extent *work = work_of(context, seed);
     int varied = 0;
     ptoc_foreach (dim, &module->dims)
         varied += (*dim)->symbol && ptoc_mentions(work, (*dim)->symbol);
@@ -82,12 +83,12 @@ probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, cons
         const ptoc_dim *dim = module->dims.items[i];
         if (!dim->symbol || !ptoc_mentions(work, dim->symbol))
             continue;
-        add_series(context, &set, matmul, largest, i, varied > 1 ? 4 : 2);
+        add_series(context, &set, seed, largest, i, varied > 1 ? 4 : 2);
         ptoc_push(context, &set.measures, dim->value);
     }
     if (varied > 1 && ptoc_is_over_dims(module, work))
-        ptoc_push(context, &set.measures, work);
-    set.measures.count = is_in_branch(matmul) ? 0 : set.measures.count;
+        ptoc_push(context, &set.measures, ptoc_div_int(work, ptoc_known_divisor(work)));
+    set.measures.count = is_in_branch(seed) ? 0 : set.measures.count;
     if (!set.all.count)
         ptoc_push(context, &set.all, (probe){largest});
     weigh(&set);

@@ -16,9 +16,9 @@ typedef struct {
     PTOC_ARRAY(const ptoc_extent *) measures; /* by which the sizes may be divided */
 } probe_set;
 
-/* The sweep, the top of the ranges, and a series of sizes for each dim of the matmul. Within a branch there are only
+/* The sweep, the top of the ranges, and a series of sizes for each dim of the seed. Within a branch there are only
  * those that reach it, and no measures. */
-probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, const ptoc_op *matmul);
+probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, const ptoc_op *seed);
 
 /* Where `measure` lies from `min` through `max`. With no measure, everywhere. */
 typedef struct {

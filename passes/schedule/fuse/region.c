@@ -1,12 +1,6 @@
 /* Grows a region: forward from its seed through whatever can be cut as the seed is, then backward through whatever
  * only the region uses. No path leaves the region and comes back, so it can be replaced by one op. */
-#include "passes/schedule/fuse/region.h"
-
-enum {
-    MAX_MEMBERS = 200,
-    LONGEST_GAP = 400,      /* ops between two members; it keeps the search linear */
-    WIDEST_UNCUT = 1 << 16, /* elements of a value, leaving out its axes with roles */
-};
+#include "passes/schedule/fuse/grower.h"
 
 /* What the members that use a value ask of it. */
 typedef struct {
@@ -14,15 +8,6 @@ typedef struct {
     int uses;
     bool is_contradictory;
 } demand;
-
-typedef struct {
-    region *r;
-    ptoc_context *scratch; /* for the next two */
-    ptoc_map downstream;   /* values outside the region that depend on it */
-    ptoc_map demands;
-    int matmuls, member_count;
-    int demands_behind; /* on ops that the backward walk has yet to reach */
-} grower;
 
 bool ptoc_is_transparent(const ptoc_op *op)
 {
@@ -52,7 +37,7 @@ member *ptoc_member_under(const region *r, const ptoc_value *value)
     return look_up(&r->member_of, shown_by(value));
 }
 
-static bool find_operand_roles(const member *m, int operand, ptoc_roles *roles)
+bool ptoc_find_operand_roles(const member *m, int operand, ptoc_roles *roles)
 {
     if (!ptoc_operand_roles(m->op, operand, m->roles, roles))
         return false;
@@ -64,7 +49,7 @@ static bool find_operand_roles(const member *m, int operand, ptoc_roles *roles)
 ptoc_roles ptoc_roles_in_operand(const member *m, int operand)
 {
     ptoc_roles roles;
-    find_operand_roles(m, operand, &roles);
+    ptoc_find_operand_roles(m, operand, &roles);
     return roles;
 }
 
@@ -86,12 +71,13 @@ static bool can_supply(const grower *g, const ptoc_value *value, ptoc_roles role
     return ptoc_same_roles(roles, m->roles);
 }
 
-static bool can_be_member(const grower *g, const member *m)
+bool ptoc_can_be_member(const grower *g, const member *m)
 {
     const ptoc_op *op = m->op;
     bool is_known = ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE || ptoc_is_reduction(op) ||
                     op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_CUMSUM ||
-                    op->kind == PTOC_OP_GATHER || op->kind == PTOC_OP_INVERSE_UNIT_LOWER;
+                    op->kind == PTOC_OP_GATHER || op->kind == PTOC_OP_INVERSE_UNIT_LOWER || op->kind == PTOC_OP_TAKE ||
+                    (op->kind == PTOC_OP_SORT && !has_matmuls(g->r));
     for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
         is_known &= !g->r->lengths[role] || ptoc_axis_with_role(m->roles, role) != PTOC_NO_AXIS;
     if (!is_known || g->member_count >= MAX_MEMBERS)
@@ -103,7 +89,7 @@ static bool can_be_member(const grower *g, const member *m)
         width *= m->roles.of[axis] ? 1 : (double)type->shape[axis]->max;
     ptoc_roles roles;
     for (int i = 0; i < op->operand_count; i++)
-        if (!find_operand_roles(m, i, &roles) || !can_supply(g, ptoc_operand(op, i), roles))
+        if (!ptoc_find_operand_roles(m, i, &roles) || !can_supply(g, ptoc_operand(op, i), roles))
             return false;
     return width <= WIDEST_UNCUT;
 }
@@ -117,18 +103,18 @@ static int count_uses_in_block(const ptoc_value *value)
     return count;
 }
 
-static void add_member(grower *g, member m)
+void ptoc_add_member(grower *g, member m)
 {
-    member *kept = ptoc_new(g->r->module->scratch, member);
-    *kept = m;
-    *slot_for(g, &g->r->member_of, ptoc_result(m.op)) = kept;
-    g->member_count++;
+    for (m.result = 0; m.result < m.op->result_count; m.result++) {
+        member *kept = ptoc_new(g->r->module->scratch, member);
+        *kept = m;
+        *slot_for(g, &g->r->member_of, value_of(kept)) = kept;
+        g->member_count++;
+    }
 }
 
-/* The member that the op would be, by the roles of one operand. */
-static member follow_operand(const region *r, ptoc_op *op, int operand)
+member ptoc_follow_operand(ptoc_op *op, int operand, ptoc_roles roles)
 {
-    ptoc_roles roles = roles_through_views(r, ptoc_operand(op, operand));
     member m = {.op = op, .roles = ptoc_result_roles(op, operand, roles), .reduced_axis = PTOC_NO_AXIS};
     bool merges = op->kind == PTOC_OP_MATMUL || (ptoc_is_reduction(op) && op->kind != PTOC_OP_ARGMAX);
     if (merges && has_inner_axis(roles) && !has_inner_axis(m.roles))
@@ -142,15 +128,15 @@ static bool join_forward(grower *g, ptoc_op *op)
     for (int i = 0; i < op->operand_count && op->result_count == 1 && !op->body; i++) {
         if (!ptoc_member_under(g->r, ptoc_operand(op, i)))
             continue;
-        member m = follow_operand(g->r, op, i);
-        if (!can_be_member(g, &m))
+        member m = ptoc_follow_operand(op, i, roles_through_views(g->r, ptoc_operand(op, i)));
+        if (!ptoc_can_be_member(g, &m))
             continue;
         if (is_matmul && g->matmuls == g->r->form.max_matmuls) {
             g->r->was_cut_short = true;
             return false;
         }
         g->matmuls += is_matmul;
-        add_member(g, m);
+        ptoc_add_member(g, m);
         return true;
     }
     return false;
@@ -172,6 +158,12 @@ static dependence dependence_of(const grower *g, const ptoc_op *op)
     return found;
 }
 
+void ptoc_pass_over(grower *g, const ptoc_op *op)
+{
+    for (int i = 0; dependence_of(g, op) && i < op->result_count; i++)
+        *slot_for(g, &g->downstream, &op->results[i]) = g;
+}
+
 /* Returns the last member. Ops that define symbols cannot be reordered, so growth stops at one. It also stops
  * after the last use of a member, or each walk would cross several of a model's layers. */
 static ptoc_op *grow_forward(grower *g, const ptoc_op *last)
@@ -191,8 +183,8 @@ static ptoc_op *grow_forward(grower *g, const ptoc_op *last)
         }
         if (uses == USES_MEMBER && !g->r->obstacle)
             g->r->obstacle = op;
-        for (int i = 0; uses && i < op->result_count; i++)
-            *slot_for(g, &g->downstream, &op->results[i]) = g;
+        if (uses)
+            ptoc_pass_over(g, op);
     }
     return latest;
 }
@@ -248,8 +240,8 @@ static ptoc_op *grow_backward(grower *g, const ptoc_op *first, ptoc_op *latest)
         }
         if (wanted && !look_up(&g->r->member_of, ptoc_result(op))) {
             member joining = {.op = op, .roles = wanted->roles, .reduced_axis = PTOC_NO_AXIS};
-            if ((g->r->form.takes_prologue || has_inner_axis(joining.roles)) && can_be_member(g, &joining))
-                add_member(g, joining);
+            if ((g->r->form.takes_prologue || has_inner_axis(joining.roles)) && ptoc_can_be_member(g, &joining))
+                ptoc_add_member(g, joining);
         }
         const member *m = look_up(&g->r->member_of, ptoc_result(op));
         for (int i = 0; m && i < op->operand_count; i++)
@@ -271,6 +263,50 @@ static bool is_used_outside(const region *r, const ptoc_value *value)
             return true;
     }
     return false;
+}
+
+void ptoc_list_members(region *r, const ptoc_op *first, const ptoc_op *end)
+{
+    for (const ptoc_op *op = first; op != end; op = op->next) {
+        for (int i = 0; i < op->result_count; i++) {
+            member *m = look_up(&r->member_of, &op->results[i]);
+            if (m) {
+                m->is_output = is_used_outside(r, &op->results[i]);
+                ptoc_push(r->module->scratch, &r->members, m);
+            }
+        }
+    }
+}
+
+/* Whether only matmuls need the value outside, so that it could be left to a loop of theirs. */
+static bool only_feeds_matmuls(const region *r, const ptoc_value *value, int steps)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        bool passes_on = steps && user->kind != PTOC_OP_OUTPUT &&
+                         (ptoc_is_transparent(user) || ptoc_class_of(user) == PTOC_CLASS_ELEMENTWISE);
+        if (user->kind != PTOC_OP_MATMUL && !(user->result_count && look_up(&r->member_of, ptoc_result(user))) &&
+            !(passes_on && only_feeds_matmuls(r, ptoc_result(user), steps - 1)))
+            return false;
+    }
+    return true;
+}
+
+/* False unless there is something to leave to others, and something to keep. */
+static bool leave_to_others(region *r)
+{
+    enum { LONGEST_WAY = 8 };
+    bool leaves = false, keeps = false;
+    ptoc_foreach (each, &r->members) {
+        member *m = *each;
+        bool is_left = m->is_output && has_inner_axis(m->roles);
+        if (is_left && !only_feeds_matmuls(r, value_of(m), LONGEST_WAY))
+            return false;
+        m->is_output &= !is_left;
+        leaves |= is_left;
+        keeps |= m->is_output && m->op->kind != PTOC_OP_AMAX && m->op->kind != PTOC_OP_SUM;
+    }
+    return leaves && keeps;
 }
 
 /* Rows that make one block at most are left whole, so that what all of them share can join too. */
@@ -297,20 +333,16 @@ region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *se
     *r = (region){.module = module, .chip = chip, .form = form, .seed = seed};
     grower g = {.r = r};
     member start = seed_member(r);
-    if (!can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis) ||
+    if (!ptoc_can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis) ||
         (form.tiles_inner_axis && !r->lengths[INNER]))
         return NULL;
     g.scratch = ptoc_context_create_scratch(module->context);
-    add_member(&g, start);
+    ptoc_add_member(&g, start);
     const ptoc_op *end = grow_forward(&g, last)->next;
-    for (const ptoc_op *op = grow_backward(&g, first, end->previous); op != end; op = op->next) {
-        member *m = look_up(&r->member_of, ptoc_result(op));
-        if (m) {
-            m->is_output = is_used_outside(r, ptoc_result(op));
-            ptoc_push(module->scratch, &r->members, m);
-        }
-    }
+    ptoc_list_members(r, grow_backward(&g, first, end->previous), end);
     ptoc_context_destroy(g.scratch);
+    if (form.recomputes && !leave_to_others(r))
+        return NULL;
     ptoc_plan_reductions(r);
     return r;
 }
@@ -323,8 +355,8 @@ region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_ma
     ptoc_foreach (each, &model->members) {
         member *m = ptoc_new(module->scratch, member);
         *m = (member){ptoc_mapped_value(copies, ptoc_result((*each)->op))->op, (*each)->roles, (*each)->reduced_axis,
-                      .is_output = (*each)->is_output};
-        *ptoc_map_slot(module->scratch, &r->member_of, &ptoc_result(m->op)->id, sizeof(int)) = m;
+                      .is_output = (*each)->is_output, (*each)->result};
+        *ptoc_map_slot(module->scratch, &r->member_of, &value_of(m)->id, sizeof(int)) = m;
         ptoc_push(module->scratch, &r->members, m);
     }
     return r;

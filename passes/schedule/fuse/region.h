@@ -3,7 +3,8 @@
  * A region is a set of ops around a matmul that can be computed a block of rows at a time. It becomes one loop
  * over those blocks, whose iterations are independent. One more axis, the inner axis, may be taken a tile at a time by
  * an inner loop. The lowering then runs the matmuls and the vector work of each iteration side by side, and nothing
- * between them is stored whole. */
+ * between them is stored whole. Vector work alone makes a region too, where it would otherwise take several launches.
+ */
 #ifndef PTOC_PASSES_SCHEDULE_FUSE_REGION_H
 #define PTOC_PASSES_SCHEDULE_FUSE_REGION_H
 
@@ -48,7 +49,13 @@ typedef struct {
     int level;        /* how many inner loops must end before it is known */
     online_reduction *online;
     bool is_output; /* something outside uses it */
+    int result;     /* of the op; each is a member of its own */
 } member;
+
+static inline ptoc_value *value_of(const member *m)
+{
+    return &m->op->results[m->result];
+}
 
 /* How far a region grows from its seed. */
 typedef struct {
@@ -56,12 +63,15 @@ typedef struct {
     bool tiles_inner_axis;
     bool takes_prologue; /* what is computed once for each block, before the inner loop */
     int max_matmuls;     /* after the seed */
+    bool recomputes;     /* what other ops need along the inner axis is not stored: they keep their own copy of it */
+    int batch_axes;      /* of a region with no matmul: how many axes come before its rows */
 } region_form;
 
 /* As a schedule names it. */
 static inline int ptoc_form_number(region_form form)
 {
-    return form.tiles_inner_axis | form.takes_prologue << 1 | form.is_transposed << 2 | form.max_matmuls << 3;
+    return form.tiles_inner_axis | form.takes_prologue << 1 | form.is_transposed << 2 |
+           (form.max_matmuls + form.batch_axes) << 3 | form.recomputes << 6;
 }
 
 typedef struct {
@@ -115,6 +125,13 @@ enum { USUAL_BLOCK_ROWS = 128 };
 /* The region around `seed`, within the stages from `first` through `last`. NULL where the form does not apply. */
 region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,
                          const ptoc_op *first, const ptoc_op *last);
+/* vector_region.c: the same around a sort, a reduction or a gather. It has no matmul, and would be several launches. */
+region *ptoc_grow_vector_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,
+                                const ptoc_op *first, const ptoc_op *last);
+static inline bool has_matmuls(const region *r)
+{
+    return r->seed->kind == PTOC_OP_MATMUL;
+}
 /* The same region among copies of its ops. Its reductions are not planned yet. */
 region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_mapping *copies);
 bool ptoc_is_transparent(const ptoc_op *op);
@@ -144,7 +161,10 @@ bool ptoc_can_dissolve(const ptoc_op *seam);
 void ptoc_dissolve_seams(ptoc_block *block);
 
 /* tiling.c */
-enum { SHARE_ALIGNMENT = 128 };
+static inline int64_t share_alignment(const tiling *c)
+{
+    return c->sizes.tile < USUAL_BLOCK_ROWS ? c->sizes.tile : USUAL_BLOCK_ROWS;
+}
 bool ptoc_can_split(const region *r);
 tiling *ptoc_tile_region(const region *r, tile_sizes sizes);
 

@@ -71,8 +71,10 @@ ptoc_value *ptoc_compute_tile(ptoc_builder *b, const ptoc_op *op, ptoc_value *co
         tiles[0]->name = tiles[0]->name ? tiles[0]->name : ptoc_result(op)->name;
         return tiles[0];
     }
-    const ptoc_type *type = ptoc_tile_type(b->module->context, ptoc_result(op)->type, roles, box);
-    return ptoc_result(ptoc_build_like(b, op, tiles, &type));
+    const ptoc_type *types[2]; /* a sort has two results */
+    for (int i = 0; i < op->result_count; i++)
+        types[i] = ptoc_tile_type(b->module->context, op->results[i].type, roles, box);
+    return ptoc_result(ptoc_build_like(b, op, tiles, types));
 }
 
 ptoc_value *ptoc_update_tile(ptoc_builder *b, ptoc_value *whole, ptoc_value *tile, ptoc_roles roles,

@@ -98,6 +98,9 @@ ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *
 {
     ptoc_value *tile = early_part(s, each, each->operand, each->reference ? partials[each->reference->index] : NULL);
     s->b.location = (each->op ? each->op : each->operand->op)->location;
+    /* The nest that works along the rows stores it, so that its operands are read once. */
+    if (!has_matmuls(s->r))
+        tile = ptoc_build_unary(&s->b, PTOC_OP_SEAM, widened(&s->b, tile));
     if (!each->op || each->kind != PTOC_OP_MATMUL)
         return ptoc_build_reduce(&s->b, each->kind, widened(&s->b, tile), each->axes);
     const member *m = ptoc_member_under(s->r, ptoc_result(each->op));
@@ -161,6 +164,8 @@ static ptoc_value *build_tile(scope *s, ptoc_value *value, ptoc_roles roles)
     const ptoc_op *op = value->op;
     if (!m)
         return ptoc_slice_tile(&s->b, value, roles, &s->box);
+    if (value->index)
+        return &ptoc_tile_of(s, ptoc_result(op), roles)->op->results[value->index];
     s->b.location = op->location;
     if (m->op == op && m->online)
         return finished(s, m->online);

@@ -58,7 +58,8 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
         else if (!c->sizes.splits)
             wanted = ptoc_max_int(ptoc_div(ptoc_round_up(all, r->chip->groups), c->batch), 1);
         extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), ROW_ALIGNMENT);
-        c->block_rows = ptoc_min_int(ptoc_max_int(length, FEWEST_ROWS), c->sizes.max_rows);
+        c->block_rows =
+            ptoc_min_int(ptoc_max_int(length, has_matmuls(r) ? FEWEST_ROWS : ROW_ALIGNMENT), c->sizes.max_rows);
         c->blocks = ptoc_max_int(ptoc_ceil_div(rows, c->block_rows), 1);
     }
     extent whole_iterations = ptoc_mul(c->batch, c->blocks), inner = r->lengths[INNER];
@@ -66,8 +67,9 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
         extent even = ptoc_ceil_div(
             inner,
             ptoc_min(ptoc_max_int(ptoc_div(ptoc_mul_int(groups, c->sizes.rounds), whole_iterations), 1), groups));
-        c->share_length = r->reductions.count ? ptoc_max_int(ptoc_round_up(even, SHARE_ALIGNMENT), SHARE_ALIGNMENT)
-                                              : ptoc_int(context, c->sizes.tile);
+        c->share_length = r->reductions.count
+                              ? ptoc_max_int(ptoc_round_up(even, share_alignment(c)), share_alignment(c))
+                              : ptoc_int(context, c->sizes.tile);
         c->shares = ptoc_max_int(ptoc_ceil_div(inner, c->share_length), 1);
         if (r->reductions.count)
             c->shares = ptoc_min(c->shares, groups);

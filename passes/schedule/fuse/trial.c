@@ -25,12 +25,27 @@ static ptoc_module *copy_part(ptoc_context *context, const ptoc_module *part, pt
     return copy;
 }
 
+/* What a region leaves to the other matmuls is priced as the loop that runs across it. */
+static void fuse_the_rest(const trial *t, const region *first)
+{
+    enum { MAX_MATMULS = 4 };
+    const ptoc_block *body = first->seed->block;
+    region_form form = {!first->form.is_transposed, true, .max_matmuls = MAX_MATMULS};
+    const region *r = ptoc_grow_region(first->module, first->chip, first->seed, form, body->first, body->last);
+    tile_sizes sizes = t->sizes;
+    sizes.splits &= r && ptoc_can_split(r);
+    if (r)
+        ptoc_build_region(r, ptoc_tile_region(r, sizes));
+}
+
 static void fuse(const trial *t, ptoc_module *module, const ptoc_mapping *copies)
 {
     if (t->r) {
         region *r = ptoc_copy_region(ptoc_copy_region(t->r, module, &t->x->copies), module, copies);
         ptoc_plan_reductions(r);
         ptoc_build_region(r, ptoc_tile_region(r, t->sizes));
+        if (r->form.recomputes)
+            fuse_the_rest(t, r);
     }
     ptoc_remove_dead_ops(module);
     ptoc_dissolve_seams(&module->graph->body);

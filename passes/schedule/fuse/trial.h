@@ -9,14 +9,14 @@
 typedef PTOC_ARRAY(const region *) region_list;
 
 typedef struct {
-    ptoc_op *op;
+    ptoc_value *value;
     bool is_result; /* something outside needs it */
-} excerpt_op;
+} excerpt_value;
 
 /* The ops that some regions around one seed hold, with the vector work that shares nests with theirs. No path leaves
  * them and comes back. */
 typedef struct {
-    PTOC_ARRAY(excerpt_op) ops; /* of the whole, in order */
+    PTOC_ARRAY(excerpt_value) values; /* of the whole, in order */
     ptoc_module *part;
     ptoc_mapping copies; /* from the whole to the part */
 } excerpt;

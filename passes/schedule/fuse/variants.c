@@ -8,19 +8,23 @@ static void fill_branch(ptoc_module *module, const excerpt *x, const fusion *var
     ptoc_builder b = ptoc_builder_at_end(module, branch->body);
     ptoc_mapping copies = {0};
     value_list results = {0};
-    ptoc_foreach (each, &x->ops) {
-        ptoc_op *copy = ptoc_clone_op(&b, each->op, &copies);
+    ptoc_foreach (each, &x->values) {
+        if (!each->value->index)
+            ptoc_clone_op(&b, each->value->op, &copies);
+        ptoc_op *copy = ptoc_mapped_value(&copies, each->value)->op;
         if (copy->kind == PTOC_OP_OUTPUT) {
             copy->kind = PTOC_OP_SEAM;
             copy->tensor = NULL;
         }
         if (each->is_result)
-            ptoc_push(module->scratch, &results, ptoc_result(copy));
+            ptoc_push(module->scratch, &results, &copy->results[each->value->index]);
     }
     ptoc_build_yield(&b, results.count, results.items);
     region *r = ptoc_copy_region(variant->r, module, &copies);
     if (!variant->is_chosen) {
-        ptoc_push(module->scratch, seeds, r->seed);
+        ptoc_foreach (m, &r->members)
+            if ((*m)->op == r->seed || !has_matmuls(r))
+                ptoc_push(module->scratch, seeds, (*m)->op);
         return;
     }
     ptoc_plan_reductions(r);
@@ -45,16 +49,16 @@ static ptoc_op *build_branch(ptoc_builder *b, size_range range, value_list *valu
 op_list ptoc_build_variants(ptoc_module *module, const fusion_plan *plan)
 {
     const excerpt *x = &plan->x;
-    ptoc_op *last = x->ops.items[x->ops.count - 1].op;
+    ptoc_op *last = x->values.items[x->values.count - 1].value->op;
     ptoc_builder b = ptoc_builder_before(module, last);
     b.before = last->next;
     b.location = plan->variants.items[0].r->seed->location;
     value_list values = {0};
-    ptoc_foreach (each, &x->ops) {
+    ptoc_foreach (each, &x->values) {
         if (!each->is_result)
             continue;
-        ptoc_value *nothing = ptoc_build_empty(&b, ptoc_result(each->op)->type);
-        nothing->name = ptoc_result(each->op)->name;
+        ptoc_value *nothing = ptoc_build_empty(&b, each->value->type);
+        nothing->name = each->value->name;
         ptoc_push(module->scratch, &values, nothing);
     }
     op_list seeds = {0};
@@ -65,15 +69,15 @@ op_list ptoc_build_variants(ptoc_module *module, const fusion_plan *plan)
 
     ptoc_map results = {0};
     ptoc_value **next = values.items;
-    ptoc_foreach (each, &x->ops) {
+    ptoc_foreach (each, &x->values) {
         if (!each->is_result)
             continue;
-        if (each->op->kind == PTOC_OP_SEAM || each->op->kind == PTOC_OP_OUTPUT)
-            ptoc_set_operand(each->op, 0, *next);
+        if (each->value->op->kind == PTOC_OP_SEAM || each->value->op->kind == PTOC_OP_OUTPUT)
+            ptoc_set_operand(each->value->op, 0, *next);
         else
-            ptoc_replace_uses(ptoc_result(each->op), *next);
+            ptoc_replace_uses(each->value, *next);
         *ptoc_map_slot(module->context, &results, &(*next++)->id, sizeof(int)) = last;
     }
-    ptoc_clear_up(&b, x->ops.items[0].op, last, &results);
+    ptoc_clear_up(&b, x->values.items[0].value->op, last, &results);
     return seeds;
 }
