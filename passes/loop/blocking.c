@@ -48,14 +48,21 @@ typedef struct {
 static panel_bytes panels_of(const ptoc_blocking *b, const matmul *p)
 {
     int64_t bytes = ptoc_dtype_bytes(p->dtype);
+    int rows = 0, columns = 0;
+    right_panel_shape(p, b, &rows, &columns);
     return (panel_bytes){bytes * b->rows * b->depth + overhang_bytes(&p->left, b->rows, b->depth),
-                         bytes * b->depth * b->columns + overhang_bytes(&p->right, b->depth, b->columns),
+                         bytes * rows * columns + overhang_bytes(&p->right, rows, columns),
                          p->bias.buffer ? align_up(b->columns * (int64_t)sizeof(float), L1_ALIGNMENT) : 0};
 }
 
 static int64_t spare_bytes(panel_bytes panels, int64_t room)
 {
     return room - SLOTS * (panels.left + panels.right + panels.bias);
+}
+
+int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p)
+{
+    return -spare_bytes(panels_of(b, p), 0);
 }
 
 /* An overhang grows with the depth too, and can be larger than a narrow panel. */
@@ -89,11 +96,7 @@ static void share_right_panel(ptoc_blocking *b, const matmul *p, int64_t room)
     ptoc_blocking shared = *b;
     shared.shares_right = 1;
     for (; shared.columns % cube_alignment(p->dtype) == 0; shared.columns /= 2) {
-        panel_bytes panels = panels_of(&shared, p);
-        int rows = 0, columns = 0;
-        right_panel_shape(p, &shared, &rows, &columns);
-        panels.right = bytes * rows * columns + overhang_bytes(&p->right, rows, columns);
-        bool fits = spare_bytes(panels, room) >= 0;
+        bool fits = spare_bytes(panels_of(&shared, p), room) >= 0;
         *b = fits ? shared : *b;
         if (fits || of_rows || shared.columns <= NARROWEST)
             return;

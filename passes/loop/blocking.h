@@ -25,5 +25,6 @@ typedef struct {
 } blocking_request;
 
 ptoc_blocking choose_blocking(const blocking_request *r);
+int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p); /* with two slots for each operand */
 
 #endif

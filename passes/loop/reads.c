@@ -20,8 +20,12 @@ typedef struct {
 
 static extent elements_of(ptoc_context *context, const ptoc_task *by, ptoc_address at)
 {
-    if (by->kind == PTOC_TASK_VECTOR)
-        return size_of(context, &by->nest->space, ptoc_axes_of(&by->nest->space, at.offset));
+    if (by->kind == PTOC_TASK_VECTOR) {
+        ptoc_axes axes = ptoc_axes_of(&by->nest->space, at.offset);
+        ptoc_foreach (each, &by->nest->nodes)
+            axes |= (*each)->is.lookup && (*each)->is.from.offset == at.offset ? (*each)->axes : 0;
+        return size_of(context, &by->nest->space, axes);
+    }
     if (by->kind != PTOC_TASK_CUBE)
         return at.buffer->size;
     const matmul p = matmul_of(by);

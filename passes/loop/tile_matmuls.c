@@ -34,11 +34,17 @@ static void tile_within(const matmul_tiler *t, const ptoc_task *loop, int64_t l1
     ptoc_foreach (each, &loop->body)
         count += (*each)->kind == PTOC_TASK_CUBE;
     int64_t share = count && count <= MAX_SIDE_BY_SIDE && !inner_loop_of(loop) ? l1_bytes / count : l1_bytes;
+    int64_t unused = 0;
     ptoc_foreach (each, &loop->body) {
         if ((*each)->kind == PTOC_TASK_LOOP)
             tile_within(t, *each, l1_bytes);
-        if ((*each)->kind == PTOC_TASK_CUBE && !(*each)->blocking.rows)
-            (*each)->blocking = blocking_in_loop(t, *each, share);
+        if ((*each)->kind != PTOC_TASK_CUBE || (*each)->blocking.rows)
+            continue;
+        /* A panel for a whole batch may need what the earlier matmuls have left. */
+        matmul p = matmul_of(*each);
+        int64_t room = share + (has_adjoining_rights(&p) && share < l1_bytes ? unused : 0);
+        (*each)->blocking = blocking_in_loop(t, *each, room);
+        unused += share - l1_bytes_of(&(*each)->blocking, &p);
     }
 }
 

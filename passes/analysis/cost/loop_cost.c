@@ -65,6 +65,7 @@ struct loop_profile {
     double cold_share; /* of what is loaded from outside the loop, what no group has loaded before */
     double hbm_free;   /* when HBM has written what the groups have stored so far */
     double skipped;    /* the time of the iterations that were not laid out */
+    double variation;  /* the largest standard deviation of a length that was read, over its mean */
     double reads;      /* how many lengths were read, to spread them over their range */
 };
 
@@ -261,6 +262,8 @@ static int64_t value_read(loop_profile *profile, const ptoc_task *read)
     ptoc_typical drawn = ptoc_drawn_values(from, profile->point);
     double pair = floor(profile->reads / 2), share = fmod(0.25 + pair * GOLDEN_RATIO, 1);
     share = profile->reads++ == 2 * pair ? share : 1 - share;
+    if (from->draw != PTOC_DRAW_DEFAULT && drawn.low >= 0 && drawn.mean > 0)
+        profile->variation = fmax(profile->variation, drawn.deviation / drawn.mean);
     double value =
         from->draw == PTOC_DRAW_DEFAULT ? (double)read->symbol->max - 1 : drawn.low + share * (drawn.high - drawn.low);
     return (int64_t)fmin(fmax(value, (double)read->symbol->min), (double)read->symbol->max);
@@ -510,7 +513,7 @@ task_work loop_work(loop_profile *profile, ptoc_sweep_point point, valuation *at
     const ptoc_task *loop = profile->root.task;
     profile->point = point;
     profile->at = at;
-    profile->reads = 0;
+    profile->reads = profile->variation = 0;
     restart(&profile->root, true);
     run all = run_of(profile, loop);
     double groups = profile->groups = loop->is_distributed ? fmin(chip->groups, all.trips) : 1;
@@ -531,6 +534,8 @@ task_work loop_work(loop_profile *profile, ptoc_sweep_point point, valuation *at
         w.compute = fmax(w.compute, cycles_of_group(profile, all, 0) - (full - 1) * stagger);
         w.compute = fmax(w.compute, cycles_of_group(profile, all, full - 1));
     }
+    /* Lengths are dealt blindly, and the largest of n sums lies about sqrt(ln n) deviations above their mean. */
+    w.compute *= 1 + profile->variation * sqrt(log(groups) / rounds);
     w.spared = w.compute / rounds;
     return w;
 }

@@ -29,12 +29,15 @@ static double cached_bytes(const memory_state *m, const traffic *t, double meanw
     return fmin(bytes, t->distinct);
 }
 
+static double whole_bytes(const ptoc_chip *chip, const ptoc_loop_buffer *in, const valuation *at)
+{
+    return value_at(at, in->size) * (in->loop ? in->slots * chip->groups : 1) * ptoc_dtype_bytes(in->dtype);
+}
+
 /* No more than the buffer has, or than the index map can reach. */
 static double distinct_bytes(const ptoc_chip *chip, const traffic *t, const valuation *at)
 {
-    const ptoc_loop_buffer *in = t->at.buffer;
-    double elements = value_at(at, in->size) * (in->loop ? in->slots * chip->groups : 1);
-    return fmin(fmin(t->distinct, t->bytes), elements * ptoc_dtype_bytes(in->dtype));
+    return fmin(fmin(t->distinct, t->bytes), whole_bytes(chip, t->at.buffer, at));
 }
 
 static bool bypasses_l2(const memory_state *m, const traffic *t, const valuation *at)
@@ -73,7 +76,9 @@ memory_time serve_launch(memory_state *m, const traffic_list *moved, bool stores
         incoming += is_new ? t->distinct - (t->writes ? 0 : cached_bytes(m, t, 0)) : 0;
         slot_bytes += t->writes && t->at.buffer->loop ? t->distinct : 0;
         slot_stores += t->writes && t->at.buffer->loop ? t->bytes : 0;
-        workspace += t->writes && t->tensor->role == PTOC_WORKSPACE ? t->distinct : 0;
+        workspace += t->writes && t->tensor->role == PTOC_WORKSPACE
+                         ? (t->at.buffer->loop ? whole_bytes(m->chip, t->at.buffer, at) : t->distinct)
+                         : 0;
     }
     m->workspace_bytes = fmax(m->workspace_bytes, workspace);
     double turnover =

@@ -232,8 +232,6 @@ static void share_view(bufferizer *t, const ptoc_value *value, ptoc_view *shared
 static bool is_covered(const ptoc_value *carried)
 {
     const ptoc_op *loop = carried->op, *user = carried->uses->user;
-    if (user->kind == PTOC_OP_LOOP)
-        return loop->is_independent && is_covered(&user->carried[carried->uses - user->operands]);
     if (loop->is_independent || user->kind != PTOC_OP_UPDATE)
         return loop->is_independent;
     const ptoc_op *outer = loop->block->owner;

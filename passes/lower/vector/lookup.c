@@ -42,8 +42,8 @@ ptoc_tile stage_rows(writer *w, const ptoc_node *load, held ids)
     ptoc_window window = window_at(w->t, at);
     window.offset = ptoc_add(window.offset, ptoc_mul(row, all.window.stride));
     window.columns = window.stride = all.window.columns;
-    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(tile_part(staging, row, 0, 1, one, window.columns)),
-              ptoc_window_argument(window));
+    emit_load(w->t, w->e, tile_part(staging, row, 0, 1, one, window.columns), window, at.buffer,
+              w->reads_once && load->axes == (w->n->parallel | w->n->reduction) ? one : NULL);
     ptoc_emit_end(w->e);
     return staging;
 }

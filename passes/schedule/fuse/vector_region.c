@@ -6,9 +6,10 @@
 
 typedef struct {
     grower g;
-    ptoc_map in_run;    /* by the id of an op's first result */
-    ptoc_map proposals; /* the same: the member that the op would be */
-    ptoc_map spread;    /* the ids of the values whose users have been proposed */
+    ptoc_map in_run;     /* by the id of an op's first result */
+    ptoc_map before_run; /* the same, for ops that join only if nothing else uses them */
+    ptoc_map proposals;  /* the same: the member that the op would be */
+    ptoc_map spread;     /* the ids of the values whose users have been proposed */
 } vector_grower;
 
 static void **slot_of(vector_grower *v, ptoc_map *map, const ptoc_value *value)
@@ -48,12 +49,16 @@ static void spread_to_users(vector_grower *v, const ptoc_value *value, ptoc_role
 
 static void spread_to_source(vector_grower *v, const ptoc_value *value, ptoc_roles roles)
 {
-    for (; !value->is_carried && ptoc_is_transparent(value->op); value = ptoc_operand(value->op, 0))
+    bool is_private = ptoc_has_one_use(value);
+    while (!value->is_carried && ptoc_is_transparent(value->op)) {
         if (!ptoc_operand_roles(value->op, 0, roles, &roles))
             return;
+        value = ptoc_operand(value->op, 0);
+        is_private &= ptoc_has_one_use(value);
+    }
     if (!value->is_carried && ptoc_class_of(value->op) == PTOC_CLASS_SOURCE && value->op->kind != PTOC_OP_INPUT)
         return;
-    if (!value->is_carried && is_in_run(v, value->op))
+    if (!value->is_carried && (is_in_run(v, value->op) || (is_private && *slot_of(v, &v->before_run, value))))
         propose(v, (member){value->op, roles, PTOC_NO_AXIS});
     spread_to_users(v, value, roles);
 }
@@ -79,7 +84,7 @@ static bool ends_run(const ptoc_op *op)
     return !op->result_count || op->body || ptoc_is_product(op) || op->kind == PTOC_OP_SCATTER;
 }
 
-/* Gives the first op of the run, and the one after it. */
+/* Gives the first op that may join, and the one after the last. */
 static ptoc_op *mark_run(vector_grower *v, const ptoc_op *first, const ptoc_op *last, const ptoc_op **end)
 {
     ptoc_op *earliest = v->g.r->seed;
@@ -88,6 +93,11 @@ static ptoc_op *mark_run(vector_grower *v, const ptoc_op *first, const ptoc_op *
     int left = 2 * MAX_MEMBERS;
     for (*end = earliest; left-- >= 0 && *end != last->next && !ends_run(*end); *end = (*end)->next)
         *slot_of(v, &v->in_run, ptoc_result(*end)) = v;
+    for (left = MAX_MEMBERS; left && earliest != first && earliest->previous->result_count; left--) {
+        earliest = earliest->previous;
+        if (!ends_run(earliest) && earliest->result_count == 1)
+            *slot_of(v, &v->before_run, ptoc_result(earliest)) = v;
+    }
     return earliest;
 }
 
