@@ -5,7 +5,7 @@
  * for a loop further in, and in the end only from its first use to its last; `sync` orders whatever is shared. */
 #include "passes/tile/footprint.h"
 
-#include "passes/tile/allocate/packing.h"
+#include "passes/tile/allocate/banks.h"
 #include "passes/tile/phases.h"
 
 #include <inttypes.h>
@@ -30,6 +30,8 @@ typedef struct {
     unsigned pipes;
     const loop *phase;    /* of a buffer that the other core reaches into, at any time between two all-core barriers */
     int earliest, latest; /* the most that it can be held for */
+    const ptoc_parcel *parcel; /* once it is in a group */
+    bank_uses results;         /* the instructions that write it, and whose banks matter */
 } life;
 typedef PTOC_ARRAY(life *) lives;
 
@@ -96,6 +98,14 @@ static void note_use(survey *s, const ptoc_buffer *buffer, ptoc_pipe pipe, const
     }
 }
 
+static life *life_at(const survey *s, const ptoc_step *step, int argument)
+{
+    const ptoc_argument *given = &step->arguments[argument];
+    return given->kind == PTOC_ARGUMENT_TILE
+               ? ptoc_map_get(&s->life_of, (const void *)&given->tile.buffer, sizeof(void *))
+               : NULL;
+}
+
 static void note_uses(survey *s, const ptoc_step *step, const loop *around)
 {
     ptoc_isa_operand operands[PTOC_MAX_OPERANDS];
@@ -105,6 +115,9 @@ static void note_uses(survey *s, const ptoc_step *step, const loop *around)
     for (int i = 0; i < step->argument_count; i++)
         if (step->arguments[i].kind == PTOC_ARGUMENT_TILE)
             note_use(s, step->arguments[i].tile.buffer, pipe, around);
+    life *result = s->visited && step->argument_count == 3 ? life_at(s, step, 0) : NULL;
+    if (result)
+        ptoc_note_bank_use(s->context, &result->results, step, around ? around->depth + 1 : 0);
 }
 
 static void start_phase(survey *s)
@@ -310,7 +323,24 @@ static void report_overflow(const survey *s, const group *g, int64_t needed, int
                names[claim->buffer->memory], usable, ptoc_text_string(&list));
 }
 
-static bool place_group(const survey *s, const group *g, int64_t usable)
+static void spread_over_banks(const survey *s, const group *g, const ptoc_chip *chip, int64_t usable)
+{
+    ptoc_context *scratch = ptoc_context_create_scratch(s->context);
+    bank_uses uses = {0};
+    for (int i = 0; i < g->count; i++)
+        g->lives[i]->parcel = &g->parcels[i];
+    for (int i = 0; i < g->count; i++) {
+        ptoc_foreach (use, &g->lives[i]->results) {
+            for (int k = 0; k < PTOC_COUNT(use->parcels); k++)
+                use->parcels[k] = life_at(s, use->step, k)->parcel;
+            ptoc_push(scratch, &uses, *use);
+        }
+    }
+    ptoc_avoid_bank_conflicts(scratch, chip, g->parcels, g->count, usable, &uses);
+    ptoc_context_destroy(scratch);
+}
+
+static bool place_group(const survey *s, const group *g, const ptoc_chip *chip, int64_t usable)
 {
     int64_t needed = INT64_MAX;
     for (int depth = 0; depth <= s->deepest && needed > usable; depth++) {
@@ -330,6 +360,7 @@ static bool place_group(const survey *s, const group *g, int64_t usable)
         report_overflow(s, g, needed, usable);
         return false;
     }
+    spread_over_banks(s, g, chip, usable);
     for (int i = 0; i < g->count; i++) {
         ptoc_buffer *buffer = g->lives[i]->claim->buffer;
         buffer->bytes = slot_bytes(buffer);
@@ -356,7 +387,7 @@ bool ptoc_assign_addresses(ptoc_context *context, const ptoc_chip *chip, const p
         survey *owner = memory == PTOC_UB ? &vector : &cube, *visitor = memory == PTOC_UB ? &cube : &vector;
         groups found = find_groups(owner, memory);
         ptoc_foreach (g, &found)
-            if (!place_group(owner, g, ptoc_usable_bytes(chip, memory)))
+            if (!place_group(owner, g, chip, ptoc_usable_bytes(chip, memory)))
                 return false;
         ptoc_foreach (l, &visitor->in_memory[memory]) {
             const ptoc_step *claim = (*l)->claim;

@@ -3,6 +3,7 @@
  * Largest first leaves no holes when sizes divide one another, as a tile's types make them do. */
 #include "passes/tile/allocate/packing.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct item {
@@ -183,4 +184,70 @@ int64_t ptoc_pack_in_layers(ptoc_context *context, ptoc_parcel *parcels, int cou
         top = own > top ? own : top;
     }
     return top;
+}
+
+/* The lowest of the cheapest addresses in the free range from `low` up to `high`, if it is cheaper than `*least`. */
+static void try_hole(const ptoc_preferences *wishes, item *next, int64_t low, int64_t high, double *least)
+{
+    for (int64_t start = low; start + next->parcel->bytes <= high && *least > 0;
+         start = (start / wishes->region_bytes + 1) * wishes->region_bytes) {
+        int64_t aligned = (start + wishes->step_bytes - 1) / wishes->step_bytes * wishes->step_bytes;
+        const int64_t addresses[] = {start, aligned, aligned + wishes->step_bytes};
+        for (int i = 0; i < PTOC_COUNT(addresses) && addresses[i] + next->parcel->bytes <= high; i++) {
+            double cost = wishes->cost_at(next->parcel, addresses[i], wishes->user);
+            next->address = cost < *least ? addresses[i] : next->address;
+            *least = cost < *least ? cost : *least;
+        }
+    }
+}
+
+/* Gives the total cost, which is infinite if they do not fit. A tight packing takes the first hole that fits. */
+static double place_as_preferred(item **items, int count, order by, bool is_tight, int64_t room,
+                                 const ptoc_preferences *wishes)
+{
+    for (int i = 0; i < count; i++) {
+        items[i]->parcel->address = items[i]->address = -1;
+        items[i]->rank = rank_in(by, items[i]->parcel);
+    }
+    sort_items(items, count, by_rank);
+    double total = 0;
+    for (int i = 0; i < count && isfinite(total); i++) {
+        item *next = items[i];
+        double least = INFINITY;
+        int64_t low = 0;
+        sort_items(next->neighbours.items, next->neighbours.count, by_address);
+        for (int k = 0; k <= next->neighbours.count && least > 0 && !(is_tight && next->address >= 0); k++) {
+            const item *other = k < next->neighbours.count ? next->neighbours.items[k] : NULL;
+            if (other && other->address < 0)
+                continue;
+            int64_t high = other ? other->address : room, reach = low + next->parcel->bytes + 2 * wishes->step_bytes;
+            try_hole(wishes, next, low, is_tight && reach < high ? reach : high, &least);
+            low = other && other->address + other->parcel->bytes > low ? other->address + other->parcel->bytes : low;
+        }
+        next->parcel->address = next->address;
+        total += least;
+    }
+    return total;
+}
+
+void ptoc_repack(ptoc_context *context, ptoc_parcel *parcels, int count, int64_t room, const ptoc_preferences *wishes,
+                 double cost)
+{
+    item *storage = ptoc_new_array(context, item, count), **items = ptoc_new_array(context, item *, count);
+    int64_t *best = ptoc_new_array(context, int64_t, count);
+    for (int i = 0; i < count; i++) {
+        storage[i].parcel = &parcels[i];
+        items[i] = &storage[i];
+        best[i] = parcels[i].address;
+    }
+    sort_items(items, count, by_rank);
+    find_neighbours(context, items, count);
+    for (int attempt = 0; attempt < 2 * ORDER_COUNT && cost > 0; attempt++) {
+        double its_cost = place_as_preferred(items, count, attempt / 2, attempt % 2, room, wishes);
+        for (int i = 0; its_cost < cost && i < count; i++)
+            best[i] = parcels[i].address;
+        cost = fmin(cost, its_cost);
+    }
+    for (int i = 0; i < count; i++)
+        parcels[i].address = best[i];
 }

@@ -26,4 +26,15 @@ int64_t ptoc_pack(ptoc_context *context, ptoc_parcel *parcels, int count);
  * another is packed by itself. A nest then lies as it did when it was measured alone. */
 int64_t ptoc_pack_in_layers(ptoc_context *context, ptoc_parcel *parcels, int count, int shortest_lasting);
 
+typedef struct {
+    /* Of the parcel at this address, among those whose addresses are not negative. */
+    double (*cost_at)(const ptoc_parcel *parcel, int64_t address, void *user);
+    void *user;
+    int64_t step_bytes, region_bytes; /* the cost changes only from one step or region to the next */
+} ptoc_preferences;
+
+/* Moves packed parcels within `room`, if it finds a packing that costs less than `cost`. */
+void ptoc_repack(ptoc_context *context, ptoc_parcel *parcels, int count, int64_t room, const ptoc_preferences *wishes,
+                 double cost);
+
 #endif
