@@ -1,8 +1,8 @@
 /* The cost function: how long scheduled loop IR takes.
  *
  * It prices one tile of each task with the cycle model's own instruction costs, and lays the tasks of one core out in
- * time. All its numbers come from the chip's description. It leaves out what depends on addresses, such as conflicts
- * between UB's banks, and takes the shared memory system as a bound on each launch. */
+ * time. All its numbers come from the chip's description. It takes UB's banks to be free of conflicts, and the shared
+ * memory system as a bound on each launch. */
 #ifndef PTOC_PASSES_ANALYSIS_COST_COST_H
 #define PTOC_PASSES_ANALYSIS_COST_COST_H
 

@@ -43,14 +43,13 @@ static ptoc_isa_operand lanes(const tile_pricer *p, tile_shape shape, ptoc_dtype
 
 static const ptoc_isa_operand NUMBER = {PTOC_ISA_REAL};
 
-/* Nearly every instruction needs the one before, so a barrier follows it. Its sources are taken to conflict in the
- * banks. */
+/* Nearly every instruction needs the one before, so a barrier follows it. Its sources are taken to lie in
+ * different banks, as `allocate` tries to place them. */
 static void spend(tile_pricer *p, ptoc_opcode opcode, ptoc_isa_operand to, ptoc_isa_operand a,
                   const ptoc_isa_operand *b)
 {
     ptoc_isa_operand operands[] = {to, a, b ? *b : NUMBER};
-    operands[1].address = (uint64_t)p->chip->banks.groups * PTOC_BLOCK_BYTES;
-    operands[2].address = 2 * operands[1].address;
+    operands[2].address = (uint64_t)p->chip->banks.groups * (uint64_t)p->chip->banks.bank_bytes + PTOC_REPEAT_BYTES;
     ptoc_instruction instruction = {opcode, {.saturation = PTOC_SATURATE_ON}, b ? 3 : 2, operands};
     instruction_cost cost = ptoc_vector_instruction_cost(p->chip, &instruction);
     p->vector += p->times * (fmax(cost.busy, cost.issue - p->chip->scalar.issue_cycles) + cost.latency);

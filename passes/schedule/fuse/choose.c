@@ -18,7 +18,6 @@ typedef struct {
     int form; /* among the regions */
     tile_sizes sizes;
     const price *prices; /* by probe */
-    double slowness;     /* by which the search is guided */
 } cut;
 
 typedef struct {
@@ -36,6 +35,7 @@ typedef struct {
     region_list regions;
     excerpt x;
     search *found;
+    size_range focus; /* the sizes that guide the search */
 } chooser;
 
 /* Workspace costs the user too: twice as much must buy 2% of time, from a MiB on. */
@@ -49,34 +49,57 @@ static const cut *best_cut(const chooser *c, int form)
     return &c->found->cuts.items[c->found->best[form]];
 }
 
-/* Beyond the sweep a loop is not blamed for much, since the chain can take those sizes. A negative form is the chain.
- */
-static const cut *add_cut(const chooser *c, int form, tile_sizes sizes)
+static bool are_equal(tile_sizes a, tile_sizes b)
+{
+    return a.max_rows == b.max_rows && a.tile == b.tile && a.batch_step == b.batch_step && a.splits == b.splits &&
+           a.rounds == b.rounds;
+}
+
+/* Gives the cut's number. A negative form is the chain. */
+static int add_cut(const chooser *c, int form, tile_sizes sizes)
+{
+    search *s = c->found;
+    ptoc_foreach (known, &s->cuts)
+        if (known->form == form && are_equal(known->sizes, sizes))
+            return (int)(known - s->cuts.items);
+    price *prices = ptoc_new_array(c->context, price, s->probes.all.count);
+    double *losses = ptoc_new_array(c->context, double, s->probes.all.count);
+    ptoc_try_fusion(&c->x, c->options, form < 0 ? NULL : c->regions.items[form], sizes, &s->probes, prices);
+    for (int i = 0; i < s->probes.all.count; i++)
+        losses[i] = loss_of(prices[i]);
+    ptoc_push(c->context, &s->cuts, (cut){form, sizes, prices});
+    ptoc_push(c->context, &s->losses, losses);
+    return s->cuts.count - 1;
+}
+
+/* Against the chain. Beyond the sweep a loop is not blamed for much, since the chain can take those sizes. */
+static double slowness_of(const chooser *c, int cut_number)
 {
     const double worst_blame = log(1.1);
-    search *s = c->found;
-    price *prices = ptoc_new_array(c->context, price, s->probes.all.count);
-    double *losses = ptoc_new_array(c->context, double, s->probes.all.count), slowness = 0;
-    ptoc_try_fusion(&c->x, c->options, form < 0 ? NULL : c->regions.items[form], sizes, &s->probes, prices);
+    const search *s = c->found;
+    double slowness = 0;
     for (int i = 0; i < s->probes.all.count; i++) {
         const probe *at = &s->probes.all.items[i];
-        losses[i] = loss_of(prices[i]);
-        double blame = form < 0 ? 0 : losses[i] - s->losses.items[0][i];
+        double blame = s->losses.items[cut_number][i] - s->losses.items[0][i];
+        bool is_excused = i && !at->is_in_sweep && s->probes.measures.count && !c->focus.measure;
         slowness +=
-            at->weight * (at->is_in_sweep || !i || !s->probes.measures.count ? blame : fmin(blame, worst_blame));
+            ptoc_is_in_range(c->focus, at->point) ? at->weight * (is_excused ? fmin(blame, worst_blame) : blame) : 0;
     }
-    ptoc_push(c->context, &s->cuts, (cut){form, sizes, prices, slowness});
-    ptoc_push(c->context, &s->losses, losses);
-    return &s->cuts.items[s->cuts.count - 1];
+    return slowness;
+}
+
+static double best_slowness(const chooser *c, int form)
+{
+    return slowness_of(c, c->found->best[form]);
 }
 
 /* Returns whether the cut is the form's best so far. */
 static bool try_sizes(const chooser *c, int form, tile_sizes sizes)
 {
-    double slowness = add_cut(c, form, sizes)->slowness;
-    bool is_better = !c->found->best[form] || slowness < best_cut(c, form)->slowness;
+    int number = add_cut(c, form, sizes);
+    bool is_better = !c->found->best[form] || slowness_of(c, number) < best_slowness(c, form);
     if (is_better)
-        c->found->best[form] = c->found->cuts.count - 1;
+        c->found->best[form] = number;
     return is_better;
 }
 
@@ -205,10 +228,11 @@ static void refine(const chooser *c, int index)
     const region *r = c->regions.items[index];
     if (c->found->is_refined[index])
         return;
-    if (best_cut(c, index)->sizes.splits && r->reductions.count && leaves_groups_idle(c, r))
-        climb(c, index, ROUNDS, 1, MOST_ROUNDS);
     if (r->lengths[INNER])
         climb(c, index, TILE, tiles_of(r).min, longest_tile(r));
+    if (best_cut(c, index)->sizes.splits && r->reductions.count &&
+        (leaves_groups_idle(c, r) || best_cut(c, index)->sizes.rounds > 1))
+        climb(c, index, ROUNDS, 1, MOST_ROUNDS);
     if (!r->lengths[ROWS] && (!r->lengths[INNER] || best_cut(c, index)->sizes.batch_step > 1))
         climb(c, index, BATCH_STEP, 1, LONGEST_BATCH_STEP);
     if (r->lengths[ROWS] && climb(c, index, HEIGHT, heights_of(r).min, heights_of(r).max) && r->lengths[INNER])
@@ -221,8 +245,7 @@ static int fastest(const chooser *c, bool skips_refined)
 {
     int best = -1;
     for (int i = 0; i < c->regions.count; i++)
-        if (!(skips_refined && c->found->is_refined[i]) &&
-            (best < 0 || best_cut(c, i)->slowness < best_cut(c, best)->slowness))
+        if (!(skips_refined && c->found->is_refined[i]) && (best < 0 || best_slowness(c, i) < best_slowness(c, best)))
             best = i;
     return best;
 }
@@ -243,6 +266,21 @@ static void judge_chain(const chooser *c)
     s->losses.items[0] = losses;
 }
 
+/* A variant gets the cut that suits its own sizes. */
+static void refine_for(chooser c, size_range range)
+{
+    search *s = c.found;
+    int way = ptoc_best_way(&s->probes, &s->losses, range, 0), form = s->cuts.items[way].form;
+    if (!way)
+        return;
+    int usual = s->best[form];
+    c.focus = range;
+    s->best[form] = way;
+    s->is_refined[form] = false;
+    refine(&c, form);
+    s->best[form] = usual;
+}
+
 /* Every form is tried in one cut, and the best few are then given the cut that suits them. */
 static void run_search(const chooser *c)
 {
@@ -256,11 +294,16 @@ static void run_search(const chooser *c)
         try_first_sizes(c, i);
     for (int i = 0; i < REFINED_FORMS && i < c->regions.count; i++) {
         int next = fastest(c, true);
-        double to_beat = i ? fmin(0, best_cut(c, fastest(c, false))->slowness) : furthest_behind;
-        if (best_cut(c, next)->slowness < to_beat + furthest_behind)
+        double to_beat = i ? fmin(0, best_slowness(c, fastest(c, false))) : furthest_behind;
+        if (best_slowness(c, next) < to_beat + furthest_behind)
             refine(c, next);
     }
     judge_chain(c);
+    s->ranges = ptoc_divide_sizes(c->context, &s->probes, &s->losses);
+    if (s->ranges.count == 1)
+        return;
+    ptoc_foreach (range, &s->ranges)
+        refine_for(*c, *range);
     s->ranges = ptoc_divide_sizes(c->context, &s->probes, &s->losses);
 }
 
@@ -334,12 +377,6 @@ static int probe_in(const probe_set *probes, size_range range)
     return found;
 }
 
-static bool are_equal(tile_sizes a, tile_sizes b)
-{
-    return a.max_rows == b.max_rows && a.tile == b.tile && a.batch_step == b.batch_step && a.splits == b.splits &&
-           a.rounds == b.rounds;
-}
-
 /* The search is shared by equal layers, so what a schedule asks for is priced in a copy. */
 static search fork_of(ptoc_context *context, const search *s, int forms)
 {
@@ -360,6 +397,7 @@ static fusion choose_variant(chooser c, const char *name, size_range range)
     c.context = c.x.part->context;
     search s = fork_of(c.context, c.found, c.regions.count);
     c.found = &s;
+    c.focus = range;
     int at = probe_in(&s.probes, range);
     cut best = s.cuts.items[ptoc_best_way(&s.probes, &s.losses, range, 1)];
     fusion f = {name,
@@ -380,8 +418,10 @@ static fusion choose_variant(chooser c, const char *name, size_range range)
     }
     f.r = c.regions.items[form];
     tile_sizes sizes = choose_sizes(f.r, schedule, name, best.sizes);
-    f.fused_us =
-        (are_equal(sizes, best.sizes) || !c.options->explanation ? &best : add_cut(&c, form, sizes))->prices[at].us;
+    if (c.options->explanation) {
+        int priced = add_cut(&c, form, sizes);
+        f.fused_us = s.cuts.items[priced].prices[at].us;
+    }
     f.c = ptoc_tile_region(f.r, sizes);
     report_sizes(&f, schedule, name);
     return f;
@@ -410,7 +450,7 @@ fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options,
 
     fusion_plan plan = {c.x};
     const range_list *ranges = &c.found->ranges;
-    for (int i = 0; isfinite(best_cut(&c, fastest(&c, false))->slowness) && i < ranges->count; i++) {
+    for (int i = 0; isfinite(best_slowness(&c, fastest(&c, false))) && i < ranges->count; i++) {
         const char *its_name = name_variant(module->context, name, ranges->items[i], ranges->items[0]);
         ptoc_push(module->scratch, &plan.variants, choose_variant(c, its_name, ranges->items[i]));
     }
