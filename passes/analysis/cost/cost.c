@@ -114,7 +114,7 @@ static void launch_work(estimator *e, const ptoc_task *task, const task_work *w,
     double by_cores = fmax(last_start, is_loop ? 0 : first_tiles_ns) + core_ns;
     double by_memory = start_ns(chip, 1) + latency_ns + memory.busy_ns + tail_ns;
     /* A loop's tasks ask for memory in bursts, so the two bounds hinder each other where they come close. */
-    double both = is_loop ? pow(pow(by_cores, 6) + pow(by_memory, 6), 1.0 / 6) : fmax(by_cores, by_memory);
+    double both = is_loop ? pow(pow(by_cores, 4) + pow(by_memory, 4), 0.25) : fmax(by_cores, by_memory);
     launch(e, fmax(both, start_ns(chip, started_cores / per_block)));
     for (int i = 0; i < w->extra_launches; i++)
         launch(e, start_ns(chip, started_cores / per_block) + w->extra_cycles / w->extra_launches / per_ns);
