@@ -11,6 +11,7 @@ extern const ptoc_pass ptoc_pass_unroll;
 extern const ptoc_pass ptoc_pass_merge_slices;
 extern const ptoc_pass ptoc_pass_push_slices;
 extern const ptoc_pass ptoc_pass_split_concats;
+extern const ptoc_pass ptoc_pass_scalarize;
 extern const ptoc_pass ptoc_pass_join_matmuls;
 extern const ptoc_pass ptoc_pass_form_matmuls;
 extern const ptoc_pass ptoc_pass_fold_transposes;

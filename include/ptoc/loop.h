@@ -210,6 +210,7 @@ struct ptoc_task {
     bool is_joined;          /* loop: it holds only an inner loop, all of whose runs on a group form one pipeline */
     bool is_pipelined;       /* outermost loop: the lags and slots within it are chosen */
     bool is_lockstep;        /* outermost loop: the engines wait for each other after every task */
+    bool takes_turns;        /* innermost loop: each nest has all of UB, so one cannot load while another computes */
     bool is_placed;          /* outermost loop: the placements of its buffers are chosen */
 };
 

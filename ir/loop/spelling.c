@@ -73,6 +73,7 @@ const ptoc_task_attribute ptoc_task_attributes[] = {
     {"joined", offsetof(ptoc_task, is_joined), 0, OF_LOOP},
     {"pipelined", offsetof(ptoc_task, is_pipelined), 0, OF_LOOP},
     {"lockstep", offsetof(ptoc_task, is_lockstep), 0, OF_LOOP},
+    {"turns", offsetof(ptoc_task, takes_turns), 0, OF_LOOP},
     {"placed", offsetof(ptoc_task, is_placed), 0, OF_LOOP},
     {NULL},
 };

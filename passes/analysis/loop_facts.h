@@ -32,6 +32,7 @@ bool may_reduce_nothing(const ptoc_nest *n);
 int shared_axis(const loop_facts *facts, const ptoc_nest *n, extent *share);
 /* Where the second core's part of the buffer starts, if each keeps to its own; else NULL. */
 extent half_of(const loop_facts *facts, const ptoc_nest *n, ptoc_address at);
+int regular_nests_of(const ptoc_task *loop); /* the vector cores' tasks that run in every iteration */
 /* Whether each nest of the loop has a part of UB to itself, so that one can load while another computes. */
 bool are_nests_side_by_side(ptoc_context *context, const ptoc_task *loop);
 /* Whether the nest reads each element of the previous iteration just before it writes that of this one. */

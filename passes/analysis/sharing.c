@@ -62,12 +62,17 @@ bool is_replaced(const ptoc_nest *n, ptoc_address at)
     return false;
 }
 
+int regular_nests_of(const ptoc_task *loop)
+{
+    int count = 0;
+    ptoc_foreach (each, &loop->body)
+        count += runs_on(*each, VECTORS) && (*each)->section == PTOC_BODY;
+    return count;
+}
+
 bool are_nests_side_by_side(ptoc_context *context, const ptoc_task *loop)
 {
     enum { MAX_SIDE_BY_SIDE = 6 }; /* with more, their shares would be too small */
-    int regular = 0;
-    ptoc_foreach (each, &loop->body)
-        regular += runs_on(*each, VECTORS) && (*each)->section == PTOC_BODY;
-    return runs_on(loop, VECTORS) && !inner_loop_of(loop) && regular <= MAX_SIDE_BY_SIDE &&
-           !recurs_through_cube(context, loop);
+    return !loop->takes_turns && runs_on(loop, VECTORS) && !inner_loop_of(loop) &&
+           regular_nests_of(loop) <= MAX_SIDE_BY_SIDE && !recurs_through_cube(context, loop);
 }

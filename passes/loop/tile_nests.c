@@ -3,7 +3,10 @@
 #include "passes/loop/nest/nest.h"
 #include "passes/passes.h"
 
+#include <math.h>
+
 typedef struct {
+    const ptoc_module *module;
     ptoc_context *context;
     const ptoc_options *options;
 } nest_tiler;
@@ -28,11 +31,40 @@ static void split_long_reductions(ptoc_task *task, void *user)
         task->condition = split_condition(t->context, t->options->chip, task);
 }
 
+/* ptoc-opt can run this pass before the others. */
+static bool is_scheduled(const ptoc_task *task)
+{
+    bool is_done = !task->nest || (task->kind == PTOC_TASK_CUBE ? task->blocking.rows : task->nest->has_layout);
+    ptoc_foreach (each, &task->body)
+        is_done = is_done && is_scheduled(*each);
+    return is_done;
+}
+
+/* Many nests side by side get small tiles, whose overhead can cost more than the overlap gains. */
+static void choose_turns(ptoc_task *launch, void *user)
+{
+    enum { FEWEST_NESTS = 5 };
+    static const int64_t switches[] = {0, 1};
+    const nest_tiler *t = user;
+    ptoc_task *loop = launch;
+    while (loop->kind == PTOC_TASK_LOOP && inner_loop_of(loop))
+        loop = inner_loop_of(loop);
+    if (loop->kind != PTOC_TASK_LOOP || regular_nests_of(loop) < FEWEST_NESTS ||
+        !are_nests_side_by_side(t->context, loop) || !is_scheduled(launch))
+        return;
+    launch_times side_by_side = estimate_launch(t->module, t->options, launch);
+    loop->takes_turns = true;
+    bool gains = gain_over(side_by_side, estimate_launch(t->module, t->options, launch)) > log(1.1);
+    loop->takes_turns =
+        ptoc_choose(t->context, t->options->schedule, loop->name, "turns", gains, PTOC_COUNT(switches), switches);
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    nest_tiler t = {module->scratch, options};
+    nest_tiler t = {module, module->scratch, options};
     ptoc_walk_tasks(&module->loops->tasks, choose_buffers, &t);
     ptoc_walk_launches(&module->loops->tasks, split_long_reductions, &t);
+    ptoc_walk_launches(&module->loops->tasks, choose_turns, &t);
     return true;
 }
 

@@ -2,7 +2,7 @@
  * loop over those, whose iterations go to different cores. */
 #include "passes/analysis/loop_work.h"
 #include "passes/passes.h"
-#include "passes/schedule/fuse/roles.h"
+#include "passes/schedule/fuse/trial.h"
 
 typedef const ptoc_extent *extent;
 
@@ -131,9 +131,8 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     ptoc_build_yield(&b, count, values);
 }
 
-static void distribute(ptoc_module *module, const ptoc_options *options, ptoc_op *loop)
+static void distribute(ptoc_module *module, ptoc_op *loop, ptoc_loop_distribution d)
 {
-    ptoc_loop_distribution d = ptoc_distribute_loop(module, options->chip, loop);
     spreader s = {module, loop, ptoc_new_array(module->scratch, ptoc_roles, loop->operand_count)};
     extent steps[PTOC_MAX_ROLES], blocks = ptoc_int(module->context, 1);
     for (const ptoc_independent_axis *axis = d.axes; axis < d.axes + d.axis_count; axis++) {
@@ -149,13 +148,65 @@ static void distribute(ptoc_module *module, const ptoc_options *options, ptoc_op
         build_loops(&s, blocks, steps);
 }
 
+typedef struct {
+    const excerpt *x;
+    const ptoc_op *loop;
+    ptoc_loop_distribution d;
+} spread_trial;
+
+static void distribute_copy(ptoc_module *copy, const ptoc_mapping *copies, const void *user)
+{
+    const spread_trial *t = user;
+    distribute(copy, ptoc_mapped_value(copies, ptoc_mapped_value(&t->x->copies, ptoc_result(t->loop)))->op, t->d);
+    ptoc_remove_dead_ops(copy);
+}
+
+/* The mean logarithm of its times. */
+static double slowness_of(const spread_trial *t, const ptoc_options *options, const probe_set *probes)
+{
+    price *prices = ptoc_new_array(t->x->part->context, price, probes->all.count);
+    ptoc_try_change((experiment){t->x, &ptoc_pass_spread, distribute_copy, t}, options, probes, prices);
+    double slowness = 0;
+    for (int i = 0; i < probes->all.count; i++)
+        slowness += probes->all.items[i].weight * log(fmax(prices[i].us, 1));
+    return slowness;
+}
+
+/* The first estimate does not see how the tasks share UB and wait for each other. So the cost function tries the block
+ * of the innermost axis that is cut at half and at twice its size. */
+static ptoc_loop_distribution refined(const ptoc_module *module, const ptoc_options *options, ptoc_op *loop,
+                                      ptoc_loop_distribution d)
+{
+    int cut = d.axis_count - 1;
+    while (cut >= 0 && !d.axes[cut].block)
+        cut--;
+    bool has_matmul = false;
+    ptoc_foreach_op (op, loop->body)
+        has_matmul |= op->kind == PTOC_OP_MATMUL;
+    if (cut < 0 || !has_matmul)
+        return d;
+    excerpt x = ptoc_excerpt_of_loop(module, loop);
+    probe_set probes = ptoc_probes_for(module->scratch, module, loop);
+    spread_trial t = {&x, loop, d};
+    double least = slowness_of(&t, options, &probes) - log(1.05);
+    const int64_t others[] = {d.axes[cut].block / 2, d.axes[cut].block * 2};
+    for (int i = 0; i < PTOC_COUNT(others); i++) {
+        t.d.axes[cut].block = others[i];
+        double slowness =
+            others[i] && others[i] < d.axes[cut].length->max ? slowness_of(&t, options, &probes) : INFINITY;
+        d = slowness < least ? t.d : d;
+        least = fmin(least, slowness);
+    }
+    return d;
+}
+
 static void distribute_loops(ptoc_module *module, const ptoc_options *options, ptoc_block *block)
 {
     ptoc_foreach_op (op, block) {
         if (op->is_on_host)
             distribute_loops(module, options, op->body);
         else if (op->kind == PTOC_OP_LOOP && !op->is_independent && op->operand_count)
-            distribute(module, options, op);
+            distribute(module, op, refined(module, options, op, ptoc_distribute_loop(module, options->chip, op)));
     }
 }
 

@@ -113,7 +113,8 @@ static void launch_work(estimator *e, const ptoc_task *task, const task_work *w,
         fmax(start_ns(chip, w->full_cores / per_block), start_ns(chip, w->busy_cores / per_block) - w->spared / per_ns);
     double by_cores = fmax(last_start, is_loop ? 0 : first_tiles_ns) + core_ns;
     double by_memory = start_ns(chip, 1) + latency_ns + memory.busy_ns + tail_ns;
-    /* A loop's tasks ask for memory in bursts, so the two bounds hinder each other where they come close. */
+    /* A loop's tasks ask for memory in bursts, so the two bounds hinder each other where they come close. Hence a soft
+     * maximum. */
     double both = is_loop ? pow(pow(by_cores, 4) + pow(by_memory, 4), 0.25) : fmax(by_cores, by_memory);
     launch(e, fmax(both, start_ns(chip, started_cores / per_block)));
     for (int i = 0; i < w->extra_launches; i++)
@@ -228,14 +229,17 @@ double weight_at(ptoc_sweep_point point)
     return positions ? share / (1 + at_the_top) : 1;
 }
 
+static void warm_if_written_earlier(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    (void)by;
+    if (!writes && !at.buffer->loop && at.buffer->tensor->role != PTOC_INPUT)
+        assume_warm(user, at.buffer->tensor);
+}
+
 launch_times estimate_launch(const ptoc_module *module, const ptoc_options *options, ptoc_task *task)
 {
     estimator *e = new_estimator(module, options);
-    ptoc_foreach (each, &task->nest->nodes) {
-        const ptoc_tensor *from = (*each)->is.kind == PTOC_NODE_LOAD ? (*each)->is.from.buffer->tensor : NULL;
-        if (from && from->role != PTOC_INPUT)
-            assume_warm(e, from);
-    }
+    ptoc_visit_accesses(task, warm_if_written_earlier, e);
     launch_times times = {module, ptoc_new_array(module->scratch, double, ptoc_sweep_positions(module) + 1)};
     foreach_weighted_point (point, module)
         times.us[point.position - PTOC_TOP_OF_RANGES] = estimate_tasks(e, &(ptoc_tasks){&task, 1}, point);

@@ -31,7 +31,7 @@ typedef struct {
     double *us; /* at the top of the ranges, and then at each point of the sweep */
 } launch_times;
 
-/* Of a scheduled nest or matmul that is launched by itself, right after the launches that wrote its operands. */
+/* Of a scheduled task that is launched by itself, right after the launches that wrote its operands. */
 launch_times estimate_launch(const ptoc_module *module, const ptoc_options *options, ptoc_task *task);
 /* The mean logarithm of the speedup. It is 0 if `other` is noticeably slower at any size. */
 double gain_over(launch_times usual, launch_times other);

@@ -23,8 +23,9 @@ typedef struct {
 typedef struct {
     ptoc_task task;
     const ptoc_op *op;
-    PTOC_ARRAY(root) roots; /* of a vector nest */
-    double cycles;          /* of that nest; 0 until they are needed */
+    PTOC_ARRAY(root) roots;                                                   /* of a vector nest */
+    enum { AHEAD_OF_STATE, FOLLOWS_STATE, FOLLOWS_STATE_THROUGH_CUBE } waits; /* in a loop */
+    double cycles; /* of that nest; 0 until they are needed */
 } planned_task;
 
 static inline planned_task *planned(const ptoc_task *task)

@@ -2,7 +2,7 @@
 #include "passes/loop/bufferize/bufferize.h"
 
 /* A root looks this far back for a nest to join, and a nest takes this many. */
-enum { SEARCHED_TASKS = 8, MAX_ROOTS = 12 };
+enum { SEARCHED_TASKS = 8, MAX_ROOTS = 16 };
 
 typedef struct {
     const ptoc_nest *reader;
@@ -60,9 +60,40 @@ static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
     return false;
 }
 
+/* The pieces of a concatenation may interleave in memory, and are then stored quickly only all together. Returns how
+ * many of the tasks after the first have joined it. */
+static int join_pieces(bufferizer *t, ptoc_task *const *tasks, int available)
+{
+    planned_task *host = planned(tasks[0]);
+    root roots[MAX_ROOTS];
+    double apart = 0;
+    int count = 0;
+    for (; count < available && count < MAX_ROOTS && tasks[count]->kind == PTOC_TASK_VECTOR; count++) {
+        roots[count] = planned(tasks[count])->roots.items[0];
+        if (planned(tasks[count])->op != host->op || roots[count].to.buffer != roots[0].to.buffer ||
+            roots[count].is_ordered)
+            break;
+    }
+    if (count < 3)
+        return 0;
+    ptoc_nest *n = try_nest(t, roots, count);
+    for (int i = 0; n && i < count; i++)
+        apart += cycles_of(t, tasks[i]);
+    double cycles = n ? choose_layout(&t->facts, n) : 0;
+    if (!n || cycles > apart)
+        return 0;
+    host->task.nest = n;
+    host->cycles = cycles;
+    for (int i = 1; i < count; i++)
+        ptoc_push(t->context, &host->roots, roots[i]);
+    return count - 1;
+}
+
 static bool may_join(const ptoc_task *host, const ptoc_task *guest)
 {
     return host->kind == PTOC_TASK_VECTOR && planned(host)->op->stage == planned(guest)->op->stage &&
+           (planned(host)->waits == FOLLOWS_STATE_THROUGH_CUBE) ==
+               (planned(guest)->waits == FOLLOWS_STATE_THROUGH_CUBE) &&
            planned(host)->roots.count < MAX_ROOTS && !planned(host)->roots.items[0].is_ordered;
 }
 
@@ -85,12 +116,31 @@ static bool join_earlier(bufferizer *t, const ptoc_tasks *earlier, const ptoc_ta
     return false;
 }
 
+/* Work that waits for a state to pass through the cube shares no nest with work that does not, which may well be what
+ * the next state waits for. */
+static void find_waits(const ptoc_tasks *body)
+{
+    ptoc_foreach (each, body) {
+        const ptoc_nest *n = (*each)->nest;
+        planned_task *task = planned(*each);
+        for (int id = 0; n && id < n->nodes.count; id++)
+            task->waits = n->nodes.items[id]->is.from.age ? FOLLOWS_STATE : task->waits;
+        for (ptoc_task *const *earlier = body->items; n && earlier < each; earlier++)
+            if (planned(*earlier)->waits > task->waits && overlap_of(n, *earlier).reads_its_writes)
+                task->waits = planned(*earlier)->waits;
+        if (task->waits && (*each)->kind == PTOC_TASK_CUBE)
+            task->waits = FOLLOWS_STATE_THROUGH_CUBE;
+    }
+}
+
 static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
 {
     ptoc_tasks merged = {0};
     /* In a recurrence, a root that joins for its reads alone would make the next iteration wait for more than it needs.
      */
     bool is_urgent = loop && recurs_through_cube(t->context, loop);
+    if (loop && !is_urgent)
+        find_waits(tasks);
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
         merge_block(t, &task->body, task->kind == PTOC_TASK_LOOP ? task : NULL);
@@ -101,8 +151,11 @@ static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
             task->nest = rebuilt ? rebuilt : task->nest;
             tidy_nest(task->nest);
         }
-        if (task->kind != PTOC_TASK_VECTOR || !join_earlier(t, &merged, task, is_urgent))
+        int joined =
+            task->kind == PTOC_TASK_VECTOR ? join_pieces(t, each, (int)(tasks->items + tasks->count - each)) : 0;
+        if (task->kind != PTOC_TASK_VECTOR || joined || !join_earlier(t, &merged, task, is_urgent))
             ptoc_push(t->context, &merged, task);
+        each += joined;
     }
     *tasks = merged;
 }

@@ -188,6 +188,7 @@ static void write_outer_stores(writer *w)
         if (!is_inner_store(w, store))
             ptoc_push(w->t->context, &targets, store->value);
     count_uses(w, &targets);
+    compute_breadth_first(w);
     ptoc_foreach (store, &w->n->stores)
         if (!is_inner_store(w, store))
             write_store(w, store);

@@ -98,6 +98,23 @@ void count_uses(writer *w, const node_list *targets)
         count_use(w, *target);
 }
 
+void compute_breadth_first(writer *w)
+{
+    enum { LARGEST_TILE = 4 * PER_REPEAT, MOST_ELEMENTS = 1 << 15 };
+    int64_t elements = (int64_t)w->g.rows * w->g.columns;
+    bool goes_on = elements <= LARGEST_TILE && elements * w->n->nodes.count <= MOST_ELEMENTS;
+    for (int depth = 0; goes_on; depth++) {
+        goes_on = false;
+        ptoc_foreach (each, &w->n->nodes) {
+            goes_on |= (*each)->depth > depth;
+            /* A load that is only stored needs no tile of its own. */
+            bool is_copied = (*each)->is.kind == PTOC_NODE_LOAD && (*each)->is.from.buffer->placement != PTOC_IN_UB;
+            if ((*each)->depth == depth && w->states[(*each)->id].uses && !is_copied)
+                compute_if_needed(w, *each);
+        }
+    }
+}
+
 static void find_invariants(writer *w, const ptoc_node *each, bool *is_seen, node_list *found)
 {
     if (is_seen[each->id])
@@ -127,6 +144,7 @@ void hoist(writer *w, const node_list *targets)
     ptoc_foreach (target, targets)
         find_invariants(w, *target, is_seen, &invariants);
     count_uses(w, &invariants);
+    compute_breadth_first(w);
     ptoc_foreach (each, &invariants) {
         node_state *state = &w->states[(*each)->id];
         state->uses++;

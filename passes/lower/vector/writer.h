@@ -100,6 +100,9 @@ void forget(writer *w, frequency from);
 typedef PTOC_ARRAY(const ptoc_node *) node_list;
 /* Starts a batch in which each of the nodes will be taken once. */
 void count_uses(writer *w, const node_list *targets);
+/* An instruction on a small tile takes less time than its result does to arrive. So such a batch is computed level by
+ * level, and independent instructions share a barrier. */
+void compute_breadth_first(writer *w);
 /* Computes and keeps the parts of the nodes that are no more frequent than the current position. */
 void hoist(writer *w, const node_list *targets);
 

@@ -79,6 +79,10 @@ static bool escapes(const copier *c, const ptoc_value *value)
 
 static void copy_op(copier *c, ptoc_op *op)
 {
+    for (ptoc_op *inner = op->body ? op->body->first : NULL; inner; inner = ptoc_next_op_within(op->body, inner))
+        for (int i = 0; i < inner->operand_count; i++)
+            if (ptoc_operand(inner, i)->op != op && !ptoc_is_inside(ptoc_operand(inner, i)->op, op))
+                copy_upstream(c, ptoc_operand(inner, i));
     for (int i = 0; i < op->operand_count; i++)
         copy_upstream(c, ptoc_operand(op, i));
     ptoc_op *copy = ptoc_clone_op(&c->b, op, &c->x.copies);
@@ -94,12 +98,36 @@ static void copy_op(copier *c, ptoc_op *op)
     }
 }
 
-excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *regions, const ptoc_op *last)
+static copier new_copier(const ptoc_module *module)
 {
-    ptoc_context *context = module->scratch;
-    copier c = {{.part = ptoc_new_module(context, module->name)}, context, .upstream_left = MAX_NEIGHBOURS};
+    copier c = {
+        {.part = ptoc_new_module(module->scratch, module->name)}, module->scratch, .upstream_left = MAX_NEIGHBOURS};
     c.x.part->dims = module->dims;
     c.b = ptoc_builder_at_end(c.x.part, &c.x.part->graph->body);
+    return c;
+}
+
+/* `first` is the earliest of the ops that are inside so far. */
+static excerpt copy_from(copier *c, ptoc_op *first, const ptoc_op *last)
+{
+    const ptoc_op *end = grow_forward(c, first, c->inside.count, last);
+    for (ptoc_op *op = first; op != end; op = op->next)
+        if (op->result_count && holds(&c->inside, ptoc_result(op)))
+            copy_op(c, op);
+    return c->x;
+}
+
+excerpt ptoc_excerpt_of_loop(const ptoc_module *module, ptoc_op *loop)
+{
+    copier c = new_copier(module);
+    for (int i = 0; i < loop->result_count; i++)
+        add(&c, &c.inside, &loop->results[i]);
+    return copy_from(&c, loop, loop->block->last);
+}
+
+excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *regions, const ptoc_op *last)
+{
+    copier c = new_copier(module);
     ptoc_foreach (r, regions)
         ptoc_foreach (m, &(*r)->members)
             add(&c, &c.inside, value_of(*m));
@@ -112,11 +140,7 @@ excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *region
             at = at->next;
         first = at == first ? own : first;
     }
-    const ptoc_op *end = grow_forward(&c, first, c.inside.count, last);
-    for (ptoc_op *op = first; op != end; op = op->next)
-        if (op->result_count && holds(&c.inside, ptoc_result(op)))
-            copy_op(&c, op);
-    return c.x;
+    return copy_from(&c, first, last);
 }
 
 /* Where a slice starts is left out, so that the layers of a stacked weight are alike. */

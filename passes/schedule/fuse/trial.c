@@ -7,13 +7,17 @@
 #include <math.h>
 
 typedef struct {
-    const excerpt *x;
+    experiment what;
     ptoc_options options;
-    const region *r;
-    tile_sizes sizes;
     const probe_set *probes;
     price *prices;
 } trial;
+
+typedef struct {
+    const excerpt *x;
+    const region *r;
+    tile_sizes sizes;
+} fusion_trial;
 
 static ptoc_module *copy_part(ptoc_context *context, const ptoc_module *part, ptoc_mapping *copies)
 {
@@ -26,7 +30,7 @@ static ptoc_module *copy_part(ptoc_context *context, const ptoc_module *part, pt
 }
 
 /* What a region leaves to the other matmuls is priced as the loop that runs across it. */
-static void fuse_the_rest(const trial *t, const region *first)
+static void fuse_the_rest(const fusion_trial *t, const region *first)
 {
     enum { MAX_MATMULS = 4 };
     const ptoc_block *body = first->seed->block;
@@ -38,8 +42,9 @@ static void fuse_the_rest(const trial *t, const region *first)
         ptoc_build_region(r, ptoc_tile_region(r, sizes));
 }
 
-static void fuse(const trial *t, ptoc_module *module, const ptoc_mapping *copies)
+static void fuse(ptoc_module *module, const ptoc_mapping *copies, const void *user)
 {
+    const fusion_trial *t = user;
     if (t->r) {
         region *r = ptoc_copy_region(ptoc_copy_region(t->r, module, &t->x->copies), module, copies);
         ptoc_plan_reductions(r);
@@ -51,13 +56,13 @@ static void fuse(const trial *t, ptoc_module *module, const ptoc_mapping *copies
     ptoc_dissolve_seams(&module->graph->body);
 }
 
-/* The passes from `fuse` to `tile`, without either. They are the project's own, so the verifier need not follow them.
+/* The passes from `done` to `tile`, without either. They are the project's own, so the verifier need not follow them.
  */
-static bool schedule(ptoc_module *module, const ptoc_options *options)
+static bool schedule(ptoc_module *module, const ptoc_options *options, const ptoc_pass *done)
 {
     ptoc_passes passes = ptoc_default_pipeline(module->context, options);
     const ptoc_pass *const *next = passes.items;
-    while (*next++ != &ptoc_pass_fuse)
+    while (*next++ != done)
         ;
     for (; next[-1] != &ptoc_pass_tile_nests; next++)
         if (*next != &ptoc_pass_outline && !(*next)->run(module, options))
@@ -69,12 +74,12 @@ static bool run_trial(ptoc_context *context, void *user)
 {
     trial *t = user;
     ptoc_mapping copies = {0};
-    ptoc_module *module = copy_part(context, t->x->part, &copies);
-    fuse(t, module, &copies);
-    if (!schedule(module, &t->options))
+    ptoc_module *module = copy_part(context, t->what.x->part, &copies);
+    t->what.change(module, &copies, t->what.user);
+    if (!schedule(module, &t->options, t->what.pass))
         return false;
     estimator *e = new_estimator(module, &t->options);
-    ptoc_foreach (tensor, &t->x->part->tensors)
+    ptoc_foreach (tensor, &t->what.x->part->tensors)
         if ((*tensor)->role == PTOC_INOUT)
             assume_warm(e, *tensor);
     for (int i = 0; i < t->probes->all.count; i++) {
@@ -84,13 +89,18 @@ static bool run_trial(ptoc_context *context, void *user)
     return true;
 }
 
-void ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes,
-                     const probe_set *probes, price *prices)
+void ptoc_try_change(experiment what, const ptoc_options *options, const probe_set *probes, price *prices)
 {
-    trial t = {x, {.chip = options->chip, .no_l2_bypass = options->no_l2_bypass}, r, sizes, probes, prices};
-    ptoc_context *scratch = ptoc_context_create_scratch(x->part->context);
+    trial t = {what, {.chip = options->chip, .no_l2_bypass = options->no_l2_bypass}, probes, prices};
+    ptoc_context *scratch = ptoc_context_create_scratch(what.x->part->context);
     bool is_built = ptoc_try(scratch, run_trial, &t);
     ptoc_context_destroy(scratch);
     for (int i = 0; !is_built && i < probes->all.count; i++)
         prices[i] = (price){INFINITY};
+}
+
+void ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes,
+                     const probe_set *probes, price *prices)
+{
+    ptoc_try_change((experiment){x, &ptoc_pass_fuse, fuse, &(fusion_trial){x, r, sizes}}, options, probes, prices);
 }

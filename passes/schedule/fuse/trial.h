@@ -23,6 +23,8 @@ typedef struct {
 
 /* excerpt.c. It is made in the module's scratch memory. No op after `last` is taken. */
 excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *regions, const ptoc_op *last);
+/* The same around a loop. */
+excerpt ptoc_excerpt_of_loop(const ptoc_module *module, ptoc_op *loop);
 /* Equal bytes for excerpts and regions that are alike in all that bears on their times. */
 ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions);
 
@@ -31,7 +33,16 @@ typedef struct {
     double workspace_bytes;
 } price;
 
-/* trial.c. Fills in a price for each probe. With a NULL region, the ops stay a chain of launches. */
+/* trial.c. Changes a copy of the excerpt's part, takes it through the passes after `pass`, and fills in a price for
+ * each probe. */
+typedef struct {
+    const excerpt *x;
+    const ptoc_pass *pass;
+    void (*change)(ptoc_module *copy, const ptoc_mapping *copies, const void *user);
+    const void *user;
+} experiment;
+void ptoc_try_change(experiment what, const ptoc_options *options, const probe_set *probes, price *prices);
+/* The same for a fusion. With a NULL region, the ops stay a chain of launches. */
 void ptoc_try_fusion(const excerpt *x, const ptoc_options *options, const region *r, tile_sizes sizes,
                      const probe_set *probes, price *prices);
 
