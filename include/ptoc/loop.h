@@ -79,6 +79,7 @@ typedef enum {
     PTOC_NODE_SELECT,       /* a, b, x, y: x where a and b stand in `comparison`, else y */
     PTOC_NODE_REDUCE,       /* over the reduction axes, by `opcode` */
     PTOC_NODE_SCAN,         /* the running sum over the reduction axes */
+    PTOC_NODE_FOLD,         /* over the one parallel axis, by `opcode`. A tile then holds all of that axis. */
 } ptoc_node_kind;
 
 /* What a node computes. Its type is f32 or i32: a bool is 0 or 1 and an i8 a whole number, both in f32.

@@ -47,7 +47,8 @@ static void check_operand(verifier *v, const ptoc_value *value)
 static void check_place(verifier *v, const ptoc_op *op)
 {
     const ptoc_op *loop = op->block->owner;
-    bool is_boundary = op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_OUTPUT;
+    bool is_boundary = op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_OUTPUT ||
+                       (op->kind == PTOC_OP_SEAM && !(loop && loop->is_on_host));
     require(v, !loop || !is_boundary, "cannot be in a loop");
     require(v, !op->is_on_host || (!op->is_independent && (!loop || loop->is_on_host)),
             "can run on the host only if it is sequential, and in no loop that does not");

@@ -93,6 +93,8 @@ ptoc_axes axes_of_node(const ptoc_nest *n, const ptoc_scalar_op *is)
 {
     if (is->kind == PTOC_NODE_REDUCE || is->kind == PTOC_NODE_SCAN)
         return is->kind == PTOC_NODE_SCAN ? n->parallel | n->reduction : n->parallel;
+    if (is->kind == PTOC_NODE_FOLD)
+        return is->operands[0]->axes & n->reduction;
     ptoc_axes axes = is->kind == PTOC_NODE_INDEX  ? ptoc_axes_of(&n->space, is->index)
                      : is->kind == PTOC_NODE_LOAD ? ptoc_axes_of(&n->space, is->from.offset)
                                                   : 0;
@@ -189,4 +191,12 @@ extent parallel_units(const ptoc_nest *n, int64_t columns)
     ptoc_foreach_axis (axis, &n->space, n->parallel)
         units = ptoc_mul(units, ptoc_ceil_div_int(n->space.lengths[axis], axis == n->column ? columns : 1));
     return units;
+}
+
+bool has_folds(const ptoc_nest *n)
+{
+    ptoc_foreach (each, &n->nodes)
+        if ((*each)->is.kind == PTOC_NODE_FOLD)
+            return true;
+    return false;
 }

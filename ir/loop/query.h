@@ -88,6 +88,7 @@ int *count_users(ptoc_context *context, const ptoc_nest *n);
 int reduction_loops_of(const ptoc_nest *n);
 /* How many cores the parallel axes could keep busy, if each takes this many of the columns. */
 extent parallel_units(const ptoc_nest *n, int64_t columns);
+bool has_folds(const ptoc_nest *n);
 /* The highest level of any node. */
 int levels_of(const ptoc_nest *n);
 

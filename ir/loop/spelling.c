@@ -31,6 +31,9 @@ const ptoc_node_word ptoc_node_words[] = {
     {"sum", PTOC_NODE_REDUCE, 1, true, PTOC_TADD},
     {"amax", PTOC_NODE_REDUCE, 1, true, PTOC_TMAX},
     {"amin", PTOC_NODE_REDUCE, 1, true, PTOC_TMIN},
+    {"sum_across", PTOC_NODE_FOLD, 1, true, PTOC_TADD},
+    {"amax_across", PTOC_NODE_FOLD, 1, true, PTOC_TMAX},
+    {"amin_across", PTOC_NODE_FOLD, 1, true, PTOC_TMIN},
     {"cumsum", PTOC_NODE_SCAN, 1},
     {NULL},
 };

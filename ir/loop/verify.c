@@ -136,7 +136,7 @@ static bool has_right_types(const ptoc_scalar_op *is)
         return is_float || (is->constant == floor(is->constant) && fabs(is->constant + 0.5) < 0x1p31);
     case PTOC_NODE_LOAD:
         return is->dtype == compute_type_of(is->from.buffer->dtype) &&
-               (!is->lookup || operands[0]->is.dtype == PTOC_I32);
+               (!operands[0] || operands[0]->is.dtype == PTOC_I32);
     case PTOC_NODE_UNARY:
     case PTOC_NODE_ADD_MULTIPLE:
         return keeps_type && is_float;
@@ -149,8 +149,8 @@ static bool has_right_types(const ptoc_scalar_op *is)
     case PTOC_NODE_BITCAST:
         return !keeps_type;
     case PTOC_NODE_SELECT:
-        return operands[0]->is.dtype == operands[1]->is.dtype && operands[2]->is.dtype == is->dtype &&
-               operands[3]->is.dtype == is->dtype &&
+        return operands[0] && operands[1] && operands[0]->is.dtype == operands[1]->is.dtype &&
+               operands[2]->is.dtype == is->dtype && operands[3]->is.dtype == is->dtype &&
                (is->comparison == PTOC_CMP_EQ || (operands[0]->is.dtype == PTOC_F32 &&
                                                   (is->comparison == PTOC_CMP_LT || is->comparison == PTOC_CMP_LE)));
     case PTOC_NODE_BINARY:
@@ -158,6 +158,7 @@ static bool has_right_types(const ptoc_scalar_op *is)
     case PTOC_NODE_INDEX:
     case PTOC_NODE_REDUCE:
     case PTOC_NODE_SCAN:
+    case PTOC_NODE_FOLD:
         break;
     }
     return keeps_type;
@@ -183,6 +184,8 @@ static void check_node(verifier *v, const ptoc_nest *n, int id)
     require(v, each->id == id && each->axes == axes_of_node(n, is), "has a node that was changed in place");
     require(v, n->reduction || (is->kind != PTOC_NODE_REDUCE && is->kind != PTOC_NODE_SCAN),
             "reduces, but has no reduction axis");
+    require(v, is->kind != PTOC_NODE_FOLD || (__builtin_popcount(n->parallel) == 1 && !v->outermost && !n->has_scan),
+            "reduces across its parallel axes, which it can only do with one of them, with no scan and outside loops");
     check_extent(v, is->index);
     if (is->kind == PTOC_NODE_INDEX)
         check_affine(v, is->index);

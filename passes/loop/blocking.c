@@ -70,7 +70,7 @@ static void shorten_to_fit(ptoc_blocking *b, const matmul *p, int64_t room)
 {
     while (b->depth > cube_alignment(p->dtype) && spare_bytes(panels_of(b, p), room) < 0) {
         b->depth = power_of_two_below(b->depth - 1);
-        b->slice = (int)min64(b->slice, b->depth);
+        b->slice = (int)min64(power_of_two_below(b->slice), b->depth);
     }
 }
 
@@ -135,18 +135,20 @@ ptoc_blocking choose_blocking(const blocking_request *r)
         min64(min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) / (SLOTS * bytes), max64(in_l1, alignment));
     slice = min64(power_of_two_below(slice), depth);
     /* Within a loop the left operand stays in L1 if one panel takes all of K, which is worth shorter slices. */
-    bool holds_all = r->is_in_loop && depth <= in_l1;
+    bool holds_all = r->is_in_loop && depth <= min64(in_l1, LONG_BURST / bytes);
     while (holds_all && align_up(depth, slice) > in_l1)
         slice -= alignment;
     int64_t fitting = holds_all ? align_up(depth, slice) : power_of_two_below(in_l1 / slice) * slice;
-    ptoc_blocking b = {.rows = (int)rows,
-                       .columns = (int)columns,
-                       .depth = (int)min64(min64(fitting, max64(slice, LONG_BURST / bytes)), align_up(depth, slice)),
-                       .slice = (int)slice,
-                       .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
-                       .left_slots = SLOTS,
-                       .right_slots = SLOTS,
-                       .band = (int)band};
+    ptoc_blocking b = {
+        .rows = (int)rows,
+        .columns = (int)columns,
+        .depth = (int)(holds_all ? fitting
+                                 : min64(min64(fitting, max64(slice, LONG_BURST / bytes)), align_up(depth, slice))),
+        .slice = (int)slice,
+        .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
+        .left_slots = SLOTS,
+        .right_slots = SLOTS,
+        .band = (int)band};
     shorten_to_fit(&b, p, r->l1_bytes);
     if (r->is_in_loop)
         share_right_panel(&b, p, r->l1_bytes);

@@ -31,7 +31,7 @@ def along(axis: int, *entries: str) -> str:
 
 def blocks_of(b: Builder, x: Value, axis: int) -> tuple[str, str, str, Shape]:
     """A loop's variable, its range, the subscript of an item along the axis, and the item's shape."""
-    name, length = b.name("i"), x.shape[axis]
+    name, length = b.name("at"), x.shape[axis]
     if b.chance(0.5) and length.typical <= 65:
         first = int(length.least > 0 and b.chance(0.2))
         return name, f"range({first}, {length})", name, with_axis(x.shape, axis)
@@ -81,7 +81,7 @@ def independent_loop(b: Builder) -> None:
 def recurrence_for_each(b: Builder) -> None:
     x = b.operand(FLOATS, 2)
     require(x.shape[0].typical <= 17 and x.shape[1].typical <= 17)
-    each, step = b.name("i"), b.name("i")
+    each, step = b.name("at"), b.name("at")
     state, out = Value(b.name("v"), x.dtype, x.shape[2:]), Value(b.name("v"), x.dtype, x.shape)
     body = [f"{state} = {work(b, x.dtype, state.shape).format(state)} * 0.25 + {x}[{each}, {step}]"]
     body = loop_text([(step, f"range({x.shape[1]})")], [*body, f"{out}[{each}, {step}] = {state}"])
@@ -141,7 +141,7 @@ def spelt_matmul(b: Builder) -> None:
     depth, width = x.shape[-1], b.extent(129)
     require(depth.typical <= 1031 and x.rank < MOST_RANK)
     w, shape = factor(b, x.dtype, (), depth, width, depth), (*x.shape[:-1], width)
-    bias, total, step = b.input(x.dtype, (width,)), b.name("v"), b.name("i")
+    bias, total, step = b.input(x.dtype, (width,)), b.name("v"), b.name("at")
     forms = [
         " + ".join(f"{x}[..., {part}] @ {w}[{part}]" for part in parts_of(b, depth)),
         f"cat({listed(f'{x} @ {w}[:, {part}] + {bias}[{part}]' for part in parts_of(b, width))}, -1)",

@@ -36,6 +36,8 @@ launch_times estimate_launch(const ptoc_module *module, const ptoc_options *opti
 /* The mean logarithm of the speedup. It is 0 if `other` is noticeably slower at any size. */
 double gain_over(launch_times usual, launch_times other);
 
+/* For a nest with folds and a layout. */
+bool can_hold_whole_rows(const loop_facts *facts, ptoc_nest *n);
 /* A quick first estimate of a vector nest in this layout, at typical sizes. Infinite if it cannot be lowered so. */
 double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column);
 /* The most workspace that any one launch wrote, in the last estimate. */

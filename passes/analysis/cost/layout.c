@@ -78,7 +78,7 @@ static double node_cycles(const loop_facts *facts, const ptoc_nest *n, trial til
 {
     /* A scan along a row is about this many instructions, and this many passes over the row. */
     enum { SCAN_STEPS = 32, SCAN_PASSES = 8 };
-    ptoc_axes axes = each->is.kind == PTOC_NODE_REDUCE ? ~0U : each->axes;
+    ptoc_axes axes = each->is.kind == PTOC_NODE_REDUCE || each->is.kind == PTOC_NODE_FOLD ? ~0U : each->axes;
     double rows = has_axis(axes, tile.row) ? tile.rows : 1;
     double elements = rows * (has_axis(axes, tile.column) ? fmax(tile.columns, PTOC_BLOCK_BYTES / 4.0) : 1), steps = 1;
     if (each->is.kind == PTOC_NODE_SCAN && has_axis(n->reduction, tile.column)) {
@@ -87,7 +87,8 @@ static double node_cycles(const loop_facts *facts, const ptoc_nest *n, trial til
     } else if (each->is.kind == PTOC_NODE_SCAN && has_axis(n->reduction, tile.row)) {
         steps = rows;
     }
-    bool reduces_rows = each->is.kind == PTOC_NODE_REDUCE && has_axis(n->reduction, tile.column);
+    bool reduces_rows =
+        each->is.kind == PTOC_NODE_FOLD || (each->is.kind == PTOC_NODE_REDUCE && has_axis(n->reduction, tile.column));
     return 2 * steps * facts->chip->vector[PTOC_VECTOR_ADD].latency_cycles +
            elements * cycles_per_element(facts, PTOC_VECTOR_ADD) +
            (reduces_rows ? rows * facts->chip->vector[PTOC_VECTOR_REDUCE_REPEAT].cycles_per_repeat : 0);
@@ -118,7 +119,7 @@ static bool suits_scans(const ptoc_nest *n, int row, int column)
 double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column)
 {
     enum { TILE_ELEMENTS = 8192, TALLEST = 240, WIDEST_WITH_ROWS = 4096 };
-    if (!suits_scans(n, row, column))
+    if (!suits_scans(n, row, column) || (has_folds(n) && !has_axis(n->parallel, column)))
         return INFINITY;
     double lengths[PTOC_MAX_AXES] = {0};
     for (int axis = 0; axis < n->space.count; axis++)

@@ -243,6 +243,17 @@ sizer estimating_sizer(const loop_facts *facts, const ptoc_task *task, const tea
     return s;
 }
 
+bool can_hold_whole_rows(const loop_facts *facts, ptoc_nest *n)
+{
+    ptoc_task task = {PTOC_TASK_VECTOR, .nest = n, .ub_percent = 100, .buffers = 2};
+    team cores = {.memory_bytes[PTOC_UB] = ptoc_usable_bytes(facts->chip, PTOC_UB)};
+    sizer s = estimating_sizer(facts, &task, &cores, profile_nest(facts, n));
+    variant_list variants = variants_of(&s);
+    geometry widest = variants.items[variants.count - 1].g;
+    /* The lowering can still fall back on single buffers, where this estimate is too low. */
+    return widest.slots == task.buffers && widest.columns <= WIDEST_TILE && bytes_needed(&s, widest) <= budget_of(&s);
+}
+
 unsigned masks_in_effect(const nest_profile *profile, const valuation *at)
 {
     const ptoc_space *in = &profile->n->space;
@@ -357,7 +368,8 @@ static bool is_plain_copy(const nest_profile *profile, const access_plans *plans
     const ptoc_store *each = &profile->n->stores.items[store];
     const ptoc_node *load = each->value;
     return load->is.kind == PTOC_NODE_LOAD && profile->users[load->id] == 1 &&
-           load->is.from.buffer->dtype == each->to.buffer->dtype && plans->loads[load->id].kind == ACCESS_DIRECT &&
+           load->is.from.buffer->dtype == each->to.buffer->dtype &&
+           (plans->loads[load->id].kind == ACCESS_DIRECT || plans->loads[load->id].kind == ACCESS_ROW_LOOKUP) &&
            plans->stores[store].kind == ACCESS_DIRECT;
 }
 

@@ -302,6 +302,9 @@ void price_node(tile_pricer *p, const ptoc_node *each, tile_shape reduced, bool 
     case PTOC_NODE_REDUCE:
         price_reduction(p, each, reduced);
         break;
+    case PTOC_NODE_FOLD:
+        price_reduction(p, each, BY_COLUMN);
+        break;
     case PTOC_NODE_SCAN:
         price_scan(p, reduced);
         break;

@@ -167,6 +167,18 @@ static geometry fit_cut_rows(const sizer *s, int64_t length)
     return fit_one_row(s, length, false);
 }
 
+/* A fold needs whole rows, whatever that takes. */
+static geometry fit_for_folds(const sizer *s)
+{
+    geometry g;
+    bool fits = fit_whole_rows(s, s->columns->max, &g);
+    if (!fits)
+        g = (geometry){PTOC_NO_AXIS, g.column, 1, g.columns, true, g.slots};
+    while (!fits && g.slots > 1 && s->measure(s, g).bytes > s->cores->memory_bytes[PTOC_UB])
+        g.slots--;
+    return g;
+}
+
 variant_list variants_of(const sizer *s)
 {
     const ptoc_nest *n = s->n;
@@ -176,6 +188,11 @@ variant_list variants_of(const sizer *s)
     if (n->column == PTOC_NO_AXIS) {
         ptoc_push(context, &variants,
                   (variant){g.row != PTOC_NO_AXIS && fit_rows(s, &g) ? g : blank_geometry(s, PTOC_NO_AXIS), INT64_MAX});
+        return variants;
+    }
+
+    if (has_folds(n)) {
+        ptoc_push(context, &variants, (variant){fit_for_folds(s), INT64_MAX});
         return variants;
     }
 

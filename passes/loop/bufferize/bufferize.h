@@ -126,6 +126,8 @@ typedef struct {
 ptoc_nest *build_nest(bufferizer *t, const root *one, cut *wanted);
 /* The nest of several, over the space of the first, or NULL if anything more would have to be stored. */
 ptoc_nest *try_nest(bufferizer *t, const root *roots, int count);
+/* The same for roots that reduce along the first one's last axis, and others that reduce along all its other axes. */
+ptoc_nest *try_nest_with_folds(bufferizer *t, const root *roots, int count);
 
 /* matmuls.c */
 bool cube_can_store(const ptoc_value *result, const ptoc_view *to);

@@ -1,4 +1,5 @@
 /* Merges vector tasks into shared nests, so that what they have in common is read and computed once. */
+#include "passes/analysis/graph_query.h"
 #include "passes/loop/bufferize/bufferize.h"
 
 /* A root looks this far back for a nest to join, and a nest takes this many. */
@@ -35,20 +36,24 @@ static double cycles_of(const bufferizer *t, const ptoc_task *task)
     return planned(task)->cycles;
 }
 
-/* Tries each of the two as the one that gives the space. */
+/* Tries each of the two as the one that gives the space, and then again with folds, for reductions that cross. */
 static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
 {
     root roots[MAX_ROOTS + 1];
     int count = planned(host)->roots.count;
-    for (int guest_leads = 0; guest_leads < 2; guest_leads++) {
+    bool may_fold = !ptoc_is_in_kernel_loop(planned(host)->op) && planned(host)->op->kind != PTOC_OP_LOOP &&
+                    host->nest->reduction && guest->nest->reduction && overlap_of(guest->nest, host).shares_reads;
+    for (int attempt = 0; attempt < (may_fold ? 4 : 2); attempt++) {
+        int guest_leads = attempt % 2;
         for (int i = 0; i < count; i++)
             roots[i + guest_leads] = planned(host)->roots.items[i];
         roots[guest_leads ? 0 : count] = planned(guest)->roots.items[0];
-        ptoc_nest *n = try_nest(t, roots, count + 1);
+        ptoc_nest *n = (attempt < 2 ? try_nest : try_nest_with_folds)(t, roots, count + 1);
         double cycles = n ? choose_layout(&t->facts, n) : 0;
         if (!n || reduction_loops_of(n) > LONGEST_REDUCTION_CHAIN + 1 ||
             cycles > cycles_of(t, host) + cycles_of(t, guest) ||
-            overlap_of(n, &(ptoc_task){.nest = n}).reads_its_writes)
+            overlap_of(n, &(ptoc_task){.nest = n}).reads_its_writes ||
+            (has_folds(n) && !can_hold_whole_rows(&t->facts, n)))
             continue;
         planned(host)->cycles = cycles;
         host->nest = n;

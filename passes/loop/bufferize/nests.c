@@ -26,6 +26,7 @@ typedef struct {
     const root *roots;
     int root_count;
     bool may_store;
+    bool folds; /* the last axis is the only parallel one, and reductions along it are folds */
     cut *wanted_cut;
     split splits[MAX_SPLITS];
     int split_count;
@@ -244,6 +245,29 @@ static bool enter_reduction(builder *b, const ptoc_op *op, const extent *index, 
     return claim_reduction_axes(n, inner);
 }
 
+static ptoc_opcode opcode_of(const ptoc_op *reduction)
+{
+    return reduction->kind == PTOC_OP_SUM ? PTOC_TADD : reduction->kind == PTOC_OP_AMAX ? PTOC_TMAX : PTOC_TMIN;
+}
+
+/* NULL unless the op reduces just the nest's parallel axis, for each point of the others. */
+static ptoc_node *fold_at(builder *b, ptoc_op *op, const extent *index)
+{
+    ptoc_nest *n = b->n;
+    const ptoc_type *type = ptoc_operand(op, 0)->type;
+    int across = n->space.count - 1, dim = __builtin_ctz(op->axes);
+    if (op->kind == PTOC_OP_ARGMAX || op->axes != ptoc_axis_bit(dim) || type->shape[dim] != n->space.lengths[across] ||
+        axes_of_index(b, type->rank, index, op->axes) != n->reduction)
+        return NULL;
+    extent operand_index[PTOC_MAX_RANK];
+    for (int each = 0; each < type->rank; each++)
+        operand_index[each] = each == dim ? ptoc_of(b->t->context, n->space.symbols[across]) : index[each];
+    ptoc_node *element = node_at(b, ptoc_operand(op, 0), operand_index);
+    n->location = op->location;
+    return ptoc_make_node(
+        n, (ptoc_scalar_op){PTOC_NODE_FOLD, element->is.dtype, .opcode = opcode_of(op), .operands = {element}});
+}
+
 static ptoc_node *reduction_at(builder *b, ptoc_op *op, const extent *index)
 {
     ptoc_value *operand = ptoc_operand(op, 0);
@@ -251,16 +275,12 @@ static ptoc_node *reduction_at(builder *b, ptoc_op *op, const extent *index)
         return op->kind == PTOC_OP_ARGMAX ? constant_node(b->n, PTOC_I32, 0) : node_at(b, operand, index);
     extent operand_index[PTOC_MAX_RANK];
     if (!enter_reduction(b, op, index, operand_index))
-        return NULL;
+        return b->folds && b->state == BUILDING ? fold_at(b, op, index) : NULL;
     ptoc_node *element = node_at(b, operand, operand_index);
     b->n->location = op->location;
     if (op->kind == PTOC_OP_ARGMAX)
         return argmax_node(b->n, element);
-    return reduce_node(b->n,
-                       op->kind == PTOC_OP_SUM    ? PTOC_TADD
-                       : op->kind == PTOC_OP_AMAX ? PTOC_TMAX
-                                                  : PTOC_TMIN,
-                       element);
+    return reduce_node(b->n, opcode_of(op), element);
 }
 
 static ptoc_node *cumsum_at(builder *b, ptoc_op *op, const extent *index)
@@ -458,6 +478,10 @@ static ptoc_nest *build(builder *b)
         for (int dim = 0; dim < b->roots->value->type->rank; dim++)
             b->dims[dim] = make_axes(b, (axis_origin){dim, 1, b->roots->shape[dim]});
         b->n->parallel = all_axes(b->n);
+        if (b->folds && b->n->space.count < 2)
+            b->state = FAILED;
+        else if (b->folds)
+            claim_reduction_axes(b->n, all_axes(b->n) >> 1);
         for (int i = 0; i < b->root_count; i++)
             add_root(b, &b->roots[i]);
         ptoc_context_destroy(b->scratch);
@@ -473,4 +497,13 @@ ptoc_nest *build_nest(bufferizer *t, const root *one, cut *wanted)
 ptoc_nest *try_nest(bufferizer *t, const root *roots, int count)
 {
     return build(&(builder){.t = t, .roots = roots, .root_count = count});
+}
+
+ptoc_nest *try_nest_with_folds(bufferizer *t, const root *roots, int count)
+{
+    ptoc_nest *n = build(&(builder){.t = t, .roots = roots, .root_count = count, .folds = true});
+    return n && has_folds(n) && levels_of(n) == 1 && reduction_loops_of(n) == 1 && !n->has_scan &&
+                   !ptoc_may_be_zero(n->space.lengths[n->space.count - 1])
+               ? n
+               : NULL;
 }

@@ -529,13 +529,9 @@ static void store_arguments_and_seams(bufferizer *t, const ptoc_block *block)
             plan_of(t, ptoc_result(op))->stored)
             continue;
         ptoc_value *value = ptoc_result(op);
-        ptoc_loop_buffer *in =
-            op->tensor ? new_argument_buffer(t->module, op->tensor, value->type)
-                       : ptoc_new_loop_buffer(t->module, name_of(value), value->type,
-                                              ptoc_is_in_kernel_loop(op) ? loop_task(t, block->owner) : NULL,
-                                              ptoc_is_in_kernel_loop(op)
-                                                  ? "it is reduced along other axes than it is computed along"
-                                                  : "it passes between stages that are not fused");
+        ptoc_loop_buffer *in = op->tensor ? new_argument_buffer(t->module, op->tensor, value->type)
+                                          : ptoc_new_loop_buffer(t->module, name_of(value), value->type, NULL,
+                                                                 "it passes between stages that are not fused");
         if (!op->tensor)
             in->tensor->location = op->location;
         value_plan *plan = plan_of(t, value);

@@ -32,6 +32,8 @@ ptoc_condition split_condition(ptoc_context *context, const ptoc_chip *chip, con
     const ptoc_nest *n = task->nest;
     if (task->overwrites || !(levels_of(n) || n->has_scan))
         return (ptoc_condition){0};
+    if (has_folds(n))
+        return (ptoc_condition){ptoc_int(context, 0), PTOC_IS_LESS_EQUAL, ptoc_int(context, 0)};
     int64_t cores = (int64_t)chip->groups * chip->vectors_per_group;
     extent spare = ptoc_sub(ptoc_int(context, cores / FEWEST_SHARES), parallel_units(n, WIDEST_WITH_ROWS));
     extent item = size_of(context, &n->space, n->reduction);

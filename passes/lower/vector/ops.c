@@ -273,6 +273,8 @@ held compute_node(writer *w, const ptoc_node *each, purpose use)
         return select_tile(w, each, use);
     case PTOC_NODE_SCAN:
         return scan_tile(w, each, use);
+    case PTOC_NODE_FOLD:
+        return reduce_tile(w, use, each->is.opcode, take(w, each->is.operands[0]), BY_COLUMN);
     case PTOC_NODE_REDUCE:
         break;
     }

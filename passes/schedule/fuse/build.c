@@ -84,25 +84,16 @@ static void collect(scope *s, const member *output, ptoc_value **whole)
     *whole = ptoc_update_tile(&s->b, *whole, tile, output->roles, &s->box);
 }
 
-static void collect_tiles(region_builder *rb, scope *tile, int inner_loop)
-{
-    for (int i = 0; i < rb->outputs.count; i++)
-        if (is_written_in(rb->outputs.items[i], inner_loop))
-            collect(tile, rb->outputs.items[i], &rb->collected[i]);
-}
-
 /* Gives the tile's partial results, by online reduction. */
 static ptoc_value **build_tile(region_builder *rb, scope *tile, int inner_loop)
 {
     ptoc_value **partials = new_values(rb, rb->r->reductions.count);
-    /* With no matmul the outputs come first, so that what is reduced across rows is computed in their nest. */
-    if (!has_matmuls(rb->r))
-        collect_tiles(rb, tile, inner_loop);
     ptoc_foreach (each, &rb->r->reductions)
         if ((*each)->inner_loop == inner_loop)
             partials[(*each)->index] = ptoc_partial_of(tile, *each, partials);
-    if (has_matmuls(rb->r))
-        collect_tiles(rb, tile, inner_loop);
+    for (int i = 0; i < rb->outputs.count; i++)
+        if (is_written_in(rb->outputs.items[i], inner_loop))
+            collect(tile, rb->outputs.items[i], &rb->collected[i]);
     return partials;
 }
 

@@ -119,12 +119,12 @@ static size_limits heights_of(const region *r)
 
 static size_limits tiles_of(const region *r)
 {
-    return has_matmuls(r) ? (size_limits){SHORTEST_TILE / (can_step_batch(r) ? 2 : 1), LONGEST_TILE} : heights_of(r);
+    return (size_limits){SHORTEST_TILE / (can_step_batch(r) ? 2 : 1), LONGEST_TILE};
 }
 
 static int64_t longest_tile(const region *r)
 {
-    int64_t tile = has_matmuls(r) ? SHORTEST_TILE : tiles_of(r).min;
+    int64_t tile = SHORTEST_TILE;
     while (r->lengths[INNER] && tile < r->lengths[INNER]->max && tile < tiles_of(r).max)
         tile *= 2;
     return r->lengths[INNER] ? tile : 1;
@@ -175,8 +175,7 @@ static void try_first_sizes(const chooser *c, int index)
 {
     const region *r = c->regions.items[index];
     if (!has_matmuls(r)) {
-        int64_t rows = first_vector_rows(r);
-        try_sizes(c, index, (tile_sizes){rows, r->lengths[INNER] ? rows : 1, 1, r->lengths[INNER] != NULL, 1});
+        try_sizes(c, index, (tile_sizes){first_vector_rows(r), 1, 1, false, 1});
         return;
     }
     int64_t tile = longest_tile(r) < FIRST_TILE ? longest_tile(r) : FIRST_TILE;

@@ -70,8 +70,8 @@ region_list ptoc_regions_around(ptoc_module *module, const ptoc_chip *chip, ptoc
     if (seed->kind == PTOC_OP_MATMUL)
         return around_matmul(module, chip, seed, first, last);
     region_list regions = {0};
-    for (int axes = -1; axes <= MAX_BATCH_AXES; axes++) {
-        region_form form = {.tiles_inner_axis = axes < 0, .batch_axes = axes < 0 ? 0 : axes};
+    for (int axes = 0; axes <= MAX_BATCH_AXES; axes++) {
+        region_form form = {.batch_axes = axes};
         add_if_new(module->scratch, &regions, ptoc_grow_vector_region(module, chip, seed, form, first, last));
     }
     return regions;

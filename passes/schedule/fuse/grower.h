@@ -19,10 +19,6 @@ typedef struct {
     int demands_behind; /* on ops that the backward walk has yet to reach */
 } grower;
 
-/* The member that the op would be, if the operand had these roles. */
-member ptoc_follow_operand(ptoc_op *op, int operand, ptoc_roles roles);
-/* False if they do not pass. */
-bool ptoc_find_operand_roles(const member *m, int operand, ptoc_roles *roles);
 bool ptoc_can_be_member(const grower *g, const member *m);
 void ptoc_add_member(grower *g, member m);
 /* For an op that does not join: notes whether it depends on the region. */

@@ -37,7 +37,7 @@ member *ptoc_member_under(const region *r, const ptoc_value *value)
     return look_up(&r->member_of, shown_by(value));
 }
 
-bool ptoc_find_operand_roles(const member *m, int operand, ptoc_roles *roles)
+static bool find_operand_roles(const member *m, int operand, ptoc_roles *roles)
 {
     if (!ptoc_operand_roles(m->op, operand, m->roles, roles))
         return false;
@@ -49,7 +49,7 @@ bool ptoc_find_operand_roles(const member *m, int operand, ptoc_roles *roles)
 ptoc_roles ptoc_roles_in_operand(const member *m, int operand)
 {
     ptoc_roles roles;
-    ptoc_find_operand_roles(m, operand, &roles);
+    find_operand_roles(m, operand, &roles);
     return roles;
 }
 
@@ -89,7 +89,7 @@ bool ptoc_can_be_member(const grower *g, const member *m)
         width *= m->roles.of[axis] ? 1 : (double)type->shape[axis]->max;
     ptoc_roles roles;
     for (int i = 0; i < op->operand_count; i++)
-        if (!ptoc_find_operand_roles(m, i, &roles) || !can_supply(g, ptoc_operand(op, i), roles))
+        if (!find_operand_roles(m, i, &roles) || !can_supply(g, ptoc_operand(op, i), roles))
             return false;
     return width <= WIDEST_UNCUT;
 }
@@ -113,8 +113,10 @@ void ptoc_add_member(grower *g, member m)
     }
 }
 
-member ptoc_follow_operand(ptoc_op *op, int operand, ptoc_roles roles)
+/* The member that the op would be, by the roles of one operand. */
+static member follow_operand(const region *r, ptoc_op *op, int operand)
 {
+    ptoc_roles roles = roles_through_views(r, ptoc_operand(op, operand));
     member m = {.op = op, .roles = ptoc_result_roles(op, operand, roles), .reduced_axis = PTOC_NO_AXIS};
     bool merges = op->kind == PTOC_OP_MATMUL || (ptoc_is_reduction(op) && op->kind != PTOC_OP_ARGMAX);
     if (merges && has_inner_axis(roles) && !has_inner_axis(m.roles))
@@ -128,7 +130,7 @@ static bool join_forward(grower *g, ptoc_op *op)
     for (int i = 0; i < op->operand_count && op->result_count == 1 && !op->body; i++) {
         if (!ptoc_member_under(g->r, ptoc_operand(op, i)))
             continue;
-        member m = ptoc_follow_operand(op, i, roles_through_views(g->r, ptoc_operand(op, i)));
+        member m = follow_operand(g->r, op, i);
         if (!ptoc_can_be_member(g, &m))
             continue;
         if (is_matmul && g->matmuls == g->r->form.max_matmuls) {

@@ -98,9 +98,6 @@ ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *
 {
     ptoc_value *tile = early_part(s, each, each->operand, each->reference ? partials[each->reference->index] : NULL);
     s->b.location = (each->op ? each->op : each->operand->op)->location;
-    /* The nest that works along the rows stores it, so that its operands are read once. */
-    if (!has_matmuls(s->r))
-        tile = ptoc_build_unary(&s->b, PTOC_OP_SEAM, widened(&s->b, tile));
     if (!each->op || each->kind != PTOC_OP_MATMUL)
         return ptoc_build_reduce(&s->b, each->kind, widened(&s->b, tile), each->axes);
     const member *m = ptoc_member_under(s->r, ptoc_result(each->op));

@@ -1,7 +1,5 @@
 /* Grows a region of vector work alone. The seed's roles spread to all that is connected with it, upstream, downstream
- * and through shared operands, within a run of ops that holds no matmul.
- *
- * With an inner axis, the seed reduces across the rows that the other members work along, as a norm's gradient does. */
+ * and through shared operands, within a run of ops that holds no matmul. */
 #include "passes/schedule/fuse/grower.h"
 
 typedef struct {
@@ -24,7 +22,7 @@ static bool is_in_run(const vector_grower *v, const ptoc_op *op)
 
 static bool has_all_roles(const region *r, ptoc_roles roles)
 {
-    for (int role = INNER; role < PTOC_MAX_ROLES; role++)
+    for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
         if (r->lengths[role] && ptoc_axis_with_role(roles, role) == PTOC_NO_AXIS)
             return false;
     return true;
@@ -43,7 +41,7 @@ static void spread_to_users(vector_grower *v, const ptoc_value *value, ptoc_role
         if (ptoc_is_transparent(user))
             spread_to_users(v, ptoc_result(user), ptoc_result_roles(user, 0, roles));
         else if (is_in_run(v, user))
-            propose(v, ptoc_follow_operand(user, (int)(use - user->operands), roles));
+            propose(v, (member){user, ptoc_result_roles(user, (int)(use - user->operands), roles), PTOC_NO_AXIS});
     }
 }
 
@@ -65,17 +63,16 @@ static void spread_to_source(vector_grower *v, const ptoc_value *value, ptoc_rol
 
 static void propose(vector_grower *v, member m)
 {
-    bool is_reduced = m.reduced_axis != PTOC_NO_AXIS;
-    if ((!is_reduced && !has_all_roles(v->g.r, m.roles)) || *slot_of(v, &v->proposals, ptoc_result(m.op)))
+    if (!has_all_roles(v->g.r, m.roles) || *slot_of(v, &v->proposals, ptoc_result(m.op)))
         return;
     member *kept = ptoc_new(v->g.scratch, member);
     *kept = m;
     *slot_of(v, &v->proposals, ptoc_result(m.op)) = kept;
     ptoc_roles roles;
     for (int i = 0; i < m.op->operand_count; i++)
-        if (ptoc_find_operand_roles(&m, i, &roles))
+        if (ptoc_operand_roles(m.op, i, m.roles, &roles))
             spread_to_source(v, ptoc_operand(m.op, i), roles);
-    for (int i = 0; !is_reduced && i < m.op->result_count; i++)
+    for (int i = 0; i < m.op->result_count; i++)
         spread_to_users(v, &m.op->results[i], m.roles);
 }
 
@@ -111,14 +108,8 @@ static bool assign_roles(region *r, member *m)
                                                 : 1U << seed->axis;
     *m = (member){r->seed, .reduced_axis = PTOC_NO_AXIS};
     for (int axis = 0, passed = 0; axis < type->rank; axis++) {
-        bool is_whole = whole >> axis & 1;
-        if (type->shape[axis]->max < 2 || (is_whole && !r->form.tiles_inner_axis))
+        if (type->shape[axis]->max < 2 || whole >> axis & 1)
             continue;
-        if (r->form.tiles_inner_axis) {
-            m->reduced_axis = axis;
-            r->lengths[INNER] = type->shape[axis];
-            return is_whole && ptoc_is_reduction(seed) && seed->kind != PTOC_OP_ARGMAX && !(whole >> (type->rank - 1));
-        }
         int role = passed++ == r->form.batch_axes ? ROWS : FIRST_BATCH + axis;
         m->roles.of[axis] = (uint8_t)role;
         r->lengths[role] = type->shape[axis];
@@ -199,6 +190,5 @@ region *ptoc_grow_vector_region(ptoc_module *module, const ptoc_chip *chip, ptoc
         (*m)->is_output &= !is_light(r, value_of(*m), LONGEST_LIGHT) || is_stored_anyway(value_of(*m));
         has_output |= (*m)->is_output;
     }
-    ptoc_plan_reductions(r);
-    return has_output && takes_several_launches(r) && (!form.tiles_inner_axis || ptoc_can_split(r)) ? r : NULL;
+    return has_output && takes_several_launches(r) ? r : NULL;
 }

@@ -149,6 +149,8 @@ static void survey_branch(survey *s, const ptoc_step *condition, const ptoc_step
         *branch = (ptoc_branch){condition, outer, outer ? outer->depth + 1 : 0};
         s->branch = branch;
     }
+    if (s->visited && ptoc_holds_phases(arm))
+        start_phase(s);
     survey_block(s, arm, around);
     s->branch = outer;
 }
