@@ -160,6 +160,7 @@ typedef struct {
     ptoc_view ids;              /* of rank 2, with one dense row */
     ptoc_view to, source, base; /* of rank 3, with dense rows; a base that is `constant` has no buffer */
     double constant;
+    ptoc_view weights; /* like `ids`, in f32: the factor of each slice that is added; without a buffer, 1 */
 } ptoc_scatter;
 
 typedef enum {

@@ -79,6 +79,7 @@ void edit_addresses(ptoc_context *context, ptoc_task *task, address_editor *edit
         edit_view(&task->scatter->ids, edit, user);
         edit_view(&task->scatter->source, edit, user);
         edit_view(&task->scatter->base, edit, user);
+        edit_view(&task->scatter->weights, edit, user);
         edit_view(&task->scatter->to, edit, user);
     }
     ptoc_foreach (argument, &task->arguments)

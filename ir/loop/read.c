@@ -304,6 +304,7 @@ static void read_body(parser *p, ptoc_task *task)
         task->scatter->ids = read_view(r, "ids", 2, true);
         task->scatter->source = read_view(r, "source", 3, true);
         task->scatter->base = read_view(r, "base", 3, false);
+        task->scatter->weights = read_view(r, "weights", 2, false);
         task->scatter->to = read_view(r, "to", 3, true);
         ptoc_expect(r, "}");
     } else {

@@ -60,6 +60,7 @@ void ptoc_visit_accesses(const ptoc_task *task, ptoc_access_visitor *visit, void
         visit_view(task, &task->scatter->ids, false, visit, user);
         visit_view(task, &task->scatter->source, false, visit, user);
         visit_view(task, &task->scatter->base, false, visit, user);
+        visit_view(task, &task->scatter->weights, false, visit, user);
         visit_view(task, &task->scatter->to, true, visit, user);
     }
     for (int i = 0; i < task->arguments.count; i++)

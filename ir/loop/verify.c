@@ -267,6 +267,11 @@ static void check_sort(verifier *v, const ptoc_sort *s)
 static void check_scatter(verifier *v, const ptoc_scatter *s)
 {
     check_extent(v, s->outer);
+    check_view(v, &s->weights, 2, s->count, false);
+    require(v,
+            !s->weights.buffer ||
+                (s->adds && s->weights.buffer->dtype == PTOC_F32 && ptoc_is_float(s->to.buffer->dtype)),
+            "can have weights only in f32, and where it adds floats");
     check_extent(v, s->slices);
     check_view(v, &s->ids, 2, s->count, false);
     check_view(v, &s->source, 3, s->inner, false);

@@ -265,6 +265,7 @@ static void write_body(ptoc_writer *w, const ptoc_task *task)
         write_view(w, "ids", &task->scatter->ids, 2);
         write_view(w, "source", &task->scatter->source, 3);
         write_view(w, "base", &task->scatter->base, 3);
+        write_view(w, "weights", &task->scatter->weights, 2);
         write_view(w, "to", &task->scatter->to, 3);
     }
     write_tasks(w, &task->body);

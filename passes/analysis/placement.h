@@ -7,7 +7,7 @@
 #include "ptoc/tile.h"
 
 /* Past L2 a stream is faster, but only one that is long, in long bursts, and never read again. */
-enum { SHORTEST_BYPASS_BYTES = 32 * 1000 * 1000, SHORTEST_BYPASS_BURST = 512 };
+enum { SHORTEST_BYPASS_BYTES = 8 * 1000 * 1000, SHORTEST_BYPASS_BURST = 512 };
 
 /* How much of UB a loop may keep for its buffers. The nests' tiles need the rest more. */
 static inline int64_t resident_bytes(const ptoc_chip *chip)

@@ -138,16 +138,6 @@ static ptoc_value *as_dots(ptoc_builder *b, const ptoc_op *matmul, ptoc_value *i
     return ptoc_build_reshape_as(b, ptoc_build_reduce(b, PTOC_OP_SUM, products, 1U << 2), index->type);
 }
 
-static bool leads_to_dots(const ptoc_value *value, const ptoc_op *gather, int steps)
-{
-    if (!is_beside(value, gather))
-        return false;
-    for (int i = 0; steps && ptoc_class_of(value->op) == PTOC_CLASS_ELEMENTWISE && i < value->op->operand_count; i++)
-        if (leads_to_dots(ptoc_operand(value->op, i), gather, steps - 1))
-            return true;
-    return is_cheaper_as_dots(value->op, gather);
-}
-
 static ptoc_value *gathered(ptoc_builder *b, ptoc_value *table, const ptoc_op *gather, int *ops_left)
 {
     ptoc_value *index = ptoc_operand(gather, 1);
@@ -174,9 +164,8 @@ static bool is_worth_moving(const ptoc_op *gather)
     for (int axis = 0; axis < picked->rank; axis++)
         if (axis != gather->axis && picked->shape[axis] != table->type->shape[axis])
             return false;
-    bool is_private =
-        is_beside(table, gather) && ptoc_class_of(table->op) == PTOC_CLASS_ELEMENTWISE && ptoc_has_one_use(table);
-    return (is_private || leads_to_dots(table, gather, MAX_CHAIN / 2)) &&
+    return is_beside(table, gather) &&
+           (ptoc_class_of(table->op) == PTOC_CLASS_ELEMENTWISE || is_cheaper_as_dots(table->op, gather)) &&
            picked->shape[gather->axis]->max <= table->type->shape[gather->axis]->max / MAX_CHAIN / MAX_CHAIN;
 }
 

@@ -110,8 +110,11 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     const int64_t *room = r->facts->chip->memory_bytes;
     int64_t bytes = ptoc_dtype_bytes(p->dtype), alignment = cube_alignment(p->dtype);
     int64_t results = room[PTOC_L0C] / (int64_t)sizeof(float), rows = FEW_ROWS, columns = 0, band = 1;
+    /* Lines that lie too far apart for one transfer are loaded one by one, and only a few can be in flight. */
+    bool has_far_lines = !is_row_major(&p->right) && typical(r->facts, p->right.column_stride) > LONGEST_STRIDE;
+    int64_t burst = LONG_BURST * (has_far_lines ? 2 : 1);
     if (r->has_few_rows) {
-        columns = is_row_major(&p->right) ? LONG_BURST / bytes : 2 * FEW_ROWS;
+        columns = is_row_major(&p->right) ? LONG_BURST / bytes : burst > LONG_BURST ? alignment : 2 * FEW_ROWS;
     } else {
         /* With a short K the store takes as long as the matmul, so the two must overlap. */
         bool is_deep = typical(r->facts, p->left.columns) > SHALLOW;
@@ -142,8 +145,8 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     ptoc_blocking b = {
         .rows = (int)rows,
         .columns = (int)columns,
-        .depth = (int)(holds_all ? fitting
-                                 : min64(min64(fitting, max64(slice, LONG_BURST / bytes)), align_up(depth, slice))),
+        .depth =
+            (int)(holds_all ? fitting : min64(min64(fitting, max64(slice, burst / bytes)), align_up(depth, slice))),
         .slice = (int)slice,
         .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
         .left_slots = SLOTS,

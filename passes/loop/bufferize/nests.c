@@ -302,11 +302,23 @@ static ptoc_node *cumsum_at(builder *b, ptoc_op *op, const extent *index)
     return scan_node(n, element);
 }
 
+/* Whether many lookups would lie within a reduction that few cores share. Each waits for memory. */
+static bool is_serial_lookup(const builder *b, int rank, const extent *index)
+{
+    enum { FEW_RESULTS = 4, MANY_LOOKUPS = 128 };
+    const ptoc_nest *n = b->n;
+    ptoc_axes axes = axes_of_index(b, rank, index, 0);
+    return (axes & n->reduction) && !b->folds && size_of(b->t->context, &n->space, n->parallel)->max <= FEW_RESULTS &&
+           typical(&b->t->facts, size_of(b->t->context, &n->space, axes)) >= MANY_LOOKUPS;
+}
+
 /* `take` and `gather`: the table stays in memory, and the index that was read becomes a part of the address. */
 static ptoc_node *lookup_at(builder *b, ptoc_op *op, const extent *index)
 {
     ptoc_value *table = ptoc_operand(op, 0), *ids = ptoc_operand(op, 1);
     int dim = op->kind == PTOC_OP_GATHER ? op->axis : 0, skipped = op->kind == PTOC_OP_GATHER ? 0 : ids->type->rank - 1;
+    if (is_serial_lookup(b, ids->type->rank, index))
+        return NULL;
     ptoc_node *id = node_at(b, ids, index);
     ptoc_view from;
     if (!stored_view_of(b->t, table, false, &from)) {

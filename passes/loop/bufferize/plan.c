@@ -87,7 +87,10 @@ static bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype)
     if (op->kind != PTOC_OP_PROMOTE && op->kind != PTOC_OP_CAST)
         return false;
     ptoc_dtype to = ptoc_result(op)->type->dtype;
-    return ptoc_is_float(ptoc_operand(op, 0)->type->dtype) && ptoc_is_float(to) &&
+    const ptoc_value *from = ptoc_operand(op, 0);
+    if (ptoc_defined_by(from, PTOC_OP_SORT) && from->index)
+        return compute_type_of(to) == PTOC_I32 && compute_type_of(dtype) == PTOC_I32;
+    return ptoc_is_float(from->type->dtype) && ptoc_is_float(to) &&
            (op->kind == PTOC_OP_PROMOTE || to == dtype || to == PTOC_F32);
 }
 

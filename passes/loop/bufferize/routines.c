@@ -1,4 +1,5 @@
 /* Sorts and scatters. They are no nests, since their data decide what goes where. */
+#include "passes/analysis/graph_query.h"
 #include "passes/loop/bufferize/bufferize.h"
 
 static bool result_rows(const bufferizer *t, const ptoc_value *result, const ptoc_view *to, ptoc_view *rows)
@@ -59,6 +60,39 @@ static ptoc_view slices_of_operand(bufferizer *t, const ptoc_op *op, int operand
     return rows_of_operand(t, ptoc_operand(op, operand), rounded, PTOC_COUNT(shape), shape);
 }
 
+static ptoc_value *without_widening(ptoc_value *value)
+{
+    while (!value->is_carried && ptoc_only_widens(value->op))
+        value = ptoc_operand(value->op, 0);
+    return value;
+}
+
+/* Where the source is slices in memory times a factor for each, the scatter multiplies, and the product is not stored.
+ */
+static bool plan_weighted_source(bufferizer *t, const ptoc_op *op, ptoc_scatter *s)
+{
+    const ptoc_op *product = ptoc_defined_by(without_widening(ptoc_operand(op, 2)), PTOC_OP_MUL);
+    for (int side = 0; product && s->adds && ptoc_is_float(ptoc_result(op)->type->dtype) && side < 2; side++) {
+        ptoc_value *slices = without_widening(ptoc_operand(product, side));
+        const ptoc_op *expand = ptoc_defined_by(ptoc_operand(product, 1 - side), PTOC_OP_EXPAND);
+        ptoc_value *factors = expand ? ptoc_operand(expand, 0) : NULL;
+        ptoc_view found;
+        bool is_in_memory =
+            stored_view_of(t, slices, false, &found) || (!slices->is_carried && needs_own_task(slices->op));
+        if (!factors || !is_in_memory || factors->type->shape[op->axis] != s->count ||
+            ptoc_element_count(t->context, factors->type) != s->count || !ptoc_is_float(slices->type->dtype))
+            continue;
+        s->weights = rows_of_operand(t, factors, false, 2, (extent[]){ptoc_int(t->context, 1), s->count});
+        if (s->weights.buffer->dtype != PTOC_F32) {
+            s->weights = (ptoc_view){0};
+            return false;
+        }
+        s->source = rows_of_operand(t, slices, false, 3, (extent[]){s->outer, s->count, s->inner});
+        return true;
+    }
+    return false;
+}
+
 void plan_scatter(bufferizer *t, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to, bool is_in_place)
 {
     const ptoc_value *result = ptoc_result(op);
@@ -68,7 +102,8 @@ void plan_scatter(bufferizer *t, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view
     ptoc_scatter *s = ptoc_new(t->module->context, ptoc_scatter);
     *s = (ptoc_scatter){op->adds, shape[0], shape[1], shape[2], ids[1]};
     result_slices(t, result, to, &s->to);
-    s->source = slices_of_operand(t, op, 2, !s->adds && to->buffer->dtype == result->type->dtype);
+    if (!plan_weighted_source(t, op, s))
+        s->source = slices_of_operand(t, op, 2, !s->adds && to->buffer->dtype == result->type->dtype);
     if (s->adds && constant)
         s->constant = constant->constant;
     else if (s->adds)

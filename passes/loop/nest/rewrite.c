@@ -1,6 +1,8 @@
 /* Changes to a nest that is built: fewer nodes, merged axes, unrolled axes. */
 #include "passes/loop/nest/nest.h"
 
+#include <math.h>
+
 static void absorb_multiple(ptoc_node *sum, const int *users)
 {
     bool subtracts = sum->is.opcode == PTOC_TSUB;
@@ -20,6 +22,40 @@ static void absorb_multiple(ptoc_node *sum, const int *users)
     }
 }
 
+static bool is_conversion(const ptoc_node *each, ptoc_dtype from, ptoc_dtype to)
+{
+    return each->is.kind == PTOC_NODE_CONVERT && each->is.dtype == to && each->is.operands[0]->is.dtype == from;
+}
+
+static bool is_limit(const ptoc_node *each, ptoc_opcode opcode)
+{
+    return each->is.kind == PTOC_NODE_BINARY && each->is.opcode == opcode &&
+           each->is.operands[1]->is.kind == PTOC_NODE_CONSTANT;
+}
+
+static bool is_whole_number(const ptoc_node *each)
+{
+    if (is_limit(each, PTOC_TMAX) || is_limit(each, PTOC_TMIN))
+        return each->is.operands[1]->is.constant == floor(each->is.operands[1]->is.constant) &&
+               is_whole_number(each->is.operands[0]);
+    return each->is.kind == PTOC_NODE_CONVERT;
+}
+
+/* A store to i8 saturates, so a cast of whole numbers is left to it. */
+static ptoc_node *without_saturation(ptoc_node *value)
+{
+    const ptoc_node *below = is_conversion(value, PTOC_I32, PTOC_F32) ? value->is.operands[0] : NULL;
+    const ptoc_node *above = below && is_limit(below, PTOC_TMIN) && below->is.operands[1]->is.constant == INT8_MAX
+                                 ? below->is.operands[0]
+                                 : NULL;
+    const ptoc_node *whole = above && is_limit(above, PTOC_TMAX) && above->is.operands[1]->is.constant == INT8_MIN
+                                 ? above->is.operands[0]
+                                 : NULL;
+    return whole && is_conversion(whole, PTOC_F32, PTOC_I32) && is_whole_number(whole->is.operands[0])
+               ? whole->is.operands[0]
+               : value;
+}
+
 static void prune(ptoc_nest *n)
 {
     ptoc_foreach (store, &n->stores) {
@@ -27,6 +63,8 @@ static void prune(ptoc_nest *n)
         ptoc_node *value = store->value;
         if (value->is.kind == PTOC_NODE_NARROW && value->is.narrow == store->to.buffer->dtype)
             store->value = value->is.operands[0];
+        if (store->to.buffer->dtype == PTOC_I8)
+            store->value = without_saturation(value);
     }
     const int *users = count_users(n->context, n);
     ptoc_foreach (each, &n->nodes)

@@ -228,6 +228,7 @@ static void put_scatter(encoder *e, const ptoc_scatter *s)
     put_view(e, &s->ids, 2);
     put_view(e, &s->source, 3);
     put_view(e, &s->base, 3);
+    put_view(e, &s->weights, 2);
     put_view(e, &s->to, 3);
 }
 

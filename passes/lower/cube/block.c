@@ -42,12 +42,12 @@ static extent line_count(ptoc_window window)
     return window.layout == PTOC_ND ? window.rows : window.columns;
 }
 
-static void load_line_by_line(cube_writer *w, ptoc_tile tile, ptoc_window window)
+static void load_line_by_line(cube_writer *w, const matrix *m, ptoc_tile tile, ptoc_window window, extent passes)
 {
     extent one = tiler_int(w->t, 1);
     take_lines(&tile, &window, ptoc_emit_for(w->e, "line", tiler_int(w->t, 0), line_count(window), one), one);
     window.stride = window.layout == PTOC_ND ? window.columns : window.rows;
-    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(window));
+    emit_load(w->t, w->e, tile, window, m->first.buffer, passes);
     ptoc_emit_end(w->e);
 }
 
@@ -84,7 +84,7 @@ static void fill_panel(cube_writer *w, const matrix *m, ptoc_tile panel, ptoc_wi
     bool may_be_long = window.stride->max > LONGEST_STRIDE;
     bool opened = may_be_long && begin_if(w->e, tiler_int(w->t, LONGEST_STRIDE), PTOC_IS_LESS, window.stride);
     if (may_be_long)
-        load_line_by_line(w, panel, window);
+        load_line_by_line(w, m, panel, window, passes);
     if (opened)
         ptoc_emit_else(w->e);
     if (opened || !may_be_long)

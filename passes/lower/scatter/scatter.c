@@ -11,7 +11,7 @@ enum { SOURCE_SLOTS = 3, RECORDS_AT_ONCE = 512 };
 typedef struct {
     sorting order;
     extent outer, slices, inner;
-    ptoc_view to, source;
+    ptoc_view to, source, weights;
     bool adds;
     ptoc_view base; /* what is added to; without a buffer if that is `constant` everywhere */
     double constant;
@@ -45,6 +45,14 @@ static void store_slice(writer *w, const walk *at, extent slice, ptoc_tile tile)
     store_window(w, window, in_type(w, (purpose){window.tensor->name, window.dtype, 2}, tile));
 }
 
+static void apply_weight(writer *w, const scattering *s, ptoc_tile addend, extent from)
+{
+    extent one = tiler_int(w->t, 1);
+    ptoc_tile weight = load_window(w, window_in(w, &s->weights, from, one, one), 1, PER_BLOCK, SOURCE_SLOTS);
+    ptoc_emit(w->e, PTOC_TROWEXPANDMUL, ptoc_tile_argument(addend), ptoc_tile_argument(addend),
+              ptoc_tile_argument(as_column(weight)));
+}
+
 static void add_slice(writer *w, const walk *at, extent slice, extent from, ptoc_condition is_last)
 {
     const scattering *s = at->s;
@@ -59,6 +67,8 @@ static void add_slice(writer *w, const walk *at, extent slice, extent from, ptoc
 
     ptoc_argument sum = ptoc_tile_argument(flat_tile(at->sum));
     ptoc_tile addend = in_type(w, wide, load_slice(w, at, &s->source, from, SOURCE_SLOTS));
+    if (s->weights.buffer)
+        apply_weight(w, s, flat_tile(addend), from);
     ptoc_emit(w->e, PTOC_TADD, sum, sum, ptoc_tile_argument(flat_tile(addend)));
 
     ptoc_emit_if(w->e, is_last.left, is_last.relation, is_last.right);
@@ -248,6 +258,7 @@ static void plan_scatter_steps(tiler *t, routine *r)
                      .inner = given->inner,
                      .to = given->to,
                      .source = given->source,
+                     .weights = given->weights,
                      .adds = given->adds,
                      .base = given->base,
                      .constant = given->constant};
