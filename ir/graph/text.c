@@ -117,6 +117,10 @@ static void write_attributes(ptoc_writer *w, const ptoc_op *op)
         ptoc_write(w, "%s", has & HAS_SYMBOL ? " = " : "");
         ptoc_write_extent(w, op->extent);
     }
+    if (op->kind == PTOC_OP_GROUPED_MATMUL && op->extent) {
+        ptoc_write(w, " from ");
+        ptoc_write_extent(w, op->extent);
+    }
     if (op->result_count)
         write_axis_attributes(w, op, has);
     if (op->flag && syntax_of[op->kind].flag)
@@ -288,6 +292,8 @@ static void read_attributes(ptoc_reader *r, ptoc_op *op)
         op->tensor = ptoc_read_reference(r, PTOC_SPACE_TENSOR);
     if (has & HAS_CONSTANT)
         op->constant = ptoc_read_float(r);
+    if (op->kind == PTOC_OP_GROUPED_MATMUL && ptoc_accept(r, "from"))
+        op->extent = ptoc_read_extent(r);
     if (has & HAS_SYMBOL)
         op->symbol = ptoc_read_symbol_definition(r);
     if (has & HAS_EXTENT) {

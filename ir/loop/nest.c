@@ -128,9 +128,16 @@ ptoc_node *ptoc_make_node(ptoc_nest *nest, ptoc_scalar_op is)
 ptoc_nest *empty_copy(ptoc_context *context, const ptoc_nest *n)
 {
     ptoc_nest *copy = ptoc_new(context, ptoc_nest);
-    *copy = (ptoc_nest){
-        n->space,      n->parallel,         n->reduction,       .ends = n->ends,        .has_layout = n->has_layout,
-        .row = n->row, .column = n->column, .context = context, .location = n->location};
+    *copy = (ptoc_nest){n->space,
+                        n->parallel,
+                        n->reduction,
+                        .ends = n->ends,
+                        .first_row = n->first_row,
+                        .has_layout = n->has_layout,
+                        .row = n->row,
+                        .column = n->column,
+                        .context = context,
+                        .location = n->location};
     return copy;
 }
 

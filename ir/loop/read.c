@@ -212,7 +212,8 @@ static int read_tile_axis(ptoc_reader *r, const ptoc_space *in, const char *befo
     return PTOC_NO_AXIS;
 }
 
-/* space: "(" [["reduce"] NAME "<" extent {"," ...}] ")" ["ends" address] ["tile" "[" AXIS "," AXIS "]"] */
+/* space: "(" [["reduce"] NAME "<" extent {"," ...}] ")" ["ends" address ["from" extent]] ["tile" "[" AXIS "," AXIS "]"]
+ */
 static ptoc_nest *read_space(ptoc_reader *r)
 {
     ptoc_nest *n = ptoc_new_nest(r->context);
@@ -229,6 +230,8 @@ static ptoc_nest *read_space(ptoc_reader *r)
     ptoc_expect(r, ")");
     if (ptoc_accept(r, "ends"))
         n->ends = read_address(r);
+    if (n->ends.buffer && ptoc_accept(r, "from"))
+        n->first_row = ptoc_read_extent(r);
     n->has_layout = ptoc_accept(r, "tile");
     if (n->has_layout) {
         n->row = read_tile_axis(r, &n->space, "[");

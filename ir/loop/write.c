@@ -149,6 +149,8 @@ static void write_space(ptoc_writer *w, const ptoc_nest *n)
     ptoc_write(w, ")");
     if (n->ends.buffer)
         write_address(w, " ends ", n->ends);
+    if (n->first_row)
+        write_after(w, " from ", n->first_row);
     if (n->has_layout)
         ptoc_write(w, " tile [%s, %s]", n->row == PTOC_NO_AXIS ? "_" : names[n->row],
                    n->column == PTOC_NO_AXIS ? "_" : names[n->column]);

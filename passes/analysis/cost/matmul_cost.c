@@ -16,6 +16,13 @@ static double in_fractals(double length)
     return ceil(length / FRACTAL) * FRACTAL;
 }
 
+/* Of all the rows that the left operand's buffer holds. */
+static double share_of_rows(const matmul *p, const valuation *at)
+{
+    return value_at(at, p->left.rows) * value_at(at, p->left.columns) /
+           fmax(value_at(at, p->left.first.buffer->size), 1);
+}
+
 static blocks blocks_of(const ptoc_chip *chip, const matmul *p, const ptoc_blocking *b, bool is_in_loop,
                         const valuation *at)
 {
@@ -27,11 +34,12 @@ static blocks blocks_of(const ptoc_chip *chip, const matmul *p, const ptoc_block
     if (rows * columns * all.matrices < 1)
         return (blocks){0};
     if (p->ends.buffer) {
-        all.matrices = fmin(all.matrices, rows);
+        all.matrices =
+            fmin(is_in_loop ? fmin(1 + (all.matrices - 1) * share_of_rows(p, at), all.matrices) : all.matrices, rows);
         rows /= all.matrices;
     }
     /* A group's rows end anywhere, which wastes half a block. */
-    all.down = p->ends.buffer ? fmax(rows / b->rows + 0.5, 1) : ceil(rows / b->rows);
+    all.down = p->ends.buffer && !is_in_loop ? fmax(rows / b->rows + 0.5, 1) : ceil(rows / b->rows);
     all.across = ceil(columns / b->columns);
     if (!is_in_loop && !p->ends.buffer) {
         /* The lowering narrows the blocks until the last round has work for every core. */
@@ -94,7 +102,7 @@ static double read_operand(const loop_facts *facts, const matmul *p, reading r, 
                            : r.depth * (double)(r.is_left ? m.columns : m.rows)->max / (double)p->left.columns->max;
         panel each = load_panel(facts->chip, &m, r.is_left ? r.across : depth, r.is_left ? depth : r.across, at);
         each.bursts /= r.together;
-        double matrices = matrices_of(p, &m, at);
+        double matrices = fmin(matrices_of(p, &m, at), r.panels / r.distinct_panels);
         cycles += each.cycles;
         if (each.bytes > 0)
             ptoc_push(facts->context, &w->moved,
@@ -150,6 +158,10 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     w.compute += fmin(multiply, extract);
     /* Three instructions to a slice, each between flags. */
     w.issue = rounds * slices * 3 * 4 * chip->scalar.issue_cycles;
+    /* Every core reads all the ends, a cache line at a time. */
+    if (p->ends.buffer && is_in_loop)
+        w.compute += cycles_of_ns(chip, chip->gm.hit_latency_ns) +
+                     value_at(at, p->batch.lengths[0]) * 4 * chip->scalar.access_cycles;
     if (b->accumulators == 1) {
         /* The multiplier waits for the store, and the loads go on only while L1 has a free slot. */
         double ahead = (b->left_slots - 1) * left + (b->right_slots - 1) * right;

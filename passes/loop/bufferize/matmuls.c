@@ -253,6 +253,7 @@ static matmul *plan_grouped(bufferizer *t, const ptoc_op *op)
     p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, ptoc_result(op)->type, NULL);
     ptoc_view ends = rows_of_operand(t, ptoc_operand(op, 2), false, 1, &count);
     p->ends = address_in(&ends, 1, &group);
+    p->first_row = op->extent;
     return p;
 }
 

@@ -146,8 +146,9 @@ static void distribute_groups(cube_writer *w, block_writer *write)
     extent start = new_variable(w->e, "start", zero, rows->max);
     extent distributed = new_variable(w->e, "distributed", zero, w->cores->count->max);
     bind_batch(w, ptoc_emit_for(w->e, "group", zero, resolve(t, w->p->batch.lengths[0]), tiler_int(t, 1)));
-    extent end = ptoc_min(ptoc_max(read_integer_at(t, w->e, "stored_end", w->p->ends), start), rows);
-    end = ptoc_emit_let(w->e, "end", end);
+    extent end = read_integer_at(t, w->e, "stored_end", w->p->ends);
+    end = w->p->first_row ? ptoc_sub(end, resolve(t, w->p->first_row)) : end;
+    end = ptoc_emit_let(w->e, "end", ptoc_min(ptoc_max(end, start), rows));
     distribute_rows(w, start, end, distributed, write);
     assign(w->e, start, end);
     ptoc_emit_end(w->e);

@@ -67,7 +67,7 @@ static region_list around_matmul(ptoc_module *module, const ptoc_chip *chip, pto
 region_list ptoc_regions_around(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, const ptoc_op *first,
                                 const ptoc_op *last)
 {
-    if (seed->kind == PTOC_OP_MATMUL)
+    if (ptoc_is_product(seed))
         return around_matmul(module, chip, seed, first, last);
     region_list regions = {0};
     for (int axes = 0; axes <= MAX_BATCH_AXES; axes++) {

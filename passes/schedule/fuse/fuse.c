@@ -88,9 +88,9 @@ static const char *name_loop(fuser *f, const ptoc_op *seed)
     while (!value->name && ptoc_has_one_use(value) && value->uses->user->result_count)
         value = ptoc_result(value->uses->user);
     const char *name = ptoc_format(f->module->context, "around_%s",
-                                   value->name                    ? value->name
-                                   : seed->kind == PTOC_OP_MATMUL ? "product"
-                                                                  : "rows");
+                                   value->name             ? value->name
+                                   : ptoc_is_product(seed) ? "product"
+                                                           : "rows");
     void **slot = ptoc_map_slot(f->module->context, &f->names, name, strlen(name));
     int *uses = *slot = *slot ? *slot : ptoc_new(f->module->context, int);
     return ++*uses == 1 ? name : ptoc_format(f->module->context, "%s_%d", name, *uses);
@@ -222,11 +222,6 @@ static ptoc_op *fuse_around(fuser *f, ptoc_op *seed, const ptoc_op *first, const
     return next;
 }
 
-static bool is_matmul(const ptoc_op *op)
-{
-    return op->kind == PTOC_OP_MATMUL;
-}
-
 static bool may_end_a_nest(const ptoc_op *op)
 {
     return ptoc_is_reduction(op) || op->kind == PTOC_OP_SORT || op->kind == PTOC_OP_GATHER;
@@ -314,7 +309,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         }
         ptoc_op *after = end_of_group(&f, op)->next;
         const ptoc_op *before = op->previous;
-        fuse_up_to(&f, op, after, is_matmul);
+        fuse_up_to(&f, op, after, ptoc_is_product);
         fuse_up_to(&f, before ? before->next : body->first, after, may_end_a_nest);
         op = after;
     }

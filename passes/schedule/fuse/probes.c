@@ -61,7 +61,7 @@ static const ptoc_extent *work_of(ptoc_context *context, const ptoc_op *seed)
     const ptoc_type *left = ptoc_operand(seed, 0)->type;
     if (seed->body)
         return ptoc_int(context, 1);
-    if (seed->kind != PTOC_OP_MATMUL)
+    if (!ptoc_is_product(seed))
         return ptoc_element_count(context, left);
     const ptoc_extent *results = ptoc_element_count(context, ptoc_result(seed)->type), *k = left->shape[left->rank - 1];
     return (double)results->max * (double)k->max < 0x1p60 ? ptoc_mul(results, k) : results;

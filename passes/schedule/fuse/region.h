@@ -130,7 +130,7 @@ region *ptoc_grow_vector_region(ptoc_module *module, const ptoc_chip *chip, ptoc
                                 const ptoc_op *first, const ptoc_op *last);
 static inline bool has_matmuls(const region *r)
 {
-    return r->seed->kind == PTOC_OP_MATMUL;
+    return ptoc_is_product(r->seed);
 }
 /* The same region among copies of its ops. Its reductions are not planned yet. */
 region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_mapping *copies);

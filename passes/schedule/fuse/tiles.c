@@ -168,11 +168,15 @@ static ptoc_value *build_tile(scope *s, ptoc_value *value, ptoc_roles roles)
         return finished(s, m->online);
     ptoc_value **tiles = ptoc_new_array(s->r->module->context, ptoc_value *, op->operand_count);
     for (int i = 0; i < op->operand_count; i++) {
-        ptoc_roles of_operand;
-        ptoc_operand_roles(op, i, roles, &of_operand);
+        ptoc_roles of_operand = m->op == op ? ptoc_roles_in_operand(m, i) : (ptoc_roles){0};
+        if (m->op != op)
+            ptoc_operand_roles(op, i, roles, &of_operand);
         tiles[i] = ptoc_tile_of(s, ptoc_operand(op, i), of_operand);
     }
-    return ptoc_compute_tile(&s->b, op, tiles, roles, &s->box);
+    ptoc_value *tile = ptoc_compute_tile(&s->b, op, tiles, roles, &s->box);
+    if (op->kind == PTOC_OP_GROUPED_MATMUL && roles.of[0])
+        tile->op->extent = op->extent ? ptoc_add(op->extent, s->box.starts[ROWS]) : s->box.starts[ROWS];
+    return tile;
 }
 
 ptoc_value *ptoc_tile_of(scope *s, ptoc_value *value, ptoc_roles roles)

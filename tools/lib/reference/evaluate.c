@@ -248,7 +248,8 @@ static array accumulate(evaluation *e, const ptoc_op *op, const array *terms)
     ptoc_dtype dtype = ptoc_operand(op, 0)->type->dtype;
     array x = as_reals(&e->heap, &terms[0], dtype), y = as_reals(&e->heap, &terms[1], dtype);
     array result = op->kind == PTOC_OP_MATMUL ? evaluate_matmul(&e->heap, &x, &y, shape)
-                                              : evaluate_grouped_matmul(&e->heap, &x, &y, operand(e, op, 2), shape);
+                                              : evaluate_grouped_matmul(&e->heap, &x, &y, operand(e, op, 2),
+                                                                        op->extent ? size_of(e, op->extent) : 0, shape);
     release(&x);
     release(&y);
     if (!ptoc_is_float(dtype))

@@ -29,7 +29,7 @@ void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_s
 /* products.c */
 array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_shape shape);
 array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends,
-                              tensor_shape shape);
+                              int64_t first_row, tensor_shape shape);
 array evaluate_inverse_unit_lower(array_heap *heap, const array *x);
 
 /* indexing.c */

@@ -59,13 +59,14 @@ array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_s
 }
 
 array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends,
-                              tensor_shape shape)
+                              int64_t first_row, tensor_shape shape)
 {
     matrices left = as_matrices(heap, x), right = as_matrices(heap, weights);
     array result = filled_array(heap, shape, (element){0});
     int64_t start = 0;
     for (int64_t group = 0; group < ends->shape.sizes[0]; group++) {
-        int64_t end = clamped(element_at(ends, group)->whole, start, shape.sizes[0]);
+        int64_t end =
+            clamped(element_at(ends, group)->whole, first_row + start, first_row + shape.sizes[0]) - first_row;
         multiply(&left, left.all.elements + start * left.all.strides[0], &right, element_at(&right.heads, group),
                  end - start, result.elements + start * shape.sizes[1]);
         start = end;
