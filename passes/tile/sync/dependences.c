@@ -27,7 +27,9 @@ static const scope *common_scope(const scope *a, const scope *b)
 static bool may_conflict(const region *r, const access *source, const access *sink)
 {
     if (sink->is_signal)
-        return source->pipe == PTOC_PIPE_V && sink->pipe != PTOC_PIPE_V;
+        return source->pipe != sink->pipe &&
+               (source->pipe == PTOC_PIPE_V || (source->pipe == PTOC_PIPE_S && !source->buffer && source->window &&
+                                                source->window->tensor->role != PTOC_INPUT));
     if (!source->writes && !sink->writes)
         return false;
     if (source->pipe == sink->pipe && source->is_atomic && sink->is_atomic)

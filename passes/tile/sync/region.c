@@ -208,7 +208,7 @@ static void survey_node(region *r, node *n)
         note_claim(r, n);
     if (step->kind == PTOC_STEP_INSTRUCTION)
         note_instruction(r, n);
-    if (step->kind == PTOC_STEP_SIGNAL && !r->is_cube)
+    if (step->kind == PTOC_STEP_SIGNAL)
         note_signal(r, n);
     if (step->kind == PTOC_STEP_FOR)
         n->always_turns = ptoc_decide((ptoc_condition){step->value, PTOC_IS_LESS, step->limit}) == PTOC_ALWAYS;

@@ -69,7 +69,7 @@ typedef struct {
     ptoc_pipe pipe;
     bool writes, is_atomic;
     bool only_follows;    /* it must follow earlier work, but later work follows another access of its instruction */
-    bool is_signal;       /* it touches nothing, and follows all earlier work of the vector unit */
+    bool is_signal;       /* it touches nothing, and follows the vector unit's work and scalar reads of memory */
     bool needs_barrier;   /* its pipe may overtake it */
     buffer_facts *buffer; /* on chip, or */
     const ptoc_window *window;
