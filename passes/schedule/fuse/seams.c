@@ -1,4 +1,5 @@
 /* Which seams lie within vector work, so that one nest can do what is on both sides. */
+#include "ir/loop/query.h"
 #include "passes/schedule/fuse/region.h"
 
 bool ptoc_is_vector_work(const ptoc_op *op)
@@ -37,9 +38,47 @@ static bool is_read_by_vectors(const ptoc_value *value)
     return true;
 }
 
+/* Whether it is a few elementwise steps from values that are broadcast, and so far smaller. */
+static bool is_made_from_little(const ptoc_value *value, int *steps_left)
+{
+    enum { LEAST_STRETCH = 32 };
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (op && op->kind == PTOC_OP_EXPAND) {
+        double stretch = 1;
+        for (int axis = 0; axis < value->type->rank; axis++)
+            stretch *=
+                (double)value->type->shape[axis]->max / (double)max64(ptoc_operand(op, 0)->type->shape[axis]->max, 1);
+        return stretch >= LEAST_STRETCH;
+    }
+    bool is_little = op && op->kind != PTOC_OP_INPUT && ptoc_class_of(op) <= PTOC_CLASS_ELEMENTWISE;
+    for (int i = 0; is_little && i < op->operand_count; i++)
+        is_little = (i || (*steps_left)-- > 0) && is_made_from_little(ptoc_operand(op, i), steps_left);
+    return is_little;
+}
+
+/* Whether loops read it only in slices that move with their iterations, and nothing reads it many times. */
+static bool is_read_in_parts(const ptoc_value *value, bool is_sliced)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        bool moves = is_sliced;
+        for (int axis = 0; user->kind == PTOC_OP_SLICE && axis < value->type->rank; axis++)
+            moves |= !ptoc_is_constant(user->starts[axis]);
+        if (ptoc_class_of(user) == PTOC_CLASS_VIEW
+                ? user->kind == PTOC_OP_EXPAND || !is_read_in_parts(ptoc_result(user), moves)
+                : ptoc_class_of(user) != PTOC_CLASS_ELEMENTWISE || (ptoc_is_in_kernel_loop(user) && !moves))
+            return false;
+    }
+    return true;
+}
+
 bool ptoc_can_dissolve(const ptoc_op *seam)
 {
-    return is_made_by_vectors(ptoc_operand(seam, 0)) && is_read_by_vectors(ptoc_result(seam));
+    enum { MAX_STEPS = 6 };
+    const ptoc_value *made = ptoc_operand(seam, 0), *read = ptoc_result(seam);
+    /* Computing such a value again in a loop costs less than reading it from HBM. */
+    return (is_made_by_vectors(made) && is_read_by_vectors(read)) ||
+           (is_made_from_little(made, &(int){MAX_STEPS}) && is_read_in_parts(read, false));
 }
 
 void ptoc_dissolve_seams(ptoc_block *block)
