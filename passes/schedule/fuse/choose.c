@@ -65,8 +65,12 @@ static int add_cut(const chooser *c, int form, tile_sizes sizes)
     price *prices = ptoc_new_array(c->context, price, s->probes.all.count);
     double *losses = ptoc_new_array(c->context, double, s->probes.all.count);
     ptoc_try_fusion(&c->x, c->options, form < 0 ? NULL : c->regions.items[form], sizes, &s->probes, prices);
-    for (int i = 0; i < s->probes.all.count; i++)
-        losses[i] = loss_of(prices[i]);
+    for (int i = 0; i < s->probes.all.count; i++) {
+        /* A loop waits for the slots that L2 has lost, and the estimate counts only their bandwidth. */
+        bool outgrows_l2 =
+            sizes.tile > FIRST_TILE && prices[i].workspace_bytes > (double)c->regions.items[form]->chip->l2_bytes;
+        losses[i] = loss_of(prices[i]) + (outgrows_l2 ? log(2) : 0);
+    }
     ptoc_push(c->context, &s->cuts, (cut){form, sizes, prices});
     ptoc_push(c->context, &s->losses, losses);
     return s->cuts.count - 1;
