@@ -5,6 +5,7 @@ Each program first draws the time that it should take, and then gets as many row
 
 import argparse
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +28,7 @@ class Program:
     name: str
     family: str
     text: str
+    size: int | None = None  # the sweep of its dim N, if it has one
 
     def write(self, folder: Path) -> Path:
         path = folder / f"{self.name}.pto"
@@ -34,11 +36,20 @@ class Program:
         return path
 
 
+class Dim(int):
+    """A size that is written as the dim N. Arithmetic on it gives a plain number again."""
+
+    def __repr__(self) -> str:
+        return "N"
+
+
 class Draft(Random):
     """The declarations and statements of one program, and the random numbers that they are drawn with."""
 
-    def __init__(self, seed: str) -> None:
+    def __init__(self, seed: str, is_dynamic: bool) -> None:
         super().__init__(seed)
+        self.is_dynamic = is_dynamic
+        self.size = 0
         self.target_us = math.exp(self.uniform(math.log(SHORTEST_US), math.log(LONGEST_US)))
         self.half = self.choice(["f16", "bf16"])
         self.type = self.choice([self.half, self.half, "f32"])
@@ -54,7 +65,8 @@ class Draft(Random):
         count = max(1, round(self.target_us / each_us))
         # Most real sizes are round numbers.
         unit = 1 << max(0, count.bit_length() - self.choice([1, 2, 2, 3, 64]))
-        return (count + unit // 2) // unit * unit
+        self.size = (count + unit // 2) // unit * unit
+        return Dim(self.size) if self.is_dynamic else self.size
 
     def input(self, name: str, dtype: str, shape: Sequence[int], values: str = "") -> str:
         self.declarations.append(f"input {name}: {dtype}{list(shape)}{f' ~ {values}' if values else ''}")
@@ -324,12 +336,15 @@ FAMILIES: list[Callable[[Draft], None]] = [
 ]
 
 
-def generate(index: int, seed: int = 0) -> Program:
-    """The families take turns, so the first few programs are as varied as many."""
-    family, draft = FAMILIES[index % len(FAMILIES)], Draft(f"{seed} {index}")
+def generate(index: int, seed: int = 0, is_dynamic: bool = False) -> Program:
+    """The families take turns, so the first few programs are as varied as many. A dynamic one may have a dim N."""
+    family, draft = FAMILIES[index % len(FAMILIES)], Draft(f"{seed} {index}", is_dynamic)
     family(draft)
     text = "\n".join([*draft.declarations, "", *draft.statements, ""])
-    return Program(f"p{index:03}_{family.__name__}", family.__name__, text)
+    name = f"p{index:03}_{family.__name__}"
+    if not re.search(r"\bN\b", text):
+        return Program(name, family.__name__, text)
+    return Program(name, family.__name__, f"dim N in 1..{4 * draft.size} sweep {draft.size}\n{text}", draft.size)
 
 
 def main() -> None:

@@ -6,9 +6,11 @@ import sys
 from collections.abc import Callable
 
 from calibration import calibration
+from cost import cost
 from defaults import defaults
 from fusion import attention, fusion
 from harness import ROOT, Ptoc
+from regret import regret
 from scaling import layers, scaling
 from serving import serving
 from targets import targets
@@ -40,6 +42,8 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     fusion,
     tuning,
     defaults,
+    cost,
+    regret,
     accuracy,
 ]
 
