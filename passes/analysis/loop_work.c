@@ -228,6 +228,7 @@ static bool recurs_through_matmul(ptoc_context *scratch, const ptoc_op *loop, co
 typedef struct {
     ptoc_loop_distribution d;
     bool is_too_large;
+    double cycles; /* of an iteration, with its share of starting the groups */
 } candidate;
 
 /* A block's states should stay in the quarter of UB that the tiler gives them. Only a shared operand is worth more.
@@ -238,7 +239,10 @@ static void consider(const estimator *e, const ptoc_op *loop, bool may_be_large,
     double room = (double)ptoc_usable_bytes(e->chip, PTOC_UB) / (e->is_serial ? 2 : 4) * e->chip->vectors_per_group;
     candidate tried = {*e->d, !may_be_large && w.state_bytes > room};
     tried.d.cycles = cycles_as_one_kernel(e, w);
-    if (tried.is_too_large == best->is_too_large ? tried.d.cycles < best->d.cycles : best->is_too_large)
+    double start_ns = fmin(block_count(e), e->chip->groups) * e->chip->start.next_block_ns;
+    tried.cycles =
+        tried.d.cycles + start_ns * ptoc_cycles_per_ns(e->chip) / length_of(e, ptoc_sub(loop->limit, loop->extent));
+    if (tried.is_too_large == best->is_too_large ? tried.cycles < best->cycles : best->is_too_large)
         *best = tried;
 }
 
@@ -250,15 +254,16 @@ ptoc_loop_distribution ptoc_distribute_loop(const ptoc_module *module, const pto
     for (int axis = 0; loop->operand_count && axis < loop->carried[0].type->rank; axis++)
         try_axis(module->scratch, loop, axis, &tried);
     estimator e = {chip, ptoc_largest_point(module), &tried, recurs_through_matmul(module->scratch, loop, NULL)};
-    candidate best = {tried, true};
+    candidate best = {tried, true, INFINITY};
     for (ptoc_independent_axis *axis = tried.axes; axis < tried.axes + tried.axis_count; axis++) {
         bool may_be_large = recurs_through_matmul(module->scratch, loop, axis);
         double length = length_of(&e, axis->length), parts = fmax(floor(chip->groups / block_count(&e)), 1);
         int64_t even = (int64_t)ceil(length / parts);
-        even = even > CUBE_SIDE ? (even + CUBE_SIDE - 1) / CUBE_SIDE * CUBE_SIDE : even;
+        int64_t unit = even > CUBE_SIDE ? CUBE_SIDE : even > 1 ? chip->vectors_per_group : 1;
+        even = (even + unit - 1) / unit * unit;
         axis->block = even < axis->length->max ? even : 0;
         consider(&e, loop, may_be_large, &best);
-        for (axis->block = 1; axis->block < even && (double)axis->block < length; axis->block *= 2)
+        for (axis->block = 1; (double)axis->block < length; axis->block *= 2)
             consider(&e, loop, may_be_large, &best);
         axis->block = 1;
     }

@@ -46,16 +46,19 @@ static ptoc_nest *with_an_axis_unrolled(const loop_facts *facts, const ptoc_nest
     return NULL;
 }
 
-static ptoc_nest *unroll_short_axes(const vectorizer *v, const char *name, ptoc_nest *n, double cycles)
+static ptoc_nest *unroll_short_axes(const vectorizer *v, const ptoc_task *task, double cycles)
 {
     static const int64_t switches[] = {0, 1};
+    ptoc_nest *n = task->nest;
     bool can_unroll = false;
     for (int axis = 0; axis < n->space.count; axis++)
         can_unroll |= may_unroll(n, axis);
     if (!can_unroll)
         return n;
     ptoc_nest *next = with_an_axis_unrolled(&v->facts, n, &cycles, false);
-    if (!ptoc_choose(v->facts.context, v->options->schedule, name, "unroll", next != NULL, PTOC_COUNT(switches),
+    /* The first estimate does not see that the cores may have nothing left to share. */
+    bool gains = next && !(v->is_at_launches && is_slower_nest(&v->facts, v->options, task, next));
+    if (!ptoc_choose(v->facts.context, v->options->schedule, task->name, "unroll", gains, PTOC_COUNT(switches),
                      switches))
         return n;
     for (next = next ? next : with_an_axis_unrolled(&v->facts, n, &cycles, true); next;
@@ -96,7 +99,7 @@ static void vectorize(ptoc_task *task, void *user)
     const vectorizer *v = user;
     if (task->kind != PTOC_TASK_VECTOR || task->nest->has_layout)
         return;
-    ptoc_nest *n = unroll_short_axes(v, task->name, task->nest, choose_layout(&v->facts, task->nest));
+    ptoc_nest *n = unroll_short_axes(v, task, choose_layout(&v->facts, task->nest));
     if (v->is_at_launches && n->reduction)
         refine_layout(&v->facts, v->options, task, n);
     reorder(v, task->name, n);

@@ -41,8 +41,9 @@ static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
 {
     root roots[MAX_ROOTS + 1];
     int count = planned(host)->roots.count;
-    bool may_fold = !ptoc_is_in_kernel_loop(planned(host)->op) && planned(host)->op->kind != PTOC_OP_LOOP &&
-                    host->nest->reduction && guest->nest->reduction && overlap_of(guest->nest, host).shares_reads;
+    bool is_launch = !ptoc_is_in_kernel_loop(planned(host)->op) && planned(host)->op->kind != PTOC_OP_LOOP;
+    double spared = is_launch ? t->facts.chip->sync.queued_launch_ns * ptoc_cycles_per_ns(t->facts.chip) : 0;
+    bool may_fold = is_launch && host->nest->reduction && guest->nest->reduction && overlap_of(guest->nest, host).shares_reads;
     for (int attempt = 0; attempt < (may_fold ? 4 : 2); attempt++) {
         int guest_leads = attempt % 2;
         for (int i = 0; i < count; i++)
@@ -51,7 +52,7 @@ static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
         ptoc_nest *n = (attempt < 2 ? try_nest : try_nest_with_folds)(t, roots, count + 1);
         double cycles = n ? choose_layout(&t->facts, n) : 0;
         if (!n || reduction_loops_of(n) > LONGEST_REDUCTION_CHAIN + 1 ||
-            cycles > cycles_of(t, host) + cycles_of(t, guest) ||
+            cycles > cycles_of(t, host) + cycles_of(t, guest) + spared ||
             overlap_of(n, &(ptoc_task){.nest = n}).reads_its_writes ||
             (has_folds(n) && !can_hold_whole_rows(&t->facts, n)))
             continue;

@@ -77,3 +77,9 @@ void refine_layout(const loop_facts *facts, const ptoc_options *options, const p
         }
     }
 }
+
+bool is_slower_nest(const loop_facts *facts, const ptoc_options *options, const ptoc_task *task, const ptoc_nest *other)
+{
+    return gain_over(estimate_layout(facts, options, *task, *other),
+                     estimate_layout(facts, options, *task, *task->nest)) > 0;
+}
