@@ -3,6 +3,7 @@
 import extremes  # noqa: F401
 import layers  # noqa: F401
 import loops  # noqa: F401
+import patterns  # noqa: F401
 import spellings  # noqa: F401
 from builder import Builder, Unsuitable
 from moves import MOVES

@@ -1,6 +1,7 @@
 /* The `bufferize` pass: from the graph to the loop IR. bufferize.h gives the outline. */
 #include "passes/loop/bufferize/bufferize.h"
 
+#include "passes/analysis/graph_query.h"
 #include "passes/analysis/names.h"
 #include "passes/passes.h"
 
@@ -47,8 +48,29 @@ static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map
     return kept;
 }
 
+/* ptoc-opt can run this pass without those before it. */
+static bool check_expanded(ptoc_context *context, const ptoc_block *block)
+{
+    static const ptoc_op_kind lacking[] = {PTOC_OP_TANH, PTOC_OP_ERF,   PTOC_OP_SIN, PTOC_OP_COS,       PTOC_OP_LOG1P,
+                                           PTOC_OP_LOG2, PTOC_OP_LOG10, PTOC_OP_POW, PTOC_OP_FLOOR_DIV, PTOC_OP_MOD,
+                                           PTOC_OP_INVERSE_UNIT_LOWER};
+    ptoc_foreach_op (op, block) {
+        for (int i = 0; i < PTOC_COUNT(lacking); i++) {
+            if (op->kind == lacking[i] && !(op->kind == PTOC_OP_FLOOR_DIV && ptoc_shift_of(op))) {
+                ptoc_error(context, op->location, "the chips lack this operation; run expand-math before bufferize");
+                return false;
+            }
+        }
+        if (op->body && !check_expanded(context, op->body))
+            return false;
+    }
+    return true;
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
+    if (!check_expanded(module->context, &module->graph->body))
+        return false;
     bufferizer t = {module->scratch, module, facts_of_loops(module, options->chip),
                     .is_single_launch = options->single_launch};
     t.values = ptoc_new_array(t.context, value_plan, module->graph->value_count);

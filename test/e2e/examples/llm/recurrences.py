@@ -32,10 +32,10 @@ def expect(got, wanted):
     assert (got.double() - wanted).norm() < 3e-3 * wanted.norm()
 
 
-def check(chunked, step, chunk, decay_shape):
+def check(chunked, step, chunk, decay_shape, strongest=0.1):
     tokens = (HEADS, CHUNKS * chunk)
     q, k, v = (torch.randn(*tokens, WIDTH).mul(scale).half() for scale in (WIDTH**-0.5, WIDTH**-0.5, 1))
-    inputs = [q, k, v, -0.1 * torch.rand(*tokens, *decay_shape), torch.rand(tokens).half()]
+    inputs = [q, k, v, -strongest * torch.rand(*tokens, *decay_shape), torch.rand(tokens).half()]
     outputs, last_state = recur(*(x.double() for x in inputs))
 
     got, got_state = build(chunked)(*(x.unflatten(1, (CHUNKS, chunk)) for x in inputs))
@@ -50,3 +50,4 @@ def check(chunked, step, chunk, decay_shape):
 torch.manual_seed(0)
 check("gated_delta_rule", "gated_delta_step", 128, [])
 check("kimi_delta_attention", "kimi_delta_step", 64, [WIDTH])
+check("kimi_delta_attention", "kimi_delta_step", 64, [WIDTH], strongest=20)
