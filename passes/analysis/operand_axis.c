@@ -44,3 +44,15 @@ int ptoc_operand_axis(const ptoc_op *op, int operand, int axis)
         return ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE ? axis : PTOC_AXIS_IS_MIXED;
     }
 }
+
+bool ptoc_is_innermost(const ptoc_value *value, int axis)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (op && op->kind == PTOC_OP_CONCAT)
+        return ptoc_is_innermost(ptoc_operand(op, 0), axis);
+    int before =
+        op && ptoc_class_of(op) == PTOC_CLASS_VIEW && op->kind != PTOC_OP_SLICE ? ptoc_operand_axis(op, 0, axis) : -1;
+    if (op && op->kind == PTOC_OP_SLICE)
+        return op->steps[axis] == 1 && ptoc_is_innermost(ptoc_operand(op, 0), axis);
+    return before >= 0 ? ptoc_is_innermost(ptoc_operand(op, 0), before) : axis == value->type->rank - 1;
+}

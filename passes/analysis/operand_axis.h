@@ -12,5 +12,7 @@ enum {
 
 /* The axis of the operand of which a part of the result's axis needs only the same part, or one of the above. */
 int ptoc_operand_axis(const ptoc_op *op, int operand, int axis);
+/* Whether this axis of the value is the one along which it lies in memory. */
+bool ptoc_is_innermost(const ptoc_value *value, int axis);
 
 #endif

@@ -15,19 +15,6 @@ static const ptoc_op *private_matmul(const ptoc_op *user, int operand)
     return ptoc_only_widens(op) ? private_matmul(op, 0) : op->kind == PTOC_OP_MATMUL ? op : NULL;
 }
 
-/* Whether this axis of the value is the one along which it lies in memory. */
-static bool is_innermost(const ptoc_value *value, int axis)
-{
-    const ptoc_op *op = ptoc_defining_op(value);
-    if (op && op->kind == PTOC_OP_CONCAT)
-        return is_innermost(ptoc_operand(op, 0), axis);
-    int before =
-        op && ptoc_class_of(op) == PTOC_CLASS_VIEW && op->kind != PTOC_OP_SLICE ? ptoc_operand_axis(op, 0, axis) : -1;
-    if (op && op->kind == PTOC_OP_SLICE)
-        return op->steps[axis] == 1 && is_innermost(ptoc_operand(op, 0), axis);
-    return before >= 0 ? is_innermost(ptoc_operand(op, 0), before) : axis == value->type->rank - 1;
-}
-
 static int piece_count(const ptoc_value *operand, int axis)
 {
     const ptoc_op *concat = ptoc_defined_by(operand, PTOC_OP_CONCAT);
@@ -45,7 +32,7 @@ static bool can_join(const ptoc_op *first, const ptoc_op *second)
     for (int side = 0; side < 2; side++) {
         const ptoc_value *x = ptoc_operand(first, side), *y = ptoc_operand(second, side);
         can = can && piece_count(x, last - side) + piece_count(y, last - side) <= MAX_PIECES &&
-              is_innermost(x, last - side) == is_innermost(y, last - side);
+              ptoc_is_innermost(x, last - side) == ptoc_is_innermost(y, last - side);
     }
     return can;
 }

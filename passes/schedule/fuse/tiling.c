@@ -3,6 +3,8 @@
  * The cut depends on the chip and not on how many cores a launch gets, so neither do the results. */
 #include "passes/schedule/fuse/region.h"
 
+#include "passes/analysis/operand_axis.h"
+
 enum { ROW_ALIGNMENT = 2, FEWEST_ROWS = 16, UNEVEN_ROUNDS = 4 };
 
 typedef const ptoc_extent *extent;
@@ -37,6 +39,15 @@ static int64_t step_of(const region *r, const tiling *c, int role)
     return role == innermost_batch_role(r) ? c->sizes.batch_step : 1;
 }
 
+/* A block that cuts the lines of the seed's right operand should take whole lines of L2. */
+static int64_t block_alignment(const region *r)
+{
+    const ptoc_value *right = r->form.is_transposed ? ptoc_operand(r->seed, 1) : NULL;
+    return right && ptoc_is_innermost(right, right->type->rank - 1)
+               ? (int64_t)r->chip->gm.l2_line_bytes / ptoc_dtype_bytes(right->type->dtype)
+               : ROW_ALIGNMENT;
+}
+
 static void count_iterations(const region *r, tiling *c, bool is_uneven)
 {
     ptoc_context *context = r->module->context;
@@ -57,7 +68,7 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
                                                c->batch));
         else if (!c->sizes.splits)
             wanted = ptoc_max_int(ptoc_div(ptoc_round_up(all, r->chip->groups), c->batch), 1);
-        extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), ROW_ALIGNMENT);
+        extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), block_alignment(r));
         c->block_rows =
             ptoc_min_int(ptoc_max_int(length, has_matmuls(r) ? FEWEST_ROWS : ROW_ALIGNMENT), c->sizes.max_rows);
         c->blocks = ptoc_max_int(ptoc_ceil_div(rows, c->block_rows), 1);

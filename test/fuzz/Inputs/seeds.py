@@ -34,6 +34,7 @@ random.seed(0)
 for path in sorted(ROOT.glob("examples/**/*.pto")):
     save("pto", path.name, path.read_bytes())
     save("ir", path.name, emitted(path, "graph"))
+    save("ir", f"{path.name}.loops", emitted(path, "loops"))
 save("schedule", "mlp", emitted(ROOT / "examples/gated_mlp.pto", "schedule"))
 for path in sorted(ROOT.glob("test/compatibility/Inputs/*/*schedule.txt")):
     save("schedule", f"{path.parent.name}_{path.name}", path.read_bytes())
