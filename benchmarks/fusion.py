@@ -12,7 +12,8 @@ def causal_time(ptoc: Ptoc, length: int) -> float:
 
 def attention(ptoc: Ptoc) -> str:
     rows: list[list[object]] = []
-    for length, least in (8192, 1.05), (32768, 0.9):
+    least = 1.15
+    for length in 8192, 32768:
         time = ptoc.bench(ATTENTION, {"S": length})["time_us"]
         gain = ptoc.bench(KERNELS / "attention.ir", {"S": length})["time_us"] / time
         work, figure = f"Against pto-isa's structure, S={length}", f"{gain:.2f} times its modelled speed"

@@ -3,6 +3,7 @@
 from harness import EXAMPLES, Json, Ptoc, share, table, verdict
 
 MEGAGDN_US = 24568  # its fused kernel on the cycle model; time it again when the model changes
+CATLASS_US = 3310  # measured by its authors
 LLM = EXAMPLES / "llm"
 
 
@@ -17,8 +18,17 @@ def near_roofline(work: str, point: Json) -> list[object]:
 def delta_rule(ptoc: Ptoc) -> list[object]:
     point = ptoc.bench(LLM / "gated_delta_rule.pto", {"H": 256, "N": 64})
     gain = MEGAGDN_US / point["time_us"]
-    figure = f"{gain:.2f} times megagdn-pto's modelled speed"
-    return row("Gated delta rule, 16 x 8192 tokens, 16 heads", point, figure, "1.5", gain >= 1.5)
+    mebibytes = point["workspace_bytes"] / 2**20
+    figure = f"{gain:.2f} times megagdn-pto's modelled speed, in {mebibytes:.0f} MiB"
+    is_met = point["time_us"] <= 11100 and mebibytes < 256
+    return row("Gated delta rule, 16 x 8192 tokens, 16 heads", point, figure, "11.1 ms and 256 MiB", is_met)
+
+
+def kimi_delta_attention(ptoc: Ptoc) -> list[object]:
+    point = ptoc.bench(LLM / "kimi_delta_attention.pto", {"H": 16, "N": 256}, "--chip", "a3")
+    figure = f"{CATLASS_US / point['time_us']:.2f} times CATLASS's published speed"
+    work = "Kimi delta attention on A3, 16384 tokens, 16 heads"
+    return row(work, point, figure, "1", point["time_us"] <= CATLASS_US)
 
 
 def paged_attention(ptoc: Ptoc) -> list[object]:
@@ -45,6 +55,7 @@ def quantised_layer(ptoc: Ptoc) -> list[object]:
 def serving(ptoc: Ptoc) -> str:
     rows = [
         delta_rule(ptoc),
+        kimi_delta_attention(ptoc),
         paged_attention(ptoc),
         near_roofline("Expert layer, 256 rows", ptoc.bench(LLM / "moe_experts.pto", {})),
         cache_update(ptoc, "stream"),
