@@ -47,7 +47,7 @@ static ptoc_value *joined_operand(ptoc_builder *b, const ptoc_op *first, const p
         for (int piece = 0; piece < (concat ? concat->operand_count : 1); piece++)
             pieces[count++] = concat ? ptoc_operand(concat, piece) : operand;
     }
-    return ptoc_build_concat(b, count, pieces, pieces[0]->type->rank - 1 - side);
+    return ptoc_build_concat(b, count, pieces, ptoc_operand(first, side)->type->rank - 1 - side);
 }
 
 static ptoc_value *join(ptoc_builder *b, ptoc_op *add, void *user)

@@ -43,7 +43,8 @@ static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
     int count = planned(host)->roots.count;
     bool is_launch = !ptoc_is_in_kernel_loop(planned(host)->op) && planned(host)->op->kind != PTOC_OP_LOOP;
     double spared = is_launch ? t->facts.chip->sync.queued_launch_ns * ptoc_cycles_per_ns(t->facts.chip) : 0;
-    bool may_fold = is_launch && host->nest->reduction && guest->nest->reduction && overlap_of(guest->nest, host).shares_reads;
+    bool may_fold =
+        is_launch && host->nest->reduction && guest->nest->reduction && overlap_of(guest->nest, host).shares_reads;
     for (int attempt = 0; attempt < (may_fold ? 4 : 2); attempt++) {
         int guest_leads = attempt % 2;
         for (int i = 0; i < count; i++)

@@ -30,8 +30,8 @@ void plan_sort(bufferizer *t, ptoc_tasks *tasks, ptoc_op *op)
         if (to)
             result_rows(t, &op->results[i], to, i ? &s->indices : &s->values);
     }
-    const char *name = (s->values.buffer ? s->values : s->indices).buffer->tensor->name;
-    add_task(t, tasks, PTOC_TASK_SORT, op, name)->sort = s;
+    const ptoc_loop_buffer *first = s->values.buffer ? s->values.buffer : s->indices.buffer;
+    add_task(t, tasks, PTOC_TASK_SORT, op, first ? first->tensor->name : "sort")->sort = s;
 }
 
 static void three_axes(const bufferizer *t, const ptoc_value *value, int axis, extent *shape)

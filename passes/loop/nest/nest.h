@@ -36,7 +36,8 @@ double choose_layout(const loop_facts *facts, ptoc_nest *n);
  * see what a reduction's layout means for sharing it among the cores. */
 void refine_layout(const loop_facts *facts, const ptoc_options *options, const ptoc_task *task, ptoc_nest *n);
 /* Whether the cost function finds a launch slower with `other` in place of its own nest. */
-bool is_slower_nest(const loop_facts *facts, const ptoc_options *options, const ptoc_task *task, const ptoc_nest *other);
+bool is_slower_nest(const loop_facts *facts, const ptoc_options *options, const ptoc_task *task,
+                    const ptoc_nest *other);
 /* When the cores share the reduction axes of a launched nest. Its `left` is NULL if they never do. */
 ptoc_condition split_condition(ptoc_context *context, const ptoc_chip *chip, const ptoc_task *task);
 enum { USUAL_UB_PERCENT = 100, USUAL_BUFFERS = 2 };

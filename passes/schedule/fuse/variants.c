@@ -53,13 +53,14 @@ op_list ptoc_build_variants(ptoc_module *module, const fusion_plan *plan)
     ptoc_builder b = ptoc_builder_before(module, last);
     b.before = last->next;
     b.location = plan->variants.items[0].r->seed->location;
-    value_list values = {0};
+    value_list values = {0}, originals = {0};
     ptoc_foreach (each, &x->values) {
         if (!each->is_result)
             continue;
         ptoc_value *nothing = ptoc_build_empty(&b, each->value->type);
         nothing->name = each->value->name;
         ptoc_push(module->scratch, &values, nothing);
+        ptoc_push(module->scratch, &originals, each->value);
     }
     op_list seeds = {0};
     /* The last branch is the first to be asked. */
@@ -68,15 +69,13 @@ op_list ptoc_build_variants(ptoc_module *module, const fusion_plan *plan)
                     &seeds);
 
     ptoc_map results = {0};
-    ptoc_value **next = values.items;
-    ptoc_foreach (each, &x->values) {
-        if (!each->is_result)
-            continue;
-        if (each->value->op->kind == PTOC_OP_SEAM || each->value->op->kind == PTOC_OP_OUTPUT)
-            ptoc_set_operand(each->value->op, 0, *next);
+    for (int i = 0; i < originals.count; i++) {
+        ptoc_value *original = originals.items[i], *result = values.items[i];
+        if (original->op->kind == PTOC_OP_SEAM || original->op->kind == PTOC_OP_OUTPUT)
+            ptoc_set_operand(original->op, 0, result);
         else
-            ptoc_replace_uses(each->value, *next);
-        *ptoc_map_slot(module->context, &results, &(*next++)->id, sizeof(int)) = last;
+            ptoc_replace_uses(original, result);
+        *ptoc_map_slot(module->context, &results, &result->id, sizeof(int)) = last;
     }
     ptoc_clear_up(&b, x->values.items[0].value->op, last, &results);
     return seeds;
