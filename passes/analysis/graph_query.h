@@ -59,14 +59,6 @@ static inline bool ptoc_are_alike(const ptoc_op *a, const ptoc_op *b)
            ptoc_same_items(a->order, b->order, rank, sizeof *a->order);
 }
 
-/* A promotion of a float, or a cast of one to f32, neither of which changes a value. */
-static inline bool ptoc_keeps_float(const ptoc_op *op)
-{
-    bool converts =
-        op->kind == PTOC_OP_PROMOTE || (op->kind == PTOC_OP_CAST && ptoc_result(op)->type->dtype == PTOC_F32);
-    return converts && ptoc_is_float(ptoc_operand(op, 0)->type->dtype);
-}
-
 /* The x of an op that is exp(rate * x) with a positive rate, as a power of a constant above 1 is; else NULL. */
 static inline ptoc_value *ptoc_exponent_of(const ptoc_op *op, double *rate)
 {

@@ -4,7 +4,7 @@
  * the matmul's rows and columns, the other kept ones are its batch, and the summed ones are its K.
  *
  * A sum over a matmul's batch becomes a longer K. A matmul of which the cube could make nothing, a batch of dot
- * products or an outer product, becomes vector work. */
+ * products or an outer product, becomes vector work. One of operands that were only widened takes them as they were. */
 #include "passes/graph/axes.h"
 #include "passes/graph/shorthand.h"
 #include "passes/passes.h"
@@ -36,7 +36,7 @@ static void add_factor(factors *list, factor added)
 
 static ptoc_value *without_widening(ptoc_value *value)
 {
-    while (!value->is_carried && ptoc_keeps_float(value->op))
+    while (!value->is_carried && ptoc_only_widens(value->op))
         value = ptoc_operand(value->op, 0);
     return value;
 }
@@ -237,10 +237,44 @@ static ptoc_value *as_vector_work(ptoc_builder *b, const ptoc_op *matmul)
     return ptoc_build_reduce(b, PTOC_OP_SUM, BINARY(MUL, matrix, vector), 1U << (is_column ? last : last - 1));
 }
 
+/* The type that an operand had before the matmul's own stage widened it, if it was rounded to that. */
+static ptoc_dtype dtype_before_widening(const ptoc_op *matmul, const ptoc_value *value)
+{
+    if (value->type->dtype != PTOC_F32)
+        return ptoc_is_rounded(value) ? value->type->dtype : PTOC_F32;
+    const ptoc_op *op = ptoc_defining_op(value);
+    bool keeps_values = op && op->stage == matmul->stage && op->kind != PTOC_OP_SEAM &&
+                        (ptoc_only_widens(op) || ptoc_class_of(op) == PTOC_CLASS_VIEW);
+    return keeps_values ? dtype_before_widening(matmul, ptoc_operand(op, 0)) : PTOC_F32;
+}
+
+static ptoc_value *before_widening(ptoc_builder *b, ptoc_value *value)
+{
+    if (value->type->dtype != PTOC_F32)
+        return value;
+    ptoc_value *narrow = before_widening(b, ptoc_operand(value->op, 0));
+    const ptoc_type *type = ptoc_with_dtype(b->module->context, value->type, narrow->type->dtype);
+    return ptoc_only_widens(value->op) ? narrow : ptoc_result(ptoc_build_like(b, value->op, &narrow, &type));
+}
+
+/* The cube sums exact products in f32 whatever their type, and those of 16 bits four times as fast. */
+static ptoc_value *in_16_bits(ptoc_builder *b, const ptoc_op *matmul)
+{
+    ptoc_value *left = ptoc_operand(matmul, 0), *right = ptoc_operand(matmul, 1);
+    ptoc_dtype dtype = left->type->dtype == PTOC_F32 ? dtype_before_widening(matmul, left) : PTOC_F32;
+    if (dtype == PTOC_F32 || dtype != dtype_before_widening(matmul, right))
+        return NULL;
+    left = before_widening(b, left);
+    return ptoc_build_promote(b, ptoc_build_matmul(b, left, before_widening(b, right)), PTOC_F32);
+}
+
 static ptoc_value *rewrite(ptoc_builder *b, ptoc_op *op, void *user)
 {
-    ptoc_value *value = op->kind == PTOC_OP_MATMUL ? as_vector_work(b, op) : NULL;
-    if (op->kind == PTOC_OP_SUM) {
+    ptoc_value *value = NULL;
+    if (op->kind == PTOC_OP_MATMUL) {
+        value = as_vector_work(b, op);
+        value = value ? value : in_16_bits(b, op);
+    } else if (op->kind == PTOC_OP_SUM) {
         value = sum_over_batch(b, op);
         value = value ? value : form_matmul(b, op);
     }
@@ -252,6 +286,8 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 {
     bool has_changed = false;
     ptoc_rewrite_ops(module, rewrite, &has_changed);
+    if (has_changed)
+        ptoc_rewrite_ops(module, rewrite, &has_changed); /* the new matmuls */
     return !has_changed || ptoc_pass_simplify.run(module, options);
 }
 

@@ -248,7 +248,7 @@ static void list_ops(roller *r)
             is_generated &= ptoc_map_get(&generated, &ptoc_operand(op, i)->id, sizeof(int)) != NULL;
         if (is_generated)
             *ptoc_map_slot(scratch, &generated, &ptoc_result(op)->id, sizeof(int)) = op;
-        bool only_shows = ptoc_class_of(op) == PTOC_CLASS_VIEW || ptoc_keeps_float(op);
+        bool only_shows = ptoc_class_of(op) == PTOC_CLASS_VIEW || ptoc_only_widens(op);
         if (is_generated || op->kind == PTOC_OP_INPUT || (only_shows && position_of(r, ptoc_operand(op, 0)) == IS_LEAF))
             continue;
         int *position = ptoc_new(scratch, int);

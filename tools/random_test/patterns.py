@@ -71,3 +71,12 @@ def picked_logit(b: Builder) -> None:
     logits = b.let(f"{x} @ {factor(b, x.dtype, (), depth, width, depth)}", x.dtype, (*x.shape[:-1], width))
     target = indices(b, x.shape[:-1], f"randint(0, {width})")
     b.let(f"logsumexp({logits}, -1) - {logits}.gather(-1, {target}[..., None])[..., 0]", x.dtype, x.shape[:-1])
+
+
+@move("patterns", 1)
+def widened_matmul(b: Builder) -> None:
+    require("products" in b.families)
+    x = b.operand(FLOATS, 2)
+    depth, width = x.shape[-1], b.extent(129)
+    w = factor(b, b.pick([x.dtype, *b.floats]), (), depth, width, depth)
+    b.let(f"{x}.float() @ {w}.float()", "f32", (*x.shape[:-1], width))

@@ -137,7 +137,7 @@ static bool find_accumulation(ptoc_context *scratch, const ptoc_op *loop, int in
             if (terms++ && found->reduction != ptoc_reduction_of(use->user->kind))
                 return false;
             found->reduction = ptoc_reduction_of(use->user->kind);
-        } else if (!ptoc_keeps_float(use->user) && use->user->kind != PTOC_OP_RESHAPE) {
+        } else if (!ptoc_only_widens(use->user) && use->user->kind != PTOC_OP_RESHAPE) {
             return false;
         }
         ptoc_push(scratch, &found->path, use);
@@ -290,7 +290,7 @@ static bool only_passes(const ptoc_value *value)
         const ptoc_op *user = use->user;
         if (user->body
                 ? !only_passes(&user->carried[position_of(use)])
-                : !combines(use) && !ptoc_keeps_float(user) && (user->kind != PTOC_OP_UPDATE || position_of(use)))
+                : !combines(use) && !ptoc_only_widens(user) && (user->kind != PTOC_OP_UPDATE || position_of(use)))
             return false;
         value = &user->results[user->body ? position_of(use) : 0];
     }

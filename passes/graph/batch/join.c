@@ -538,7 +538,7 @@ static bool commutes_with(const ptoc_joiner *j, ptoc_family family, ptoc_op_kind
     if (!op->operand_count || !joined_type(j, operands_of(j, family, 0), PTOC_STACKED))
         return false;
     if (op->kind != PTOC_OP_MUL && op->kind != PTOC_OP_DIV)
-        return op->kind == PTOC_OP_RESHAPE || op->kind == PTOC_OP_PERMUTE || ptoc_keeps_float(op);
+        return op->kind == PTOC_OP_RESHAPE || op->kind == PTOC_OP_PERMUTE || ptoc_only_widens(op);
     const ptoc_op *factor = ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_CONSTANT);
     return kind == PTOC_OP_SUM && factor && isnormal((float)factor->constant) &&
            is_invariant(j, operands_of(j, family, 1));

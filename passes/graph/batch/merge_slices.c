@@ -111,7 +111,7 @@ static const ptoc_op *partial_result_in(const ptoc_value *term, ptoc_op_kind red
             return op;
         bool scales = (op->kind == PTOC_OP_MUL || op->kind == PTOC_OP_DIV) && ptoc_is_uniform(ptoc_operand(op, 1));
         if (!ptoc_has_one_use(ptoc_result(op)) ||
-            !(scales || ptoc_keeps_float(op) || op->kind == PTOC_OP_RESHAPE || op->kind == PTOC_OP_PERMUTE))
+            !(scales || ptoc_only_widens(op) || op->kind == PTOC_OP_RESHAPE || op->kind == PTOC_OP_PERMUTE))
             break;
     }
     return NULL;

@@ -58,7 +58,7 @@ static bool has_exact_reciprocal(double value)
 static bool is_sum(const ptoc_value *value)
 {
     const ptoc_op *op = ptoc_defining_op(value);
-    while (op && (ptoc_class_of(op) == PTOC_CLASS_VIEW || ptoc_keeps_float(op)))
+    while (op && (ptoc_class_of(op) == PTOC_CLASS_VIEW || ptoc_only_widens(op)))
         op = ptoc_defining_op(ptoc_operand(op, 0));
     return op && (op->kind == PTOC_OP_SUM || op->kind == PTOC_OP_MATMUL);
 }
