@@ -54,7 +54,6 @@ static inline bool defines_symbol(const ptoc_task *task)
 bool runs_on(const ptoc_task *task, engine which);
 ptoc_task *inner_loop_of(const ptoc_task *loop); /* the first, or NULL */
 int longest_lag_of(const ptoc_task *loop);
-bool depends_only_on_dims(const ptoc_module *module, extent e);
 /* A buffer over an argument. `type` is the tensor's, or that of its 32-bit words. */
 ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, const ptoc_type *type);
 ptoc_view row_major_view(ptoc_context *context, ptoc_loop_buffer *in, const ptoc_type *type);

@@ -1,6 +1,8 @@
 /* Tasks and buffers of the loop IR. */
 #include "ir/loop/query.h"
 
+#include "ir/tile/host.h"
+
 void ptoc_walk_tasks(const ptoc_tasks *tasks, void (*visit)(ptoc_task *task, void *user), void *user)
 {
     ptoc_foreach (each, tasks) {
@@ -96,27 +98,6 @@ int longest_lag_of(const ptoc_task *loop)
     return (int)longest;
 }
 
-typedef struct {
-    const ptoc_module *module;
-    bool only_dims;
-} symbol_search;
-
-static void note_symbol(const ptoc_symbol *symbol, void *user)
-{
-    symbol_search *search = user;
-    ptoc_foreach (dim, &search->module->dims)
-        if ((*dim)->symbol == symbol)
-            return;
-    search->only_dims = false;
-}
-
-bool depends_only_on_dims(const ptoc_module *module, extent e)
-{
-    symbol_search search = {module, true};
-    ptoc_visit_symbols(e, note_symbol, &search);
-    return search.only_dims;
-}
-
 ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, const ptoc_type *type)
 {
     ptoc_loop_buffer *buffer = ptoc_new(module->context, ptoc_loop_buffer);
@@ -131,7 +112,7 @@ ptoc_loop_buffer *ptoc_new_loop_buffer(const ptoc_module *module, const char *na
     extent shape[PTOC_MAX_RANK];
     for (int axis = 0; axis < type->rank; axis++) {
         extent length = type->shape[axis];
-        shape[axis] = depends_only_on_dims(module, length) ? length : ptoc_int(module->context, length->max);
+        shape[axis] = ptoc_is_over_dims(module, length) ? length : ptoc_int(module->context, length->max);
     }
     ptoc_tensor *tensor = ptoc_new(module->context, ptoc_tensor);
     *tensor = (ptoc_tensor){.name = ptoc_intern_string(module->context, name),

@@ -1,5 +1,6 @@
 #include "passes/analysis/cost/tiles.h"
 
+#include "ir/tile/host.h"
 #include "passes/analysis/access.h"
 
 #include <math.h>
@@ -207,7 +208,7 @@ variant_list variants_of(const sizer *s)
                                                : WIDEST_WITH_ROWS;
     if (s->is_split && is_reduced && n->reduction == ptoc_axis_bit(n->column))
         longest = 0;
-    bool is_sorted = n->row != PTOC_NO_AXIS && (is_reduced || depends_only_on_dims(s->facts->module, length));
+    bool is_sorted = n->row != PTOC_NO_AXIS && (is_reduced || ptoc_is_over_dims(s->facts->module, length));
     int64_t covered = align_up(max64(length->min, 1), max64(ptoc_known_divisor(length), 1)) - 1;
     for (int64_t bound = FIRST_BOUND; covered < min64(length->max, longest);
          bound *= bound < LAST_COARSE_BOUND ? 4 : 2) {

@@ -5,6 +5,8 @@
  * launch can hold only one call of a function, so there the value starts and ends in the slots. */
 #include "passes/loop/bufferize/bufferize.h"
 
+#include "ir/tile/host.h"
+
 enum { SLOT_ALIGNMENT = 512 };
 
 static extent trips_of(const ptoc_op *loop)
@@ -34,7 +36,7 @@ host_state *host_state_of(bufferizer *t, ptoc_value *carried, ptoc_dtype wanted)
         return plan->on_host;
     ptoc_dtype dtype = can_carry_in(carried, wanted) ? wanted : widest_dtype(carried->type->dtype);
     extent size = ptoc_element_count(t->context, carried->type);
-    size = depends_only_on_dims(t->module, size) ? size : ptoc_int(t->context, size->max);
+    size = ptoc_is_over_dims(t->module, size) ? size : ptoc_int(t->context, size->max);
     extent shape[] = {ptoc_int(t->context, 2), ptoc_round_up(size, SLOT_ALIGNMENT / ptoc_dtype_bytes(dtype))};
     host_state *state = plan->on_host = ptoc_new(t->context, host_state);
     state->type = ptoc_with_dtype(t->context, carried->type, dtype);

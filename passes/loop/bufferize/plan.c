@@ -3,18 +3,7 @@
  * Ops are visited from last to first: planning a task marks the earlier values that it needs in memory, and those
  * get their own tasks in turn. */
 #include "passes/analysis/graph_query.h"
-#include "passes/loop/bufferize/bufferize.h"
-
-/* A root is cut at a concatenation, and its parts again, this many times. */
-enum { DEEPEST_CUT = 3 };
-
-typedef struct {
-    bufferizer *t;
-    ptoc_map read_later; /* tensors that the tasks planned so far read */
-    ptoc_tasks last;     /* copies into inouts that cannot be written in place */
-} planner;
-
-static void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks);
+#include "passes/loop/bufferize/planner.h"
 
 static void mark_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
 {
@@ -24,13 +13,13 @@ static void mark_read(const ptoc_task *by, ptoc_address at, bool writes, void *u
         *ptoc_map_slot(p->t->context, &p->read_later, (const void *)&at.buffer->tensor, sizeof(void *)) = p;
 }
 
-static void append(planner *p, ptoc_tasks *tasks, const ptoc_tasks *more)
+void append_tasks(planner *p, ptoc_tasks *tasks, const ptoc_tasks *more)
 {
     ptoc_foreach (next, more)
         ptoc_push(p->t->context, tasks, *next);
 }
 
-static root whole_root(const bufferizer *t, ptoc_value *value, const ptoc_view *to)
+root whole_root(const bufferizer *t, ptoc_value *value, const ptoc_view *to)
 {
     root whole = {.value = value, .to = *to};
     for (int dim = 0; dim < value->type->rank; dim++) {
@@ -40,7 +29,7 @@ static root whole_root(const bufferizer *t, ptoc_value *value, const ptoc_view *
     return whole;
 }
 
-static void add_root(planner *p, ptoc_tasks *tasks, ptoc_op *op, root one, int cuts_left)
+void add_root(planner *p, ptoc_tasks *tasks, ptoc_op *op, root one, int cuts_left)
 {
     if (ptoc_is_always_empty(one.value->type))
         return;
@@ -61,7 +50,7 @@ static void add_root(planner *p, ptoc_tasks *tasks, ptoc_op *op, root one, int c
     ptoc_push(p->t->context, &planned(fresh)->roots, one);
 }
 
-static bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view *to)
+bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view *to)
 {
     switch (value->op->kind) {
     case PTOC_OP_MATMUL:
@@ -117,8 +106,8 @@ static bool forward(bufferizer *t, const ptoc_block *block, ptoc_value *value, p
     return true;
 }
 
-static void fill(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to,
-                 const ptoc_value *stands_for)
+void plan_fill(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to,
+               const ptoc_value *stands_for)
 {
     if (forward(p->t, op->block, value, *to))
         return;
@@ -127,14 +116,14 @@ static void fill(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, 
     add_root(p, tasks, op, copy, DEEPEST_CUT);
 }
 
-static void overwrite(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to)
+void plan_overwrite(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to)
 {
     root copy = whole_root(p->t, value, to);
     copy.is_ordered = true;
     add_root(p, tasks, op, copy, 0);
 }
 
-static void plan_rounded_copy(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value)
+void plan_rounded_copy(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value)
 {
     const value_plan *plan = plan_of(p->t, value);
     if (plan->rounded && plan->rounded != plan->stored)
@@ -169,7 +158,7 @@ static bool scatter_in_place(planner *p, ptoc_tasks *tasks, const ptoc_op *outpu
     bool reads_other_rows =
         ptoc_result(base)->uses->next && ptoc_map_get(&trial.read_later, (const void *)&output->tensor, sizeof(void *));
     if (!reads_other_rows)
-        append(p, tasks, &scatter_tasks);
+        append_tasks(p, tasks, &scatter_tasks);
     return !reads_other_rows;
 }
 
@@ -183,7 +172,7 @@ static void plan_inout(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     bool is_needed = ptoc_map_get(&p->read_later, (const void *)&op->tensor, sizeof(void *));
     if (!is_needed && scatter_in_place(p, tasks, op, to))
         return;
-    overwrite(p, tasks, op, ptoc_operand(op, 0), to);
+    plan_overwrite(p, tasks, op, ptoc_operand(op, 0), to);
     if (!is_needed && reads_only_what_it_writes(tasks->items[tasks->count - 1]->nest, op->tensor))
         return;
 
@@ -193,14 +182,14 @@ static void plan_inout(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     *to->buffer = *ptoc_new_loop_buffer(t->module, op->tensor->name, ptoc_result(op)->type, NULL,
                                         "the inout's old values are still needed");
     to->buffer->tensor->location = op->location;
-    overwrite(p, &p->last, op, ptoc_result(op), &argument);
+    plan_overwrite(p, &p->last, op, ptoc_result(op), &argument);
 }
 
 static void plan_concat(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_view to)
 {
     for (int i = 0; i < op->operand_count; i++) {
         ptoc_value *piece = ptoc_operand(op, i);
-        fill(p, tasks, op, piece, &to, NULL);
+        plan_fill(p, tasks, op, piece, &to, NULL);
         to.offset = ptoc_add(to.offset, ptoc_mul(piece->type->shape[op->axis], to.strides[op->axis]));
     }
 }
@@ -211,241 +200,12 @@ static void plan_update(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_v
     ptoc_view part = shifted_view(to, base->type->rank, op->starts);
     bool is_in_place = plan_of(p->t, base)->stored == to;
     if (is_in_place && base->is_carried) {
-        fill(p, tasks, op, piece, &part, NULL);
+        plan_fill(p, tasks, op, piece, &part, NULL);
         return;
     }
     if (!is_in_place)
-        fill(p, tasks, op, base, to, NULL);
-    overwrite(p, tasks, op, piece, &part);
-}
-
-/* Gives every value from a collected one to the yield the same view. */
-static void share_view(bufferizer *t, const ptoc_value *value, ptoc_view *shared)
-{
-    plan_of(t, value)->stored = shared;
-    const ptoc_op *user = value->uses->user;
-    int position = (int)(value->uses - user->operands);
-    if (user->kind == PTOC_OP_LOOP)
-        share_view(t, &user->carried[position], shared);
-    if (user->kind != PTOC_OP_YIELD)
-        share_view(t, &user->results[position], shared);
-}
-
-/* Whether the loop's updates of a collected value leave none of it unwritten. */
-static bool is_covered(const ptoc_value *carried)
-{
-    const ptoc_op *loop = carried->op, *user = carried->uses->user;
-    if (loop->is_independent || user->kind != PTOC_OP_UPDATE)
-        return loop->is_independent;
-    const ptoc_op *outer = loop->block->owner;
-    bool has_loop_axis = false;
-    for (int dim = 0; dim < carried->type->rank; dim++) {
-        extent length = carried->type->shape[dim];
-        bool is_loop_axis = !has_loop_axis && ptoc_as_symbol(user->starts[dim]) == loop->symbol &&
-                            ptoc_equals_int(loop->extent, 0) && loop->limit == length;
-        bool is_outer_axis = outer && outer->is_independent && !ptoc_is_constant(user->starts[dim]) &&
-                             !ptoc_mentions(user->starts[dim], loop->symbol);
-        if (!is_loop_axis && !is_outer_axis && ptoc_operand(user, 1)->type->shape[dim] != length)
-            return false;
-        has_loop_axis |= is_loop_axis;
-    }
-    return has_loop_axis;
-}
-
-/* A reduction that is merged into carried state gets a task of its own, which can then share a nest with whatever
- * else is made of its operand. The merging is left to a nest that takes all rows at once. */
-static void store_reductions(bufferizer *t, ptoc_value *value, const ptoc_block *block, int depth)
-{
-    enum { DEEPEST = 4 };
-    const ptoc_op *op = ptoc_defining_op(value);
-    if (!op || op->block != block || depth > DEEPEST)
-        return;
-    if (ptoc_is_reduction(op) && depth)
-        store_value(t, value, "it is a reduction that updates a loop's state");
-    for (int i = 0; ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE && i < op->operand_count; i++)
-        store_reductions(t, ptoc_operand(op, i), block, depth + 1);
-}
-
-/* Whether the value can lie where the next iteration of a host's loop reads it, which may be in a narrow type. */
-static bool can_lie_in_next_slot(const bufferizer *t, const ptoc_value *next, const ptoc_view *slot)
-{
-    bool is_precise =
-        slot->buffer->dtype == widest_dtype(next->type->dtype) || ptoc_has_one_use(next) || is_exact(next);
-    return is_precise && (!needs_own_task(next->op) || can_write_to(t, next, slot));
-}
-
-/* A branch's carried values hold the views that its results go to. */
-static void plan_results_of_branch(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
-{
-    for (int i = 0; i < yield->operand_count; i++) {
-        const ptoc_view *to = plan_of(p->t, &yield->block->owner->carried[i])->stored;
-        if (to && plan_of(p->t, ptoc_operand(yield, i))->stored != to)
-            fill(p, tasks, yield, ptoc_operand(yield, i), to, NULL);
-    }
-}
-
-static void plan_yield(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
-{
-    bufferizer *t = p->t;
-    ptoc_op *loop = yield->block->owner;
-    for (int i = 0; i < yield->operand_count; i++) {
-        if (is_collected(&loop->carried[i]))
-            continue;
-        ptoc_value *next = ptoc_operand(yield, i);
-        if (!loop->is_on_host)
-            store_reductions(t, next, yield->block, 0);
-        ptoc_view *slot = ptoc_new(t->context, ptoc_view);
-        *slot = loop->is_on_host ? *plan_of(t, &loop->carried[i])->on_host->next : *carried_view(t, loop, i);
-        slot->age = 0;
-        if (!next->is_carried && next->op->block == yield->block && !plan_of(t, next)->stored &&
-            (!loop->is_on_host || can_lie_in_next_slot(t, next, slot)))
-            plan_of(t, next)->stored = slot;
-        else
-            add_root(p, tasks, yield, whole_root(t, next, slot), DEEPEST_CUT);
-    }
-}
-
-static void plan_body(planner *p, ptoc_tasks *tasks, ptoc_op *loop)
-{
-    ptoc_tasks body = {0};
-    plan_block(p, loop->body, &body);
-    for (int i = 0; i < loop->operand_count; i++)
-        plan_rounded_copy(p, tasks, loop, &loop->carried[i]);
-    append(p, tasks, &body);
-}
-
-static void start_collected(planner *p, ptoc_tasks *tasks, ptoc_op *loop, int index)
-{
-    ptoc_value *initial = ptoc_operand(loop, index), *carried = &loop->carried[index];
-    const ptoc_view *to = plan_of(p->t, carried)->stored;
-    if (plan_of(p->t, initial)->stored != to && !(initial->op->kind == PTOC_OP_EMPTY && is_covered(carried)))
-        overwrite(p, tasks, loop, initial, to);
-}
-
-static void plan_host_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
-{
-    bufferizer *t = p->t;
-    for (int i = 0; i < op->operand_count; i++)
-        if (is_collected(&op->carried[i]))
-            share_view(t, &op->carried[i], store_value(t, &op->results[i], NULL));
-    ptoc_task *function = begin_host_function(t, op);
-    plan_body(p, &function->body, op);
-
-    for (int i = 0; i < op->operand_count; i++) {
-        ptoc_value *initial = ptoc_operand(op, i);
-        host_state *state = plan_of(t, &op->carried[i])->on_host;
-        ptoc_view stored;
-        if (!state)
-            start_collected(p, tasks, op, i);
-        else if (stored_view_of(t, initial, false, &stored) && stored.buffer->dtype == state->type->dtype &&
-                 can_pass_directly(t, initial, &stored))
-            state->first = stored;
-        else
-            fill(p, tasks, op, initial, &state->first, NULL);
-    }
-    ptoc_tasks *if_never_run = call_host_function(t, tasks, function);
-    for (int i = 0; if_never_run && i < op->operand_count; i++) {
-        const ptoc_view *result = plan_of(t, &op->results[i])->stored;
-        if (result && !is_collected(&op->carried[i]))
-            add_root(p, if_never_run, op, whole_root(t, ptoc_operand(op, i), result), DEEPEST_CUT);
-    }
-}
-
-/* Whether a result of a branch that is stored anyway can lie where it is wanted, though the branch reads it too. */
-static bool can_lie_at(const bufferizer *t, const ptoc_value *value, const ptoc_op *branch, const ptoc_view *to)
-{
-    const ptoc_op *op = value->op;
-    return op->block == branch->body && !plan_of(t, value)->stored && is_dense_view(to, value->type) &&
-           (op->kind == PTOC_OP_SEAM
-                ? to->buffer->dtype == value->type->dtype
-                : needs_own_task(op) && to->buffer->dtype == stored_dtype(value) && can_write_to(t, value, to));
-}
-
-/* The branch whose results are only the fallback of this one, or NULL. */
-static ptoc_op *alternative_to(const ptoc_op *branch)
-{
-    ptoc_op *other = ptoc_defined_by(ptoc_operand(branch, 0), PTOC_OP_LOOP);
-    bool is_alternative =
-        other && ptoc_is_branch(other) && other->block == branch->block && other->result_count == branch->result_count;
-    for (int i = 0; is_alternative && i < branch->operand_count; i++)
-        is_alternative = ptoc_operand(branch, i) == &other->results[i] && ptoc_has_one_use(&other->results[i]);
-    return is_alternative ? other : NULL;
-}
-
-/* The same without the `min(..., 1)` that makes it a count of iterations. */
-static ptoc_condition condition_of(const ptoc_op *branch)
-{
-    extent trips = branch->limit, one = ptoc_int(trips->context, 1);
-    const ptoc_term *term = trips->terms;
-    const ptoc_atom *atom =
-        trips->term_count == 1 && term->coefficient == 1 && term->factor_count == 1 ? term->factors[0] : NULL;
-    if (atom && atom->kind == PTOC_ATOM_MIN && (atom->left == one || atom->right == one))
-        trips = atom->left == one ? atom->right : atom->left;
-    return (ptoc_condition){ptoc_int(trips->context, 0), PTOC_IS_LESS, trips};
-}
-
-/* Branches that fall back on each other become one chain of `if` and `else`. `wanted` are the results of the last. */
-static void plan_branch(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_value *wanted)
-{
-    bufferizer *t = p->t;
-    bool must_run = wanted != op->results;
-    for (int i = 0; i < op->operand_count; i++) {
-        ptoc_value *next = ptoc_operand(op->body->last, i);
-        ptoc_view *to = plan_of(t, &op->carried[i])->stored = plan_of(t, &wanted[i])->stored;
-        if (to && can_lie_at(t, next, op, to))
-            plan_of(t, next)->stored = to;
-        must_run &= ptoc_defined_by(ptoc_operand(op, i), PTOC_OP_EMPTY) != NULL;
-    }
-    if (must_run) {
-        plan_block(p, op->body, tasks);
-        return;
-    }
-    ptoc_task *choice = add_task(t, tasks, PTOC_TASK_IF, op, NULL);
-    choice->condition = condition_of(op);
-    plan_block(p, op->body, &choice->body);
-    if (alternative_to(op)) {
-        plan_branch(p, &choice->otherwise, alternative_to(op), wanted);
-        return;
-    }
-    for (int i = 0; i < op->operand_count; i++) {
-        const ptoc_view *to = plan_of(t, &wanted[i])->stored;
-        if (to && !ptoc_defined_by(ptoc_operand(op, i), PTOC_OP_EMPTY))
-            add_root(p, &choice->otherwise, op, whole_root(t, ptoc_operand(op, i), to), DEEPEST_CUT);
-    }
-}
-
-static void plan_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
-{
-    bufferizer *t = p->t;
-    ptoc_task *loop = loop_task(t, op);
-    loop->is_distributed = !ptoc_is_in_kernel_loop(op) && has_independent_iterations(op);
-    ptoc_tasks before = {0}, after = {0};
-    for (int i = 0; i < op->operand_count; i++) {
-        ptoc_value *carried = &op->carried[i];
-        const ptoc_view *result = plan_of(t, &op->results[i])->stored;
-        if (is_collected(carried))
-            share_view(t, carried, store_value(t, &op->results[i], NULL));
-        else if (carried_view(t, op, i) != result && result)
-            add_root(p, &after, op, whole_root(t, carried, result), 0);
-    }
-
-    plan_body(p, &loop->body, op);
-
-    /* What a top-level loop collects is shared by all groups, so it is filled by a launch of its own. */
-    for (int i = 0; i < op->operand_count; i++) {
-        ptoc_value *carried = &op->carried[i];
-        if (is_collected(carried))
-            start_collected(p, tasks, op, i);
-        else
-            add_root(p, &before, op, whole_root(t, ptoc_operand(op, i), plan_of(t, carried)->stored), DEEPEST_CUT);
-    }
-
-    /* A loop that runs once lends one group to a sequential loop, and to what starts and finishes its states. */
-    if (!ptoc_is_in_kernel_loop(op) && !loop->is_distributed)
-        tasks = &add_task(t, tasks, PTOC_TASK_LOOP, op, loop->name)->body;
-    append(p, tasks, &before);
-    ptoc_push(t->context, tasks, loop);
-    append(p, tasks, &after);
+        plan_fill(p, tasks, op, base, to, NULL);
+    plan_overwrite(p, tasks, op, piece, &part);
 }
 
 static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
@@ -461,7 +221,7 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         if (op->kind == PTOC_OP_OUTPUT && op->tensor->role == PTOC_INOUT)
             plan_inout(p, tasks, op);
         else
-            fill(p, tasks, op, ptoc_operand(op, 0), to, value);
+            plan_fill(p, tasks, op, ptoc_operand(op, 0), to, value);
         break;
     case PTOC_OP_CONCAT:
         plan_concat(p, tasks, op, *to);
@@ -477,7 +237,7 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         plan_sort(t, tasks, op);
         break;
     case PTOC_OP_SCATTER:
-        overwrite(p, tasks, op, ptoc_operand(op, 0), to);
+        plan_overwrite(p, tasks, op, ptoc_operand(op, 0), to);
         plan_scatter(t, tasks, op, to, false);
         break;
     default:
@@ -507,7 +267,7 @@ static void plan_op(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         (op->is_on_host ? plan_host_loop : plan_loop)(p, tasks, op);
     else if (is_stored)
         plan_stored(p, tasks, op);
-    append(p, tasks, &copies);
+    append_tasks(p, tasks, &copies);
     ptoc_foreach (each, tasks)
         ptoc_visit_accesses(*each, mark_read, p);
 }
@@ -543,7 +303,7 @@ static void store_arguments_and_seams(bufferizer *t, const ptoc_block *block)
     }
 }
 
-static void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
+void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
 {
     store_arguments_and_seams(p->t, block);
     PTOC_ARRAY(ptoc_tasks) by_op = {0};
@@ -557,7 +317,7 @@ static void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
         if (op->kind == PTOC_OP_LET || op->kind == PTOC_OP_READ)
             plan_let(p, tasks, op);
     for (int i = by_op.count - 1; i >= 0; i--)
-        append(p, tasks, &by_op.items[i]);
+        append_tasks(p, tasks, &by_op.items[i]);
 }
 
 ptoc_tasks plan_tasks(bufferizer *t)
@@ -565,6 +325,6 @@ ptoc_tasks plan_tasks(bufferizer *t)
     planner p = {.t = t};
     ptoc_tasks tasks = {0};
     plan_block(&p, &t->module->graph->body, &tasks);
-    append(&p, &tasks, &p.last);
+    append_tasks(&p, &tasks, &p.last);
     return tasks;
 }
