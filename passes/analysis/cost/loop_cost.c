@@ -477,11 +477,9 @@ static void add_traffic(const loop_profile *profile, const task_profile *each, d
             sum->bytes += one->bytes * count;
             sum->bursts += one->bursts * count;
             sum->distinct += one->distinct * count;
-            /* Each of a strided tile's lines moves that far. */
-            double lines = fmax(one->bursts * one->distinct / fmax(one->bytes, 1), 1);
             if (!one->at.buffer->loop)
-                sum->distinct =
-                    fmin(sum->distinct, lines * reach * ptoc_dtype_bytes(one->at.buffer->dtype) + one->distinct);
+                sum->distinct = fmin(sum->distinct,
+                                     reach * ptoc_dtype_bytes(one->at.buffer->dtype) + fmax(one->distinct, one->span));
         }
     }
     for (int i = 0; each->body && i < each->task->body.count; i++)

@@ -103,11 +103,13 @@ static double read_operand(const loop_facts *facts, const matmul *p, reading r, 
         panel each = load_panel(facts->chip, &m, r.is_left ? r.across : depth, r.is_left ? depth : r.across, at);
         each.bursts /= r.together;
         double matrices = fmin(matrices_of(p, &m, at), r.panels / r.distinct_panels);
+        double span = ptoc_dtype_bytes(p->dtype) * fmax(value_at(at, m.rows) * value_at(at, m.row_stride),
+                                                        value_at(at, m.columns) * value_at(at, m.column_stride));
         cycles += each.cycles;
         if (each.bytes > 0)
             ptoc_push(facts->context, &w->moved,
                       (traffic){m.first, false, each.bytes * r.panels, each.bursts * r.panels,
-                                each.bytes * r.distinct_panels * matrices, r.returns ? 1 / matrices : 0});
+                                each.bytes * r.distinct_panels * matrices, r.returns ? 1 / matrices : 0, span});
     }
     return cycles;
 }

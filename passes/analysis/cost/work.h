@@ -29,6 +29,7 @@ typedef struct {
     double bytes, bursts;
     double distinct; /* of those bytes */
     double lifetime; /* the share of the launch that lies between the first and the last read of one byte */
+    double span;     /* of a strided matrix: the bytes from its first element to its last */
     /* Where it falls, once a call's arguments stand for its parameters. */
     const ptoc_tensor *tensor;
     int64_t first, last;
