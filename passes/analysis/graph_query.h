@@ -20,6 +20,13 @@ static inline bool ptoc_only_widens(const ptoc_op *op)
     return keeps_value && ptoc_is_float(ptoc_operand(op, 0)->type->dtype);
 }
 
+static inline ptoc_value *ptoc_without_widening(ptoc_value *value)
+{
+    while (!value->is_carried && ptoc_only_widens(value->op))
+        value = ptoc_operand(value->op, 0);
+    return value;
+}
+
 static inline bool ptoc_may_be_zero(const ptoc_extent *length)
 {
     return length->min < 1 && !ptoc_always_le(ptoc_int(length->context, 1), length);

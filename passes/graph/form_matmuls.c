@@ -34,22 +34,16 @@ static void add_factor(factors *list, factor added)
     list->axes |= added.axes;
 }
 
-static ptoc_value *without_widening(ptoc_value *value)
-{
-    while (!value->is_carried && ptoc_only_widens(value->op))
-        value = ptoc_operand(value->op, 0);
-    return value;
-}
-
 /* False if there are too many. A product that something else uses too is one factor. */
 static bool find_factors(ptoc_value *value, factors *found)
 {
-    ptoc_value *product = without_widening(value);
+    ptoc_value *product = ptoc_without_widening(value);
     if (ptoc_defined_by(product, PTOC_OP_MUL) && ptoc_has_one_use(product) && ptoc_has_one_use(value))
         return find_factors(ptoc_operand(product->op, 0), found) && find_factors(ptoc_operand(product->op, 1), found);
     if (found->count == MOST_FACTORS)
         return false;
-    factor f = {ptoc_defined_by(value, PTOC_OP_EXPAND) ? without_widening(ptoc_operand(value->op, 0)) : product, 0};
+    factor f = {ptoc_defined_by(value, PTOC_OP_EXPAND) ? ptoc_without_widening(ptoc_operand(value->op, 0)) : product,
+                0};
     for (int axis = 0; axis < value->type->rank && !ptoc_is_uniform(f.value); axis++)
         f.axes |= (unsigned)!ptoc_equals_int(f.value->type->shape[axis], 1) << axis;
     add_factor(found, f);
@@ -195,7 +189,7 @@ static bool are_adjacent(const ptoc_value *value, int outer, int inner)
 
 static ptoc_value *sum_over_batch(ptoc_builder *b, const ptoc_op *sum)
 {
-    ptoc_value *terms = ptoc_operand(sum, 0), *product = without_widening(terms);
+    ptoc_value *terms = ptoc_operand(sum, 0), *product = ptoc_without_widening(terms);
     const ptoc_op *matmul = ptoc_defined_by(product, PTOC_OP_MATMUL);
     int last = terms->type->rank - 1;
     unsigned batch = matmul ? sum->axes & ((1U << (last - 1)) - 1) : 0;

@@ -1,7 +1,7 @@
 /* The cost function: how long scheduled loop IR takes.
  *
  * It prices one tile of each task with the cycle model's own instruction costs, and lays the tasks of one core out in
- * time. All its numbers come from the chip's description. It takes UB's banks to be free of conflicts, and the shared
+ * time. Its rates come from the chip's description. It takes UB's banks to be free of conflicts, and the shared
  * memory system as a bound on each launch. */
 #ifndef PTOC_PASSES_ANALYSIS_COST_COST_H
 #define PTOC_PASSES_ANALYSIS_COST_COST_H
@@ -35,6 +35,9 @@ typedef struct {
 launch_times estimate_launch(const ptoc_module *module, const ptoc_options *options, ptoc_task *task);
 /* The mean logarithm of the speedup. It is 0 if `other` is noticeably slower at any size. */
 double gain_over(launch_times usual, launch_times other);
+
+/* What a nest is priced with before `tile-nests` has chosen. */
+enum { USUAL_UB_PERCENT = 100, USUAL_BUFFERS = 2 };
 
 /* For a nest with folds and a layout. */
 bool can_hold_whole_rows(const loop_facts *facts, ptoc_nest *n);

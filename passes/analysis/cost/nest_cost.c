@@ -245,7 +245,7 @@ sizer estimating_sizer(const loop_facts *facts, const ptoc_task *task, const tea
 
 bool can_hold_whole_rows(const loop_facts *facts, ptoc_nest *n)
 {
-    ptoc_task task = {PTOC_TASK_VECTOR, .nest = n, .ub_percent = 100, .buffers = 2};
+    ptoc_task task = {PTOC_TASK_VECTOR, .nest = n, .ub_percent = USUAL_UB_PERCENT, .buffers = USUAL_BUFFERS};
     team cores = {.memory_bytes[PTOC_UB] = ptoc_usable_bytes(facts->chip, PTOC_UB)};
     sizer s = estimating_sizer(facts, &task, &cores, profile_nest(facts, n));
     variant_list variants = variants_of(&s);

@@ -60,20 +60,13 @@ static ptoc_view slices_of_operand(bufferizer *t, const ptoc_op *op, int operand
     return rows_of_operand(t, ptoc_operand(op, operand), rounded, PTOC_COUNT(shape), shape);
 }
 
-static ptoc_value *without_widening(ptoc_value *value)
-{
-    while (!value->is_carried && ptoc_only_widens(value->op))
-        value = ptoc_operand(value->op, 0);
-    return value;
-}
-
 /* Where the source is slices in memory times a factor for each, the scatter multiplies, and the product is not stored.
  */
 static bool plan_weighted_source(bufferizer *t, const ptoc_op *op, ptoc_scatter *s)
 {
-    const ptoc_op *product = ptoc_defined_by(without_widening(ptoc_operand(op, 2)), PTOC_OP_MUL);
+    const ptoc_op *product = ptoc_defined_by(ptoc_without_widening(ptoc_operand(op, 2)), PTOC_OP_MUL);
     for (int side = 0; product && s->adds && ptoc_is_float(ptoc_result(op)->type->dtype) && side < 2; side++) {
-        ptoc_value *slices = without_widening(ptoc_operand(product, side));
+        ptoc_value *slices = ptoc_without_widening(ptoc_operand(product, side));
         const ptoc_op *expand = ptoc_defined_by(ptoc_operand(product, 1 - side), PTOC_OP_EXPAND);
         ptoc_value *factors = expand ? ptoc_operand(expand, 0) : NULL;
         ptoc_view found;

@@ -40,6 +40,5 @@ bool is_slower_nest(const loop_facts *facts, const ptoc_options *options, const 
                     const ptoc_nest *other);
 /* When the cores share the reduction axes of a launched nest. Its `left` is NULL if they never do. */
 ptoc_condition split_condition(ptoc_context *context, const ptoc_chip *chip, const ptoc_task *task);
-enum { USUAL_UB_PERCENT = 100, USUAL_BUFFERS = 2 };
 
 #endif
