@@ -1,6 +1,8 @@
 /* The contract: dims, consts, the kernel's arguments and their tolerances. */
 #include "frontend/pto/lowering.h"
 
+#include "ir/expr/sizes.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -73,6 +75,12 @@ static void apply_override(pto_lowering *l, ptoc_dim *dim)
         .name = dim->name, .location = dim->location, .value = ptoc_int(l->context, last->value), .overridden = true};
 }
 
+static void check_known_to_host(pto_lowering *l, const ptoc_extent *size, const char *what)
+{
+    if (!ptoc_is_over_dims(l->module, size))
+        pto_fail(l, "%s must be made of dims and consts, and cannot be read from a tensor", what);
+}
+
 static void lower_dim(pto_lowering *l, const pto_node *node)
 {
     pto_binding *binding = declare_spoiled(l, node, PTO_NAME_DIM);
@@ -85,6 +93,8 @@ static void lower_dim(pto_lowering *l, const pto_node *node)
         dim->value = pto_expect_size(l, pto_evaluate(l, node->first), what).extent;
 
     pto_locate(l, node);
+    if (!dim->symbol)
+        check_known_to_host(l, dim->value, what);
     apply_override(l, dim);
     check_dim_limit(l, dim->name, dim->value->max);
     pto_check_length(l, (pto_size){.extent = dim->value}, what);
@@ -100,6 +110,8 @@ static void lower_const(pto_lowering *l, const pto_node *node)
     if (!pto_is_number(item))
         pto_fail(l, "const '%s' must be a number made of dims and other consts, but is %s", node->text,
                  pto_describe(l, item));
+    if (item->kind == PTO_ITEM_INTEGER)
+        check_known_to_host(l, item->integer.extent, "a const");
     binding->item =
         item->kind == PTO_ITEM_INTEGER ? pto_integer(l, (pto_size){item->integer.extent, node->text}) : item;
     binding->is_spoiled = false;
@@ -140,14 +152,14 @@ static const distribution *find_distribution(pto_lowering *l, const pto_node *ca
     static const distribution distributions[] = {
         {"normal", PTOC_DRAW_NORMAL, 2, {"mean", "std"}}, {"uniform", PTOC_DRAW_UNIFORM, 2, {"lo", "hi"}},
         {"randint", PTOC_DRAW_RANDINT, 2, {"lo", "hi"}},  {"distinct", PTOC_DRAW_DISTINCT, 2, {"lo", "hi"}},
-        {"offsets", PTOC_DRAW_OFFSETS, 1, {"total"}},
+        {"offsets", PTOC_DRAW_OFFSETS, 1, {"total"}},     {"boundaries", PTOC_DRAW_BOUNDARIES, 1, {"total"}},
     };
     for (int i = 0; i < PTOC_COUNT(distributions); i++)
         if (call->kind == PTO_NODE_CALL && strcmp(call->text, distributions[i].name) == 0 &&
             call->items.count == distributions[i].count)
             return &distributions[i];
-    pto_fail(l, "typical values are normal(mean, std), uniform(lo, hi), randint(lo, hi), distinct(lo, hi) or "
-                "offsets(total)");
+    pto_fail(l, "typical values are normal(mean, std), uniform(lo, hi), randint(lo, hi), distinct(lo, hi), "
+                "offsets(total) or boundaries(total)");
 }
 
 static void check_integer_draw(pto_lowering *l, const pto_binding *binding, pto_item *const *arguments)
@@ -157,9 +169,10 @@ static void check_integer_draw(pto_lowering *l, const pto_binding *binding, pto_
         pto_is_whole(arguments[1], &end) && first >= INT64_MIN && first < end && end - 1 <= INT64_MAX)
         return;
     pto_size low = pto_expect_size(l, arguments[0], "the bound");
-    if (binding->tensor->draw == PTOC_DRAW_OFFSETS) {
+    if (binding->tensor->draw == PTOC_DRAW_OFFSETS || binding->tensor->draw == PTOC_DRAW_BOUNDARIES) {
         if (binding->declared->rank != 1 || low.extent->min < 0)
-            pto_fail(l, "offsets(total) needs a tensor with one axis, and a total of 0 or more");
+            pto_fail(l, "%s(total) needs a tensor with one axis, and a total of 0 or more",
+                     binding->tensor->draw == PTOC_DRAW_OFFSETS ? "offsets" : "boundaries");
         return;
     }
     pto_size choices = pto_size_operation(l, pto_expect_size(l, arguments[1], "the bound"), PTO_SUBTRACT, low);
@@ -212,6 +225,45 @@ static void read_distribution(pto_lowering *l, pto_binding *binding, const pto_n
         check_integer_draw(l, binding, arguments);
 }
 
+/* Strides that are those of a dense tensor are dropped, so that they change nothing. */
+static void read_strides(pto_lowering *l, const pto_binding *binding, const pto_node *list)
+{
+    const pto_shape *shape = binding->declared;
+    pto_locate(l, list);
+    if (list->items.count != shape->rank)
+        pto_fail(l, "'%s' has %d axes, so it needs as many strides, but has %d", binding->name, shape->rank,
+                 list->items.count);
+    const ptoc_extent **strides = ptoc_new_array(l->context, const ptoc_extent *, PTOC_MAX_RANK);
+    bool is_dense = true;
+    double span = 0;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        pto_size stride = pto_expect_size(l, pto_evaluate(l, list->items.items[axis]), "a stride");
+        const ptoc_extent *length = shape->sizes[axis].extent,
+                          *dense = pto_product(l, shape, axis + 1, shape->rank).extent;
+        check_known_to_host(l, stride.extent, "a stride");
+        pto_check_length(l, stride, "a stride");
+        strides[axis] = length->max > 1 ? stride.extent : dense;
+        is_dense &= strides[axis] == dense;
+        span += (double)length->max * (double)strides[axis]->max;
+    }
+    pto_locate(l, list);
+    if (span > ldexp(1, PTO_MAX_TENSOR_BITS))
+        pto_fail(l, "with these strides '%s' can span %.3g elements, over the limit of 2^%d", binding->name, span,
+                 PTO_MAX_TENSOR_BITS);
+    binding->tensor->strides = is_dense ? NULL : strides;
+    if (binding->kind != PTO_NAME_INPUT && ptoc_overlap_margin(l->context, binding->tensor)->max < 0)
+        pto_fail(l, "with these strides some elements of '%s' share their memory, so it cannot be written",
+                 binding->name);
+}
+
+static void read_uniqueness(pto_lowering *l, const pto_binding *binding)
+{
+    ptoc_dtype dtype = binding->tensor->type->dtype;
+    if (binding->kind == PTO_NAME_OUTPUT || ptoc_is_float(dtype) || dtype == PTOC_BOOL)
+        pto_fail(l, "only an input or an inout of integers can be 'unique', since it promises something of indices");
+    binding->tensor->is_unique = true;
+}
+
 /* Inputs come first in the graph, wherever they are declared. */
 static pto_item *build_input(pto_lowering *l, const pto_binding *binding)
 {
@@ -235,6 +287,8 @@ static void lower_tensor(pto_lowering *l, const pto_node *node, pto_name_kind ki
         pto_fail(l, "'%s' needs a shape, as in %s[M, K]; a scalar is %s[]", node->text, ptoc_dtype_name(dtype),
                  ptoc_dtype_name(dtype));
 
+    for (int axis = 0; axis < binding->declared->rank; axis++)
+        check_known_to_host(l, binding->declared->sizes[axis].extent, "the shape of an argument");
     const ptoc_type *type = pto_type(l, dtype, binding->declared);
     binding->tensor = ptoc_new(l->context, ptoc_tensor);
     *binding->tensor = (ptoc_tensor){.name = node->text, .location = node->location, .role = role, .type = type};
@@ -243,6 +297,10 @@ static void lower_tensor(pto_lowering *l, const pto_node *node, pto_name_kind ki
         binding->item = build_input(l, binding);
     }
     binding->is_spoiled = false;
+    if (node->is_promised)
+        read_uniqueness(l, binding);
+    if (node->third)
+        read_strides(l, binding, node->third);
     if (node->second)
         read_distribution(l, binding, node->second);
 }

@@ -1,5 +1,6 @@
 /* Reporting errors in the user's terms, and going on after them. */
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -64,6 +65,8 @@ const char *pto_size_string(pto_lowering *l, pto_size size)
     const char *value = ptoc_extent_string(size.extent);
     if (!size.spelling || strcmp(size.spelling, value) == 0)
         return value;
+    if (ptoc_is_ragged(size.extent))
+        return size.spelling;
     return ptoc_format(l->context, strchr(size.spelling, ' ') ? "%s = %s" : "%s=%s", size.spelling, value);
 }
 

@@ -52,8 +52,8 @@ static void yyerror(const ptoc_location *where, pto_parser *parser, const char *
 %token <pto_node *> NAME "a name" INTEGER "an integer" REAL "a number" STRING "a string"
 %token <pto_operator> AUGMENT "'+='"
 %token NEWLINE "the end of the line" RANGE "'..'" ELLIPSIS "'...'"
-%token KERNEL DIM CONST INPUT INOUT OUTPUT TOLERANCE FUSE STAGE FN
-%token STEP "'step'" SWEEP "'sweep'" ASSUMED "'assumed'"
+%token KERNEL DIM CONST INPUT INOUT OUTPUT TOLERANCE FUSE STAGE FN PARALLEL
+%token STEP "'step'" SWEEP "'sweep'" ASSUMED "'assumed'" STRIDE "'stride'" UNIQUE "'unique'"
 %token FOR "'for'" IN "'in'" RETURN "'return'" ASSERT "'assert'" IF "'if'" ELSE "'else'"
 
 %right IF ELSE
@@ -71,9 +71,10 @@ static void yyerror(const ptoc_location *where, pto_parser *parser, const char *
 
 %type <pto_nodes> statements block names expressions some_expressions arguments some_arguments indices some_indices
 %type <pto_nodes> sweep
-%type <pto_node *> line statement declaration tensor distribution step parameters
+%type <pto_node *> line statement declaration tensor strides distribution step parameters
 %type <pto_node *> values expression optional primary element argument index
 %type <const char *> assumed
+%type <bool> unique
 
 %%
 
@@ -118,9 +119,13 @@ declaration:
 step:         %empty { $$ = NULL; }     | STEP expression         { $$ = $2; }
 sweep:        %empty { $$ = NO_NODES; } | SWEEP some_expressions  { $$ = $2; }
 assumed:      %empty { $$ = NULL; }     | ASSUMED STRING          { $$ = $2->text; }
+strides:      %empty { $$ = NULL; }     | STRIDE '[' expressions ']' { $$ = NODE(LIST, @1, .items = $3); }
+unique:       %empty { $$ = false; }    | UNIQUE                  { $$ = true; }
 distribution: %empty { $$ = NULL; }     | '~' primary             { $$ = $2; }
 
-tensor: NAME ':' primary distribution       { $$ = NODE(INPUT, @1, .text = $1->text, .first = $3, .second = $4); }
+tensor: NAME ':' primary strides unique distribution
+                                            { $$ = NODE(INPUT, @1, .text = $1->text, .first = $3, .third = $4,
+                                                        .is_promised = $5, .second = $6); }
 
 parameters: '(' arguments ')'               { $$ = NODE(LIST, @1, .items = $2); }
 
@@ -133,6 +138,8 @@ statement:
 | values ':' primary '=' values             { $$ = NODE(ASSIGN, @1, .first = $1, .second = $5, .third = $3); }
 | values AUGMENT expression                 { $$ = NODE(AUGMENT, @2, .op = $2, .first = $1, .second = $3); }
 | FOR NAME IN expression block              { $$ = NODE(FOR, @2, .text = $2->text, .first = $4, .items = $5); }
+| PARALLEL NAME IN expression block         { $$ = NODE(FOR, @2, .text = $2->text, .first = $4, .items = $5,
+                                                        .is_promised = true); }
 | RETURN values                             { $$ = NODE(RETURN, @1, .first = $2); }
 | ASSERT expression                         { $$ = NODE(ASSERT, @1, .first = $2); }
 | ASSERT expression ',' STRING              { $$ = NODE(ASSERT, @1, .first = $2, .text = $4->text); }

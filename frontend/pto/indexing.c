@@ -1,4 +1,4 @@
-/* Reads and writes at indices that come from tensors. */
+/* Reads at indices that come from tensors, and the functions that write at them. */
 #include "frontend/pto/lowering.h"
 
 void pto_check_indexable(pto_lowering *l, pto_size length)
@@ -49,13 +49,25 @@ static pto_item *counted_from_start(pto_lowering *l, pto_item *ids, pto_size len
     return pto_where(l, is_negative, pto_binary(l, ids, PTO_ADD, pto_integer(l, length)), ids);
 }
 
+/* As in PyTorch, the indices' axes stand where the indexed ones stood, or first if those were apart. An index with no
+ * axes counts as a number. */
+int pto_axes_before_indices(int rank, pto_item *const *ids)
+{
+    int before = -1, others = 0;
+    for (int axis = 0; axis < rank; axis++) {
+        if (ids[axis] && pto_rank(ids[axis]) && before >= 0 && before != others)
+            return 0;
+        before = ids[axis] && pto_rank(ids[axis]) ? others : before;
+        others += !ids[axis];
+    }
+    return before < 0 ? 0 : before;
+}
+
 /* Several indexed axes become one, by the row-major position. A negative first index still counts from the end. */
 pto_item *pto_take(pto_lowering *l, pto_item *table, pto_item *const *ids)
 {
     pto_item *position = NULL;
-    int first = 0;
-    int count = 0;
-    bool adjacent = true;
+    int count = 0, before = pto_axes_before_indices(pto_rank(table), ids);
     for (int axis = 0; axis < pto_rank(table); axis++) {
         if (!ids[axis])
             continue;
@@ -63,9 +75,6 @@ pto_item *pto_take(pto_lowering *l, pto_item *table, pto_item *const *ids)
         if (position) {
             pto_item *scaled = pto_binary(l, position, PTO_MULTIPLY, pto_integer(l, table->sizes[axis]));
             index = pto_binary(l, scaled, PTO_ADD, counted_from_start(l, index, table->sizes[axis]));
-            adjacent &= axis == first + count;
-        } else {
-            first = axis;
         }
         position = index;
         table = pto_move_axis(l, table, axis, count++);
@@ -78,9 +87,7 @@ pto_item *pto_take(pto_lowering *l, pto_item *table, pto_item *const *ids)
         pto_check_indexable(l, table->sizes[0]);
     pto_item *rows = take_rows(l, table, position);
 
-    /* As in PyTorch, the indices' axes stand where the indexed ones stood, unless those were apart. */
     int order[PTOC_MAX_RANK] = {0};
-    int before = adjacent ? first : 0;
     int added = pto_rank(position);
     for (int axis = 0; axis < pto_rank(rows); axis++)
         order[axis] = axis < before ? axis + added : axis < before + added ? axis - before : axis;
@@ -149,6 +156,7 @@ static pto_item *call_scatter_rows(pto_lowering *l, pto_item *const *arguments)
     pto_item *result = build(l, PTOC_OP_SCATTER, 3, (pto_item *[]){base, index, source}, &shape);
     result->value->op->axis = axis;
     result->value->op->adds = adds;
+    result->value->op->is_unique = pto_is_unique(index->value);
     return pto_rank(arguments[0]) ? result : pto_squeeze(l, result, 0);
 }
 

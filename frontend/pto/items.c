@@ -1,5 +1,6 @@
 /* Making items, and reading them as the kind that an operation needs. */
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
 #include <string.h>
 
@@ -142,6 +143,9 @@ pto_size pto_expect_size(pto_lowering *l, pto_item *item, const char *what)
 {
     if (item->kind == PTO_ITEM_LARGE_INTEGER)
         pto_fail(l, "%s is %s, over the limit of 2^%d", what, pto_describe(l, item), PTO_MAX_INTEGER_BITS);
+    if (item->kind == PTO_ITEM_TENSOR && !pto_rank(item) && !ptoc_is_float(pto_dtype_of(item)) &&
+        pto_dtype_of(item) != PTOC_BOOL)
+        return pto_read_size(l, item);
     if (item->kind != PTO_ITEM_INTEGER)
         pto_fail(l, "%s must be an integer, but is %s%s", what, pto_describe(l, item),
                  item->kind == PTO_ITEM_REAL ? "; integers are divided with '//'" : "");
@@ -217,6 +221,7 @@ pto_shape pto_expect_shape(pto_lowering *l, pto_item *sizes)
     pto_shape shape = {0};
     for (int axis = 0; axis < sizes->count; axis++) {
         pto_size size = pto_expect_size(l, sizes->elements[axis], "a size");
+        size = ptoc_is_ragged(size.extent) ? pto_not_negative(l, size) : size;
         pto_check_length(l, size, "a size");
         pto_insert_axis(l, &shape, axis, size);
     }

@@ -94,6 +94,7 @@ typedef struct pto_binding {
     ptoc_tensor *tensor; /* of an argument of the kernel */
     pto_shape *declared; /* that argument's shape */
     ptoc_op *store;      /* the `output` op, once it is assigned */
+    int assigned_line;   /* where that argument was assigned as a whole, or 0 */
     struct pto_binding *earlier;
 } pto_binding;
 
@@ -156,8 +157,9 @@ struct pto_lowering {
     ptoc_map bindings;            /* by scope and name */
     ptoc_map builtins, functions; /* by name */
     PTOC_ARRAY(pto_function *) all_functions;
-    ptoc_map stages; /* by name */
-    ptoc_map seams;  /* by value */
+    ptoc_map stages;      /* by name */
+    ptoc_map seams;       /* by value */
+    ptoc_map named_sizes; /* the `read` and `let` ops, by what they define */
 
     int override_count;
     const ptoc_override *overrides;
@@ -250,6 +252,17 @@ void pto_check_length(pto_lowering *l, pto_size size, const char *what);
 void pto_check_at_least(pto_lowering *l, pto_size size, int least, const char *what);
 pto_size pto_not_negative(pto_lowering *l, pto_size size); /* the size, or 0 where that is negative */
 
+/* ragged.c: sizes that only the cores know. */
+
+/* Of a tensor of integers with no axes. */
+pto_size pto_read_size(pto_lowering *l, pto_item *scalar);
+/* The start or the length of a slice as a symbol from 0 through `max`, which the caller vouches for, as for the bound
+ * `at_most`. */
+const ptoc_extent *pto_name_size(pto_lowering *l, bool is_length, const ptoc_extent *value, int64_t max,
+                                 const ptoc_extent *at_most);
+/* What estimates take a size to be, over the dims. */
+const ptoc_extent *pto_usual_size(const pto_lowering *l, const ptoc_extent *size);
+
 /* shapes.c */
 
 static inline int pto_rank(pto_item *tensor)
@@ -300,13 +313,27 @@ pto_item *pto_where(pto_lowering *l, pto_item *condition, pto_item *if_true, pto
 
 pto_item *pto_matmul(pto_lowering *l, pto_item *a, pto_item *b);
 
-/* subscripts.c and indexing.c */
+/* subscripts.c, indexing.c and writes.c */
 
+/* What a subscript picks out of a tensor. */
+typedef struct {
+    pto_shape window; /* has the tensor's rank */
+    const ptoc_extent *starts[PTOC_MAX_RANK];
+    int64_t steps[PTOC_MAX_RANK];
+    pto_shape result;             /* the window, less the axes of integers, plus those of None */
+    pto_item *ids[PTOC_MAX_RANK]; /* the tensors that index axes of the result */
+} pto_selection;
+
+const pto_selection *pto_select(pto_lowering *l, pto_item *base, const pto_node *subscript);
 pto_item *pto_subscript(pto_lowering *l, pto_item *base, const pto_node *subscript);
 /* `base` with `piece` in place of `base[subscript]`. */
 pto_item *pto_update(pto_lowering *l, pto_item *base, const pto_node *subscript, pto_item *piece);
 /* Indexes by tensors: `ids` has one or NULL for each axis. */
 pto_item *pto_take(pto_lowering *l, pto_item *table, pto_item *const *ids);
+/* How many of the axes that no tensor indexes come before those of the indices. */
+int pto_axes_before_indices(int rank, pto_item *const *ids);
+/* Whether it is known, or promised, that no index in range occurs twice. */
+bool pto_is_unique(const ptoc_value *ids);
 pto_item *pto_expect_indices(pto_lowering *l, pto_item *item, const char *what);
 void pto_check_indexable(pto_lowering *l, pto_size length);
 

@@ -1,5 +1,6 @@
 /* What names stand for. Reading a name across a stage boundary is what makes a seam. */
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
 #include <math.h>
 #include <string.h>
@@ -79,8 +80,28 @@ static ptoc_value *seam_of(pto_lowering *l, ptoc_value *value, const pto_binding
     return seam;
 }
 
+static bool is_ragged_real(const ptoc_number *real)
+{
+    return real->left ? is_ragged_real(real->left) || is_ragged_real(real->right)
+                      : real->extent && ptoc_is_ragged(real->extent);
+}
+
+static bool has_ragged_size(pto_item *item)
+{
+    for (int axis = 0; item->kind == PTO_ITEM_TENSOR && axis < pto_rank(item); axis++)
+        if (ptoc_is_ragged(item->sizes[axis].extent))
+            return true;
+    return item->kind == PTO_ITEM_REAL ? is_ragged_real(item->real)
+                                       : item->kind == PTO_ITEM_INTEGER && ptoc_is_ragged(item->integer.extent);
+}
+
 static pto_item *from_earlier_stage(pto_lowering *l, pto_item *item, const pto_binding *binding)
 {
+    if (has_ragged_size(item))
+        pto_fail(l,
+                 "'%s' has a size that is read from a tensor, so it cannot pass to another stage; use one stage, or "
+                 "write it into a tensor of a fixed shape",
+                 binding->name);
     if (item->kind == PTO_ITEM_TENSOR) {
         pto_shape shape = pto_shape_of(item);
         return pto_tensor(l, binding->store ? ptoc_result(binding->store) : seam_of(l, item->value, binding), &shape);

@@ -1,6 +1,7 @@
 /* Showing that a claim about sizes holds over the whole contract, and finding a contract under which it would. */
 #include "frontend/pto/proofs.h"
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
 /* The ways in which an extent can move as a symbol grows. */
 enum { RISES = 1, FALLS = 2 };
@@ -80,7 +81,9 @@ bool pto_is_never_negative(const ptoc_extent *extent)
 
 bool pto_shown_le(pto_lowering *l, const ptoc_extent *a, const ptoc_extent *b)
 {
-    return ptoc_always_le(a, b) || pto_is_never_negative(least_margin(l, a, b));
+    if (ptoc_always_le(a, b) || pto_is_never_negative(least_margin(l, a, b)))
+        return true;
+    return ptoc_is_ragged(a) && ptoc_always_le(ptoc_bound_over_dims(l->module, a), b);
 }
 
 bool pto_same_size(pto_size a, pto_size b)
@@ -193,9 +196,6 @@ bool pto_varies_by_turn(const pto_lowering *l, const ptoc_extent *extent)
 
 void pto_check_at_least(pto_lowering *l, pto_size size, int least, const char *what)
 {
-    if (pto_varies_by_turn(l, size.extent))
-        pto_fail(l, "%s must be the same in every turn of the loop, but is %s; take the whole axis and mask it", what,
-                 pto_size_string(l, size));
     const ptoc_extent *bound = ptoc_int(l->context, least);
     if (size.extent->max < least || !pto_shown_le(l, bound, size.extent))
         pto_fail(l, "%s must always be at least %d, but is %s%s", what, least, pto_size_string(l, size),

@@ -1,17 +1,23 @@
 /* Assignments, loops and assertions. */
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
 #include <string.h>
 
-static void check_assignable(pto_lowering *l, const pto_binding *binding)
+static void check_writable(pto_lowering *l, const pto_binding *binding)
 {
     const char *name = binding->name;
     if (binding->kind == PTO_NAME_INPUT)
         pto_fail(l, "input '%s' cannot be assigned; use a new name, or declare it 'inout' to update it", name);
     if (binding->kind == PTO_NAME_DIM || binding->kind == PTO_NAME_CONST || binding->kind == PTO_NAME_COUNTER)
         pto_fail(l, "'%s' is %s, and cannot be assigned", name, pto_name_kind_string(binding->kind));
+}
+
+static void check_assignable(pto_lowering *l, const pto_binding *binding)
+{
+    check_writable(l, binding);
     if (binding->stage && binding->stage != l->builder.stage)
-        pto_fail(l, "'%s' belongs to stage '%s', and cannot be reassigned in another; use a new name", name,
+        pto_fail(l, "'%s' belongs to stage '%s', and cannot be reassigned in another; use a new name", binding->name,
                  binding->stage->name);
 }
 
@@ -26,11 +32,15 @@ static void give_name(pto_lowering *l, pto_item *item, const char *name)
         item->value->name = name;
 }
 
-/* A result that is filled in parts is stored once, after the last of them. */
+/* A result that is filled in parts is stored once, after the last of them. What earlier stages left is a seam. */
 static void store_result(pto_lowering *l, pto_binding *binding)
 {
-    if (binding->store)
+    if (binding->store && ptoc_result(binding->store)->uses) {
+        binding->store->kind = PTOC_OP_SEAM;
+        binding->store->tensor = NULL;
+    } else if (binding->store) {
         ptoc_erase_op(binding->store);
+    }
     ptoc_value *stored = ptoc_build_output(&l->builder, binding->tensor, binding->item->value);
     stored->name = binding->name;
     binding->store = stored->op;
@@ -46,15 +56,16 @@ static void set(pto_lowering *l, pto_binding *binding, pto_item *item)
         store_result(l, binding);
 }
 
-static pto_item *as_result(pto_lowering *l, const pto_binding *binding, pto_item *item)
+static pto_item *as_result(pto_lowering *l, pto_binding *binding, pto_item *item)
 {
     const char *role = binding->kind == PTO_NAME_OUTPUT ? "output" : "inout";
-    if (binding->store)
-        pto_fail(l, "%s '%s' is assigned only once, and was on line %d", role, binding->name,
-                 binding->store->location.line);
+    if (binding->assigned_line)
+        pto_fail(l, "%s '%s' is assigned only once, and was on line %d", role, binding->name, binding->assigned_line);
     if (l->at.loop)
-        pto_fail(l, "%s '%s' is assigned only once, so not in a loop; carry a value, and assign it afterwards", role,
-                 binding->name);
+        pto_fail(l,
+                 "%s '%s' is assigned only once, so not in a loop; write parts of it, or carry a value and assign it "
+                 "afterwards",
+                 role, binding->name);
     if (!binding->tensor)
         pto_fail_quietly(l);
     if (!pto_is_number(item))
@@ -63,6 +74,7 @@ static pto_item *as_result(pto_lowering *l, const pto_binding *binding, pto_item
     if (!pto_same_shape(&shape, binding->declared))
         pto_fail(l, "%s '%s' is declared with shape %s, but this value has shape %s", role, binding->name,
                  pto_shape_string(l, binding->declared), pto_shape_string(l, &shape));
+    binding->assigned_line = l->builder.location.line;
     return pto_tensor(l, pto_convert(l, item, binding->tensor->type->dtype)->value, binding->declared);
 }
 
@@ -99,19 +111,31 @@ static void assign_name(pto_lowering *l, const char *name, pto_item *item)
     set(l, binding, binding->carried ? pto_convert(l, item, pto_dtype_of(binding->carried)) : item);
 }
 
+/* Makes the name's value one that this stage can write parts of. An output starts with nothing specified. */
+static void open_for_writing(pto_lowering *l, pto_binding *binding)
+{
+    if (binding->kind == PTO_NAME_OUTPUT && !binding->item && !binding->is_spoiled) {
+        ptoc_value *nothing = ptoc_build_empty(&l->builder, binding->tensor->type);
+        nothing->op->is_unspecified = true;
+        binding->item = pto_tensor(l, nothing, binding->declared);
+    } else {
+        binding->item = pto_read(l, binding->name);
+    }
+    binding->stage = l->builder.stage;
+}
+
 static void assign_part(pto_lowering *l, const pto_node *target, pto_item *piece)
 {
     if (target->first->kind != PTO_NODE_NAME)
         pto_fail(l, "only a name can be indexed on the left of '='; write one subscript, as in o[i, j]");
     pto_binding *binding = pto_find(l, l->at.scope, target->first->text);
-    if (binding && binding->kind == PTO_NAME_OUTPUT && !binding->item && !binding->is_spoiled)
-        pto_fail(l, "output '%s' has no value to fill in; start from '%s = empty(shape, type)'", binding->name,
-                 binding->name);
-    pto_item *base = pto_expect_tensor(l, pto_evaluate(l, target->first), "what is indexed");
-    if (!binding)
+    if (!binding) {
+        pto_evaluate(l, target->first);
         pto_fail(l, "'%s' cannot be assigned here", target->first->text);
-    check_assignable(l, binding);
-    set(l, binding, pto_update(l, base, target, piece));
+    }
+    check_writable(l, binding);
+    open_for_writing(l, binding);
+    set(l, binding, pto_update(l, binding->item, target, piece));
 }
 
 static void assign(pto_lowering *l, const pto_node *target, pto_item *item)
@@ -192,15 +216,17 @@ static void lower_assertion(pto_lowering *l, const pto_node *node)
     pto_fail(l, "%s", ptoc_text_string(&message));
 }
 
-typedef void name_visitor(pto_lowering *l, const char *name, void *user);
+typedef void name_visitor(pto_lowering *l, const pto_node *name, bool is_whole, void *user);
 
-/* Visits the names that a statement, or the left side of one, sets. */
+/* Visits the names that a statement, or the left side of one, sets as a whole or in part. */
 static void visit_assigned(pto_lowering *l, const pto_node *node, name_visitor *visit, void *user)
 {
-    while (node->kind == PTO_NODE_ASSIGN || node->kind == PTO_NODE_AUGMENT || node->kind == PTO_NODE_SUBSCRIPT)
-        node = node->first;
+    bool is_whole = true;
+    for (; node->kind == PTO_NODE_ASSIGN || node->kind == PTO_NODE_AUGMENT || node->kind == PTO_NODE_SUBSCRIPT;
+         node = node->first)
+        is_whole &= node->kind != PTO_NODE_SUBSCRIPT;
     if (node->kind == PTO_NODE_NAME)
-        visit(l, node->text, user);
+        visit(l, node, is_whole, user);
     else if (node->kind == PTO_NODE_LIST || node->kind == PTO_NODE_FOR)
         ptoc_foreach (part, &node->items)
             visit_assigned(l, *part, visit, user);
@@ -215,16 +241,27 @@ typedef struct {
     PTOC_ARRAY(carried_name) names;
     PTOC_ARRAY(ptoc_value *) values;
     ptoc_map seen;
+    bool is_parallel;
 } carried_set;
 
-static void carry_if_set_before(pto_lowering *l, const char *name, void *user)
+static void carry_if_set_before(pto_lowering *l, const pto_node *target, bool is_whole, void *user)
 {
     carried_set *carried = user;
+    const char *name = target->text;
     pto_binding *binding = pto_find(l, l->at.scope, name);
-    if (!binding || !binding->item || binding->is_spoiled || (binding->kind != PTO_NAME_VALUE && !is_result(binding)))
+    if (!binding || binding->is_spoiled || (binding->kind != PTO_NAME_VALUE && !is_result(binding)))
         return;
+    if (!is_whole)
+        open_for_writing(l, binding);
+    if (is_whole && carried->is_parallel && !is_result(binding)) {
+        pto_locate(l, target);
+        pto_fail(l,
+                 "a parallel loop carries nothing from one iteration to the next, but '%s' is set before it and "
+                 "assigned in it; use a new name, write a part of '%s', or use 'for'",
+                 name, name);
+    }
     void **seen = ptoc_map_slot(l->context, &carried->seen, name, strlen(name));
-    if (*seen || (binding->stage && binding->stage != l->builder.stage))
+    if (*seen || !binding->item || (binding->stage && binding->stage != l->builder.stage))
         return;
     *seen = binding;
     if (binding->item->kind != PTO_ITEM_TENSOR)
@@ -262,7 +299,10 @@ static loop_range read_range(pto_lowering *l, const pto_node *node)
     range.loop.last = ptoc_add_int(step == 1 ? stop.extent : turns.extent, -1);
     int64_t least = range.loop.first->min;
     int64_t most = range.loop.last->max > least ? range.loop.last->max : least;
-    range.loop.counter = ptoc_new_symbol(l->context, node->text, least, most, 1);
+    ptoc_symbol *counter = ptoc_new_symbol(l->context, node->text, least, most, 1);
+    if (ptoc_is_ragged(range.loop.first) || ptoc_is_ragged(range.loop.last))
+        counter->usual = pto_usual_size(l, range.loop.first);
+    range.loop.counter = counter;
     range.variable.extent = ptoc_of(l->context, range.loop.counter);
     if (step != 1) {
         pto_size offset = pto_size_operation(l, range.variable, PTO_MULTIPLY, pto_fixed(l, step));
@@ -312,13 +352,14 @@ static void lower_loop(pto_lowering *l, const pto_node *node)
 {
     loop_range range = read_range(l, node);
     pto_locate(l, node);
-    carried_set carried = {0};
+    carried_set carried = {.is_parallel = node->is_promised};
     visit_assigned(l, node, carry_if_set_before, &carried);
     const pto_binding *outside = l->at.scope->latest;
     pto_declare(l, node->text, PTO_NAME_COUNTER)->item = pto_integer(l, range.variable);
 
     ptoc_op *loop = ptoc_build_loop(&l->builder, range.loop.counter, range.loop.first, ptoc_add_int(range.loop.last, 1),
                                     carried.values.count, carried.values.items);
+    loop->is_parallel = node->is_promised;
     enter_loop(l, loop, &carried);
     l->at.loop = &range.loop;
     ptoc_foreach (statement, &node->items)
@@ -355,9 +396,11 @@ void pto_lower_statement(pto_lowering *l, const pto_node *statement)
     }
 }
 
-static void spoil(pto_lowering *l, const char *name, void *user)
+static void spoil(pto_lowering *l, const pto_node *target, bool is_whole, void *user)
 {
+    (void)is_whole;
     (void)user;
+    const char *name = target->text;
     pto_binding *binding = pto_find(l, l->at.scope, name);
     if ((!binding || binding->kind == PTO_NAME_EXPIRED) && !pto_builtin_constant(l, name))
         binding = pto_declare(l, name, PTO_NAME_VALUE);

@@ -1,14 +1,8 @@
-/* `x[..., a:b:step, None, i, ids]`, read and written. */
+/* `x[..., a:b:step, None, i, ids]`: what a subscript selects. */
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
-/* What a subscript picks out of a tensor. */
-typedef struct {
-    pto_shape window; /* has the tensor's rank */
-    const ptoc_extent *starts[PTOC_MAX_RANK];
-    int64_t steps[PTOC_MAX_RANK];
-    pto_shape result;             /* the window, less the axes of integers, plus those of None */
-    pto_item *ids[PTOC_MAX_RANK]; /* the tensors that index axes of the result */
-} selection;
+typedef const ptoc_extent *extent;
 
 /* One entry between the brackets: an index, or else a slice. */
 typedef struct {
@@ -32,9 +26,10 @@ static entry evaluate_entry(pto_lowering *l, const pto_node *node)
     return slice;
 }
 
-/* Counts a negative position from the end, and checks that it stays `room` short of the end. */
-static pto_size resolve(pto_lowering *l, pto_item *item, pto_size length, int room, const char *what)
+/* Counts a negative index from the end, and checks that it stays within the axis. */
+static pto_size resolve_index(pto_lowering *l, pto_item *item, pto_size length)
 {
+    const char *what = "the index";
     pto_size given = pto_expect_size(l, item, what);
     const ptoc_extent *zero = ptoc_int(l->context, 0);
     bool from_end = !pto_shown_le(l, zero, given.extent);
@@ -44,7 +39,7 @@ static pto_size resolve(pto_lowering *l, pto_item *item, pto_size length, int ro
 
     pto_size position = from_end ? pto_size_operation(l, length, PTO_ADD, given) : given;
     const ptoc_extent *low = from_end ? zero : position.extent;
-    const ptoc_extent *high = from_end ? position.extent : ptoc_add_int(length.extent, -room);
+    const ptoc_extent *high = from_end ? position.extent : ptoc_add_int(length.extent, -1);
     if (!pto_shown_le(l, low, high))
         pto_fail(l, "%s is %s, which %s outside an axis of length %s%s", what, pto_size_string(l, given),
                  ptoc_is_constant(ptoc_sub(high, low)) ? "is" : "can be", pto_size_string(l, length),
@@ -52,21 +47,89 @@ static pto_size resolve(pto_lowering *l, pto_item *item, pto_size length, int ro
     return position;
 }
 
-/* As in Python, a slice's bound is clamped to the axis. One that moves with a loop must stay inside by itself, or the
- * length would move too. */
-static pto_size resolve_bound(pto_lowering *l, pto_item *item, pto_size length, const char *what)
+/* A slice's bound as it was written, and whether it counts from the end. */
+typedef struct {
+    pto_size given;
+    ptoc_verdict is_from_end;
+} slice_bound;
+
+static slice_bound read_bound(pto_lowering *l, pto_item *item, pto_size if_none, pto_size length, const char *what)
 {
     if (item->kind == PTO_ITEM_LARGE_INTEGER)
-        return item->large < 0 ? pto_fixed(l, 0) : length;
+        return (slice_bound){item->large < 0 ? pto_fixed(l, 0) : length, PTOC_NEVER};
+    if (pto_is_none(item))
+        return (slice_bound){if_none, PTOC_NEVER};
     pto_size given = pto_expect_size(l, item, what);
-    if (!pto_varies_by_turn(l, given.extent) && pto_shown_le(l, given.extent, ptoc_int(l->context, -1)))
-        return pto_not_negative(l, pto_size_operation(l, length, PTO_ADD, given));
-    if (pto_varies_by_turn(l, given.extent) || !pto_shown_le(l, ptoc_int(l->context, 0), given.extent))
-        return resolve(l, item, length, 0, what);
-    return pto_shown_le(l, given.extent, length.extent) ? given : pto_size_operation(l, given, PTO_MINIMUM, length);
+    return (slice_bound){given, pto_shown_le(l, ptoc_int(l->context, 0), given.extent)    ? PTOC_NEVER
+                                : pto_shown_le(l, given.extent, ptoc_int(l->context, -1)) ? PTOC_ALWAYS
+                                                                                          : PTOC_SOMETIMES};
 }
 
-static void select_range(pto_lowering *l, selection *picked, pto_size start, pto_size length, int64_t step)
+/* From the start of the axis, but perhaps outside it. */
+static pto_size position_of(pto_lowering *l, slice_bound at, pto_size length)
+{
+    if (at.is_from_end != PTOC_SOMETIMES)
+        return at.is_from_end == PTOC_NEVER ? at.given : pto_size_operation(l, length, PTO_ADD, at.given);
+    extent sign = ptoc_max_int(ptoc_min_int(at.given.extent, 0), -1);
+    return (pto_size){ptoc_sub(at.given.extent, ptoc_mul(length.extent, sign))};
+}
+
+static pto_size at_most(pto_lowering *l, pto_size size, pto_size limit)
+{
+    return pto_shown_le(l, size.extent, limit.extent) ? size : pto_size_operation(l, size, PTO_MINIMUM, limit);
+}
+
+/* As in Python, a slice's bound is clamped to the axis. */
+static pto_size clamped_position(pto_lowering *l, slice_bound at, pto_size length)
+{
+    pto_size position = position_of(l, at, length);
+    return at.is_from_end == PTOC_NEVER    ? at_most(l, position, length)
+           : at.is_from_end == PTOC_ALWAYS ? pto_not_negative(l, position)
+                                           : at_most(l, pto_not_negative(l, position), length);
+}
+
+static bool stays_inside(pto_lowering *l, slice_bound at, pto_size length)
+{
+    extent position = position_of(l, at, length).extent;
+    return ptoc_is_over_dims(l->module, at.given.extent) ||
+           (at.is_from_end != PTOC_SOMETIMES && pto_shown_le(l, ptoc_int(l->context, 0), position) &&
+            pto_shown_le(l, position, length.extent));
+}
+
+/* The least constant that the value can be shown not to exceed, up to `max`. */
+static int64_t least_upper_bound(extent value, int64_t max)
+{
+    for (int64_t too_small = -1; max - too_small > 1;) {
+        int64_t middle = too_small + (max - too_small) / 2;
+        *(ptoc_always_le(value, ptoc_int(value->context, middle)) ? &max : &too_small) = middle;
+    }
+    return max;
+}
+
+static const char *spell_bound(pto_lowering *l, pto_item *item, slice_bound at)
+{
+    return pto_is_none(item) ? "" : pto_size_string(l, at.given);
+}
+
+/* Where the clamping matters and only the cores can do it, the start and the length become symbols. The length is no
+ * more than the bounds lie apart, so `x[lo:hi.clamp_max(lo + C)]` has at most C rows, even if `hi` is negative. */
+static pto_size name_slice(pto_lowering *l, slice_bound start, slice_bound stop, pto_size length, pto_size *first)
+{
+    extent all = length.extent, zero = ptoc_int(l->context, 0);
+    extent from = ptoc_min(ptoc_max(position_of(l, start, length).extent, zero), all);
+    first->extent = ptoc_is_over_dims(l->module, from) ? from : pto_name_size(l, false, from, all->max, all);
+    bool from_one_end = start.is_from_end == PTOC_ALWAYS || stop.is_from_end != PTOC_ALWAYS;
+    from_one_end &= start.is_from_end == stop.is_from_end || !ptoc_is_over_dims(l->module, stop.given.extent);
+    from_one_end &= start.is_from_end == stop.is_from_end || !ptoc_is_over_dims(l->module, start.given.extent);
+    int64_t longest =
+        from_one_end ? least_upper_bound(ptoc_sub(stop.given.extent, start.given.extent), all->max) : all->max;
+    if (stop.is_from_end == PTOC_NEVER && stop.given.extent->max < longest)
+        longest = stop.given.extent->max;
+    extent count = ptoc_sub(ptoc_min(position_of(l, stop, length).extent, all), first->extent);
+    return (pto_size){pto_name_size(l, true, ptoc_min_int(ptoc_max_int(count, 0), longest), longest, all)};
+}
+
+static void select_range(pto_lowering *l, pto_selection *picked, pto_size start, pto_size length, int64_t step)
 {
     int axis = picked->window.rank;
     picked->starts[axis] = start.extent;
@@ -74,45 +137,75 @@ static void select_range(pto_lowering *l, selection *picked, pto_size start, pto
     pto_insert_axis(l, &picked->window, axis, length);
 }
 
-static void select_whole(pto_lowering *l, selection *picked, pto_size length)
+static void select_whole(pto_lowering *l, pto_selection *picked, pto_size length)
 {
     select_range(l, picked, pto_fixed(l, 0), length, 1);
     pto_insert_axis(l, &picked->result, picked->result.rank, length);
 }
 
-static void select_slice(pto_lowering *l, selection *picked, pto_size length, const entry *slice)
+static void select_slice(pto_lowering *l, pto_selection *picked, pto_item *base, const entry *slice)
 {
+    pto_size length = base->sizes[picked->window.rank], zero = pto_fixed(l, 0);
     int64_t step = pto_is_none(slice->step) ? 1 : pto_expect_fixed(l, slice->step, "the slice's step");
     if (step < 1)
         pto_fail(l, "the slice's step must be at least 1, as in PyTorch; to reverse an axis, use flip()");
-    pto_size start =
-        pto_is_none(slice->start) ? pto_fixed(l, 0) : resolve_bound(l, slice->start, length, "the slice's start");
-    pto_size stop = pto_is_none(slice->stop) ? length : resolve_bound(l, slice->stop, length, "the slice's end");
-    pto_size count = pto_not_negative(l, pto_range_length(l, start, stop, step));
+    slice_bound start = read_bound(l, slice->start, zero, length, "the slice's start");
+    slice_bound stop = read_bound(l, slice->stop, length, length, "the slice's end");
+    pto_size first = {0}, count;
+    if (!stays_inside(l, start, length) || !stays_inside(l, stop, length)) {
+        count = pto_range_length(l, zero, name_slice(l, start, stop, length, &first), step);
+        count.spelling = ptoc_format(l->context, "len(%s[%s:%s] of %s)", base->value->name ? base->value->name : "",
+                                     spell_bound(l, slice->start, start), spell_bound(l, slice->stop, stop),
+                                     pto_size_string(l, length));
+    } else if (ptoc_is_over_dims(l->module, length.extent)) {
+        first = clamped_position(l, start, length);
+        count = pto_not_negative(l, pto_range_length(l, first, clamped_position(l, stop, length), step));
+    } else {
+        /* Clamping each bound on one side only gives `x[1:]` and `x[:-1]` the same formula. */
+        first = pto_not_negative(l, position_of(l, start, length));
+        count = pto_not_negative(l, pto_range_length(l, first, at_most(l, position_of(l, stop, length), length), step));
+    }
     pto_check_length(l, count, "the slice's length");
-    select_range(l, picked, start, count, ptoc_equals_int(count.extent, 1) ? 1 : step);
+    select_range(l, picked, first, count, ptoc_equals_int(count.extent, 1) ? 1 : step);
     pto_insert_axis(l, &picked->result, picked->result.rank, count);
 }
 
-static void select_entry(pto_lowering *l, selection *picked, pto_item *base, const entry *next, int unnamed_axes)
+/* An index that only the data can keep in range is treated as one that is read from a tensor. NULL for any other. */
+static pto_item *as_unproved_index(pto_lowering *l, pto_item *index, pto_size length)
+{
+    if (index->kind != PTO_ITEM_INTEGER || !(ptoc_is_ragged(index->integer.extent) || ptoc_is_ragged(length.extent)))
+        return NULL;
+    slice_bound at = read_bound(l, index, length, length, "the index");
+    pto_size position = at.is_from_end == PTOC_ALWAYS ? position_of(l, at, length) : at.given;
+    if (pto_shown_le(l, ptoc_int(l->context, 0), position.extent) &&
+        pto_shown_le(l, ptoc_add_int(position.extent, 1), length.extent))
+        return NULL;
+    position.extent = ptoc_min_int(ptoc_max_int(position.extent, INT32_MIN), INT32_MAX);
+    return pto_materialize(l, pto_integer(l, position), PTOC_I32, &(pto_shape){0});
+}
+
+static void select_entry(pto_lowering *l, pto_selection *picked, pto_item *base, const entry *next, int unnamed_axes)
 {
     const pto_size *length = &base->sizes[picked->window.rank];
     if (!next->index) {
-        select_slice(l, picked, *length, next);
+        select_slice(l, picked, base, next);
     } else if (next->index->kind == PTO_ITEM_NONE) {
         pto_insert_axis(l, &picked->result, picked->result.rank, pto_fixed(l, 1));
     } else if (next->index->kind == PTO_ITEM_ELLIPSIS) {
         for (int i = 0; i < unnamed_axes; i++)
             select_whole(l, picked, length[i]);
-    } else if (next->index->kind == PTO_ITEM_TENSOR) {
-        select_whole(l, picked, *length);
-        picked->ids[picked->result.rank - 1] = next->index;
     } else {
-        select_range(l, picked, resolve(l, next->index, *length, 1, "the index"), pto_fixed(l, 1), 1);
+        pto_item *ids = next->index->kind == PTO_ITEM_TENSOR ? next->index : as_unproved_index(l, next->index, *length);
+        if (!ids) {
+            select_range(l, picked, resolve_index(l, next->index, *length), pto_fixed(l, 1), 1);
+            return;
+        }
+        select_whole(l, picked, *length);
+        picked->ids[picked->result.rank - 1] = ids;
     }
 }
 
-static selection *select_from(pto_lowering *l, pto_item *base, const pto_node *subscript)
+const pto_selection *pto_select(pto_lowering *l, pto_item *base, const pto_node *subscript)
 {
     entry *entries = ptoc_new_array(l->context, entry, subscript->items.count);
     int named_axes = 0;
@@ -130,7 +223,7 @@ static selection *select_from(pto_lowering *l, pto_item *base, const pto_node *s
     if (named_axes > pto_rank(base))
         pto_fail(l, "%d indices are too many for %s", named_axes, pto_describe(l, base));
 
-    selection *picked = ptoc_new(l->context, selection);
+    pto_selection *picked = ptoc_new(l->context, pto_selection);
     for (int i = 0; i < subscript->items.count; i++)
         select_entry(l, picked, base, &entries[i], pto_rank(base) - named_axes);
     while (picked->window.rank < pto_rank(base))
@@ -168,25 +261,7 @@ pto_item *pto_subscript(pto_lowering *l, pto_item *base, const pto_node *subscri
 {
     if (base->kind == PTO_ITEM_LIST)
         return subscript_list(l, base, subscript);
-    const selection *picked = select_from(l, pto_expect_tensor(l, base, "what is indexed"), subscript);
+    const pto_selection *picked = pto_select(l, pto_expect_tensor(l, base, "what is indexed"), subscript);
     pto_item *window = pto_slice(l, base, picked->starts, &picked->window, picked->steps);
     return pto_take(l, pto_reshape(l, window, &picked->result), picked->ids);
-}
-
-pto_item *pto_update(pto_lowering *l, pto_item *base, const pto_node *subscript, pto_item *piece)
-{
-    const selection *picked = select_from(l, pto_expect_tensor(l, base, "what is indexed"), subscript);
-    for (int axis = 0; axis < picked->result.rank; axis++)
-        if (picked->ids[axis])
-            pto_fail(l, "a tensor cannot index the left of '='; use index_copy(), index_add() or masked_fill()");
-    for (int axis = 0; axis < picked->window.rank; axis++)
-        if (picked->steps[axis] != 1)
-            pto_fail(l, "a slice on the left of '=' cannot have a step; interleave with stack() and flatten()");
-
-    while (piece->kind == PTO_ITEM_TENSOR && pto_rank(piece) > picked->result.rank &&
-           ptoc_equals_int(piece->sizes[0].extent, 1))
-        piece = pto_squeeze(l, piece, 0);
-    piece = pto_reshape(l, pto_materialize(l, piece, pto_dtype_of(base), &picked->result), &picked->window);
-    pto_shape shape = pto_shape_of(base);
-    return pto_tensor(l, ptoc_build_update(&l->builder, base->value, piece->value, picked->starts), &shape);
 }

@@ -26,14 +26,14 @@ typedef enum {
 
     PTO_NODE_ASSIGN,  /* first: third? = second */
     PTO_NODE_AUGMENT, /* first op= second */
-    PTO_NODE_FOR,     /* for text in first { items } */
+    PTO_NODE_FOR,     /* for text in first { items }, or the same with `parallel` if `is_promised` */
     PTO_NODE_RETURN,  /* return first */
     PTO_NODE_ASSERT,  /* assert first, text? */
 
     PTO_NODE_KERNEL,    /* kernel text */
     PTO_NODE_DIM,       /* dim text = first, or dim text in first..second step third? sweep items; assumed? */
     PTO_NODE_CONST,     /* const text = first */
-    PTO_NODE_INPUT,     /* input text: first ~ second? */
+    PTO_NODE_INPUT,     /* input text: first stride third? ~ second?, with `unique` if `is_promised` */
     PTO_NODE_INOUT,     /* the same */
     PTO_NODE_OUTPUT,    /* the same */
     PTO_NODE_TOLERANCE, /* tolerance text?: items */
@@ -84,6 +84,7 @@ struct pto_node {
         uint64_t integer;
         double real;
         const char *assumed;
+        bool is_promised;
     };
     pto_node *first, *second, *third;
     pto_nodes items;

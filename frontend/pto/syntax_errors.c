@@ -93,7 +93,8 @@ static const char *advice_for(const pto_parser *parser)
     int opening = parser->opening.kind;
     int current = parser->current.kind;
     int previous = parser->previous.kind;
-    if (current == ':' && (opening == TOKEN_FOR || opening == TOKEN_STAGE || opening == TOKEN_FN))
+    if (current == ':' &&
+        (opening == TOKEN_FOR || opening == TOKEN_PARALLEL || opening == TOKEN_STAGE || opening == TOKEN_FN))
         return parser->brackets.count ? "parameters have no types" : "a block stands between '{' and '}'";
     if (current == previous && (current == '&' || current == '|'))
         return "masks are combined with a single '&' or '|'";

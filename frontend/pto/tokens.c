@@ -15,9 +15,10 @@ typedef struct {
 static const keyword declaration_words[] = {
     {"kernel", TOKEN_KERNEL}, {"dim", TOKEN_DIM},       {"const", TOKEN_CONST},         {"input", TOKEN_INPUT},
     {"inout", TOKEN_INOUT},   {"output", TOKEN_OUTPUT}, {"tolerance", TOKEN_TOLERANCE}, {"fuse", TOKEN_FUSE},
-    {"stage", TOKEN_STAGE},   {"fn", TOKEN_FN},
+    {"stage", TOKEN_STAGE},   {"fn", TOKEN_FN},         {"parallel", TOKEN_PARALLEL},
 };
 static const keyword dim_words[] = {{"step", TOKEN_STEP}, {"sweep", TOKEN_SWEEP}, {"assumed", TOKEN_ASSUMED}};
+static const keyword tensor_words[] = {{"stride", TOKEN_STRIDE}, {"unique", TOKEN_UNIQUE}};
 
 const char *pto_intern_name(ptoc_context *context, const char *text, size_t length)
 {
@@ -155,6 +156,10 @@ static int classify_word(const pto_parser *parser)
         return keyword_or_name(&parser->scanned, declaration_words, PTOC_COUNT(declaration_words));
     if (parser->opening.kind == TOKEN_DIM && ends_operand(parser->current.kind))
         return keyword_or_name(&parser->scanned, dim_words, PTOC_COUNT(dim_words));
+    int opening = parser->opening.kind;
+    if ((opening == TOKEN_INPUT || opening == TOKEN_INOUT || opening == TOKEN_OUTPUT) &&
+        ends_operand(parser->current.kind))
+        return keyword_or_name(&parser->scanned, tensor_words, PTOC_COUNT(tensor_words));
     return TOKEN_NAME;
 }
 

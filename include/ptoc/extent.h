@@ -17,6 +17,9 @@ typedef struct {
     int64_t min, max;
     int64_t step; /* always a multiple of this */
     int id;       /* in order of creation */
+    /* Of a size that is read from a tensor, or follows from one. Both are over the dims, and may be NULL. */
+    const ptoc_extent *at_most; /* which sizes the workspace */
+    const ptoc_extent *usual;   /* for estimates */
 } ptoc_symbol;
 
 typedef enum {

@@ -93,6 +93,7 @@ struct ptoc_op {
         bool adds;           /* scatter */
         bool is_independent; /* loop */
         bool is_in_words;    /* input, output */
+        bool is_unspecified; /* empty */
     };
     const int *order;
     const ptoc_extent *const *starts;
@@ -100,6 +101,9 @@ struct ptoc_op {
     ptoc_block *body;
     ptoc_value *carried; /* as many as there are operands */
     bool is_on_host;     /* a loop whose body's ops are launches, like those outside loops */
+    bool is_parallel;    /* loop */
+    bool is_shared;      /* a loop that is one launch, in which all cores share the work of each of the body's ops */
+    bool is_unique;      /* scatter */
 };
 
 typedef struct ptoc_graph {

@@ -39,6 +39,7 @@ typedef enum {
     PTOC_DRAW_RANDINT,
     PTOC_DRAW_DISTINCT,
     PTOC_DRAW_OFFSETS,
+    PTOC_DRAW_BOUNDARIES,
 } ptoc_draw;
 
 /* A number that may depend on dynamic dims, such as `K ** -0.5`. */
@@ -65,7 +66,7 @@ typedef enum {
     PTOC_ANY_ROLE, /* of a function's parameter that may stand for a tensor of any role */
 } ptoc_role;
 
-/* Dense, row-major global memory: an argument of the kernel, a part of its workspace, or a function's parameter. */
+/* Global memory: an argument of the kernel, a part of its workspace, or a function's parameter. */
 typedef struct {
     const char *name;
     ptoc_location location;
@@ -73,11 +74,16 @@ typedef struct {
     const ptoc_type *type;
     ptoc_draw draw; /* an input's typical values */
     const ptoc_number *draw_arguments[2];
-    double rtol, atol;         /* of an output or inout */
-    const ptoc_extent *offset; /* bytes into the workspace; NULL until it is allocated */
-    const char *label;         /* what callers know it by, where that is no identifier; else NULL */
-    const void *contents;      /* of an input that is a weight; else NULL */
+    double rtol, atol;                 /* of an output or inout */
+    const ptoc_extent *offset;         /* bytes into the workspace; NULL until it is allocated */
+    const char *label;                 /* what callers know it by, where that is no identifier; else NULL */
+    const void *contents;              /* of an input that is a weight; else NULL */
+    const ptoc_extent *const *strides; /* of an argument, in elements; NULL where it is dense and row-major */
+    bool is_unique;                    /* as an index, it names no position twice */
 } ptoc_tensor;
+
+/* The elements from the tensor's first through its last, with what lies between them. 0 if it has none. */
+const ptoc_extent *ptoc_tensor_span(ptoc_context *context, const ptoc_tensor *tensor);
 
 static inline const char *ptoc_public_name(const ptoc_tensor *tensor)
 {

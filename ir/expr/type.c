@@ -43,3 +43,16 @@ const ptoc_extent *ptoc_byte_count(ptoc_context *context, const ptoc_type *type)
 {
     return ptoc_mul_int(ptoc_element_count(context, type), ptoc_dtype_bytes(type->dtype));
 }
+
+const ptoc_extent *ptoc_tensor_span(ptoc_context *context, const ptoc_tensor *tensor)
+{
+    const ptoc_type *type = tensor->type;
+    if (!tensor->strides)
+        return ptoc_element_count(context, type);
+    const ptoc_extent *span = ptoc_int(context, 1), *shortest = span;
+    for (int axis = 0; axis < type->rank; axis++) {
+        span = ptoc_add(span, ptoc_mul(ptoc_max_int(ptoc_add_int(type->shape[axis], -1), 0), tensor->strides[axis]));
+        shortest = ptoc_min(shortest, type->shape[axis]);
+    }
+    return ptoc_mul(span, shortest);
+}

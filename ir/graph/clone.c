@@ -1,6 +1,8 @@
 /* Copying ops. */
 #include "ptoc/graph.h"
 
+#include "ir/expr/sizes.h"
+
 #include <assert.h>
 
 void ptoc_map_value(ptoc_context *context, ptoc_mapping *mapping, const ptoc_value *from, ptoc_value *to)
@@ -42,7 +44,7 @@ static const ptoc_extent **mapped_extents(ptoc_context *context, const ptoc_mapp
 
 static const ptoc_symbol *renew_symbol(ptoc_context *context, ptoc_mapping *mapping, const ptoc_symbol *old)
 {
-    const ptoc_symbol *symbol = ptoc_new_symbol(context, old->name, old->min, old->max, old->step);
+    const ptoc_symbol *symbol = ptoc_symbol_like(context, old);
     ptoc_map_symbol(mapping, old, ptoc_of(context, symbol));
     return symbol;
 }
@@ -60,6 +62,7 @@ ptoc_op *ptoc_build_like(ptoc_builder *b, const ptoc_op *model, ptoc_value *cons
     op->axis = model->axis;
     op->axes = model->axes;
     op->flag = model->flag;
+    op->is_unique = model->is_unique;
     op->order = model->order;
     op->starts = model->starts;
     op->steps = model->steps;
@@ -77,6 +80,8 @@ static ptoc_op *clone_loop(ptoc_builder *b, const ptoc_op *loop, ptoc_value *con
     copy->location = loop->location;
     copy->is_independent = loop->is_independent;
     copy->is_on_host = loop->is_on_host;
+    copy->is_parallel = loop->is_parallel;
+    copy->is_shared = loop->is_shared;
     for (int i = 0; i < loop->operand_count; i++) {
         copy->carried[i].name = loop->carried[i].name;
         copy->results[i].name = loop->results[i].name;

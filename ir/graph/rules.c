@@ -219,9 +219,13 @@ static const char *check_indexing(ptoc_context *context, const ptoc_op *op)
         return "names an axis that its operand lacks";
     if (op->kind == PTOC_OP_SCATTER) {
         const ptoc_type *source = operand_type(op, 2);
-        if (index->rank != 1 || source->dtype != x->dtype || !agree_except(x, source, 1U << op->axis) ||
+        if (index->rank != 1 || source->dtype != x->dtype || !agree_except(x, source, 1U << op->axis | op->axes) ||
             source->shape[op->axis] != index->shape[0])
             return "takes an index [R] and a source like the base, with R along the axis";
+        for (int axis = 0; axis < PTOC_MAX_RANK; axis++)
+            if ((op->axes >> axis & 1) &&
+                (op->adds || axis <= op->axis || axis >= x->rank || !ptoc_equals_int(source->shape[axis], 1)))
+                return "counts on only through later axes, where its source has length 1, and only if it copies";
         return expect_result(context, op, x);
     }
     ptoc_type expected = *index;

@@ -35,10 +35,11 @@ static const op_syntax syntax_of[PTOC_OP_COUNT] = {
     [PTOC_OP_CONSTANT] = {HAS_CONSTANT, NULL},
     [PTOC_OP_EXTENT] = {HAS_EXTENT, NULL},
     [PTOC_OP_IOTA] = {HAS_AXIS, NULL},
+    [PTOC_OP_EMPTY] = {0, "unspecified"},
     [PTOC_OP_PERMUTE] = {HAS_ORDER, NULL},
     [PTOC_OP_SLICE] = {HAS_STARTS | HAS_STEPS, NULL},
     [PTOC_OP_CONCAT] = {HAS_AXIS, NULL},
-    [PTOC_OP_UPDATE] = {HAS_STARTS, NULL},
+    [PTOC_OP_UPDATE] = {HAS_STARTS | HAS_STEPS, NULL},
     [PTOC_OP_SUM] = {HAS_AXES, NULL},
     [PTOC_OP_AMAX] = {HAS_AXES, NULL},
     [PTOC_OP_AMIN] = {HAS_AXES, NULL},
@@ -88,7 +89,7 @@ static void write_axis_attributes(ptoc_writer *w, const ptoc_op *op, unsigned ha
             integers[count++] = op->order[axis];
         else if (op->axes >> axis & 1)
             integers[count++] = axis;
-        has_stride |= (has & HAS_STEPS) && op->steps[axis] != 1;
+        has_stride |= (has & HAS_STEPS) && op->steps && op->steps[axis] != 1;
     }
     if (has & HAS_AXIS)
         ptoc_write(w, " axis %d", op->axis);
@@ -104,7 +105,7 @@ static void write_axis_attributes(ptoc_writer *w, const ptoc_op *op, unsigned ha
 
 static void write_attributes(ptoc_writer *w, const ptoc_op *op)
 {
-    unsigned has = syntax_of[op->kind].attributes;
+    unsigned has = syntax_of[op->kind].attributes | (op->kind == PTOC_OP_SCATTER && op->axes ? HAS_AXES : 0);
     if (has & (HAS_TENSOR | HAS_CONSTANT | HAS_SYMBOL | HAS_EXTENT))
         ptoc_write(w, "%s", op->operand_count ? " to " : " ");
     if (has & HAS_TENSOR)
@@ -117,14 +118,15 @@ static void write_attributes(ptoc_writer *w, const ptoc_op *op)
         ptoc_write(w, "%s", has & HAS_SYMBOL ? " = " : "");
         ptoc_write_extent(w, op->extent);
     }
-    if (op->kind == PTOC_OP_GROUPED_MATMUL && op->extent) {
-        ptoc_write(w, " from ");
+    if ((op->kind == PTOC_OP_GROUPED_MATMUL || op->kind == PTOC_OP_READ) && op->extent) {
+        ptoc_write(w, op->kind == PTOC_OP_READ ? " below " : " from ");
         ptoc_write_extent(w, op->extent);
     }
     if (op->result_count)
         write_axis_attributes(w, op, has);
     if (op->flag && syntax_of[op->kind].flag)
         ptoc_write(w, " %s", syntax_of[op->kind].flag);
+    ptoc_write(w, "%s", op->is_unique ? " unique" : "");
 }
 
 static void write_op(printer *p, const ptoc_op *op);
@@ -154,6 +156,7 @@ static void write_loop(printer *p, const ptoc_op *loop)
     ptoc_write_extent(w, loop->limit);
     ptoc_write(w, "%s", loop->is_independent ? " independent" : "");
     ptoc_write(w, "%s", loop->is_on_host ? " on_host" : "");
+    ptoc_write(w, "%s%s", loop->is_parallel ? " parallel" : "", loop->is_shared ? " shared" : "");
     for (int i = 0; i < loop->operand_count; i++) {
         ptoc_write(w, "%s", i ? ", " : " carry ");
         write_value(p, &loop->carried[i]);
@@ -253,7 +256,7 @@ static int read_axis_attributes(ptoc_reader *r, ptoc_op *op, unsigned has)
         ptoc_expect(r, "axis");
         op->axis = (int)ptoc_read_integer_within(r, 0, PTOC_MAX_RANK - 1);
     }
-    if (has & HAS_AXES) {
+    if ((has & HAS_AXES) || (op->kind == PTOC_OP_SCATTER && ptoc_looking_at(r, "axes"))) {
         ptoc_expect(r, "axes");
         for (int i = read_integers(r, 0, PTOC_MAX_RANK - 1, integers); i > 0; i--)
             op->axes |= 1U << integers[i - 1];
@@ -276,9 +279,10 @@ static int read_axis_attributes(ptoc_reader *r, ptoc_op *op, unsigned has)
         int64_t *steps = ptoc_new_array(r->context, int64_t, PTOC_MAX_RANK);
         for (int axis = 0; axis < rank; axis++)
             steps[axis] = 1;
-        if (ptoc_accept(r, "steps") && read_integers(r, 1, INT64_MAX, steps) != rank)
+        bool has_steps = ptoc_accept(r, "steps");
+        if (has_steps && read_integers(r, 1, INT64_MAX, steps) != rank)
             ptoc_fail(r, op->location, "expected a step for each of the %d axes", rank);
-        op->steps = steps;
+        op->steps = has_steps || op->kind == PTOC_OP_SLICE ? steps : NULL;
     }
     return rank;
 }
@@ -296,6 +300,8 @@ static void read_attributes(ptoc_reader *r, ptoc_op *op)
         op->extent = ptoc_read_extent(r);
     if (has & HAS_SYMBOL)
         op->symbol = ptoc_read_symbol_definition(r);
+    if (op->kind == PTOC_OP_READ && ptoc_accept(r, "below"))
+        op->extent = ptoc_read_extent(r);
     if (has & HAS_EXTENT) {
         if (has & HAS_SYMBOL)
             ptoc_expect(r, "=");
@@ -313,6 +319,7 @@ static void read_loop(ptoc_reader *r, ptoc_builder *b, const name_list *result_n
     ptoc_expect(r, "to");
     const ptoc_extent *limit = ptoc_read_extent(r);
     bool is_independent = ptoc_accept(r, "independent"), is_on_host = ptoc_accept(r, "on_host");
+    bool is_parallel = ptoc_accept(r, "parallel"), is_shared = ptoc_accept(r, "shared");
 
     name_list carried_names = {0};
     value_list initial = {0};
@@ -332,6 +339,8 @@ static void read_loop(ptoc_reader *r, ptoc_builder *b, const name_list *result_n
     ptoc_op *loop = ptoc_build_loop(b, variable, start, limit, initial.count, initial.items);
     loop->is_independent = is_independent;
     loop->is_on_host = is_on_host;
+    loop->is_parallel = is_parallel;
+    loop->is_shared = is_shared;
     loop->location = ptoc_read_line_end(r, b->location);
     name_values(r, loop->carried, &carried_names);
     ptoc_builder inside = ptoc_builder_at_end(b->module, loop->body);
@@ -350,6 +359,7 @@ static void read_plain_op(ptoc_reader *r, ptoc_builder *b, ptoc_op_kind kind, co
     read_attributes(r, &model);
     int rank = read_axis_attributes(r, &model, syntax_of[kind].attributes);
     model.flag = syntax_of[kind].flag && ptoc_accept(r, syntax_of[kind].flag);
+    model.is_unique = kind == PTOC_OP_SCATTER && ptoc_accept(r, "unique");
 
     const ptoc_type **types = ptoc_new_array(r->context, const ptoc_type *, model.result_count);
     for (int i = 0; i < model.result_count; i++) {

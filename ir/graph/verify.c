@@ -48,10 +48,13 @@ static void check_place(verifier *v, const ptoc_op *op)
 {
     const ptoc_op *loop = op->block->owner;
     bool is_boundary = op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_OUTPUT ||
-                       (op->kind == PTOC_OP_SEAM && !(loop && loop->is_on_host));
+                       (op->kind == PTOC_OP_SEAM && !(loop && (loop->is_on_host || loop->is_shared)));
     require(v, !loop || !is_boundary, "cannot be in a loop");
-    require(v, !op->is_on_host || (!op->is_independent && (!loop || loop->is_on_host)),
+    require(v, !op->is_on_host || (!op->is_independent && !op->is_parallel && (!loop || loop->is_on_host)),
             "can run on the host only if it is sequential, and in no loop that does not");
+    require(
+        v, !op->is_shared || (!op->is_independent && !op->is_on_host && (!loop || loop->is_on_host || loop->is_shared)),
+        "can be shared only outside loops, or in those that are shared or on the host");
     require(v, !loop || op->stage == loop->stage, "must be in the stage of its loop");
     require(v, (op->kind == PTOC_OP_YIELD) == (loop && !op->next),
             op->kind == PTOC_OP_YIELD ? "must end a loop's body" : "ends a loop's body, where a 'yield' must be");

@@ -1,7 +1,7 @@
 /* Tasks and buffers of the loop IR. */
 #include "ir/loop/query.h"
 
-#include "ir/tile/host.h"
+#include "ir/expr/sizes.h"
 
 void ptoc_walk_tasks(const ptoc_tasks *tasks, void (*visit)(ptoc_task *task, void *user), void *user)
 {

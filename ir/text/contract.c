@@ -16,7 +16,8 @@
 enum { TEXT_VERSION = 2 };
 
 static const char *const role_names[] = {"input", "inout", "output", "workspace"};
-static const char *const draw_names[] = {"default", "normal", "uniform", "randint", "distinct", "offsets"};
+static const char *const draw_names[] = {"default",  "normal",  "uniform",   "randint",
+                                         "distinct", "offsets", "boundaries"};
 static const char *const number_names[] = {"constant", "extent", "add", "sub", "mul", "div", "pow"};
 
 static void write_dim(ptoc_writer *w, const ptoc_dim *dim)
@@ -59,7 +60,7 @@ static void write_number(ptoc_writer *w, const ptoc_number *number)
 
 static int draw_argument_count(ptoc_draw draw)
 {
-    return draw == PTOC_DRAW_OFFSETS ? 1 : 2;
+    return draw == PTOC_DRAW_OFFSETS || draw == PTOC_DRAW_BOUNDARIES ? 1 : 2;
 }
 
 static void write_tensor(ptoc_writer *w, const ptoc_tensor *tensor)
@@ -68,6 +69,12 @@ static void write_tensor(ptoc_writer *w, const ptoc_tensor *tensor)
     ptoc_write_tensor_name(w, tensor);
     ptoc_write(w, ": ");
     ptoc_write_type(w, tensor->type);
+    if (tensor->strides) {
+        ptoc_write(w, " stride ");
+        ptoc_write_extents(w, tensor->type->rank, tensor->strides);
+    }
+    if (tensor->is_unique)
+        ptoc_write(w, " unique");
     if (tensor->draw != PTOC_DRAW_DEFAULT) {
         ptoc_write(w, " ~ %s(", draw_names[tensor->draw]);
         for (int i = 0; i < draw_argument_count(tensor->draw); i++) {
@@ -131,7 +138,7 @@ static void read_dim(ptoc_reader *r, ptoc_location own)
         dim->value = ptoc_read_extent(r);
     }
     for (bool more = ptoc_accept(r, "sweep"); more; more = ptoc_accept(r, ",")) {
-        int64_t size = ptoc_read_integer_within(r, 1, INT64_MAX);
+        int64_t size = ptoc_read_integer_within(r, 0, INT64_MAX);
         ptoc_push(r->context, &dim->sweep, size);
     }
     if (ptoc_accept(r, "assumed"))
@@ -187,6 +194,17 @@ static void read_draw(ptoc_reader *r, ptoc_tensor *tensor)
     ptoc_expect(r, ")");
 }
 
+static void read_strides(ptoc_reader *r, ptoc_tensor *tensor, ptoc_location own)
+{
+    const ptoc_extent **strides = ptoc_new_array(r->context, const ptoc_extent *, PTOC_MAX_RANK);
+    bool is_sound = ptoc_read_extents(r, strides) == tensor->type->rank && tensor->role != PTOC_WORKSPACE;
+    for (int axis = 0; is_sound && axis < tensor->type->rank; axis++)
+        is_sound = strides[axis]->min >= 0;
+    if (!is_sound)
+        ptoc_fail(r, own, "only an argument has strides, one for each axis, and none is negative");
+    tensor->strides = is_sound ? strides : NULL;
+}
+
 static void read_tensor(ptoc_reader *r, ptoc_role role, ptoc_location own)
 {
     ptoc_tensor *tensor = ptoc_new(r->context, ptoc_tensor);
@@ -194,6 +212,9 @@ static void read_tensor(ptoc_reader *r, ptoc_role role, ptoc_location own)
     tensor->name = ptoc_read_name(r);
     ptoc_expect(r, ":");
     tensor->type = ptoc_read_type(r);
+    if (ptoc_accept(r, "stride"))
+        read_strides(r, tensor, own);
+    tensor->is_unique = ptoc_accept(r, "unique");
     if (ptoc_accept(r, "~"))
         read_draw(r, tensor);
     if (ptoc_accept(r, "rtol"))

@@ -1,4 +1,5 @@
 /* The tokens of IR text, and the pieces from which both parsers are made. */
+#include "ir/expr/sizes.h"
 #include "ir/text/text.h"
 
 #include <ctype.h>
@@ -314,6 +315,15 @@ void *ptoc_read_reference(ptoc_reader *r, ptoc_name_space space)
     return object;
 }
 
+static const ptoc_extent *read_extent_over_dims(ptoc_reader *r)
+{
+    ptoc_location where = r->token.location;
+    const ptoc_extent *extent = ptoc_read_extent(r);
+    if (!r->failed && !ptoc_is_over_dims(r->module, extent))
+        ptoc_fail(r, where, "expected a size that mentions only dims");
+    return extent;
+}
+
 ptoc_symbol *ptoc_read_symbol_definition(ptoc_reader *r)
 {
     const char *name = ptoc_read_name(r);
@@ -323,6 +333,8 @@ ptoc_symbol *ptoc_read_symbol_definition(ptoc_reader *r)
     int64_t max = ptoc_read_integer_within(r, min, INT64_MAX);
     int64_t step = ptoc_accept(r, "step") ? ptoc_read_integer_within(r, 1, INT64_MAX) : 1;
     ptoc_symbol *symbol = ptoc_new_symbol(r->context, name, min, max, step);
+    symbol->at_most = ptoc_accept(r, "at_most") ? read_extent_over_dims(r) : NULL;
+    symbol->usual = ptoc_accept(r, "usually") ? read_extent_over_dims(r) : NULL;
     ptoc_define_name(r, PTOC_SPACE_SYMBOL, name, symbol);
     return symbol;
 }

@@ -152,6 +152,14 @@ void ptoc_write_symbol_definition(ptoc_writer *w, const ptoc_symbol *symbol)
     ptoc_write(w, "%s in %" PRId64 "..%" PRId64, make_stand_in(w, symbol)->name, symbol->min, symbol->max);
     if (symbol->step > 1)
         ptoc_write(w, " step %" PRId64, symbol->step);
+    if (symbol->at_most) {
+        ptoc_write(w, " at_most ");
+        ptoc_write_extent(w, symbol->at_most);
+    }
+    if (symbol->usual) {
+        ptoc_write(w, " usually ");
+        ptoc_write_extent(w, symbol->usual);
+    }
 }
 
 void ptoc_write_extent(ptoc_writer *w, const ptoc_extent *extent)

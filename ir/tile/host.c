@@ -42,27 +42,6 @@ ptoc_stage_names ptoc_stages_of_function(ptoc_context *context, const ptoc_host_
     return stages;
 }
 
-typedef struct {
-    const ptoc_module *module;
-    bool only_dims;
-} symbol_search;
-
-static void note_symbol(const ptoc_symbol *symbol, void *user)
-{
-    symbol_search *search = user;
-    bool is_dim = false;
-    ptoc_foreach (dim, &search->module->dims)
-        is_dim |= (*dim)->symbol == symbol;
-    search->only_dims &= is_dim;
-}
-
-bool ptoc_is_over_dims(const ptoc_module *module, const ptoc_extent *extent)
-{
-    symbol_search search = {module, true};
-    ptoc_visit_symbols(extent, note_symbol, &search);
-    return search.only_dims;
-}
-
 /* A loop's variable or a function's integer. */
 typedef struct {
     const ptoc_symbol *symbol;

@@ -15,8 +15,6 @@ const char *ptoc_stage_at_call(const ptoc_step *call, const char *stage);
 /* The distinct stages of the function's launches, those of the functions that it calls included. */
 ptoc_stage_names ptoc_stages_of_function(ptoc_context *context, const ptoc_host_function *function);
 
-bool ptoc_is_over_dims(const ptoc_module *module, const ptoc_extent *extent);
-
 /* The launches of one call of the program, where `value_of` gives the dims. */
 int64_t ptoc_count_launches(const ptoc_module *module, int64_t (*value_of)(const ptoc_symbol *dim, void *user),
                             void *user);

@@ -62,7 +62,8 @@ static inline bool ptoc_are_alike(const ptoc_op *a, const ptoc_op *b)
     int rank = ptoc_result(a)->type->rank;
     return a->kind == b->kind && a->operand_count == b->operand_count && rank == ptoc_result(b)->type->rank &&
            a->tensor == b->tensor && a->extent == b->extent && a->axis == b->axis && a->axes == b->axes &&
-           a->flag == b->flag && ptoc_same_items(&a->constant, &b->constant, 1, sizeof a->constant) &&
+           a->flag == b->flag && a->is_unique == b->is_unique &&
+           ptoc_same_items(&a->constant, &b->constant, 1, sizeof a->constant) &&
            ptoc_same_items(a->order, b->order, rank, sizeof *a->order);
 }
 

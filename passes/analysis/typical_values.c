@@ -53,7 +53,7 @@ ptoc_typical ptoc_drawn_values(const ptoc_tensor *tensor, ptoc_sweep_point point
     if (tensor->draw == PTOC_DRAW_DEFAULT)
         return ptoc_is_float(dtype) ? normal(0, 1) : dtype == PTOC_BOOL ? uniform(0, 1) : uniform(-128, 127);
     double first = number_at(point, tensor->draw_arguments[0]);
-    if (tensor->draw == PTOC_DRAW_OFFSETS)
+    if (tensor->draw == PTOC_DRAW_OFFSETS || tensor->draw == PTOC_DRAW_BOUNDARIES)
         return uniform(0, first);
     double second = number_at(point, tensor->draw_arguments[1]);
     if (tensor->draw == PTOC_DRAW_NORMAL)

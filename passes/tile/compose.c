@@ -2,6 +2,7 @@
  *
  * The host's conditions and loops depend on no core, so every core takes the same path and meets the same barriers. A
  * function's body takes the place of its call. */
+#include "ir/expr/sizes.h"
 #include "ir/tile/host.h"
 #include "passes/passes.h"
 #include "passes/tile/workspace.h"

@@ -5,6 +5,7 @@
  * each as large as their largest tensor. That keeps every offset a short formula, however long the chain. */
 #include "passes/tile/workspace.h"
 
+#include "ir/expr/sizes.h"
 #include "ir/tile/host.h"
 
 enum { WORKSPACE_ALIGNMENT = 512 };

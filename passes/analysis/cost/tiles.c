@@ -1,6 +1,6 @@
 #include "passes/analysis/cost/tiles.h"
 
-#include "ir/tile/host.h"
+#include "ir/expr/sizes.h"
 #include "passes/analysis/access.h"
 
 #include <math.h>

@@ -61,7 +61,7 @@ static const ptoc_type *window_of(const ptoc_op *op)
 static bool have_same_block(const ptoc_op *a, const ptoc_op *b, int axis)
 {
     return a->starts[axis] == b->starts[axis] && window_of(a)->shape[axis] == window_of(b)->shape[axis] &&
-           (!a->steps || a->steps[axis] == 1);
+           (!a->steps || (a->kind == PTOC_OP_SLICE && a->steps[axis] == 1)) && !b->steps;
 }
 
 /* Follows a value back to `carried`, through updates of the same block as `model`, and inner loops that make only such.
@@ -339,7 +339,7 @@ static bool batch_loop(batcher *context, ptoc_op *loop)
     state *states = ptoc_new_array(module->scratch, state, count);
     for (int i = 0; i < count; i++)
         if (!find_collection(module->scratch, loop, i, &states[i]) &&
-            !find_accumulation(module->scratch, loop, i, &states[i]))
+            (loop->is_parallel || !find_accumulation(module->scratch, loop, i, &states[i])))
             return false;
     if (!is_regular(loop))
         return false;

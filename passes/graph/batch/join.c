@@ -377,7 +377,8 @@ static ptoc_value *join_ops(ptoc_joiner *j, ptoc_family family, int axis, const 
     }
     if (op->kind == PTOC_OP_LOOP)
         return j->loop && is_stacked && stack_loop(j, op, b) ? joins_of(j, family)->along[0] : NULL;
-    if (ptoc_class_of(op) == PTOC_CLASS_STRUCTURE || op->kind == PTOC_OP_SCATTER || op->kind == PTOC_OP_GROUPED_MATMUL)
+    if (ptoc_class_of(op) == PTOC_CLASS_STRUCTURE || op->kind == PTOC_OP_SCATTER ||
+        op->kind == PTOC_OP_GROUPED_MATMUL || (op->kind == PTOC_OP_UPDATE && op->steps))
         return NULL;
     if (op->kind == PTOC_OP_MATMUL && is_stacked)
         return stack_matmuls(j, family, type);

@@ -386,6 +386,8 @@ static void expand_loop(expander *e, ptoc_op *loop)
     ptoc_op *copy = ptoc_build_loop(outside, loop->symbol, loop->extent, loop->limit, initial.count, initial.items);
     copy->is_independent = loop->is_independent;
     copy->is_on_host = loop->is_on_host;
+    copy->is_parallel = loop->is_parallel;
+    copy->is_shared = loop->is_shared;
     ptoc_builder inside = ptoc_builder_at_end(e->module, copy->body);
     e->b = &inside;
     take_over(e, loop->operand_count, loop->carried, copy->carried);

@@ -49,7 +49,7 @@ static ptoc_value *find_equal(ptoc_context *context, ptoc_map *seen, ptoc_op *op
                   .kind = (int)op->kind,
                   .axis = op->axis,
                   .axes = op->axes,
-                  .flag = op->flag};
+                  .flag = op->flag + 2U * op->is_unique};
     for (int i = 0; i < op->operand_count; i++)
         key.operands[i] = ptoc_operand(op, i);
     void **slot = ptoc_map_slot(context, seen, &key, sizeof key);

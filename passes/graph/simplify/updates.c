@@ -14,7 +14,7 @@ typedef enum { OVERLAPS, IS_INSIDE, IS_APART } relation;
 static relation relation_to(const ptoc_op *slice, const ptoc_op *update)
 {
     const ptoc_type *read = ptoc_result(slice)->type, *written = ptoc_operand(update, 1)->type;
-    relation found = IS_INSIDE;
+    relation found = update->steps ? OVERLAPS : IS_INSIDE;
     for (int axis = 0; axis < read->rank; axis++) {
         const ptoc_extent *read_end = end_of(slice, read, axis), *written_end = end_of(update, written, axis);
         if (ptoc_always_le(read_end, update->starts[axis]) || ptoc_always_le(written_end, slice->starts[axis]))
@@ -52,7 +52,7 @@ static int partial_axis(const ptoc_op *update)
 {
     const ptoc_type *whole = ptoc_result(update)->type, *piece = ptoc_operand(update, 1)->type;
     int found = -1;
-    for (int axis = 0; axis < whole->rank; axis++) {
+    for (int axis = 0; !update->steps && axis < whole->rank; axis++) {
         if (piece->shape[axis] == whole->shape[axis])
             continue;
         if (found >= 0)

@@ -5,7 +5,7 @@
  * launch can hold only one call of a function, so there the value starts and ends in the slots. */
 #include "passes/loop/bufferize/bufferize.h"
 
-#include "ir/tile/host.h"
+#include "ir/expr/sizes.h"
 
 enum { SLOT_ALIGNMENT = 512 };
 

@@ -1,6 +1,6 @@
 #include "passes/schedule/fuse/probes.h"
 
-#include "ir/tile/host.h"
+#include "ir/expr/sizes.h"
 #include "passes/analysis/graph_query.h"
 
 #include <math.h>

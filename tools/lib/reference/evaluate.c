@@ -397,7 +397,9 @@ static void evaluate_op(evaluation *e, const ptoc_op *op)
         define(e, op->symbol, size_of(e, op->extent));
         break;
     case PTOC_OP_READ:
-        define(e, op->symbol, clamped(operand(e, op, 0)->elements->whole, op->symbol->min, op->symbol->max));
+        define(e, op->symbol,
+               op->extent ? position_to_read(*operand(e, op, 0)->elements, size_of(e, op->extent))
+                          : clamped(operand(e, op, 0)->elements->whole, op->symbol->min, op->symbol->max));
         break;
     case PTOC_OP_SORT:
         evaluate_sort(&e->heap, op, operand(e, op, 0), result_shape(e, op), &result, &indices);

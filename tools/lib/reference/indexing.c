@@ -2,7 +2,7 @@
 #include "tools/lib/reference/operations.h"
 
 /* Negative indices count from the end, and the rest are clamped, as on a device. */
-static int64_t position_to_read(element index, int64_t size)
+int64_t position_to_read(element index, int64_t size)
 {
     return clamped(index.whole < 0 ? index.whole + size : index.whole, 0, size - 1);
 }
@@ -39,9 +39,17 @@ void scatter_into(const ptoc_op *op, const array *base, const array *index, cons
     ptoc_dtype dtype = ptoc_result(op)->type->dtype;
     for (int64_t i = 0; i < index->shape.sizes[0]; i++) {
         int64_t position = element_at(index, i)->whole;
+        array to = *base, from = narrow(*source, op->axis, i, 1);
+        for (int axis = base->shape.rank - 1; axis > op->axis && position >= 0; axis--) {
+            int64_t length = base->shape.sizes[axis];
+            if (op->axes >> axis & 1) {
+                to = narrow(to, axis, length ? position % length : 0, 1);
+                position = length ? position / length : -1;
+            }
+        }
         if (position < 0 || position >= base->shape.sizes[op->axis])
             continue;
-        array to = narrow(*base, op->axis, position, 1), from = narrow(*source, op->axis, i, 1);
+        to = narrow(to, op->axis, position, 1);
         if (op->adds)
             apply(function_of(PTOC_OP_ADD, dtype), &to, &to, &from, NULL);
         else

@@ -33,6 +33,7 @@ array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *wei
 array evaluate_inverse_unit_lower(array_heap *heap, const array *x);
 
 /* indexing.c */
+int64_t position_to_read(element index, int64_t size);
 array evaluate_take(array_heap *heap, const array *table, const array *ids, tensor_shape shape);
 array evaluate_gather(array_heap *heap, int axis, const array *x, const array *index);
 void scatter_into(const ptoc_op *op, const array *base, const array *index, const array *source);

@@ -54,7 +54,8 @@ static bool is_read(const ptoc_tensor *tensor)
 /* How many whole numbers there are to pick from. */
 static double choice_count(distribution from)
 {
-    return from.kind == PTOC_DRAW_OFFSETS ? floor(from.first) + 1 : floor(from.second - from.first);
+    return from.kind == PTOC_DRAW_OFFSETS || from.kind == PTOC_DRAW_BOUNDARIES ? floor(from.first) + 1
+                                                                               : floor(from.second - from.first);
 }
 
 const char *obstacle_to_drawing(ptoc_context *context, const ptoc_module *module, const int64_t *dims)
@@ -135,6 +136,8 @@ static void draw_offsets(ptoc_context *context, random_stream *stream, distribut
     int64_t *ends = ptoc_new_array(context, int64_t, count);
     for (int64_t i = 0; i < count; i++)
         ends[i] = i == 0 ? (int64_t)from.first : random_below(stream, (int64_t)choice_count(from));
+    if (from.kind == PTOC_DRAW_BOUNDARIES && count > 1)
+        ends[1] = 0;
     qsort(ends, (size_t)count, sizeof *ends, compare_integers);
     for (int64_t i = 0; i < count; i++)
         store_element(into, i, (double)ends[i]);
@@ -160,6 +163,7 @@ static void draw(ptoc_context *context, random_stream *stream, distribution from
         draw_distinct(context, stream, from, into, count);
         break;
     case PTOC_DRAW_OFFSETS:
+    case PTOC_DRAW_BOUNDARIES:
         draw_offsets(context, stream, from, into, count);
         break;
     }
