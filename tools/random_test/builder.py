@@ -3,9 +3,10 @@
 import math
 import random
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
-from program import FLOATS, INTEGERS, ONE, Dim, Extent, Node, Shape, Value, elements
+from program import FLOATS, INTEGERS, NAME, ONE, READ_SIZE, Dim, Extent, Node, Shape, Value, elements, listed
 
 T = TypeVar("T")
 
@@ -51,6 +52,26 @@ def promoted(a: Value, b: Value) -> str:
     return "f32" if a.is_float else max(a.dtype, b.dtype, key=INTEGERS.index)
 
 
+@dataclass(frozen=True)
+class Loop:
+    header: str
+    counter: str = ""  # with its count, unless that is read from a tensor
+    count: Extent = ONE
+
+    @property
+    def is_parallel(self) -> bool:
+        return self.header.startswith("parallel")
+
+
+@dataclass(frozen=True)
+class Window:
+    """A slice whose bounds are read from tensors."""
+
+    total: Extent
+    bounds: str
+    separates: tuple[Loop, ...] = ()  # no two iterations of these get the same element
+
+
 class Builder:
     def __init__(self, seed: int, families: frozenset[str]) -> None:
         self.random = random.Random(seed)
@@ -59,6 +80,11 @@ class Builder:
         self.extents: list[Extent] = []
         self.nodes: list[Node] = []
         self.stage = 0
+        self.staged = False
+        self.loops: list[Loop] = []
+        self.windows: dict[Extent, Window] = {}  # by their lengths
+        self.filled: list[Value] = []  # the local values that the current loops write to
+        self.hidden: set[str] = set()  # names that are no operands: bounds, what is written, and those of ended loops
         self.name_count = 0
         # Programs of f32 alone are held to a far tighter tolerance, so many should be.
         self.floats = self.pick([("f32",), ("f32",), ("f16",), ("f16", "f32"), ("bf16",), ("bf16", "f32"), FLOATS])
@@ -120,15 +146,38 @@ class Builder:
             return tuple(extents if self.chance(0.3) else reversed(extents))
         return self.shape(self.pick([1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7, 8]), self.pick([500, 10_000, 60_000]))
 
-    def add(self, statement: str, *values: Value, role: str = "") -> None:
+    def add(
+        self,
+        statement: str,
+        *values: Value,
+        role: str = "",
+        clauses: str = "",
+        is_write: bool = False,
+        is_bound: bool = False,
+    ) -> None:
         for value in values:
             require_fits(value.shape)
-        self.nodes.append(Node(values, statement, role, self.stage))
+            require(not self.loops or elements([*value.shape, *(loop.count for loop in self.loops)]) <= MOST_ELEMENTS)
+        loops = tuple(loop.header for loop in self.loops if statement)
+        self.nodes.append(Node(values, statement, role, self.stage, loops, clauses, is_write, is_bound))
 
-    def input(self, dtype: str, shape: Shape, draw: str = "") -> Value:
-        value = Value(self.name("x"), dtype, shape, True, draw)
-        self.add("", value, role="input")
-        return value
+    def packed(self, shape: Shape) -> tuple[Shape, list[str]]:
+        """The shape that holds every window of this one, and the subscript that takes the current one from it."""
+        require(all(extent in self.windows for extent in shape if extent.is_ragged))
+        windows = [self.windows.get(extent, Window(extent, ":")) for extent in shape]
+        return tuple(window.total for window in windows), [window.bounds for window in windows]
+
+    def input(self, dtype: str, shape: Shape, draw: str = "", clauses: str = "") -> Value:
+        """One with a size that is read from a tensor is a slice of a larger one."""
+        whole, entries = self.packed(shape)
+        totals = {length.text: window.total.text for length, window in self.windows.items()}
+        value = Value(self.name("x"), dtype, whole, True, READ_SIZE.sub(lambda name: totals[name[0]], draw))
+        require_fits(whole)
+        self.nodes.append(Node((value,), "", "input", self.stage, clauses=clauses))
+        if whole == shape:
+            return value
+        self.hidden.add(value.name)
+        return self.view(f"{value}{listed(entries)}", value, shape)
 
     def let(self, expression: str, dtype: str, shape: Sequence[Extent], exact: bool = False, draw: str = "") -> Value:
         value = Value(self.name("v"), dtype, tuple(shape), exact or dtype not in FLOATS, draw)
@@ -139,7 +188,13 @@ class Builder:
         return self.let(expression, of.dtype, shape, of.exact, of.draw)
 
     def values(self) -> list[Value]:
-        return [value for node in self.nodes if not node.is_result for value in node.values]
+        defined = (value for node in self.nodes if not node.is_result for value in node.values)
+        return [value for value in defined if value.name not in self.hidden]
+
+    def unused(self) -> list[Value]:
+        used = {name for node in self.nodes for name in set(NAME.findall(node.statement)) - set(map(str, node.values))}
+        computed = (value for node in self.nodes if not node.role for value in node.values)
+        return [value for value in computed if value.name not in used | self.hidden]
 
     def operand(self, dtypes: Sequence[str] = (), least_rank: int = 0, exact: bool = False) -> Value:
         """Usually the latest value that fits, so that operations form chains."""
@@ -148,6 +203,8 @@ class Builder:
             for value in self.values()
             if (not dtypes or value.dtype in dtypes) and value.rank >= least_rank and (value.exact or not exact)
         ]
+        if self.windows and self.chance(0.8):
+            fitting = [value for value in fitting if value.is_ragged] or fitting
         if fitting and self.chance(0.95):
             return fitting[-1] if self.chance(0.7) else self.pick(fitting)
         allowed = [dtype for dtype in dtypes if dtype in self.floats or dtype not in FLOATS]

@@ -1,10 +1,10 @@
 """Each move adds one well-typed operation to a program. They keep values near 1, so few are ill-conditioned."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from builder import MOST_ELEMENTS, Builder, promoted, require, require_fits, with_axis
+from builder import MOST_ELEMENTS, Builder, Unsuitable, promoted, require, require_fits, with_axis
 from program import FLOATS, INTEGERS, ONE, Extent, Shape, Value, elements, listed
 
 Move = Callable[[Builder], object]
@@ -18,6 +18,20 @@ def move(family: str, weight: float) -> Callable[[Move], Move]:
         return function
 
     return register
+
+
+def make_move(b: Builder, families: Collection[str], attempts: int = 1) -> None:
+    """With more attempts at each, moves that seldom apply are no rarer than their weights say."""
+    moves = [(weight, move) for family, weight, move in MOVES if family in families]
+    while True:
+        chosen = b.random.choices([move for _, move in moves], [weight for weight, _ in moves])[0]
+        for _ in range(attempts):
+            nodes = list(b.nodes)
+            try:
+                chosen(b)
+                return
+            except Unsuitable:
+                b.nodes = nodes
 
 
 def product(shape: Shape) -> Extent:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 FLOATS = ("f16", "bf16", "f32")
 INTEGERS = ("i8", "i32", "i64")
 NAME = re.compile(r"\b[A-Za-z]\d+\b")
+READ_SIZE = re.compile(r"\bn\d+\b")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class Extent:
     @property
     def is_fixed(self) -> bool:
         return self.least == self.most
+
+    @property
+    def is_ragged(self) -> bool:
+        return bool(READ_SIZE.search(self.text))
 
     def combine(self, operator: str, other: "Extent", function: Callable[[int, int], int]) -> "Extent":
         """For a function that rises with both extents, or with this one if the other is fixed."""
@@ -80,26 +85,52 @@ class Value:
     def is_float(self) -> bool:
         return self.dtype in FLOATS
 
-    def declared(self, role: str) -> str:
+    @property
+    def is_ragged(self) -> bool:
+        return any(extent.is_ragged for extent in self.shape)
+
+    def declared(self, role: str, clauses: str = "") -> str:
         draw = f" ~ {self.draw}" if self.draw and role != "output" else ""
-        return f"{role} {self}: {self.dtype}{listed(self.shape)}{draw}"
+        return f"{role} {self}: {self.dtype}{listed(self.shape)}{clauses}{draw}"
 
 
 @dataclass(frozen=True)
 class Node:
-    """An input, a statement or an output. The values are those that it defines."""
+    """An input, a statement or an output. The values are those that it defines, or writes a part of."""
 
     values: tuple[Value, ...]
     statement: str = ""
     role: str = ""
     stage: int = 0
+    loops: tuple[str, ...] = ()  # the headers of those around it
+    clauses: str = ""  # of its declaration
+    is_write: bool = False  # it changes a name that an earlier node defines
+    is_bound: bool = False  # a promise may rest on it, so it must not be replaced
 
     @property
     def is_result(self) -> bool:
         return self.role in ("output", "inout")
 
     def text(self) -> str:
-        return self.statement + " " + (self.values[0].declared(self.role) if self.role else "")
+        return " ".join([*self.loops, self.statement, self.declared()])
+
+    def declared(self) -> str:
+        return self.values[0].declared(self.role, self.clauses) if self.role else ""
+
+
+def nested(nodes: Iterable[Node]) -> list[str]:
+    """The statements, inside their loops."""
+    lines: list[str] = []
+    around: list[str] = []
+    for node in [*(node for node in nodes if node.statement), Node(())]:
+        while tuple(around) != node.loops[: len(around)]:
+            around.pop()
+            lines.append("  " * len(around) + "}")
+        for header in node.loops[len(around) :]:
+            lines.append("  " * len(around) + header + " {")
+            around.append(header)
+        lines += ["  " * len(around) + line for line in node.statement.splitlines()]
+    return lines
 
 
 @dataclass(frozen=True)
@@ -128,17 +159,21 @@ class Program:
     def pruned(self) -> "Program":
         """Without what no result depends on."""
         needed: set[str] = set()
-        nodes: list[Node] = []
-        for node in reversed(self.nodes):
-            if node.is_result or any(value.name in needed for value in node.values):
-                needed.update(NAME.findall(node.text()))
-                nodes.insert(0, node)
+        kept: set[Node] = set()
+        while found := [
+            node
+            for node in self.nodes
+            if (node.is_result or any(value.name in needed for value in node.values)) and node not in kept
+        ]:
+            kept.update(found)
+            needed.update(name for node in found for name in NAME.findall(node.text()))
+        nodes = (node for node in self.nodes if node in kept)
         return replace(self, dims=tuple(dim for dim in self.dims if dim.name in needed), nodes=tuple(nodes))
 
     def text(self) -> str:
         lines = [dim.declared() for dim in self.dims]
-        lines += [node.values[0].declared(node.role) for node in self.nodes if node.role]
+        lines += [node.declared() for node in self.nodes if node.role]
         for stage in sorted({node.stage for node in self.nodes if node.statement}):
-            body = [line for node in self.nodes if node.stage == stage for line in node.statement.splitlines()]
+            body = nested(node for node in self.nodes if node.stage == stage)
             lines += [f"stage s{stage} {{", *("  " + line for line in body), "}"] if self.staged else body
         return "\n".join(lines) + "\n"
