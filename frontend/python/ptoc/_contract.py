@@ -1,4 +1,4 @@
-"""A kernel's manifest, and the dims that follow from the shapes of its arguments."""
+"""A kernel's manifest, and the dims that follow from the shapes and strides of its arguments."""
 
 import ast
 import operator
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ._errors import Error
+from ._strides import has_strides, is_writable
 from ._tensors import DTYPES
 
 Extent = int | str
@@ -30,10 +31,12 @@ class Argument:
     dtype: torch.dtype
     shape: Sequence[Extent]
     is_weight: bool
+    strides: Sequence[Extent] = ()  # none if it is dense
 
     @staticmethod
     def from_manifest(entry: Mapping[str, Any]) -> "Argument":
-        return Argument(entry["name"], entry["role"], DTYPES[entry["dtype"]], entry["shape"], "weight" in entry)
+        dtype, strides = DTYPES[entry["dtype"]], entry.get("stride", ())
+        return Argument(entry["name"], entry["role"], dtype, entry["shape"], "weight" in entry, strides)
 
 
 @cache
@@ -79,6 +82,51 @@ def solve(extent: Extent, size: int, dim: Mapping[str, Any], dims: Mapping[str, 
     return fitting[0] if len(fitting) == 1 else None
 
 
+def solve_all(
+    equations: Sequence[tuple[Extent, Any]], by_name: Mapping[str, Mapping[str, Any]], dims: dict[str, Any]
+) -> None:
+    for extent, size in [*equations] * (len(by_name) - len(dims)):
+        missing = [*dims_in(extent) - dims.keys()]
+        if len(missing) == 1 and (found := solve(extent, int(size), by_name[missing[0]], dims)) is not None:
+            dims[missing[0]] = found
+
+
+def least_stride(dim: Mapping[str, Any], tensors: Sequence[tuple[Argument, torch.Tensor]], dims: dict[str, Any]) -> int:
+    """For a dim that no tensor's strides give: the least size that keeps the elements of each tensor apart."""
+
+    def fits(size: int) -> bool:
+        known = dims | {dim["name"]: size}
+        for argument, tensor in tensors:
+            if any(dim["name"] in dims_in(each) for each in argument.strides):
+                axes = zip(tensor.shape, argument.strides, strict=False)
+                solved = [(length, stride) for length, stride in axes if stride and dims_in(stride) <= known.keys()]
+                if not is_writable([length for length, _ in solved], shape_at([stride for _, stride in solved], known)):
+                    return False
+        return True
+
+    sizes = range(dim["min"], dim["max"] + 1, dim["step"])
+    return sizes[bisect_left(sizes, True, key=fits) % len(sizes)]
+
+
+def solve_strides(
+    by_name: Mapping[str, Mapping[str, Any]], tensors: Sequence[tuple[Argument, torch.Tensor]], dims: dict[str, Any]
+) -> None:
+    """Where the tensors disagree, an inout decides, since an input is cheaper to copy."""
+    strided = sorted((pair for pair in tensors if pair[0].strides), key=lambda pair: pair[0].role != "inout")
+    equations = [
+        (extent, stride)
+        for argument, tensor in strided
+        for extent, size, stride in zip(argument.strides, tensor.shape, tensor.stride(), strict=False)
+        if size > 1 and tensor.numel()
+    ]
+    solve_all(equations, by_name, dims)
+    in_shapes = {name for argument, _ in tensors for extent in argument.shape for name in dims_in(extent)}
+    for name in [name for argument, _ in strided for each in argument.strides[::-1] for name in sorted(dims_in(each))]:
+        if name not in dims and name not in in_shapes:
+            dims[name] = least_stride(by_name[name], strided, dims)
+            solve_all(equations, by_name, dims)
+
+
 def solve_dims(
     declared: Sequence[Mapping[str, Any]], tensors: Sequence[tuple[Argument, torch.Tensor]], given: Mapping[str, int]
 ) -> dict[str, Any]:
@@ -91,10 +139,8 @@ def solve_dims(
     for extent, size in axes:
         if isinstance(extent, str) and extent in by_name:
             dims.setdefault(extent, size)
-    for extent, size in axes * (len(by_name) - len(dims)):
-        missing = [*dims_in(extent) - dims.keys()]
-        if len(missing) == 1 and (found := solve(extent, int(size), by_name[missing[0]], dims)) is not None:
-            dims[missing[0]] = found
+    solve_all(axes, by_name, dims)
+    solve_strides(by_name, tensors, dims)
     for argument, tensor in tensors:
         wanted = [value_of(parse(each), dims) if dims_in(each) <= dims.keys() else each for each in argument.shape]
         if len(wanted) != tensor.ndim or any(a != b for a, b in zip(wanted, tensor.shape, strict=True)):
@@ -104,9 +150,23 @@ def solve_dims(
     return {name: dims[name] for name in by_name}
 
 
+def range_text(dim: Mapping[str, Any]) -> str:
+    return f"{dim['min']}..{dim['max']}" + (f" step {dim['step']}" if dim["step"] > 1 else "")
+
+
+def check_strides(
+    declared: Sequence[Mapping[str, Any]], argument: Argument, tensor: torch.Tensor, dims: Mapping[str, int]
+) -> None:
+    if not argument.strides or has_strides(tensor, wanted := shape_at(argument.strides, dims)):
+        return
+    used = [dim for dim in declared if any(dim["name"] in dims_in(each) for each in argument.strides)]
+    ranges = ", ".join(f"{dim['name']} in {range_text(dim)}" for dim in used)
+    formula = f" ([{', '.join(map(str, argument.strides))}] with {ranges})" if used else ""
+    raise Error(f"{argument.name} must have the strides {wanted}{formula}, not {[*tensor.stride()]}")
+
+
 def check_ranges(declared: Sequence[Mapping[str, Any]], dims: Mapping[str, int]) -> None:
     for dim in declared:
         size = dims[dim["name"]]
         if not dim["min"] <= size <= dim["max"] or size % dim["step"]:
-            step = f" step {dim['step']}" if dim["step"] > 1 else ""
-            raise Error(f"dim {dim['name']} is {size}, outside its range {dim['min']}..{dim['max']}{step}")
+            raise Error(f"dim {dim['name']} is {size}, outside its range {range_text(dim)}")

@@ -6,16 +6,26 @@ import json
 import os
 import struct
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ._command import SEAL, SEAL_BYTES, is_sealed
-from ._contract import Argument, check_ranges, shape_at, solve_dims
+from ._contract import Argument, check_ranges, check_strides, shape_at, solve_dims
 from ._errors import Error, warn
-from ._memory import check_addressable, current_device, dense, from_number, moved, overlapping, write_back
+from ._memory import (
+    check_addressable,
+    copied,
+    current_device,
+    dense,
+    from_number,
+    moved,
+    overlapping,
+    strided,
+    write_back,
+)
 from ._tensors import read_weights
 
 KNOWN_ABI = 1
@@ -83,17 +93,21 @@ class Kernel:
         for name in named:
             if name in given or all(name != argument.name for argument in self._inputs):
                 raise Error(f"{name} is given twice" if name in given else f"the kernel has no input {name}")
-        given |= named
+        return self._call_with(given | named, dims or {}, exact=[*given, *named])
+
+    def _call_with(self, given: dict[str, Any], known: Mapping[str, int], exact: Collection[str]) -> Any:
+        """The tensors in `exact` are refused unless they have the declared strides."""
+        are_dense = {argument.name for argument in self._inputs if not argument.strides}
         for name, tensor in given.items():
             if isinstance(tensor, torch.Tensor):
                 check_addressable(name, tensor)
-                if not tensor.is_contiguous():
+                if name in exact and name in are_dense and not tensor.is_contiguous():
                     raise Error(f"{name} is not contiguous; pass {name}.contiguous()")
         warn_if_detached(given.items())
         device = self._device_of(given)
         if any(argument.is_weight and argument.name not in given for argument in self._inputs):
             given = self._weights_on(device) | given
-        outputs = self._run(given, dims or {}, device)
+        outputs = self._run(given, known, device, exact)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def _device_of(self, given: Mapping[str, Any]) -> torch.device:
@@ -129,19 +143,25 @@ class Kernel:
             raise Error(f"{name} must be {argument.dtype}, not {tensor.dtype}")
         return tensor
 
-    def _run(self, given: Mapping[str, Any], known: Mapping[str, int], device: torch.device) -> list[torch.Tensor]:
-        """`given` holds the weights too. Its tensors may have any strides, and are copied where they need to be."""
+    def _run(
+        self, given: Mapping[str, Any], known: Mapping[str, int], device: torch.device, exact: Collection[str] = ()
+    ) -> list[torch.Tensor]:
+        """`given` holds the weights too. Its tensors are copied where they need to be."""
         inputs = [(argument, self._checked(argument, given.get(argument.name), device)) for argument in self._inputs]
         dims = solve_dims(self.manifest["dims"], inputs, known)
         check_ranges(self.manifest["dims"], dims)
         sizes = (ctypes.c_int64 * (len(dims) + 1))(*dims.values())
 
-        used = {argument.name: dense(argument.name, tensor, device) for argument, tensor in inputs}
+        used, strides = {}, {argument.name: shape_at(argument.strides, dims) for argument in self._inputs}
+        for argument, tensor in inputs:
+            if (name := argument.name) in exact:
+                check_strides(self.manifest["dims"], argument, tensor, dims)
+            used[name] = strided(name, tensor, device, strides[name]) if strides[name] else dense(name, tensor, device)
         updated = {argument.name: tensor for argument, tensor in inputs if argument.role == "inout"}
         for written, other in overlapping(updated, {argument.name: tensor for argument, tensor in inputs}):
             if other in updated:
                 raise Error(f"{written} and {other} are both updated in place, and share memory")
-            used[other] = used[other].detach().clone()
+            used[other] = copied(other, used[other], strides[other]) if strides[other] else used[other].detach().clone()
         outputs = self._allocate(dims, device)
         workspace = torch.empty(self._library.ptoc_workspace_bytes(sizes), dtype=torch.uint8, device=device)
         self._launch([*used.values(), *outputs], workspace, sizes)
@@ -150,7 +170,14 @@ class Kernel:
         return outputs
 
     def _allocate(self, dims: Mapping[str, Any], device: torch.device) -> list[torch.Tensor]:
-        return [torch.empty(shape_at(each.shape, dims), dtype=each.dtype, device=device) for each in self._outputs]
+        return [
+            torch.empty_strided(
+                shape_at(each.shape, dims), shape_at(each.strides, dims), dtype=each.dtype, device=device
+            )
+            if each.strides
+            else torch.empty(shape_at(each.shape, dims), dtype=each.dtype, device=device)
+            for each in self._outputs
+        ]
 
     def _launch(self, tensors: Sequence[torch.Tensor], workspace: torch.Tensor, sizes: Any) -> None:
         pointers = (ctypes.c_void_p * len(tensors))(*(tensor.data_ptr() for tensor in tensors))
@@ -167,8 +194,8 @@ class Kernel:
             raise Error(self._library.ptoc_last_error().decode(errors="replace"))
 
     def _run_as_operator(self, tensors: Sequence[torch.Tensor]) -> Any:
-        pairs = zip(self._passed, tensors, strict=True)
-        return self(*(tensor if argument.role == "inout" else tensor.contiguous() for argument, tensor in pairs))
+        given = {argument.name: tensor for argument, tensor in zip(self._passed, tensors, strict=True)}
+        return self._call_with(given, {}, exact=[each.name for each in self._passed if each.role == "inout"])
 
     def register(self, name: str) -> Any:
         """Makes it the operator `torch.ops.NAMESPACE.NAME`, for a name of the form "NAMESPACE::NAME"."""

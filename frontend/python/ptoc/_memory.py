@@ -1,12 +1,13 @@
-"""From PyTorch's tensors to the memory that a kernel takes: dense, row-major, aligned and on one device."""
+"""From PyTorch's tensors to the memory that a kernel takes: on one device, and dense or with the declared strides."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 
 import torch
 
 from ._errors import Error
+from ._strides import are_interleaved, has_strides, is_writable, reach
 
 ALIGNMENT = 32
 # torch_npu's formats that lie in memory as their strides say: NCHW, NHWC, ND and NCDHW. The others, such as
@@ -61,16 +62,40 @@ def moved(name: str, tensor: torch.Tensor, device: torch.device) -> torch.Tensor
     return tensor.detach().to(device)
 
 
+def in_plain_format(tensor: torch.Tensor) -> torch.Tensor:
+    if tensor.device.type == "npu":
+        torch_npu = import_module("torch_npu")
+        if int(torch_npu.get_npu_format(tensor)) not in PLAIN_FORMATS:
+            tensor = torch_npu.npu_format_cast(tensor.detach(), ND)
+    return tensor
+
+
 def dense(name: str, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """The tensor itself if a kernel can use it as it lies, or else a copy."""
     tensor = moved(name, tensor, device)
     if not tensor.is_contiguous() or tensor.is_neg() or tensor._is_zerotensor():
         tensor = torch.empty(tensor.shape, dtype=tensor.dtype, device=device).copy_(tensor.detach())
-    if device.type == "npu":
-        torch_npu = import_module("torch_npu")
-        if int(torch_npu.get_npu_format(tensor)) not in PLAIN_FORMATS:
-            tensor = torch_npu.npu_format_cast(tensor.detach(), ND)
+    tensor = in_plain_format(tensor)
     return tensor.detach().clone() if tensor.data_ptr() % ALIGNMENT else tensor
+
+
+def strided(name: str, tensor: torch.Tensor, device: torch.device, strides: Sequence[int]) -> torch.Tensor:
+    """Like `dense`. Such a tensor's rows may start anywhere, so it needs no alignment."""
+    tensor = in_plain_format(moved(name, tensor, device))
+    if has_strides(tensor, strides) and not tensor.is_neg() and not tensor._is_zerotensor():
+        return tensor
+    return copied(name, tensor, strides)
+
+
+def copied(name: str, tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
+    if is_writable(tensor.shape, strides):
+        return torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=tensor.device).copy_(
+            tensor.detach()
+        )
+    if not has_strides(tensor, strides):
+        raise Error(f"{name} must have the strides {[*strides]}, not {[*tensor.stride()]}")
+    memory = tensor.detach().as_strided([reach(tensor.shape, strides)], [1])
+    return memory.clone().as_strided(tensor.shape, strides)
 
 
 def write_back(tensor: torch.Tensor, used: torch.Tensor) -> None:
@@ -84,8 +109,7 @@ def write_back(tensor: torch.Tensor, used: torch.Tensor) -> None:
 
 def span(tensor: torch.Tensor) -> range:
     """The addresses from its first element to the end of its last."""
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1 if tensor.numel() else 0) * tensor.element_size())
+    return range(tensor.data_ptr(), tensor.data_ptr() + reach(tensor.shape, tensor.stride()) * tensor.element_size())
 
 
 def overlapping(updated: Mapping[str, torch.Tensor], tensors: Mapping[str, torch.Tensor]) -> Iterator[tuple[str, str]]:
@@ -97,5 +121,6 @@ def overlapping(updated: Mapping[str, torch.Tensor], tensors: Mapping[str, torch
         own = spans[name]
         for other, theirs in spans.items():
             is_near = max(own.start, theirs.start) < min(own.stop, theirs.stop)
-            if other != name and is_near and tensors[other].device == tensor.device:
+            is_near = is_near and other != name and tensors[other].device == tensor.device
+            if is_near and not are_interleaved(tensor, tensors[other]):
                 yield name, other
