@@ -30,6 +30,8 @@ typedef struct {
     const char *reason;               /* why it is stored, for --explain */
     const ptoc_task *function;        /* of which it is a parameter, or NULL */
     bool is_written;                  /* a parameter that its function writes */
+    const ptoc_task *shared;          /* a parallel one, each of whose iterations has a part of its own; or NULL */
+    const ptoc_extent *used;          /* the elements of that part, over the iteration's symbols */
 } ptoc_loop_buffer;
 
 /* An index map: the element of a buffer that belongs to each point of a nest. */
@@ -112,6 +114,11 @@ typedef struct {
     ptoc_node *value;
     ptoc_address to;
     ptoc_location location;
+    /* With an `index`, the symbol `lookup` is its value. Nothing is stored unless that lies from 0 up to `limit`, and no
+     * such value occurs twice. */
+    ptoc_node *index;
+    const ptoc_symbol *lookup;
+    const ptoc_extent *limit;
 } ptoc_store;
 
 /* The one structured op: a body of scalar nodes and stores, at each point of a space. Points along the parallel axes
@@ -170,12 +177,13 @@ typedef enum {
     PTOC_TASK_SORT,     /* `sort` */
     PTOC_TASK_SCATTER,  /* `scatter` */
     PTOC_TASK_LET,      /* `symbol` is `value` for the rest of the block */
-    PTOC_TASK_READ,     /* `symbol` is the integer at `from`, clamped to the symbol's range */
+    PTOC_TASK_READ,     /* `symbol` is the integer at `from`, clamped to its range, or as an index below `limit` */
     PTOC_TASK_LOOP,     /* `body`, with `symbol` from `value` up to `limit`; once, if there is no symbol */
     PTOC_TASK_IF,       /* on the host: `body` where `condition` holds, else `otherwise` */
     PTOC_TASK_FUNCTION, /* defines `body`, over `parameters` and perhaps `symbol`, for the calls later in the block */
     PTOC_TASK_CALL,     /* on the host: `callee`, with `arguments`, and with `value` for its symbol */
     PTOC_TASK_REPEAT,   /* on the host: `body`, with `symbol` from `value` up to `limit` */
+    PTOC_TASK_SHARED,   /* one launch, in which all cores share each task of `body`; otherwise like a loop */
 } ptoc_task_kind;
 
 /* A joined loop runs its prologue in an extra iteration before each run of it, and its epilogue in the last. */
@@ -215,6 +223,8 @@ struct ptoc_task {
     bool is_lockstep;        /* outermost loop: the engines wait for each other after every task */
     bool takes_turns;        /* innermost loop: each nest has all of UB, so one cannot load while another computes */
     bool is_placed;          /* outermost loop: the placements of its buffers are chosen */
+    bool is_parallel;        /* shared, or a distributed loop: no iteration writes what another reads or writes */
+    const ptoc_task *within; /* the parallel shared task whose iterations each run this one on all cores, or NULL */
 };
 
 typedef struct ptoc_loops {

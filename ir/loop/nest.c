@@ -144,8 +144,11 @@ ptoc_nest *empty_copy(ptoc_context *context, const ptoc_nest *n)
 int *count_users(ptoc_context *context, const ptoc_nest *n)
 {
     int *users = ptoc_new_array(context, int, n->nodes.count);
-    ptoc_foreach (store, &n->stores)
+    ptoc_foreach (store, &n->stores) {
         users[store->value->id]++;
+        if (store->index)
+            users[store->index->id]++;
+    }
     for (int id = n->nodes.count - 1; id >= 0; id--) {
         ptoc_node *const *operands = n->nodes.items[id]->is.operands;
         for (int i = 0; users[id] && i < PTOC_NODE_OPERANDS && operands[i]; i++)
@@ -172,7 +175,7 @@ ptoc_nest *ptoc_rewrite_nest(ptoc_context *context, const ptoc_nest *nest, ptoc_
         copies[(*each)->id] = made;
     }
     ptoc_foreach (store, &nest->stores)
-        ptoc_push(context, &copy->stores, (ptoc_store){copies[store->value->id], store->to, store->location});
+        ptoc_push(context, &copy->stores, store_over(store, copies));
     return rewrite ? ptoc_rewrite_nest(context, copy, NULL, NULL) : copy;
 }
 
@@ -180,7 +183,7 @@ int reduction_loops_of(const ptoc_nest *n)
 {
     int64_t loops = 1;
     ptoc_foreach (store, &n->stores)
-        loops = max64(loops, store->value->level + ((ptoc_axes_of(&n->space, store->to.offset) & n->reduction) != 0));
+        loops = max64(loops, max64(store->value->level, store->index ? store->index->level : 0) + ((axes_of_store(n, store) & n->reduction) != 0));
     return (int)loops;
 }
 

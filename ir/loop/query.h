@@ -50,7 +50,23 @@ static inline bool defines_symbol(const ptoc_task *task)
     return task->kind == PTOC_TASK_LET || task->kind == PTOC_TASK_READ;
 }
 
+static inline ptoc_axes axes_of_store(const ptoc_nest *n, const ptoc_store *store)
+{
+    return ptoc_axes_of(&n->space, store->to.offset) | (store->index ? store->index->axes : 0);
+}
+
+/* The store over the copies of its nodes, which are by id. */
+static inline ptoc_store store_over(const ptoc_store *store, ptoc_node *const *copies)
+{
+    ptoc_store copy = *store;
+    copy.value = copies[store->value->id];
+    copy.index = store->index ? copies[store->index->id] : NULL;
+    return copy;
+}
+
 /* task.c */
+void link_shared_tasks(const ptoc_tasks *tasks, const ptoc_task *within); /* sets `within` */
+extent iterations_of(const ptoc_task *loop); /* which has a symbol; never negative */
 bool runs_on(const ptoc_task *task, engine which);
 ptoc_task *inner_loop_of(const ptoc_task *loop); /* the first, or NULL */
 int longest_lag_of(const ptoc_task *loop);

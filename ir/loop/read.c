@@ -10,6 +10,7 @@ enum { MAX_SLOTS = 16 };
 typedef struct {
     ptoc_reader *r;
     ptoc_map loops; /* by name: a buffer names its loop before that is read */
+    const ptoc_task *shared; /* the one whose body is being read, or NULL */
 } parser;
 
 static ptoc_task *loop_named(parser *p, const char *name)
@@ -52,11 +53,15 @@ static ptoc_loop_buffer *read_workspace_buffer(parser *p, const char *name)
         buffer->slots = (int)ptoc_read_integer_within(r, 1, MAX_SLOTS);
     if (loop && ptoc_accept(r, "in"))
         buffer->placement = (ptoc_placement)ptoc_read_word(r, ptoc_placement_words, "a placement");
+    if (!loop && p->shared && ptoc_accept(r, "using")) {
+        buffer->shared = p->shared;
+        buffer->used = ptoc_read_extent(r);
+    }
     buffer->reason = ptoc_accept(r, "since") ? ptoc_read_name(r) : NULL;
     return buffer;
 }
 
-/* buffer: NAME "=" TENSOR ["words"] ["read" extent] | NAME ":" type ["of" LOOP ["slots" N] ["in" WHERE]] ["since" TEXT]
+/* buffer: NAME "=" TENSOR ["words"] ["read" extent] | NAME ":" type ["of" LOOP ["slots" N] ["in" WHERE] | "using" extent] ["since" TEXT]
  */
 static void read_buffer(parser *p, ptoc_location own)
 {
@@ -108,19 +113,23 @@ static ptoc_node *read_value(ptoc_reader *r)
     return ptoc_read_reference(r, PTOC_SPACE_VALUE);
 }
 
-/* load: ["as" SYMBOL "<" extent "in"] address ["pages" address "size" extent "count" extent "first" ... "stride" ...]
- */
+/* lookup: "as" SYMBOL "<" extent "in" */
+static const ptoc_symbol *read_lookup(ptoc_reader *r, extent *limit)
+{
+    ptoc_expect(r, "as");
+    const char *name = ptoc_read_name(r);
+    *limit = read_after(r, "<");
+    ptoc_symbol *id = ptoc_new_symbol(r->context, name, 0, max64((*limit)->max - 1, 1), 1);
+    ptoc_define_name(r, PTOC_SPACE_SYMBOL, name, id);
+    ptoc_expect(r, "in");
+    return id;
+}
+
+/* load: [lookup] address ["pages" address "size" extent "count" extent "first" extent "stride" extent] */
 static void read_load(ptoc_reader *r, ptoc_scalar_op *is, bool is_lookup)
 {
-    if (is_lookup) {
-        ptoc_expect(r, "as");
-        const char *name = ptoc_read_name(r);
-        is->index = read_after(r, "<");
-        ptoc_symbol *id = ptoc_new_symbol(r->context, name, 0, max64(is->index->max - 1, 1), 1);
-        ptoc_define_name(r, PTOC_SPACE_SYMBOL, name, id);
-        is->lookup = id;
-        ptoc_expect(r, "in");
-    }
+    if (is_lookup)
+        is->lookup = read_lookup(r, &is->index);
     is->from = read_address(r);
     if (!ptoc_accept(r, "pages"))
         return;
@@ -190,7 +199,12 @@ static void read_nest_body(ptoc_reader *r, ptoc_nest *n)
             read_node(r, n, own);
             continue;
         }
-        ptoc_store store = {.to = read_address(r)};
+        ptoc_store store = {0};
+        if (ptoc_looking_at(r, "%")) {
+            store.index = read_value(r);
+            store.lookup = read_lookup(r, &store.limit);
+        }
+        store.to = read_address(r);
         ptoc_expect(r, "=");
         store.value = read_value(r);
         store.location = ptoc_read_line_end(r, own);
@@ -271,7 +285,7 @@ static void read_head(ptoc_reader *r, ptoc_task *task)
         s->adds = ptoc_accept(r, "add");
         s->constant = s->adds ? ptoc_read_float(r) : 0;
     }
-    if (task->kind == PTOC_TASK_LOOP && ptoc_accept(r, "for"))
+    if ((task->kind == PTOC_TASK_LOOP || task->kind == PTOC_TASK_SHARED) && ptoc_accept(r, "for"))
         read_range(r, task);
 }
 
@@ -311,7 +325,10 @@ static void read_body(parser *p, ptoc_task *task)
         task->scatter->to = read_view(r, "to", 3, true);
         ptoc_expect(r, "}");
     } else {
+        const ptoc_task *outer = p->shared;
+        p->shared = task->kind == PTOC_TASK_SHARED ? task : NULL;
         read_tasks(p, &task->body);
+        p->shared = outer;
     }
     if (task->kind == PTOC_TASK_IF && ptoc_accept(r, "else")) {
         ptoc_expect(r, "{");
@@ -403,6 +420,8 @@ static ptoc_task *read_task(parser *p, ptoc_location own)
             task->value = ptoc_read_extent(r);
         else
             task->from = read_address(r);
+        if (task->kind == PTOC_TASK_READ && ptoc_accept(r, "below"))
+            task->limit = ptoc_read_extent(r);
         task->location = ptoc_read_line_end(r, own);
         return task;
     }
@@ -441,5 +460,6 @@ void ptoc_read_loops(ptoc_reader *r)
     ptoc_expect(r, "{");
     ptoc_read_line_end(r, r->token.location);
     read_tasks(&(parser){r}, &loops->tasks);
+    link_shared_tasks(&loops->tasks, NULL);
     ptoc_read_line_end(r, r->token.location);
 }

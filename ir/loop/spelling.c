@@ -1,7 +1,7 @@
 #include "ir/loop/spelling.h"
 
 const char *const ptoc_task_words[] = {"vector", "cube", "sort",     "scatter", "let",    "read",
-                                       "loop",   "if",   "function", "call",    "repeat", NULL};
+                                       "loop",   "if",   "function", "call",    "repeat", "shared", NULL};
 const char *const ptoc_placement_words[] = {"global", "ub", "ub_from_cube", "l1", NULL};
 const char *const ptoc_section_words[] = {"body", "prologue", "epilogue", NULL};
 const char *const ptoc_rounding_words[] = {"none", "rint", "round", "floor", "ceil", "trunc", "odd", NULL};
@@ -73,6 +73,7 @@ const ptoc_task_attribute ptoc_task_attributes[] = {
     {"shares_right", offsetof(ptoc_task, blocking.shares_right), 1, OF_CUBE},
     {"lag", offsetof(ptoc_task, lag), MAX_SLOTS, OF_WORK},
     {"distributed", offsetof(ptoc_task, is_distributed), 0, OF_LOOP},
+    {"parallel", offsetof(ptoc_task, is_parallel), 0, OF_LOOP | 1 << PTOC_TASK_SHARED},
     {"joined", offsetof(ptoc_task, is_joined), 0, OF_LOOP},
     {"pipelined", offsetof(ptoc_task, is_pipelined), 0, OF_LOOP},
     {"lockstep", offsetof(ptoc_task, is_lockstep), 0, OF_LOOP},

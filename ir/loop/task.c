@@ -73,6 +73,22 @@ void ptoc_visit_accesses(const ptoc_task *task, ptoc_access_visitor *visit, void
         ptoc_visit_accesses(*inner, visit, user);
 }
 
+void link_shared_tasks(const ptoc_tasks *tasks, const ptoc_task *within)
+{
+    ptoc_foreach (each, tasks) {
+        ptoc_task *task = *each;
+        task->within = within;
+        const ptoc_task *inner = task->kind == PTOC_TASK_IF ? within : NULL;
+        link_shared_tasks(&task->body, task->kind == PTOC_TASK_SHARED && task->is_parallel ? task : inner);
+        link_shared_tasks(&task->otherwise, inner);
+    }
+}
+
+extent iterations_of(const ptoc_task *loop)
+{
+    return ptoc_max_int(ptoc_sub(loop->limit, loop->value), 0);
+}
+
 bool runs_on(const ptoc_task *task, engine which)
 {
     bool runs =
@@ -101,7 +117,8 @@ int longest_lag_of(const ptoc_task *loop)
 ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, const ptoc_type *type)
 {
     ptoc_loop_buffer *buffer = ptoc_new(module->context, ptoc_loop_buffer);
-    *buffer = (ptoc_loop_buffer){tensor, type->dtype, ptoc_element_count(module->context, type), .slots = 1};
+    *buffer = (ptoc_loop_buffer){tensor, type->dtype, ptoc_tensor_span(module->context, tensor), .slots = 1};
+    buffer->size = ptoc_mul_int(buffer->size, ptoc_dtype_bytes(tensor->type->dtype) / ptoc_dtype_bytes(type->dtype));
     return buffer;
 }
 
@@ -111,8 +128,7 @@ ptoc_loop_buffer *ptoc_new_loop_buffer(const ptoc_module *module, const char *na
     /* The host lays out the workspace, and it knows only the dims. */
     extent shape[PTOC_MAX_RANK];
     for (int axis = 0; axis < type->rank; axis++) {
-        extent length = type->shape[axis];
-        shape[axis] = ptoc_is_over_dims(module, length) ? length : ptoc_int(module->context, length->max);
+        shape[axis] = ptoc_bound_over_dims(module, type->shape[axis]);
     }
     ptoc_tensor *tensor = ptoc_new(module->context, ptoc_tensor);
     *tensor = (ptoc_tensor){.name = ptoc_intern_string(module->context, name),

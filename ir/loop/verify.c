@@ -10,6 +10,8 @@ typedef struct {
     const ptoc_task *task; /* the one being checked */
     ptoc_location location;
     const ptoc_task *outermost; /* loop around it, or NULL */
+    const ptoc_task *shared;    /* the innermost such task around it, or NULL */
+    const ptoc_task *holder;    /* the task in whose body it is, or NULL */
     ptoc_map visible_symbols;
     PTOC_ARRAY(const ptoc_task *) open_functions, callable;
     bool is_sound;
@@ -70,6 +72,9 @@ static void check_address(verifier *v, ptoc_address at, bool writes)
                 "uses a parameter outside its function");
         require(v, !writes || buffer->is_written, "writes to a parameter that is not marked as written");
     }
+    if (buffer->shared && require(v, buffer->shared == v->shared && v->shared->is_parallel && v->task->kind != PTOC_TASK_READ,
+                                  "uses an iteration's own buffer, but is no task of that parallel iteration"))
+        check_extent(v, buffer->used);
     require(v, !at.age || buffer->loop, "uses the previous slot of a buffer that belongs to no loop");
     require(v, !buffer->loop || (v->outermost && holds_loop(v->outermost, buffer->loop)),
             "uses the buffer of a loop that is not in its launch");
@@ -196,12 +201,19 @@ static void check_node(verifier *v, const ptoc_nest *n, int id)
 static void check_store(verifier *v, const ptoc_nest *n, const ptoc_store *store)
 {
     v->location = store->location;
+    show_symbol(v, store->lookup, true);
     check_address(v, store->to, true);
+    show_symbol(v, store->lookup, false);
     check_affine(v, store->to.offset);
+    check_extent(v, store->limit);
+    if (store->index && !require(v, is_node_of(n, store->index, n->nodes.count) && store->index->is.dtype == PTOC_I32 &&
+                                 v->task->kind == PTOC_TASK_VECTOR && !has_folds(n),
+                                 "can store at an index only on the vector cores, and only at one of its own i32 values"))
+        return;
     require(v, is_node_of(n, store->value, n->nodes.count), "stores a value that is not defined here");
     if (v->task->kind == PTOC_TASK_CUBE)
         return;
-    ptoc_axes axes = ptoc_axes_of(&n->space, store->to.offset);
+    ptoc_axes axes = axes_of_store(n, store);
     require(v, (axes == n->parallel || axes == (n->parallel | n->reduction)) && !(store->value->axes & ~axes),
             "stores to one element from several points");
     require(v, store->value->is.dtype == compute_type_of(store->to.buffer->dtype), "stores a value of the wrong type");
@@ -280,13 +292,14 @@ static void check_scatter(verifier *v, const ptoc_scatter *s)
     check_view(v, &s->to, 3, s->inner, true);
 }
 
-static void check_tasks(verifier *v, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined);
+static void check_tasks(verifier *v, const ptoc_task *holder, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined);
 
 static void check_loop(verifier *v, const ptoc_task *loop, bool is_joined)
 {
     const ptoc_task *outermost = v->outermost;
     require(v, !outermost || !(loop->is_distributed || loop->is_lockstep || loop->is_joined || !loop->symbol),
             "is in a loop, so it needs a variable, and cannot be distributed, joined or in lockstep");
+    require(v, !loop->is_parallel || loop->is_distributed, "can be parallel only if it is distributed");
     require(v, loop->symbol || !(loop->is_distributed || loop->is_joined), "runs once, so it cannot be distributed");
     require(v,
             !longest_lag_of(loop) ||
@@ -301,7 +314,7 @@ static void check_loop(verifier *v, const ptoc_task *loop, bool is_joined)
     }
     v->outermost = outermost ? outermost : loop;
     show_symbol(v, loop->symbol, true);
-    check_tasks(v, &loop->body, loop, is_joined);
+    check_tasks(v, loop, &loop->body, loop, is_joined);
     show_symbol(v, loop->symbol, false);
     v->outermost = outermost;
 }
@@ -333,9 +346,48 @@ static void check_on_host(verifier *v, const ptoc_task *task)
     if (task->kind == PTOC_TASK_FUNCTION)
         ptoc_push(v->module->context, &v->open_functions, task);
     show_symbol(v, task->symbol, true);
-    check_tasks(v, &task->body, NULL, false);
+    check_tasks(v, task, &task->body, NULL, false);
     show_symbol(v, task->symbol, false);
     v->open_functions.count = open;
+}
+
+static void check_shared(verifier *v, const ptoc_task *task)
+{
+    const ptoc_task *outer = v->shared;
+    require(v, !outer || !outer->is_parallel, "cannot be in another that is parallel");
+    require(v, task->symbol || !task->is_parallel, "runs once, so it cannot be parallel");
+    for (int i = 1; i < task->body.count; i++)
+        require(v, !defines_symbol(task->body.items[i]) || defines_symbol(task->body.items[i - 1]),
+                "must define its symbols before its other tasks");
+    v->shared = task;
+    show_symbol(v, task->symbol, true);
+    check_tasks(v, task, &task->body, NULL, false);
+    show_symbol(v, task->symbol, false);
+    v->shared = outer;
+}
+
+typedef struct {
+    const ptoc_tensor *tensor;
+    bool is_written;
+} write_search;
+
+static void note_write(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    (void)by;
+    write_search *search = user;
+    search->is_written |= writes && at.buffer->tensor == search->tensor;
+}
+
+static void check_read(verifier *v, const ptoc_task *read, const ptoc_task *loop)
+{
+    if (!require(v, loop || (v->holder && v->holder == v->shared),
+                 "must be inside a loop or a shared task, since the host reads no tensor"))
+        return;
+    write_search search = {read->from.buffer->tensor};
+    ptoc_visit_accesses(loop ? v->outermost : v->shared, note_write, &search);
+    require(v, !search.is_written && !read->from.buffer->loop && compute_type_of(read->from.buffer->dtype) == PTOC_I32,
+            "must read an i32 or i64 that its loop does not write");
+    check_address(v, read->from, false);
 }
 
 /* `is_joined` says that the loop around the tasks is the inner one of a joined loop. */
@@ -361,11 +413,7 @@ static void check_task(verifier *v, const ptoc_task *task, const ptoc_task *loop
         check_scatter(v, task->scatter);
         break;
     case PTOC_TASK_READ:
-        require(v, loop, "must be inside a loop, since the host reads no tensor");
-        require(v,
-                task->from.buffer->tensor->role == PTOC_INPUT && compute_type_of(task->from.buffer->dtype) == PTOC_I32,
-                "must read an input of i32 or i64");
-        check_address(v, task->from, false);
+        check_read(v, task, loop);
         break;
     case PTOC_TASK_LET:
         break;
@@ -374,25 +422,30 @@ static void check_task(verifier *v, const ptoc_task *task, const ptoc_task *loop
         break;
     case PTOC_TASK_IF:
         require(v, !loop, "cannot be in a loop");
-        check_tasks(v, &task->body, loop, false);
-        check_tasks(v, &task->otherwise, loop, false);
+        check_tasks(v, task, &task->body, loop, false);
+        check_tasks(v, task, &task->otherwise, loop, false);
         break;
     case PTOC_TASK_CALL:
-        if (require(v, !loop, "cannot be in a loop"))
+        if (require(v, !loop && !v->shared, "cannot be in a loop"))
             check_call(v, task);
         break;
     case PTOC_TASK_FUNCTION:
     case PTOC_TASK_REPEAT:
-        if (require(v, !loop, "cannot be in a loop"))
+        if (require(v, !loop && !v->shared, "cannot be in a loop"))
             check_on_host(v, task);
+        break;
+    case PTOC_TASK_SHARED:
+        if (require(v, !loop, "cannot be in a loop"))
+            check_shared(v, task);
         break;
     }
 }
 
-static void check_tasks(verifier *v, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined)
+static void check_tasks(verifier *v, const ptoc_task *holder, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined)
 {
     int callable = v->callable.count;
     ptoc_foreach (each, tasks) {
+        v->holder = holder;
         check_task(v, *each, loop, is_joined);
         if ((*each)->kind == PTOC_TASK_FUNCTION)
             ptoc_push(v->module->context, &v->callable, *each);
@@ -410,6 +463,6 @@ bool ptoc_verify_loops(const ptoc_module *module)
     verifier v = {.module = module, .is_sound = true};
     ptoc_foreach (dim, &module->dims)
         show_symbol(&v, (*dim)->symbol, true);
-    check_tasks(&v, &module->loops->tasks, NULL, false);
+    check_tasks(&v, NULL, &module->loops->tasks, NULL, false);
     return v.is_sound;
 }

@@ -6,6 +6,7 @@
 typedef struct {
     ptoc_writer *w;
     ptoc_map declared; /* the buffers, by address */
+    const ptoc_task *shared; /* whose own buffers are being declared, or NULL */
 } printer;
 
 static void write_after(ptoc_writer *w, const char *before, extent e)
@@ -34,7 +35,7 @@ static void declare_buffer(const ptoc_task *by, ptoc_address at, bool writes, vo
     ptoc_writer *w = p->w;
     const ptoc_loop_buffer *buffer = at.buffer;
     void **is_declared = ptoc_map_slot(w->module->context, &p->declared, (const void *)&buffer, sizeof(void *));
-    if (*is_declared || buffer->function)
+    if (*is_declared || buffer->function || buffer->shared != p->shared)
         return;
     *is_declared = p;
     ptoc_begin_line(w);
@@ -53,6 +54,8 @@ static void declare_buffer(const ptoc_task *by, ptoc_address at, bool writes, vo
         ptoc_write_name(w, buffer->loop->name);
         ptoc_write(w, " slots %d in %s", buffer->slots, ptoc_placement_words[buffer->placement]);
     }
+    if (buffer->shared)
+        write_after(w, " using ", buffer->used);
     if (buffer->reason) {
         ptoc_write(w, " since ");
         ptoc_write_string(w, buffer->reason);
@@ -94,13 +97,17 @@ static void write_value(ptoc_writer *w, const char *before, const ptoc_node *eac
         ptoc_write(w, "%s%%%d", before, each->id);
 }
 
+static void write_lookup(ptoc_writer *w, const ptoc_symbol *id, extent limit)
+{
+    ptoc_write(w, " as %s", ptoc_name_local_symbol(w, id, "id"));
+    write_after(w, " < ", limit);
+    ptoc_write(w, " in");
+}
+
 static void write_load(ptoc_writer *w, const ptoc_scalar_op *is)
 {
-    if (is->lookup) {
-        ptoc_write(w, " as %s", ptoc_name_local_symbol(w, is->lookup, "id"));
-        write_after(w, " < ", is->index);
-        ptoc_write(w, " in");
-    }
+    if (is->lookup)
+        write_lookup(w, is->lookup, is->index);
     write_address(w, " ", is->from);
     if (is->pages) {
         write_address(w, " pages ", is->pages->ids);
@@ -163,7 +170,12 @@ static void write_nest_body(ptoc_writer *w, const ptoc_nest *n)
         write_node(w, *each);
     ptoc_foreach (store, &n->stores) {
         ptoc_begin_line(w);
-        write_address(w, "store ", store->to);
+        ptoc_write(w, "store");
+        if (store->index) {
+            write_value(w, " ", store->index);
+            write_lookup(w, store->lookup, store->limit);
+        }
+        write_address(w, " ", store->to);
         write_value(w, " = ", store->value);
         ptoc_end_line(w, store->location);
     }
@@ -230,7 +242,7 @@ static void write_head(ptoc_writer *w, const ptoc_task *task)
         if (s->adds)
             ptoc_write_float(w, s->constant);
     }
-    if (task->kind == PTOC_TASK_LOOP && task->symbol) {
+    if (task->symbol) {
         ptoc_write(w, " for ");
         write_range(w, task);
     }
@@ -249,6 +261,7 @@ static void write_schedule(ptoc_writer *w, const ptoc_task *task)
     }
 }
 
+static void write_task(ptoc_writer *w, const ptoc_task *task);
 static void write_tasks(ptoc_writer *w, const ptoc_tasks *tasks);
 
 static void write_body(ptoc_writer *w, const ptoc_task *task)
@@ -270,7 +283,14 @@ static void write_body(ptoc_writer *w, const ptoc_task *task)
         write_view(w, "weights", &task->scatter->weights, 2);
         write_view(w, "to", &task->scatter->to, 3);
     }
-    write_tasks(w, &task->body);
+    bool has_buffers = task->kind == PTOC_TASK_SHARED && task->is_parallel;
+    ptoc_foreach (each, &task->body) {
+        /* Their sizes are over the symbols. */
+        if (has_buffers && !defines_symbol(*each))
+            ptoc_visit_accesses(task, declare_buffer, &(printer){w, .shared = task});
+        has_buffers &= defines_symbol(*each);
+        write_task(w, *each);
+    }
     w->depth--;
     if (task->otherwise.count) {
         ptoc_begin_line(w);
@@ -293,6 +313,8 @@ static void write_task(ptoc_writer *w, const ptoc_task *task)
             write_after(w, " = ", task->value);
         else
             write_address(w, " = ", task->from);
+        if (task->limit)
+            write_after(w, " below ", task->limit);
         ptoc_end_line(w, task->location);
         return;
     }

@@ -112,3 +112,14 @@ access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load
         return ACCESS_DIRECT;
     return ptoc_equals_int(down, 0) || ptoc_equals_int(down, 1) ? ACCESS_TRANSPOSED : ACCESS_IMPOSSIBLE;
 }
+
+access_kind access_of_store(const ptoc_nest *n, const ptoc_store *store, int row, int column)
+{
+    ptoc_axes of_ids = store->index ? store->index->axes : 0;
+    if (has_axis(of_ids, column))
+        return ACCESS_IMPOSSIBLE;
+    if (!has_axis(of_ids, row))
+        return access_of(n, store->to, NULL, row, column);
+    extent along = ptoc_stride_along(&n->space, store->to.offset, column);
+    return ptoc_equals_int(along, 0) || ptoc_equals_int(along, 1) ? ACCESS_ROW_LOOKUP : ACCESS_IMPOSSIBLE;
+}

@@ -22,6 +22,7 @@ typedef struct {
 
 /* `load` is NULL for a store. */
 access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column);
+access_kind access_of_store(const ptoc_nest *n, const ptoc_store *store, int row, int column);
 access_span span_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int column);
 /* False unless it is a constant. */
 bool constant_distance(ptoc_address from, ptoc_address to, int64_t *distance);

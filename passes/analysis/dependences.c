@@ -42,8 +42,11 @@ static int distance_between(const ptoc_task *loop, const touch *first, const tou
     if (first->in != later->in || (!first->writes && !later->writes))
         return -1;
     /* An inner loop orders itself, and the iterations that collect a value write different parts of it. */
+    bool is_one_task = first->task == later->task, repeats = loop->symbol && !loop->is_distributed;
+    if (first->in->loop != loop && is_one_task)
+        return repeats && loop->body.items[first->task]->overwrites ? 1 : -1;
     if (first->in->loop != loop)
-        return first->task == later->task || (soonest && !loop->symbol) ? -1 : soonest;
+        return soonest && (!loop->symbol || (loop->is_distributed && first->writes != later->writes)) ? -1 : soonest;
     int distance = later->age - first->age;
     while (distance < soonest)
         distance += first->in->slots;
@@ -93,8 +96,7 @@ static void find_dependences(ptoc_context *context, const ptoc_task *loop, const
             int distance = distance_between(loop, first, later);
             bool is_same_core =
                 first->by == later->by && (first->by == CUBE || (first->half && first->half == later->half));
-            bool is_within_inner_loop = first->task == later->task && first->in->loop != loop;
-            if (distance >= 0 && !is_same_core && !is_within_inner_loop)
+            if (distance >= 0 && !is_same_core)
                 add_dependence(context, found,
                                (dependence){first->task, later->task, first->by, later->by, distance, 0});
         }

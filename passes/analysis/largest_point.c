@@ -2,6 +2,8 @@
 
 int64_t ptoc_symbol_at(ptoc_sweep_point point, const ptoc_symbol *symbol)
 {
+    if (symbol->usual)
+        return symbol == point.ragged ? point.ragged_size : ptoc_extent_at(point, symbol->usual);
     ptoc_foreach (dim, &point.module->dims) {
         int last = (*dim)->sweep.count - 1;
         if ((*dim)->symbol == symbol && point.sizes)

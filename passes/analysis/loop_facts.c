@@ -3,15 +3,28 @@
 /* The size at which a dynamic dim with no sweep is taken to matter. */
 enum { MIDDLING_SIZE = 2048 };
 
+static void note(loop_facts *facts, ptoc_map *set, const ptoc_symbol *symbol)
+{
+    if (symbol && (symbol->usual || set != &facts->varying))
+        *ptoc_map_slot(facts->context, set, (const void *)&symbol, sizeof(void *)) = facts;
+}
+
 static void note_definition(ptoc_task *task, void *user)
 {
     loop_facts *facts = user;
+    if (task->kind == PTOC_TASK_SHARED && task->symbol)
+        note(facts, &facts->invariants, task->symbol);
+    if (task->kind == PTOC_TASK_LOOP) {
+        note(facts, &facts->varying, task->symbol);
+        ptoc_foreach (each, &task->body)
+            note(facts, &facts->varying, (*each)->symbol);
+    }
     if (task->kind != PTOC_TASK_LET)
         return;
     *ptoc_map_slot(facts->context, &facts->definitions, (const void *)&task->symbol, sizeof(void *)) =
         (void *)task->value;
     if (is_invariant(facts, task->value))
-        *ptoc_map_slot(facts->context, &facts->invariants, (const void *)&task->symbol, sizeof(void *)) = task;
+        note(facts, &facts->invariants, task->symbol);
 }
 
 loop_facts facts_of_loops(const ptoc_module *module, const ptoc_chip *chip)
@@ -34,7 +47,7 @@ static int64_t typical_value(const ptoc_symbol *symbol, void *user)
 {
     const ptoc_dim *dim = dim_of(user, symbol);
     if (!dim)
-        return symbol->max;
+        return symbol->usual ? typical(user, symbol->usual) : symbol->max;
     int64_t largest = dim->sweep.count ? 0 : max64(symbol->min, min64(symbol->max, MIDDLING_SIZE));
     ptoc_foreach (size, &dim->sweep)
         largest = max64(largest, *size);
@@ -55,7 +68,9 @@ static bool is_invariant_atom(const loop_facts *facts, const ptoc_atom *atom)
 {
     if (!atom->symbol)
         return is_invariant(facts, atom->left) && is_invariant(facts, atom->right);
-    return dim_of(facts, atom->symbol) || ptoc_map_get(&facts->invariants, (const void *)&atom->symbol, sizeof(void *));
+    bool is_of_shared_task =
+        atom->symbol->usual && !ptoc_map_get(&facts->varying, (const void *)&atom->symbol, sizeof(void *));
+    return is_of_shared_task || dim_of(facts, atom->symbol) || ptoc_map_get(&facts->invariants, (const void *)&atom->symbol, sizeof(void *));
 }
 
 bool is_invariant(const loop_facts *facts, extent e)
@@ -73,6 +88,8 @@ static extent bound_of_atom(const loop_facts *facts, const ptoc_atom *atom)
            value = atom->kind == PTOC_ATOM_SYMBOL ? definition_of(facts, atom->symbol) : NULL;
     if (atom->kind == PTOC_ATOM_SYMBOL && is_invariant(facts, ptoc_of(facts->context, atom->symbol)))
         return ptoc_of(facts->context, atom->symbol);
+    if (atom->kind == PTOC_ATOM_SYMBOL && atom->symbol->at_most)
+        return atom->symbol->at_most;
     if (atom->kind == PTOC_ATOM_MIN)
         return ptoc_min(invariant_bound(facts, atom->left), invariant_bound(facts, atom->right));
     return value ? ptoc_min(invariant_bound(facts, value), bound) : bound;

@@ -9,13 +9,14 @@ typedef struct {
     const ptoc_module *module;
     const ptoc_chip *chip;
     ptoc_map definitions; /* from the symbols of `let`s to their values */
-    ptoc_map invariants;  /* those of the symbols that depend only on the dims */
+    ptoc_map invariants;  /* those of the symbols that depend only on the dims, or on a shared task's iteration */
+    ptoc_map varying;     /* the ragged symbols that loops define */
 } loop_facts;
 
 /* loop_facts.c */
 loop_facts facts_of_loops(const ptoc_module *module, const ptoc_chip *chip);
 extent definition_of(const loop_facts *facts, const ptoc_symbol *symbol); /* NULL unless a `let` defines it */
-/* The value with each dim at the largest size of its sweep, or at a middling size, and other symbols at their maxima.
+/* The value with each dim at the largest size of its sweep, or at a middling size, ragged sizes at their usual values, and other symbols at their maxima.
  */
 int64_t typical(const loop_facts *facts, extent e);
 /* Whether it has one value throughout a launch, in every iteration of its loops. */

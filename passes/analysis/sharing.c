@@ -16,7 +16,9 @@ int shared_axis(const loop_facts *facts, const ptoc_nest *n, extent *share)
     int best = PTOC_NO_AXIS;
     int64_t farthest = 0;
     ptoc_foreach_axis (axis, &n->space, n->parallel) {
-        int64_t stride = typical(facts, ptoc_stride_along(&n->space, n->stores.items[0].to.offset, axis));
+        const ptoc_store *first = n->stores.items;
+        int64_t stride = typical(facts, ptoc_stride_along(&n->space, first->to.offset, axis));
+        stride = first->index && has_axis(first->index->axes, axis) ? INT64_MAX : max64(stride, 1);
         if (stride > farthest) {
             farthest = stride;
             best = axis;

@@ -125,7 +125,7 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
             c->reads = ptoc_new(c->context, tallies);
             c->repeats = ptoc_int(c->context, 1);
             *ptoc_map_slot(c->context, &c->functions, (const void *)&task, sizeof(void *)) = c->reads;
-        } else if (task->limit) {
+        } else if (task->limit && !defines_symbol(task)) {
             extent trips = ptoc_max_int(ptoc_mapped_extent(first, ptoc_sub(task->limit, task->value)),
                                         task->kind == PTOC_TASK_LOOP);
             c->repeats = outer && (double)outer->max * (double)trips->max < 0x1p55 ? ptoc_mul(outer, trips) : NULL;
@@ -134,7 +134,8 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
             count_call(c, task);
         else if (task->symbol)
             ptoc_map_symbol(first, task->symbol,
-                            task->value ? ptoc_mapped_extent(first, task->value)
+                            task->symbol->usual ? task->symbol->usual
+                            : task->value ? ptoc_mapped_extent(first, task->value)
                                         : ptoc_int(c->context, task->symbol->max));
         else if (!task->body.count)
             ptoc_visit_accesses(task, count_read, c);

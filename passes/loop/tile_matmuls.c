@@ -178,7 +178,7 @@ static block_sizes fastest_blocks(const matmul_tiler *t, const ptoc_task *task, 
     request.schedule = NULL;
     block_search s = {request, *task, .gain = log(1.03)};
     s.task.blocking = choose_blocking(&request);
-    extent margin = split_margin(t, request.p, s.task.blocking);
+    extent margin = task->within ? NULL : split_margin(t, request.p, s.task.blocking);
     if (request.has_few_rows || (margin && margin->max >= 0))
         return s.best;
     s.usual = estimate_launch(t->facts.module, t->options, &s.task);
@@ -197,7 +197,7 @@ static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task 
                                 &p,        chip->memory_bytes[PTOC_L1], .has_few_rows = has_few_rows};
     request.preferred = fastest_blocks(t, task, request);
     ptoc_blocking b = choose_blocking(&request);
-    branches splits = branch_on(t, to, task, split_margin(t, &p, b));
+    branches splits = branch_on(t, to, task, task->within ? NULL : split_margin(t, &p, b));
     if (splits.then) {
         const matmul split = with_shares(t, &p, b, block_count(t, &p, b));
         add_variant(t, splits.then, task, has_few_rows ? "_few_rows_split" : "_split", &split)->blocking = b;
@@ -248,6 +248,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 {
     matmul_tiler t = {facts_of_loops(module, options->chip), module->context, options};
     module->loops->tasks = tile_block(&t, &module->loops->tasks);
+    link_shared_tasks(&module->loops->tasks, NULL);
     return true;
 }
 

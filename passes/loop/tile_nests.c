@@ -28,7 +28,7 @@ static void split_long_reductions(ptoc_task *task, void *user)
 {
     const nest_tiler *t = user;
     if (task->kind == PTOC_TASK_VECTOR && !task->condition.left)
-        task->condition = split_condition(t->context, t->options->chip, task);
+        task->condition = split_condition(t->module, t->options->chip, task);
 }
 
 /* ptoc-opt can run this pass before the others. */

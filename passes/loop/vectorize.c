@@ -19,6 +19,9 @@ static bool may_unroll(const ptoc_nest *n, int axis)
 {
     extent length = n->space.lengths[axis];
     bool is_inner = has_axis(n->reduction, axis), is_innermost = false;
+    ptoc_foreach (store, &n->stores)
+        if (store->index && has_axis(store->index->axes, axis))
+            return false;
     if (has_folds(n) || !ptoc_is_constant(length) || length->min > LONGEST_UNROLLED ||
         length->min * (n->nodes.count + n->stores.count) > MAX_UNROLLED_NODES ||
         (n->has_scan && is_inner && n->reduction != ptoc_axis_bit(axis)))

@@ -16,6 +16,7 @@ struct estimator {
     memory_state memory;
     double now_ns, launches;
     const ptoc_task *call; /* whose function is being estimated, or NULL */
+    enum { AT_TOP, STARTS_SHARED, WITHIN_SHARED } position;
 };
 
 /* A nest that all cores share, whole or with its reduction axes split. */
@@ -67,7 +68,13 @@ static double start_ns(const ptoc_chip *chip, double blocks)
 /* The host queues launches while earlier ones run, but no faster than it can make them. */
 static void launch(estimator *e, double ns)
 {
-    const ptoc_sync_costs *sync = &e->facts.chip->sync;
+    const ptoc_chip *chip = e->facts.chip;
+    const ptoc_sync_costs *sync = &chip->sync;
+    if (e->position == WITHIN_SHARED) {
+        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) + ALLCORE;
+        return;
+    }
+    e->position = e->position == AT_TOP ? AT_TOP : WITHIN_SHARED;
     double queued = e->launches > 0 ? e->now_ns + sync->queued_launch_ns : 0;
     e->now_ns = fmax(queued, ++e->launches * sync->launch_ns) + ns;
 }
@@ -84,8 +91,29 @@ static void locate(const estimator *e, traffic *t)
     t->last = min64(t->at.offset->max, (int64_t)value_at(&e->at, t->at.buffer->size) - 1) + shift;
 }
 
+/* The work of all iterations of a parallel task, each like this one. Each deals its tiles on from where the last stopped. */
+static void repeat_work(const valuation *at, task_work *w, double iterations, double cores)
+{
+    double rounds = fmax(w->spared > 0 ? round(fmax(fmax(w->load, w->store), w->compute) / w->spared) : 1, 1);
+    double items = ((rounds - 1) * w->busy_cores + w->full_cores) * iterations, all_rounds = ceil(items / cores);
+    double *scaled[] = {&w->load, &w->compute, &w->store, &w->issue, &w->tiles};
+    for (int i = 0; i < PTOC_COUNT(scaled); i++)
+        *scaled[i] *= all_rounds / rounds;
+    w->busy_cores = fmin(items, cores);
+    w->full_cores = items - (all_rounds - 1) * cores;
+    ptoc_foreach (t, &w->moved) {
+        t->bytes *= iterations;
+        t->bursts *= iterations;
+        const ptoc_loop_buffer *in = t->at.buffer;
+        double whole = value_at(at, in->size) * ptoc_dtype_bytes(in->dtype);
+        /* A loop's slots are used again, and no argument is read beyond its end. */
+        if (!in->loop)
+            t->distinct = in->tensor->role == PTOC_INPUT ? fmin(t->distinct * iterations, whole) : t->distinct * iterations;
+    }
+}
+
 /* A launch ends when its last core does, or when the memory system has served it and the last tile is through. */
-static void launch_work(estimator *e, const ptoc_task *task, const task_work *w, double started_cores)
+static void launch_work(estimator *e, const ptoc_task *task, task_work *w, double started_cores)
 {
     bool is_loop = task->kind == PTOC_TASK_LOOP;
     double per_block = is_loop || task->kind == PTOC_TASK_CUBE ? 1 : e->facts.chip->vectors_per_group;
@@ -93,6 +121,10 @@ static void launch_work(estimator *e, const ptoc_task *task, const task_work *w,
     const ptoc_memory_system *rates = &chip->gm;
     if (w->tiles == 0)
         return;
+    if (task->within) {
+        started_cores = chip->groups * per_block;
+        repeat_work(&e->at, w, fmax(value_at(&e->at, iterations_of(task->within)), 1), started_cores);
+    }
     ptoc_foreach (t, &w->moved)
         locate(e, t);
     /* Cores that store only once do so together, at the end. Otherwise they soon drift apart. */
@@ -142,6 +174,21 @@ static void estimate_host_loop(estimator *e, const ptoc_task *loop)
     }
 }
 
+/* Ragged sizes keep their usual values, so one iteration stands for all. */
+static void estimate_shared(estimator *e, const ptoc_task *task)
+{
+    bool is_outermost = e->position == AT_TOP;
+    e->position = is_outermost ? STARTS_SHARED : e->position;
+    if (task->symbol && !task->is_parallel) {
+        estimate_host_loop(e, task);
+    } else {
+        if (task->symbol)
+            bind_value(&e->at, task->symbol, (int64_t)value_at(&e->at, ptoc_add(task->value, task->limit)) / 2);
+        estimate_block(e, &task->body);
+    }
+    e->position = is_outermost ? AT_TOP : e->position;
+}
+
 static void estimate_task(estimator *e, const ptoc_task *task)
 {
     const ptoc_chip *chip = e->facts.chip;
@@ -169,7 +216,11 @@ static void estimate_task(estimator *e, const ptoc_task *task)
         break;
     case PTOC_TASK_LET:
     case PTOC_TASK_READ:
-        bind_value(&e->at, task->symbol, (int64_t)value_at(&e->at, task->value));
+        if (task->value && !task->symbol->usual)
+            bind_value(&e->at, task->symbol, (int64_t)value_at(&e->at, task->value));
+        break;
+    case PTOC_TASK_SHARED:
+        estimate_shared(e, task);
         break;
     case PTOC_TASK_LOOP:
         if (!*profile_of(e, task)) {
@@ -206,6 +257,8 @@ static double estimate_tasks(estimator *e, const ptoc_tasks *tasks, ptoc_sweep_p
     ptoc_foreach (dim, &module->dims)
         if ((*dim)->symbol)
             bind_value(&e->at, (*dim)->symbol, ptoc_symbol_at(point, (*dim)->symbol));
+    if (point.ragged)
+        bind_value(&e->at, point.ragged, point.ragged_size);
     ptoc_foreach (tensor, &e->warm) {
         double bytes = value_at(&e->at, ptoc_byte_count(module->context, (*tensor)->type));
         e->memory.allocated += bytes / 2;

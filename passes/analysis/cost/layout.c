@@ -32,14 +32,16 @@ static traffic gathered_traffic(const loop_facts *facts, const ptoc_nest *n, tri
                      pieces * elements * 2 * cycles_per_element(facts, PTOC_VECTOR_GATHER)};
 }
 
-static traffic traffic_of(const loop_facts *facts, const ptoc_nest *n, trial tile, ptoc_address at,
-                          const ptoc_node *load)
+/* One of `load` and `store` is NULL. */
+static traffic traffic_of(const loop_facts *facts, const ptoc_nest *n, trial tile, const ptoc_node *load,
+                          const ptoc_store *store)
 {
-    ptoc_axes axes = load ? load->axes : ptoc_axes_of(&n->space, at.offset);
+    ptoc_address at = load ? load->is.from : store->to;
+    ptoc_axes axes = load ? load->axes : axes_of_store(n, store);
     double rows = has_axis(axes, tile.row) ? tile.rows : 1, columns = has_axis(axes, tile.column) ? tile.columns : 1;
     bool is_vector = !has_axis(axes, tile.row) || !has_axis(axes, tile.column);
     double elements = rows * columns, bursts = is_vector ? 1 : rows;
-    switch (access_of(n, at, load, tile.row, tile.column)) {
+    switch (load ? access_of(n, at, load, tile.row, tile.column) : access_of_store(n, store, tile.row, tile.column)) {
     case ACCESS_DIRECT:
         return (traffic){elements, bursts, 0};
     case ACCESS_TRANSPOSED: {
@@ -63,12 +65,12 @@ static traffic traffic_of(const loop_facts *facts, const ptoc_nest *n, trial til
     return (traffic){.cycles = INFINITY};
 }
 
-static double access_cycles(const loop_facts *facts, const ptoc_nest *n, trial tile, ptoc_address at,
-                            const ptoc_node *load)
+static double access_cycles(const loop_facts *facts, const ptoc_nest *n, trial tile, const ptoc_node *load,
+                            const ptoc_store *store)
 {
     const ptoc_chip *chip = facts->chip;
-    traffic moved = traffic_of(facts, n, tile, at, load);
-    double bytes = moved.elements * ptoc_dtype_bytes(at.buffer->dtype);
+    traffic moved = traffic_of(facts, n, tile, load, store);
+    double bytes = moved.elements * ptoc_dtype_bytes((load ? load->is.from : store->to).buffer->dtype);
     double share_of_memory = chip->gm.fill_gbps / ptoc_cycles_per_ns(chip) / (chip->groups * chip->vectors_per_group);
     return chip->paths[PTOC_GM_TO_UB].startup_cycles + moved.cycles +
            (bytes + moved.bursts * chip->gm.burst_overhead_bytes) / share_of_memory;
@@ -99,12 +101,12 @@ static double tile_cycles(const loop_facts *facts, const ptoc_nest *n, trial til
     double cycles = 0;
     ptoc_foreach (each, &n->nodes) {
         if ((*each)->is.kind == PTOC_NODE_LOAD)
-            cycles += access_cycles(facts, n, tile, (*each)->is.from, *each);
+            cycles += access_cycles(facts, n, tile, *each, NULL);
         if ((*each)->is.kind != PTOC_NODE_CONSTANT)
             cycles += node_cycles(facts, n, tile, *each);
     }
     ptoc_foreach (store, &n->stores)
-        cycles += access_cycles(facts, n, tile, store->to, NULL);
+        cycles += access_cycles(facts, n, tile, NULL, store);
     return cycles;
 }
 

@@ -258,6 +258,8 @@ static void note_end(loop_profile *profile, task_profile *loop, int index, int64
 /* A length that is read from an input takes values all over the input's range. */
 static int64_t value_read(loop_profile *profile, const ptoc_task *read)
 {
+    if (read->symbol->usual)
+        return (int64_t)value_at(profile->at, read->symbol->usual);
     const ptoc_tensor *from = read->from.buffer->tensor;
     ptoc_typical drawn = ptoc_drawn_values(from, profile->point);
     double pair = floor(profile->reads / 2), share = fmod(0.25 + pair * GOLDEN_RATIO, 1);

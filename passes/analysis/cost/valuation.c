@@ -18,7 +18,7 @@ static int64_t bound_value(const ptoc_symbol *symbol, void *user)
     ptoc_foreach (each, &at->bindings)
         if (each->symbol == symbol)
             return each->value;
-    return symbol->max;
+    return symbol->usual ? ptoc_evaluate(symbol->usual, bound_value, user) : symbol->max;
 }
 
 double value_at(const valuation *at, extent e)

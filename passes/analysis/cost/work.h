@@ -17,7 +17,7 @@ typedef struct {
     PTOC_ARRAY(binding) bindings;
 } valuation;
 
-/* valuation.c. A symbol without a value is at its maximum. */
+/* valuation.c. A symbol without a value is at its usual one, or else at its maximum. */
 void bind_value(valuation *at, const ptoc_symbol *symbol, int64_t value);
 double value_at(const valuation *at, extent e);
 bool holds_at(const valuation *at, ptoc_condition condition);

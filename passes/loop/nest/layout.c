@@ -1,6 +1,7 @@
 /* Chooses which axes of a nest run along a tile's rows and columns. */
 #include "passes/loop/nest/nest.h"
 
+#include "ir/expr/sizes.h"
 #include "passes/analysis/vector_limits.h"
 
 #include <math.h>
@@ -27,8 +28,9 @@ double choose_layout(const loop_facts *facts, ptoc_nest *n)
     return best;
 }
 
-ptoc_condition split_condition(ptoc_context *context, const ptoc_chip *chip, const ptoc_task *task)
+ptoc_condition split_condition(const ptoc_module *module, const ptoc_chip *chip, const ptoc_task *task)
 {
+    ptoc_context *context = module->context;
     const ptoc_nest *n = task->nest;
     if (task->overwrites || !(levels_of(n) || n->has_scan))
         return (ptoc_condition){0};
@@ -39,6 +41,12 @@ ptoc_condition split_condition(ptoc_context *context, const ptoc_chip *chip, con
     extent item = size_of(context, &n->space, n->reduction);
     if (has_axis(n->parallel, n->column))
         item = ptoc_mul(item, ptoc_min_int(ptoc_max_int(n->space.lengths[n->column], PER_REPEAT), WIDEST_WITH_ROWS));
+    if (task->within) {
+        /* The cores wait for each other in each iteration that is split, so only a large share of all the work is. */
+        extent length = size_of(context, &n->space, n->reduction), few = ptoc_int(context, cores / FEWEST_SHARES);
+        spare = ptoc_min(spare, ptoc_is_ragged(length) ? ptoc_sub(ptoc_mul(length, few), ptoc_bound_over_dims(module, length))
+                                                       : ptoc_sub(few, iterations_of(task->within)));
+    }
     ptoc_condition is_worthwhile = {ptoc_int(context, 0), PTOC_IS_LESS_EQUAL,
                                     ptoc_min(spare, ptoc_add_int(item, -SHORTEST_SPLIT))};
     return ptoc_decide(is_worthwhile) == PTOC_NEVER ? (ptoc_condition){0} : is_worthwhile;
@@ -49,7 +57,7 @@ static launch_times estimate_layout(const loop_facts *facts, const ptoc_options 
     task.nest = &n;
     task.ub_percent = USUAL_UB_PERCENT;
     task.buffers = USUAL_BUFFERS;
-    task.condition = split_condition(facts->context, facts->chip, &task);
+    task.condition = split_condition(facts->module, facts->chip, &task);
     return estimate_launch(facts->module, options, &task);
 }
 

@@ -39,6 +39,6 @@ void refine_layout(const loop_facts *facts, const ptoc_options *options, const p
 bool is_slower_nest(const loop_facts *facts, const ptoc_options *options, const ptoc_task *task,
                     const ptoc_nest *other);
 /* When the cores share the reduction axes of a launched nest. Its `left` is NULL if they never do. */
-ptoc_condition split_condition(ptoc_context *context, const ptoc_chip *chip, const ptoc_task *task);
+ptoc_condition split_condition(const ptoc_module *module, const ptoc_chip *chip, const ptoc_task *task);
 
 #endif

@@ -237,10 +237,9 @@ ptoc_nest *unrolled(ptoc_context *context, const ptoc_nest *n, int axis)
             u.copies[position][(*each)->id] = named_like(copy_at(&u, *each, position), *each);
 
     ptoc_foreach (store, &n->stores) {
-        int count = ptoc_axes_of(&n->space, store->to.offset) & ptoc_axis_bit(axis) ? u.length : 1;
+        int count = axes_of_store(n, store) & ptoc_axis_bit(axis) ? u.length : 1;
         for (int position = 0; position < count; position++) {
-            ptoc_store one = *store;
-            one.value = u.copies[position][store->value->id];
+            ptoc_store one = store_over(store, u.copies[position]);
             one.to.offset = at_position(&u, store->to.offset, position);
             ptoc_push(context, &u.copy->stores, one);
         }
@@ -258,10 +257,8 @@ ptoc_nest *with_scan_totals(ptoc_context *context, const ptoc_nest *n)
             is.operands[1] = reduce_node(copy, PTOC_TADD, is.operands[0]);
         copies[(*each)->id] = named_like(ptoc_make_node(copy, is), *each);
     }
-    ptoc_foreach (store, &n->stores) {
-        ptoc_push(context, &copy->stores, *store);
-        copy->stores.items[copy->stores.count - 1].value = copies[store->value->id];
-    }
+    ptoc_foreach (store, &n->stores)
+        ptoc_push(context, &copy->stores, store_over(store, copies));
     return copy;
 }
 
@@ -279,7 +276,7 @@ ptoc_nest *without_reduction_axes(ptoc_context *context, const ptoc_nest *n)
         copies[(*each)->id] = named_like(made, *each);
     }
     ptoc_foreach (store, &n->stores)
-        if (!(ptoc_axes_of(&n->space, store->to.offset) & n->reduction))
-            ptoc_push(context, &copy->stores, (ptoc_store){copies[store->value->id], store->to, store->location});
+        if (!(axes_of_store(n, store) & n->reduction))
+            ptoc_push(context, &copy->stores, store_over(store, copies));
     return copy;
 }

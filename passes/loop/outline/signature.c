@@ -204,6 +204,9 @@ static void put_nest(encoder *e, const ptoc_nest *n)
         put_node(e, &(*each)->is);
     ptoc_foreach (store, &n->stores) {
         put(e, store->value->id);
+        put(e, store->index ? store->index->id : -1);
+        put_extent(e, store->limit);
+        define(e, store->lookup);
         put_address(e, store->to);
     }
 }
@@ -236,6 +239,8 @@ static void put_scatter(encoder *e, const ptoc_scatter *s)
 static void put_task(encoder *e, const ptoc_task *task)
 {
     e->is_unique |= task->kind == PTOC_TASK_FUNCTION || task->kind == PTOC_TASK_CALL || task->kind == PTOC_TASK_REPEAT;
+    /* Its iterations' own buffers cannot be parameters. */
+    e->is_unique |= task->kind == PTOC_TASK_SHARED;
     if (e->is_unique)
         return;
     int64_t fields[] = {task->kind, task->section, task->body.count, task->otherwise.count, task->condition.relation};
@@ -248,7 +253,7 @@ static void put_task(encoder *e, const ptoc_task *task)
     for (int i = 0; i < PTOC_COUNT(own); i++)
         put_extent(e, own[i]);
     if (task->kind == PTOC_TASK_READ)
-        put_address(e, task->from); /* always of an input, so that its parameter is one too */
+        put_address(e, task->from);
     if (task->kind == PTOC_TASK_LOOP)
         put_local(e, task);
     define(e, task->symbol);

@@ -71,7 +71,7 @@ const ptoc_nest *with_online_sums(ptoc_context *context, const ptoc_nest *n)
     }
     ptoc_foreach (store, &n->stores)
         ptoc_push(context, &copy->stores,
-                  (ptoc_store){copy->nodes.items[store->value->id], store->to, store->location});
+                  store_over(store, copy->nodes.items));
     return reduction_loops_of(copy) < reduction_loops_of(n) ? copy : n;
 }
 
