@@ -115,6 +115,14 @@ static void write_core_helpers(ptoc_cpp_writer *w)
                              "#else\n"
                              "#define PTOC_CHECK(condition, text) ((void)(condition))\n"
                              "#endif\n");
+    if (w->needs.promise)
+        ptoc_cpp_verbatim(w, "\n// ptoc's simulator checks that no part writes what another of its run touches.\n"
+                             "#if defined(PTOC_SIM)\n"
+                             "#define PTOC_PROMISE ptoc_sim::promise\n"
+                             "#else\n"
+                             "#define PTOC_PROMISE(tensor, bytes, run, part, file, line, text) \\\n"
+                             "    ((void)(tensor), (void)(bytes), (void)(run), (void)(part))\n"
+                             "#endif\n");
     ptoc_cpp_verbatim(w, "#endif\n\n");
 }
 

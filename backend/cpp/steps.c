@@ -1,8 +1,10 @@
 /* Control flow and synchronisation as C++ statements. */
 #include "backend/cpp/writer.h"
+#include "ir/tile/promise.h"
 #include "ir/tile/spelling.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { NAMED_EVENT_IDS = 8 };
 
@@ -86,6 +88,22 @@ static void write_check(ptoc_cpp_writer *w, const ptoc_step *step)
     ptoc_cpp_list(w, "PTOC_CHECK(", &arguments, ");");
 }
 
+/* It is known by its line of the source, which the cube's and the vector's code share. */
+static void write_promise(ptoc_cpp_writer *w, const ptoc_step *step)
+{
+    w->needs.promise = true;
+    const char *path = step->location.source ? step->location.source->path : w->module->name;
+    const char *slash = strrchr(path, '/');
+    ptoc_words arguments = {0};
+    ptoc_cpp_add(w, &arguments, "%s", ptoc_cpp_name(w, ptoc_promised_tensor(step)));
+    ptoc_cpp_add(w, &arguments, "%s", ptoc_cpp_extent(w, ptoc_promised_bytes(step)));
+    ptoc_cpp_add(w, &arguments, "%s", ptoc_cpp_extent(w, step->limit));
+    ptoc_cpp_add(w, &arguments, "%s", ptoc_cpp_extent(w, step->value));
+    ptoc_cpp_add(w, &arguments, "%s, %d", ptoc_cpp_string(w, slash ? slash + 1 : path), step->location.line);
+    ptoc_cpp_add(w, &arguments, "%s", ptoc_cpp_string(w, step->text));
+    ptoc_cpp_list(w, "PTOC_PROMISE(", &arguments, ");");
+}
+
 static void write_flag(ptoc_cpp_writer *w, const ptoc_step *step)
 {
     const ptoc_extent *id = step->value;
@@ -152,6 +170,9 @@ static void write_step(ptoc_cpp_writer *w, const ptoc_step *step)
         break;
     case PTOC_STEP_CHECK:
         write_check(w, step);
+        break;
+    case PTOC_STEP_PROMISE:
+        write_promise(w, step);
         break;
     case PTOC_STEP_SET_FLAG:
     case PTOC_STEP_WAIT_FLAG:

@@ -1,5 +1,6 @@
 /* Finds what a function reads, so that it declares nothing else: the C++ is compiled with -Werror. */
 #include "backend/cpp/writer.h"
+#include "ir/tile/promise.h"
 
 bool ptoc_is_used(const ptoc_uses *uses, const void *object)
 {
@@ -71,6 +72,8 @@ static void use_step(ptoc_context *context, ptoc_uses *uses, const ptoc_step *st
         else if (step->arguments[i].kind == PTOC_ARGUMENT_REGISTER)
             set_used(context, uses, step->arguments[i].reg, true);
     }
+    if (step->kind == PTOC_STEP_PROMISE)
+        ptoc_use_extent(uses, ptoc_promised_bytes(step));
     if (step->kind == PTOC_STEP_LAUNCH) {
         ptoc_use_extent(uses, step->kernel->groups);
         ptoc_use_kernel(context, uses, step->kernel);

@@ -39,7 +39,7 @@ typedef struct {
         bool tiles[PTOC_MEMORY_COUNT][PTOC_LAYOUT_COUNT];
         bool windows[PTOC_LAYOUT_COUNT][2]; /* without planes, and with */
         bool atoms[PTOC_ATOM_MAX + 1];
-        bool check, signal, ramp;
+        bool check, promise, signal, ramp;
     } needs;
 } ptoc_cpp_writer;
 

@@ -1,5 +1,6 @@
 /* A function for each core program, and one for each of the host's. */
 #include "backend/llvm/generator.h"
+#include "ir/tile/promise.h"
 #include "runtime/abi/kernel.h"
 
 LLVMBasicBlockRef ptoc_llvm_new_block(const ptoc_generator *g, const char *name)
@@ -75,6 +76,15 @@ static void generate_check(ptoc_generator *g, const ptoc_step *step)
     ptoc_llvm_call(g, g->none, "ptoc_sim_fault", PTOC_VALUES(site, ptoc_llvm_string(g, step->text)));
     g->api->BuildBr(g->builder, end);
     continue_in(g, end);
+}
+
+static void generate_promise(ptoc_generator *g, const ptoc_step *step)
+{
+    LLVMValueRef site = ptoc_llvm_site(g, step->location), text = ptoc_llvm_string(g, step->text);
+    LLVMValueRef start = ptoc_llvm_address(g, ptoc_promised_tensor(step), ptoc_int(g->source->context, 0));
+    LLVMValueRef bytes = ptoc_llvm_extent(g, ptoc_promised_bytes(step));
+    LLVMValueRef run = ptoc_llvm_extent(g, step->limit), part = ptoc_llvm_extent(g, step->value);
+    ptoc_llvm_call(g, g->none, "ptoc_sim_promise", PTOC_VALUES(site, text, start, bytes, run, part));
 }
 
 static void generate_flag(ptoc_generator *g, const ptoc_step *step)
@@ -153,6 +163,9 @@ static void generate_step(ptoc_generator *g, const ptoc_step *step)
         break;
     case PTOC_STEP_CHECK:
         generate_check(g, step);
+        break;
+    case PTOC_STEP_PROMISE:
+        generate_promise(g, step);
         break;
     case PTOC_STEP_SET_FLAG:
     case PTOC_STEP_WAIT_FLAG:

@@ -96,6 +96,9 @@ typedef enum {
     PTOC_STEP_SYNC_ALL, /* every core of the launch */
     PTOC_STEP_LAUNCH,   /* host only: `kernel` */
     PTOC_STEP_CALL,     /* host only: `function`, with `bindings` for its tensors and `arguments` for its integers */
+    /* This core's accesses to the tensor of the window `arguments[0]` now belong to part `value` of run `limit`, or to
+     * none if that is negative. The simulator faults with `text` if one part writes what another of its run touches. */
+    PTOC_STEP_PROMISE,
 } ptoc_step_kind;
 
 /* What a tensor parameter stands for: `tensor`, from the element `offset` on. */

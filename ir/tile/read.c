@@ -1,6 +1,7 @@
 /* Reads the text of the tile IR. Each function is headed by its rule; docs/tile-ir.md says what the words mean. */
 #include "ir/target/chip_reader.h"
 #include "ir/text/text.h"
+#include "ir/tile/promise.h"
 #include "ir/tile/ranges.h"
 #include "ir/tile/spelling.h"
 
@@ -333,6 +334,18 @@ static void read_call(ptoc_reader *r, ptoc_step *call)
     call->stages = ptoc_read_stage_renamings(r);
 }
 
+/* "promise" tensor "part" extent "run" extent string */
+static void read_promise(ptoc_reader *r, ptoc_step *promise)
+{
+    ptoc_tensor *tensor = ptoc_read_reference(r, PTOC_SPACE_TENSOR);
+    if (!tensor)
+        return;
+    ptoc_set_promised_tensor(r->context, promise, tensor);
+    promise->value = read_after(r, "part");
+    promise->limit = read_after(r, "run");
+    promise->text = ptoc_read_name(r);
+}
+
 /* All of a step's first line but its word and its end. */
 static void read_fields(program_reader *p, ptoc_step *step)
 {
@@ -389,6 +402,9 @@ static void read_fields(program_reader *p, ptoc_step *step)
         break;
     case PTOC_STEP_CALL:
         read_call(r, step);
+        break;
+    case PTOC_STEP_PROMISE:
+        read_promise(r, step);
         break;
     case PTOC_STEP_SYNC_ALL:
         break;

@@ -20,6 +20,7 @@ const char *const ptoc_step_words[] = {
     [PTOC_STEP_SYNC_ALL] = "sync_all",
     [PTOC_STEP_LAUNCH] = "launch",
     [PTOC_STEP_CALL] = "call",
+    [PTOC_STEP_PROMISE] = "promise",
     NULL,
 };
 

@@ -4,6 +4,7 @@
 #include "ir/tile/verify.h"
 #include "ir/text/text.h"
 #include "ir/tile/host.h"
+#include "ir/tile/promise.h"
 #include "ir/tile/spelling.h"
 
 #include <inttypes.h>
@@ -140,6 +141,9 @@ static bool is_complete(const ptoc_step *step)
         return step->kernel;
     case PTOC_STEP_CALL:
         return is_complete_call(step);
+    case PTOC_STEP_PROMISE:
+        return step->value && step->limit && step->text && step->argument_count == 1 &&
+               step->arguments[0].kind == PTOC_ARGUMENT_WINDOW && is_complete_argument(&step->arguments[0]);
     case PTOC_STEP_INSTRUCTION:
     case PTOC_STEP_BARRIER:
     case PTOC_STEP_SYNC_ALL:
@@ -188,6 +192,8 @@ static bool check_scope(verifier *v)
     ptoc_visit_step_extents(step, look_for_undefined, v);
     if (step->kind == PTOC_STEP_CLAIM && step->buffer->slot)
         look_for_undefined(step->buffer->slot, v);
+    if (step->kind == PTOC_STEP_PROMISE)
+        look_for_undefined(ptoc_promised_bytes(step), v);
     if (v->undefined)
         return REJECT(v, "'%s' is not in scope", v->undefined->name);
     for (int i = 0; i < step->argument_count; i++)
@@ -353,6 +359,8 @@ static bool check_own_rules(verifier *v)
         return check_launch(v);
     case PTOC_STEP_CALL:
         return check_call(v);
+    case PTOC_STEP_PROMISE:
+        return ptoc_equals_int(step->arguments[0].window.offset, 0) || REJECT(v, "it must name a whole tensor");
     case PTOC_STEP_COMMENT:
     case PTOC_STEP_IF:
     case PTOC_STEP_LET:

@@ -1,5 +1,6 @@
 /* The tile IR as text; read.c has the grammar. Whatever a reader would assume is left out. */
 #include "ir/text/text.h"
+#include "ir/tile/promise.h"
 #include "ir/tile/ranges.h"
 #include "ir/tile/spelling.h"
 
@@ -285,11 +286,17 @@ static void write_fields(program_writer *p, const ptoc_step *step)
     case PTOC_STEP_CALL:
         write_call(w, step);
         break;
+    case PTOC_STEP_PROMISE:
+        ptoc_write(w, " ");
+        ptoc_write_tensor_name(w, ptoc_promised_tensor(step));
+        write_after(w, " part ", step->value);
+        write_after(w, " run ", step->limit);
+        break;
     case PTOC_STEP_COMMENT:
     case PTOC_STEP_SYNC_ALL:
         break;
     }
-    if (step->kind == PTOC_STEP_COMMENT || step->kind == PTOC_STEP_CHECK) {
+    if (step->kind == PTOC_STEP_COMMENT || step->kind == PTOC_STEP_CHECK || step->kind == PTOC_STEP_PROMISE) {
         ptoc_write(w, " ");
         ptoc_write_string(w, step->text);
     }

@@ -47,7 +47,8 @@ static bool bind_window(const composer *c, const ptoc_step *step, ptoc_window *w
             return false;
         }
         window->tensor = bound.tensor;
-        window->offset = ptoc_add(window->offset, ptoc_div_int(bytes, ptoc_dtype_bytes(window->dtype)));
+        if (step->kind != PTOC_STEP_PROMISE)
+            window->offset = ptoc_add(window->offset, ptoc_div_int(bytes, ptoc_dtype_bytes(window->dtype)));
     }
     return true;
 }

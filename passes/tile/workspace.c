@@ -7,6 +7,7 @@
 
 #include "ir/expr/sizes.h"
 #include "ir/tile/host.h"
+#include "ir/tile/promise.h"
 
 enum { WORKSPACE_ALIGNMENT = 512 };
 
@@ -85,7 +86,7 @@ static void list_tensors(planner *p, tensor_list *list, ptoc_map *listed, const 
 {
     ptoc_walk_steps (step, program) {
         for (int i = 0; i < step->argument_count; i++) {
-            if (step->arguments[i].kind != PTOC_ARGUMENT_WINDOW)
+            if (step->arguments[i].kind != PTOC_ARGUMENT_WINDOW || step->kind == PTOC_STEP_PROMISE)
                 continue;
             ptoc_tensor *tensor = step->arguments[i].window.tensor;
             void **slot = ptoc_map_slot(p->context, listed, (const void *)&tensor, sizeof(void *));
@@ -96,7 +97,19 @@ static void list_tensors(planner *p, tensor_list *list, ptoc_map *listed, const 
     }
 }
 
-static const tensor_list *tensors_of(planner *p, const ptoc_kernel *kernel)
+/* The bytes of a tensor that the kernel does not use may be another's. */
+static void drop_idle_promises(const ptoc_map *listed, ptoc_steps *block)
+{
+    ptoc_foreach_step_safe (step, block) {
+        drop_idle_promises(listed, &step->body);
+        drop_idle_promises(listed, &step->otherwise);
+        const ptoc_tensor *tensor = step->kind == PTOC_STEP_PROMISE ? ptoc_promised_tensor(step) : NULL;
+        if (tensor && !ptoc_map_get(listed, (const void *)&tensor, sizeof(void *)))
+            ptoc_unlink_step(step);
+    }
+}
+
+static const tensor_list *tensors_of(planner *p, ptoc_kernel *kernel)
 {
     void **slot = ptoc_map_slot(p->context, &p->tensors_of_kernel, (const void *)&kernel, sizeof(void *));
     if (!*slot) {
@@ -104,6 +117,8 @@ static const tensor_list *tensors_of(planner *p, const ptoc_kernel *kernel)
         *slot = ptoc_new(p->context, tensor_list);
         list_tensors(p, *slot, &listed, &kernel->cube);
         list_tensors(p, *slot, &listed, &kernel->vector);
+        drop_idle_promises(&listed, &kernel->cube);
+        drop_idle_promises(&listed, &kernel->vector);
     }
     return *slot;
 }

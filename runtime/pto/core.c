@@ -317,3 +317,9 @@ void ptoc_pto_flush(ptoc_pto_site site, const void *address)
 {
     ON_CORE(site, ptoc_sim_flush_scalar_cache(reach(site), address));
 }
+
+void ptoc_pto_promise(ptoc_pto_site site, const char *text, const void *tensor, int64_t bytes, int64_t run,
+                      int64_t part)
+{
+    ON_CORE(site, ptoc_sim_promise(ptoc_pto_keep_site(site, ""), text, (int64_t)(uintptr_t)tensor, bytes, run, part));
+}

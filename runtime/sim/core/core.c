@@ -262,6 +262,14 @@ void ptoc_sim_sync_all(const ptoc_sim_site *site, ptoc_sim_sync_kind kind)
     issue(&(ptoc_sim_event){PTOC_SIM_SYNC_ALL, .site = site, .sync_kind = kind});
 }
 
+void ptoc_sim_promise(const ptoc_sim_site *site, const char *text, int64_t address, int64_t bytes, int64_t run,
+                      int64_t part)
+{
+    const sim_thread *thread = sim_this_thread();
+    if (!thread->options.without_values)
+        sim_enter_part(this_core(thread), site, text, (sim_footprint){address, bytes, 1, 0}, run, part);
+}
+
 void ptoc_sim_report(const ptoc_sim_site *site, ptoc_sim_finding kind, const char *text)
 {
     if (!sim_this_thread()->options.without_values)

@@ -73,8 +73,11 @@ static const sim_region *checked_region(const sim_execution *x, sim_mode mode, s
 static sim_window access_window(sim_execution *x, int operand, sim_mode mode, sim_footprint footprint)
 {
     const sim_region *region = checked_region(x, mode, footprint);
-    if (!region || region->role != PTOC_SIM_INPUT)
+    if (!region || region->role != PTOC_SIM_INPUT) {
+        /* First, since a broken promise is the cause of any race that it makes. */
+        sim_check_promises(x->core, &(sim_access){footprint, x->site, x->name, .pipe = x->pipe, .mode = mode});
         sim_check_access(x, &x->core->launch->global, operand, mode, footprint);
+    }
     return (sim_window){footprint, region, mode == SIM_ATOMIC ? PTOC_CCE_ATOMIC_ADD : PTOC_CCE_NOT_ATOMIC};
 }
 

@@ -47,6 +47,11 @@ typedef struct {
     int32_t *pitches; /* L0: the fractal pitch with which each SIM_STAMP_BYTES were last written */
 } sim_memory;
 
+/* A range of a core's `parts`: those that it was in at some time. */
+typedef struct {
+    uint32_t first, count;
+} sim_open_parts;
+
 typedef enum { SIM_RUNNABLE, SIM_WAITING, SIM_FINISHED } sim_core_state;
 
 typedef struct {
@@ -64,6 +69,10 @@ typedef struct {
     sim_history history;
     bool uses_top_of_ub;    /* for tiles of its own */
     sim_table cached_lines; /* of global memory: when the scalar unit fetched each */
+
+    SIM_ARRAY(struct sim_part) parts; /* of promises; older ones stay while commands wait */
+    sim_open_parts open_parts;
+    int64_t sync_alls; /* how many it has reached */
 
     uint8_t *mapped_ub; /* NULL until the program asks for pointers into UB */
 
@@ -106,6 +115,8 @@ typedef struct sim_launch {
     ucontext_t scheduler, escape;
 
     sim_history global, scalar_lines;
+    SIM_ARRAY(struct sim_promise *) promises;
+    int64_t sync_alls_before_promises;
     int64_t sequence;
     SIM_ARRAY(sim_pending_access) pending;
     /* Another core has stored where the instruction being executed does. That is harmless if no byte changes. */
@@ -209,6 +220,8 @@ void sim_drain(sim_core *core, const ptoc_sim_site *site);
 void sim_complete_pipe(sim_core *core, ptoc_pipe pipe);
 /* The sequence of the launch's last access when the instruction that the pipe is executing was issued. */
 int64_t sim_issued_after(const sim_core *core, ptoc_pipe pipe);
+/* The parts that the core was in at that time. */
+sim_open_parts sim_parts_at_issue(const sim_core *core, ptoc_pipe pipe);
 /* The scalar unit waits for all that it has issued to one pipe. */
 void sim_await_pipe(sim_core *core, const ptoc_sim_site *site, ptoc_pipe pipe);
 void sim_note_waits(const sim_core *core);
@@ -225,6 +238,13 @@ sim_phrase sim_wait_name(const ptoc_sim_event *event);
 void sim_note_unanswered_signals(const sim_core *core);
 void sim_check_counters_are_clear(const sim_core *core);
 void sim_free_counters(sim_core *core);
+
+/* --- promises.c --- */
+
+void sim_enter_part(sim_core *core, const ptoc_sim_site *site, const char *text, sim_footprint tensor, int64_t run,
+                    int64_t part);
+void sim_check_promises(sim_core *core, const sim_access *access);
+void sim_forget_promises(sim_launch *launch);
 
 /* --- instructions/execute.c --- */
 

@@ -13,7 +13,8 @@ enum { SYNC_CUBES_ID = 11, SYNC_TO_CUBE_ID, SYNC_TO_VECTORS_ID, SYNC_VECTORS_ID 
 typedef struct sim_command {
     struct sim_command *next;
     ptoc_sim_event event;
-    int64_t issued_after;        /* the sequence of the launch's last access by then */
+    int64_t issued_after; /* the sequence of the launch's last access by then */
+    sim_open_parts parts;
     ptoc_isa_operand operands[]; /* or an intrinsic's call */
 } sim_command;
 
@@ -59,6 +60,11 @@ int64_t sim_issued_after(const sim_core *core, ptoc_pipe pipe)
     return core->pipes[pipe].first ? core->pipes[pipe].first->issued_after : core->launch->sequence;
 }
 
+sim_open_parts sim_parts_at_issue(const sim_core *core, ptoc_pipe pipe)
+{
+    return core->pipes[pipe].first ? core->pipes[pipe].first->parts : core->open_parts;
+}
+
 static void drop_first(sim_core *core, sim_pipe *pipe)
 {
     sim_command *command = pipe->first;
@@ -99,6 +105,7 @@ static void enqueue(sim_core *core, sim_pipe *pipe, const ptoc_sim_event *event)
         sim_allocate(sizeof *command + (event->intrinsic ? sizeof *event->intrinsic : operand_bytes));
     command->event = *event;
     command->issued_after = core->launch->sequence;
+    command->parts = core->open_parts;
     if (event->intrinsic)
         command->event.intrinsic = memcpy(command->operands, event->intrinsic, sizeof *event->intrinsic);
     if (operand_bytes)
@@ -261,6 +268,8 @@ static void sync_all(sim_core *core, const ptoc_sim_site *site, ptoc_sim_sync_ki
     launch->uses_sync_all = true;
     check_reserved_ids(launch);
     barrier_all(core, site);
+    core->open_parts.count = 0;
+    core->sync_alls++;
 
     if (kind == PTOC_SIM_SYNC_MIX && !core->is_cube) {
         send(core, site, PTOC_SIM_CUBE_AND_VECTORS, SYNC_TO_CUBE_ID);

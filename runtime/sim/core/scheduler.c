@@ -142,6 +142,7 @@ static void free_block(sim_launch *launch, uint32_t position)
         sim_free_counters(core);
         sim_forget(&core->history);
         sim_table_clear(&core->cached_lines);
+        free(core->parts.items);
         if (core->mapped_ub)
             munmap(core->mapped_ub, MAPPED_UB_BYTES);
         if (core->storage)
@@ -264,6 +265,7 @@ static void free_launch(sim_launch *launch)
     free(launch->temporaries);
     sim_forget(&launch->global);
     sim_forget(&launch->scalar_lines);
+    sim_forget_promises(launch);
     sim_table_clear(&launch->reported);
 }
 

@@ -74,6 +74,8 @@ void ptoc_pto_set_intra_block(ptoc_pto_site site, ptoc_pipe pipe, int64_t id);
 void ptoc_pto_wait_intra_block(ptoc_pto_site site, ptoc_pipe pipe, int64_t id);
 void ptoc_pto_sync_all(ptoc_pto_site site, int kind);
 void ptoc_pto_flush(ptoc_pto_site site, const void *address);
+void ptoc_pto_promise(ptoc_pto_site site, const char *text, const void *tensor, int64_t bytes, int64_t run,
+                      int64_t part);
 
 /* A site without a file stands for the core's last. */
 void ptoc_pto_fault(ptoc_pto_site site, const char *text);

@@ -151,6 +151,12 @@ inline void check(bool holds, const char *text, PTOC_HERE)
         ptoc_pto_fault(site, text);
 }
 
+inline void promise(const void *tensor, int64_t bytes, int64_t run, int64_t part, const char *file, int line,
+                    const char *text)
+{
+    ptoc_pto_promise({file, line}, text, tensor, bytes, run, part);
+}
+
 struct Answer {
     ptoc_pto_question question;
     operator int64_t() const { return ptoc_pto_ask(question); }

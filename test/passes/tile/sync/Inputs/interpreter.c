@@ -178,6 +178,7 @@ static void run_block(core *c, const ptoc_steps *block)
         case PTOC_STEP_COMMENT:
         case PTOC_STEP_CLAIM:
         case PTOC_STEP_CHECK:
+        case PTOC_STEP_PROMISE:
             break;
         }
     }
