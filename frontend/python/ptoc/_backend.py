@@ -25,4 +25,5 @@ def backend(
     return aot_autograd(
         fw_compiler=lambda forward, _: make_boxed_func(partition(forward, options)),
         bw_compiler=lambda backward, _: make_boxed_func(backward),
+        keep_inference_input_mutations=True,
     )(graph, example_inputs)

@@ -1,20 +1,30 @@
 """Turns the sizes that a trace leaves open into the dims of a program."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import sympy
 import torch
 
 from ._capture import Axes, Capture
+from ._strides import is_writable
 
 ASSUMED_MAX = 65536
+# A dynamic stride is a multiple of what the example's shares with the step, and may be this many times as long.
+STRIDE_STEP, STRIDE_GROWTH = 16, 16
 
 
 def example_size(environment: Any, symbol: sympy.Symbol) -> int:
     """PyTorch has renamed the table."""
     return int((getattr(environment, "backed_var_to_val", None) or environment.var_to_val)[symbol])
+
+
+def in_example(size: Any) -> int:
+    """Unlike `int`, it adds no guard."""
+    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
 
 
 @dataclass
@@ -83,3 +93,25 @@ class Dimensions:
                 self.by_name[extent.name].axes.append((leaf, axis))
             shape.append(extent)
         return shape
+
+    def declare_stride(self, wish: str, example: int) -> sympy.Symbol:
+        step = math.gcd(example, STRIDE_STEP)
+        bounds = f"{step}..{max(ASSUMED_MAX, STRIDE_GROWTH * example)}" + f" step {step}" * (step > 1)
+        return sympy.Symbol(self.declare(wish, example, f"in {bounds} sweep {example}"))
+
+    def strides_of(self, leaf: int, tensor: torch.Tensor, shape: Sequence[Any], is_written: bool) -> list[Any]:
+        """Empty for a tensor that is dense, or that a kernel cannot write. Where a size is open, so is each gap."""
+        sizes, examples = [*map(in_example, tensor.shape)], [*map(in_example, tensor.stride())]
+        taken = [axis for axis, size in enumerate(sizes) if size > 1]
+        is_dense = not all(sizes) or all(examples[axis] == math.prod(sizes[axis + 1 :]) for axis in taken)
+        if is_dense or (is_written and not is_writable(sizes, examples)):
+            return []
+        is_open = any(isinstance(extent, sympy.Basic) and extent.free_symbols for extent in shape)
+        strides: list[Any] = [*examples]
+        moving = sorted((axis for axis in taken if examples[axis]), key=examples.__getitem__)
+        for inner, axis in pairwise(moving) if is_open else ():
+            if examples[axis] == examples[inner] * sizes[inner]:
+                strides[axis] = strides[inner] * shape[inner]
+            else:
+                strides[axis] = self.declare_stride(f"{self.captured.input_names[leaf]}_stride_{axis}", examples[axis])
+        return strides

@@ -12,6 +12,10 @@ class Untraceable(Error):
     """PyTorch cannot make a graph of the model."""
 
 
+class LaunchFailed(Error):
+    """The kernel may have written a part of its results."""
+
+
 class Unsupported(Error):
     """Why one operation cannot be written in the stage language; it may have no text."""
 

@@ -14,7 +14,7 @@ import torch
 
 from ._command import SEAL, SEAL_BYTES, is_sealed
 from ._contract import Argument, check_ranges, check_strides, shape_at, solve_dims
-from ._errors import Error, warn
+from ._errors import Error, LaunchFailed, warn
 from ._memory import (
     check_addressable,
     copied,
@@ -191,7 +191,7 @@ class Kernel:
         else:
             status = self._library.ptoc_launch(None, pointers, workspace.data_ptr(), sizes)
         if status:
-            raise Error(self._library.ptoc_last_error().decode(errors="replace"))
+            raise LaunchFailed(self._library.ptoc_last_error().decode(errors="replace"))
 
     def _run_as_operator(self, tensors: Sequence[torch.Tensor]) -> Any:
         given = {argument.name: tensor for argument, tensor in zip(self._passed, tensors, strict=True)}

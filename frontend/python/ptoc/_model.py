@@ -141,7 +141,8 @@ class CompiledModel(Kernel):
         def describe(leaf: Any, asked: dict[int, Any]) -> Hashable:
             if not isinstance(leaf, torch.Tensor):
                 return exactly(leaf)
-            # Strides decide whether `reshape` and `contiguous` give views. With open sizes only their order is kept.
+            # Strides decide whether `reshape` and `contiguous` give views. With open sizes only their order is kept,
+            # and each trace checks the rest.
             strides = tuple(sorted(range(leaf.ndim), key=leaf.stride)) if asked else leaf.stride()
             return leaf.dtype, leaf.device, None if leaf.is_contiguous() else strides
 
@@ -168,7 +169,7 @@ class CompiledModel(Kernel):
         captured = self._capture_as_asked(leaves) if axes == Axes.ASKED else self._capture(leaves, axes)
         captured.warn_of_side_effects()
         state = State(self._model)
-        program = write_program(captured, leaves if is_first else None)
+        program = write_program(captured, leaves if is_first else None, keeps_strides=True)
         path = build_for(program.text, leaves, self._fuse, self._target)
         trace = Trace(path, captured, program, state)
         self._traces.setdefault(self._key(leaves, state), []).append(trace)

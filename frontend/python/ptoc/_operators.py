@@ -5,12 +5,14 @@ A translation takes the result's type, then the operator's arguments in the orde
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import torch
 
 from ._errors import Unsupported
 from ._phrases import Phrase, Value, call, infix, method, phrase, prefix, subscript
+from ._writes import VIEW_OF
 
 # A list has a phrase for each result. One phrase for several results is unpacked.
 Translation = Callable[..., Phrase | list[Phrase]]
@@ -341,10 +343,14 @@ def position(x: Value, dim: int, index: Any) -> Any:
     return max(index + size, 0) if isinstance(index + size, int) else index + size
 
 
-def part(x: Value, dim: int, start: Any, length: Any, step: int = 1) -> Phrase:
+def slice_text(x: Value, dim: int, start: Any, length: Any, step: int) -> str:
     end = start + (length - 1) * step + 1
     bounds = ["" if start == 0 else phrase(start).text, "" if end == x.shape[dim] else phrase(end).text]
-    index = ":".join(bounds + [str(step)] * (step != 1))
+    return ":".join(bounds + [str(step)] * (step != 1))
+
+
+def part(x: Value, dim: int, start: Any, length: Any, step: int = 1) -> Phrase:
+    index = slice_text(x, dim, start, length, step)
     return x if index == ":" else subscript(x, dim % len(x.shape), index)
 
 
@@ -368,27 +374,6 @@ def split(results: list[Value], x: Value, _: Any, dim: int) -> list[Phrase]:
 def concatenate(result: Value, pieces: list[Value], dim: int) -> Phrase:
     kept = [converted(piece, result.dtype) for piece in pieces if 0 not in piece.shape]
     return kept[0] if len(kept) == 1 else call("cat", kept, dim=dim)
-
-
-def spliced(x: Value, dim: int, start: Any, length: Any, piece: Phrase) -> Phrase:
-    rest = x.shape[dim] - start - length
-    pieces = [part(x, dim, 0, start)] * (start != 0) + [piece] + [part(x, dim, start + length, rest)] * (rest != 0)
-    return call("cat", pieces, dim=dim) if len(pieces) > 1 else piece
-
-
-@translates("slice_scatter")
-def assign_slice(_: Value, x: Value, piece: Value, dim: int, start: Any, __: Any, step: int) -> Phrase:
-    first, length = position(x, dim, start), piece.shape[dim]
-    if step == 1:
-        return spliced(x, dim, first, length, converted(piece, x.dtype))
-    return call(
-        "index_copy", x, dim, infix(scaled(call("arange", length), step), "+", first), converted(piece, x.dtype)
-    )
-
-
-@translates("select_scatter")
-def assign_index(_: Value, x: Value, piece: Value, dim: int, index: Any) -> Phrase:
-    return spliced(x, dim, position(x, dim, index), 1, method(converted(piece, x.dtype), "unsqueeze", dim))
 
 
 @translates("constant_pad_nd")
@@ -435,13 +420,22 @@ def indexed_axes(indices: list[Any]) -> range:
     return range(axes[0], axes[-1] + 1)
 
 
+def merged(x: Value, axes: range) -> Phrase:
+    return reshaped(x, [*x.shape[: axes.start], math.prod(x.shape[axes.start : axes.stop]), *x.shape[axes.stop :]])
+
+
+def joint_index(x: Value, indices: list[Any], axes: range) -> Phrase:
+    """Into the axes once they are merged."""
+    index = from_start(indices[axes[0]], x.shape[axes[0]])
+    for axis in axes[1:]:
+        index = infix(infix(index, "*", x.shape[axis]), "+", from_start(indices[axis], x.shape[axis]))
+    return index
+
+
 @translates("index")
 def take(result: Value, x: Value, indices: list[Any]) -> Phrase:
     axes = indexed_axes(indices)
-    index = indices[axes[0]] if len(axes) == 1 else from_start(indices[axes[0]], x.shape[axes[0]])
-    for axis in axes[1:]:
-        index = infix(infix(index, "*", x.shape[axis]), "+", from_start(indices[axis], x.shape[axis]))
-    table = reshaped(x, [*x.shape[: axes.start], math.prod(x.shape[axes.start : axes.stop]), *x.shape[axes.stop :]])
+    table, index = merged(x, axes), indices[axes[0]] if len(axes) == 1 else joint_index(x, indices, axes)
     if axes.start == 0:
         return subscript(table, 0, index.text)
     return reshaped(call("index_select", table, axes.start, method(index, "flatten")), result.shape)
@@ -449,23 +443,25 @@ def take(result: Value, x: Value, indices: list[Any]) -> Phrase:
 
 @translates("index_put")
 def put(_: Value, x: Value, indices: list[Any], rows: Value, accumulates: bool) -> Phrase:
+    """With a mask, or accumulating. The others are statements."""
     if indices[0] is not None and indices[0].dtype == torch.bool and len(indices) == 1 and not rows.shape:
         mask = reshaped(indices[0], [*indices[0].shape, *[1] * (len(x.shape) - len(indices[0].shape))])
         return call("where", mask, infix(x, "+", rows) if accumulates else rows, x)
     axes = indexed_axes(indices)
-    index = indices[axes[0]]
-    if len(axes) > 1 or len(index.shape) != 1:
-        raise Unsupported("it takes one vector of indices")
-    shape = [*x.shape[: axes.start], index.shape[0], *x.shape[axes.stop :]]
-    source = rows if [*rows.shape] == shape else method(rows, "expand", *shape)
-    return call(
-        "index_add" if accumulates else "index_copy", x, axes.start, from_start(index, x.shape[axes.start]), source
-    )
+    from_last = zip_longest(*(indices[axis].shape[::-1] for axis in axes), fillvalue=1)
+    of_index = [next((size for size in sizes if size != 1), 1) for sizes in from_last][::-1]
+    before, index, after = x.shape[: axes.start], joint_index(x, indices, axes), x.shape[axes.stop :]
+    shape = [*before, *of_index, *after]
+    source = rows if [*rows.shape] == shape else method(reshaped(rows, rows.shape[-len(shape) :]), "expand", shape)
+    if len(of_index) != 1:
+        index, source = method(index, "reshape", -1), method(source, "reshape", *before, math.prod(of_index), *after)
+    added = call("index_add", merged(x, axes), axes.start, index, source)
+    return added if len(axes) == 1 else method(added, "reshape", x.shape)
 
 
 def is_translated(operator: Any) -> bool:
     is_aten = isinstance(operator, torch._ops.OpOverload) and operator.namespace == "aten"
-    return is_aten and (operator._opname in SAME or operator._opname in TRANSLATIONS)
+    return is_aten and (operator._opname in SAME or operator._opname in TRANSLATIONS or operator in VIEW_OF)
 
 
 def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase | list[Phrase]:

@@ -9,7 +9,7 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ._capture import TRACING, Capture, decompositions, in_own_thread
-from ._errors import Error, warn
+from ._errors import Error, LaunchFailed, warn
 from ._memory import check_addressable
 from ._program import Program, write_program
 from ._state import State, exactly
@@ -45,8 +45,13 @@ def with_layout(result: torch.Tensor, layout: Layout) -> torch.Tensor:
     return copy
 
 
-def translate(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[Capture, Program, list[Layout]]:
-    """`arguments` are layouts and numbers. It also gives the layouts of the results, which must all be tensors."""
+def translate(
+    function: Callable[..., Any], arguments: Sequence[Any], updated: Sequence[int] = ()
+) -> tuple[Capture, Program, list[Layout]]:
+    """`arguments` are layouts and numbers. It also gives the layouts of the results, which must all be tensors.
+
+    The function's last results are the new values of the arguments at the places in `updated`.
+    """
     try:
         with TRACING, torch.no_grad():
             with FakeTensorMode(allow_non_fake_inputs=True, static_shapes=True):
@@ -63,24 +68,26 @@ def translate(function: Callable[..., Any], arguments: Sequence[Any]) -> tuple[C
         value = result.meta["val"]
         if (value.shape, value.dtype) != (shape, dtype):
             raise Error("PyTorch's decomposition of it gives a result of another type")
-    captured = Capture("part", graph, inputs, ["x"] * len(inputs), [{} for _ in inputs], results)
+    count = len(results) - len(updated)
+    captured = Capture("part", graph, inputs, ["x"] * len(inputs), [{} for _ in inputs], results[:count])
+    captured.updates = {inputs[place]: value for place, value in zip(updated, results[count:], strict=True)}
     constants = [node for node in graph.nodes if node.op == "get_attr"]
     captured.weights = {node: ("constant", getattr(traced, node.target)) for node in constants}
-    return captured, write_program(captured), layouts
+    return captured, write_program(captured, keeps_strides=True), layouts[:count]
 
 
 class Part(torch.nn.Module):
-    """Compiled once for each set of sizes that it meets."""
+    """Compiled once for each set of sizes that it meets. `updated` is as for `translate`."""
 
-    def __init__(self, graph: GraphModule, options: Mapping[str, Any]) -> None:
+    def __init__(self, graph: GraphModule, updated: Sequence[int], options: Mapping[str, Any]) -> None:
         super().__init__()
-        self.graph, self.options = graph, options
+        self.graph, self.updated, self.options = graph, updated, options
         self.traces: dict[Hashable, tuple[Trace, list[Layout]] | None] = {}
         self.state = State(None)
 
     def build(self, arguments: Sequence[Any]) -> tuple[Trace, list[Layout]]:
         known = [layout_of(each) if torch.is_tensor(each) else each for each in arguments]
-        captured, program, layouts = in_own_thread(lambda: translate(self.graph.forward, known))
+        captured, program, layouts = in_own_thread(lambda: translate(self.graph.forward, known, self.updated))
         tensors = [*arguments, *(result.meta["val"] for result in captured.results)]
         return Trace(build_for(program.text, tensors, **self.options), captured, program, self.state), layouts
 
@@ -99,5 +106,12 @@ class Part(torch.nn.Module):
                 trace, layouts = compiled
                 return [*map(with_layout, trace.run(*trace.bind(arguments, self.state)), layouts)]
         except Error as error:
+            if self.updated and isinstance(error, LaunchFailed):  # PyTorch would start from what is half written
+                raise
             warn(f"ptoc leaves a part of the graph to PyTorch: {error}")
-        return self.graph(*arguments)
+        results = self.graph(*arguments)
+        count = len(results) - len(self.updated)
+        # A new value may be a view of another argument that is updated.
+        for place, value in zip(self.updated, [each.clone() for each in results[count:]], strict=True):
+            arguments[place].detach().copy_(value)
+        return results[:count]

@@ -18,6 +18,7 @@ from ._operators import is_translated
 from ._part import Part, translate
 from ._tensors import DTYPE_NAMES
 
+aten = torch.ops.aten
 USUAL_SIZE = 2  # stands in for a size that depends on a tensor's values
 
 
@@ -37,6 +38,46 @@ def tensors_in(node: Node) -> list[torch.Tensor]:
 def producer(node: Node) -> Node:
     """For one of several results, the node that gives them all."""
     return node.all_input_nodes[0] if node.target is operator.getitem else node
+
+
+def aliases(node: Node) -> list[Node]:
+    """It, and all that may share its memory."""
+    views = [
+        user
+        for user in node.users
+        if user.target in (operator.getitem, aten._unsafe_view.default)
+        or (
+            isinstance(user.target, torch._ops.OpOverload)
+            and any(each.alias_info for each in user.target._schema.returns)
+        )
+    ]
+    return [node, *(alias for view in views if view.target is not aten.copy_.default for alias in aliases(view))]
+
+
+def is_update(node: Node) -> bool:
+    return (
+        node.target is aten.copy_.default
+        and len(node.all_input_nodes) == 2
+        and node.all_input_nodes[0].op == "placeholder"
+    )
+
+
+def update_early(graph: Graph) -> None:
+    """A graph ends by copying new values into the inputs that the model updates. Each such copy moves up to where the
+    value is made, if the old one is dead by then, and the rest of the graph reads the input instead."""
+    for update in [node for node in graph.nodes if is_update(node)]:
+        tensor, value = update.all_input_nodes
+        old = aliases(tensor)
+        is_read_later = any(user > value and user is not update for alias in old for user in alias.users)
+        is_kept = any(
+            user.op == "output" or (user is not update and is_update(user))
+            for alias in aliases(value)
+            for user in alias.users
+        )
+        if not is_read_later and not is_kept and value not in old and value.op == "call_function":
+            value.append(update)
+            if str(tensors_in(tensor)[0].stride()) == str(tensors_in(value)[0].stride()):
+                value.replace_all_uses_with(update, lambda user, update=update: user is not update)
 
 
 class Support:
@@ -85,17 +126,28 @@ class Partitioner:
         self.outer: dict[Node, Node] = {}
         self.bases: dict[Node, list[Node]] = {}  # of each view that ptoc takes: the other nodes that it is made from
         self.pending: dict[Node, None] = {}
+        self.updates: dict[Node, Node] = {}  # that the pending part makes: each `copy_`, and the value that it copies
         self.part_count = 0
 
     def is_view(self, node: Node) -> bool:
         target: Any = producer(node).target
-        return node in self.supported and (target.is_view or target is torch.ops.aten._unsafe_view.default)
+        return node in self.supported and (target.is_view or target is aten._unsafe_view.default)
 
     def sources(self, node: Node) -> list[Node]:
         return [base for each in node.all_input_nodes for base in self.bases.get(each, [each])]
 
+    def can_update(self, node: Node) -> bool:
+        """Whether the pending part can write the value that it makes straight into the input."""
+        if not is_update(node):
+            return False
+        tensor, value = node.all_input_nodes
+        (old,), (new,) = tensors_in(tensor), tensors_in(value)
+        is_alike = (old.dtype, old.device, str(old.shape)) == (new.dtype, new.device, str(new.shape))
+        return is_alike and any(base in self.pending for base in self.bases.get(value, [value]))
+
     def escapes(self, node: Node) -> bool:
-        return any(self.escapes(user) if self.is_view(user) else user not in self.pending for user in node.users)
+        users = [user for user in node.users if user not in self.updates]
+        return any(self.escapes(user) if self.is_view(user) else user not in self.pending for user in users)
 
     def outside(self, node: Node) -> Node:
         if node not in self.outer:
@@ -104,12 +156,14 @@ class Partitioner:
 
     def finish_part(self) -> None:
         graph, inner, inputs = Graph(), dict[Node, Node](), []
-        for source in dict.fromkeys(source for node in self.pending for source in self.sources(node)):
-            if source not in self.pending:
+        for source in dict.fromkeys(source for node in [*self.pending, *self.updates] for source in self.sources(node)):
+            if source not in self.pending and source not in self.updates:
                 inner[source] = graph.placeholder(source.name)
                 inputs.append(self.outside(source))
 
         def inside(node: Node) -> Node:
+            if node in self.updates:
+                return inside(self.updates[node])
             if node not in inner:
                 inner[node] = graph.node_copy(node, inside)
             return inner[node]
@@ -117,11 +171,14 @@ class Partitioner:
         for node in self.pending:
             inside(node)
         results = [node for node in self.pending if self.escapes(node)]
-        graph.output([inner[node] for node in results])
-        self.pending = {}
-        if results:
+        graph.output([inside(node) for node in [*results, *self.updates]])
+        targets = {node: self.outside(node.all_input_nodes[0]) for node in self.updates}
+        self.outer |= targets
+        self.pending, self.updates = {}, {}
+        if results or targets:
             name, self.part_count = f"part_{self.part_count}", self.part_count + 1
-            self.module.add_submodule(name, Part(GraphModule(torch.nn.Module(), graph), self.options))
+            updated = [inputs.index(tensor) for tensor in targets.values()]
+            self.module.add_submodule(name, Part(GraphModule(torch.nn.Module(), graph), updated, self.options))
             call = self.graph.call_module(name, tuple(inputs))
             for index, node in enumerate(results):
                 self.outer[node] = self.graph.call_function(operator.getitem, (call, index))
@@ -133,20 +190,31 @@ class Partitioner:
             elif node in self.supported:
                 if node.target is not operator.getitem:  # the results of one operator stay together
                     self.pending |= dict.fromkeys([node, *(each for each in node.users if producer(each) is node)])
+            elif self.can_update(node):
+                self.updates[node] = node.all_input_nodes[1]
             else:
                 writes = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-                if writes or any(source in self.pending for source in self.sources(node)):
+                if (
+                    writes
+                    or node.op == "output"
+                    or any(source in self.pending or source in self.updates for source in self.sources(node))
+                ):
                     self.finish_part()
                 self.outside(node)
         return GraphModule(self.module, self.graph)
 
 
 def partition(module: GraphModule, options: Mapping[str, Any]) -> GraphModule:
+    update_early(module.graph)
     calls = [node for node in module.graph.nodes if node.op == "call_function"]
     is_supported = Support()
     supported = in_own_thread(lambda: {node for node in calls if is_supported(node)})
     supported |= {node for node in calls if producer(node) in supported}
-    left = {str(node.target) for node in calls if node not in supported and producer(node) is node and tensors_in(node)}
+    left = {
+        str(node.target)
+        for node in calls
+        if node not in supported and producer(node) is node and tensors_in(node) and not is_update(node)
+    }
     if left:
         warn(f"ptoc leaves these operations to PyTorch: {', '.join(sorted(left))}")
     return Partitioner(module, options, supported).run()

@@ -1,7 +1,7 @@
 """Expressions of the stage language: values, sizes and the calls that join them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,13 +33,16 @@ class Value(Phrase):
     shape: Sequence[Any] = ()
 
 
-def named_size(size: Any, symbols: Mapping[sympy.Symbol, sympy.Symbol]) -> Any:
-    if not isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool):
-        return size
-    expression = size.node.expr
-    if not expression.free_symbols <= symbols.keys():
-        raise Unsupported("a size or a number here depends on a tensor's values")
-    return expression.xreplace(symbols)
+class Read(sympy.Symbol):  # type: ignore[misc]
+    """An integer that is read from a tensor. In the program it is a tensor without axes."""
+
+
+class Length(sympy.Symbol):  # type: ignore[misc]
+    """The length of an axis, which depends on what is read from tensors."""
+
+
+def is_ragged(size: Any) -> bool:
+    return isinstance(size, sympy.Basic) and bool(size.has(Read, Length))
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -56,16 +59,20 @@ def size_phrase(size: sympy.Basic) -> Phrase:
         return phrase(int(size) if size.is_Integer else float(size))
     if kind not in SIZE_OPERATORS and kind not in SIZE_FUNCTIONS:
         raise Unsupported(f"the size {size} cannot be written")
+    if kind == "TruncToInt" and is_ragged(size):
+        raise Unsupported(f"the size {size} is read from a tensor, and cannot pass through a float")
+    # On a tensor, `min` and `max` would take the second operand for an axis.
+    function = SIZE_FUNCTIONS.get(kind, "") + "imum" * (kind in ("Min", "Max") and size.has(Read))
     first, *rest = size.as_ordered_terms() if kind == "Add" else size.args
     result = phrase(first)
     for term in rest:
         if kind in SIZE_FUNCTIONS:
-            result = call(SIZE_FUNCTIONS[kind], result, term)
+            result = call(function, result, term)
         elif kind == "Add" and term.could_extract_minus_sign():
             result = infix(result, "-", -term)
         else:
             result = infix(result, SIZE_OPERATORS[kind], term)
-    return result if rest else call(SIZE_FUNCTIONS[kind], result)
+    return result if rest else call(function, result)
 
 
 def phrase(item: Any) -> Phrase:

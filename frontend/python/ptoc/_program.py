@@ -11,14 +11,19 @@ from typing import Any
 import sympy
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils import _pytree as pytree
 
 from ._capture import Capture
 from ._dims import Dimension, Dimensions
 from ._errors import Error, Unsupported
 from ._memory import is_addressable
 from ._operators import translate
-from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, named_size, phrase
+from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, is_ragged, phrase
+from ._reads import Sizes
+from ._subscripts import is_read, ragged_views, with_fitted_operands, write_parts
 from ._tensors import DTYPES
+from ._writes import indexed_write, unify_writes
 
 LONGEST_INLINED = 70
 RESERVED = {*keyword.kwlist, *DTYPES, "inf", "nan", "pi", "F", "torch", "math"}
@@ -81,15 +86,26 @@ def is_tensor_node(node: Node) -> bool:
     return not isinstance(node.meta.get("val"), int | float | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
+def reads_in(node: Node) -> set[sympy.Symbol]:
+    values = pytree.tree_leaves(node.meta.get("val"))
+    sizes = [
+        size for each in values for size in (each.shape if torch.is_tensor(each) and not each.is_nested else [each])
+    ]
+    return set(free_unbacked_symbols([size for size in sizes if isinstance(size, torch.SymInt | torch.SymFloat)]))
+
+
 class Writer:
     def __init__(self, captured: Capture, examples: list[Any] | None, settled: Mapping[str, int] | None) -> None:
         self.captured, self.examples, self.marks_assumed = captured, examples, settled is not None
         self.taken = set(RESERVED)
         self.dims = Dimensions(captured, self.claim, settled or {})
+        self.sizes = Sizes(self.dims.symbols, self.define)
         self.program = Program(dims=self.dims.by_name, symbols=self.dims.symbols)
         self.values: dict[Node, Any] = {}
         self.declarations: list[str] = []
         self.statements: list[str] = []
+        self.writable: set[str] = set()  # the inouts, and the names that statements have set
+        self.line = Line()  # of the node that is being written
         self.last_place = ""
         self.needed = self.find_needed()
 
@@ -106,11 +122,16 @@ class Writer:
     def find_needed(self) -> set[Node]:
         """Sizes are written from their formulas, and an empty tensor needs nothing but its shape."""
         needed = {node for node in (*self.captured.results, *self.captured.updates.values()) if isinstance(node, Node)}
+        sources: dict[sympy.Symbol, Node] = {}  # of the sizes that depend on values
+        for node in self.captured.graph.nodes:
+            sources = dict.fromkeys(reads_in(node), node) | sources if node.op == "call_function" else sources
         for node in reversed(self.captured.graph.nodes):
             value = node.meta.get("val")
             is_empty = isinstance(value, torch.Tensor) and any(isinstance(n, int) and not n for n in value.shape)
-            if node in needed and is_tensor_node(node) and not is_empty:
+            if node in needed and (is_tensor_node(node) or is_read(node)) and not is_empty:
                 needed.update(node.all_input_nodes)
+            if node in needed:
+                needed.update(sources[symbol] for symbol in reads_in(node))
         return needed
 
     def typed(self, written: Phrase, value: Any) -> Any:
@@ -120,17 +141,19 @@ class Writer:
             return None
         if value.layout != torch.strided or value.is_nested:
             raise Unsupported("a kernel takes and gives only dense tensors")
-        shape = [named_size(size, self.dims.symbols) for size in value.shape]
-        shape = [int(size) if isinstance(size, sympy.Integer) else size for size in shape]
-        return Value(written.text, written.binds, value.dtype, shape)
+        return Value(written.text, written.binds, value.dtype, [*map(self.sizes.extent, value.shape)])
 
-    def declare(self, role: str, name: str, value: Value, shape: Any, typical: str = "") -> None:
+    def declare(self, role: str, name: str, value: Value, shape: Any, clauses: str = "") -> None:
+        if any(map(is_ragged, shape)):
+            raise Error("the model returns a tensor whose shape depends on values, which a kernel cannot")
+        if role == "inout":
+            self.writable.add(name)
         try:
-            self.declarations.append(f"{role} {name}: {dtype_name(value.dtype)}{phrase(shape).text}{typical}")
+            self.declarations.append(f"{role} {name}: {dtype_name(value.dtype)}{phrase(shape).text}{clauses}")
         except Unsupported as reason:
             raise Error(f"{name} is not supported: {reason}") from None
 
-    def declare_inputs(self) -> None:
+    def declare_inputs(self, keeps_strides: bool) -> None:
         captured = self.captured
         given = [node.meta.get("val") for node in captured.inputs]
         tensors = [(leaf, value) for leaf, value in enumerate(given) if isinstance(value, torch.Tensor)]
@@ -144,7 +167,9 @@ class Writer:
             shape = self.dims.shape_of(leaf, tensor, self.marks_assumed)
             value = self.values[node] = self.typed(Phrase(name), tensor)
             typical = "" if self.examples is None else distribution(self.examples[leaf])
-            self.declare("inout" if node in captured.updates else "input", name, value, shape, typical)
+            strides = self.dims.strides_of(leaf, tensor, shape, node in captured.updates) if keeps_strides else []
+            layout = f" stride {phrase(strides).text}" if strides else ""
+            self.declare("inout" if node in captured.updates else "input", name, value, shape, layout + typical)
         for node, (wish, weight) in captured.weights.items():
             if node not in self.needed and node not in captured.updates:
                 continue
@@ -157,9 +182,11 @@ class Writer:
             self.program.weights[name] = weight
 
     def argument(self, node: Node) -> Any:
-        return self.values[node] if is_tensor_node(node) else named_size(node.meta["val"], self.dims.symbols)
+        return self.values[node] if is_tensor_node(node) else self.sizes.number(node.meta["val"])
 
     def translate_node(self, node: Node) -> Any:
+        if views := ragged_views(node, self.values, self.sizes):
+            return views
         result = self.typed(Phrase(""), node.meta.get("val"))
         if isinstance(result, Value) and 0 in result.shape:
             return call("zeros", result.shape, result.dtype)
@@ -171,35 +198,61 @@ class Writer:
             return operator.getitem(*arguments)
         if isinstance(result, Value):
             dtype_name(result.dtype)
-        return translate(node.target, result, arguments, dict(keywords))
+        return translate(node.target, result, with_fitted_operands(node.target, result, arguments), dict(keywords))
 
-    def assign(self, line: Line, names: str, written: Phrase) -> None:
+    def assign(self, names: str, written: Phrase) -> None:
+        line = self.line
         if line.place != self.last_place and line.place:
             self.statements.append("\n# " + re.sub(r"[\x00-\x1f\x7f]", " ", f"{line.place}: {line.code}"))
         self.last_place = line.place
         self.statements.append(f"{names} = {written.text}")
+        self.writable.add(names)
 
-    def name_for(self, node: Node, line: Line, ends_line: bool) -> str:
-        target = re.match(r"(\w+) *[-+*/]?=[^=]", line.code)
-        wish = target[1] if target and ends_line else re.sub(r"_\d+$", "", node.name)
-        return self.claim(f"{line.module}_{wish}")
+    def define(self, wish: str, written: Phrase) -> str:
+        name = self.claim(wish)
+        self.assign(name, written)
+        return name
+
+    def is_still_read(self, name: str, writer: Node) -> bool:
+        """By a node after this one. A phrase that is not written yet would see what the name holds by then."""
+        word = re.compile(rf"\b{name}\b")
+        for node, value in self.values.items():
+            later = (user for user in node.users if user not in self.values and user is not writer)
+            is_live = any(user in self.needed or user.op == "output" for user in later)
+            if is_live and any(
+                word.search(each.text) for each in (value if isinstance(value, list) else [value]) if each
+            ):
+                return True
+        return False
+
+    def write_indexed(self, node: Node) -> None:
+        """To the name itself where nothing needs what it held."""
+        x, index, value = write_parts(node, self.argument, self.sizes)
+        name = x.text
+        if name not in self.writable or self.is_still_read(name, node):
+            name = self.define("updated", x)
+        self.assign(f"{name}[{index}]", value)
+        self.values[node] = self.typed(Phrase(name), node.meta["val"])
+
+    def wish_for(self, stem: str, ends_line: bool) -> str:
+        target = re.match(r"(\w+) *[-+*/]?=[^=]", self.line.code)
+        wish = target[1] if target and ends_line else re.sub(r"_\d+$", "", stem)
+        return f"{self.line.module}_{wish}"
 
     def write_node(self, node: Node) -> None:
-        written, line, value = self.translate_node(node), Line.of(node), node.meta.get("val")
+        written, line, value = self.translate_node(node), self.line, node.meta.get("val")
         users = [user for user in node.users if user in self.needed or user.op == "output"]
         stays_on_line = [user.op != "output" and Line.of(user).place == line.place for user in users]
         if isinstance(value, list | tuple) and isinstance(written, Phrase):
             names = [self.claim(f"{line.module}_{node.name}_{part}") for part in ("values", "indices")]
-            self.assign(line, ", ".join(names), written)
+            self.assign(", ".join(names), written)
             written = [Phrase(name) for name in names]
         if isinstance(written, list):
             self.values[node] = written
             return
         is_used_once = stays_on_line == [True] and (*users[0].args, *users[0].kwargs.values()).count(node) <= 1
         if not written.text.isidentifier() and not (is_used_once and len(written.text) <= LONGEST_INLINED):
-            name = self.name_for(node, line, ends_line=not any(stays_on_line))
-            self.assign(line, name, written)
-            written = Phrase(name, PRIMARY)
+            written = Phrase(self.define(self.wish_for(node.name, not any(stays_on_line)), written), PRIMARY)
         self.values[node] = self.typed(written, value)
 
     def write_nodes(self) -> None:
@@ -208,14 +261,21 @@ class Writer:
         for node in self.captured.graph.nodes:
             if node.op == "get_attr" and node not in self.values:  # the body of a loop or a branch
                 self.values[node] = Phrase("refused")
-            if node.op != "call_function" or node not in self.needed or not is_tensor_node(node):
+            if node.op != "call_function" or node not in self.needed or not (is_tensor_node(node) or is_read(node)):
                 continue
+            self.line = Line.of(node)
             try:
-                self.write_node(node)
+                if is_read(node):
+                    self.sizes.read(node.meta["val"], self.values[node.all_input_nodes[0]], self.wish_for("item", True))
+                    self.values[node] = None
+                elif node.target is indexed_write:
+                    self.write_indexed(node)
+                else:
+                    self.write_node(node)
             except Unsupported as reason:
-                line = Line.of(node)
+                line, operation = self.line, "an indexed write" if node.target is indexed_write else node.target
                 where = f"\n  {line.place}: {line.code}" if line.place else ""
-                refusals[f"{node.target} is not supported{f': {reason}' if str(reason) else ''}{where}"] = None
+                refusals[f"{operation} is not supported{f': {reason}' if str(reason) else ''}{where}"] = None
                 try:
                     self.values[node] = self.typed(Phrase("refused"), node.meta.get("val"))
                 except Unsupported:
@@ -235,24 +295,29 @@ class Writer:
             else:
                 constant = node
                 if isinstance(node, Node):
-                    constant = named_size(node.meta.get("val"), self.dims.symbols)
+                    constant = self.sizes.number(node.meta.get("val"))
                 if isinstance(constant, sympy.Basic):
                     raise Error(f"the model returns the size {constant}, and a kernel can return only tensors")
                 self.program.outputs.append(Constant(constant))
         updates = {self.values[tensor].text: self.values[value].text for tensor, value in self.captured.updates.items()}
-        if updates:
+        if updates := {name: value for name, value in updates.items() if name != value}:
             self.statements.append(f"{', '.join(updates)} = {', '.join(updates.values())}")
 
 
 def write_program(
-    captured: Capture, examples: list[Any] | None = None, settled: Mapping[str, int] | None = None
+    captured: Capture,
+    examples: list[Any] | None = None,
+    settled: Mapping[str, int] | None = None,
+    keeps_strides: bool = False,
 ) -> Program:
     """With `examples`, the leaves of the example inputs, each tensor's typical values are declared.
 
     With `settled`, a size that is known only from the example is marked as assumed, unless its dim is in there.
+    With `keeps_strides`, arguments that are not contiguous are declared as they lie.
     """
+    unify_writes(captured.graph)
     writer = Writer(captured, examples, settled)
-    writer.declare_inputs()
+    writer.declare_inputs(keeps_strides)
     writer.write_nodes()
     writer.write_results()
     name = re.sub(r"\W", "", captured.name, flags=re.ASCII)

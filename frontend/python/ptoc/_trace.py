@@ -1,6 +1,6 @@
 """One trace of a model with its kernel, and the calls for which it is right."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 
 from ._capture import Capture
 from ._command import build
-from ._contract import check_ranges, solve_dims
+from ._contract import check_ranges, check_strides, solve_dims
 from ._errors import Error
 from ._kernel import Kernel
 from ._memory import check_addressable, moved
@@ -50,23 +50,25 @@ class Trace:
         self.moved_constants: dict[torch.device, dict[str, torch.Tensor]] = {}
         read = {state.places.get(memory_of(each)): each for each in captured.read}
         self.fixed = {place: tensor.detach().clone() for place, tensor in read.items() if place is not None}
-        self.verdicts: dict[tuple[torch.Size, ...], bool] = {}
+        self.verdicts: dict[Hashable, bool] = {}
 
     def accepts(self, leaves: Sequence[Any], state: State) -> bool:
         if not all(torch.equal(state.tensors[place], value) for place, value in self.fixed.items()):
             return False
-        shapes = tuple(leaf.shape for leaf, name in zip(leaves, self.inputs, strict=True) if name)
-        if shapes not in self.verdicts:
-            self.verdicts[shapes] = self.accepts_shapes(leaves)
-        return self.verdicts[shapes]
+        layouts = tuple((leaf.shape, leaf.stride()) for leaf, name in zip(leaves, self.inputs, strict=True) if name)
+        if layouts not in self.verdicts:
+            self.verdicts[layouts] = self.accepts_layouts(leaves)
+        return self.verdicts[layouts]
 
-    def accepts_shapes(self, leaves: Sequence[Any]) -> bool:
+    def accepts_layouts(self, leaves: Sequence[Any]) -> bool:
         arguments = {each.name: each for each in self.kernel._inputs}
         tensors = [(arguments[name], leaf) for leaf, name in zip(leaves, self.inputs, strict=True) if name]
         declared = self.kernel.manifest["dims"]
         try:
             dims = solve_dims(declared, tensors, {})
             check_ranges(declared, dims)
+            for argument, tensor in tensors:
+                check_strides(declared, argument, tensor, dims)
         except Error:
             return False
         # A symbol that became a fixed dim has its example's size, at which every guard holds.

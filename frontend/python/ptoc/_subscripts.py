@@ -1,0 +1,87 @@
+"""Translates what an operator's table cannot: writes, which are statements, and views by sizes read from tensors."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+from ._operators import from_start, position, slice_text
+from ._phrases import Phrase, Value, call, infix, is_ragged, phrase
+from ._reads import Bounds, Sizes, broadcast, fitted
+from ._writes import WHOLE, arguments_of, is_ragged_slice, value_of, view_index
+
+aten = torch.ops.aten
+MATMULS = (aten.mm.default, aten.bmm.default, aten.matmul.default, aten.mv.default, aten.dot.default)
+
+
+def is_read(node: Node) -> bool:
+    return node.target in (aten._local_scalar_dense.default, aten.item.default)
+
+
+def bounds_of(entry: slice) -> Bounds:
+    return value_of(entry.start), value_of(entry.stop), value_of(entry.step)
+
+
+def ragged_views(node: Node, values: Mapping[Node, Any], sizes: Sizes) -> Phrase | list[Phrase] | None:
+    """None unless the node is a slice or a split that depends on values."""
+    if node.target is aten.slice.Tensor:
+        x, dim, *_ = arguments = arguments_of(node)
+        entry = view_index(*arguments)[dim]
+        if entry != WHOLE and (is_ragged_slice(entry) or is_ragged(values[x].shape[dim])):
+            return sizes.sliced(values[x], dim, bounds_of(entry), value_of(node).shape[dim])
+    elif node.target is aten.split_with_sizes.default:
+        x, given, dim = arguments_of(node)
+        if free_unbacked_symbols(lengths := [*map(value_of, given)]):
+            places = zip(accumulate(lengths), lengths, strict=True)
+            return [sizes.sliced(values[x], dim, (end - length, end, 1), length) for end, length in places]
+    return None
+
+
+def with_fitted_operands(operator: Any, result: Any, arguments: Sequence[Any]) -> Sequence[Any]:
+    """Where the operator needs lengths to agree that are read from tensors."""
+    if operator in MATMULS:
+        left, right = arguments
+        return left, fitted(right, max(len(right.shape) - 2, 0), left.shape[-1])
+    broadcasts = operator in (aten.expand.default, aten.copy.default) or torch.Tag.pointwise in getattr(
+        operator, "tags", ()
+    )
+    return (
+        [broadcast(each, result.shape) for each in arguments] if broadcasts and isinstance(result, Value) else arguments
+    )
+
+
+def write_parts(node: Node, argument: Callable[[Node], Any], sizes: Sizes) -> tuple[Value, str, Value]:
+    """The three parts of `x[index] = value`."""
+    given: Any = node.args
+    x, index, value, wraps = argument(given[0]), given[1], argument(given[2]), given[3]
+    entries = []
+    for axis, (entry, traced) in enumerate(zip(index, node.meta["lengths"], strict=True)):
+        total = x.shape[axis]
+        in_value = -sum(isinstance(each, slice) for each in index[axis:])
+        length = value.shape[in_value] if 0 < -in_value <= len(value.shape) else 1
+        if not isinstance(entry, slice):
+            at = argument(entry) if isinstance(entry, Node) else entry
+            # The language skips a write at a negative index that it reads from a tensor.
+            if isinstance(at, Value) and wraps:
+                at = from_start(at, total)
+            elif is_ragged(at) or (is_ragged(total) and not isinstance(at, Value)):
+                at = infix(at, "-", infix(total, "*", call("clamp", at, -1, 0)))
+            entries.append(phrase(at).text)
+        elif entry == WHOLE:
+            entries.append(":")
+        elif not is_ragged_slice(entry) and not is_ragged(total):
+            start, _, step = map(sizes.number, bounds_of(entry))
+            count = sizes.extent(traced)
+            entries.append(slice_text(x, axis, position(x, axis, start), count, step) if count != 0 else "0:0")
+        elif length != 1 and not is_ragged(length) and not is_ragged(total):  # PyTorch refuses any other length
+            entries.append(sizes.exactly(total, bounds_of(entry), length))
+        else:
+            text, own = sizes.window(total, bounds_of(entry))
+            value = value if length == 1 else fitted(value, in_value, own)
+            entries.append(text)
+    while entries[-1:] == [":"]:
+        entries.pop()
+    return x, ", ".join(entries) or "...", value
