@@ -19,6 +19,8 @@ extern const ptoc_pass ptoc_pass_regroup_rows;
 extern const ptoc_pass ptoc_pass_reroll;
 extern const ptoc_pass ptoc_pass_decompose;
 extern const ptoc_pass ptoc_pass_fuse;
+extern const ptoc_pass ptoc_pass_share_loops;
+extern const ptoc_pass ptoc_pass_expand_scatters;
 extern const ptoc_pass ptoc_pass_spread;
 extern const ptoc_pass ptoc_pass_expand_i64;
 extern const ptoc_pass ptoc_pass_expand_sort;

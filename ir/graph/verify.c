@@ -50,7 +50,9 @@ static void check_place(verifier *v, const ptoc_op *op)
     bool is_boundary = op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_OUTPUT ||
                        (op->kind == PTOC_OP_SEAM && !(loop && (loop->is_on_host || loop->is_shared)));
     require(v, !loop || !is_boundary, "cannot be in a loop");
-    require(v, !op->is_on_host || (!op->is_independent && !op->is_parallel && (!loop || loop->is_on_host)),
+    require(v,
+            !op->is_on_host || (!op->is_independent && !op->is_parallel &&
+                                (!loop || loop->is_on_host || (loop->is_shared && op->limit->max <= 1))),
             "can run on the host only if it is sequential, and in no loop that does not");
     require(
         v, !op->is_shared || (!op->is_independent && !op->is_on_host && (!loop || loop->is_on_host || loop->is_shared)),

@@ -55,6 +55,13 @@ static inline ptoc_axes axes_of_store(const ptoc_nest *n, const ptoc_store *stor
     return ptoc_axes_of(&n->space, store->to.offset) | (store->index ? store->index->axes : 0);
 }
 
+/* Whether the node loads from the tensor that the store writes, and not from another slot of it. */
+static inline bool reads_target_of(const ptoc_node *each, const ptoc_store *store)
+{
+    ptoc_address from = each->is.from;
+    return from.buffer && from.buffer->tensor == store->to.buffer->tensor && from.age == store->to.age;
+}
+
 /* The store over the copies of its nodes, which are by id. */
 static inline ptoc_store store_over(const ptoc_store *store, ptoc_node *const *copies)
 {
@@ -66,6 +73,9 @@ static inline ptoc_store store_over(const ptoc_store *store, ptoc_node *const *c
 
 /* task.c */
 void link_shared_tasks(const ptoc_tasks *tasks, const ptoc_task *within); /* sets `within` */
+/* Of a buffer with a part for each iteration: the elements of one part, padded, and of the whole. */
+extent part_size_of(const ptoc_loop_buffer *buffer);
+extent capacity_of(const ptoc_module *module, const ptoc_loop_buffer *buffer);
 extent iterations_of(const ptoc_task *loop); /* which has a symbol; never negative */
 bool runs_on(const ptoc_task *task, engine which);
 ptoc_task *inner_loop_of(const ptoc_task *loop); /* the first, or NULL */

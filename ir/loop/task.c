@@ -89,6 +89,37 @@ extent iterations_of(const ptoc_task *loop)
     return ptoc_max_int(ptoc_sub(loop->limit, loop->value), 0);
 }
 
+/* The parts of different iterations do not share a cache line. */
+static int64_t part_alignment(const ptoc_loop_buffer *buffer)
+{
+    return PTOC_REPEAT_BYTES / ptoc_dtype_bytes(buffer->dtype);
+}
+
+extent part_size_of(const ptoc_loop_buffer *buffer)
+{
+    return ptoc_round_up(buffer->used, part_alignment(buffer));
+}
+
+static extent nothing_if_ragged(const ptoc_symbol *symbol, void *user)
+{
+    const ptoc_module *module = user;
+    return ptoc_is_over_dims(module, ptoc_of(module->context, symbol))
+               ? NULL
+               : ptoc_int(module->context, max64(symbol->min, 0));
+}
+
+/* The largest part fits, and so do the parts of sequences that are packed end to end. */
+extent capacity_of(const ptoc_module *module, const ptoc_loop_buffer *buffer)
+{
+    const int64_t most_spare_bytes = 32 << 20;
+    int64_t most_spare = most_spare_bytes / ptoc_dtype_bytes(buffer->dtype);
+    extent smallest = ptoc_substitute_all(buffer->used, nothing_if_ragged, (void *)module);
+    extent each = ptoc_min_int(ptoc_add_int(ptoc_max_int(smallest, 0), part_alignment(buffer)), most_spare);
+    extent iterations = ptoc_min_int(ptoc_bound_over_dims(module, iterations_of(buffer->shared)), most_spare);
+    return ptoc_add(ptoc_round_up(buffer->size, part_alignment(buffer)),
+                    ptoc_min_int(ptoc_mul(each, iterations), most_spare));
+}
+
 bool runs_on(const ptoc_task *task, engine which)
 {
     bool runs =

@@ -44,7 +44,8 @@ static int distance_between(const ptoc_task *loop, const touch *first, const tou
     /* An inner loop orders itself, and the iterations that collect a value write different parts of it. */
     bool is_one_task = first->task == later->task, repeats = loop->symbol && !loop->is_distributed;
     if (first->in->loop != loop && is_one_task)
-        return repeats && loop->body.items[first->task]->overwrites ? 1 : -1;
+        return repeats && (loop->body.items[first->task]->overwrites || loop->body.items[first->task]->scatter) ? 1
+                                                                                                                : -1;
     if (first->in->loop != loop)
         return soonest && (!loop->symbol || (loop->is_distributed && first->writes != later->writes)) ? -1 : soonest;
     int distance = later->age - first->age;

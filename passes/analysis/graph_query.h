@@ -128,10 +128,30 @@ static inline bool ptoc_is_branch(const ptoc_op *op)
     return is_branch;
 }
 
+/* Whether the op is a loop whose body's ops each run on the whole chip, like those outside loops. */
+static inline bool ptoc_is_chip_wide(const ptoc_op *op)
+{
+    return op->is_on_host || op->is_shared;
+}
+
+static inline bool ptoc_defines_size(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_LET || op->kind == PTOC_OP_READ;
+}
+
+/* The parallel shared loop in each of whose iterations the op runs on the whole chip, or NULL. */
+static inline const ptoc_op *ptoc_parallel_loop_around(const ptoc_op *op)
+{
+    const ptoc_op *loop = op->block->owner;
+    return loop && ptoc_is_branch(loop)                   ? ptoc_parallel_loop_around(loop)
+           : loop && loop->is_shared && loop->is_parallel ? loop
+                                                          : NULL;
+}
+
 /* Whether the op runs within the kernel of a loop, and not as a launch of its own. */
 static inline bool ptoc_is_in_kernel_loop(const ptoc_op *op)
 {
-    return op->block->owner && !op->block->owner->is_on_host;
+    return op->block->owner && !ptoc_is_chip_wide(op->block->owner);
 }
 
 #endif

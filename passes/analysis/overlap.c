@@ -17,10 +17,10 @@ static task_access reach_of(const ptoc_task *by, ptoc_address at, bool writes, c
     task_access one = {by, at, writes, without_axes(in, at.offset, ~0U), highest_index(in, at.offset)};
     if (!lookup)
         return one;
-    /* An index that counts through several axes has remainders, which are not highest where it is. */
+    /* An index that counts through several axes need not reach furthest where it is highest. */
     for (const ptoc_term *term = at.offset->terms; term < at.offset->terms + at.offset->term_count; term++)
         for (int i = 0; i < term->factor_count; i++)
-            if (term->factors[i]->kind == PTOC_ATOM_MOD && ptoc_mentions(term->factors[i]->left, lookup))
+            if (!term->factors[i]->symbol && ptoc_mentions(term->factors[i]->left, lookup))
                 return (task_access){by, at, writes};
     one.first = ptoc_substitute(one.first, lookup, ptoc_int(limit->context, 0));
     one.last = ptoc_substitute(one.last, lookup, ptoc_add_int(limit, -1));
@@ -37,7 +37,8 @@ access_list accesses_of(ptoc_context *context, const ptoc_task *task)
     }
     ptoc_foreach (each, &n->nodes)
         if ((*each)->is.kind == PTOC_NODE_LOAD)
-            ptoc_push(context, &c.found, reach_of(task, (*each)->is.from, false, (*each)->is.lookup, (*each)->is.index));
+            ptoc_push(context, &c.found,
+                      reach_of(task, (*each)->is.from, false, (*each)->is.lookup, (*each)->is.index));
     ptoc_foreach (store, &n->stores)
         ptoc_push(context, &c.found, reach_of(task, store->to, true, store->lookup, store->limit));
     return c.found;

@@ -48,7 +48,7 @@ static bool fills_chip(unroller *u, const ptoc_op *loop)
 static bool try_unrolling(unroller *u, ptoc_op *loop)
 {
     int64_t iterations = ptoc_inlinable_iterations(loop), ops = 0;
-    if (iterations < 2 || iterations > MAX_ITERATIONS || loop->is_independent)
+    if (iterations < 2 || iterations > MAX_ITERATIONS || loop->is_independent || loop->is_parallel)
         return false;
     ptoc_walk_ops (op, loop->body)
         ops += iterations;
@@ -62,10 +62,10 @@ static bool try_unrolling(unroller *u, ptoc_op *loop)
 }
 
 /* The host reads no tensor. */
-static bool reads_integers(const ptoc_block *block)
+static bool has_ragged_sizes(const ptoc_block *block, bool looks_into_loops)
 {
-    ptoc_foreach_op (op, block)
-        if (op->kind == PTOC_OP_READ)
+    ptoc_walk_ops (op, block)
+        if (ptoc_defines_size(op) && (looks_into_loops || op->block == block))
             return true;
     return false;
 }
@@ -95,7 +95,8 @@ static bool is_wider_at_the_end(const ptoc_op *loop)
 
 static bool try_moving_to_host(unroller *u, ptoc_op *loop)
 {
-    if (loop->is_independent || reads_integers(loop->block) || reads_integers(loop->body))
+    if (loop->is_independent || loop->is_parallel || has_ragged_sizes(loop->block, false) ||
+        has_ragged_sizes(loop->body, true))
         return false;
     if (!fills_chip(u, loop))
         return false;

@@ -13,6 +13,7 @@ typedef struct {
     engine engine;
     bool is_lockstep;
     const signal_plan *signals;
+    extent promised_run; /* of the outermost loop, if that is parallel */
 } loop_writer;
 
 static void write_loop(loop_writer *w, ptoc_task *loop);
@@ -51,14 +52,6 @@ static void define(loop_writer *w, const ptoc_symbol *symbol, extent value)
     bind_symbol(w->t, symbol, ptoc_emit_let_within(&w->e, symbol->name, value, symbol->min, symbol->max));
 }
 
-static extent value_of_let(loop_writer *w, const ptoc_task *let)
-{
-    if (let->kind == PTOC_TASK_LET)
-        return resolve(w->t, let->value);
-    extent read = read_integer_at(w->t, &w->e, let->symbol->name, let->from);
-    return ptoc_min_int(ptoc_max_int(read, let->symbol->min), let->symbol->max);
-}
-
 /* A run of a loop on one group. */
 typedef struct run {
     extent first, stride, iterations, done_before;
@@ -70,9 +63,11 @@ static void define_iteration(loop_writer *w, const ptoc_task *loop, extent posit
 {
     if (loop->symbol)
         define(w, loop->symbol, position);
+    if (loop->is_parallel)
+        promise_iteration(w->t, &w->e, loop, w->promised_run, resolve(w->t, ptoc_of(w->t->context, loop->symbol)));
     ptoc_foreach (each, &loop->body)
         if (defines_symbol(*each))
-            define(w, (*each)->symbol, value_of_let(w, *each));
+            define(w, (*each)->symbol, value_of_symbol(w->t, &w->e, *each));
 }
 
 static void enter_iteration(loop_writer *w, ptoc_task *loop, const run *r, extent iteration)
@@ -258,6 +253,7 @@ static void write_program(loop_writer w, ptoc_task *loop)
     settle_distances(&w, loop, PTOC_STEP_SIGNAL);
     write_loop(&w, loop);
     settle_distances(&w, loop, PTOC_STEP_AWAIT);
+    promise_iteration(t, &w.e, loop, w.promised_run, NULL);
     end_if(&w.e, opened);
 }
 
@@ -283,6 +279,8 @@ void launch_loop(tiler *t, ptoc_emitter *host, ptoc_task *loop)
                    loop->name);
     loop_writer cube = {t, {t->module, &kernel->cube, NULL, loop->location}, CUBE, loop->is_lockstep, &signals};
     loop_writer vectors = {t, {t->module, &kernel->vector, NULL, loop->location}, VECTORS, loop->is_lockstep, &signals};
+    cube.promised_run = vectors.promised_run = loop->is_parallel ? new_promised_run(t) : NULL;
+    note_dealt(t, kernel, ptoc_max_int(iterations, 0));
     if (!loop->is_lockstep)
         claim_direct_buffers(t, loop, &cube.e, &vectors.e);
     residence_list residents = resident_buffers(t, loop);

@@ -7,6 +7,9 @@
 /* loop.c. Reports what is wrong with the loop's schedule. */
 void launch_loop(tiler *t, ptoc_emitter *host, ptoc_task *loop);
 
+/* shared/shared.c */
+void launch_shared(tiler *t, ptoc_emitter *host, const ptoc_task *task);
+
 /* on_chip.c: the buffers of a kernel that are placed on chip. One that cannot be draws a warning, and stays in memory.
  */
 void claim_direct_buffers(tiler *t, const ptoc_task *outermost, ptoc_emitter *cube, ptoc_emitter *vector);

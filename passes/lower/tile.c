@@ -77,6 +77,9 @@ void lower_tasks(tiler *t, ptoc_emitter *host, const ptoc_tasks *tasks)
         case PTOC_TASK_REPEAT:
             lower_repeat(t, host, task);
             break;
+        case PTOC_TASK_SHARED:
+            launch_shared(t, host, task);
+            break;
         }
     }
 }

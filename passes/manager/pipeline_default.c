@@ -2,17 +2,41 @@
 #include "passes/passes.h"
 
 static const ptoc_pass *const all_passes[] = {
-    &ptoc_pass_contract,      &ptoc_pass_simplify,     &ptoc_pass_batch_loops,
-    &ptoc_pass_unroll,        &ptoc_pass_reroll,       &ptoc_pass_merge_slices,
-    &ptoc_pass_split_concats, &ptoc_pass_push_slices,  &ptoc_pass_fold_transposes,
-    &ptoc_pass_regroup_rows,  &ptoc_pass_form_matmuls, &ptoc_pass_join_matmuls,
-    &ptoc_pass_decompose,     &ptoc_pass_fuse,         &ptoc_pass_spread,
-    &ptoc_pass_scalarize,     &ptoc_pass_expand_i64,   &ptoc_pass_expand_sort,
-    &ptoc_pass_expand_math,   &ptoc_pass_bufferize,    &ptoc_pass_outline,
-    &ptoc_pass_vectorize,     &ptoc_pass_join_loops,   &ptoc_pass_pipeline_loops,
-    &ptoc_pass_place,         &ptoc_pass_tile_matmuls, &ptoc_pass_tile_nests,
-    &ptoc_pass_tile,          &ptoc_pass_compose,      &ptoc_pass_pipeline,
-    &ptoc_pass_allocate,      &ptoc_pass_sync,         NULL,
+    &ptoc_pass_contract,
+    &ptoc_pass_simplify,
+    &ptoc_pass_batch_loops,
+    &ptoc_pass_unroll,
+    &ptoc_pass_reroll,
+    &ptoc_pass_merge_slices,
+    &ptoc_pass_split_concats,
+    &ptoc_pass_push_slices,
+    &ptoc_pass_fold_transposes,
+    &ptoc_pass_regroup_rows,
+    &ptoc_pass_form_matmuls,
+    &ptoc_pass_join_matmuls,
+    &ptoc_pass_decompose,
+    &ptoc_pass_fuse,
+    &ptoc_pass_spread,
+    &ptoc_pass_scalarize,
+    &ptoc_pass_expand_i64,
+    &ptoc_pass_expand_sort,
+    &ptoc_pass_expand_math,
+    &ptoc_pass_bufferize,
+    &ptoc_pass_outline,
+    &ptoc_pass_vectorize,
+    &ptoc_pass_join_loops,
+    &ptoc_pass_pipeline_loops,
+    &ptoc_pass_place,
+    &ptoc_pass_tile_matmuls,
+    &ptoc_pass_tile_nests,
+    &ptoc_pass_tile,
+    &ptoc_pass_compose,
+    &ptoc_pass_pipeline,
+    &ptoc_pass_allocate,
+    &ptoc_pass_sync,
+    &ptoc_pass_share_loops,
+    &ptoc_pass_expand_scatters,
+    NULL,
 };
 
 static const ptoc_pass *const default_pipeline[] = {
@@ -29,10 +53,12 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_regroup_rows,    /* once it is settled which axis is the last */
     &ptoc_pass_join_matmuls,
     &ptoc_pass_decompose,
-    &ptoc_pass_fuse, /* while the graph still shows whole exponentials and quotients */
+    &ptoc_pass_share_loops, /* before fusion, which works in the bodies of those loops too */
+    &ptoc_pass_fuse,        /* while the graph still shows whole exponentials and quotients */
     &ptoc_pass_spread,
-    &ptoc_pass_scalarize,  /* the block that a group has been given */
-    &ptoc_pass_simplify,   /* the views that those made */
+    &ptoc_pass_scalarize, /* the block that a group has been given */
+    &ptoc_pass_simplify,  /* the views that those made */
+    &ptoc_pass_expand_scatters,
     &ptoc_pass_expand_i64, /* after fusion has read the masks, and before the sorts and divisions that it makes */
     &ptoc_pass_expand_sort,
     &ptoc_pass_expand_math,

@@ -212,7 +212,7 @@ static void scalarize(ptoc_module *module, ptoc_op *loop)
 static void scalarize_loops(ptoc_module *module, ptoc_block *block)
 {
     ptoc_foreach_op (op, block) {
-        if (op->body && (op->is_on_host || op->is_independent))
+        if (op->body && (ptoc_is_chip_wide(op) || op->is_independent || op->is_parallel))
             scalarize_loops(module, op->body);
         else if (op->body && op->operand_count)
             scalarize(module, op);

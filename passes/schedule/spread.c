@@ -203,9 +203,9 @@ static ptoc_loop_distribution refined(const ptoc_module *module, const ptoc_opti
 static void distribute_loops(ptoc_module *module, const ptoc_options *options, ptoc_block *block)
 {
     ptoc_foreach_op (op, block) {
-        if (op->is_on_host)
+        if (ptoc_is_chip_wide(op))
             distribute_loops(module, options, op->body);
-        else if (op->kind == PTOC_OP_LOOP && !op->is_independent && op->operand_count)
+        else if (op->kind == PTOC_OP_LOOP && !op->is_independent && !op->is_parallel && op->operand_count)
             distribute(module, op, refined(module, options, op, ptoc_distribute_loop(module, options->chip, op)));
     }
 }

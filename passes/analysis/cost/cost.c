@@ -71,7 +71,7 @@ static void launch(estimator *e, double ns)
     const ptoc_chip *chip = e->facts.chip;
     const ptoc_sync_costs *sync = &chip->sync;
     if (e->position == WITHIN_SHARED) {
-        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) + ALLCORE;
+        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) + sync->all_core_cycles / ptoc_cycles_per_ns(chip);
         return;
     }
     e->position = e->position == AT_TOP ? AT_TOP : WITHIN_SHARED;
@@ -91,7 +91,8 @@ static void locate(const estimator *e, traffic *t)
     t->last = min64(t->at.offset->max, (int64_t)value_at(&e->at, t->at.buffer->size) - 1) + shift;
 }
 
-/* The work of all iterations of a parallel task, each like this one. Each deals its tiles on from where the last stopped. */
+/* The work of all iterations of a parallel task, each like this one. Each deals its tiles on from where the last
+ * stopped. */
 static void repeat_work(const valuation *at, task_work *w, double iterations, double cores)
 {
     double rounds = fmax(w->spared > 0 ? round(fmax(fmax(w->load, w->store), w->compute) / w->spared) : 1, 1);
@@ -108,7 +109,8 @@ static void repeat_work(const valuation *at, task_work *w, double iterations, do
         double whole = value_at(at, in->size) * ptoc_dtype_bytes(in->dtype);
         /* A loop's slots are used again, and no argument is read beyond its end. */
         if (!in->loop)
-            t->distinct = in->tensor->role == PTOC_INPUT ? fmin(t->distinct * iterations, whole) : t->distinct * iterations;
+            t->distinct =
+                in->tensor->role == PTOC_INPUT ? fmin(t->distinct * iterations, whole) : t->distinct * iterations;
     }
 }
 

@@ -54,7 +54,9 @@ nest_profile *profile_nest(const loop_facts *facts, const ptoc_nest *n)
                               .left = ptoc_new_array(context, int, n->nodes.count)};
     for (int i = 0; i < n->stores.count; i++) {
         const ptoc_node *value = n->stores.items[i].value;
-        profile->store_axes[i] = ptoc_axes_of(&n->space, n->stores.items[i].to.offset);
+        profile->store_axes[i] = axes_of_store(n, &n->stores.items[i]);
+        if (n->stores.items[i].index)
+            profile->users[n->stores.items[i].index->id]++;
         profile->users[value->id]++;
         profile->loops[value->id] |= 1U << (unsigned)value->level % 32;
     }
@@ -73,13 +75,14 @@ nest_profile *profile_nest(const loop_facts *facts, const ptoc_nest *n)
     return profile;
 }
 
-static access_plan plan_access(const nest_profile *profile, geometry g, ptoc_address at, const ptoc_node *load)
+static access_plan plan_access(const nest_profile *profile, geometry g, const ptoc_node *load, const ptoc_store *store)
 {
     const ptoc_nest *n = profile->n;
-    access_plan plan = {access_of(n, at, load, g.row, g.column)};
+    ptoc_address at = load ? load->is.from : store->to;
+    access_plan plan = {load ? access_of(n, at, load, g.row, g.column) : access_of_store(n, store, g.row, g.column)};
     if (plan.kind == ACCESS_PICKED)
         plan.span = span_of(n, at, load, g.column);
-    if (plan.kind == ACCESS_TILE_LOOKUP) {
+    if (load && plan.kind == ACCESS_TILE_LOOKUP) {
         double piece = table_piece(n, load, g.row, g.column);
         plan.table_pieces = ceil((double)typical(profile->facts, load->is.index) / piece);
         plan.table_bytes = plan.table_pieces * piece * ptoc_dtype_bytes(at.buffer->dtype);
@@ -99,9 +102,9 @@ static const access_plans *plans_for(nest_profile *profile, geometry g)
     plans->stores = plans->loads + n->nodes.count;
     ptoc_foreach (each, &n->nodes)
         if ((*each)->is.kind == PTOC_NODE_LOAD)
-            plans->loads[(*each)->id] = plan_access(profile, g, (*each)->is.from, *each);
+            plans->loads[(*each)->id] = plan_access(profile, g, *each, NULL);
     for (int i = 0; i < n->stores.count; i++)
-        plans->stores[i] = plan_access(profile, g, n->stores.items[i].to, NULL);
+        plans->stores[i] = plan_access(profile, g, NULL, &n->stores.items[i]);
     return plans;
 }
 
@@ -215,7 +218,7 @@ static ptoc_footprint estimate_footprint(const sizer *s, geometry g)
     for (int i = 0; i < n->stores.count; i++) {
         tile_shape shape = shape_in(g, profile->store_axes[i]);
         held += staging_bytes(g, n->stores.items[i].to.buffer, shape, &plans->stores[i]);
-        if (plans->stores[i].kind != ACCESS_DIRECT)
+        if (plans->stores[i].kind != ACCESS_DIRECT && plans->stores[i].kind != ACCESS_ROW_LOOKUP)
             peak = max64(peak, live + 2 * elements_in(g, shape) * (int64_t)sizeof(float));
     }
     return (ptoc_footprint){held + peak + running, held};
@@ -370,7 +373,7 @@ static bool is_plain_copy(const nest_profile *profile, const access_plans *plans
     return load->is.kind == PTOC_NODE_LOAD && profile->users[load->id] == 1 &&
            load->is.from.buffer->dtype == each->to.buffer->dtype &&
            (plans->loads[load->id].kind == ACCESS_DIRECT || plans->loads[load->id].kind == ACCESS_ROW_LOOKUP) &&
-           plans->stores[store].kind == ACCESS_DIRECT;
+           (plans->stores[store].kind == ACCESS_DIRECT || plans->stores[store].kind == ACCESS_ROW_LOOKUP);
 }
 
 static void price_nodes(const sizer *s, const tiling *t, const valuation *at, tile_pricer *p, task_work *w)

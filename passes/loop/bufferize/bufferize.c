@@ -26,6 +26,21 @@ static const char *name_for(const bufferizer *t, const ptoc_task *task, ptoc_map
                             is_named_by_stage ? ptoc_format(t->context, "%s_%s", task->stage, stores) : stores);
 }
 
+/* In a loop, any write in place may. Elsewhere it matters only where the cores could not share a reduction. */
+static bool overwrites(const bufferizer *t, const ptoc_task *task)
+{
+    const ptoc_nest *n = task->nest;
+    const ptoc_op *op = planned(task)->op;
+    bool does = planned(task)->roots.items[0].is_ordered;
+    ptoc_foreach (store, &n->stores) {
+        does |= store->index || (version_of(t, store->to.buffer) && ptoc_is_in_kernel_loop(op));
+        ptoc_foreach (each, &n->nodes)
+            does |= reads_target_of(*each, store) && version_of(t, store->to.buffer) &&
+                    (n->has_scan || !(axes_of_store(n, store) & n->reduction));
+    }
+    return does;
+}
+
 /* Names the tasks, and moves them out of the scratch memory. */
 static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map *taken)
 {
@@ -35,7 +50,7 @@ static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map
         ptoc_task *task = *each;
         task->name = task->name ? ptoc_intern_string(context, name_for(t, task, taken)) : NULL;
         if (task->kind == PTOC_TASK_VECTOR) {
-            task->overwrites = planned(task)->roots.items[0].is_ordered;
+            task->overwrites = overwrites(t, task);
             tidy_nest(task->nest);
             task->nest->has_layout = false;
             task->nest->row = task->nest->column = PTOC_NO_AXIS;
@@ -81,14 +96,23 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         return false;
     bufferizer t = {module->scratch, module, facts_of_loops(module, options->chip),
                     .is_single_launch = options->single_launch};
-    t.values = ptoc_new_array(t.context, value_plan, module->graph->value_count);
-    cut_reduction_chains(&t, &module->graph->body);
-    ptoc_tasks tasks = plan_tasks(&t);
-    merge_tasks(&t, &tasks);
+    ptoc_tasks tasks;
+    number_ops(&t);
+    do {
+        t.values = ptoc_new_array(t.context, value_plan, module->graph->value_count);
+        t.versions = (ptoc_map){0};
+        t.saved.count = 0;
+        cut_reduction_chains(&t, &module->graph->body);
+        tie_values(&t);
+        tasks = plan_tasks(&t);
+        merge_tasks(&t, &tasks);
+    } while (find_hazards(&t, &tasks));
 
     module->loops = ptoc_new(module->context, ptoc_loops);
     module->loops->chip = ptoc_intern_string(module->context, options->chip->name);
     module->loops->tasks = publish(&t, &tasks, &(ptoc_map){0});
+    share_homes(&t, &module->loops->tasks);
+    link_shared_tasks(&module->loops->tasks, NULL);
     module->level = PTOC_LEVEL_LOOP;
     return true;
 }

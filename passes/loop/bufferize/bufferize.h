@@ -17,6 +17,8 @@ typedef struct {
     bool defines;                 /* compute the value, rather than read it from where it is stored */
     bool is_ordered;              /* it overwrites what an earlier task reads or writes, so it must not move */
     const ptoc_value *stands_for; /* the stored value that this root fills, if it fills one whole */
+    const ptoc_op *scatter;       /* whose source the value is, and whose base lies at `to`; or NULL */
+    const ptoc_view *from;        /* where to copy the value from, in place of where it is stored; or NULL */
 } root;
 
 /* Every task is one of these while the pass runs. */
@@ -47,7 +49,29 @@ typedef struct {
     ptoc_view first, last; /* where the first iteration reads it, and where the last writes it */
 } host_state;
 
+/* How much is copied for a write in place, so that no task reads what it has replaced. Each adds to the one before. */
+typedef enum {
+    WRITES_DIRECTLY,
+    WRITES_IN_ORDER, /* what produces the new part does not store it there */
+    SAVES_PARTS,     /* the parts of the old value that are needed later are copied first */
+    SAVES_ALL,
+} caution;
+
+/* A value that lies where it was written over the one before. Each has a buffer of its own until the tasks are final,
+ * so that it shows which of them a load wants. */
+typedef struct version {
+    ptoc_view at;
+    const ptoc_value *value;
+    int position;           /* in the graph's order */
+    ptoc_loop_buffer *home; /* that all these values share in the end */
+    ptoc_op *next;          /* the op that writes over it first, or NULL */
+    ptoc_view *filled;      /* where the op's base is copied first, if it does not lie there already */
+    bool is_written;        /* by other ops, so that its own has nothing to do */
+} version;
+
 typedef struct {
+    version *tied;       /* if it lies in place */
+    ptoc_op *saved_for;  /* the write before which this part of an old value is copied, or NULL */
     ptoc_view *stored;   /* at full precision */
     epilogue *then;      /* of a matmul: what is stored is the result of this */
     ptoc_view *rounded;  /* in its own type, for a matmul */
@@ -63,6 +87,10 @@ typedef struct {
     loop_facts facts;
     value_plan *values; /* by id */
     bool is_single_launch;
+    ptoc_map positions; /* of the ops, and of the symbols that they define, in the graph's order */
+    ptoc_map cautions;  /* by op; they last from one plan to the next */
+    ptoc_map versions;  /* by buffer */
+    PTOC_ARRAY(ptoc_value *) saved;
 } bufferizer;
 
 /* bufferize.c. With NULL for `tasks`, the task is in no list yet. */
@@ -74,12 +102,15 @@ const char *name_of(const ptoc_value *value);
 /* Whether only a task of its own can produce the op's results, so that no nest can compute them again. */
 bool needs_own_task(const ptoc_op *op);
 bool is_exact(const ptoc_value *value); /* already rounded to its type */
+bool is_unspecified(const ptoc_value *value);
 bool is_only_multiplied(const ptoc_value *value);
 ptoc_dtype widest_dtype(ptoc_dtype dtype);
 ptoc_dtype stored_dtype(const ptoc_value *value);
-ptoc_task *loop_task(bufferizer *t, ptoc_op *loop);
-bool is_collected(const ptoc_value *carried);
-bool has_independent_iterations(const ptoc_op *loop);
+ptoc_task *loop_task(bufferizer *t, const ptoc_op *loop);
+bool is_collected(const bufferizer *t, const ptoc_value *carried);
+bool has_independent_iterations(const bufferizer *t, const ptoc_op *loop);
+ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, const ptoc_op *within,
+                    const char *reason);
 ptoc_view *carried_view(bufferizer *t, ptoc_op *loop, int index);
 /* `reason` is what the user of the value needs. */
 ptoc_view *store_value(bufferizer *t, ptoc_value *value, const char *reason);
@@ -88,13 +119,32 @@ ptoc_view *store_rounded(bufferizer *t, ptoc_value *value);
 enum { LONGEST_REDUCTION_CHAIN = 8 };
 void cut_reduction_chains(bufferizer *t, const ptoc_block *block);
 
+/* in_place.c */
+void number_ops(bufferizer *t);
+int position_of(const bufferizer *t, const void *op_or_symbol); /* 0 for a dim */
+/* Whether the ragged sizes in the view are known where the op stands. */
+bool is_known_at(const bufferizer *t, const ptoc_view *view, int rank, const ptoc_op *op);
+caution caution_of(const bufferizer *t, const ptoc_op *write);
+/* Gives every argument its buffer, and has the values that can be written in place lie there. */
+void tie_values(bufferizer *t);
+const version *version_of(const bufferizer *t, const ptoc_loop_buffer *buffer); /* or NULL */
+void share_homes(bufferizer *t, ptoc_tasks *tasks);
+
+/* hazards.c */
+/* Whether the access wants a value that the other writes over. */
+bool is_overwritten_by(const bufferizer *t, ptoc_address wanted, ptoc_address written);
+bool is_safe_in_place(const bufferizer *t, const ptoc_nest *n);
+/* Makes each write more cautious that replaces what a task still needs. Returns whether there was any. */
+bool find_hazards(bufferizer *t, const ptoc_tasks *tasks);
+
 /* views.c. These are false where strides cannot express the result. */
 bool reshaped_view(const ptoc_view *old, const ptoc_type *from, const ptoc_type *to, ptoc_view *result);
 /* Where a view op's result lies if its operand lies here, and the reverse. */
 bool view_of_result(const ptoc_op *view, const ptoc_view *operand, ptoc_view *result);
 bool view_of_operand(const ptoc_op *view, const ptoc_view *result, ptoc_view *operand);
 bool is_dense_view(const ptoc_view *where, const ptoc_type *type);
-ptoc_view shifted_view(const ptoc_view *whole, int rank, const extent *starts);
+ptoc_view view_of_argument(const bufferizer *t, ptoc_tensor *tensor, const ptoc_type *type);
+ptoc_view window_of(const ptoc_view *whole, const ptoc_op *slice_or_update);
 /* Where a value lies that is stored, or is a view of one that is. */
 bool stored_view_of(const bufferizer *t, const ptoc_value *value, bool rounded, ptoc_view *result);
 /* The value's axes from `first` up to `limit`, as one. */
@@ -119,7 +169,7 @@ bool index_through_view(index_mapper *mapper, const ptoc_op *view, const extent 
 /* nests.c */
 typedef struct {
     int dim;
-    extent position;
+    extent position; /* which may lie outside a ragged root */
 } cut;
 /* The nest of one root. Values that cannot be computed within it are stored. Returns NULL, and sets `wanted`, where
  * tiling the root in two would spare storing a concatenation; pass NULL to forbid that. */
@@ -138,6 +188,11 @@ ptoc_nest *plan_matmul(bufferizer *t, const ptoc_op *op);
 bool forward_as_epilogue(bufferizer *t, const ptoc_op *op, const ptoc_view *to);
 
 /* routines.c: these plan an op of which a result is stored. */
+/* Whether the scatter is the store of a nest, and no routine. */
+static inline bool is_stored_at_ids(const ptoc_op *scatter)
+{
+    return scatter->is_unique && !scatter->adds;
+}
 void plan_sort(bufferizer *t, ptoc_tasks *tasks, ptoc_op *op);
 bool sort_can_store(const bufferizer *t, const ptoc_value *result, const ptoc_view *to);
 /* `to` already holds the base. */
@@ -158,6 +213,7 @@ ptoc_task *begin_host_function(bufferizer *t, ptoc_op *loop);
 ptoc_tasks *call_host_function(bufferizer *t, ptoc_tasks *tasks, ptoc_task *function);
 
 /* plan.c */
+bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype);
 ptoc_tasks plan_tasks(bufferizer *t);
 
 /* merge.c: builds the final nests, with those that can share one merged. */

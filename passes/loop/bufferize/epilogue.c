@@ -56,7 +56,8 @@ bool forward_as_epilogue(bufferizer *t, const ptoc_op *op, const ptoc_view *to)
         int side = !left || left->kind != PTOC_OP_MATMUL;
         source = is_bias(t, ptoc_operand(source, 1 - side), &then.bias) ? private_source(t, source, side) : NULL;
     }
-    if (!source || source == op || source->kind != PTOC_OP_MATMUL || !cube_can_store(ptoc_result(source), to))
+    if (!source || source == op || source->kind != PTOC_OP_MATMUL || !cube_can_store(ptoc_result(source), to) ||
+        !is_known_at(t, to, type->rank, source))
         return false;
     /* A result that is stored transposed would want the bias down its columns. */
     matrix result = {.rows = type->shape[type->rank - 2],

@@ -36,7 +36,7 @@ host_state *host_state_of(bufferizer *t, ptoc_value *carried, ptoc_dtype wanted)
         return plan->on_host;
     ptoc_dtype dtype = can_carry_in(carried, wanted) ? wanted : widest_dtype(carried->type->dtype);
     extent size = ptoc_element_count(t->context, carried->type);
-    size = ptoc_is_over_dims(t->module, size) ? size : ptoc_int(t->context, size->max);
+    size = ptoc_bound_over_dims(t->module, size);
     extent shape[] = {ptoc_int(t->context, 2), ptoc_round_up(size, SLOT_ALIGNMENT / ptoc_dtype_bytes(dtype))};
     host_state *state = plan->on_host = ptoc_new(t->context, host_state);
     state->type = ptoc_with_dtype(t->context, carried->type, dtype);
@@ -73,7 +73,7 @@ ptoc_task *begin_host_function(bufferizer *t, ptoc_op *loop)
     function->symbol = loop->symbol;
     for (int i = 0; i < loop->operand_count; i++) {
         ptoc_value *carried = &loop->carried[i];
-        if (is_collected(carried))
+        if (is_collected(t, carried))
             continue;
         const ptoc_view *result = plan_of(t, &loop->results[i])->stored;
         host_state *state = host_state_of(t, carried, result ? result->buffer->dtype : carried->type->dtype);

@@ -22,12 +22,26 @@ bool cube_can_store(const ptoc_value *result, const ptoc_view *to)
     return converts && (result->op->kind == PTOC_OP_MATMUL ? is_dense_along_an_axis(m) : is_row_major(&m));
 }
 
-/* The first value up a chain of views, and where the value lies in it if that is stored densely. */
+/* NULL unless the value is an argument, or lies in one, with strides of its own. */
+static const ptoc_view *strided_view_of(const bufferizer *t, const ptoc_value *value)
+{
+    const ptoc_view *stored = plan_of(t, value)->stored;
+    return stored && stored->buffer->dtype == value->type->dtype && !is_dense_view(stored, value->type) ? stored : NULL;
+}
+
+static bool is_looked_through(const bufferizer *t, const ptoc_value *value)
+{
+    return !value->is_carried && ptoc_class_of(value->op) == PTOC_CLASS_VIEW && !plan_of(t, value)->saved_for;
+}
+
+/* The first value up a chain of views, and where the value lies in it. One that has no strides yet will be dense. */
 static ptoc_value *view_of_dense(const bufferizer *t, ptoc_value *value, ptoc_view *viewed)
 {
     const ptoc_op *op = ptoc_defining_op(value);
-    if (!op || ptoc_op_info_of(op->kind)->op_class != PTOC_CLASS_VIEW) {
-        *viewed = row_major_view(t->context, NULL, value->type);
+    if (!is_looked_through(t, value)) {
+        *viewed =
+            strided_view_of(t, value) ? *strided_view_of(t, value) : row_major_view(t->context, NULL, value->type);
+        viewed->offset = ptoc_int(t->context, 0);
         return value;
     }
     ptoc_view operand;
@@ -123,7 +137,7 @@ static void read_from(bufferizer *t, ptoc_value *base, matrix *m)
 {
     if (read_from_table(t, base, m))
         return;
-    const ptoc_view *stored = store_rounded(t, base);
+    const ptoc_view *stored = strided_view_of(t, base) ? strided_view_of(t, base) : store_rounded(t, base);
     m->first = (ptoc_address){stored->buffer, stored->age, ptoc_add(stored->offset, m->first.offset)};
 }
 

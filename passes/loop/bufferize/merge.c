@@ -1,32 +1,41 @@
 /* Merges vector tasks into shared nests, so that what they have in common is read and computed once. */
 #include "passes/analysis/graph_query.h"
+#include "passes/analysis/overlap.h"
 #include "passes/loop/bufferize/bufferize.h"
 
 /* A root looks this far back for a nest to join, and a nest takes this many. */
 enum { SEARCHED_TASKS = 8, MAX_ROOTS = 16 };
 
+/* What a task has to do with an earlier one. */
 typedef struct {
-    const ptoc_nest *reader;
     bool reads_its_writes, shares_reads;
+    bool replaces_its_reads, replaces_its_writes; /* in place */
+    bool reads_what_it_replaced;                  /* so that it should have come first */
 } overlap;
 
-static void note_overlap(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+static overlap overlap_of(const bufferizer *t, const ptoc_task *later, const ptoc_task *earlier)
 {
-    (void)by;
-    overlap *found = user;
-    ptoc_foreach (each, &found->reader->nodes) {
-        ptoc_address from = (*each)->is.from;
-        bool is_same = from.buffer && from.buffer->tensor == at.buffer->tensor && from.age == at.age;
-        found->reads_its_writes |= is_same && writes;
-        found->shares_reads |= is_same && !writes;
+    overlap found = {0};
+    access_list own = accesses_of(t->context, later), others = accesses_of(t->context, earlier);
+    ptoc_foreach (a, &own) {
+        ptoc_foreach (b, &others) {
+            if (a->at.buffer->tensor != b->at.buffer->tensor || a->at.age != b->at.age)
+                continue;
+            bool is_stale = is_overwritten_by(t, a->at, b->at),
+                 replaces = a->writes && is_overwritten_by(t, b->at, a->at);
+            found.reads_its_writes |= !a->writes && b->writes && !is_stale;
+            found.reads_what_it_replaced |= !a->writes && b->writes && is_stale && may_overlap(a, b);
+            found.shares_reads |= !a->writes && !b->writes;
+            found.replaces_its_reads |= replaces && !b->writes && may_overlap(a, b);
+            found.replaces_its_writes |= replaces && b->writes && may_overlap(a, b);
+        }
     }
+    return found;
 }
 
-static overlap overlap_of(const ptoc_nest *reader, const ptoc_task *other)
+static bool must_follow(overlap found)
 {
-    overlap found = {.reader = reader};
-    ptoc_visit_accesses(other, note_overlap, &found);
-    return found;
+    return found.reads_its_writes || found.replaces_its_reads || found.replaces_its_writes;
 }
 
 static double cycles_of(const bufferizer *t, const ptoc_task *task)
@@ -41,10 +50,11 @@ static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
 {
     root roots[MAX_ROOTS + 1];
     int count = planned(host)->roots.count;
-    bool is_launch = !ptoc_is_in_kernel_loop(planned(host)->op) && planned(host)->op->kind != PTOC_OP_LOOP;
+    bool is_launch = !ptoc_is_in_kernel_loop(planned(host)->op) && !ptoc_parallel_loop_around(planned(host)->op) &&
+                     planned(host)->op->kind != PTOC_OP_LOOP;
     double spared = is_launch ? t->facts.chip->sync.queued_launch_ns * ptoc_cycles_per_ns(t->facts.chip) : 0;
     bool may_fold =
-        is_launch && host->nest->reduction && guest->nest->reduction && overlap_of(guest->nest, host).shares_reads;
+        is_launch && host->nest->reduction && guest->nest->reduction && overlap_of(t, guest, host).shares_reads;
     for (int attempt = 0; attempt < (may_fold ? 4 : 2); attempt++) {
         int guest_leads = attempt % 2;
         for (int i = 0; i < count; i++)
@@ -54,8 +64,8 @@ static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
         double cycles = n ? choose_layout(&t->facts, n) : 0;
         if (!n || reduction_loops_of(n) > LONGEST_REDUCTION_CHAIN + 1 ||
             cycles > cycles_of(t, host) + cycles_of(t, guest) + spared ||
-            overlap_of(n, &(ptoc_task){.nest = n}).reads_its_writes ||
-            (has_folds(n) && !can_hold_whole_rows(&t->facts, n)))
+            overlap_of(t, &(ptoc_task){.nest = n}, &(ptoc_task){.nest = n}).reads_its_writes ||
+            !is_safe_in_place(t, n) || (has_folds(n) && !can_hold_whole_rows(&t->facts, n)))
             continue;
         planned(host)->cycles = cycles;
         host->nest = n;
@@ -87,7 +97,7 @@ static int join_pieces(bufferizer *t, ptoc_task *const *tasks, int available)
     for (int i = 0; n && i < count; i++)
         apart += cycles_of(t, tasks[i]);
     double cycles = n ? choose_layout(&t->facts, n) : 0;
-    if (!n || cycles > apart)
+    if (!n || cycles > apart || !is_safe_in_place(t, n))
         return 0;
     host->task.nest = n;
     host->cycles = cycles;
@@ -111,13 +121,14 @@ static bool join_earlier(bufferizer *t, const ptoc_tasks *earlier, const ptoc_ta
         return false;
     int first = earlier->count - 1;
     while (first > 0 && earlier->count - first < SEARCHED_TASKS && earlier->items[first]->kind != PTOC_TASK_LOOP &&
-           !overlap_of(guest->nest, earlier->items[first]).reads_its_writes)
+           !must_follow(overlap_of(t, guest, earlier->items[first])))
         first--;
     for (int i = (int)max64(first, 0); i < earlier->count; i++) {
         ptoc_task *host = earlier->items[i];
-        overlap found = overlap_of(guest->nest, host);
-        bool is_related = found.reads_its_writes || (!is_urgent && (found.shares_reads || i == earlier->count - 1));
-        if (is_related && may_join(host, guest) && join(t, host, guest))
+        overlap found = overlap_of(t, guest, host);
+        bool is_related = found.reads_its_writes || found.reads_what_it_replaced ||
+                          (!is_urgent && (found.shares_reads || i == earlier->count - 1));
+        if (is_related && !found.replaces_its_writes && may_join(host, guest) && join(t, host, guest))
             return true;
     }
     return false;
@@ -125,7 +136,7 @@ static bool join_earlier(bufferizer *t, const ptoc_tasks *earlier, const ptoc_ta
 
 /* Work that waits for a state to pass through the cube shares no nest with work that does not, which may well be what
  * the next state waits for. */
-static void find_waits(const ptoc_tasks *body)
+static void find_waits(const bufferizer *t, const ptoc_tasks *body)
 {
     ptoc_foreach (each, body) {
         const ptoc_nest *n = (*each)->nest;
@@ -133,11 +144,28 @@ static void find_waits(const ptoc_tasks *body)
         for (int id = 0; n && id < n->nodes.count; id++)
             task->waits = n->nodes.items[id]->is.from.age ? FOLLOWS_STATE : task->waits;
         for (ptoc_task *const *earlier = body->items; n && earlier < each; earlier++)
-            if (planned(*earlier)->waits > task->waits && overlap_of(n, *earlier).reads_its_writes)
+            if (planned(*earlier)->waits > task->waits && overlap_of(t, *each, *earlier).reads_its_writes)
                 task->waits = planned(*earlier)->waits;
         if (task->waits && (*each)->kind == PTOC_TASK_CUBE)
             task->waits = FOLLOWS_STATE_THROUGH_CUBE;
     }
+}
+
+/* A nest that reads an old value goes before the task that writes over it, if nothing that it needs lies between. */
+static void append_or_hoist(const bufferizer *t, ptoc_tasks *tasks, ptoc_task *task)
+{
+    int place = tasks->count;
+    bool may_move = t->versions.count && task->kind == PTOC_TASK_VECTOR && !planned(task)->roots.items[0].is_ordered;
+    for (int i = tasks->count - 1; may_move && i >= 0 && tasks->count - i <= SEARCHED_TASKS; i--) {
+        overlap found = overlap_of(t, task, tasks->items[i]);
+        if (must_follow(found) || defines_symbol(tasks->items[i]))
+            break;
+        place = found.reads_what_it_replaced ? i : place;
+    }
+    ptoc_push(t->context, tasks, task);
+    for (int i = tasks->count - 1; i > place; i--)
+        tasks->items[i] = tasks->items[i - 1];
+    tasks->items[place] = task;
 }
 
 static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
@@ -147,7 +175,7 @@ static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
      */
     bool is_urgent = loop && recurs_through_cube(t->context, loop);
     if (loop && !is_urgent)
-        find_waits(tasks);
+        find_waits(t, tasks);
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
         merge_block(t, &task->body, task->kind == PTOC_TASK_LOOP ? task : NULL);
@@ -161,7 +189,7 @@ static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
         int joined =
             task->kind == PTOC_TASK_VECTOR ? join_pieces(t, each, (int)(tasks->items + tasks->count - each)) : 0;
         if (task->kind != PTOC_TASK_VECTOR || joined || !join_earlier(t, &merged, task, is_urgent))
-            ptoc_push(t->context, &merged, task);
+            append_or_hoist(t, &merged, task);
         each += joined;
     }
     *tasks = merged;
@@ -177,7 +205,7 @@ static void note_read(const ptoc_task *by, ptoc_address at, bool writes, void *u
     (void)by;
     read_set *read = user;
     if (!writes)
-        *ptoc_map_slot(read->context, &read->buffers, (const void *)&at.buffer, sizeof(void *)) = read;
+        *ptoc_map_slot(read->context, &read->buffers, (const void *)&at.buffer->tensor, sizeof(void *)) = read;
 }
 
 /* A value whose readers all joined its nest need not be stored after all. */
@@ -188,7 +216,8 @@ static void drop_unread_stores(ptoc_task *task, void *user)
     int kept = 0;
     for (int i = 0; n && i < n->stores.count; i++) {
         const ptoc_loop_buffer *to = n->stores.items[i].to.buffer;
-        if (to->tensor->role != PTOC_WORKSPACE || ptoc_map_get(&read->buffers, (const void *)&to, sizeof(void *)))
+        if (to->tensor->role != PTOC_WORKSPACE ||
+            ptoc_map_get(&read->buffers, (const void *)&to->tensor, sizeof(void *)))
             n->stores.items[kept++] = n->stores.items[i];
     }
     if (n && kept)

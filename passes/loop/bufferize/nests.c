@@ -2,6 +2,7 @@
  *
  * Where an op cannot be expressed at the index that reaches it, its value is stored instead. That always works, so no
  * program is refused. */
+#include "ir/expr/sizes.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/loop/bufferize/bufferize.h"
 
@@ -150,10 +151,12 @@ static ptoc_node *view_at(builder *b, const ptoc_op *view, const extent *index)
     const ptoc_view *stored = require_stored(b, operand, "it is reshaped in a way that indices cannot follow");
     if (stored && view_of_result(view, stored, &viewed))
         return load_at(b, &viewed, ptoc_result(view), index);
-    if (stored && !b->may_store)
+    if (stored && !b->may_store && !plan_of(b->t, operand)->rounded)
         b->state = FAILED;
-    assert(b->state != BUILDING && "a newly stored value is dense, and any reshape of that has strides");
-    return placeholder(b, operand);
+    /* It lies with strides of its own. A dense copy has strides under any reshape. */
+    if (b->state != BUILDING || !view_of_result(view, store_rounded(b->t, operand), &viewed))
+        return placeholder(b, operand);
+    return load_at(b, &viewed, ptoc_result(view), index);
 }
 
 static bool try_cut(builder *b, extent index, extent boundary)
@@ -162,8 +165,12 @@ static bool try_cut(builder *b, extent index, extent boundary)
     for (int dim = 0; b->wanted_cut && b->state == BUILDING && !b->n->reduction && dim < first->value->type->rank;
          dim++) {
         extent offset = ptoc_sub(index, b->dims[dim]), position = ptoc_sub(boundary, offset);
-        if (!ptoc_axes_of(&b->n->space, offset) && ptoc_always_le(ptoc_int(b->t->context, 1), position) &&
-            ptoc_always_le(ptoc_add_int(position, 1), first->shape[dim])) {
+        extent one = ptoc_int(b->t->context, 1), length = first->shape[dim];
+        /* Which side of a ragged root is empty shows only on the device. */
+        bool may_be_inside = (ptoc_is_ragged(position) || ptoc_is_ragged(length)) &&
+                             !ptoc_always_le(length, position) && position->max >= 1;
+        if (!ptoc_axes_of(&b->n->space, offset) &&
+            (may_be_inside || (ptoc_always_le(one, position) && ptoc_always_le(ptoc_add(position, one), length)))) {
             *b->wanted_cut = (cut){dim, position};
             b->state = CUT_ROOT;
             return true;
@@ -391,7 +398,7 @@ static bool is_filled_here(const builder *b, const ptoc_value *value)
 static bool is_worth_computing(const builder *b, const ptoc_value *value)
 {
     if (plan_of(b->t, value)->stored)
-        return is_filled_here(b, value);
+        return is_filled_here(b, value) && !plan_of(b->t, value)->saved_for;
     ptoc_op_class op_class = ptoc_op_info_of(value->op->kind)->op_class;
     bool has_room = b->values < MAX_VALUES && b->loads < MAX_LOADS && !plan_of(b->t, value)->ends_chain;
     /* Alone, a root was cut to size when it was planned. */
@@ -443,6 +450,27 @@ static bool match_dims(const builder *b, const root *other, extent *index)
     return true;
 }
 
+/* Turns an index in the scatter's source into one in its base. */
+static void store_at_ids(builder *b, const ptoc_op *scatter, extent *index, ptoc_store *store)
+{
+    const ptoc_type *base = ptoc_result(scatter)->type;
+    store->index = node_at(b, ptoc_operand(scatter, 1), &index[scatter->axis]);
+    store->limit = base->shape[scatter->axis];
+    for (int axis = 0; axis < base->rank; axis++)
+        store->limit = scatter->axes >> axis & 1 ? ptoc_mul(store->limit, base->shape[axis]) : store->limit;
+    store->lookup = ptoc_new_symbol(b->t->context, "id", 0, max64(store->limit->max - 1, 1), 1);
+    extent rest = ptoc_of(b->t->context, store->lookup);
+    for (int axis = base->rank - 1; axis > scatter->axis; axis--) {
+        if (!(scatter->axes >> axis & 1))
+            continue;
+        /* Written so, the quotients cancel where the axes adjoin in memory. */
+        extent length = ptoc_max_int(base->shape[axis], 1), quotient = ptoc_div(rest, length);
+        index[axis] = ptoc_sub(rest, ptoc_mul(quotient, length));
+        rest = quotient;
+    }
+    index[scatter->axis] = rest;
+}
+
 static void add_root(builder *b, const root *one)
 {
     int rank = one->value->type->rank;
@@ -455,7 +483,9 @@ static void add_root(builder *b, const root *one)
     }
     for (int dim = 0; dim < rank; dim++)
         index[dim] = ptoc_add(index[dim], one->starts[dim]);
-    ptoc_node *value = one->defines ? compute(b, one->value, index) : node_at(b, one->value, index);
+    ptoc_node *value = one->from      ? load_at(b, one->from, one->value, index)
+                       : one->defines ? compute(b, one->value, index)
+                                      : node_at(b, one->value, index);
     if (!value) {
         assert((!b->may_store || b->state != BUILDING) && "any op can be computed over its own result's axes");
         b->state = b->state == BUILDING ? FAILED : b->state;
@@ -463,15 +493,18 @@ static void add_root(builder *b, const root *one)
     }
     if (!value->name)
         value->name = one->value->name;
-    ptoc_address to = address_in(&one->to, rank, index);
-    ptoc_push(b->t->context, &b->n->stores, (ptoc_store){value, to, one->value->op->location});
+    ptoc_store store = {value, .location = (one->scatter ? one->scatter : one->value->op)->location};
+    if (one->scatter)
+        store_at_ids(b, one->scatter, index, &store);
+    store.to = address_in(&one->to, rank, index);
+    ptoc_push(b->t->context, &b->n->stores, store);
 }
 
 /* A store that lacks an parallel axis would be made by several cores at once. */
 static bool stores_are_disjoint(const ptoc_nest *n)
 {
     ptoc_foreach (store, &n->stores) {
-        ptoc_axes axes = ptoc_axes_of(&n->space, store->to.offset);
+        ptoc_axes axes = axes_of_store(n, store);
         if (axes != all_axes(n) && axes != n->parallel)
             return false;
     }
@@ -498,6 +531,10 @@ static ptoc_nest *build(builder *b)
             add_root(b, &b->roots[i]);
         ptoc_context_destroy(b->scratch);
     } while (b->state == SPLIT_AGAIN);
+    /* The parts of a ragged root were left unclamped, for the proofs of which piece they lie in. */
+    for (int axis = 0; axis < b->n->space.count; axis++)
+        if (ptoc_is_ragged(b->n->space.lengths[axis]))
+            b->n->space.lengths[axis] = ptoc_max_int(b->n->space.lengths[axis], 0);
     return b->state == BUILDING && stores_are_disjoint(b->n) ? b->n : NULL;
 }
 
@@ -514,6 +551,8 @@ ptoc_nest *try_nest(bufferizer *t, const root *roots, int count)
 ptoc_nest *try_nest_with_folds(bufferizer *t, const root *roots, int count)
 {
     ptoc_nest *n = build(&(builder){.t = t, .roots = roots, .root_count = count, .folds = true});
+    for (int i = 0; i < count; i++)
+        n = roots[i].scatter || version_of(t, roots[i].to.buffer) ? NULL : n;
     return n && has_folds(n) && levels_of(n) == 1 && reduction_loops_of(n) == 1 && !n->has_scan &&
                    !ptoc_may_be_zero(n->space.lengths[n->space.count - 1])
                ? n

@@ -5,14 +5,6 @@
 #include "passes/analysis/graph_query.h"
 #include "passes/loop/bufferize/planner.h"
 
-static void mark_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
-{
-    (void)by;
-    planner *p = user;
-    if (!writes)
-        *ptoc_map_slot(p->t->context, &p->read_later, (const void *)&at.buffer->tensor, sizeof(void *)) = p;
-}
-
 void append_tasks(planner *p, ptoc_tasks *tasks, const ptoc_tasks *more)
 {
     ptoc_foreach (next, more)
@@ -38,9 +30,10 @@ void add_root(planner *p, ptoc_tasks *tasks, ptoc_op *op, root one, int cuts_lef
     if (!n) {
         root rest = one;
         one.stands_for = rest.stands_for = NULL;
-        one.shape[wanted.dim] = wanted.position;
-        rest.starts[wanted.dim] = ptoc_add(rest.starts[wanted.dim], wanted.position);
-        rest.shape[wanted.dim] = ptoc_sub(rest.shape[wanted.dim], wanted.position);
+        extent skipped = ptoc_max_int(wanted.position, 0);
+        one.shape[wanted.dim] = ptoc_min(wanted.position, one.shape[wanted.dim]);
+        rest.starts[wanted.dim] = ptoc_add(rest.starts[wanted.dim], skipped);
+        rest.shape[wanted.dim] = ptoc_sub(rest.shape[wanted.dim], skipped);
         add_root(p, tasks, op, one, cuts_left - 1);
         add_root(p, tasks, op, rest, cuts_left - 1);
         return;
@@ -59,11 +52,11 @@ bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view 
     case PTOC_OP_SORT:
         return sort_can_store(t, value, to);
     case PTOC_OP_SCATTER:
-        return scatter_can_store(t, value, to);
+        return is_stored_at_ids(value->op) || scatter_can_store(t, value, to);
     case PTOC_OP_LOOP: {
         const ptoc_value *carried = &value->op->carried[value->index];
-        return !value->op->is_on_host || ptoc_is_branch(value->op) || is_collected(carried) ||
-               (can_pass_directly(t, value, to) && can_carry_in(carried, to->buffer->dtype));
+        return !ptoc_is_chip_wide(value->op) || ptoc_is_branch(value->op) || is_collected(t, carried) ||
+               (value->op->is_on_host && can_pass_directly(t, value, to) && can_carry_in(carried, to->buffer->dtype));
     }
     default:
         return value->op->kind == PTOC_OP_CONCAT || value->op->kind == PTOC_OP_UPDATE;
@@ -71,7 +64,7 @@ bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view 
 }
 
 /* Whether storing the op's operand in `dtype` gives what storing its result would. */
-static bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype)
+bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype)
 {
     if (op->kind != PTOC_OP_PROMOTE && op->kind != PTOC_OP_CAST)
         return false;
@@ -97,7 +90,8 @@ static bool forward_through(bufferizer *t, const ptoc_op *op, ptoc_view to)
 static bool forward(bufferizer *t, const ptoc_block *block, ptoc_value *value, ptoc_view to)
 {
     value_plan *plan = plan_of(t, value);
-    if (value->is_carried || value->op->block != block || value->uses->next || plan->stored || plan->rounded)
+    if (value->is_carried || value->op->block != block || value->uses->next || plan->stored || plan->rounded ||
+        !is_known_at(t, &to, value->type->rank, value->op))
         return false;
     if (!can_write_to(t, value, &to))
         return forward_through(t, value->op, to);
@@ -130,59 +124,53 @@ void plan_rounded_copy(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *v
         add_root(p, tasks, op, whole_root(p->t, value, plan->rounded), DEEPEST_CUT);
 }
 
-static bool reads_only_what_it_writes(const ptoc_nest *n, const ptoc_tensor *tensor)
+/* Puts a new part into a value that lies in place. */
+static void plan_write(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to,
+                       const ptoc_value *stands_for)
 {
-    ptoc_foreach (each, &n->nodes) {
-        ptoc_address from = (*each)->is.from;
-        if (from.buffer && from.buffer->tensor == tensor && from.offset != n->stores.items[0].to.offset)
-            return false;
+    if (caution_of(p->t, op) == WRITES_DIRECTLY) {
+        plan_fill(p, tasks, op, value, to, stands_for);
+        return;
     }
-    return true;
+    root copy = whole_root(p->t, value, to);
+    copy.stands_for = stands_for;
+    add_root(p, tasks, op, copy, DEEPEST_CUT);
 }
 
-/* A scatter into what the inout held, of which nothing else is needed afterwards, touches only the rows named. */
-static bool scatter_in_place(planner *p, ptoc_tasks *tasks, const ptoc_op *output, const ptoc_view *to)
+void plan_first_version(planner *p, ptoc_tasks *tasks, ptoc_op *op, int index)
 {
-    ptoc_value *value = ptoc_operand(output, 0);
-    while (!value->uses->next && !value->is_carried && is_done_by_storing(value->op, output->tensor->type->dtype))
-        value = ptoc_operand(value->op, 0);
-    ptoc_op *scatter = value->uses->next ? NULL : ptoc_defined_by(value, PTOC_OP_SCATTER);
-    const ptoc_op *base = scatter ? ptoc_defined_by(ptoc_operand(scatter, 0), PTOC_OP_INPUT) : NULL;
-    if (!base || base->tensor != output->tensor)
-        return false;
-    ptoc_tasks scatter_tasks = {0};
-    planner trial = {.t = p->t};
-    plan_scatter(p->t, &scatter_tasks, scatter, to, true);
-    ptoc_foreach (each, &scatter_tasks)
-        ptoc_visit_accesses(*each, mark_read, &trial);
-    bool reads_other_rows =
-        ptoc_result(base)->uses->next && ptoc_map_get(&trial.read_later, (const void *)&output->tensor, sizeof(void *));
-    if (!reads_other_rows)
-        append_tasks(p, tasks, &scatter_tasks);
-    return !reads_other_rows;
+    const version *tied = plan_of(p->t, &op->results[index])->tied;
+    if (tied->filled)
+        plan_write(p, tasks, op, ptoc_operand(op, index), tied->filled, NULL);
 }
 
-/* An inout is written in place only if nothing still needs what it held. */
-static void plan_inout(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+static void plan_scatter_into(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to, bool is_in_place)
 {
-    bufferizer *t = p->t;
-    ptoc_view *to = plan_of(t, ptoc_result(op))->stored;
-    if (ptoc_is_always_empty(op->tensor->type))
+    if (!is_stored_at_ids(op)) {
+        plan_scatter(p->t, tasks, op, to, is_in_place);
         return;
-    bool is_needed = ptoc_map_get(&p->read_later, (const void *)&op->tensor, sizeof(void *));
-    if (!is_needed && scatter_in_place(p, tasks, op, to))
-        return;
-    plan_overwrite(p, tasks, op, ptoc_operand(op, 0), to);
-    if (!is_needed && reads_only_what_it_writes(tasks->items[tasks->count - 1]->nest, op->tensor))
-        return;
+    }
+    root rows = whole_root(p->t, ptoc_operand(op, 2), to);
+    rows.scatter = op;
+    rows.is_ordered = !is_in_place;
+    if (!ptoc_is_always_empty(ptoc_result(op)->type))
+        add_root(p, tasks, op, rows, is_in_place ? DEEPEST_CUT : 0);
+}
 
-    ptoc_view argument = *to;
-    argument.buffer = ptoc_new(t->module->context, ptoc_loop_buffer);
-    *argument.buffer = *to->buffer;
-    *to->buffer = *ptoc_new_loop_buffer(t->module, op->tensor->name, ptoc_result(op)->type, NULL,
-                                        "the inout's old values are still needed");
-    to->buffer->tensor->location = op->location;
-    plan_overwrite(p, &p->last, op, ptoc_result(op), &argument);
+static void plan_tied(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    const version *tied = plan_of(p->t, ptoc_result(op))->tied;
+    plan_first_version(p, tasks, op, 0);
+    if (tied->is_written)
+        return;
+    if (op->kind == PTOC_OP_SCATTER) {
+        plan_scatter_into(p, tasks, op, &tied->at, true);
+    } else if (op->kind == PTOC_OP_UPDATE) {
+        ptoc_view part = window_of(&tied->at, op);
+        plan_write(p, tasks, op, ptoc_operand(op, 1), &part, NULL);
+    } else {
+        plan_write(p, tasks, op, ptoc_operand(op, 0), &tied->at, ptoc_result(op));
+    }
 }
 
 static void plan_concat(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_view to)
@@ -197,13 +185,13 @@ static void plan_concat(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_view to
 static void plan_update(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to)
 {
     ptoc_value *base = ptoc_operand(op, 0), *piece = ptoc_operand(op, 1);
-    ptoc_view part = shifted_view(to, base->type->rank, op->starts);
+    ptoc_view part = window_of(to, op);
     bool is_in_place = plan_of(p->t, base)->stored == to;
     if (is_in_place && base->is_carried) {
         plan_fill(p, tasks, op, piece, &part, NULL);
         return;
     }
-    if (!is_in_place)
+    if (!is_in_place && !is_unspecified(base))
         plan_fill(p, tasks, op, base, to, NULL);
     plan_overwrite(p, tasks, op, piece, &part);
 }
@@ -218,10 +206,7 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         break;
     case PTOC_OP_SEAM:
     case PTOC_OP_OUTPUT:
-        if (op->kind == PTOC_OP_OUTPUT && op->tensor->role == PTOC_INOUT)
-            plan_inout(p, tasks, op);
-        else
-            plan_fill(p, tasks, op, ptoc_operand(op, 0), to, value);
+        plan_fill(p, tasks, op, ptoc_operand(op, 0), to, value);
         break;
     case PTOC_OP_CONCAT:
         plan_concat(p, tasks, op, *to);
@@ -237,8 +222,9 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         plan_sort(t, tasks, op);
         break;
     case PTOC_OP_SCATTER:
-        plan_overwrite(p, tasks, op, ptoc_operand(op, 0), to);
-        plan_scatter(t, tasks, op, to, false);
+        if (!is_unspecified(ptoc_operand(op, 0)))
+            plan_overwrite(p, tasks, op, ptoc_operand(op, 0), to);
+        plan_scatter_into(p, tasks, op, to, false);
         break;
     default:
         if (!forward_through(t, op, *to)) {
@@ -264,67 +250,108 @@ static void plan_op(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     else if (ptoc_is_branch(op) && is_stored)
         plan_branch(p, tasks, op, op->results);
     else if (op->kind == PTOC_OP_LOOP && is_stored)
-        (op->is_on_host ? plan_host_loop : plan_loop)(p, tasks, op);
-    else if (is_stored)
+        (op->is_on_host ? plan_host_loop : op->is_shared ? plan_shared_loop : plan_loop)(p, tasks, op);
+    else if (is_stored && op->operand_count && plan_of(p->t, ptoc_result(op))->tied)
+        plan_tied(p, tasks, op);
+    else if (is_stored && !plan_of(p->t, ptoc_result(op))->saved_for)
         plan_stored(p, tasks, op);
     append_tasks(p, tasks, &copies);
-    ptoc_foreach (each, tasks)
-        ptoc_visit_accesses(*each, mark_read, p);
 }
 
-static void plan_let(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+/* Copies a part of an old value, before the op that writes over it. */
+static void plan_saved(planner *p, ptoc_tasks *tasks, ptoc_value *value)
 {
-    ptoc_task *let = add_task(p->t, tasks, op->kind == PTOC_OP_READ ? PTOC_TASK_READ : PTOC_TASK_LET, op, NULL);
-    let->symbol = op->symbol;
-    let->value = op->extent;
-    ptoc_view from;
+    const value_plan *plan = plan_of(p->t, value);
+    root copy = whole_root(p->t, value, plan->stored);
+    copy.defines = true;
+    copy.from = plan->tied ? &plan->tied->at : NULL;
+    add_root(p, tasks, plan->saved_for, copy, 0);
+}
+
+static ptoc_task *plan_size(planner *p, ptoc_op *op)
+{
+    ptoc_task *size = add_task(p->t, NULL, op->kind == PTOC_OP_READ ? PTOC_TASK_READ : PTOC_TASK_LET, op, NULL);
+    size->symbol = op->symbol;
+    *(op->kind == PTOC_OP_READ ? &size->limit : &size->value) = op->extent;
     if (op->kind != PTOC_OP_READ)
-        return;
-    if (!stored_view_of(p->t, ptoc_operand(op, 0), false, &from) || from.buffer->tensor->role != PTOC_INPUT)
-        ptoc_abandon(p->t->context, op->location, "the operand of `read` must be a view of an input");
-    let->from = address_in(&from, 0, NULL);
+        return size;
+    ptoc_value *whole = ptoc_operand(op, 0);
+    ptoc_view from;
+    while (!stored_view_of(p->t, ptoc_operand(op, 0), false, &from)) {
+        while (!whole->is_carried && ptoc_class_of(whole->op) == PTOC_CLASS_VIEW)
+            whole = ptoc_operand(whole->op, 0);
+        store_value(p->t, plan_of(p->t, whole)->stored ? ptoc_operand(op, 0) : whole, "a size is read from it");
+    }
+    size->from = address_in(&from, 0, NULL);
+    return size;
 }
 
-static void store_arguments_and_seams(bufferizer *t, const ptoc_block *block)
+static void store_seams(bufferizer *t, const ptoc_block *block)
 {
-    ptoc_foreach_op (op, block) {
-        if ((op->kind != PTOC_OP_INPUT && op->kind != PTOC_OP_OUTPUT && op->kind != PTOC_OP_SEAM) ||
-            plan_of(t, ptoc_result(op))->stored)
-            continue;
-        ptoc_value *value = ptoc_result(op);
-        ptoc_loop_buffer *in = op->tensor ? new_argument_buffer(t->module, op->tensor, value->type)
-                                          : ptoc_new_loop_buffer(t->module, name_of(value), value->type, NULL,
-                                                                 "it passes between stages that are not fused");
-        if (!op->tensor)
-            in->tensor->location = op->location;
-        value_plan *plan = plan_of(t, value);
-        plan->stored = ptoc_new(t->context, ptoc_view);
-        *plan->stored = row_major_view(t->context, in, value->type);
+    ptoc_foreach_op (op, block)
+        if (op->kind == PTOC_OP_SEAM && !plan_of(t, ptoc_result(op))->stored)
+            plan_of(t, ptoc_result(op))->stored = new_view(t, ptoc_result(op), ptoc_result(op)->type->dtype,
+                                                           block->owner, "it passes between stages that are not fused");
+}
+
+typedef struct {
+    ptoc_op *op;
+    ptoc_tasks tasks;
+} op_tasks;
+
+static bool holds_only_sizes(const ptoc_tasks *tasks)
+{
+    return !tasks->count || defines_symbol(tasks->items[tasks->count - 1]);
+}
+
+/* The host reads no tensor. So from a read on, the rest of its stage is one launch, in which it is the first task. */
+static void put_in_order(planner *p, const op_tasks *by_op, int count, ptoc_tasks *tasks)
+{
+    const ptoc_op *loop = by_op->op->block->owner;
+    ptoc_tasks *current = tasks;
+    for (const op_tasks *each = by_op + count - 1; each >= by_op; each--) {
+        ptoc_op *op = each->op;
+        current = op->previous && op->previous->stage != op->stage ? tasks : current;
+        bool is_at_start = holds_only_sizes(current) && (current != tasks || (loop && loop->is_shared));
+        if (ptoc_defines_size(op) && !is_at_start &&
+            (op->kind == PTOC_OP_READ || current != tasks || (loop && loop->is_shared)))
+            current = &add_task(p->t, current, PTOC_TASK_SHARED, op, op->symbol->name)->body;
+        append_tasks(p, current, &each->tasks);
     }
 }
 
 void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
 {
-    store_arguments_and_seams(p->t, block);
-    PTOC_ARRAY(ptoc_tasks) by_op = {0};
+    bufferizer *t = p->t;
+    store_seams(t, block);
+    PTOC_ARRAY(op_tasks) by_op = {0};
     ptoc_foreach_op_reverse (op, block) {
-        ptoc_tasks own = {0};
-        plan_op(p, &own, op);
-        ptoc_push(p->t->context, &by_op, own);
+        op_tasks own = {op};
+        ptoc_foreach (saved, &t->saved)
+            if (plan_of(t, *saved)->saved_for == op)
+                plan_saved(p, &own.tasks, *saved);
+        if (ptoc_defines_size(op))
+            ptoc_push(t->context, &own.tasks, plan_size(p, op));
+        else
+            plan_op(p, &own.tasks, op);
+        ptoc_push(t->context, &by_op, own);
+    }
+    if (!block->first)
+        return;
+    if (!ptoc_is_in_kernel_loop(block->first)) {
+        put_in_order(p, by_op.items, by_op.count, tasks);
+        return;
     }
     /* Symbols come first: a forwarded view may use one that is defined after the op that writes to it. */
-    ptoc_foreach_op (op, block)
-        if (op->kind == PTOC_OP_LET || op->kind == PTOC_OP_READ)
-            plan_let(p, tasks, op);
-    for (int i = by_op.count - 1; i >= 0; i--)
-        append_tasks(p, tasks, &by_op.items[i]);
+    for (int sizes = 1; sizes >= 0; sizes--)
+        for (int i = by_op.count - 1; i >= 0; i--)
+            if (ptoc_defines_size(by_op.items[i].op) == sizes)
+                append_tasks(p, tasks, &by_op.items[i].tasks);
 }
 
 ptoc_tasks plan_tasks(bufferizer *t)
 {
-    planner p = {.t = t};
     ptoc_tasks tasks = {0};
-    plan_block(&p, &t->module->graph->body, &tasks);
-    append_tasks(&p, &tasks, &p.last);
+    plan_block(&(planner){t}, &t->module->graph->body, &tasks);
     return tasks;
 }

@@ -5,6 +5,8 @@
 /* Gives every value from a collected one to the yield the same view. */
 static void share_view(bufferizer *t, const ptoc_value *value, ptoc_view *shared)
 {
+    if (plan_of(t, value)->tied)
+        return;
     plan_of(t, value)->stored = shared;
     const ptoc_op *user = value->uses->user;
     int position = (int)(value->uses - user->operands);
@@ -18,7 +20,7 @@ static void share_view(bufferizer *t, const ptoc_value *value, ptoc_view *shared
 static bool is_covered(const ptoc_value *carried)
 {
     const ptoc_op *loop = carried->op, *user = carried->uses->user;
-    if (loop->is_independent || user->kind != PTOC_OP_UPDATE)
+    if (loop->is_independent || user->kind != PTOC_OP_UPDATE || user->steps)
         return loop->is_independent;
     const ptoc_op *outer = loop->block->owner;
     bool has_loop_axis = false;
@@ -72,16 +74,16 @@ void plan_yield(planner *p, ptoc_tasks *tasks, ptoc_op *yield)
     bufferizer *t = p->t;
     ptoc_op *loop = yield->block->owner;
     for (int i = 0; i < yield->operand_count; i++) {
-        if (is_collected(&loop->carried[i]))
+        if (is_collected(t, &loop->carried[i]))
             continue;
         ptoc_value *next = ptoc_operand(yield, i);
-        if (!loop->is_on_host)
+        if (!ptoc_is_chip_wide(loop))
             store_reductions(t, next, yield->block, 0);
         ptoc_view *slot = ptoc_new(t->context, ptoc_view);
-        *slot = loop->is_on_host ? *plan_of(t, &loop->carried[i])->on_host->next : *carried_view(t, loop, i);
+        *slot = ptoc_is_chip_wide(loop) ? *plan_of(t, &loop->carried[i])->on_host->next : *carried_view(t, loop, i);
         slot->age = 0;
         if (!next->is_carried && next->op->block == yield->block && !plan_of(t, next)->stored &&
-            (!loop->is_on_host || can_lie_in_next_slot(t, next, slot)))
+            (!ptoc_is_chip_wide(loop) || can_lie_in_next_slot(t, next, slot)))
             plan_of(t, next)->stored = slot;
         else
             add_root(p, tasks, yield, whole_root(t, next, slot), DEEPEST_CUT);
@@ -92,16 +94,22 @@ static void plan_body(planner *p, ptoc_tasks *tasks, ptoc_op *loop)
 {
     ptoc_tasks body = {0};
     plan_block(p, loop->body, &body);
+    int sizes = 0;
+    for (; loop->is_shared && sizes < body.count && defines_symbol(body.items[sizes]); sizes++)
+        ptoc_push(p->t->context, tasks, body.items[sizes]);
     for (int i = 0; i < loop->operand_count; i++)
         plan_rounded_copy(p, tasks, loop, &loop->carried[i]);
-    append_tasks(p, tasks, &body);
+    append_tasks(p, tasks, &(ptoc_tasks){body.items + sizes, body.count - sizes});
 }
 
 static void start_collected(planner *p, ptoc_tasks *tasks, ptoc_op *loop, int index)
 {
     ptoc_value *initial = ptoc_operand(loop, index), *carried = &loop->carried[index];
     const ptoc_view *to = plan_of(p->t, carried)->stored;
-    if (plan_of(p->t, initial)->stored != to && !(initial->op->kind == PTOC_OP_EMPTY && is_covered(carried)))
+    if (plan_of(p->t, carried)->tied)
+        plan_first_version(p, tasks, loop, index);
+    else if (plan_of(p->t, initial)->stored != to && !is_unspecified(initial) &&
+             !(initial->op->kind == PTOC_OP_EMPTY && is_covered(carried)))
         plan_overwrite(p, tasks, loop, initial, to);
 }
 
@@ -109,7 +117,7 @@ void plan_host_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
 {
     bufferizer *t = p->t;
     for (int i = 0; i < op->operand_count; i++)
-        if (is_collected(&op->carried[i]))
+        if (is_collected(t, &op->carried[i]))
             share_view(t, &op->carried[i], store_value(t, &op->results[i], NULL));
     ptoc_task *function = begin_host_function(t, op);
     plan_body(p, &function->body, op);
@@ -129,9 +137,40 @@ void plan_host_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     ptoc_tasks *if_never_run = call_host_function(t, tasks, function);
     for (int i = 0; if_never_run && i < op->operand_count; i++) {
         const ptoc_view *result = plan_of(t, &op->results[i])->stored;
-        if (result && !is_collected(&op->carried[i]))
+        if (result && !is_collected(t, &op->carried[i]))
             add_root(p, if_never_run, op, whole_root(t, ptoc_operand(op, i), result), DEEPEST_CUT);
     }
+}
+
+/* A state alternates between two slots, as on the host. */
+void plan_shared_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
+{
+    bufferizer *t = p->t;
+    ptoc_task *shared = loop_task(t, op);
+    extent done = ptoc_sub(ptoc_of(t->context, op->symbol), op->extent);
+    for (int i = 0; i < op->operand_count; i++) {
+        ptoc_value *carried = &op->carried[i];
+        if (is_collected(t, carried)) {
+            share_view(t, carried, store_value(t, &op->results[i], NULL));
+            continue;
+        }
+        host_state *state = host_state_of(t, carried, carried->type->dtype);
+        state->next = ptoc_new(t->context, ptoc_view);
+        plan_of(t, carried)->stored = ptoc_new(t->context, ptoc_view);
+        *state->next = slot_after(state, ptoc_add_int(done, 1));
+        *plan_of(t, carried)->stored = slot_after(state, done);
+        state->first = slot_after(state, ptoc_int(t->context, 0));
+    }
+    shared->is_parallel = has_independent_iterations(t, op);
+    plan_body(p, &shared->body, op);
+    for (int i = 0; i < op->operand_count; i++) {
+        const host_state *state = plan_of(t, &op->carried[i])->on_host;
+        if (state)
+            plan_fill(p, tasks, op, ptoc_operand(op, i), &state->first, NULL);
+        else
+            start_collected(p, tasks, op, i);
+    }
+    ptoc_push(t->context, tasks, shared);
 }
 
 /* Whether a result of a branch that is stored anyway can lie where it is wanted, though the branch reads it too. */
@@ -201,12 +240,13 @@ void plan_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
 {
     bufferizer *t = p->t;
     ptoc_task *loop = loop_task(t, op);
-    loop->is_distributed = !ptoc_is_in_kernel_loop(op) && has_independent_iterations(op);
+    loop->is_distributed = !ptoc_is_in_kernel_loop(op) && has_independent_iterations(t, op);
+    loop->is_parallel = loop->is_distributed && op->is_parallel;
     ptoc_tasks before = {0}, after = {0};
     for (int i = 0; i < op->operand_count; i++) {
         ptoc_value *carried = &op->carried[i];
         const ptoc_view *result = plan_of(t, &op->results[i])->stored;
-        if (is_collected(carried))
+        if (is_collected(t, carried))
             share_view(t, carried, store_value(t, &op->results[i], NULL));
         else if (carried_view(t, op, i) != result && result)
             add_root(p, &after, op, whole_root(t, carried, result), 0);
@@ -217,7 +257,7 @@ void plan_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     /* What a top-level loop collects is shared by all groups, so it is filled by a launch of its own. */
     for (int i = 0; i < op->operand_count; i++) {
         ptoc_value *carried = &op->carried[i];
-        if (is_collected(carried))
+        if (is_collected(t, carried))
             start_collected(p, tasks, op, i);
         else
             add_root(p, &before, op, whole_root(t, ptoc_operand(op, i), plan_of(t, carried)->stored), DEEPEST_CUT);

@@ -9,8 +9,6 @@ enum { DEEPEST_CUT = 3 };
 
 typedef struct {
     bufferizer *t;
-    ptoc_map read_later; /* tensors that the tasks planned so far read */
-    ptoc_tasks last;     /* copies into inouts that cannot be written in place */
 } planner;
 
 /* plan.c */
@@ -22,12 +20,15 @@ void plan_overwrite(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *valu
 void plan_rounded_copy(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value);
 void plan_fill(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_value *value, const ptoc_view *to,
                const ptoc_value *stands_for);
+/* Copies the base of a write in place to where that is made, if it lies elsewhere. */
+void plan_first_version(planner *p, ptoc_tasks *tasks, ptoc_op *op, int index);
 void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks);
 
 /* plan_loops.c */
 void plan_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op);
 void plan_yield(planner *p, ptoc_tasks *tasks, ptoc_op *yield);
 void plan_host_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op);
+void plan_shared_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op);
 void plan_results_of_branch(planner *p, ptoc_tasks *tasks, ptoc_op *yield);
 void plan_branch(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_value *wanted);
 

@@ -72,6 +72,12 @@ bool is_exact(const ptoc_value *value)
     }
 }
 
+bool is_unspecified(const ptoc_value *value)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    return op && (is_view(op) ? is_unspecified(ptoc_operand(op, 0)) : op->kind == PTOC_OP_EMPTY && op->is_unspecified);
+}
+
 bool is_only_multiplied(const ptoc_value *value)
 {
     ptoc_foreach_use (use, value) {
@@ -97,11 +103,12 @@ ptoc_dtype stored_dtype(const ptoc_value *value)
     return ptoc_is_float(dtype) && (is_exact(value) || is_only_multiplied(value)) ? dtype : widest_dtype(dtype);
 }
 
-ptoc_task *loop_task(bufferizer *t, ptoc_op *loop)
+ptoc_task *loop_task(bufferizer *t, const ptoc_op *loop)
 {
     value_plan *plan = plan_of(t, ptoc_result(loop));
     if (!plan->loop) {
-        plan->loop = add_task(t, NULL, PTOC_TASK_LOOP, loop, name_of(ptoc_result(loop)));
+        plan->loop =
+            add_task(t, NULL, loop->is_shared ? PTOC_TASK_SHARED : PTOC_TASK_LOOP, loop, name_of(ptoc_result(loop)));
         plan->loop->symbol = loop->symbol;
         plan->loop->value = loop->extent;
         plan->loop->limit = loop->limit;
@@ -109,12 +116,7 @@ ptoc_task *loop_task(bufferizer *t, ptoc_op *loop)
     return plan->loop;
 }
 
-static ptoc_task *enclosing_loop(bufferizer *t, const ptoc_op *op)
-{
-    return ptoc_is_in_kernel_loop(op) ? loop_task(t, op->block->owner) : NULL;
-}
-
-static bool flows_to_yield(const ptoc_value *value, const ptoc_value *carried)
+static bool flows_to_yield(const bufferizer *t, const ptoc_value *value, const ptoc_value *carried)
 {
     const ptoc_use *use = value->uses;
     if (!use || use->next || use->user->block != carried->op->body)
@@ -122,33 +124,41 @@ static bool flows_to_yield(const ptoc_value *value, const ptoc_value *carried)
     const ptoc_op *user = use->user;
     int position = (int)(use - user->operands);
     if (user->kind == PTOC_OP_UPDATE)
-        return position == 0 && flows_to_yield(ptoc_result(user), carried);
+        return position == 0 && flows_to_yield(t, ptoc_result(user), carried);
     if (user->kind == PTOC_OP_LOOP)
-        return is_collected(&user->carried[position]) && flows_to_yield(&user->results[position], carried);
+        return !plan_of(t, &user->carried[position])->tied && is_collected(t, &user->carried[position]) &&
+               flows_to_yield(t, &user->results[position], carried);
     return user->kind == PTOC_OP_YIELD && position == carried->index;
 }
 
 /* A carried value that the body only updates needs no copy from iteration to iteration. */
-bool is_collected(const ptoc_value *carried)
+bool is_collected(const bufferizer *t, const ptoc_value *carried)
 {
-    return flows_to_yield(carried, carried);
+    return plan_of(t, carried)->tied || flows_to_yield(t, carried, carried);
 }
 
-bool has_independent_iterations(const ptoc_op *loop)
+bool has_independent_iterations(const bufferizer *t, const ptoc_op *loop)
 {
     for (int i = 0; i < loop->operand_count; i++)
-        if (!is_collected(&loop->carried[i]))
+        if (!is_collected(t, &loop->carried[i]))
             return false;
-    return loop->is_independent;
+    return loop->is_independent || loop->is_parallel;
 }
 
-static ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, ptoc_task *loop,
-                           const char *reason)
+/* `within` is the loop in whose body the value lives, or NULL. */
+ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, const ptoc_op *within, const char *reason)
 {
     const ptoc_type *type = ptoc_with_dtype(t->context, value->type, dtype);
+    ptoc_task *loop = within && !ptoc_is_chip_wide(within) ? loop_task(t, within) : NULL;
     ptoc_view *fresh = ptoc_new(t->context, ptoc_view);
     *fresh = row_major_view(t->context, ptoc_new_loop_buffer(t->module, name_of(value), type, loop, reason), type);
     fresh->buffer->tensor->location = value->op->location;
+    while (within && ptoc_is_branch(within))
+        within = within->block->owner;
+    if (within && within->is_shared && has_independent_iterations(t, within)) {
+        fresh->buffer->shared = loop_task(t, within);
+        fresh->buffer->used = ptoc_element_count(t->context, type);
+    }
     return fresh;
 }
 
@@ -158,7 +168,7 @@ ptoc_view *carried_view(bufferizer *t, ptoc_op *loop, int index)
     ptoc_value *carried = &loop->carried[index];
     value_plan *plan = plan_of(t, carried);
     if (!plan->stored) {
-        plan->stored = new_view(t, carried, widest_dtype(carried->type->dtype), loop_task(t, loop),
+        plan->stored = new_view(t, carried, widest_dtype(carried->type->dtype), loop,
                                 "it is carried from one iteration to the next");
         plan->stored->age = 1;
     }
@@ -168,7 +178,7 @@ ptoc_view *carried_view(bufferizer *t, ptoc_op *loop, int index)
 static ptoc_view *store_result_of_host_loop(bufferizer *t, const ptoc_value *result)
 {
     const host_state *state = host_state_of(t, &result->op->carried[result->index], stored_dtype(result));
-    if (!t->is_single_launch)
+    if (!t->is_single_launch && !result->op->is_shared)
         return new_view(t, result, state->type->dtype, NULL, reason_of_producer(result->op));
     ptoc_view *slot = ptoc_new(t->context, ptoc_view);
     *slot = final_slot(state, result->op);
@@ -181,14 +191,14 @@ ptoc_view *store_value(bufferizer *t, ptoc_value *value, const char *reason)
     if (plan->stored)
         return plan->stored;
     ptoc_op *op = value->op;
-    ptoc_task *loop = enclosing_loop(t, op);
-    if (op->kind == PTOC_OP_LOOP && loop && !is_collected(&op->carried[value->index]))
+    bool is_state = op->kind == PTOC_OP_LOOP && !ptoc_is_branch(op) && !is_collected(t, &op->carried[value->index]);
+    if (is_state && ptoc_is_in_kernel_loop(op))
         plan->stored = carried_view(t, op, value->index);
-    else if (op->is_on_host && !ptoc_is_branch(op) && !is_collected(&op->carried[value->index]))
+    else if (is_state && ptoc_is_chip_wide(op))
         plan->stored = store_result_of_host_loop(t, value);
     else
-        plan->stored =
-            new_view(t, value, stored_dtype(value), loop, needs_own_task(op) ? reason_of_producer(op) : reason);
+        plan->stored = new_view(t, value, stored_dtype(value), op->block->owner,
+                                needs_own_task(op) ? reason_of_producer(op) : reason);
     return plan->stored;
 }
 
@@ -200,13 +210,10 @@ ptoc_view *store_rounded(bufferizer *t, ptoc_value *value)
         return plan->rounded;
     const char *reason = "it is read from memory in its own type, as a matmul's operands are";
     bool may_share = plan->stored || stored_dtype(value) == dtype;
-    if (may_share && store_value(t, value, reason)->buffer->dtype == dtype)
+    if (may_share && store_value(t, value, reason)->buffer->dtype == dtype && is_dense_view(plan->stored, value->type))
         plan->rounded = plan->stored;
     else
-        plan->rounded = new_view(t, value, dtype,
-                                 value->is_carried && !value->op->is_on_host ? loop_task(t, value->op)
-                                                                             : enclosing_loop(t, value->op),
-                                 reason);
+        plan->rounded = new_view(t, value, dtype, value->is_carried ? value->op : value->op->block->owner, reason);
     return plan->rounded;
 }
 

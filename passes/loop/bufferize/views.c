@@ -39,10 +39,22 @@ bool reshaped_view(const ptoc_view *old, const ptoc_type *from, const ptoc_type 
     return true;
 }
 
-ptoc_view shifted_view(const ptoc_view *whole, int rank, const extent *starts)
+ptoc_view view_of_argument(const bufferizer *t, ptoc_tensor *tensor, const ptoc_type *type)
 {
+    ptoc_view whole = row_major_view(t->context, new_argument_buffer(t->module, tensor, type), type);
+    int words = ptoc_dtype_bytes(tensor->type->dtype) / ptoc_dtype_bytes(type->dtype);
+    for (int axis = 0; tensor->strides && axis < tensor->type->rank; axis++)
+        whole.strides[axis] = ptoc_mul_int(tensor->strides[axis], words);
+    return whole;
+}
+
+ptoc_view window_of(const ptoc_view *whole, const ptoc_op *slice_or_update)
+{
+    int rank = ptoc_result(slice_or_update)->type->rank;
     ptoc_view part = *whole;
-    part.offset = address_in(whole, rank, starts).offset;
+    part.offset = address_in(whole, rank, slice_or_update->starts).offset;
+    for (int axis = 0; slice_or_update->steps && axis < rank; axis++)
+        part.strides[axis] = ptoc_mul_int(whole->strides[axis], slice_or_update->steps[axis]);
     return part;
 }
 
@@ -51,13 +63,11 @@ bool view_of_result(const ptoc_op *view, const ptoc_view *operand, ptoc_view *re
     const ptoc_type *from = ptoc_operand(view, 0)->type, *to = ptoc_result(view)->type;
     if (view->kind == PTOC_OP_RESHAPE)
         return reshaped_view(operand, from, to, result);
-    *result = view->kind == PTOC_OP_SLICE ? shifted_view(operand, from->rank, view->starts) : *operand;
+    *result = view->kind == PTOC_OP_SLICE ? window_of(operand, view) : *operand;
     for (int axis = 0; axis < to->rank; axis++) {
         if (view->kind == PTOC_OP_PERMUTE)
             result->strides[axis] = operand->strides[view->order[axis]];
-        else if (view->kind == PTOC_OP_SLICE)
-            result->strides[axis] = ptoc_mul_int(operand->strides[axis], view->steps ? view->steps[axis] : 1);
-        else if (from->shape[axis] != to->shape[axis])
+        else if (view->kind == PTOC_OP_EXPAND && from->shape[axis] != to->shape[axis])
             result->strides[axis] = ptoc_int(operand->offset->context, 0);
     }
     return true;
@@ -120,8 +130,9 @@ ptoc_view rows_of_operand(bufferizer *t, ptoc_value *value, bool rounded, int ra
     while (ptoc_defined_by(value, PTOC_OP_RESHAPE))
         value = ptoc_operand(value->op, 0);
     const ptoc_view *stored = rounded ? store_rounded(t, value) : store_value(t, value, "it is read as dense rows");
-    bool is_dense = as_rows(t, stored, value, rank, shape, &rows);
-    assert(is_dense && "only a value with no other user is stored with strides");
+    bool is_dense =
+        as_rows(t, stored, value, rank, shape, &rows) || as_rows(t, store_rounded(t, value), value, rank, shape, &rows);
+    assert(is_dense && "a rounded copy is dense");
     (void)is_dense;
     return rows;
 }

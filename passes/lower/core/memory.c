@@ -41,6 +41,10 @@ static void declare(tiler *t, ptoc_loop_buffer *in)
         extent shape[] = {tiler_int(t, t->chip->groups), tiler_int(t, in->slots), in->size};
         tensor->type = ptoc_tensor_type(t->context, tensor->type->dtype, PTOC_COUNT(shape), shape);
     }
+    if (in->shared) {
+        extent capacity = capacity_of(t->module, in);
+        tensor->type = ptoc_tensor_type(t->context, tensor->type->dtype, 1, &capacity);
+    }
     ptoc_push(t->module->context, &t->module->tensors, tensor);
     ptoc_push(t->context, &t->workspace, in);
 }
@@ -65,6 +69,7 @@ ptoc_window window_at(tiler *t, ptoc_address at)
         extent slot = ptoc_mod_int(ptoc_add_int(iteration_of(t, in->loop), in->slots - at.age), in->slots);
         offset = ptoc_add(offset, start_of_slot(t, in, slot));
     }
+    offset = in->shared ? ptoc_add(offset, state_of(t, in)->base) : offset;
     ptoc_dtype dtype = in->dtype;
     return (ptoc_window){.tensor = in->tensor,
                          .offset = offset,
@@ -88,7 +93,8 @@ void check_index(ptoc_emitter *e, const ptoc_loop_buffer *table, ptoc_condition 
 {
     ptoc_step *check = ptoc_emit_step(e, PTOC_STEP_CHECK);
     check->condition = is_in_range;
-    check->text = ptoc_format(e->module->context, "an index into %s is out of range", table->tensor->name);
+    check->text =
+        ptoc_format(e->module->context, "an index into %s is out of range", table ? table->tensor->name : "a tensor");
 }
 
 extent checked_index(ptoc_emitter *e, extent id, extent limit, const ptoc_loop_buffer *table)
@@ -98,6 +104,18 @@ extent checked_index(ptoc_emitter *e, extent id, extent limit, const ptoc_loop_b
     extent from_start = ptoc_sub(id, ptoc_mul(limit, ptoc_max_int(ptoc_min_int(id, 0), -1)));
     extent clamped = ptoc_min(ptoc_max_int(from_start, 0), ptoc_add_int(limit, -1));
     return ptoc_emit_let_within(e, "found", clamped, 0, limit->max - 1);
+}
+
+extent value_of_symbol(tiler *t, ptoc_emitter *e, const ptoc_task *let_or_read)
+{
+    const ptoc_symbol *symbol = let_or_read->symbol;
+    if (let_or_read->kind == PTOC_TASK_LET)
+        return resolve(t, let_or_read->value);
+    e->location = let_or_read->location;
+    extent read = read_integer_at(t, e, symbol->name, let_or_read->from);
+    if (let_or_read->limit)
+        return checked_index(e, read, resolve(t, let_or_read->limit), NULL);
+    return ptoc_min_int(ptoc_max_int(read, symbol->min), symbol->max);
 }
 
 /* Not negative where the load should go past L2; NULL if it never should. */

@@ -1,6 +1,8 @@
 /* Symbols, conditions and launches. */
+#include "ir/tile/promise.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/names.h"
+#include "passes/analysis/overlap.h"
 #include "passes/lower/core/tiler.h"
 
 extent tiler_int(const tiler *t, int64_t value)
@@ -55,11 +57,53 @@ ptoc_kernel *add_launch(tiler *t, ptoc_emitter *host, const ptoc_task *task, con
     return kernel;
 }
 
+void note_dealt(tiler *t, const ptoc_kernel *kernel, extent items)
+{
+    *ptoc_map_slot(t->context, &t->dealt, (const void *)&kernel, sizeof(void *)) = (void *)items;
+}
+
+extent new_promised_run(tiler *t)
+{
+    const int64_t serials = 1 << 16;
+    extent run = tiler_int(t, 0);
+    ptoc_foreach (symbol, &t->host_symbols) {
+        double count = (double)(*symbol)->max - (double)(*symbol)->min + 1;
+        if (((double)run->max + 1) * count * (double)serials > 0x1p61)
+            return NULL;
+        run = ptoc_add(ptoc_mul_int(run, (int64_t)count), ptoc_add_int(ptoc_of(t->context, *symbol), -(*symbol)->min));
+    }
+    t->promises += !t->is_measuring;
+    return ptoc_add_int(ptoc_mul_int(resolve(t, run), serials), t->promises % serials);
+}
+
+void promise_iteration(tiler *t, ptoc_emitter *e, const ptoc_task *loop, extent run, extent iteration)
+{
+    access_list accesses = accesses_of(t->context, loop);
+    ptoc_location outer = e->location;
+    ptoc_map promised = {0};
+    e->location = loop->location;
+    ptoc_foreach (each, &accesses) {
+        ptoc_loop_buffer *in = each->at.buffer;
+        void **is_promised = ptoc_map_slot(t->context, &promised, (const void *)&in->tensor, sizeof(void *));
+        if (!run || !each->writes || in->loop || in->shared == loop || *is_promised)
+            continue;
+        *is_promised = in;
+        ptoc_tensor *tensor = window_at(t, (ptoc_address){in, 0, tiler_int(t, 0)}).tensor;
+        ptoc_emit_promise(
+            e, tensor, run, iteration ? ptoc_add_int(iteration, -loop->symbol->min) : tiler_int(t, -1),
+            ptoc_format(e->module->context,
+                        "one iteration of this parallel loop writes a part of %s that another reads or writes",
+                        tensor->name));
+    }
+    e->location = outer;
+}
+
 team whole_launch(const tiler *t, bool of_cubes)
 {
     const ptoc_program *program = t->module->program;
     team all = {.index = ptoc_of(t->context, of_cubes ? program->group : program->lane),
                 .count = ptoc_of(t->context, of_cubes ? program->groups : program->lanes)};
+    all.index = t->rotated[of_cubes ? CUBE : VECTORS] ? t->rotated[of_cubes ? CUBE : VECTORS] : all.index;
     for (int memory = 0; memory < PTOC_MEMORY_COUNT; memory++)
         all.memory_bytes[memory] = ptoc_usable_bytes(t->chip, memory) - t->placed_bytes[memory];
     return all;

@@ -14,6 +14,7 @@ typedef struct {
     ptoc_tile first_slot; /* of a direct one */
     bool is_misfit;       /* a tile of a resident one does not start at a whole block */
     bool is_declared;     /* as a tensor of the module */
+    extent base;          /* of one that an iteration of a shared task has a part of: where that starts */
 } buffer_state;
 
 typedef struct {
@@ -24,12 +25,16 @@ typedef struct {
     loop_facts facts;
     ptoc_map bound; /* from symbols of the loop IR to what stands for them in the tile IR */
     ptoc_map buffer_states, iterations, routines, functions;
-    ptoc_host_function *function;                 /* the one being written, or NULL */
-    PTOC_ARRAY(const ptoc_symbol *) host_symbols; /* of the functions and the host's loops that are open */
+    ptoc_host_function *function; /* the one being written, or NULL */
+    PTOC_ARRAY(const ptoc_symbol *)
+    host_symbols; /* of the functions, the host's loops and the shared tasks that are open */
     ptoc_map tensor_names, kernel_names;
     PTOC_ARRAY(const ptoc_loop_buffer *) workspace;
     int64_t placed_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its buffers on chip */
     bool is_measuring;                       /* a nest is being written only to see what it needs */
+    extent rotated[ENGINE_COUNT]; /* in a shared task: this group's and this lane's place in the order of dealing */
+    ptoc_map dealt;               /* by kernel: how many items its groups take in turn, where that is known */
+    int promises;                 /* so far */
 } tiler;
 
 /* steps.c */
@@ -42,6 +47,11 @@ extent new_variable(ptoc_emitter *e, const char *name, extent value, int64_t max
 void assign(ptoc_emitter *e, extent variable, extent value);
 /* A kernel, launched from where `host` stands. */
 ptoc_kernel *add_launch(tiler *t, ptoc_emitter *host, const ptoc_task *task, const char *suffix);
+void note_dealt(tiler *t, const ptoc_kernel *kernel, extent items);
+/* A run that is this task's own in each iteration of the loops around it, or NULL if there are too many. */
+extent new_promised_run(tiler *t);
+/* Says that what follows is this iteration of a parallel loop, or no iteration if that is NULL. */
+void promise_iteration(tiler *t, ptoc_emitter *e, const ptoc_task *loop, extent run, extent iteration);
 team whole_launch(const tiler *t, bool of_cubes);
 /* These open an `if`, unless the condition always holds or none of the lengths can be 0. They return whether they did,
  * for `end_if`. */
@@ -62,6 +72,7 @@ ptoc_tile direct_slot(tiler *t, const ptoc_loop_buffer *in);
 ptoc_window window_at(tiler *t, ptoc_address at);
 /* Emits a scalar read of an i32 or i64 in global memory, on either kind of core. */
 extent read_integer_at(tiler *t, ptoc_emitter *e, const char *name, ptoc_address at);
+extent value_of_symbol(tiler *t, ptoc_emitter *e, const ptoc_task *let_or_read);
 void check_index(ptoc_emitter *e, const ptoc_loop_buffer *table, ptoc_condition is_in_range);
 /* The row that `id` picks from a table of `limit`. Negative ones count from the end; others out of range are a fault on
  * the simulator, and clamped on a chip. */

@@ -47,10 +47,12 @@ static void distribute_blocks(cube_writer *w, block_writer *write)
     extent batch = let_positive(w->e, "matrices", resolve(t, size_of(t->context, &w->p->batch, ~0U)));
     result_block at = {.down = let_positive(w->e, "blocks_down", ptoc_ceil_div_int(rows, b->rows))};
 
-    /* Blocks are narrowed until the last round has work for every core. */
+    /* Blocks are narrowed until the last round has work for every core, unless the next iteration will give it some. */
     extent others = ptoc_mul(batch, at.down);
     extent rounds = ptoc_ceil_div_int(ptoc_mul(others, ptoc_ceil_div_int(columns, b->columns)), t->chip->groups);
-    extent pieces = let_positive(w->e, "pieces", ptoc_div(ptoc_mul_int(rounds, t->chip->groups), others));
+    extent pieces = let_positive(w->e, "pieces",
+                                 w->has_peers ? ptoc_ceil_div_int(columns, b->columns)
+                                              : ptoc_div(ptoc_mul_int(rounds, t->chip->groups), others));
     extent row_step = step_for(w, "block_rows", rows, at.down, b->rows);
     extent column_step = step_for(w, "block_columns", columns, pieces, b->columns);
     at.across = let_positive(w->e, "blocks_across", ptoc_ceil_div(columns, column_step));
@@ -195,7 +197,12 @@ void launch_matmul(tiler *t, ptoc_emitter *host, const ptoc_task *task)
     const matmul p = matmul_of(task);
     team cores = whole_launch(t, true);
     bool opened = begin_unless_no_result(t, host, &p);
-    ptoc_emitter e = {t->module, &add_launch(t, host, task, "")->cube, NULL, task->location};
-    write_blocks(&(cube_writer){t, &e, &p, &cores, task->blocking, cube_alignment(p.dtype)});
+    ptoc_kernel *kernel = add_launch(t, host, task, "");
+    ptoc_emitter e = {t->module, &kernel->cube, NULL, task->location};
+    write_blocks(&(cube_writer){t, &e, &p, &cores, task->blocking, cube_alignment(p.dtype), task->within != NULL});
+    extent each = ptoc_mul(ptoc_ceil_div_int(p.result.rows, task->blocking.rows),
+                           ptoc_ceil_div_int(p.result.columns, task->blocking.columns));
+    if (task->within)
+        note_dealt(t, kernel, resolve(t, ptoc_mul(each, size_of(t->context, &p.batch, ~0U))));
     end_if(host, opened);
 }

@@ -10,7 +10,8 @@ typedef struct {
     const matmul *p;
     const team *cores;
     ptoc_blocking b;
-    int alignment; /* of declared extents and offsets */
+    int alignment;  /* of declared extents and offsets */
+    bool has_peers; /* the other iterations of a parallel task keep the cores busy too */
 } cube_writer;
 
 /* The block in hand. */

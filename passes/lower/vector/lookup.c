@@ -1,4 +1,5 @@
-/* Loads whose addresses depend on a tensor of indices. */
+/* Loads and stores whose addresses depend on a tensor of indices. */
+#include "ir/tile/promise.h"
 #include "passes/lower/vector/writer.h"
 
 static const purpose OF_IDS = {"id", PTOC_I32, 1};
@@ -16,10 +17,10 @@ void bind_lookup(writer *w, const ptoc_node *load, ptoc_tile ids, extent positio
     bind_symbol(w->t, load->is.lookup, checked_index(w->e, id, resolve(w->t, load->is.index), load->is.from.buffer));
 }
 
-held take_ids(writer *w, const ptoc_node *load)
+held take_ids(writer *w, const ptoc_node *node)
 {
-    held ids = take(w, load->is.operands[0]);
-    tile_shape shape = shape_of(w, load->is.operands[0]->axes);
+    held ids = take(w, node);
+    tile_shape shape = shape_of(w, node->axes);
     return ids.is_number ? broadcast(w, OF_IDS, ids, shape)
                          : reduce_tile(w, OF_IDS, PTOC_TMAX, ids, ids.shape & ~shape);
 }
@@ -56,6 +57,42 @@ held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids)
     if (shape != FULL)
         return turned_back(w, use, staging, &all, shape);
     return (held){.tile = widened(w, use, staging, all.columns), .shape = shape};
+}
+
+/* Each position along the index's axes is a part of the promise that no index occurs twice. */
+static void promise_part(writer *w, const ptoc_store *store, extent row)
+{
+    const ptoc_space *in = &w->n->space;
+    if (!w->promised_run || !store->index->axes)
+        return;
+    extent position = flat_index(w->t->context, in, store->index->axes);
+    extent part =
+        row ? ptoc_add(position, ptoc_mul(row, ptoc_stride_along(in, position, w->g.row))) : tiler_int(w->t, -1);
+    ptoc_tensor *tensor = store->to.buffer->tensor;
+    ptoc_emit_promise(
+        w->e, tensor, w->promised_run, resolve(w->t, part),
+        ptoc_format(w->e->module->context, "an index into %s occurs twice, though it is 'unique'", tensor->name));
+}
+
+void store_at_ids(writer *w, const ptoc_store *store, ptoc_tile tile, ptoc_window window, held ids)
+{
+    extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1), limit = resolve(w->t, store->limit);
+    bool is_by_row = has_axis(store->index->axes, w->g.row);
+    extent row = is_by_row ? ptoc_emit_for(w->e, "row", zero, window.rows, one) : zero;
+    extent id = read_integer(w, "id", ids.tile, row);
+    ptoc_emit_if(w->e, zero, PTOC_IS_LESS_EQUAL, ptoc_min(id, ptoc_sub(ptoc_add_int(limit, -1), id)));
+    bind_symbol(w->t, store->lookup, ptoc_emit_let_within(w->e, "found", id, 0, max64(limit->max - 1, 0)));
+    window.offset = ptoc_add(window_at(w->t, store->to).offset, ptoc_mul(row, window.stride));
+    if (is_by_row) {
+        tile = tile_part(tile, row, 0, 1, one, window.columns);
+        window.rows = one;
+        window.stride = window.columns;
+    }
+    promise_part(w, store, row);
+    store_tile(w, tile, window);
+    promise_part(w, store, NULL);
+    ptoc_emit_end(w->e);
+    end_if(w->e, is_by_row);
 }
 
 static held kept(held a)

@@ -110,12 +110,19 @@ static void leave_tile(writer *w, const tiling *c, ptoc_axes axes)
 
 static bool is_inner_store(const writer *w, const ptoc_store *store)
 {
-    return (ptoc_axes_of(&w->n->space, store->to.offset) & w->n->reduction & w->looped) != 0;
+    return (axes_of_store(w->n, store) & w->n->reduction & w->looped) != 0;
 }
 
 static bool is_reduced_in(const ptoc_node *each, int level)
 {
     return each->is.kind == PTOC_NODE_REDUCE && each->level == level + 1;
+}
+
+static void add_targets(const writer *w, node_list *targets, const ptoc_store *store)
+{
+    ptoc_push(w->t->context, targets, store->value);
+    if (store->index)
+        ptoc_push(w->t->context, targets, store->index);
 }
 
 static node_list targets_of_level(const writer *w, int level)
@@ -126,7 +133,7 @@ static node_list targets_of_level(const writer *w, int level)
             ptoc_push(w->t->context, &targets, (*each)->is.operands[0]);
     ptoc_foreach (store, &w->n->stores)
         if (is_inner_store(w, store) && level_of_store(w, store) == level)
-            ptoc_push(w->t->context, &targets, store->value);
+            add_targets(w, &targets, store);
     return targets;
 }
 
@@ -186,7 +193,7 @@ static void write_outer_stores(writer *w)
     node_list targets = {0};
     ptoc_foreach (store, &w->n->stores)
         if (!is_inner_store(w, store))
-            ptoc_push(w->t->context, &targets, store->value);
+            add_targets(w, &targets, store);
     count_uses(w, &targets);
     compute_breadth_first(w);
     ptoc_foreach (store, &w->n->stores)
@@ -206,7 +213,7 @@ static int ramp_length(const writer *w)
                                                               : shape_of(w, (*each)->axes) != UNIFORM);
     }
     ptoc_foreach (store, &w->n->stores)
-        length = max64(length, ramp_for(w, store->to, NULL));
+        length = max64(length, store->index ? 0 : ramp_for(w, store->to, NULL));
     return length ? (int)max64(length, max64(w->g.columns, align_up(w->g.rows, FRACTAL))) : 0;
 }
 
@@ -240,7 +247,7 @@ static void write_ramps(writer *w)
 /* A plain copy can load when its turn comes, unless an earlier store may have replaced its source by then. */
 static bool loads_for_itself(const writer *w, const ptoc_store *copy)
 {
-    if (copy->value->is.kind != PTOC_NODE_LOAD || w->looped)
+    if (copy->value->is.kind != PTOC_NODE_LOAD || w->looped || copy->index)
         return false;
     ptoc_foreach (store, &w->n->stores)
         if (store != copy && store->to.buffer->tensor == copy->value->is.from.buffer->tensor)
@@ -254,7 +261,7 @@ static void write_invariants(writer *w, int phase)
     node_list targets = phase == NOT_SPLIT ? (node_list){0} : targets_of_level(w, phase);
     ptoc_foreach (store, &w->n->stores) {
         if (phase == NOT_SPLIT && !loads_for_itself(w, store))
-            ptoc_push(w->t->context, &targets, store->value);
+            add_targets(w, &targets, store);
         prepare_store(w, store);
     }
     hoist(w, &targets);
@@ -309,6 +316,7 @@ void write_loops(tiler *t, ptoc_emitter *e, const ptoc_nest *n, geometry g, cons
 {
     extent one = tiler_int(t, 1);
     writer w = {.t = t, .n = n, .e = e, .g = g, .valid_rows = one, .valid_columns = one};
+    w.promised_run = cores->is_group ? NULL : new_promised_run(t);
     w.states = ptoc_new_array(t->context, node_state, n->nodes.count);
     w.interleavings = ptoc_new_array(t->context, ptoc_tile, n->stores.count);
     for (int id = 0; partials && id < n->nodes.count; id++)

@@ -148,7 +148,7 @@ held load_node_tile(writer *w, const ptoc_node *load, purpose use)
     tile_shape shape = shape_of(w, load->axes);
     access_kind kind = access_of(w->n, at, load, w->g.row, w->g.column);
     if (load->is.lookup) {
-        held ids = take_ids(w, load);
+        held ids = take_ids(w, load->is.operands[0]);
         if (kind == ACCESS_ROW_LOOKUP)
             return load_row_by_row(w, load, use, ids);
         if (kind == ACCESS_TILE_LOOKUP)
@@ -165,18 +165,25 @@ held load_node_tile(writer *w, const ptoc_node *load, purpose use)
     return (held){.tile = widened(w, use, load_transfer(w, load, &direct), direct.columns), .shape = shape};
 }
 
-static void emit_store(writer *w, ptoc_tile tile, ptoc_address to, ptoc_window window)
+void store_tile(writer *w, ptoc_tile tile, ptoc_window window)
 {
-    if (state_of(w->t, to.buffer)->resident) {
-        store_resident(w, tile, to.buffer, window);
-        return;
-    }
-    if (state_of(w->t, to.buffer)->direct) {
-        send_directly(w, tile, to);
-        return;
-    }
     join_rows(&tile, &window);
     ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(window), ptoc_tile_argument(tile));
+}
+
+static void emit_store(writer *w, ptoc_tile tile, const ptoc_store *store, ptoc_window window)
+{
+    ptoc_address to = store->to;
+    held ids = store->index ? take_ids(w, store->index) : (held){0};
+    load_before_writing(w, store);
+    if (store->index)
+        store_at_ids(w, store, tile, window, ids);
+    else if (state_of(w->t, to.buffer)->resident)
+        store_resident(w, tile, to.buffer, window);
+    else if (state_of(w->t, to.buffer)->direct)
+        send_directly(w, tile, to);
+    else
+        store_tile(w, tile, window);
 }
 
 static bool copies_directly(writer *w, const ptoc_store *store, tile_shape shape)
@@ -225,9 +232,14 @@ static bool shares_span(const writer *w, const ptoc_store *store, const ptoc_sto
 int level_of_store(const writer *w, const ptoc_store *store)
 {
     int64_t level = store->value->level, position = 0;
-    if (is_picked(w, store->to, NULL))
+    if (store->index)
+        level = max64(level, store->index->level);
+    else if (is_picked(w, store->to, NULL))
         ptoc_foreach (other, &w->n->stores)
             level = shares_span(w, store, other, &position) ? max64(level, other->value->level) : level;
+    /* Each reduction loop reads its operands again, so only the last may write over them. */
+    ptoc_foreach (each, &w->n->nodes)
+        level = reads_target_of(*each, store) ? reduction_loops_of(w->n) - 1 : level;
     return (int)level;
 }
 
@@ -251,10 +263,17 @@ static ptoc_tile interleaving(writer *w, int step, int size)
     return order.tile;
 }
 
+/* Whether its tile goes to memory as it lies. A vector whose elements each have an index does not. */
+static bool is_stored_directly(const writer *w, const ptoc_store *store)
+{
+    access_kind kind = access_of_store(w->n, store, w->g.row, w->g.column);
+    return kind == ACCESS_DIRECT || (kind == ACCESS_ROW_LOOKUP && shape_of(w, axes_of_store(w->n, store)) == FULL);
+}
+
 void prepare_store(writer *w, const ptoc_store *store)
 {
-    access_kind kind = access_of(w->n, store->to, NULL, w->g.row, w->g.column);
-    w->states[store->value->id].is_stored |= kind == ACCESS_DIRECT && frequency_of(w, store->value) != ONCE &&
+    access_kind kind = access_of_store(w->n, store, w->g.row, w->g.column);
+    w->states[store->value->id].is_stored |= is_stored_directly(w, store) && frequency_of(w, store->value) != ONCE &&
                                              !state_of(w->t, store->to.buffer)->resident &&
                                              store->to.buffer->dtype == store->value->is.dtype;
     access_span s = kind == ACCESS_PICKED ? span_of(w->n, store->to, NULL, w->g.column) : (access_span){0};
@@ -283,23 +302,27 @@ static void write_span(writer *w, const ptoc_store *store, tile_shape shape)
     ptoc_tile order = w->interleavings[s.leader];
     order.valid_columns = flat_tile(mixed).valid_columns;
     gather_tile(w, flat_tile(mixed), flat_tile(whole_tile(parts)), order);
-    emit_store(w, narrowed(w, store->to.buffer->tensor->name, mixed, all.window.dtype), store->to, all.window);
+    emit_store(w, narrowed(w, store->to.buffer->tensor->name, mixed, all.window.dtype), store, all.window);
 }
 
 void write_store(writer *w, const ptoc_store *store)
 {
     w->e->location = store->location;
-    tile_shape shape = shape_of(w, ptoc_axes_of(&w->n->space, store->to.offset));
-    if (is_picked(w, store->to, NULL)) {
+    tile_shape shape = shape_of(w, axes_of_store(w->n, store));
+    if (store->index) {
+        bind_symbol(w->t, store->lookup, tiler_int(w->t, 0));
+    } else if (is_picked(w, store->to, NULL)) {
         write_span(w, store, shape);
         return;
     }
-    bool is_direct = access_of(w->n, store->to, NULL, w->g.row, w->g.column) == ACCESS_DIRECT;
+    bool is_direct = is_stored_directly(w, store);
     if (is_direct && copies_directly(w, store, shape)) {
         const ptoc_node *load = store->value;
         transfer from = load->is.lookup ? (transfer){0} : direct_transfer(w, load->is.from, shape);
-        ptoc_tile tile = load->is.lookup ? stage_rows(w, load, take_ids(w, load)) : load_transfer(w, load, &from);
-        emit_store(w, tile, store->to, direct_transfer(w, store->to, shape).window);
+        ptoc_tile tile =
+            load->is.lookup ? stage_rows(w, load, take_ids(w, load->is.operands[0])) : load_transfer(w, load, &from);
+        w->states[load->id].uses--;
+        emit_store(w, tile, store, direct_transfer(w, store->to, shape).window);
         return;
     }
 
@@ -319,5 +342,5 @@ void write_store(writer *w, const ptoc_store *store)
     ptoc_tile tile = broadcast(w, is_direct ? last : use, value, shape).tile;
     if (!is_direct)
         tile = shape == FULL ? transposed_tile(w, last, tile) : spread(w, last, tile, &to);
-    emit_store(w, narrowed(w, store->to.buffer->tensor->name, tile, to.window.dtype), store->to, to.window);
+    emit_store(w, narrowed(w, store->to.buffer->tensor->name, tile, to.window.dtype), store, to.window);
 }

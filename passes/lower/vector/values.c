@@ -81,6 +81,13 @@ held take(writer *w, const ptoc_node *each)
     return value;
 }
 
+void load_before_writing(writer *w, const ptoc_store *store)
+{
+    ptoc_foreach (each, &w->n->nodes)
+        if (w->states[(*each)->id].uses > 0 && reads_target_of(*each, store))
+            compute_if_needed(w, *each);
+}
+
 static void count_use(writer *w, const ptoc_node *each)
 {
     node_state *state = &w->states[each->id];

@@ -48,6 +48,7 @@ typedef struct {
     ptoc_tile *interleavings; /* by store, for a span's leader: where each of the span's elements comes from */
     bool reads_once;
     extent first_partial, shares; /* the item's, in a split nest */
+    extent promised_run;          /* in which the simulator checks that the indices of stores are unique; or NULL */
 } writer;
 
 /* What a new tile is for. */
@@ -98,6 +99,8 @@ held take(writer *w, const ptoc_node *each);
 void hold(writer *w, const ptoc_node *each, held value);
 void forget(writer *w, frequency from);
 typedef PTOC_ARRAY(const ptoc_node *) node_list;
+/* Makes the loads of this tensor that the batch still needs, before a store writes over it. */
+void load_before_writing(writer *w, const ptoc_store *store);
 /* Starts a batch in which each of the nodes will be taken once. */
 void count_uses(writer *w, const node_list *targets);
 /* An instruction on a small tile takes less time than its result does to arrive. So such a batch is computed level by
@@ -126,10 +129,13 @@ void prepare_store(writer *w, const ptoc_store *store);
 /* The reduction loop in which the store is made, if it runs along the reduction axes. */
 int level_of_store(const writer *w, const ptoc_store *store);
 held load_node_tile(writer *w, const ptoc_node *load, purpose use);
+void store_tile(writer *w, ptoc_tile tile, ptoc_window window); /* to global memory */
 void write_store(writer *w, const ptoc_store *store);
 
 /* lookup.c */
-held take_ids(writer *w, const ptoc_node *load);
+held take_ids(writer *w, const ptoc_node *node);
+/* Stores each row where its index says. `window` is that of all rows, with the index at 0. */
+void store_at_ids(writer *w, const ptoc_store *store, ptoc_tile tile, ptoc_window window, held ids);
 /* The rows that the ids name, in the table's type. */
 ptoc_tile stage_rows(writer *w, const ptoc_node *load, held ids);
 held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids);

@@ -233,7 +233,7 @@ static void fuse_up_to(fuser *f, ptoc_op *op, const ptoc_op *after, bool (*is_se
     const ptoc_block *block = op->block;
     const ptoc_op *before = op->previous;
     while (op != after) {
-        if (op->is_on_host && op->result_count)
+        if (ptoc_is_chip_wide(op) && op->result_count)
             fuse_up_to(f, op->body->first, op->body->last, is_seed);
         op = is_seed(op) && is_untried(f, op)
                  ? fuse_around(f, op, before ? before->next : block->first, after ? after->previous : block->last)
@@ -317,7 +317,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     ptoc_foreach (seam, &seams)
         settle_seam(&f, seam, &numbers);
     ptoc_walk_ops (op, body)
-        if (op->is_on_host)
+        if (ptoc_is_chip_wide(op))
             ptoc_dissolve_seams(op->body);
     return true;
 }
