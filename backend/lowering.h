@@ -14,6 +14,12 @@ ptoc_cores ptoc_cores_of(const ptoc_program *program);
 
 /* The tensors that are arguments come first in the module. */
 int ptoc_argument_count(const ptoc_module *module);
+
+/* Such an argument must not overlap itself, and what lies between its elements is left alone. */
+static inline bool ptoc_is_written_by_strides(const ptoc_tensor *tensor)
+{
+    return tensor->strides && tensor->role != PTOC_INPUT;
+}
 const ptoc_extent *ptoc_workspace_size(const ptoc_module *module);
 
 /* What a core can ask the hardware. */

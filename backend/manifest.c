@@ -48,22 +48,31 @@ static void print_dim(ptoc_text *text, const ptoc_dim *dim)
     ptoc_print(text, "%s}", dim->sweep.count ? "]" : "");
 }
 
+static void print_extents(ptoc_text *text, const char *key, int count, const ptoc_extent *const *extents)
+{
+    ptoc_print(text, ", \"%s\": [", key);
+    for (int i = 0; i < count; i++) {
+        ptoc_print(text, "%s", i ? ", " : "");
+        if (ptoc_is_constant(extents[i]))
+            ptoc_print(text, "%" PRId64, extents[i]->min);
+        else
+            print_string(text, ptoc_extent_string(extents[i]));
+    }
+    ptoc_print(text, "]");
+}
+
 static void print_tensor(ptoc_text *text, const ptoc_tensor *tensor)
 {
     static const char *const roles[] = {[PTOC_INPUT] = "input", [PTOC_INOUT] = "inout", [PTOC_OUTPUT] = "output"};
     ptoc_print(text, "{\"name\": ");
     print_string(text, ptoc_public_name(tensor));
-    ptoc_print(text, ", \"role\": \"%s\", \"dtype\": \"%s\", \"shape\": [", roles[tensor->role],
+    ptoc_print(text, ", \"role\": \"%s\", \"dtype\": \"%s\"", roles[tensor->role],
                ptoc_dtype_name(tensor->type->dtype));
-    for (int axis = 0; axis < tensor->type->rank; axis++) {
-        const ptoc_extent *extent = tensor->type->shape[axis];
-        ptoc_print(text, "%s", axis ? ", " : "");
-        if (ptoc_is_constant(extent))
-            ptoc_print(text, "%" PRId64, extent->min);
-        else
-            print_string(text, ptoc_extent_string(extent));
-    }
-    ptoc_print(text, "]");
+    print_extents(text, "shape", tensor->type->rank, tensor->type->shape);
+    if (tensor->strides)
+        print_extents(text, "stride", tensor->type->rank, tensor->strides);
+    if (tensor->is_unique)
+        ptoc_print(text, ", \"unique\": true");
     if (tensor->role != PTOC_INPUT) {
         print_tolerance(text, "rtol", tensor->rtol);
         print_tolerance(text, "atol", tensor->atol);

@@ -73,6 +73,9 @@ static void write_heading(ptoc_cpp_writer *w)
         const ptoc_tensor *tensor = w->module->tensors.items[i];
         ptoc_print(&text, "\n  %s %s: %s", roles[tensor->role], tensor->name,
                    ptoc_type_string(w->context, tensor->type));
+        for (int axis = 0; tensor->strides && axis < tensor->type->rank; axis++)
+            ptoc_print(&text, "%s%s%s", axis ? ", " : " stride [", ptoc_extent_string(tensor->strides[axis]),
+                       axis + 1 == tensor->type->rank ? "]" : "");
     }
     ptoc_cpp_comment(w, ptoc_text_string(&text));
     ptoc_cpp_verbatim(w, "\n#include <cstdint>\n#include <pto/pto-inst.hpp>\n\n");

@@ -1,5 +1,6 @@
 /* The interface of a kernel.so, as C++. runtime/abi/kernel.c has the same rules and messages for the LLVM build. */
 #include "backend/cpp/writer.h"
+#include "ir/expr/sizes.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -20,6 +21,17 @@ static const char tensor_check[] = "bool add_tensor(const char *name, void *data
                                    "        declare(name, data, bytes, role);\n"
                                    "    return true;\n"
                                    "}\n\n";
+
+static const char strides_declaration[] =
+    "template <int Rank>\n"
+    "bool add_strides([[maybe_unused]] const char *name, [[maybe_unused]] int64_t element_bytes,\n"
+    "        [[maybe_unused]] const int64_t (&shape)[Rank], [[maybe_unused]] const int64_t (&strides)[Rank])\n"
+    "{\n"
+    "#if defined(PTOC_SIM)\n"
+    "    ptoc_sim::declare_strides(name, element_bytes, Rank, shape, strides);\n"
+    "#endif\n"
+    "    return true;\n"
+    "}\n\n";
 
 static const char launch[] =
     "int launch(uint32_t block_dim, void *stream, void *const *tensors, void *workspace, const int64_t *dims)\n"
@@ -61,6 +73,48 @@ static void write_conjunction(ptoc_cpp_writer *w, const ptoc_words *terms)
         ptoc_cpp_line(w, "    %s %s%s", i ? "      " : "return", terms->items[i], i + 1 < terms->count ? " &&" : ";");
 }
 
+static void declare_dims(ptoc_cpp_writer *w, const ptoc_uses *uses)
+{
+    int index = 0;
+    ptoc_foreach (dim, &w->module->dims) {
+        const ptoc_symbol *symbol = (*dim)->symbol;
+        if (symbol && ptoc_is_used(uses, symbol))
+            ptoc_cpp_line(w, "    const int64_t %s = dims[%d];", ptoc_cpp_name(w, symbol), index);
+        index += symbol != NULL;
+    }
+}
+
+static void add_overlap_checks(ptoc_cpp_writer *w, ptoc_words *checks, ptoc_uses *uses)
+{
+    for (int i = 0, count = ptoc_argument_count(w->module); i < count; i++) {
+        const ptoc_tensor *tensor = w->module->tensors.items[i];
+        const ptoc_extent *margin = ptoc_overlap_margin(w->context, tensor);
+        if (!ptoc_is_written_by_strides(tensor) || margin->min >= 0)
+            continue;
+        ptoc_use_extent(uses, margin);
+        ptoc_cpp_add(w, checks, "(%s >= 0 || fail(kOverlap, %s))", ptoc_cpp_extent(w, margin),
+                     ptoc_cpp_string(w, tensor->name));
+    }
+}
+
+/* Whether it wrote `check_strides`, which takes dims that are in range. */
+static bool write_check_strides(ptoc_cpp_writer *w)
+{
+    ptoc_words checks = {0};
+    ptoc_uses uses = {0};
+    add_overlap_checks(w, &checks, &uses);
+    if (!checks.count)
+        return false;
+    ptoc_cpp_verbatim(w,
+                      "bool check_strides(const int64_t *dims)\n{\n"
+                      "    static const char kOverlap[] = \"at these sizes the strides of %s make it overlap itself, "
+                      "so it cannot be written\";\n");
+    declare_dims(w, &uses);
+    write_conjunction(w, &checks);
+    ptoc_cpp_verbatim(w, "}\n\n");
+    return true;
+}
+
 static void write_check_dims(ptoc_cpp_writer *w)
 {
     ptoc_words checks = {0};
@@ -76,20 +130,11 @@ static void write_check_dims(ptoc_cpp_writer *w)
         return;
     }
     ptoc_cpp_verbatim(w, dim_check);
+    if (write_check_strides(w))
+        ptoc_cpp_add(w, &checks, "check_strides(dims)");
     ptoc_cpp_verbatim(w, "bool check_dims(const int64_t *dims)\n{\n");
     write_conjunction(w, &checks);
     ptoc_cpp_verbatim(w, "}\n\n");
-}
-
-static void declare_dims(ptoc_cpp_writer *w, const ptoc_uses *uses)
-{
-    int index = 0;
-    ptoc_foreach (dim, &w->module->dims) {
-        const ptoc_symbol *symbol = (*dim)->symbol;
-        if (symbol && ptoc_is_used(uses, symbol))
-            ptoc_cpp_line(w, "    const int64_t %s = dims[%d];", ptoc_cpp_name(w, symbol), index);
-        index += symbol != NULL;
-    }
 }
 
 static void write_workspace_bytes(ptoc_cpp_writer *w)
@@ -101,21 +146,40 @@ static void write_workspace_bytes(ptoc_cpp_writer *w)
     ptoc_cpp_line(w, "    return %s;\n}\n", ptoc_cpp_extent(w, ptoc_workspace_size(w->module)));
 }
 
+static const char *braced_extents(ptoc_cpp_writer *w, ptoc_uses *uses, int count, const ptoc_extent *const *extents)
+{
+    ptoc_text text = {.context = w->context};
+    for (int i = 0; i < count; i++) {
+        ptoc_use_extent(uses, extents[i]);
+        ptoc_print(&text, "%s%s", i ? ", " : "", ptoc_cpp_extent(w, extents[i]));
+    }
+    return ptoc_format(w->context, "{%s}", ptoc_text_string(&text));
+}
+
 static void write_add_tensors(ptoc_cpp_writer *w)
 {
     static const char *const roles[] = {[PTOC_INPUT] = "Input", [PTOC_INOUT] = "Inout", [PTOC_OUTPUT] = "Output"};
     ptoc_uses uses = {0};
     ptoc_words checks = {0};
+    bool has_strides = false;
     ptoc_cpp_add(w, &checks, "(tensors || fail(\"tensors is null\"))");
     for (int i = 0, count = ptoc_argument_count(w->module); i < count; i++) {
         const ptoc_tensor *tensor = w->module->tensors.items[i];
-        const ptoc_extent *bytes = ptoc_byte_count(w->context, tensor->type);
+        const ptoc_extent *bytes = ptoc_span_bytes(w->context, tensor);
         ptoc_use_extent(&uses, bytes);
         ptoc_cpp_add(w, &checks, "add_tensor(%s, tensors[%d], %s, Role::%s)", ptoc_cpp_string(w, tensor->name), i,
-                     ptoc_cpp_extent(w, bytes), roles[tensor->role]);
+                     ptoc_cpp_extent(w, bytes), tensor->is_partial ? "PartialOutput" : roles[tensor->role]);
+        if (!ptoc_is_written_by_strides(tensor))
+            continue;
+        has_strides = true;
+        const char *shape = braced_extents(w, &uses, tensor->type->rank, tensor->type->shape);
+        ptoc_cpp_add(w, &checks, "add_strides(%s, %d, %s, %s)", ptoc_cpp_string(w, tensor->name),
+                     ptoc_dtype_bytes(tensor->type->dtype), shape,
+                     braced_extents(w, &uses, tensor->type->rank, tensor->strides));
     }
     ptoc_cpp_add(w, &checks, "add_tensor(\"workspace\", workspace, workspace_bytes(dims), Role::Workspace)");
     ptoc_cpp_verbatim(w, tensor_check);
+    ptoc_cpp_verbatim(w, has_strides ? strides_declaration : "");
     ptoc_cpp_verbatim(w, "bool add_tensors(void *const *tensors, void *workspace, const int64_t *dims)\n{\n");
     declare_dims(w, &uses);
     write_conjunction(w, &checks);

@@ -23,7 +23,8 @@ static const char reserved_names[] =
     "pipe_barrier pto set_ffts_base_addr set_flag set_intra_block set_mask_norm set_vector_mask tile_size wait_flag "
     "wait_flag_dev wait_intra_block set_atomic_none bfloat16_t event_t "
     /* The emitted file's own */
-    "add_tensor block_dim call_kernel device dims fail floor_div floor_mod launch max_of min_of signal_address "
+    "add_strides add_tensor block_dim call_kernel device dims fail floor_div floor_mod launch max_of min_of "
+    "signal_address "
     "check_launch queue_kernels signal_message stream tensors workspace workspace_bytes kAmongVectors kCubeAndVectors ";
 
 /* The C library defines many fields of its structures as macros. */

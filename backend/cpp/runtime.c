@@ -116,7 +116,7 @@ static const char call_brackets[] =
     "    return !fault;\n"
     "}\n"
     "#else\n"
-    "enum class Role { Input, Inout, Output, Workspace };\n"
+    "enum class Role { Input, Inout, Output, Workspace, PartialOutput };\n"
     "void declare(const char *, void *, int64_t, Role) {}\n"
     "\n"
     "PTOC_PER_THREAD uint64_t known_task;\n"

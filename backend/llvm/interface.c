@@ -1,5 +1,6 @@
 /* The generated half of a kernel.so's interface: `call_kernel`, and the description that runtime/abi reads. */
 #include "backend/llvm/generator.h"
+#include "ir/expr/sizes.h"
 #include "runtime/abi/kernel.h"
 
 static LLVMValueRef generate_core_program(ptoc_generator *g, const ptoc_kernel *kernel, bool is_cube)
@@ -29,21 +30,19 @@ static LLVMValueRef generate_run(ptoc_generator *g)
     return ptoc_llvm_program(g, "host", NULL, &g->source->program->host);
 }
 
-static LLVMValueRef generate_bytes_of(ptoc_generator *g, int tensor_count)
+typedef PTOC_ARRAY(const ptoc_extent *) size_list;
+
+static LLVMValueRef generate_size_at(ptoc_generator *g, const size_list *sizes)
 {
     const ptoc_llvm_api *api = g->api;
-    ptoc_llvm_begin_function(g, "bytes_of", api->FunctionType(g->i64, (LLVMTypeRef[]){g->pointer, g->i64}, 2, false));
-    LLVMBasicBlockRef workspace = ptoc_llvm_new_block(g, "workspace");
-    LLVMValueRef choice =
-        api->BuildSwitch(g->builder, api->GetParam(g->function, 1), workspace, (unsigned)tensor_count);
-    api->PositionBuilderAtEnd(g->builder, workspace);
-    api->BuildRet(g->builder, ptoc_llvm_extent(g, ptoc_workspace_size(g->source)));
-    for (int i = 0; i < tensor_count; i++) {
-        const ptoc_tensor *tensor = g->source->tensors.items[i];
-        LLVMBasicBlockRef block = ptoc_llvm_new_block(g, tensor->name);
+    ptoc_llvm_begin_function(g, "size_at", api->FunctionType(g->i64, (LLVMTypeRef[]){g->pointer, g->i64}, 2, false));
+    LLVMBasicBlockRef first = ptoc_llvm_new_block(g, "size");
+    LLVMValueRef choice = api->BuildSwitch(g->builder, api->GetParam(g->function, 1), first, (unsigned)sizes->count);
+    for (int i = 0; i < sizes->count; i++) {
+        LLVMBasicBlockRef block = i ? ptoc_llvm_new_block(g, "size") : first;
         api->AddCase(choice, ptoc_llvm_i64(g, i), block);
         api->PositionBuilderAtEnd(g->builder, block);
-        api->BuildRet(g->builder, ptoc_llvm_extent(g, ptoc_byte_count(g->source->context, tensor->type)));
+        api->BuildRet(g->builder, ptoc_llvm_extent(g, sizes->items[i]));
     }
     return ptoc_llvm_end_function(g);
 }
@@ -95,16 +94,34 @@ static value_list describe_dims(ptoc_generator *g)
     return records;
 }
 
-static value_list describe_tensors(ptoc_generator *g)
+static LLVMValueRef describe_tensor(ptoc_generator *g, const ptoc_tensor *tensor, size_list *sizes)
 {
     static const ptoc_sim_role roles[] = {
         [PTOC_INPUT] = PTOC_SIM_INPUT, [PTOC_INOUT] = PTOC_SIM_INOUT, [PTOC_OUTPUT] = PTOC_SIM_OUTPUT};
+    _Static_assert((int)PTOC_MAX_RANK <= PTOC_KERNEL_MAX_RANK, "the runtime has room for every stride");
+    ptoc_context *context = g->source->context;
+    int rank = ptoc_is_written_by_strides(tensor) ? tensor->type->rank : 0, first_size = sizes->count;
+    if (rank)
+        ptoc_push(context, sizes, ptoc_overlap_margin(context, tensor));
+    for (int i = 0; i < 2 * rank; i++)
+        ptoc_push(context, sizes, i < rank ? tensor->type->shape[i] : tensor->strides[i - rank]);
+    ptoc_sim_role role = tensor->is_partial ? PTOC_SIM_PARTIAL_OUTPUT : roles[tensor->role];
+    return ptoc_llvm_record(
+        g, PTOC_VALUES(ptoc_llvm_string(g, tensor->name), ptoc_llvm_i64(g, role), ptoc_llvm_i64(g, rank),
+                       ptoc_llvm_i64(g, ptoc_dtype_bytes(tensor->type->dtype)), ptoc_llvm_i64(g, first_size)));
+}
+
+static value_list describe_tensors(ptoc_generator *g, size_list *sizes)
+{
+    ptoc_context *context = g->source->context;
+    int count = ptoc_argument_count(g->source);
+    for (int i = 0; i < count; i++)
+        ptoc_push(context, sizes, ptoc_span_bytes(context, g->source->tensors.items[i]));
+    ptoc_push(context, sizes, ptoc_workspace_size(g->source));
     value_list records = {0};
-    for (int i = 0, count = ptoc_argument_count(g->source); i < count; i++) {
-        const ptoc_tensor *tensor = g->source->tensors.items[i];
-        LLVMValueRef record =
-            ptoc_llvm_record(g, PTOC_VALUES(ptoc_llvm_string(g, tensor->name), ptoc_llvm_i64(g, roles[tensor->role])));
-        ptoc_push(g->source->context, &records, record);
+    for (int i = 0; i < count; i++) {
+        LLVMValueRef record = describe_tensor(g, g->source->tensors.items[i], sizes);
+        ptoc_push(context, &records, record);
     }
     return records;
 }
@@ -118,7 +135,8 @@ void ptoc_llvm_generate(ptoc_generator *g)
 {
     ptoc_text manifest = {.context = g->source->context};
     ptoc_print_manifest(&manifest, g->source, "sim");
-    value_list dims = describe_dims(g), tensors = describe_tensors(g);
+    size_list sizes = {0};
+    value_list dims = describe_dims(g), tensors = describe_tensors(g, &sizes);
 
     /* In the order of `ptoc_kernel_description`. */
     LLVMValueRef fields[8];
@@ -128,7 +146,7 @@ void ptoc_llvm_generate(ptoc_generator *g)
     fields[3] = table_of(g, "dims", dims);
     fields[4] = ptoc_llvm_i64(g, tensors.count);
     fields[5] = table_of(g, "tensors", tensors);
-    fields[6] = generate_bytes_of(g, tensors.count);
+    fields[6] = generate_size_at(g, &sizes);
     fields[7] = generate_run(g);
     _Static_assert(sizeof fields == sizeof(ptoc_kernel_description), "a field of the description is not generated");
 

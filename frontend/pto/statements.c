@@ -116,7 +116,7 @@ static void open_for_writing(pto_lowering *l, pto_binding *binding)
 {
     if (binding->kind == PTO_NAME_OUTPUT && !binding->item && !binding->is_spoiled) {
         ptoc_value *nothing = ptoc_build_empty(&l->builder, binding->tensor->type);
-        nothing->op->is_unspecified = true;
+        nothing->op->is_unspecified = binding->tensor->is_partial = true;
         binding->item = pto_tensor(l, nothing, binding->declared);
     } else {
         binding->item = pto_read(l, binding->name);

@@ -80,6 +80,7 @@ typedef struct {
     const void *contents;              /* of an input that is a weight; else NULL */
     const ptoc_extent *const *strides; /* of an argument, in elements; NULL where it is dense and row-major */
     bool is_unique;                    /* as an index, it names no position twice */
+    bool is_partial;                   /* an output that may keep unspecified elements */
 } ptoc_tensor;
 
 /* The elements from the tensor's first through its last, with what lies between them. 0 if it has none. */

@@ -97,6 +97,11 @@ ptoc_symbol *ptoc_symbol_like(ptoc_context *context, const ptoc_symbol *model)
     return symbol;
 }
 
+const ptoc_extent *ptoc_span_bytes(ptoc_context *context, const ptoc_tensor *tensor)
+{
+    return ptoc_mul_int(ptoc_tensor_span(context, tensor), ptoc_dtype_bytes(tensor->type->dtype));
+}
+
 /* Of any two axes of more than one element, one must step over all of the other. */
 const ptoc_extent *ptoc_overlap_margin(ptoc_context *context, const ptoc_tensor *tensor)
 {

@@ -13,6 +13,8 @@ const ptoc_extent *ptoc_bound_over_dims(const ptoc_module *module, const ptoc_ex
 const ptoc_extent *ptoc_usual_value(const ptoc_extent *extent);
 ptoc_symbol *ptoc_symbol_like(ptoc_context *context, const ptoc_symbol *model);
 
+/* The bytes of `ptoc_tensor_span`. */
+const ptoc_extent *ptoc_span_bytes(ptoc_context *context, const ptoc_tensor *tensor);
 /* Negative at the sizes where the tensor's axes are interleaved or share memory, so that it must not be written. */
 const ptoc_extent *ptoc_overlap_margin(ptoc_context *context, const ptoc_tensor *tensor);
 

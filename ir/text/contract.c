@@ -75,6 +75,8 @@ static void write_tensor(ptoc_writer *w, const ptoc_tensor *tensor)
     }
     if (tensor->is_unique)
         ptoc_write(w, " unique");
+    if (tensor->is_partial)
+        ptoc_write(w, " partial");
     if (tensor->draw != PTOC_DRAW_DEFAULT) {
         ptoc_write(w, " ~ %s(", draw_names[tensor->draw]);
         for (int i = 0; i < draw_argument_count(tensor->draw); i++) {
@@ -215,6 +217,7 @@ static void read_tensor(ptoc_reader *r, ptoc_role role, ptoc_location own)
     if (ptoc_accept(r, "stride"))
         read_strides(r, tensor, own);
     tensor->is_unique = ptoc_accept(r, "unique");
+    tensor->is_partial = role == PTOC_OUTPUT && ptoc_accept(r, "partial");
     if (ptoc_accept(r, "~"))
         read_draw(r, tensor);
     if (ptoc_accept(r, "rtol"))

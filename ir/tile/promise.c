@@ -1,5 +1,7 @@
 #include "ir/tile/promise.h"
 
+#include "ir/expr/sizes.h"
+
 void ptoc_set_promised_tensor(ptoc_context *context, ptoc_step *promise, ptoc_tensor *tensor)
 {
     const ptoc_extent *one = ptoc_int(context, 1);
@@ -21,6 +23,5 @@ void ptoc_emit_promise(ptoc_emitter *e, ptoc_tensor *tensor, const ptoc_extent *
 
 const ptoc_extent *ptoc_promised_bytes(const ptoc_step *promise)
 {
-    const ptoc_tensor *tensor = ptoc_promised_tensor(promise);
-    return ptoc_mul_int(ptoc_tensor_span(promise->value->context, tensor), ptoc_dtype_bytes(tensor->type->dtype));
+    return ptoc_span_bytes(promise->value->context, ptoc_promised_tensor(promise));
 }

@@ -64,6 +64,7 @@ static ptoc_tensor *argument_like(extractor *e, const ptoc_tensor *model, ptoc_r
         *tensor = *model;
         tensor->role = role;
         tensor->contents = role == PTOC_OUTPUT ? NULL : model->contents;
+        tensor->is_partial &= role == PTOC_OUTPUT;
         if (role == PTOC_OUTPUT)
             ptoc_push(context, &e->outputs, tensor);
         else
@@ -74,12 +75,25 @@ static ptoc_tensor *argument_like(extractor *e, const ptoc_tensor *model, ptoc_r
     return tensor;
 }
 
+/* Whether it is an output that the stages so far have written in parts. */
+static bool starts_unspecified(const ptoc_value *value)
+{
+    for (;;) {
+        const ptoc_op *op = value->op;
+        if (op->kind != PTOC_OP_LOOP && op->kind != PTOC_OP_UPDATE && op->kind != PTOC_OP_SCATTER &&
+            op->kind != PTOC_OP_SEAM && op->kind != PTOC_OP_RESHAPE)
+            return op->kind == PTOC_OP_EMPTY && op->is_unspecified;
+        value = ptoc_operand(op, (int)(value - op->results));
+    }
+}
+
 static ptoc_tensor *argument_for(extractor *e, const ptoc_op *op, ptoc_role role)
 {
     if (op->tensor)
         return argument_like(e, op->tensor, role);
     const ptoc_value *seam = ptoc_result(op);
     ptoc_tensor tensor = {.name = e->seam_names[seam->id], .location = op->location, .type = seam->type};
+    tensor.is_partial = starts_unspecified(seam);
     if (role == PTOC_OUTPUT && ptoc_is_float(seam->type->dtype))
         tensor.rtol = tensor.atol = e->tolerance;
     return argument_like(e, &tensor, role);

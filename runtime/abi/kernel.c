@@ -28,6 +28,12 @@ static bool check_dims(const int64_t *dims)
         if (dims[i] % dim->step != 0)
             return refuse("dim %s is %" PRId64 ", which is no multiple of %" PRId64, dim->name, dims[i], dim->step);
     }
+    for (int64_t i = 0; i < ptoc_this_kernel.tensor_count; i++) {
+        const ptoc_kernel_tensor *tensor = &ptoc_this_kernel.tensors[i];
+        if (tensor->rank && ptoc_this_kernel.size_at(&(ptoc_kernel_call){.dims = dims}, tensor->first_size) < 0)
+            return refuse("at these sizes the strides of %s make it overlap itself, so it cannot be written",
+                          tensor->name);
+    }
     return true;
 }
 
@@ -40,16 +46,27 @@ static bool add_region(const char *name, void *base, int64_t bytes, ptoc_sim_rol
     return true;
 }
 
+static void set_strides(const ptoc_kernel_call *call, const ptoc_kernel_tensor *tensor)
+{
+    int64_t sizes[2 * PTOC_KERNEL_MAX_RANK];
+    for (int64_t i = 0; i < 2 * tensor->rank; i++)
+        sizes[i] = ptoc_this_kernel.size_at(call, tensor->first_size + 1 + i);
+    if (tensor->rank)
+        ptoc_sim_set_strides(tensor->name, tensor->element_bytes, (int)tensor->rank, sizes, sizes + tensor->rank);
+}
+
 static bool add_regions(const ptoc_kernel_call *call)
 {
     const ptoc_kernel_description *kernel = &ptoc_this_kernel;
     if (!call->tensors)
         return refuse("tensors is null");
-    for (int64_t i = 0; i < kernel->tensor_count; i++)
-        if (!add_region(kernel->tensors[i].name, call->tensors[i], kernel->bytes_of(call, i),
+    for (int64_t i = 0; i < kernel->tensor_count; i++) {
+        if (!add_region(kernel->tensors[i].name, call->tensors[i], kernel->size_at(call, i),
                         (ptoc_sim_role)kernel->tensors[i].role))
             return false;
-    return add_region("workspace", call->workspace, kernel->bytes_of(call, kernel->tensor_count), PTOC_SIM_WORKSPACE);
+        set_strides(call, &kernel->tensors[i]);
+    }
+    return add_region("workspace", call->workspace, kernel->size_at(call, kernel->tensor_count), PTOC_SIM_WORKSPACE);
 }
 
 void ptoc_kernel_launch(ptoc_kernel_call *call, const char *name, const char *stage, ptoc_sim_program cube,
@@ -70,7 +87,7 @@ int64_t ptoc_workspace_bytes(const int64_t *dims)
 {
     if (!check_dims(dims))
         return -1;
-    return ptoc_this_kernel.bytes_of(&(ptoc_kernel_call){.dims = dims}, ptoc_this_kernel.tensor_count);
+    return ptoc_this_kernel.size_at(&(ptoc_kernel_call){.dims = dims}, ptoc_this_kernel.tensor_count);
 }
 
 int ptoc_launch_blocks(uint32_t block_dim, void *stream, void *const *tensors, void *workspace, const int64_t *dims)

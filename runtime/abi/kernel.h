@@ -5,6 +5,8 @@
 
 #include "runtime/sim/sim.h"
 
+enum { PTOC_KERNEL_MAX_RANK = 12 };
+
 /* In these four structures every field is a pointer or 64 bits, so that generated code need know no padding. */
 typedef struct {
     const char *name;
@@ -14,6 +16,9 @@ typedef struct {
 typedef struct {
     const char *name;
     int64_t role; /* a ptoc_sim_role */
+    /* Of one that is written by strides; else `rank` is 0. From `first_size` on, the kernel's sizes are its overlap
+     * margin, its shape and its strides. */
+    int64_t rank, element_bytes, first_size;
 } ptoc_kernel_tensor;
 
 /* The argument of every generated function. */
@@ -31,8 +36,8 @@ typedef struct {
     const ptoc_kernel_dim *dims;
     int64_t tensor_count;
     const ptoc_kernel_tensor *tensors;
-    /* The size of a tensor; with `tensor_count`, of the workspace. */
-    int64_t (*bytes_of)(const ptoc_kernel_call *call, int64_t tensor);
+    /* The bytes of each tensor, then of the workspace, then the sizes that describe strides. */
+    int64_t (*size_at)(const ptoc_kernel_call *call, int64_t index);
     void (*run)(const ptoc_kernel_call *call);
 } ptoc_kernel_description;
 

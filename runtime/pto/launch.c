@@ -114,6 +114,12 @@ void ptoc_pto_declare(const char *name, void *base, int64_t bytes, int role)
     ptoc_sim_add_region(name, base, bytes, (ptoc_sim_role)role);
 }
 
+void ptoc_pto_declare_strides(const char *name, int64_t element_bytes, int rank, const int64_t *shape,
+                              const int64_t *strides)
+{
+    ptoc_sim_set_strides(name, element_bytes, rank, shape, strides);
+}
+
 const char *ptoc_pto_end_call(void)
 {
     tensors_are_declared = false;

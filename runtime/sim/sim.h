@@ -24,14 +24,24 @@ typedef struct {
 
 /* --- The host --- */
 
-/* An input is read-only. An output and the workspace are uninitialised on entry, and only the workspace may be given
- * uninitialised data. */
-typedef enum { PTOC_SIM_INPUT, PTOC_SIM_INOUT, PTOC_SIM_OUTPUT, PTOC_SIM_WORKSPACE } ptoc_sim_role;
+/* An input is read-only. Outputs and the workspace are uninitialised on entry. Only the workspace and a partial output
+ * may stay so, or be given uninitialised data. */
+typedef enum {
+    PTOC_SIM_INPUT,
+    PTOC_SIM_INOUT,
+    PTOC_SIM_OUTPUT,
+    PTOC_SIM_WORKSPACE,
+    PTOC_SIM_PARTIAL_OUTPUT
+} ptoc_sim_role;
 
 /* A call is one `ptoc_launch`: begin, name every tensor, launch any number of times, end. After a fault the remaining
  * launches do nothing. A launch outside a call knows no tensors, and trusts every pointer. */
 void ptoc_sim_begin_call(void);
 void ptoc_sim_add_region(const char *name, void *base, int64_t bytes, ptoc_sim_role role);
+/* After `ptoc_sim_add_region`, for a tensor that does not overlap itself: what lies between its elements is not its
+ * own. The strides count elements. */
+void ptoc_sim_set_strides(const char *name, int64_t element_bytes, int rank, const int64_t *shape,
+                          const int64_t *strides);
 int ptoc_sim_end_call(void); /* 0 if nothing failed */
 
 typedef void (*ptoc_sim_program)(void *argument);

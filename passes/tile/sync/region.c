@@ -1,6 +1,8 @@
 /* The steps of a region as a tree, and the bytes that each instruction reads and writes. */
 #include "passes/tile/sync/region.h"
 
+#include "ir/expr/sizes.h"
+
 /* The multiplier finishes a product of this many fractals before the next can reach the same accumulator. */
 enum { FRACTALS_THAT_KEEP_ORDER = 10 };
 
@@ -73,7 +75,7 @@ static area area_of_window(const region *r, ptoc_opcode opcode, const ptoc_windo
 {
     bool is_lines = window->layout == PTOC_ND || window->layout == PTOC_DN;
     if (!is_lines || opcode == PTOC_MGATHER || opcode == PTOC_MSCATTER)
-        return (area){.offset = ptoc_int(r->context, 0), .span = ptoc_byte_count(r->context, window->tensor->type)};
+        return (area){.offset = ptoc_int(r->context, 0), .span = ptoc_span_bytes(r->context, window->tensor)};
 
     int64_t size = ptoc_dtype_bytes(window->dtype);
     const ptoc_extent *lines = window->layout == PTOC_DN ? window->columns : window->rows;

@@ -34,14 +34,30 @@ sim_phrase sim_name_global_byte(int64_t address)
     return sim_say("byte %" PRId64 " of '%s'", address - region->start, region->name);
 }
 
-/* Two arguments may be the same memory; then the one that can be written stands for both. */
+/* Two arguments may be the same memory; then the one that can be written stands for both. But a tensor may lie between
+ * the elements of a strided one. */
+static int claim_to(const sim_region *region, int64_t address)
+{
+    return region->role == PTOC_SIM_INPUT ? 1 : sim_first_gap(region, address, 1) < 0 ? 2 : 0;
+}
+
 static const sim_region *region_holding(const sim_thread *thread, int64_t start, int64_t end)
 {
     const sim_region *found = NULL;
     for (const sim_region *region = thread->regions; region < thread->regions + thread->region_count; region++)
-        if (start >= region->start && end <= region->start + region->bytes && (!found || found->role == PTOC_SIM_INPUT))
+        if (start >= region->start && end <= region->start + region->bytes &&
+            (!found || claim_to(region, start) >= claim_to(found, start) + (found->role != PTOC_SIM_INPUT)))
             found = region;
     return found;
+}
+
+static void check_gaps_are_spared(const sim_execution *x, const sim_region *region, sim_footprint footprint)
+{
+    for (int64_t row = 0; row < footprint.rows && region->strides.axis_count; row++) {
+        int64_t start = footprint.start + row * footprint.stride, gap = sim_first_gap(region, start, footprint.bytes);
+        sim_require(x, gap < 0, "writes byte %" PRId64 " of '%s', which its strides put between its elements",
+                    start + gap - region->start, region->name);
+    }
 }
 
 static const sim_region *checked_region(const sim_execution *x, sim_mode mode, sim_footprint footprint)
@@ -67,6 +83,8 @@ static const sim_region *checked_region(const sim_execution *x, sim_mode mode, s
                            region->name, region->bytes);
     }
     sim_require(x, mode == SIM_READ || region->role != PTOC_SIM_INPUT, "writes to the input '%s'", region->name);
+    if (mode == SIM_WRITE || mode == SIM_ATOMIC)
+        check_gaps_are_spared(x, region, footprint);
     return region;
 }
 
@@ -191,7 +209,7 @@ void sim_write_global(sim_execution *x, const sim_window *window, int64_t row, s
     /* A byte that is defined in part is the end of a comparison's mask. */
     const uint8_t *undefined = memchr(from.undefined, SIM_UNDEFINED, (size_t)bytes);
     int64_t first = undefined ? undefined - from.undefined : bytes;
-    bool may_hold_undefined = region && region->role == PTOC_SIM_WORKSPACE;
+    bool may_hold_undefined = region && (region->role == PTOC_SIM_WORKSPACE || region->role == PTOC_SIM_PARTIAL_OUTPUT);
     if (undefined && !may_hold_undefined)
         sim_report_uninitialised(
             x, "stores uninitialised data, from row %" PRId64 ", column %" PRId64 " of its window, to %s", row,

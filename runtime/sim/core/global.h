@@ -24,4 +24,9 @@ void sim_check_scalar_store(sim_execution *x, sim_footprint footprint);
 int64_t sim_first_unwritten(const sim_region *region, int64_t start, int64_t bytes);
 sim_phrase sim_name_global_byte(int64_t address);
 
+/* strides.c. The offset from `start` of the first byte that lies between the tensor's elements, or -1. */
+int64_t sim_first_gap(const sim_region *region, int64_t start, int64_t bytes);
+/* The offset in the region of the first byte of an element that holds no value, or -1. */
+int64_t sim_first_unwritten_element(const sim_region *region);
+
 #endif

@@ -78,11 +78,11 @@ void ptoc_sim_add_region(const char *name, void *base, int64_t bytes, ptoc_sim_r
         return;
     }
     sim_region *regions = realloc(thread->regions, ((size_t)thread->region_count + 1) * sizeof *regions);
-    bool starts_undefined = role == PTOC_SIM_OUTPUT || role == PTOC_SIM_WORKSPACE;
+    bool starts_undefined = role != PTOC_SIM_INPUT && role != PTOC_SIM_INOUT;
     uint8_t *written = starts_undefined ? calloc((size_t)sim_divide_up(bytes, CHAR_BIT), 1) : NULL;
     if (regions) {
         thread->regions = regions;
-        regions[thread->region_count++] = (sim_region){name, (int64_t)(uintptr_t)base, bytes, role, written};
+        regions[thread->region_count++] = (sim_region){name, (int64_t)(uintptr_t)base, bytes, role, .written = written};
     } else {
         free(written);
     }
@@ -94,7 +94,7 @@ void ptoc_sim_add_region(const char *name, void *base, int64_t bytes, ptoc_sim_r
 
 static void check_output_is_written(const sim_region *region)
 {
-    int64_t byte = sim_first_unwritten(region, region->start, region->bytes);
+    int64_t byte = sim_first_unwritten_element(region);
     if (byte < 0)
         return;
     sim_error(NULL, "the output '%s' is not fully written: nothing stored byte %" PRId64 " of %" PRId64, region->name,

@@ -15,6 +15,7 @@ enum {
     SIM_SIGNAL_MODES = 3,
     SIM_COUNTER_LIMIT = 15,
     SIM_MAX_CORES_PER_BLOCK = 3,
+    SIM_MAX_AXES = 12,
     SIM_STAMP_BYTES = 512,
     SIM_POISON_PAGE_BYTES = 4096,
 };
@@ -132,11 +133,21 @@ typedef struct sim_launch {
     sim_table reported;                          /* the findings so far, by kind and sites */
 } sim_launch;
 
+/* The runs of bytes that a strided tensor owns. With no axes it owns all of its region. */
+typedef struct {
+    int axis_count;
+    struct {
+        int64_t count, bytes;
+    } axes[SIM_MAX_AXES]; /* the longest stride first */
+    int64_t run_bytes;
+} sim_strides;
+
 typedef struct {
     const char *name;
     int64_t start, bytes;
     ptoc_sim_role role;
     uint8_t *written; /* a bit for each byte; NULL where all are initialised */
+    sim_strides strides;
 } sim_region;
 
 typedef struct {

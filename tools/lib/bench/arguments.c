@@ -2,6 +2,7 @@
 
 #include "tools/lib/support/invocation.h"
 #include "tools/lib/tensors/draw.h"
+#include "tools/lib/tensors/strides.h"
 
 #include <errno.h>
 #include <string.h>
@@ -32,10 +33,8 @@ timed_arguments new_timed_arguments(ptoc_context *scratch, const ptoc_module *co
                                .pointers = ptoc_new_array(scratch, void *, count + 1),
                                .drawn = ptoc_new_array(scratch, tensor_data, count + 1),
                                .mapped = ptoc_new_array(scratch, size_t, count + 1)};
-    for (int i = 0; i < count; i++) {
-        const ptoc_type *type = tensor_of(&a, i)->type;
-        a.bytes[i] = (int64_t)byte_count(&(tensor_data){type->dtype, shape_at(contract, dims, type), NULL});
-    }
+    for (int i = 0; i < count; i++)
+        a.bytes[i] = (int64_t)layout_at(contract, dims, tensor_of(&a, i)).bytes;
     a.bytes[count] = workspace_bytes;
     return a;
 }
@@ -63,11 +62,20 @@ static bool draw_argument(ptoc_context *scratch, void *user)
     alone.tensors.count = 1;
     const ptoc_dtype dtype = tensor.type->dtype;
     const ptoc_extent *short_length = ptoc_int(scratch, SHORT_DRAW_BYTES / ptoc_dtype_bytes(dtype));
-    if (!is_held_whole(a, job->index))
+    if (!is_held_whole(a, job->index)) {
         tensor.type = ptoc_tensor_type(scratch, dtype, 1, &short_length);
+        tensor.strides = NULL;
+    }
     if (obstacle_to_drawing(scratch, &alone, a->dims))
         return false;
-    a->drawn[job->index] = *draw_arguments(scratch, &alone, a->dims, a->seed);
+    tensor_data values = *draw_arguments(scratch, &alone, a->dims, a->seed);
+    if (tensor.strides) {
+        const memory_layout layout = layout_at(&alone, a->dims, &tensor);
+        const void *dense = values.bytes;
+        values = new_tensor(scratch, dtype, (tensor_shape){1, {(int64_t)(layout.bytes / layout.element_bytes)}});
+        lay_out(&layout, values.bytes, dense);
+    }
+    a->drawn[job->index] = values;
     return true;
 }
 

@@ -13,7 +13,7 @@ typedef struct {
     int count; /* of arguments; the workspace follows them in every array */
     int64_t *bytes;
     void **pointers;
-    tensor_data *drawn; /* with no bytes until they are needed */
+    tensor_data *drawn; /* as they lie in memory; with no bytes until they are needed */
     size_t *mapped;     /* the length of the mapping behind each pointer, or 0 */
     int64_t answered_reads;
 } timed_arguments;

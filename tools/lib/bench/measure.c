@@ -223,7 +223,7 @@ bool time_point(ptoc_context *context, const timing_request *request, point_time
                            .is_measured = kernel->device->npu,
                            .workspace_bytes = kernel->library->workspace_bytes(request->dims)};
     if (result->workspace_bytes < 0) {
-        fail(context, "the kernel refused sizes inside its contract");
+        fail(context, "%s", reason_for_refusal(context, kernel, request->dims));
         return false;
     }
     measurement m = {context, request, result};

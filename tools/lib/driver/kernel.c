@@ -3,6 +3,7 @@
 #include "runtime/sim/control.h"
 #include "tools/lib/driver/points.h"
 #include "tools/lib/support/files.h"
+#include "tools/lib/tensors/strides.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -57,12 +58,16 @@ bool load_kernel(ptoc_context *context, ptoc_device *device, const char *path, l
 static const char *signature_of(const ptoc_module *module)
 {
     ptoc_text text = {.context = module->context};
-    ptoc_foreach (tensor, &module->tensors)
+    ptoc_foreach (tensor, &module->tensors) {
         ptoc_print(&text, "%s%s%s: %s", text.length ? ", " : "",
                    (*tensor)->role == PTOC_OUTPUT  ? "output "
                    : (*tensor)->role == PTOC_INOUT ? "inout "
                                                    : "",
                    ptoc_public_name(*tensor), ptoc_type_string(module->context, (*tensor)->type));
+        for (int axis = 0; (*tensor)->strides && axis < (*tensor)->type->rank; axis++)
+            ptoc_print(&text, "%s%s%s", axis ? ", " : " stride [", ptoc_extent_string((*tensor)->strides[axis]),
+                       axis + 1 == (*tensor)->type->rank ? "]" : "");
+    }
     dim_list dims = dynamic_dims(module);
     ptoc_foreach (dim, &dims)
         ptoc_print(&text, ", dim %s", (*dim)->name);
@@ -108,13 +113,11 @@ typedef struct {
     unsigned char *host, *device;
 } guarded_memory;
 
-static guarded_memory new_guarded(ptoc_context *context, const char *name, size_t bytes, const void *contents)
+static guarded_memory new_guarded(ptoc_context *context, const char *name, size_t bytes)
 {
     unsigned char *block = ptoc_allocate(context, bytes + 3 * (size_t)GUARD_BYTES, 1);
     block += -(uintptr_t)block % GUARD_BYTES;
     memset(block, POISON, bytes + 2 * (size_t)GUARD_BYTES);
-    if (contents)
-        memcpy(block + GUARD_BYTES, contents, bytes);
     return (guarded_memory){name, bytes, block, NULL};
 }
 
@@ -147,19 +150,73 @@ static bool run_on_device(ptoc_device *device, ptoc_device_call call, int count,
     return true;
 }
 
+static bool holds(ptoc_context *context, const memory_layout *layout, const guarded_memory *memory,
+                  const tensor_data *wanted)
+{
+    void *dense = memory->host + GUARD_BYTES;
+    if (!layout->is_dense) {
+        dense = new_tensor(context, wanted->dtype, wanted->shape).bytes;
+        collect(layout, dense, memory->host + GUARD_BYTES);
+    }
+    return !layout->bytes || memcmp(wanted->bytes, dense, byte_count(wanted)) == 0;
+}
+
+/* It overwrites the elements. */
+static bool gaps_are_intact(const memory_layout *layout, const guarded_memory *memory)
+{
+    fill_elements(layout, memory->host + GUARD_BYTES, POISON);
+    for (size_t i = 0; i < memory->bytes; i++)
+        if (memory->host[GUARD_BYTES + i] != POISON)
+            return false;
+    return true;
+}
+
+static const char *take_result(ptoc_context *context, const ptoc_tensor *tensor, const memory_layout *layout,
+                               const guarded_memory *memory, tensor_data *argument)
+{
+    if (tensor->role == PTOC_INPUT) {
+        if (!holds(context, layout, memory, argument))
+            return ptoc_format(context, "the kernel changed its input %s", tensor->name);
+    } else if (layout->is_dense) {
+        argument->bytes = memory->host + GUARD_BYTES;
+    } else {
+        *argument = new_tensor(context, argument->dtype, argument->shape);
+        collect(layout, argument->bytes, memory->host + GUARD_BYTES);
+    }
+    if (!layout->is_dense && !gaps_are_intact(layout, memory))
+        return ptoc_format(context, "the kernel wrote between the elements of %s", tensor->name);
+    return NULL;
+}
+
+const char *reason_for_refusal(ptoc_context *context, const loaded_kernel *kernel, const int64_t *dims)
+{
+    const char *overlap = obstacle_to_writing(context, kernel->contract, dims);
+    return overlap ? overlap : "the kernel refused sizes inside its contract";
+}
+
 const char *launch_kernel(ptoc_context *context, const loaded_kernel *kernel, const int64_t *dims, int blocks,
                           tensor_data *arguments)
 {
     int64_t workspace_bytes = kernel->library->workspace_bytes(dims);
     if (workspace_bytes < 0)
-        return "the kernel refused sizes inside its contract";
+        return reason_for_refusal(context, kernel, dims);
     ptoc_tensor *const *tensors = kernel->contract->tensors.items;
     int count = kernel->contract->tensors.count;
     guarded_memory *memory = ptoc_new_array(context, guarded_memory, count + 1);
-    for (int i = 0; i < count; i++)
-        memory[i] = new_guarded(context, tensors[i]->name, byte_count(&arguments[i]),
-                                tensors[i]->role == PTOC_OUTPUT ? NULL : arguments[i].bytes);
-    memory[count] = new_guarded(context, "the workspace", (size_t)workspace_bytes, NULL);
+    memory_layout *layouts = ptoc_new_array(context, memory_layout, count);
+    for (int i = 0; i < count; i++) {
+        layouts[i] = layout_at(kernel->contract, dims, tensors[i]);
+        memory[i] = new_guarded(context, tensors[i]->name, layouts[i].bytes);
+        if (tensors[i]->role == PTOC_OUTPUT)
+            continue;
+        lay_out(&layouts[i], memory[i].host + GUARD_BYTES, arguments[i].bytes);
+        if (layouts[i].may_overlap && !holds(context, &layouts[i], &memory[i], &arguments[i]))
+            return ptoc_format(context,
+                               "the strides of %s make some of its elements share memory, but those are given "
+                               "different values",
+                               tensors[i]->name);
+    }
+    memory[count] = new_guarded(context, "the workspace", (size_t)workspace_bytes);
 
     ptoc_device_call call = {.kernel = kernel->library, .dims = dims, .blocks = (uint32_t)blocks};
     bool ran = run_on_device(kernel->device, call, count + 1, memory, ptoc_new_array(context, void *, count + 1));
@@ -169,11 +226,7 @@ const char *launch_kernel(ptoc_context *context, const loaded_kernel *kernel, co
         if (!failure && !guards_are_intact(&memory[i]))
             failure = ptoc_format(context, "the kernel wrote outside %s", memory[i].name);
     }
-    for (int i = 0; i < count && !failure; i++) {
-        if (tensors[i]->role != PTOC_INPUT)
-            arguments[i].bytes = memory[i].host + GUARD_BYTES;
-        else if (memcmp(arguments[i].bytes, memory[i].host + GUARD_BYTES, memory[i].bytes) != 0)
-            failure = ptoc_format(context, "the kernel changed its input %s", tensors[i]->name);
-    }
+    for (int i = 0; i < count && !failure; i++)
+        failure = take_result(context, tensors[i], &layouts[i], &memory[i], &arguments[i]);
     return failure;
 }

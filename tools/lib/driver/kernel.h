@@ -37,7 +37,11 @@ bool build_and_load_kernel(const build_settings *settings, ptoc_device *device, 
 /* Fills in the contract, target and chip. */
 bool read_manifest(ptoc_context *context, const char *path, const char *manifest, loaded_kernel *kernel);
 
-/* Runs the kernel once, with poisoned outputs and workspace, and guard bands around everything. Outputs and inouts
+/* For sizes at which it gives no size for its workspace. */
+const char *reason_for_refusal(ptoc_context *context, const loaded_kernel *kernel, const int64_t *dims);
+
+/* Runs the kernel once, with poisoned outputs and workspace, and guard bands around everything. The arguments are
+ * dense, whatever their strides. Outputs and inouts
  * get new bytes in the context. Returns NULL, or what went wrong: a fault, a stray write, a changed input. */
 const char *launch_kernel(ptoc_context *context, const loaded_kernel *kernel, const int64_t *dims, int blocks,
                           tensor_data *arguments);

@@ -45,6 +45,15 @@ static const ptoc_extent *read_extent(ptoc_context *context, const manifest_read
     return reader.failed ? NULL : extent;
 }
 
+static bool read_extents(ptoc_context *context, const manifest_reading *m, const json_t *list, int count,
+                         const ptoc_extent **extents)
+{
+    for (int i = 0; i < count; i++)
+        if (!(extents[i] = read_extent(context, m, json_array_get(list, (size_t)i))))
+            return false;
+    return json_array_size(list) == (size_t)count;
+}
+
 static bool read_tensor(ptoc_context *context, const manifest_reading *m, json_t *entry)
 {
     ptoc_tensor *tensor = ptoc_new(context, ptoc_tensor);
@@ -59,11 +68,16 @@ static bool read_tensor(ptoc_context *context, const manifest_reading *m, json_t
         dtype++;
     const ptoc_extent *shape[PTOC_MAX_RANK];
     int rank = (int)json_array_size(sizes);
-    for (int axis = 0; axis < rank; axis++)
-        if (!(shape[axis] = read_extent(context, m, json_array_get(sizes, (size_t)axis))))
-            return false;
-    if (dtype > PTOC_BOOL)
+    const json_t *given_strides = json_object_get(entry, "stride");
+    const ptoc_extent **strides = given_strides ? ptoc_new_array(context, const ptoc_extent *, PTOC_MAX_RANK) : NULL;
+    if (dtype > PTOC_BOOL || !read_extents(context, m, sizes, rank, shape) ||
+        (strides && !read_extents(context, m, given_strides, rank, strides)))
         return false;
+    for (int axis = 0; strides && axis < rank; axis++)
+        if (strides[axis]->min < 0)
+            return false;
+    tensor->strides = strides;
+    tensor->is_unique = json_is_true(json_object_get(entry, "unique"));
     tensor->name = ptoc_format(context, "%s", name);
     m->kernel->has_weights |= json_is_true(json_object_get(entry, "weight"));
     tensor->role = strcmp(role, "input") == 0 ? PTOC_INPUT : strcmp(role, "inout") == 0 ? PTOC_INOUT : PTOC_OUTPUT;

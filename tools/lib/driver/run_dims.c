@@ -111,6 +111,15 @@ bool solve_some_dims(const ptoc_module *contract, const tensor_data *arguments, 
     return true;
 }
 
+static const ptoc_tensor *tensor_strided_by(const ptoc_module *contract, const ptoc_symbol *dim)
+{
+    ptoc_foreach (tensor, &contract->tensors)
+        for (int axis = 0; (*tensor)->strides && axis < (*tensor)->type->rank; axis++)
+            if (ptoc_mentions((*tensor)->strides[axis], dim))
+                return *tensor;
+    return NULL;
+}
+
 bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64_t *dims)
 {
     if (!solve_some_dims(contract, arguments, NULL, dims))
@@ -119,7 +128,9 @@ bool solve_dims(const ptoc_module *contract, const tensor_data *arguments, int64
     for (int i = 0; i < dynamic.count; i++) {
         if (dims[i] == UNSET_DIM) {
             const char *name = dynamic.items[i]->name;
-            fail(contract->context, "the inputs' shapes do not settle %s; give it with --at %s=SIZE", name, name);
+            const ptoc_tensor *strided = tensor_strided_by(contract, dynamic.items[i]->symbol);
+            fail(contract->context, "the inputs' shapes do not settle %s%s; give it with --at %s=SIZE", name,
+                 strided ? ptoc_format(contract->context, ", which is in the strides of %s", strided->name) : "", name);
             return false;
         }
     }

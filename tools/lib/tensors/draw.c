@@ -1,6 +1,7 @@
 #include "tools/lib/tensors/draw.h"
 
 #include "tools/lib/tensors/random.h"
+#include "tools/lib/tensors/strides.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -36,9 +37,18 @@ static double number_at(const ptoc_module *module, const int64_t *dims, const pt
 
 static distribution distribution_of(const ptoc_module *module, const int64_t *dims, const ptoc_tensor *tensor)
 {
-    if (tensor->draw != PTOC_DRAW_DEFAULT)
-        return (distribution){tensor->draw, number_at(module, dims, tensor->draw_arguments[0]),
+    ptoc_draw kind = tensor->is_unique && tensor->draw == PTOC_DRAW_RANDINT ? PTOC_DRAW_DISTINCT : tensor->draw;
+    if (kind != PTOC_DRAW_DEFAULT)
+        return (distribution){kind, number_at(module, dims, tensor->draw_arguments[0]),
                               number_at(module, dims, tensor->draw_arguments[1])};
+    if (tensor->is_unique) {
+        /* As an index it is then in range wherever it can be. */
+        tensor_shape shape = shape_at(module, dims, tensor->type);
+        double count = (double)element_count(&shape);
+        if (tensor->type->dtype == PTOC_I8 && count > INT8_MAX + 1)
+            return (distribution){PTOC_DRAW_DISTINCT, INT8_MIN, INT8_MAX + 1};
+        return (distribution){PTOC_DRAW_DISTINCT, 0, count};
+    }
     if (ptoc_is_float(tensor->type->dtype))
         return (distribution){PTOC_DRAW_NORMAL, 0, 1};
     if (tensor->type->dtype == PTOC_BOOL)
@@ -169,6 +179,16 @@ static void draw(ptoc_context *context, random_stream *stream, distribution from
     }
 }
 
+/* Elements that share memory must have one value. */
+static void reconcile_overlaps(ptoc_context *context, memory_layout layout, void *dense)
+{
+    if (!layout.may_overlap)
+        return;
+    void *memory = ptoc_allocate(context, layout.bytes, 1);
+    lay_out(&layout, memory, dense);
+    collect(&layout, dense, memory);
+}
+
 tensor_data *draw_arguments(ptoc_context *context, const ptoc_module *module, const int64_t *dims, uint64_t seed)
 {
     tensor_data *arguments = ptoc_new_array(context, tensor_data, module->tensors.count);
@@ -186,6 +206,7 @@ tensor_data *draw_arguments(ptoc_context *context, const ptoc_module *module, co
             stream.state = scramble(stream.state + (unsigned char)*c);
         arguments[i] = new_tensor(context, arguments[i].dtype, arguments[i].shape);
         draw(context, &stream, distribution_of(module, dims, tensor), &arguments[i]);
+        reconcile_overlaps(context, layout_at(module, dims, tensor), arguments[i].bytes);
     }
     return arguments;
 }

@@ -5,6 +5,7 @@
 #include "tools/lib/driver/kernel.h"
 #include "tools/lib/support/files.h"
 #include "tools/lib/tensors/draw.h"
+#include "tools/lib/tensors/strides.h"
 #include "tools/lib/validate/compare.h"
 #include "tools/lib/validate/seams.h"
 
@@ -208,6 +209,9 @@ bool is_required(point at)
 const char *reason_to_leave_out(const ptoc_module *module, point at, int64_t operation_limit, double more_bytes)
 {
     ptoc_context *context = module->context;
+    const char *overlap = obstacle_to_writing(context, module, at.dims);
+    if (overlap)
+        return overlap;
     evaluation_cost cost = estimate_cost(module, at.dims);
     double bytes = cost.bytes + more_bytes;
     if (bytes > machine_memory_bytes() / 2)

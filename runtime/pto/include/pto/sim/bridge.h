@@ -34,6 +34,8 @@ void ptoc_pto_launch(int64_t blocks, void *stream);
 
 void ptoc_pto_begin_call(void);
 void ptoc_pto_declare(const char *name, void *base, int64_t bytes, int role);
+void ptoc_pto_declare_strides(const char *name, int64_t element_bytes, int rank, const int64_t *shape,
+                              const int64_t *strides);
 const char *ptoc_pto_end_call(void);
 
 /* --- A core --- */

@@ -127,7 +127,7 @@ template <class Control = std::nullptr_t> void launch(int64_t blocks, Control = 
 }
 
 // Between these two, the simulator knows the tensors: it finds accesses outside them, and outputs left unwritten.
-enum class Role { Input, Inout, Output, Workspace };
+enum class Role { Input, Inout, Output, Workspace, PartialOutput };
 
 inline void begin_call()
 {
@@ -137,6 +137,13 @@ inline void begin_call()
 inline void declare(const char *name, void *base, int64_t bytes, Role role)
 {
     ptoc_pto_declare(name, base, bytes, static_cast<int>(role));
+}
+
+// After `declare`: nothing may be written between the tensor's elements. The strides count elements.
+inline void declare_strides(const char *name, int64_t element_bytes, int rank, const int64_t *shape,
+                            const int64_t *strides)
+{
+    ptoc_pto_declare_strides(name, element_bytes, rank, shape, strides);
 }
 
 // The text of the first fault, or nullptr.
