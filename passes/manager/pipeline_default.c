@@ -35,7 +35,7 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_allocate,
     &ptoc_pass_sync,
     &ptoc_pass_share_loops,
-    &ptoc_pass_expand_scatters,
+    &ptoc_pass_expand_scatters, &ptoc_pass_combine_launches,
     NULL,
 };
 
@@ -71,6 +71,7 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_place,          /* once the buffers have their slots */
     &ptoc_pass_tile_matmuls,   /* in what is left of L1 */
     &ptoc_pass_tile_nests,     /* after the split of K, which adds a nest */
+    &ptoc_pass_combine_launches, /* once it is known which nests are split */
     &ptoc_pass_tile,
     &ptoc_pass_compose, /* before allocation: one launch shares its memories */
     &ptoc_pass_pipeline,

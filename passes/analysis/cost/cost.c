@@ -17,6 +17,7 @@ struct estimator {
     double now_ns, launches;
     const ptoc_task *call; /* whose function is being estimated, or NULL */
     enum { AT_TOP, STARTS_SHARED, WITHIN_SHARED } position;
+    bool must_wait; /* at a barrier before each task of the shared one */
 };
 
 /* A nest that all cores share, whole or with its reduction axes split. */
@@ -71,7 +72,7 @@ static void launch(estimator *e, double ns)
     const ptoc_chip *chip = e->facts.chip;
     const ptoc_sync_costs *sync = &chip->sync;
     if (e->position == WITHIN_SHARED) {
-        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) + sync->all_core_cycles / ptoc_cycles_per_ns(chip);
+        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) + (e->must_wait ? sync->all_core_cycles / ptoc_cycles_per_ns(chip) : 0);
         return;
     }
     e->position = e->position == AT_TOP ? AT_TOP : WITHIN_SHARED;
@@ -181,6 +182,7 @@ static void estimate_shared(estimator *e, const ptoc_task *task)
 {
     bool is_outermost = e->position == AT_TOP;
     e->position = is_outermost ? STARTS_SHARED : e->position;
+    e->must_wait = task->symbol || (task->body.count && defines_symbol(task->body.items[0]));
     if (task->symbol && !task->is_parallel) {
         estimate_host_loop(e, task);
     } else {

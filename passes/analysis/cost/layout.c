@@ -125,7 +125,11 @@ double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int c
         return INFINITY;
     double lengths[PTOC_MAX_AXES] = {0};
     for (int axis = 0; axis < n->space.count; axis++)
-        lengths[axis] = (double)max64(typical(facts, n->space.lengths[axis]), 2);
+    {
+        /* What usually has no elements is laid out for when it has. */
+        int64_t usual = typical(facts, n->space.lengths[axis]);
+        lengths[axis] = (double)max64(usual > 0 ? usual : min64(n->space.lengths[axis]->max, TILE_ELEMENTS), 2);
+    }
     trial tile = {row, column, 1, 1};
     if (column != PTOC_NO_AXIS)
         tile.columns = fmin(lengths[column], row == PTOC_NO_AXIS ? TILE_ELEMENTS : WIDEST_WITH_ROWS);

@@ -25,7 +25,37 @@ static relation relation_to(const ptoc_op *slice, const ptoc_op *update)
     return found;
 }
 
-/* In a loop an update is made in place, and reading its base afterwards would keep the old contents alive. */
+static bool is_write(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_UPDATE || op->kind == PTOC_OP_SCATTER;
+}
+
+static bool is_written_to(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value)
+        if (use->user->kind == PTOC_OP_RESHAPE ? is_written_to(ptoc_result(use->user)) : is_write(use->user) && use == use->user->operands)
+            return true;
+    return false;
+}
+
+static bool is_made_in_place(const ptoc_op *update)
+{
+    const ptoc_op *op = update;
+    for (int i = 0; i < MAX_LOOKBACK && (is_write(op) || op->kind == PTOC_OP_SEAM); i++)
+        op = ptoc_operand(op, 0)->op;
+    return update->block->owner || (op->kind == PTOC_OP_INPUT && op->tensor->role == PTOC_INOUT);
+}
+
+/* Whether the update puts back a part of its base, of which only some rows were written. */
+static bool puts_back(const ptoc_op *update)
+{
+    const ptoc_value *piece = ptoc_operand(update, 1);
+    while (ptoc_defined_by(piece, PTOC_OP_RESHAPE))
+        piece = ptoc_operand(piece->op, 0);
+    return ptoc_defined_by(piece, PTOC_OP_SCATTER) != NULL;
+}
+
+/* In a loop or an inout an update is made in place, and reading its base afterwards would keep the old contents alive. */
 ptoc_value *ptoc_fold_slice_of_update(ptoc_builder *b, const ptoc_op *slice)
 {
     const ptoc_type *type = ptoc_result(slice)->type;
@@ -33,13 +63,13 @@ ptoc_value *ptoc_fold_slice_of_update(ptoc_builder *b, const ptoc_op *slice)
     for (int i = 0; i < MAX_LOOKBACK && ptoc_defined_by(source, PTOC_OP_UPDATE); i++) {
         const ptoc_op *update = source->op;
         relation found = relation_to(slice, update);
-        if (found == IS_INSIDE) {
+        if (found == IS_INSIDE && !is_written_to(ptoc_result(slice))) {
             const ptoc_extent *starts[PTOC_MAX_RANK];
             for (int axis = 0; axis < type->rank; axis++)
                 starts[axis] = ptoc_sub(slice->starts[axis], update->starts[axis]);
             return ptoc_build_slice(b, ptoc_operand(update, 1), starts, type->shape, slice->steps);
         }
-        if (found == OVERLAPS || update->block->owner)
+        if (found != IS_APART || is_made_in_place(update) || is_written_to(ptoc_result(slice)))
             break;
         source = ptoc_operand(update, 0);
     }
@@ -81,7 +111,7 @@ ptoc_value *ptoc_fold_updates(ptoc_builder *b, const ptoc_op *last)
     int axis = partial_axis(last), count = 0;
     const ptoc_extent *unwritten = axis < 0 ? NULL : type->shape[axis], *written = ptoc_int(b->module->context, 0);
     for (const ptoc_op *op = last; !unwritten || !ptoc_equals_int(unwritten, 0); count++) {
-        if (!unwritten || !op || op->block != last->block || partial_axis(op) != axis ||
+        if (!unwritten || !op || op->block != last->block || partial_axis(op) != axis || puts_back(op) ||
             end_of(op, ptoc_operand(op, 1)->type, axis) != unwritten || count == MAX_LOOKBACK)
             return NULL;
         unwritten = op->starts[axis];

@@ -71,7 +71,7 @@ typedef struct version {
 
 typedef struct {
     version *tied;       /* if it lies in place */
-    ptoc_op *saved_for;  /* the write before which this part of an old value is copied, or NULL */
+    ptoc_op *saved_for;  /* the op before which this part of an old value is copied, or NULL */
     ptoc_view *stored;   /* at full precision */
     epilogue *then;      /* of a matmul: what is stored is the result of this */
     ptoc_view *rounded;  /* in its own type, for a matmul */

@@ -22,27 +22,31 @@ static bool reads_what_it_replaces(const ptoc_nest *n, const ptoc_node *load, co
     return from == store->to.offset && (!is->lookup || is->index == store->limit);
 }
 
-static const ptoc_node *unsafe_load(const bufferizer *t, const ptoc_nest *n, const ptoc_store **by)
+/* The stores of one write do not overlap, so a load that matches one is clear of the others. */
+static bool is_replaced_in_step(const ptoc_nest *n, const ptoc_node *load, const ptoc_loop_buffer *by)
 {
-    access_list all = accesses_of(t->context, &(ptoc_task){PTOC_TASK_VECTOR, .nest = (ptoc_nest *)n});
-    const task_access *read = all.items, *written = all.items + all.count - n->stores.count;
-    ptoc_foreach (each, &n->nodes) {
-        if ((*each)->is.kind != PTOC_NODE_LOAD)
-            continue;
-        for (int i = 0; i < n->stores.count; i++) {
-            *by = &n->stores.items[i];
-            if (is_overwritten_by(t, read->at, written[i].at) && may_overlap(read, &written[i]) &&
-                !reads_what_it_replaces(n, *each, *by))
-                return *each;
-        }
-        read++;
-    }
-    return NULL;
+    ptoc_foreach (store, &n->stores)
+        if (store->to.buffer == by && reads_what_it_replaces(n, load, store))
+            return true;
+    return false;
 }
 
 bool is_safe_in_place(const bufferizer *t, const ptoc_nest *n)
 {
-    return !unsafe_load(t, n, &(const ptoc_store *){NULL});
+    if (!t->versions.count)
+        return true;
+    access_list all = accesses_of(t->context, &(ptoc_task){PTOC_TASK_VECTOR, .nest = (ptoc_nest *)n});
+    const task_access *read = all.items, *end = all.items + all.count;
+    ptoc_foreach (each, &n->nodes) {
+        if ((*each)->is.kind != PTOC_NODE_LOAD)
+            continue;
+        for (const task_access *written = end - n->stores.count; written < end; written++)
+            if (is_overwritten_by(t, read->at, written->at) && may_overlap(read, written) &&
+                !is_replaced_in_step(n, *each, written->at.buffer))
+                return false;
+        read++;
+    }
+    return true;
 }
 
 /* A task, and those around it. */

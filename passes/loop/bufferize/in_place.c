@@ -344,6 +344,13 @@ static void save(bufferizer *t, ptoc_value *value, ptoc_op *write)
     ptoc_dtype dtype = version_under(t, value) ? version_under(t, value)->home->dtype : stored_dtype(value);
     plan->stored = new_view(t, value, dtype, write->block->owner, "it is still needed after it is written over");
     plan->saved_for = write;
+    /* All its users read the copy, the earlier ones too. */
+    ptoc_foreach_use (use, value) {
+        ptoc_op *user = use->user;
+        while (user->block != write->block)
+            user = user->block->owner;
+        plan->saved_for = position_of(t, user) < position_of(t, plan->saved_for) ? user : plan->saved_for;
+    }
     ptoc_push(t->context, &t->saved, value);
 }
 

@@ -4,6 +4,7 @@
  * program is refused. */
 #include "ir/expr/sizes.h"
 #include "passes/analysis/graph_query.h"
+#include "passes/analysis/vector_limits.h"
 #include "passes/loop/bufferize/bufferize.h"
 
 #include <assert.h>
@@ -28,6 +29,7 @@ typedef struct {
     int root_count;
     bool may_store;
     bool folds; /* the last axis is the only parallel one, and reductions along it are folds */
+    bool matches_from_end; /* where several of the first root's dims have the length of another's */
     cut *wanted_cut;
     split splits[MAX_SPLITS];
     int split_count;
@@ -168,7 +170,7 @@ static bool try_cut(builder *b, extent index, extent boundary)
         extent one = ptoc_int(b->t->context, 1), length = first->shape[dim];
         /* Which side of a ragged root is empty shows only on the device. */
         bool may_be_inside = (ptoc_is_ragged(position) || ptoc_is_ragged(length)) &&
-                             !ptoc_always_le(length, position) && position->max >= 1;
+                             !ptoc_always_le(length, position) && !ptoc_always_le(position, ptoc_int(b->t->context, 0));
         if (!ptoc_axes_of(&b->n->space, offset) &&
             (may_be_inside || (ptoc_always_le(one, position) && ptoc_always_le(ptoc_add(position, one), length)))) {
             *b->wanted_cut = (cut){dim, position};
@@ -275,6 +277,31 @@ static ptoc_node *fold_at(builder *b, ptoc_op *op, const extent *index)
         n, (ptoc_scalar_op){PTOC_NODE_FOLD, element->is.dtype, .opcode = opcode_of(op), .operands = {element}});
 }
 
+/* A row that a nest takes in a few equal parts, such as the halves of a rotation, is reduced over all of them at once. */
+static ptoc_node *reduction_of_parts(builder *b, ptoc_op *op, const extent *index)
+{
+    enum { MOST_PARTS = 4 };
+    ptoc_nest *n = b->n;
+    const ptoc_type *type = ptoc_operand(op, 0)->type;
+    int dim = __builtin_ctz(op->axes);
+    ptoc_axes inner = all_axes(n) & ~axes_of_index(b, type->rank, index, op->axes);
+    extent part = size_of(b->t->context, &n->space, inner), length = type->shape[dim];
+    if (op->kind == PTOC_OP_ARGMAX || op->axes != ptoc_axis_bit(dim) || inner != ptoc_axis_bit(n->space.count - 1) ||
+        !ptoc_is_constant(part) || !ptoc_is_constant(length) || part->min < PER_REPEAT / 2 || length->min % part->min ||
+        length->min > MOST_PARTS * part->min || !claim_reduction_axes(n, inner))
+        return NULL;
+    extent operand_index[PTOC_MAX_RANK];
+    memcpy((void *)operand_index, (const void *)index, (size_t)type->rank * sizeof *index);
+    ptoc_node *all = NULL;
+    for (int64_t start = 0; start < length->min; start += part->min) {
+        operand_index[dim] = ptoc_add_int(flat_index(b->t->context, &n->space, inner), start);
+        ptoc_node *element = node_at(b, ptoc_operand(op, 0), operand_index);
+        n->location = op->location;
+        all = all ? binary_node(n, opcode_of(op), all, element) : element;
+    }
+    return reduce_node(n, opcode_of(op), all);
+}
+
 static ptoc_node *reduction_at(builder *b, ptoc_op *op, const extent *index)
 {
     ptoc_value *operand = ptoc_operand(op, 0);
@@ -282,7 +309,7 @@ static ptoc_node *reduction_at(builder *b, ptoc_op *op, const extent *index)
         return op->kind == PTOC_OP_ARGMAX ? constant_node(b->n, PTOC_I32, 0) : node_at(b, operand, index);
     extent operand_index[PTOC_MAX_RANK];
     if (!enter_reduction(b, op, index, operand_index))
-        return b->folds && b->state == BUILDING ? fold_at(b, op, index) : NULL;
+        return b->state != BUILDING ? NULL : (b->folds ? fold_at : reduction_of_parts)(b, op, index);
     ptoc_node *element = node_at(b, operand, operand_index);
     b->n->location = op->location;
     if (op->kind == PTOC_OP_ARGMAX)
@@ -439,8 +466,9 @@ static bool match_dims(const builder *b, const root *other, extent *index)
         index[dim] = ptoc_int(b->t->context, 0);
         if (ptoc_equals_int(other->shape[dim], 1))
             continue;
-        if (rank == first_rank && next <= dim && first->shape[dim] == other->shape[dim])
-            next = dim;
+        int aligned = b->matches_from_end ? dim + first_rank - rank : dim;
+        if ((rank == first_rank || b->matches_from_end) && next <= aligned && first->shape[aligned] == other->shape[dim])
+            next = aligned;
         while (next < first_rank && first->shape[next] != other->shape[dim])
             next++;
         if (next == first_rank)
@@ -545,7 +573,11 @@ ptoc_nest *build_nest(bufferizer *t, const root *one, cut *wanted)
 
 ptoc_nest *try_nest(bufferizer *t, const root *roots, int count)
 {
-    return build(&(builder){.t = t, .roots = roots, .root_count = count});
+    ptoc_nest *n = build(&(builder){.t = t, .roots = roots, .root_count = count});
+    bool is_ambiguous = false;
+    for (int i = 1; i < count; i++)
+        is_ambiguous |= roots[i].value->type->rank < roots->value->type->rank;
+    return n || !is_ambiguous ? n : build(&(builder){.t = t, .roots = roots, .root_count = count, .matches_from_end = true});
 }
 
 ptoc_nest *try_nest_with_folds(bufferizer *t, const root *roots, int count)

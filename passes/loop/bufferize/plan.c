@@ -258,7 +258,7 @@ static void plan_op(planner *p, ptoc_tasks *tasks, ptoc_op *op)
     append_tasks(p, tasks, &copies);
 }
 
-/* Copies a part of an old value, before the op that writes over it. */
+/* Copies a part of an old value, before it is written over. */
 static void plan_saved(planner *p, ptoc_tasks *tasks, ptoc_value *value)
 {
     const value_plan *plan = plan_of(p->t, value);

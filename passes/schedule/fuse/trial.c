@@ -64,7 +64,7 @@ static bool schedule(ptoc_module *module, const ptoc_options *options, const pto
     const ptoc_pass *const *next = passes.items;
     while (*next++ != done)
         ;
-    for (; next[-1] != &ptoc_pass_tile_nests; next++)
+    for (; *next != &ptoc_pass_tile; next++)
         if (*next != &ptoc_pass_outline && !(*next)->run(module, options))
             return false;
     return true;
