@@ -2,7 +2,10 @@
  * back. */
 #include "frontend/writer/phrases.h"
 
+#include "ir/expr/sizes.h"
+
 #include <float.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,11 +22,37 @@ static const char *name_symbol(const ptoc_symbol *symbol, void *book)
     return pto_name_of(book, symbol);
 }
 
+typedef struct {
+    const pto_phrasebook *book;
+    bool found;
+} read_search;
+
+static void note_read(const ptoc_symbol *symbol, void *user)
+{
+    read_search *search = user;
+    search->found |= ptoc_map_get(&search->book->reads, (const void *)&symbol, sizeof(void *)) != NULL;
+}
+
+/* Its text is then a tensor, and no number. */
+static bool mentions_read(const pto_phrasebook *book, const ptoc_extent *extent)
+{
+    read_search search = {book};
+    ptoc_visit_symbols(extent, note_read, &search);
+    return search.found;
+}
+
 const char *pto_extent_text(pto_phrasebook *book, const ptoc_extent *extent)
 {
-    ptoc_text text = {.context = book->context};
+    ptoc_text text = {.context = book->context}, spelled = {.context = book->context};
     ptoc_print_extent(&text, extent, name_symbol, book);
-    return ptoc_text_string(&text);
+    if (!mentions_read(book, extent))
+        return ptoc_text_string(&text);
+    /* `min(tensor, 1)` would reduce along an axis. */
+    for (const char *at = text.data; *at; at++) {
+        bool ends_name = *at == '(' && at - text.data >= 3 && (!strncmp(at - 3, "min", 3) || !strncmp(at - 3, "max", 3));
+        ptoc_print(&spelled, "%s%c", ends_name ? "imum" : "", *at);
+    }
+    return spelled.data;
 }
 
 const char *pto_shape_text(pto_phrasebook *book, const ptoc_type *type)
@@ -138,7 +167,8 @@ static bool is_inline(const pto_phrasebook *book, const ptoc_value *value, ptoc_
 
 static bool is_literal(const pto_phrasebook *book, const ptoc_value *value)
 {
-    return is_inline(book, value, PTOC_OP_CONSTANT) || is_inline(book, value, PTOC_OP_EXTENT);
+    return is_inline(book, value, PTOC_OP_CONSTANT) ||
+           (is_inline(book, value, PTOC_OP_EXTENT) && !mentions_read(book, value->op->extent));
 }
 
 static pto_phrase literal(pto_phrasebook *book, const ptoc_op *op)
@@ -311,24 +341,95 @@ static bool drops_axes(const ptoc_type *from, const ptoc_type *to, unsigned axes
     return kept == to->rank;
 }
 
+static const pto_bounds *bounds_of(const pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part, int axis)
+{
+    for (int i = book->bounds.count - 1; i >= 0; i--) {
+        const pto_bounds *bounds = &book->bounds.items[i];
+        if (bounds->start == op->starts[axis] && bounds->all == ptoc_operand(op, 0)->type->shape[axis] &&
+            ptoc_ceil_div_int(bounds->length, op->steps ? op->steps[axis] : 1) == part->shape[axis])
+            return bounds;
+    }
+    return NULL;
+}
+
+static const ptoc_extent *stop_of(const ptoc_op *op, const ptoc_type *part, int axis)
+{
+    int64_t step = op->steps ? op->steps[axis] : 1;
+    return ptoc_add(op->starts[axis], ptoc_add_int(ptoc_mul_int(part->shape[axis], step), 1 - step));
+}
+
+static bool runs_to_end(const ptoc_op *op, const ptoc_type *part, int axis)
+{
+    const ptoc_extent *rest = ptoc_sub(ptoc_operand(op, 0)->type->shape[axis], op->starts[axis]);
+    return ptoc_ceil_div_int(rest, op->steps ? op->steps[axis] : 1) == part->shape[axis];
+}
+
+/* Whether `start:stop` would be clamped, and so have another length than the op's. */
+static bool would_be_clamped(const pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part, int axis)
+{
+    const ptoc_extent *start = op->starts[axis], *all = ptoc_operand(op, 0)->type->shape[axis];
+    const ptoc_extent *stop = runs_to_end(op, part, axis) ? all : stop_of(op, part, axis);
+    if ((!ptoc_is_ragged(start) && !ptoc_is_ragged(stop) && !ptoc_is_ragged(all)) || bounds_of(book, op, part, axis))
+        return false;
+    return !ptoc_always_le(ptoc_int(book->context, 0), start) || !ptoc_always_le(start, stop) ||
+           !ptoc_always_le(stop, all);
+}
+
+static unsigned axes_that_need_indices(const pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part)
+{
+    unsigned axes = 0;
+    for (int axis = 0; axis < part->rank; axis++)
+        if (!ptoc_equals_int(part->shape[axis], 1) && would_be_clamped(book, op, part, axis))
+            axes |= 1U << axis;
+    return axes;
+}
+
+/* The positions as a tensor, with `later_axes` of length 1 after them. */
+static const char *positions_text(pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part, int axis,
+                                  int later_axes)
+{
+    ptoc_text text = {.context = book->context};
+    ptoc_print(&text, "%s + arange(%s)", pto_extent_text(book, op->starts[axis]),
+               pto_extent_text(book, part->shape[axis]));
+    for (int i = 0; i < later_axes; i++)
+        ptoc_print(&text, "%sNone%s", i ? ", " : "[:, ", i + 1 == later_axes ? "]" : "");
+    if (op->steps && op->steps[axis] > 1)
+        ptoc_print(&text, " * %lld", (long long)op->steps[axis]);
+    return text.data;
+}
+
+static const char *range_text(pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part, int axis)
+{
+    const pto_bounds *bounds = bounds_of(book, op, part, axis);
+    const ptoc_extent *start = bounds ? bounds->low : op->starts[axis];
+    const ptoc_extent *stop = bounds ? bounds->high : stop_of(op, part, axis);
+    bool to_end = bounds ? stop == bounds->all : runs_to_end(op, part, axis);
+    int64_t step = op->steps ? op->steps[axis] : 1;
+    return ptoc_format(book->context, "%s:%s%s", ptoc_equals_int(start, 0) ? "" : pto_extent_text(book, start),
+                       to_end ? "" : pto_extent_text(book, stop),
+                       step > 1 ? ptoc_format(book->context, ":%lld", (long long)step) : "");
+}
+
 const char *pto_slice_text(pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part, unsigned dropped)
 {
     const ptoc_type *whole = ptoc_operand(op, 0)->type;
     ptoc_text text = {.context = book->context};
     size_t needed = 0; /* whole axes at the end go without saying */
+    /* Index tensors keep their axes in order only if they stand together. */
+    unsigned indexed = axes_that_need_indices(book, op, part);
+    int last_indexed = indexed ? (int)sizeof indexed * CHAR_BIT - 1 - __builtin_clz(indexed) : -1;
+    for (int axis = 0; indexed && axis < whole->rank; axis++)
+        last_indexed = axis > last_indexed && would_be_clamped(book, op, part, axis) ? axis : last_indexed;
     for (int axis = 0; axis < whole->rank; axis++) {
-        const ptoc_extent *start = op->starts[axis];
-        int64_t step = op->steps ? op->steps[axis] : 1;
-        const ptoc_extent *stop = ptoc_add(start, ptoc_add_int(ptoc_mul_int(part->shape[axis], step), 1 - step));
-        bool to_end = ptoc_ceil_div_int(ptoc_sub(whole->shape[axis], start), step) == part->shape[axis];
+        const char *separator = axis ? ", " : "";
         bool is_index = dropped >> axis & 1;
-        ptoc_print(&text, "%s%s", axis ? ", " : "",
-                   ptoc_equals_int(start, 0) && !is_index ? "" : pto_extent_text(book, start));
-        if (!is_index)
-            ptoc_print(&text, ":%s", to_end ? "" : pto_extent_text(book, stop));
-        if (!is_index && step > 1)
-            ptoc_print(&text, ":%lld", (long long)step);
-        if (axis == 0 || is_index || part->shape[axis] != whole->shape[axis])
+        if (axis <= last_indexed)
+            ptoc_print(&text, "%s%s", separator, positions_text(book, op, part, axis, last_indexed - axis));
+        else if (is_index || would_be_clamped(book, op, part, axis))
+            ptoc_print(&text, "%s%s%s", separator, pto_extent_text(book, op->starts[axis]), is_index ? "" : ", None");
+        else
+            ptoc_print(&text, "%s%s", separator, range_text(book, op, part, axis));
+        if (axis == 0 || axis <= last_indexed || is_index || part->shape[axis] != whole->shape[axis])
             needed = text.length;
     }
     return whole->rank ? ptoc_copy_string(book->context, text.data, needed) : "...";
@@ -337,6 +438,60 @@ const char *pto_slice_text(pto_phrasebook *book, const ptoc_op *op, const ptoc_t
 static pto_phrase slice(pto_phrasebook *book, const ptoc_op *op, unsigned dropped)
 {
     return PRIMARY(book, "%s[%s]", receiver(book, op), pto_slice_text(book, op, ptoc_result(op)->type, dropped));
+}
+
+const char *pto_read_text(pto_phrasebook *book, const ptoc_op *read)
+{
+    const ptoc_value *one = ptoc_operand(read, 0);
+    const ptoc_symbol *symbol = read->symbol;
+    const char *text = !one->type->rank ? receiver(book, read)
+                       : is_inline(book, one, PTOC_OP_SLICE)
+                           ? slice(book, one->op, (1U << one->type->rank) - 1).text
+                           : PRIMARY(book, "%s.reshape([])", receiver(book, read)).text;
+    if (read->extent)
+        return PRIMARY(book, "arange(%s)[%s]", pto_extent_text(book, read->extent), text).text;
+    if (symbol->min > INT32_MIN || symbol->max < INT32_MAX)
+        return PRIMARY(book, "%s.clamp(%lld, %lld)", text, (long long)symbol->min, (long long)symbol->max).text;
+    return text;
+}
+
+const char *pto_scatter_text(pto_phrasebook *book, const ptoc_op *scatter)
+{
+    const ptoc_type *type = ptoc_result(scatter)->type;
+    pto_phrase index = pto_phrase_of(book, ptoc_operand(scatter, 1));
+    const char *later = "";
+    for (int axis = type->rank - 1; axis > scatter->axis; axis--) {
+        pto_phrase length = number_phrase(pto_extent_text(book, type->shape[axis]));
+        if (scatter->axes >> axis & 1) {
+            later =
+                ptoc_format(book->context, ", %s%s", infix(book, index, "%", PTO_BINDS_PRODUCT, length).text, later);
+            index = infix(book, index, "//", PTO_BINDS_PRODUCT, length);
+        } else if (*later) {
+            later = ptoc_format(book->context, ", :%s", later);
+        }
+    }
+    ptoc_text text = {.context = book->context};
+    for (int axis = 0; axis < scatter->axis; axis++)
+        ptoc_print(&text, ":, ");
+    ptoc_print(&text, "%s%s", index.text, later);
+    return text.data;
+}
+
+const char *pto_rows_text(pto_phrasebook *book, const ptoc_op *scatter)
+{
+    pto_phrase rows = pto_phrase_of(book, ptoc_operand(scatter, 2));
+    if (!scatter->axes)
+        return rows.text;
+    ptoc_text text = {.context = book->context};
+    ptoc_print(&text, "%s[", at_least(book, rows, PTO_BINDS_PRIMARY));
+    for (int axis = 0; scatter->axes >> axis; axis++)
+        ptoc_print(&text, "%s%s", axis ? ", " : "", scatter->axes >> axis & 1 ? "0" : ":");
+    ptoc_print(&text, "]");
+    /* As in PyTorch, the axis of indices that stand apart comes first. */
+    unsigned following = scatter->axes >> (scatter->axis + 1);
+    if (scatter->axis && (following & (following + 1)))
+        ptoc_print(&text, ".movedim(%d, 0)", scatter->axis);
+    return text.data;
 }
 
 static unsigned axes_cut_to_one(const ptoc_op *op)
@@ -353,9 +508,11 @@ static pto_phrase reshape(pto_phrasebook *book, const ptoc_op *op)
 {
     const ptoc_value *x = ptoc_operand(op, 0);
     const ptoc_type *type = ptoc_result(op)->type;
-    if (x->op->axes && !book->variables[x->id] && drops_axes(x->type, type, x->op->axes))
+    if (x->op->axes && x->op->kind != PTOC_OP_SCATTER && !book->variables[x->id] &&
+        drops_axes(x->type, type, x->op->axes))
         return reduction(book, x->op, false);
-    if (is_inline(book, x, PTOC_OP_SLICE) && drops_axes(x->type, type, axes_cut_to_one(x->op)))
+    if (is_inline(book, x, PTOC_OP_SLICE) && drops_axes(x->type, type, axes_cut_to_one(x->op)) &&
+        !axes_that_need_indices(book, x->op, x->type))
         return slice(book, x->op, axes_cut_to_one(x->op));
 
     ptoc_text entries = {.context = book->context};
@@ -413,6 +570,15 @@ static pto_phrase sort(pto_phrasebook *book, const ptoc_op *op)
                    op->is_descending ? "" : ", largest=False");
 }
 
+static pto_phrase spread_scalar(pto_phrasebook *book, const ptoc_op *op)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    const char *dtype = ptoc_dtype_name(type->dtype);
+    pto_phrase scalar = ptoc_is_float(type->dtype) ? PRIMARY(book, "promote(%s, %s)", literal(book, op).text, dtype)
+     : PRIMARY(book, "%s.to(%s)", at_least(book, literal(book, op), PTO_BINDS_PRIMARY), dtype);
+    return type->rank ? PRIMARY(book, "%s.expand(%s)", scalar.text, pto_shape_text(book, type)) : scalar;
+}
+
 pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op)
 {
     const ptoc_type *type = op->result_count ? ptoc_result(op)->type : NULL;
@@ -423,6 +589,8 @@ pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op)
     switch (op->kind) {
     case PTOC_OP_CONSTANT:
     case PTOC_OP_EXTENT:
+        if (op->kind == PTOC_OP_EXTENT && mentions_read(book, op->extent))
+            return spread_scalar(book, op);
         return PRIMARY(book, "full([%s], %s, %s)", pto_shape_text(book, type), literal(book, op).text,
                        ptoc_dtype_name(type->dtype));
     case PTOC_OP_EMPTY:

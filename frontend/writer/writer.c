@@ -2,6 +2,7 @@
  * twice, or if its expression grows long. */
 #include "frontend/writer/writer.h"
 #include "frontend/writer/identifiers.h"
+#include "frontend/writer/in_place.h"
 #include "frontend/writer/phrases.h"
 
 #include <string.h>
@@ -14,6 +15,8 @@ typedef struct {
     ptoc_map taken;                      /* names, each with the next number to try after it */
     ptoc_map last_reader;                /* the last stage that reads an inout's old value after its update */
     PTOC_ARRAY(const ptoc_op *) updates; /* of inouts: they wait for the stage's end, as they hide the old value */
+    const pto_write_plan *plans;         /* by value id */
+    const char **homes;                  /* by value id: the variable that a write in place goes to */
 } writer;
 
 PTOC_PRINTF(2, 3) static void write_line(writer *w, const char *format, ...)
@@ -60,13 +63,15 @@ static bool needs_variable(const writer *w, const ptoc_op *op)
     const ptoc_value *value = ptoc_result(op);
     bool is_implicit = op->kind == PTOC_OP_CONSTANT || op->kind == PTOC_OP_EXTENT ||
                        (op->kind == PTOC_OP_EXPAND && ptoc_operand(op, 0)->op->kind != PTOC_OP_EXPAND);
-    if (is_implicit || !value->uses)
+    if (is_implicit || !value->uses || (op->kind == PTOC_OP_EMPTY && w->plans[value->id].is_overwritten))
         return false;
     if (!has_one_use(value) || value->uses->user->block != op->block)
         return true;
     ptoc_op_kind user = value->uses->user->kind;
     if (user == PTOC_OP_OUTPUT || user == PTOC_OP_SEAM || user == PTOC_OP_LOOP || user == PTOC_OP_YIELD)
         return false;
+    if (user == PTOC_OP_SCATTER && value->uses->user->axes && ptoc_operand(value->uses->user, 1) == value)
+        return true;
     bool names_output = user == PTOC_OP_PROMOTE && value->name && ptoc_result(value->uses->user)->name == value->name;
     return (value->name && !names_output) || strlen(text_of(w, value)) > LONGEST_INLINE;
 }
@@ -79,8 +84,31 @@ static void write_copy(writer *w, const ptoc_value *to, const ptoc_value *from)
     write_line(w, "%s = %s%s", new_variable(w, to), contents, is_variable ? ".clone()" : "");
 }
 
+/* The value is now in `home`. Its readers get a copy if that will be written over. */
+static void settle(writer *w, const ptoc_value *value, const char *home)
+{
+    w->homes[value->id] = w->book.variables[value->id] = home;
+    if (!w->plans[value->id].is_overwritten || has_one_use(value))
+        return;
+    w->book.variables[value->id] = claim(w, ptoc_format(w->book.context, "%s_before", home));
+    write_line(w, "%s = %s.clone()", w->book.variables[value->id], home);
+}
+
+/* The variable of a result that continues its operand; else NULL. */
+static const char *planned_home(const writer *w, const ptoc_op *op, int index)
+{
+    const pto_write_plan *plan = &w->plans[op->results[index].id];
+    if (plan->output)
+        return pto_name_of(&w->book, plan->output);
+    return plan->continues ? w->homes[ptoc_operand(op, index)->id] : NULL;
+}
+
 static void write_seam(writer *w, const ptoc_op *op)
 {
+    if (planned_home(w, op, 0)) {
+        settle(w, ptoc_result(op), planned_home(w, op, 0));
+        return;
+    }
     const ptoc_value *stored = ptoc_operand(op, 0);
     const char **variables = w->book.variables;
     if (variables[stored->id] && stored->op->stage == op->stage) {
@@ -107,7 +135,8 @@ static void write_output(writer *w, const ptoc_op *op)
         w->book.phrases[ptoc_result(op)->id] = pto_phrase_of(&w->book, ptoc_operand(op, 0));
         return;
     }
-    write_line(w, "%s = %s", name, stored_text(w, op));
+    if (w->homes[ptoc_operand(op, 0)->id] != name)
+        write_line(w, "%s = %s", name, stored_text(w, op));
     w->book.variables[ptoc_result(op)->id] = name;
 }
 
@@ -131,18 +160,66 @@ static void write_inout_updates(writer *w, const ptoc_stage *stage)
     w->updates.count = 0;
 }
 
-static void write_update(writer *w, const ptoc_op *op)
+/* The variable in which the op's result is made, holding its first operand. */
+static const char *open_for_writing(writer *w, const ptoc_op *op)
 {
     const ptoc_value *base = ptoc_operand(op, 0);
-    const ptoc_value *piece = ptoc_operand(op, 1);
-    const ptoc_value *result = ptoc_result(op);
-    const ptoc_block *home = base->is_carried ? base->op->body : base->op->block;
+    const ptoc_block *block = base->is_carried ? base->op->body : base->op->block;
     bool is_stored = base->op->kind == PTOC_OP_SEAM || base->op->kind == PTOC_OP_OUTPUT;
-    if (w->book.variables[base->id] && has_one_use(base) && home == op->block && !is_stored)
-        w->book.variables[result->id] = w->book.variables[base->id];
+    if (planned_home(w, op, 0))
+        return planned_home(w, op, 0);
+    if (w->book.variables[base->id] && has_one_use(base) && block == op->block && !is_stored)
+        return w->book.variables[base->id];
+    write_copy(w, ptoc_result(op), base);
+    return text_of(w, ptoc_result(op));
+}
+
+static void write_part(writer *w, const ptoc_op *op)
+{
+    const char *home = open_for_writing(w, op);
+    const ptoc_value *piece = ptoc_operand(op, 1);
+    if (op->kind == PTOC_OP_UPDATE)
+        write_line(w, "%s[%s] = %s", home, pto_slice_text(&w->book, op, piece->type, 0), text_of(w, piece));
     else
-        write_copy(w, result, base);
-    write_line(w, "%s[%s] = %s", text_of(w, result), pto_slice_text(&w->book, op, piece->type, 0), text_of(w, piece));
+        write_line(w, "%s[%s] = %s", home, pto_scatter_text(&w->book, op), pto_rows_text(&w->book, op));
+    settle(w, ptoc_result(op), home);
+}
+
+static void write_read(writer *w, const ptoc_op *op)
+{
+    const char *text = pto_read_text(&w->book, op);
+    write_line(w, "%s = %s", name_object(w, op->symbol, op->symbol->name), text);
+    *ptoc_map_slot(w->book.context, &w->book.reads, (const void *)&op->symbol, sizeof(void *)) = w;
+}
+
+static bool is_in_a_shape(const ptoc_op *let)
+{
+    ptoc_walk_ops (op, let->block)
+        for (int axis = 0; op->result_count && axis < ptoc_result(op)->type->rank; axis++)
+            if (ptoc_mentions(ptoc_result(op)->type->shape[axis], let->symbol))
+                return true;
+    return false;
+}
+
+/* The language names a size only as the length of a slice. A start is seldom needed, so it is written where it is. */
+static void write_let(writer *w, const ptoc_op *op)
+{
+    pto_phrasebook *book = &w->book;
+    const ptoc_symbol *symbol = op->symbol;
+    pto_bounds bounds;
+    const bool has_bounds = pto_find_bounds(op, &bounds);
+    if (has_bounds)
+        ptoc_push(book->context, &book->bounds, bounds);
+    else
+        bounds = (pto_bounds){ptoc_int(book->context, 0), op->extent,
+                              symbol->at_most ? symbol->at_most : ptoc_int(book->context, symbol->max)};
+    const char *text = ptoc_format(book->context, "len(arange(%s)[%s:%s])", pto_extent_text(book, bounds.all),
+                                   ptoc_equals_int(bounds.low, 0) ? "" : pto_extent_text(book, bounds.low),
+                                   pto_extent_text(book, bounds.high));
+    if (has_bounds || is_in_a_shape(op))
+        write_line(w, "%s = %s", name_object(w, symbol, symbol->name), text);
+    else
+        *ptoc_map_slot(book->context, &book->names, (const void *)&symbol, sizeof(void *)) = (void *)text;
 }
 
 static void write_yield(writer *w, const ptoc_op *op)
@@ -150,7 +227,7 @@ static void write_yield(writer *w, const ptoc_op *op)
     ptoc_text names = {.context = w->book.context};
     ptoc_text values = {.context = w->book.context};
     for (int i = 0; i < op->operand_count; i++) {
-        const char *name = text_of(w, &op->block->owner->carried[i]);
+        const char *name = w->homes[op->block->owner->carried[i].id];
         if (name == text_of(w, ptoc_operand(op, i)))
             continue;
         ptoc_print(&names, "%s%s", names.length ? ", " : "", name);
@@ -164,19 +241,29 @@ static void write_op(writer *w, const ptoc_op *op);
 
 static void write_loop(writer *w, const ptoc_op *loop)
 {
+    const char **homes = ptoc_new_array(w->book.context, const char *, loop->operand_count);
+    bool is_parallel = loop->is_parallel;
     for (int i = 0; i < loop->operand_count; i++) {
+        is_parallel = is_parallel && pto_writes_only_parts(loop, i);
+        if ((homes[i] = planned_home(w, loop, i)))
+            continue;
         write_copy(w, &loop->carried[i], ptoc_operand(loop, i));
-        w->book.variables[loop->results[i].id] = w->book.variables[loop->carried[i].id];
+        homes[i] = text_of(w, &loop->carried[i]);
     }
     bool from_zero = ptoc_equals_int(loop->extent, 0);
-    write_line(w, "for %s in range(%s%s%s) {", name_object(w, loop->symbol, loop->symbol->name),
+    write_line(w, "%s %s in range(%s%s%s) {", is_parallel ? "parallel" : "for",
+               name_object(w, loop->symbol, loop->symbol->name),
                from_zero ? "" : pto_extent_text(&w->book, loop->extent), from_zero ? "" : ", ",
                pto_extent_text(&w->book, loop->limit));
     w->depth++;
+    for (int i = 0; i < loop->operand_count; i++)
+        settle(w, &loop->carried[i], homes[i]);
     ptoc_foreach_op (op, loop->body)
         write_op(w, op);
     w->depth--;
     write_line(w, "}");
+    for (int i = 0; i < loop->operand_count; i++)
+        settle(w, &loop->results[i], homes[i]);
 }
 
 static void write_expression(writer *w, const ptoc_op *op)
@@ -204,7 +291,16 @@ static void write_op(writer *w, const ptoc_op *op)
         write_output(w, op);
         break;
     case PTOC_OP_UPDATE:
-        write_update(w, op);
+        write_part(w, op);
+        break;
+    case PTOC_OP_SCATTER:
+        (op->axes || w->plans[ptoc_result(op)->id].continues ? write_part : write_expression)(w, op);
+        break;
+    case PTOC_OP_READ:
+        write_read(w, op);
+        break;
+    case PTOC_OP_LET:
+        write_let(w, op);
         break;
     case PTOC_OP_LOOP:
         write_loop(w, op);
@@ -265,13 +361,18 @@ static void write_tensor(writer *w, const ptoc_tensor *tensor)
     static const char *const roles[] = {[PTOC_INPUT] = "input", [PTOC_INOUT] = "inout", [PTOC_OUTPUT] = "output"};
     static const char *const draws[] = {
         [PTOC_DRAW_NORMAL] = "normal",     [PTOC_DRAW_UNIFORM] = "uniform", [PTOC_DRAW_RANDINT] = "randint",
-        [PTOC_DRAW_DISTINCT] = "distinct", [PTOC_DRAW_OFFSETS] = "offsets",
+        [PTOC_DRAW_DISTINCT] = "distinct", [PTOC_DRAW_OFFSETS] = "offsets", [PTOC_DRAW_BOUNDARIES] = "boundaries",
     };
     ptoc_print(w->text, "%s %s: %s[%s]", roles[tensor->role], name_object(w, tensor, tensor->name),
                ptoc_dtype_name(tensor->type->dtype), pto_shape_text(&w->book, tensor->type));
+    if (tensor->strides)
+        ptoc_print(w->text, " stride [%s]",
+                   pto_shape_text(&w->book, ptoc_tensor_type(w->book.context, tensor->type->dtype, tensor->type->rank,
+                                                             tensor->strides)));
+    ptoc_print(w->text, "%s", tensor->is_unique ? " unique" : "");
     if (tensor->draw != PTOC_DRAW_DEFAULT) {
         ptoc_print(w->text, " ~ %s(%s", draws[tensor->draw], pto_number_text(&w->book, tensor->draw_arguments[0]));
-        if (tensor->draw != PTOC_DRAW_OFFSETS)
+        if (tensor->draw != PTOC_DRAW_OFFSETS && tensor->draw != PTOC_DRAW_BOUNDARIES)
             ptoc_print(w->text, ", %s", pto_number_text(&w->book, tensor->draw_arguments[1]));
         ptoc_print(w->text, ")");
     }
@@ -355,6 +456,8 @@ pto_written_program pto_write_program(const ptoc_module *module)
                  .variables = ptoc_new_array(context, const char *, graph->value_count)},
         .module = module,
         .text = &program,
+        .plans = pto_plan_writes(module),
+        .homes = ptoc_new_array(context, const char *, graph->value_count),
     };
     write_contract(&w);
     pto_reserve_built_in_names(context, &w.taken);

@@ -33,7 +33,7 @@ typedef struct {
 static bool agree(const pass_check *check, ptoc_dtype dtype, element after, element before)
 {
     double allowed = ptoc_is_float(dtype) ? check->atol + check->rtol * magnitude_of(dtype, before) : 0;
-    return difference_of(dtype, after, before) <= allowed;
+    return is_unspecified(before) || difference_of(dtype, after, before) <= allowed;
 }
 
 static bool check_point(ptoc_context *scratch, void *user)

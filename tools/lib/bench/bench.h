@@ -14,8 +14,11 @@ typedef struct {
     bool knows_products;
 } needed_work;
 
-/* roofline.c. A module with no graph needs all of every argument. */
-needed_work work_needed(const ptoc_module *module, const int64_t *dims);
+typedef struct bench_request bench_request;
+
+/* roofline.c. A module with no graph needs all of every argument. Sizes that are read from tensors follow from the
+ * request's inputs. */
+needed_work work_needed(const ptoc_module *module, const int64_t *dims, const bench_request *request);
 double time_at_cube_peak_us(const ptoc_chip *chip, const needed_work *work);
 double roofline_us(const ptoc_chip *chip, int64_t bytes, double cube_peak_us);
 
@@ -69,7 +72,7 @@ typedef struct {
 bool time_point(ptoc_context *context, const timing_request *request, point_time *result);
 
 /* Zero is the default, but `points` must be set. */
-typedef struct {
+struct bench_request {
     point_list points;
     stored_tensors given; /* the other inputs are drawn */
     int blocks;
@@ -77,7 +80,7 @@ typedef struct {
     ptoc_text *trace;              /* gets the last point's; on the model only */
     const ptoc_time_limit *limits; /* by point, or NULL */
     void (*on_progress)(const char *activity);
-} bench_request;
+};
 
 typedef struct {
     const ptoc_module *contract;

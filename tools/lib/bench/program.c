@@ -11,13 +11,14 @@ typedef struct {
     needed_work *needed; /* by point */
 } source_facts;
 
-static source_facts facts_of(const ptoc_module *module, const point_list *points)
+static source_facts facts_of(const ptoc_module *module, const bench_request *request)
 {
+    const point_list *points = &request->points;
     ptoc_context *context = module->context;
     const source_facts facts = {memcpy(ptoc_new(context, ptoc_module), module, sizeof *module),
                                 ptoc_new_array(context, needed_work, points->count)};
     for (int i = 0; i < points->count; i++)
-        facts.needed[i] = work_needed(module, points->items[i].dims);
+        facts.needed[i] = work_needed(module, points->items[i].dims, request);
     return facts;
 }
 
@@ -53,7 +54,7 @@ static bool time_points(const build_settings *settings, const loaded_kernel *ker
 bool bench_kernel(const build_settings *settings, const loaded_kernel *kernel, const ptoc_module *program,
                   const bench_request *request, bench_report *report)
 {
-    return time_points(settings, kernel, facts_of(program, &request->points), request, report);
+    return time_points(settings, kernel, facts_of(program, request), request, report);
 }
 
 typedef struct {
@@ -70,7 +71,7 @@ static int64_t dim_at(const ptoc_symbol *dim, void *user)
 bool build_and_bench(const build_settings *settings, ptoc_device *device, ptoc_module *module,
                      const bench_request *request, bench_report *report)
 {
-    const source_facts facts = facts_of(module, &request->points);
+    const source_facts facts = facts_of(module, request);
     loaded_kernel kernel;
     if (!build_and_load_kernel(settings, device, module, &kernel) ||
         !time_points(settings, &kernel, facts, request, report))

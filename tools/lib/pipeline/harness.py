@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -20,6 +21,7 @@ HERE = Path(__file__).resolve().parent
 DTYPES = {"f16": torch.half, "bf16": torch.bfloat16, "f32": torch.float, "bool": torch.bool}
 DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64}
 REPETITIONS = 15
+FILLER = "<unspecified>"
 
 # The reference carries floats in float64 and integers in int64.
 
@@ -43,15 +45,43 @@ def divided(operation: Callable[..., torch.Tensor], x: torch.Tensor, y: torch.Te
     return operation(x, y.masked_fill(y == 0, 1)).masked_fill(y == 0, 0)
 
 
-def updated(base: torch.Tensor, piece: torch.Tensor, starts: Sequence[int]) -> torch.Tensor:
-    result = base.clone()
-    result[tuple(slice(start, start + size) for start, size in zip(starts, piece.shape, strict=True))] = piece
+def unspecified(tensors: Tensors, dtype: str) -> torch.Tensor:
+    """What an output holds where it is never written. `validate` finds those elements by changing this."""
+    return tensors.setdefault(FILLER, torch.tensor(0)).to(carrier(dtype))
+
+
+def position(index: torch.Tensor, size: int) -> torch.Tensor:
+    return torch.where(index < 0, index + size, index).clamp(0, size - 1)
+
+
+def taken(table: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
+    return table[position(ids, len(table))] if len(table) else table.new_zeros([*ids.shape, *table.shape[1:]])
+
+
+class Subscript:
+    def __getitem__(self, index: Any) -> Any:
+        return index
+
+
+AT = Subscript()
+
+
+def updated(base: torch.Tensor, piece: torch.Tensor, where: Any) -> torch.Tensor:
+    result = base.clone(memory_format=torch.contiguous_format)
+    result[where] = piece
     return result
 
 
-def scattered(base: torch.Tensor, axis: int, index: torch.Tensor, rows: torch.Tensor, adds: bool) -> torch.Tensor:
-    kept = ((index >= 0) & (index < base.shape[axis])).nonzero()[:, 0]
-    return (base.index_add if adds else base.index_copy)(axis, index[kept], rows.index_select(axis, kept))
+def scattered(base: torch.Tensor, axes: list[int], index: torch.Tensor, rows: torch.Tensor, adds: bool) -> torch.Tensor:
+    """The index counts through all the axes, in row-major order."""
+    front = list(range(len(axes)))
+    moved = base.movedim(axes, front)
+    table, rows = moved.flatten(0, front[-1]), rows.movedim(axes, front).flatten(0, front[-1])
+    kept = ((index >= 0) & (index < len(table))).nonzero()[:, 0]
+    if not adds:
+        kept = torch.tensor(list(dict(zip(index[kept].tolist(), kept.tolist(), strict=True)).values()), dtype=torch.long)
+    result = (table.index_add if adds else table.index_copy)(0, index[kept], rows[kept])
+    return result.reshape(moved.shape).movedim(front, axes)
 
 
 def grouped_matmul(x: torch.Tensor, w: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
@@ -67,7 +97,18 @@ def inverse_unit_lower(a: torch.Tensor) -> torch.Tensor:
     return inverse
 
 
-def draw(dtype: str, shape: Sequence[int], kind: str, first: float, second: float) -> torch.Tensor:
+def laid_out(values: torch.Tensor, strides: Sequence[int], poison: float = 0) -> tuple[torch.Tensor, torch.Tensor]:
+    """The memory of a tensor with these strides, and where each element is in it."""
+    span = 1 + sum((size - 1) * stride for size, stride in zip(values.shape, strides, strict=True))
+    memory = values.new_full([span if values.numel() else 0], poison)
+    places = torch.arange(len(memory)).as_strided(values.shape, strides)
+    memory[places] = values
+    return memory, places
+
+
+def draw(
+    dtype: str, shape: Sequence[int], kind: str, first: float, second: float, strides: Sequence[int] | None = None
+) -> torch.Tensor:
     count = torch.Size(shape).numel()
     if kind == "normal":
         values = first + second * torch.randn(count)
@@ -79,6 +120,11 @@ def draw(dtype: str, shape: Sequence[int], kind: str, first: float, second: floa
         values = int(first) + torch.randperm(int(second - first))[:count]
     else:
         values = torch.cat([torch.randint(int(first) + 1, [count - 1]).sort().values, torch.tensor([int(first)])])
+        if kind == "boundaries" and count > 1:
+            values[0] = 0
+    if strides:
+        memory, places = laid_out(values.reshape(shape), strides)
+        values = memory[places]
     return values.reshape(shape).to(DTYPES[dtype])
 
 
@@ -104,6 +150,15 @@ def read_kernel(path: Path) -> bytes:
     return contents
 
 
+def strides_at(entry: dict[str, Any], dims: Dims) -> list[int]:
+    formulas = (re.sub(r"\w+", lambda word: str(dims.get(word[0], word[0])), str(each)) for each in entry["stride"])
+    return [eval(formula, {"__builtins__": {"min": min, "max": max}}) for formula in formulas]
+
+
+def poison_for(dtype: torch.dtype) -> float:
+    return torch.nan if dtype.is_floating_point else 1
+
+
 class Kernel:
     def __init__(self, name: str) -> None:
         self.path = HERE / name
@@ -116,12 +171,13 @@ class Kernel:
         self.arguments = json.loads(self.library.ptoc_manifest())["tensors"]
 
     def bind(self, dims: Dims, inputs: Tensors, wanted: Tensors) -> tuple[Tensors, Callable[[], None]]:
-        """Its arguments, with the outputs poisoned, and a function that launches it."""
+        """The memory of its arguments, with the outputs poisoned, and a function that launches it."""
         device, tensors = "npu" if self.npu else "cpu", {}
         for entry in self.arguments:
             name, dtype = entry["name"], DTYPES[entry["dtype"]]
-            poison = torch.nan if dtype.is_floating_point else 1
-            tensor = torch.full_like(wanted[name], poison) if entry["role"] == "output" else inputs[name]
+            tensor = torch.full_like(wanted[name], poison_for(dtype)) if entry["role"] == "output" else inputs[name]
+            if "stride" in entry:
+                tensor, _places = laid_out(tensor, strides_at(entry, dims), poison_for(dtype))
             tensors[name] = tensor.to(dtype, copy=True).contiguous().to(device)
         sizes = (ctypes.c_int64 * (len(dims) + 1))(*dims.values())
         workspace = torch.empty(self.library.ptoc_workspace_bytes(sizes), dtype=torch.uint8).to(device)
@@ -150,9 +206,18 @@ def validate(name: str, reference: Any, stage: Stage) -> None:
         inputs, wanted = evaluate(reference, stage, dims)
         tensors, launch = kernel.bind(dims, inputs, wanted)
         launch()
+        refilled = stage(dims, inputs | {FILLER: torch.tensor(1)}) if FILLER in inputs else wanted
         for entry in (entry for entry in kernel.arguments if entry["role"] != "input"):
             got, exact = tensors[entry["name"]].cpu().double(), wanted[entry["name"]].double()
-            is_close = bool(torch.isclose(got, exact, entry["rtol"], entry["atol"], equal_nan=True).all())
+            is_close = True
+            if "stride" in entry:
+                memory, places = laid_out(exact, strides_at(entry, dims), poison_for(DTYPES[entry["dtype"]]))
+                gaps, got = got.clone(), got[places]
+                gaps[places] = exact
+                is_close = torch.allclose(gaps, memory, 0, 0, equal_nan=True)
+            is_specified = torch.isclose(exact, refilled[entry["name"]].double(), 0, 0, equal_nan=True)
+            got, exact = got[is_specified], exact[is_specified]
+            is_close &= torch.allclose(got, exact, entry["rtol"], entry["atol"], equal_nan=True)
             finite = exact.isfinite()
             if entry["rtol"] > 0 and exact.numel() >= 256:
                 is_close &= bool((got - exact)[finite].norm() <= entry["rtol"] * exact[finite].norm())

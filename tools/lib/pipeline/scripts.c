@@ -6,6 +6,7 @@
 #include "passes/graph/extract.h"
 #include "tools/lib/driver/weights.h"
 #include "tools/lib/support/files.h"
+#include "tools/lib/tensors/draw.h"
 
 #include <math.h>
 #include <string.h>
@@ -65,10 +66,9 @@ PTOC_PRINTF(2, 3) static void write_line(script *s, const char *format, ...)
     va_end(arguments);
 }
 
-static const char *slice_text(script *s, const ptoc_op *op)
+static const char *slice_text(script *s, const ptoc_op *op, const ptoc_type *type)
 {
     ptoc_text text = {.context = s->context};
-    const ptoc_type *type = ptoc_result(op)->type;
     for (int axis = 0; axis < type->rank; axis++) {
         int64_t stride = op->steps ? op->steps[axis] : 1;
         ptoc_print(&text, "%s%s:%s:%lld", axis ? ", " : "", size_text(s, op->starts[axis]),
@@ -97,6 +97,8 @@ static const char *source_text(script *s, const ptoc_op *op, const char *shape, 
     const ptoc_type *type = ptoc_result(op)->type;
     if (op->kind == PTOC_OP_INPUT)
         return ptoc_format(s->context, "tensors[\"%s\"]", op->tensor->name);
+    if (op->kind == PTOC_OP_EMPTY && op->is_unspecified)
+        return ptoc_format(s->context, "harness.unspecified(tensors, \"%s\").expand(%s)", dtype, shape);
     if (op->kind == PTOC_OP_IOTA)
         return ptoc_format(s->context, "torch.arange(%s).view([-1] + [1] * %d).expand(%s)",
                            size_text(s, type->shape[op->axis]), type->rank - 1 - op->axis, shape);
@@ -136,11 +138,12 @@ static const char *expression_of(script *s, const ptoc_op *op)
     case PTOC_OP_PERMUTE:
         return ptoc_format(context, "%s.permute([%s])", a, joined(s, op));
     case PTOC_OP_SLICE:
-        return ptoc_format(context, "%s[%s]", a, slice_text(s, op));
+        return ptoc_format(context, "%s[%s]", a, slice_text(s, op, type));
     case PTOC_OP_CONCAT:
         return ptoc_format(context, "torch.cat([%s], %d)", joined(s, op), op->axis);
     case PTOC_OP_UPDATE:
-        return ptoc_format(context, "harness.updated(%s, %s, %s)", a, b, list_text(s, type->rank, op->starts));
+        return ptoc_format(context, "harness.updated(%s, %s, harness.AT[%s])", a, b,
+                           slice_text(s, op, ptoc_operand(op, 1)->type));
     case PTOC_OP_SUM:
     case PTOC_OP_AMAX:
     case PTOC_OP_AMIN:
@@ -152,12 +155,13 @@ static const char *expression_of(script *s, const ptoc_op *op)
     case PTOC_OP_INVERSE_UNIT_LOWER:
         return ptoc_format(context, "harness.%s(%s)", name, joined(s, op));
     case PTOC_OP_TAKE:
-        return ptoc_format(context, "%s[%s]", a, b);
+        return ptoc_format(context, "harness.taken(%s, %s)", a, b);
     case PTOC_OP_GATHER:
         return ptoc_format(context, "%s.gather(%d, %s %% %s.shape[%d])", a, op->axis, b, a, op->axis);
     case PTOC_OP_SCATTER:
-        return ptoc_format(context, "harness.scattered(%s, %d, %s, %s, %s)", a, op->axis, b,
-                           name_of_value(s, ptoc_operand(op, 2)), op->adds ? "True" : "False");
+        return ptoc_format(context, "harness.scattered(%s, [%d%s%s], %s, %s, %s)", a, op->axis, op->axes ? ", " : "",
+                           op->axes ? joined(s, op) : "", b, name_of_value(s, ptoc_operand(op, 2)),
+                           op->adds ? "True" : "False");
     case PTOC_OP_SORT:
         return ptoc_format(context, "(each[..., :%s] for each in %s.sort(stable=True, descending=%s))",
                            size_text(s, type->shape[type->rank - 1]), a, op->is_descending ? "True" : "False");
@@ -192,6 +196,12 @@ static void write_block(script *s, const ptoc_block *block)
             write_line(s, "%s = (%s)", values_text(s, op->operand_count, block->owner->carried), joined(s, op));
         } else if (op->kind == PTOC_OP_LET) {
             write_line(s, "%s = %s", name_of_symbol(op->symbol, s), size_text(s, op->extent));
+        } else if (op->kind == PTOC_OP_READ && op->extent) {
+            write_line(s, "%s = harness.position(%s, %s).item()", name_of_symbol(op->symbol, s), joined(s, op),
+                       size_text(s, op->extent));
+        } else if (op->kind == PTOC_OP_READ) {
+            write_line(s, "%s = %s.clamp(%lld, %lld).item()", name_of_symbol(op->symbol, s), joined(s, op),
+                       (long long)op->symbol->min, (long long)op->symbol->max);
         } else if (op->kind == PTOC_OP_LOOP) {
             const char *carried = values_text(s, op->operand_count, op->carried);
             write_line(s, "%s = (%s)", carried, joined(s, op));
@@ -242,9 +252,23 @@ static const char *number_text(script *s, const ptoc_number *number)
                        number_text(s, number->right));
 }
 
+static const char *distribution_text(script *s, const ptoc_tensor *tensor)
+{
+    static const char *const kinds[] = {"", "normal", "uniform", "randint", "distinct", "offsets", "boundaries"};
+    ptoc_dtype dtype = tensor->type->dtype;
+    if (tensor->draw)
+        return ptoc_format(s->context, "\"%s\", %s, %s", kinds[distribution_kind(tensor)],
+                           number_text(s, tensor->draw_arguments[0]), number_text(s, tensor->draw_arguments[1]));
+    if (tensor->is_unique)
+        return ptoc_format(s->context, "\"distinct\", 0, %s",
+                           size_text(s, ptoc_element_count(s->context, tensor->type)));
+    return ptoc_is_float(dtype) ? "\"normal\", 0, 1"
+           : dtype == PTOC_BOOL ? "\"randint\", 0, 2"
+                                : "\"randint\", -128, 128";
+}
+
 static void write_inputs(script *s, const pipeline_run *run)
 {
-    static const char *const kinds[] = {"", "normal", "uniform", "randint", "distinct", "offsets"};
     const ptoc_module *module = run->plan->module;
     begin_function(s, module, "inputs(dims)");
     write_line(s, "return {");
@@ -253,14 +277,10 @@ static void write_inputs(script *s, const pipeline_run *run)
         ptoc_dtype dtype = tensor->type->dtype;
         if (tensor->role == PTOC_OUTPUT || tensor->contents)
             continue;
-        const char *draw = tensor->draw           ? ptoc_format(s->context, "\"%s\", %s, %s", kinds[tensor->draw],
-                                                                number_text(s, tensor->draw_arguments[0]),
-                                                                number_text(s, tensor->draw_arguments[1]))
-                           : ptoc_is_float(dtype) ? "\"normal\", 0, 1"
-                           : dtype == PTOC_BOOL   ? "\"randint\", 0, 2"
-                                                  : "\"randint\", -128, 128";
-        write_line(s, "    \"%s\": harness.draw(\"%s\", %s, %s),", tensor->name, ptoc_dtype_name(dtype),
-                   list_text(s, tensor->type->rank, tensor->type->shape), draw);
+        int rank = tensor->type->rank;
+        write_line(s, "    \"%s\": harness.draw(\"%s\", %s, %s%s%s),", tensor->name, ptoc_dtype_name(dtype),
+                   list_text(s, rank, tensor->type->shape), distribution_text(s, tensor), tensor->strides ? ", " : "",
+                   tensor->strides ? list_text(s, rank, tensor->strides) : "");
     }
     /* A file's name may hold anything, so it is written as bytes. */
     ptoc_text path = {.context = s->context};

@@ -69,9 +69,17 @@ void release_heap(array_heap *heap)
     }
 }
 
-bool is_shared(const array *of)
+int64_t holder_count(const array *of)
 {
-    return of->storage->references > 1;
+    return of->storage->references;
+}
+
+bool is_same_view(const array *a, const array *b)
+{
+    for (int axis = 0; axis < a->shape.rank; axis++)
+        if (a->shape.sizes[axis] > 1 && a->strides[axis] != b->strides[axis])
+            return false;
+    return a->elements == b->elements;
 }
 
 bool is_dense(const array *of)

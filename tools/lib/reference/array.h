@@ -23,10 +23,11 @@ array filled_array(array_heap *heap, tensor_shape shape, element value);
 array share(array of);
 void release(array *of);
 void release_heap(array_heap *heap);
-bool is_shared(const array *of);
+int64_t holder_count(const array *of);
 
 array dense_view(element *elements, tensor_shape shape);
 bool is_dense(const array *of);
+bool is_same_view(const array *a, const array *b); /* they have one shape */
 array dense_copy(array_heap *heap, const array *of);
 array densify(array_heap *heap, const array *of); /* shares what is dense already */
 

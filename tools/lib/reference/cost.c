@@ -1,6 +1,8 @@
 /* How large an evaluation is, found from the shapes alone. */
 #include "tools/lib/reference/reference.h"
 
+#include "tools/lib/tensors/strides.h"
+
 #include <math.h>
 
 enum {
@@ -8,13 +10,39 @@ enum {
     SORT_OPERATIONS = 16,        /* per element */
     OPERATIONS_PER_OP = 64,      /* whatever its size */
     LIVE_VALUES = 4,             /* as large as the largest */
-    COPIES_OF_ARGUMENTS = 3,     /* drawn, given to the kernel, and passed on to later stages */
+    LONGEST_OVER_USUAL = 4,      /* of a size that is read from a tensor */
+    GAP_BYTES_PER_OPERATION = 16,
+    COPIES_OF_ARGUMENTS = 3, /* drawn, given to the kernel, and passed on to later stages */
 };
 
 static double elements_of(const ptoc_module *module, const int64_t *dims, const ptoc_type *type)
 {
     tensor_shape shape = shape_at(module, dims, type);
     return (double)element_count(&shape);
+}
+
+typedef struct {
+    const ptoc_module *module;
+    const int64_t *dims;
+} module_point;
+
+static int64_t long_value_of(const ptoc_symbol *symbol, void *user)
+{
+    const module_point *at = user;
+    int64_t usual = symbol_at(at->module, at->dims, symbol);
+    if (!symbol->at_most)
+        return usual;
+    int64_t most = extent_at(at->module, at->dims, symbol->at_most);
+    return usual * LONGEST_OVER_USUAL < most ? usual * LONGEST_OVER_USUAL : most;
+}
+
+/* In the iteration where it is largest. */
+static double most_elements_of(const ptoc_module *module, const int64_t *dims, const ptoc_type *type)
+{
+    double elements = 1;
+    for (int axis = 0; axis < type->rank; axis++)
+        elements *= (double)ptoc_evaluate(type->shape[axis], long_value_of, &(module_point){module, dims});
+    return elements;
 }
 
 static double operations_of(const ptoc_module *module, const int64_t *dims, const ptoc_op *op)
@@ -30,6 +58,8 @@ static double operations_of(const ptoc_module *module, const int64_t *dims, cons
         return elements_of(module, dims, first) * SORT_OPERATIONS;
     case PTOC_OP_UPDATE:
         return elements_of(module, dims, ptoc_operand(op, 1)->type);
+    case PTOC_OP_SCATTER:
+        return elements_of(module, dims, ptoc_operand(op, 2)->type);
     case PTOC_OP_TAKE:
         return results;
     default:
@@ -50,7 +80,7 @@ static evaluation_cost cost_of_block(const ptoc_module *module, const int64_t *d
         } else if (op->result_count > 0 && !is_free) {
             cost.operations += OPERATIONS_PER_OP + operations_of(module, dims, op);
             cost.bytes =
-                fmax(cost.bytes, elements_of(module, dims, ptoc_result(op)->type) * LIVE_VALUES * sizeof(element));
+                fmax(cost.bytes, most_elements_of(module, dims, ptoc_result(op)->type) * LIVE_VALUES * sizeof(element));
         }
     }
     return cost;
@@ -63,6 +93,9 @@ evaluation_cost estimate_cost(const ptoc_module *module, const int64_t *dims)
         const ptoc_type *type = (*tensor)->type;
         cost.bytes +=
             elements_of(module, dims, type) * (COPIES_OF_ARGUMENTS * ptoc_dtype_bytes(type->dtype) + sizeof(element));
+        double span = (*tensor)->strides ? (double)layout_at(module, dims, *tensor).bytes : 0;
+        cost.bytes += span;
+        cost.operations += span / GAP_BYTES_PER_OPERATION;
     }
     return cost;
 }

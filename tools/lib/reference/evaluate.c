@@ -1,6 +1,8 @@
 /* Walks a graph, keeping each value only until its last use. */
 #include "tools/lib/reference/operations.h"
 
+#include "ptoc/graph_query.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -14,6 +16,8 @@ typedef struct {
     const ptoc_op **last_users; /* by id: the last op of the value's own block that uses it, or whose body does */
     ptoc_map symbols;           /* to an int64_t, for those that ops define */
     element **results;
+    const bool *is_wanted; /* by id; NULL if all are */
+    size_totals *totals;   /* by id, or NULL */
 } evaluation;
 
 enum { MOST_FIXED_OPERANDS = 3 };
@@ -40,13 +44,35 @@ static int64_t size_of(evaluation *e, const ptoc_extent *extent)
     return ptoc_evaluate(extent, look_up, e);
 }
 
-static tensor_shape result_shape(evaluation *e, const ptoc_op *op)
+static tensor_shape shape_of(evaluation *e, const ptoc_type *type)
 {
-    const ptoc_type *type = ptoc_result(op)->type;
     tensor_shape shape = {.rank = type->rank};
     for (int axis = 0; axis < type->rank; axis++)
         shape.sizes[axis] = size_of(e, type->shape[axis]);
     return shape;
+}
+
+static tensor_shape result_shape(evaluation *e, const ptoc_op *op)
+{
+    return shape_of(e, ptoc_result(op)->type);
+}
+
+static bool is_wanted(const evaluation *e, const ptoc_value *value)
+{
+    return !e->is_wanted || e->is_wanted[value->id];
+}
+
+static void count_definition(evaluation *e, const ptoc_value *value)
+{
+    if (!e->totals)
+        return;
+    tensor_shape shape = shape_of(e, value->type);
+    const ptoc_type *first = value->op->operand_count ? ptoc_operand(value->op, 0)->type : value->type;
+    double elements = (double)element_count(&shape);
+    size_totals *totals = &e->totals[value->id];
+    totals->times++;
+    totals->elements += elements;
+    totals->terms += first->rank ? elements * (double)size_of(e, first->shape[first->rank - 1]) : elements;
 }
 
 static array *operand(const evaluation *e, const ptoc_op *op, int index)
@@ -122,6 +148,13 @@ static array constant(evaluation *e, const ptoc_op *op, double real, int64_t who
     return one;
 }
 
+static array unspecified(evaluation *e, const ptoc_op *op)
+{
+    array one = filled_array(&e->heap, (tensor_shape){0}, UNSPECIFIED_ELEMENT);
+    one.shape = result_shape(e, op);
+    return one;
+}
+
 static array iota(evaluation *e, const ptoc_op *op)
 {
     tensor_shape shape = result_shape(e, op);
@@ -192,27 +225,82 @@ static array concatenate(evaluation *e, const ptoc_op *op)
     return result;
 }
 
-/* The first operand, to write into. Taking over a dying one keeps a loop that fills a tensor linear. */
+/* Gives the small views of a value copies of their own, but for `spared`. Returns whether those two are then its only
+ * holders. */
+static bool detach_views(evaluation *e, const ptoc_value *value, const array *spared)
+{
+    const array *whole = &e->values[value->id];
+    int holders = spared ? 2 : 1, value_count = e->module->graph->value_count;
+    int64_t budget = element_count(&whole->shape) - value_count;
+    for (array *view = e->values; view < e->values + value_count && holder_count(whole) > holders; view++) {
+        if (view->storage != whole->storage || view == whole || view == spared)
+            continue;
+        if ((budget -= element_count(&view->shape)) < 0)
+            return false;
+        array copy = dense_copy(&e->heap, view);
+        release(view);
+        *view = copy;
+    }
+    return holder_count(whole) == holders;
+}
+
+/* Taking over a dying value keeps a loop that writes parts of a tensor linear. */
+static bool can_take_over(evaluation *e, const ptoc_op *writer, const array *spared)
+{
+    const ptoc_value *value = ptoc_operand(writer, 0);
+    bool is_free = e->last_users[value->id] == writer && is_dense(&e->values[value->id]);
+    for (int i = 1; i < writer->operand_count; i++)
+        is_free &= ptoc_operand(writer, i) != value;
+    return is_free && detach_views(e, value, spared);
+}
+
 static array writable_base(evaluation *e, const ptoc_op *op)
 {
-    const ptoc_value *value = ptoc_operand(op, 0);
-    const array *base = operand(e, op, 0);
-    bool is_free = e->last_users[value->id] == op && !is_shared(base) && is_dense(base);
-    for (int i = 1; i < op->operand_count; i++)
-        is_free &= ptoc_operand(op, i) != value;
-    return is_free ? share(*base) : dense_copy(&e->heap, base);
+    return can_take_over(e, op, NULL) ? share(*operand(e, op, 0)) : dense_copy(&e->heap, operand(e, op, 0));
 }
 
 static array update(evaluation *e, const ptoc_op *op)
 {
-    array result = writable_base(e, op), place = window(e, op, result, operand(e, op, 1)->shape);
-    copy_into(&place, operand(e, op, 1));
+    const array *piece = operand(e, op, 1);
+    array place = window(e, op, *operand(e, op, 0), piece->shape);
+    if (is_same_view(&place, piece))
+        return share(*operand(e, op, 0));
+    array result = writable_base(e, op);
+    place = window(e, op, result, piece->shape);
+    copy_into(&place, piece);
     return result;
+}
+
+/* `x[0, ids] = rows` is a slice, a scatter, and an update that puts the slice back. Gives that update, or NULL. */
+static const ptoc_op *update_that_puts_back(const ptoc_op *scatter)
+{
+    const ptoc_value *part = ptoc_operand(scatter, 0), *written = ptoc_result(scatter);
+    if (ptoc_has_one_use(part) && ptoc_defined_by(part, PTOC_OP_RESHAPE))
+        part = ptoc_operand(part->op, 0);
+    const ptoc_op *slice = ptoc_defined_by(part, PTOC_OP_SLICE), *next = scatter->next;
+    if (next && next->kind == PTOC_OP_RESHAPE && ptoc_operand(next, 0) == written) {
+        written = ptoc_result(next);
+        next = next->next;
+    }
+    if (!slice || slice->block != scatter->block || !ptoc_has_one_use(part) || !next || next->kind != PTOC_OP_UPDATE ||
+        ptoc_operand(next, 0) != ptoc_operand(slice, 0) || ptoc_operand(next, 1) != written ||
+        written->type != part->type)
+        return NULL;
+    for (int axis = 0; axis < part->type->rank; axis++)
+        if (next->starts[axis] != slice->starts[axis] || (next->steps ? next->steps[axis] : 1) != slice->steps[axis])
+            return NULL;
+    return next;
 }
 
 static array scatter(evaluation *e, const ptoc_op *op)
 {
-    array result = writable_base(e, op);
+    const ptoc_op *update = update_that_puts_back(op);
+    const array *part = operand(e, op, 0);
+    bool writes_through = update && e->last_users[ptoc_operand(op, 0)->id] == op &&
+                          part->storage == operand(e, update, 0)->storage &&
+                          ptoc_operand(update, 0) != ptoc_operand(op, 1) &&
+                          ptoc_operand(update, 0) != ptoc_operand(op, 2) && can_take_over(e, update, part);
+    array result = writes_through ? share(*part) : writable_base(e, op);
     scatter_into(op, &result, operand(e, op, 1), operand(e, op, 2));
     return result;
 }
@@ -326,7 +414,7 @@ static array compute(evaluation *e, const ptoc_op *op)
     case PTOC_OP_EXTENT:
         return constant(e, op, (double)size_of(e, op->extent), size_of(e, op->extent));
     case PTOC_OP_EMPTY:
-        return constant(e, op, 0, 0);
+        return op->is_unspecified ? unspecified(e, op) : constant(e, op, 0, 0);
     case PTOC_OP_IOTA:
         return iota(e, op);
     case PTOC_OP_RESHAPE:
@@ -367,15 +455,35 @@ static array compute(evaluation *e, const ptoc_op *op)
     }
 }
 
+static bool is_used_inside(const ptoc_value *value, const ptoc_op *loop)
+{
+    ptoc_foreach_use (use, value)
+        if (use->user != loop && ptoc_is_inside(use->user, loop))
+            return true;
+    return false;
+}
+
+/* Between turns the carried values rest in the loop's results. */
+static void pass_to_results(evaluation *e, const ptoc_op *from, const ptoc_op *loop)
+{
+    for (int i = 0; i < loop->operand_count; i++)
+        if (is_wanted(e, &loop->results[i]))
+            e->values[loop->results[i].id] = share(*operand(e, from, i));
+}
+
 static void evaluate_loop(evaluation *e, const ptoc_op *loop)
 {
-    /* Between turns the carried values rest in the loop's results, which is also where `yield` puts them. */
+    pass_to_results(e, loop, loop);
     for (int i = 0; i < loop->operand_count; i++)
-        e->values[loop->results[i].id] = share(*operand(e, loop, i));
+        if (e->last_users[ptoc_operand(loop, i)->id] == loop && !is_used_inside(ptoc_operand(loop, i), loop))
+            release(operand(e, loop, i));
     for (int64_t turn = size_of(e, loop->extent), limit = size_of(e, loop->limit); turn < limit; turn++) {
         define(e, loop->symbol, turn);
-        for (int i = 0; i < loop->operand_count; i++)
+        for (int i = 0; i < loop->operand_count; i++) {
+            count_definition(e, &loop->carried[i]);
             assign(e, &loop->carried[i], e->values[loop->results[i].id]);
+            e->values[loop->results[i].id].storage = NULL;
+        }
         evaluate_block(e, loop->body);
     }
     for (int i = 0; i < loop->operand_count; i++)
@@ -390,8 +498,7 @@ static void evaluate_op(evaluation *e, const ptoc_op *op)
         evaluate_loop(e, op);
         break;
     case PTOC_OP_YIELD:
-        for (int i = 0; i < op->operand_count; i++)
-            e->values[op->block->owner->results[i].id] = share(*operand(e, op, i));
+        pass_to_results(e, op, op->block->owner);
         break;
     case PTOC_OP_LET:
         define(e, op->symbol, size_of(e, op->extent));
@@ -417,7 +524,10 @@ static void evaluate_op(evaluation *e, const ptoc_op *op)
 static void evaluate_block(evaluation *e, const ptoc_block *block)
 {
     ptoc_foreach_op (op, block) {
-        evaluate_op(e, op);
+        for (int i = 0; i < op->result_count; i++)
+            count_definition(e, &op->results[i]);
+        if (op->body || !op->result_count || is_wanted(e, ptoc_result(op)))
+            evaluate_op(e, op);
         release_dead(e, op, op);
     }
 }
@@ -442,4 +552,18 @@ element **evaluate_reference(ptoc_context *context, const ptoc_module *module, c
     bool evaluated = ptoc_guard(context, evaluate_graph, &e);
     release_heap(&e.heap);
     return evaluated ? e.results : NULL;
+}
+
+const size_totals *total_sizes(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
+                               const tensor_data *arguments, const bool *steers)
+{
+    evaluation e = {.heap.context = context,
+                    .module = module,
+                    .dims = dims,
+                    .arguments = arguments,
+                    .is_wanted = steers,
+                    .totals = ptoc_new_array(context, size_totals, module->graph->value_count)};
+    bool evaluated = ptoc_guard(context, evaluate_graph, &e);
+    release_heap(&e.heap);
+    return evaluated ? e.totals : NULL;
 }

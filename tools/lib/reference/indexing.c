@@ -50,11 +50,11 @@ void scatter_into(const ptoc_op *op, const array *base, const array *index, cons
         if (position < 0 || position >= base->shape.sizes[op->axis])
             continue;
         to = narrow(to, op->axis, position, 1);
-        if (op->adds)
+        if (op->adds) {
             apply(function_of(PTOC_OP_ADD, dtype), &to, &to, &from, NULL);
-        else
+            wrap_in_place(&to, dtype);
+        } else {
             copy_into(&to, &from);
+        }
     }
-    if (op->adds)
-        wrap_in_place(base, dtype);
 }

@@ -37,9 +37,8 @@ static double number_at(const ptoc_module *module, const int64_t *dims, const pt
 
 static distribution distribution_of(const ptoc_module *module, const int64_t *dims, const ptoc_tensor *tensor)
 {
-    ptoc_draw kind = tensor->is_unique && tensor->draw == PTOC_DRAW_RANDINT ? PTOC_DRAW_DISTINCT : tensor->draw;
-    if (kind != PTOC_DRAW_DEFAULT)
-        return (distribution){kind, number_at(module, dims, tensor->draw_arguments[0]),
+    if (tensor->draw != PTOC_DRAW_DEFAULT)
+        return (distribution){distribution_kind(tensor), number_at(module, dims, tensor->draw_arguments[0]),
                               number_at(module, dims, tensor->draw_arguments[1])};
     if (tensor->is_unique) {
         /* As an index it is then in range wherever it can be. */

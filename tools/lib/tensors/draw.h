@@ -4,6 +4,12 @@
 
 #include "tools/lib/tensors/tensor_data.h"
 
+/* As declared, but the integers of a `unique` tensor do not repeat. */
+static inline ptoc_draw distribution_kind(const ptoc_tensor *tensor)
+{
+    return tensor->is_unique && tensor->draw == PTOC_DRAW_RANDINT ? PTOC_DRAW_DISTINCT : tensor->draw;
+}
+
 /* Why the inputs cannot be drawn at this point, such as more `distinct` values than their range holds; else NULL. */
 const char *obstacle_to_drawing(ptoc_context *context, const ptoc_module *module, const int64_t *dims);
 

@@ -11,7 +11,7 @@ int64_t symbol_at(const ptoc_module *module, const int64_t *dims, const ptoc_sym
             return *dims;
         dims += (*dim)->symbol != NULL;
     }
-    return symbol->max;
+    return symbol->usual ? extent_at(module, dims, symbol->usual) : symbol->max;
 }
 
 typedef struct {

@@ -24,7 +24,7 @@ typedef union {
     int64_t whole;
 } element;
 
-/* A symbol that is no dim of the module counts as its maximum. */
+/* A symbol that is no dim of the module counts as its usual value if it has one, and else as its maximum. */
 int64_t symbol_at(const ptoc_module *module, const int64_t *dims, const ptoc_symbol *symbol);
 int64_t extent_at(const ptoc_module *module, const int64_t *dims, const ptoc_extent *extent);
 tensor_shape shape_at(const ptoc_module *module, const int64_t *dims, const ptoc_type *type);

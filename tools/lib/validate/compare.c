@@ -40,9 +40,12 @@ static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tenso
                                  const element *wanted)
 {
     comparison result = {0};
-    int64_t count = element_count(&got->shape), wrong = 0, first_wrong = 0;
+    int64_t count = element_count(&got->shape), compared = 0, wrong = 0, first_wrong = 0;
     double error_squares = 0, wanted_squares = 0;
     for (int64_t i = 0; i < count; i++) {
+        if (is_unspecified(wanted[i]))
+            continue;
+        compared++;
         double difference = difference_of(got->dtype, load_exactly(got, i), wanted[i]);
         double size = magnitude_of(got->dtype, wanted[i]);
         double error = difference == 0 ? 0 : difference / (tensor->atol + tensor->rtol * size);
@@ -58,8 +61,9 @@ static comparison compare_tensor(ptoc_context *context, const ptoc_tensor *tenso
             context, "%s is %s, but should be %s (%" PRId64 " of %" PRId64 " elements are outside rtol=%g, atol=%g)",
             element_name(context, tensor->name, &got->shape, first_wrong),
             element_string(context, got->dtype, load_exactly(got, first_wrong), DIGITS),
-            element_string(context, got->dtype, wanted[first_wrong], DIGITS), wrong, count, tensor->rtol, tensor->atol);
-    } else if (tensor->rtol > 0 && count >= LEAST_FOR_L2) {
+            element_string(context, got->dtype, wanted[first_wrong], DIGITS), wrong, compared, tensor->rtol,
+            tensor->atol);
+    } else if (tensor->rtol > 0 && compared >= LEAST_FOR_L2) {
         double relative = sqrt(error_squares) / fmax(sqrt(wanted_squares), 1e-30);
         result.worst = fmax(result.worst, relative / tensor->rtol);
         if (relative > tensor->rtol)

@@ -14,7 +14,7 @@ double difference_of(ptoc_dtype dtype, element got, element wanted);
 double magnitude_of(ptoc_dtype dtype, element value);
 const char *element_string(ptoc_context *context, ptoc_dtype dtype, element value, int digits); /* integers in full */
 
-/* Compares the outputs and inouts. Both arrays have an entry per tensor of the module. */
+/* Compares what is specified of the outputs and inouts. Both arrays have an entry per tensor of the module. */
 comparison compare_results(ptoc_context *context, const ptoc_module *module, const tensor_data *got,
                            element *const *wanted);
 
