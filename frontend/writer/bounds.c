@@ -45,7 +45,7 @@ static extent find_bound(const pto_bounds *bounds, extent formula, bool (*gives)
     list_parts(&parts, formula);
     ptoc_foreach (part, &parts) {
         extent stop = ptoc_add(*part, bounds->start);
-        const extent candidates[] = {ptoc_sub(*part, bounds->all), *part, ptoc_sub(stop, bounds->all), stop};
+        const extent candidates[] = {*part, ptoc_sub(*part, bounds->all), stop, ptoc_sub(stop, bounds->all)};
         for (int i = 0; i < PTOC_COUNT(candidates); i++)
             if (gives(bounds, candidates[i], formula))
                 return candidates[i];

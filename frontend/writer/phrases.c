@@ -49,7 +49,8 @@ const char *pto_extent_text(pto_phrasebook *book, const ptoc_extent *extent)
         return ptoc_text_string(&text);
     /* `min(tensor, 1)` would reduce along an axis. */
     for (const char *at = text.data; *at; at++) {
-        bool ends_name = *at == '(' && at - text.data >= 3 && (!strncmp(at - 3, "min", 3) || !strncmp(at - 3, "max", 3));
+        bool ends_name =
+            *at == '(' && at - text.data >= 3 && (!strncmp(at - 3, "min", 3) || !strncmp(at - 3, "max", 3));
         ptoc_print(&spelled, "%s%c", ends_name ? "imum" : "", *at);
     }
     return spelled.data;
@@ -479,14 +480,17 @@ const char *pto_scatter_text(pto_phrasebook *book, const ptoc_op *scatter)
 
 const char *pto_rows_text(pto_phrasebook *book, const ptoc_op *scatter)
 {
-    pto_phrase rows = pto_phrase_of(book, ptoc_operand(scatter, 2));
+    const ptoc_value *rows = ptoc_operand(scatter, 2);
     if (!scatter->axes)
-        return rows.text;
+        return pto_phrase_of(book, rows).text;
+    bool was_padded = is_inline(book, rows, PTOC_OP_RESHAPE) &&
+                      drops_axes(rows->type, ptoc_operand(rows->op, 0)->type, scatter->axes);
     ptoc_text text = {.context = book->context};
-    ptoc_print(&text, "%s[", at_least(book, rows, PTO_BINDS_PRIMARY));
-    for (int axis = 0; scatter->axes >> axis; axis++)
-        ptoc_print(&text, "%s%s", axis ? ", " : "", scatter->axes >> axis & 1 ? "0" : ":");
-    ptoc_print(&text, "]");
+    ptoc_print(&text, "%s",
+               at_least(book, pto_phrase_of(book, was_padded ? ptoc_operand(rows->op, 0) : rows), PTO_BINDS_PRIMARY));
+    for (int axis = 0; !was_padded && scatter->axes >> axis; axis++)
+        ptoc_print(&text, "%s%s%s", axis ? ", " : "[", scatter->axes >> axis & 1 ? "0" : ":",
+                   scatter->axes >> axis == 1 ? "]" : "");
     /* As in PyTorch, the axis of indices that stand apart comes first. */
     unsigned following = scatter->axes >> (scatter->axis + 1);
     if (scatter->axis && (following & (following + 1)))
@@ -574,8 +578,9 @@ static pto_phrase spread_scalar(pto_phrasebook *book, const ptoc_op *op)
 {
     const ptoc_type *type = ptoc_result(op)->type;
     const char *dtype = ptoc_dtype_name(type->dtype);
-    pto_phrase scalar = ptoc_is_float(type->dtype) ? PRIMARY(book, "promote(%s, %s)", literal(book, op).text, dtype)
-     : PRIMARY(book, "%s.to(%s)", at_least(book, literal(book, op), PTO_BINDS_PRIMARY), dtype);
+    pto_phrase scalar = ptoc_is_float(type->dtype)
+                            ? PRIMARY(book, "promote(%s, %s)", literal(book, op).text, dtype)
+                            : PRIMARY(book, "%s.to(%s)", at_least(book, literal(book, op), PTO_BINDS_PRIMARY), dtype);
     return type->rank ? PRIMARY(book, "%s.expand(%s)", scalar.text, pto_shape_text(book, type)) : scalar;
 }
 
