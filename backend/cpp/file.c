@@ -122,9 +122,11 @@ static void write_core_helpers(ptoc_cpp_writer *w)
         ptoc_cpp_verbatim(w, "\n// ptoc's simulator checks that no part writes what another of its run touches.\n"
                              "#if defined(PTOC_SIM)\n"
                              "#define PTOC_PROMISE ptoc_sim::promise\n"
+                             "#define PTOC_END_PROMISES ptoc_sim::end_promises\n"
                              "#else\n"
                              "#define PTOC_PROMISE(tensor, bytes, run, part, file, line, text) \\\n"
                              "    ((void)(tensor), (void)(bytes), (void)(run), (void)(part))\n"
+                             "#define PTOC_END_PROMISES() ((void)0)\n"
                              "#endif\n");
     ptoc_cpp_verbatim(w, "#endif\n\n");
 }

@@ -125,12 +125,14 @@ static void write_check_dims(ptoc_cpp_writer *w)
             ptoc_cpp_add(w, &checks, "check_dim(%s, dims[%d], %" PRId64 ", %" PRId64 ", %" PRId64 ")",
                          ptoc_cpp_string(w, (*dim)->name), checks.count - 1, symbol->min, symbol->max, symbol->step);
     }
+    bool has_strides = write_check_strides(w);
     if (checks.count == 1) {
-        ptoc_cpp_verbatim(w, "bool check_dims(const int64_t *) { return true; }\n\n");
+        ptoc_cpp_line(w, "bool check_dims(const int64_t *) { return %s; }\n",
+                      has_strides ? "check_strides(nullptr)" : "true");
         return;
     }
     ptoc_cpp_verbatim(w, dim_check);
-    if (write_check_strides(w))
+    if (has_strides)
         ptoc_cpp_add(w, &checks, "check_strides(dims)");
     ptoc_cpp_verbatim(w, "bool check_dims(const int64_t *dims)\n{\n");
     write_conjunction(w, &checks);

@@ -92,6 +92,10 @@ static void write_check(ptoc_cpp_writer *w, const ptoc_step *step)
 static void write_promise(ptoc_cpp_writer *w, const ptoc_step *step)
 {
     w->needs.promise = true;
+    if (!ptoc_promised_tensor(step)) {
+        ptoc_cpp_line(w, "PTOC_END_PROMISES();");
+        return;
+    }
     const char *path = step->location.source ? step->location.source->path : w->module->name;
     const char *slash = strrchr(path, '/');
     ptoc_words arguments = {0};

@@ -72,7 +72,7 @@ static void use_step(ptoc_context *context, ptoc_uses *uses, const ptoc_step *st
         else if (step->arguments[i].kind == PTOC_ARGUMENT_REGISTER)
             set_used(context, uses, step->arguments[i].reg, true);
     }
-    if (step->kind == PTOC_STEP_PROMISE)
+    if (ptoc_promised_tensor(step))
         ptoc_use_extent(uses, ptoc_promised_bytes(step));
     if (step->kind == PTOC_STEP_LAUNCH) {
         ptoc_use_extent(uses, step->kernel->groups);

@@ -165,7 +165,10 @@ static void generate_step(ptoc_generator *g, const ptoc_step *step)
         generate_check(g, step);
         break;
     case PTOC_STEP_PROMISE:
-        generate_promise(g, step);
+        if (ptoc_promised_tensor(step))
+            generate_promise(g, step);
+        else
+            ptoc_llvm_call(g, g->none, "ptoc_sim_end_promises", 0, NULL);
         break;
     case PTOC_STEP_SET_FLAG:
     case PTOC_STEP_WAIT_FLAG:

@@ -97,7 +97,8 @@ typedef enum {
     PTOC_STEP_LAUNCH,   /* host only: `kernel` */
     PTOC_STEP_CALL,     /* host only: `function`, with `bindings` for its tensors and `arguments` for its integers */
     /* This core's accesses to the tensor of the window `arguments[0]` now belong to part `value` of run `limit`, or to
-     * none if that is negative. The simulator faults with `text` if one part writes what another of its run touches. */
+     * none if that is negative. The simulator faults with `text` if one part writes what another of its run touches.
+     * With no argument it ends all promises, as the end of a launch does. */
     PTOC_STEP_PROMISE,
 } ptoc_step_kind;
 

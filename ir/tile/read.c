@@ -334,9 +334,11 @@ static void read_call(ptoc_reader *r, ptoc_step *call)
     call->stages = ptoc_read_stage_renamings(r);
 }
 
-/* "promise" tensor "part" extent "run" extent string */
+/* "promise" tensor "part" extent "run" extent string  |  "promise" "end" */
 static void read_promise(ptoc_reader *r, ptoc_step *promise)
 {
+    if (!second_is(r, "part") && ptoc_accept(r, "end"))
+        return;
     ptoc_tensor *tensor = ptoc_read_reference(r, PTOC_SPACE_TENSOR);
     if (!tensor)
         return;

@@ -142,6 +142,8 @@ static bool is_complete(const ptoc_step *step)
     case PTOC_STEP_CALL:
         return is_complete_call(step);
     case PTOC_STEP_PROMISE:
+        if (!step->argument_count)
+            return true;
         return step->value && step->limit && step->text && step->argument_count == 1 &&
                step->arguments[0].kind == PTOC_ARGUMENT_WINDOW && is_complete_argument(&step->arguments[0]);
     case PTOC_STEP_INSTRUCTION:
@@ -192,7 +194,7 @@ static bool check_scope(verifier *v)
     ptoc_visit_step_extents(step, look_for_undefined, v);
     if (step->kind == PTOC_STEP_CLAIM && step->buffer->slot)
         look_for_undefined(step->buffer->slot, v);
-    if (step->kind == PTOC_STEP_PROMISE)
+    if (ptoc_promised_tensor(step))
         look_for_undefined(ptoc_promised_bytes(step), v);
     if (v->undefined)
         return REJECT(v, "'%s' is not in scope", v->undefined->name);
@@ -360,7 +362,8 @@ static bool check_own_rules(verifier *v)
     case PTOC_STEP_CALL:
         return check_call(v);
     case PTOC_STEP_PROMISE:
-        return ptoc_equals_int(step->arguments[0].window.offset, 0) || REJECT(v, "it must name a whole tensor");
+        return !step->argument_count || ptoc_equals_int(step->arguments[0].window.offset, 0) ||
+               REJECT(v, "it must name a whole tensor");
     case PTOC_STEP_COMMENT:
     case PTOC_STEP_IF:
     case PTOC_STEP_LET:

@@ -244,6 +244,16 @@ static void write_call(ptoc_writer *w, const ptoc_step *call)
     ptoc_write_stage_renamings(w, &call->stages);
 }
 
+static void write_promise(ptoc_writer *w, const ptoc_step *promise)
+{
+    ptoc_write(w, " %s", ptoc_promised_tensor(promise) ? "" : "end");
+    if (!ptoc_promised_tensor(promise))
+        return;
+    ptoc_write_tensor_name(w, ptoc_promised_tensor(promise));
+    write_after(w, " part ", promise->value);
+    write_after(w, " run ", promise->limit);
+}
+
 /* All of a step's first line but its word and its end. */
 static void write_fields(program_writer *p, const ptoc_step *step)
 {
@@ -287,16 +297,13 @@ static void write_fields(program_writer *p, const ptoc_step *step)
         write_call(w, step);
         break;
     case PTOC_STEP_PROMISE:
-        ptoc_write(w, " ");
-        ptoc_write_tensor_name(w, ptoc_promised_tensor(step));
-        write_after(w, " part ", step->value);
-        write_after(w, " run ", step->limit);
+        write_promise(w, step);
         break;
     case PTOC_STEP_COMMENT:
     case PTOC_STEP_SYNC_ALL:
         break;
     }
-    if (step->kind == PTOC_STEP_COMMENT || step->kind == PTOC_STEP_CHECK || step->kind == PTOC_STEP_PROMISE) {
+    if (step->kind == PTOC_STEP_COMMENT || step->kind == PTOC_STEP_CHECK || ptoc_promised_tensor(step)) {
         ptoc_write(w, " ");
         ptoc_write_string(w, step->text);
     }

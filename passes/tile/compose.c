@@ -66,6 +66,14 @@ static bool move_steps(const composer *c, ptoc_emitter *e, ptoc_steps *from)
     return true;
 }
 
+static bool makes_promises(const ptoc_steps *program)
+{
+    ptoc_walk_steps (step, program)
+        if (step->kind == PTOC_STEP_PROMISE)
+            return true;
+    return false;
+}
+
 static bool absorb(composer *c, const ptoc_step *launch)
 {
     ptoc_kernel *kernel = launch->kernel;
@@ -82,7 +90,14 @@ static bool absorb(composer *c, const ptoc_step *launch)
         ptoc_max(c->merged->groups,
                  is_over_dims ? kernel->groups : ptoc_int(c->module->context, c->module->program->chip.groups));
     c->merged->writes_overlap |= kernel->writes_overlap;
-    return move_steps(c, &c->cube, &kernel->cube) && move_steps(c, &c->vector, &kernel->vector);
+    bool has_promises = makes_promises(&kernel->cube) || makes_promises(&kernel->vector);
+    if (!move_steps(c, &c->cube, &kernel->cube) || !move_steps(c, &c->vector, &kernel->vector))
+        return false;
+    if (has_promises) {
+        ptoc_emit_step(&c->cube, PTOC_STEP_PROMISE);
+        ptoc_emit_step(&c->vector, PTOC_STEP_PROMISE);
+    }
+    return true;
 }
 
 static void end_choice(ptoc_emitter *e)

@@ -103,7 +103,7 @@ static void drop_idle_promises(const ptoc_map *listed, ptoc_steps *block)
     ptoc_foreach_step_safe (step, block) {
         drop_idle_promises(listed, &step->body);
         drop_idle_promises(listed, &step->otherwise);
-        const ptoc_tensor *tensor = step->kind == PTOC_STEP_PROMISE ? ptoc_promised_tensor(step) : NULL;
+        const ptoc_tensor *tensor = ptoc_promised_tensor(step);
         if (tensor && !ptoc_map_get(listed, (const void *)&tensor, sizeof(void *)))
             ptoc_unlink_step(step);
     }

@@ -323,3 +323,8 @@ void ptoc_pto_promise(ptoc_pto_site site, const char *text, const void *tensor, 
 {
     ON_CORE(site, ptoc_sim_promise(ptoc_pto_keep_site(site, ""), text, (int64_t)(uintptr_t)tensor, bytes, run, part));
 }
+
+void ptoc_pto_end_promises(ptoc_pto_site site)
+{
+    ON_CORE(site, ptoc_sim_end_promises());
+}

@@ -113,9 +113,11 @@ void ptoc_sim_scalar_access_ub(const ptoc_sim_site *site, int64_t offset, int64_
 
 /* The accesses that this core issues to these bytes of global memory now belong to `part` of `run`, or to none if that
  * is negative. It is a fault if one part writes a byte that another of its run touches. Calls with the same site, text
- * and address are of one promise. SYNCALL ends all promises. */
+ * and address are of one promise. */
 void ptoc_sim_promise(const ptoc_sim_site *site, const char *text, int64_t address, int64_t bytes, int64_t run,
                       int64_t part);
+/* Where two launches were made one: every core calls it before their SYNCALL, and later promises start afresh. */
+void ptoc_sim_end_promises(void);
 
 /* A finding of the caller's own. */
 void ptoc_sim_report(const ptoc_sim_site *site, ptoc_sim_finding kind, const char *text);

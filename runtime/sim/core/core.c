@@ -270,6 +270,13 @@ void ptoc_sim_promise(const ptoc_sim_site *site, const char *text, int64_t addre
         sim_enter_part(this_core(thread), site, text, (sim_footprint){address, bytes, 1, 0}, run, part);
 }
 
+void ptoc_sim_end_promises(void)
+{
+    sim_core *core = this_core(sim_this_thread());
+    core->open_parts.count = 0;
+    core->promise_generation++;
+}
+
 void ptoc_sim_report(const ptoc_sim_site *site, ptoc_sim_finding kind, const char *text)
 {
     if (!sim_this_thread()->options.without_values)

@@ -73,7 +73,7 @@ typedef struct {
 
     SIM_ARRAY(struct sim_part) parts; /* of promises; older ones stay while commands wait */
     sim_open_parts open_parts;
-    int64_t sync_alls; /* how many it has reached */
+    int64_t promise_generation; /* how often it has ended them */
 
     uint8_t *mapped_ub; /* NULL until the program asks for pointers into UB */
 
@@ -117,7 +117,7 @@ typedef struct sim_launch {
 
     sim_history global, scalar_lines;
     SIM_ARRAY(struct sim_promise *) promises;
-    int64_t sync_alls_before_promises;
+    int64_t promise_generation;
     int64_t sequence;
     SIM_ARRAY(sim_pending_access) pending;
     /* Another core has stored where the instruction being executed does. That is harmless if no byte changes. */

@@ -268,8 +268,6 @@ static void sync_all(sim_core *core, const ptoc_sim_site *site, ptoc_sim_sync_ki
     launch->uses_sync_all = true;
     check_reserved_ids(launch);
     barrier_all(core, site);
-    core->open_parts.count = 0;
-    core->sync_alls++;
 
     if (kind == PTOC_SIM_SYNC_MIX && !core->is_cube) {
         send(core, site, PTOC_SIM_CUBE_AND_VECTORS, SYNC_TO_CUBE_ID);

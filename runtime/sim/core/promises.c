@@ -64,9 +64,9 @@ void sim_enter_part(sim_core *core, const ptoc_sim_site *site, const char *text,
                     int64_t part)
 {
     sim_launch *launch = core->launch;
-    if (core->sync_alls > launch->sync_alls_before_promises) {
+    if (core->promise_generation > launch->promise_generation) {
         sim_forget_promises(launch);
-        launch->sync_alls_before_promises = core->sync_alls;
+        launch->promise_generation = core->promise_generation;
     }
     promise *p = find_promise(launch, site, text, tensor);
 

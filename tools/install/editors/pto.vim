@@ -4,6 +4,8 @@ if exists("b:current_syntax")
 endif
 syntax match ptoDeclaration "\v^\s*(kernel|dim|const|input|output|inout|tolerance|fuse|stage|fn)\ze\s+\w"
 syntax match ptoDeclaration "\v(^\s*dim\s.*\s)@<=(step|sweep|assumed)>"
+syntax match ptoDeclaration "\v(^\s*(input|output|inout)\s.*\s)@<=(stride|unique)>"
+syntax match ptoKeyword "\v^\s*parallel\ze\s+\w"
 syntax keyword ptoKeyword for in return if else and or not is assert
 syntax keyword ptoType f16 bf16 f32 i8 i32 i64 bool float16 bfloat16 float32 int8 int32 int64
 syntax keyword ptoConstant True False None inf nan pi

@@ -78,6 +78,7 @@ void ptoc_pto_sync_all(ptoc_pto_site site, int kind);
 void ptoc_pto_flush(ptoc_pto_site site, const void *address);
 void ptoc_pto_promise(ptoc_pto_site site, const char *text, const void *tensor, int64_t bytes, int64_t run,
                       int64_t part);
+void ptoc_pto_end_promises(ptoc_pto_site site);
 
 /* A site without a file stands for the core's last. */
 void ptoc_pto_fault(ptoc_pto_site site, const char *text);

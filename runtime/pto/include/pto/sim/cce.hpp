@@ -164,6 +164,11 @@ inline void promise(const void *tensor, int64_t bytes, int64_t run, int64_t part
     ptoc_pto_promise({file, line}, text, tensor, bytes, run, part);
 }
 
+inline void end_promises(PTOC_HERE)
+{
+    ptoc_pto_end_promises(site);
+}
+
 struct Answer {
     ptoc_pto_question question;
     operator int64_t() const { return ptoc_pto_ask(question); }
