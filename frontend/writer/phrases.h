@@ -35,8 +35,11 @@ const char *pto_extent_text(pto_phrasebook *book, const ptoc_extent *extent);
 const char *pto_shape_text(pto_phrasebook *book, const ptoc_type *type); /* without brackets */
 const char *pto_float_text(ptoc_context *context, double value);
 const char *pto_number_text(pto_phrasebook *book, const ptoc_number *number);
-/* What stands between the brackets of a slice or an update. The axes in `dropped` are written as indices. */
+
+/* slices.c. What stands between the brackets of a slice or an update. The axes in `dropped` are written as indices. */
 const char *pto_slice_text(pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part, unsigned dropped);
+/* The axes that it writes as tensors of positions. Nothing may be `dropped` unless there are none. */
+unsigned pto_axes_that_need_indices(const pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part);
 
 /* A `read` as a tensor with no axes. */
 const char *pto_read_text(pto_phrasebook *book, const ptoc_op *read);

@@ -192,16 +192,27 @@ static void write_read(writer *w, const ptoc_op *op)
     *ptoc_map_slot(w->book.context, &w->book.reads, (const void *)&op->symbol, sizeof(void *)) = w;
 }
 
-static bool is_in_a_shape(const ptoc_op *let)
+/* Whether it is more than the start of slices that are written with their bounds. */
+static bool needs_size_variable(const ptoc_op *let)
 {
-    ptoc_walk_ops (op, let->block)
-        for (int axis = 0; op->result_count && axis < ptoc_result(op)->type->rank; axis++)
-            if (ptoc_mentions(ptoc_result(op)->type->shape[axis], let->symbol))
+    pto_bounds bounds;
+    ptoc_walk_ops (op, let->block) {
+        if (op->kind == PTOC_OP_LET && ptoc_mentions(op->extent, let->symbol) && !pto_find_bounds(op, &bounds))
+            return true;
+        const ptoc_type *type = op->kind == PTOC_OP_UPDATE ? ptoc_operand(op, 1)->type
+                                : op->result_count         ? ptoc_result(op)->type
+                                                           : NULL;
+        for (int axis = 0; type && axis < type->rank; axis++) {
+            bool starts_here = op->starts && ptoc_mentions(op->starts[axis], let->symbol);
+            if (ptoc_mentions(type->shape[axis], let->symbol) ||
+                (starts_here && !(ptoc_as_symbol(op->starts[axis]) && ptoc_as_symbol(type->shape[axis]))))
                 return true;
+        }
+    }
     return false;
 }
 
-/* The language names a size only as the length of a slice. A start is seldom needed, so it is written where it is. */
+/* The language names a size only as the length of a slice. */
 static void write_let(writer *w, const ptoc_op *op)
 {
     pto_phrasebook *book = &w->book;
@@ -216,7 +227,7 @@ static void write_let(writer *w, const ptoc_op *op)
     const char *text = ptoc_format(book->context, "len(arange(%s)[%s:%s])", pto_extent_text(book, bounds.all),
                                    ptoc_equals_int(bounds.low, 0) ? "" : pto_extent_text(book, bounds.low),
                                    pto_extent_text(book, bounds.high));
-    if (has_bounds || is_in_a_shape(op))
+    if (has_bounds || needs_size_variable(op))
         write_line(w, "%s = %s", name_object(w, symbol, symbol->name), text);
     else
         *ptoc_map_slot(book->context, &book->names, (const void *)&symbol, sizeof(void *)) = (void *)text;

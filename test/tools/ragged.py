@@ -19,7 +19,7 @@ PROGRAMS = {
         output y: f16[T, D]
         parallel b in range(B) {
           part = x[edges[b]:edges[b + 1]]
-          y[edges[b]:edges[b + 1]] = (part @ part.T * 0.004).half() @ part
+          y[edges[b]:edges[b + 1]] = softmax(part @ part.T, dim=-1).half() @ part
         }""",
     "pool": """
         dim B in 1..64 sweep 3
@@ -53,7 +53,8 @@ def points(command, *words):
 
 
 def refused(text, command, *words):
-    done = subprocess.run(["ptoc", command, *words, "--target=sim"], capture_output=True, text=True)
+    target = [] if "--kernel" in words else ["--target=sim"]
+    done = subprocess.run(["ptoc", command, *words, *target], capture_output=True, text=True)
     assert done.returncode == 1 and text in done.stdout + done.stderr, done.stdout + done.stderr
 
 
