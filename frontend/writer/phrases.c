@@ -19,11 +19,38 @@ static const char *name_symbol(const ptoc_symbol *symbol, void *book)
     return pto_name_of(book, symbol);
 }
 
+typedef struct {
+    const pto_phrasebook *book;
+    bool found;
+} read_search;
+
+static void note_read(const ptoc_symbol *symbol, void *user)
+{
+    read_search *search = user;
+    search->found |= ptoc_map_get(&search->book->reads, (const void *)&symbol, sizeof(void *)) != NULL;
+}
+
+/* Its text is then a tensor, and no number. */
+static bool mentions_read(const pto_phrasebook *book, const ptoc_extent *extent)
+{
+    read_search search = {book};
+    ptoc_visit_symbols(extent, note_read, &search);
+    return search.found;
+}
+
 const char *pto_extent_text(pto_phrasebook *book, const ptoc_extent *extent)
 {
-    ptoc_text text = {.context = book->context};
+    ptoc_text text = {.context = book->context}, spelled = {.context = book->context};
     ptoc_print_extent(&text, extent, name_symbol, book);
-    return ptoc_text_string(&text);
+    if (!mentions_read(book, extent))
+        return ptoc_text_string(&text);
+    /* `min(tensor, 1)` would reduce along an axis. */
+    for (const char *at = text.data; *at; at++) {
+        bool ends_name =
+            *at == '(' && at - text.data >= 3 && (!strncmp(at - 3, "min", 3) || !strncmp(at - 3, "max", 3));
+        ptoc_print(&spelled, "%s%c", ends_name ? "imum" : "", *at);
+    }
+    return spelled.data;
 }
 
 const char *pto_shape_text(pto_phrasebook *book, const ptoc_type *type)
@@ -138,7 +165,8 @@ static bool is_inline(const pto_phrasebook *book, const ptoc_value *value, ptoc_
 
 static bool is_literal(const pto_phrasebook *book, const ptoc_value *value)
 {
-    return is_inline(book, value, PTOC_OP_CONSTANT) || is_inline(book, value, PTOC_OP_EXTENT);
+    return is_inline(book, value, PTOC_OP_CONSTANT) ||
+           (is_inline(book, value, PTOC_OP_EXTENT) && !mentions_read(book, value->op->extent));
 }
 
 static pto_phrase literal(pto_phrasebook *book, const ptoc_op *op)
@@ -311,32 +339,66 @@ static bool drops_axes(const ptoc_type *from, const ptoc_type *to, unsigned axes
     return kept == to->rank;
 }
 
-const char *pto_slice_text(pto_phrasebook *book, const ptoc_op *op, const ptoc_type *part, unsigned dropped)
-{
-    const ptoc_type *whole = ptoc_operand(op, 0)->type;
-    ptoc_text text = {.context = book->context};
-    size_t needed = 0; /* whole axes at the end go without saying */
-    for (int axis = 0; axis < whole->rank; axis++) {
-        const ptoc_extent *start = op->starts[axis];
-        int64_t step = op->steps ? op->steps[axis] : 1;
-        const ptoc_extent *stop = ptoc_add(start, ptoc_add_int(ptoc_mul_int(part->shape[axis], step), 1 - step));
-        bool to_end = ptoc_ceil_div_int(ptoc_sub(whole->shape[axis], start), step) == part->shape[axis];
-        bool is_index = dropped >> axis & 1;
-        ptoc_print(&text, "%s%s", axis ? ", " : "",
-                   ptoc_equals_int(start, 0) && !is_index ? "" : pto_extent_text(book, start));
-        if (!is_index)
-            ptoc_print(&text, ":%s", to_end ? "" : pto_extent_text(book, stop));
-        if (!is_index && step > 1)
-            ptoc_print(&text, ":%lld", (long long)step);
-        if (axis == 0 || is_index || part->shape[axis] != whole->shape[axis])
-            needed = text.length;
-    }
-    return whole->rank ? ptoc_copy_string(book->context, text.data, needed) : "...";
-}
-
 static pto_phrase slice(pto_phrasebook *book, const ptoc_op *op, unsigned dropped)
 {
     return PRIMARY(book, "%s[%s]", receiver(book, op), pto_slice_text(book, op, ptoc_result(op)->type, dropped));
+}
+
+const char *pto_read_text(pto_phrasebook *book, const ptoc_op *read)
+{
+    const ptoc_value *one = ptoc_operand(read, 0);
+    const ptoc_symbol *symbol = read->symbol;
+    const char *text = !one->type->rank ? receiver(book, read)
+                       : is_inline(book, one, PTOC_OP_SLICE)
+                           ? slice(book, one->op, (1U << one->type->rank) - 1).text
+                           : PRIMARY(book, "%s.reshape([])", receiver(book, read)).text;
+    if (read->extent)
+        return PRIMARY(book, "arange(%s)[%s]", pto_extent_text(book, read->extent), text).text;
+    if (symbol->min > INT32_MIN || symbol->max < INT32_MAX)
+        return PRIMARY(book, "%s.clamp(%lld, %lld)", text, (long long)symbol->min, (long long)symbol->max).text;
+    return text;
+}
+
+const char *pto_scatter_text(pto_phrasebook *book, const ptoc_op *scatter)
+{
+    const ptoc_type *type = ptoc_result(scatter)->type;
+    pto_phrase index = pto_phrase_of(book, ptoc_operand(scatter, 1));
+    const char *later = "";
+    for (int axis = type->rank - 1; axis > scatter->axis; axis--) {
+        pto_phrase length = number_phrase(pto_extent_text(book, type->shape[axis]));
+        if (scatter->axes >> axis & 1) {
+            later =
+                ptoc_format(book->context, ", %s%s", infix(book, index, "%", PTO_BINDS_PRODUCT, length).text, later);
+            index = infix(book, index, "//", PTO_BINDS_PRODUCT, length);
+        } else if (*later) {
+            later = ptoc_format(book->context, ", :%s", later);
+        }
+    }
+    ptoc_text text = {.context = book->context};
+    for (int axis = 0; axis < scatter->axis; axis++)
+        ptoc_print(&text, ":, ");
+    ptoc_print(&text, "%s%s", index.text, later);
+    return text.data;
+}
+
+const char *pto_rows_text(pto_phrasebook *book, const ptoc_op *scatter)
+{
+    const ptoc_value *rows = ptoc_operand(scatter, 2);
+    if (!scatter->axes)
+        return pto_phrase_of(book, rows).text;
+    bool was_padded = is_inline(book, rows, PTOC_OP_RESHAPE) &&
+                      drops_axes(rows->type, ptoc_operand(rows->op, 0)->type, scatter->axes);
+    ptoc_text text = {.context = book->context};
+    ptoc_print(&text, "%s",
+               at_least(book, pto_phrase_of(book, was_padded ? ptoc_operand(rows->op, 0) : rows), PTO_BINDS_PRIMARY));
+    for (int axis = 0; !was_padded && scatter->axes >> axis; axis++)
+        ptoc_print(&text, "%s%s%s", axis ? ", " : "[", scatter->axes >> axis & 1 ? "0" : ":",
+                   scatter->axes >> axis == 1 ? "]" : "");
+    /* As in PyTorch, the axis of indices that stand apart comes first. */
+    unsigned following = scatter->axes >> (scatter->axis + 1);
+    if (scatter->axis && (following & (following + 1)))
+        ptoc_print(&text, ".movedim(%d, 0)", scatter->axis);
+    return text.data;
 }
 
 static unsigned axes_cut_to_one(const ptoc_op *op)
@@ -353,9 +415,11 @@ static pto_phrase reshape(pto_phrasebook *book, const ptoc_op *op)
 {
     const ptoc_value *x = ptoc_operand(op, 0);
     const ptoc_type *type = ptoc_result(op)->type;
-    if (x->op->axes && !book->variables[x->id] && drops_axes(x->type, type, x->op->axes))
+    if (x->op->axes && x->op->kind != PTOC_OP_SCATTER && !book->variables[x->id] &&
+        drops_axes(x->type, type, x->op->axes))
         return reduction(book, x->op, false);
-    if (is_inline(book, x, PTOC_OP_SLICE) && drops_axes(x->type, type, axes_cut_to_one(x->op)))
+    if (is_inline(book, x, PTOC_OP_SLICE) && drops_axes(x->type, type, axes_cut_to_one(x->op)) &&
+        !pto_axes_that_need_indices(book, x->op, x->type))
         return slice(book, x->op, axes_cut_to_one(x->op));
 
     ptoc_text entries = {.context = book->context};
@@ -413,6 +477,16 @@ static pto_phrase sort(pto_phrasebook *book, const ptoc_op *op)
                    op->is_descending ? "" : ", largest=False");
 }
 
+static pto_phrase spread_scalar(pto_phrasebook *book, const ptoc_op *op)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    const char *dtype = ptoc_dtype_name(type->dtype);
+    pto_phrase scalar = ptoc_is_float(type->dtype)
+                            ? PRIMARY(book, "promote(%s, %s)", literal(book, op).text, dtype)
+                            : PRIMARY(book, "%s.to(%s)", at_least(book, literal(book, op), PTO_BINDS_PRIMARY), dtype);
+    return type->rank ? PRIMARY(book, "%s.expand(%s)", scalar.text, pto_shape_text(book, type)) : scalar;
+}
+
 pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op)
 {
     const ptoc_type *type = op->result_count ? ptoc_result(op)->type : NULL;
@@ -423,6 +497,8 @@ pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op)
     switch (op->kind) {
     case PTOC_OP_CONSTANT:
     case PTOC_OP_EXTENT:
+        if (op->kind == PTOC_OP_EXTENT && mentions_read(book, op->extent))
+            return spread_scalar(book, op);
         return PRIMARY(book, "full([%s], %s, %s)", pto_shape_text(book, type), literal(book, op).text,
                        ptoc_dtype_name(type->dtype));
     case PTOC_OP_EMPTY:
