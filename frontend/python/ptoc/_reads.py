@@ -9,6 +9,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from ._errors import Unsupported
 from ._phrases import Length, Phrase, Read, Value, call, infix, is_ragged, method, phrase, subscript
@@ -19,7 +20,31 @@ Bounds = tuple[
 
 
 def expression_of(size: Any) -> Any:
-    return size.node.expr if isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool) else size
+    """Without the clamping that the ranges of its reads make needless."""
+    if not isinstance(size, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return size
+
+    def chosen(choice: sympy.Basic) -> sympy.Basic:
+        a, b = choice.args
+        low, high = (a, b) if is_at_most(size, a, b) else (b, a) if is_at_most(size, b, a) else (choice, choice)
+        return low if type(choice).__name__ == "Min" else high
+
+    def is_choice(part: sympy.Basic) -> bool:
+        return type(part).__name__ in ("Min", "Max") and len(part.args) == 2
+
+    return size.node.expr.replace(is_choice, chosen) if free_unbacked_symbols(size) else size.node.expr
+
+
+def is_at_most(size: Any, a: Any, b: Any) -> bool:
+    """By the ranges of the trace that `size` is from."""
+    return bool(size.node.shape_env.bound_sympy(sympy.sympify(b - a)).lower >= 0)
+
+
+def stays_inside(bounds: Bounds, total: Any) -> bool:
+    start, stop, _ = bounds
+    if not isinstance(start, torch.SymInt) or stop is None:
+        return False
+    return is_at_most(start, 0, expression_of(start)) and is_at_most(start, expression_of(stop), expression_of(total))
 
 
 def resized(x: Value, written: Phrase, axis: int, length: Any) -> Value:
@@ -28,21 +53,21 @@ def resized(x: Value, written: Phrase, axis: int, length: Any) -> Value:
     return Value(written.text, written.binds, x.dtype, shape)
 
 
-def fitted(x: Value, axis: int, length: Any) -> Value:
-    """The axis has this length or 1 when the kernel runs. Any other makes the indices fall out of range."""
+def fitted(x: Value, axis: int, length: Any, broadcasts: bool = False) -> Value:
+    """When the kernel runs the axis has this length, or 1 if it broadcasts. Any other puts the indices out of range."""
     own = x.shape[axis]
-    if own in (length, 1) or not (is_ragged(own) or is_ragged(length)):
+    if own == length or (broadcasts and own == 1) or not (is_ragged(own) or is_ragged(length)):
         return x
     last = infix(own, "-", 1)
     apart = call("maximum", infix(own, "-", length), infix(length, "-", own))
-    misfit = infix(call("clamp", call("minimum", last, apart), 0, 1), "*", own)
+    misfit = infix(call("clamp", call("minimum", last, apart) if broadcasts else apart, 0, 1), "*", own)
     ids = infix(call("minimum", call("arange", length), last), "+", misfit)
     return resized(x, subscript(x, axis % len(x.shape), ids.text), axis, length)
 
 
 def broadcast(x: Any, shape: Sequence[Any]) -> Any:
     for axis in range(-min(len(x.shape), len(shape)), 0) if isinstance(x, Value) else ():
-        x = fitted(x, axis, shape[axis])
+        x = fitted(x, axis, shape[axis], broadcasts=True)
     return x
 
 
@@ -80,7 +105,7 @@ class Sizes:
             limit = size.node.shape_env.bound_sympy(size.node.expr).upper
             if not limit < 2**31:
                 raise Unsupported(f"the size {named} is read from a tensor, and needs a limit from torch._check")
-            named = self.names[size.node.expr] = self.new_length(int(limit), ":" + call("maximum", named, 0).text)
+            named = self.names[expression_of(size)] = self.new_length(int(limit), ":" + call("maximum", named, 0).text)
         return int(named) if isinstance(named, sympy.Integer) else named
 
     def window(self, total: Any, bounds: Bounds) -> tuple[str, Length]:
@@ -100,11 +125,11 @@ class Sizes:
         first = self.define("start", call("clamp", from_start, 0, total - reach))
         return f"{first}:{infix(Phrase(first), '+', reach).text}" + f":{step}" * (step != 1)
 
-    def sliced(self, x: Value, axis: int, bounds: Bounds, size: Any) -> Value:
-        """`size` is the length that the trace gives it."""
+    def sliced(self, x: Value, axis: int, bounds: Bounds, before: Any, size: Any) -> Value:
+        """`before` and `size` are the lengths that the trace gives the axis and the slice."""
         total, axis, traced = x.shape[axis], axis % len(x.shape), expression_of(size)
         is_fixed = not isinstance(traced, sympy.Basic) or traced.free_symbols <= self.dims.keys()
-        if is_fixed and not is_ragged(total):
+        if is_fixed and not is_ragged(total) and stays_inside(bounds, before):
             length = self.extent(size)
             return resized(x, subscript(x, axis, self.exactly(total, bounds, length)), axis, length)
         text, length = self.window(total, bounds)

@@ -31,12 +31,13 @@ def ragged_views(node: Node, values: Mapping[Node, Any], sizes: Sizes) -> Phrase
         x, dim, *_ = arguments = arguments_of(node)
         entry = view_index(*arguments)[dim]
         if entry != WHOLE and (is_ragged_slice(entry) or is_ragged(values[x].shape[dim])):
-            return sizes.sliced(values[x], dim, bounds_of(entry), value_of(node).shape[dim])
+            return sizes.sliced(values[x], dim, bounds_of(entry), value_of(x).shape[dim], value_of(node).shape[dim])
     elif node.target is aten.split_with_sizes.default:
         x, given, dim = arguments_of(node)
         if free_unbacked_symbols(lengths := [*map(value_of, given)]):
             places = zip(accumulate(lengths), lengths, strict=True)
-            return [sizes.sliced(values[x], dim, (end - length, end, 1), length) for end, length in places]
+            total = value_of(x).shape[dim]
+            return [sizes.sliced(values[x], dim, (end - length, end, 1), total, length) for end, length in places]
     return None
 
 
@@ -80,7 +81,7 @@ def write_parts(node: Node, argument: Callable[[Node], Any], sizes: Sizes) -> tu
             entries.append(sizes.exactly(total, bounds_of(entry), length))
         else:
             text, own = sizes.window(total, bounds_of(entry))
-            value = value if length == 1 else fitted(value, in_value, own)
+            value = value if length == 1 else fitted(value, in_value, own, broadcasts=True)
             entries.append(text)
     while entries[-1:] == [":"]:
         entries.pop()

@@ -79,11 +79,22 @@ class Watch:
 
     @contextmanager
     def over(self, module: torch.nn.Module) -> Iterator[None]:
-        with (
-            module.register_forward_pre_hook(self._start, prepend=True),
-            module.register_forward_hook(self._finish, always_call=True),
-        ):
-            yield
+        call: Any = module._call_impl
+
+        def leaving_modes(*arguments: Any, **keywords: Any) -> Any:
+            """While a model is traced, PyTorch calls no hook after an exception."""
+            try:
+                return call(*arguments, **keywords)
+            except BaseException:
+                self._modes.close()
+                raise
+
+        with module.register_forward_pre_hook(self._start, prepend=True), module.register_forward_hook(self._finish):
+            vars(module)["_call_impl"] = leaving_modes
+            try:
+                yield
+            finally:
+                vars(module).pop("_call_impl", None)
 
     @staticmethod
     def _state_of(module: torch.nn.Module, arguments: Any) -> State:

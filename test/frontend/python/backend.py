@@ -106,6 +106,12 @@ class Backend(unittest.TestCase):
         with self.expect(launches=1, left="leaves a part of the graph"), self.assertRaises(IndexError):
             compiled(torch.rand(4, 2), torch.tensor([4]))
 
+    def test_it_still_runs_after_a_model_has_failed_to_trace(self):
+        with self.assertRaisesRegex(ptoc.Error, "cannot trace"):
+            ptoc.compile(lambda x: x.view(3), [torch.ones(4)])
+        with self.expect(launches=1):
+            assert_close(torch.compile(lambda x: x * 3, backend="ptoc")(torch.ones(4)), torch.full([4], 3.0))
+
     def test_autocast_and_updates_in_place(self):
         layer = nn.Linear(8, 8)
 

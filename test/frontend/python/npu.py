@@ -56,6 +56,22 @@ class Calls(unittest.TestCase):
         with Devices(), self.assertRaisesRegex(ptoc.Error, "several devices: npu:0, npu:1"):
             self.kernel(OnDevice.holding(x, 0), 2.0, OnDevice.holding(w, 1))
 
+    def test_views_are_passed_where_they_lie(self):
+        Path("views.pto").write_text("""dim ROW in 8..64
+inout a: f32[16, 8] stride [ROW, 1]
+input b: f32[16, 8] stride [ROW, 1]
+output y: f32[16, 8] stride [1, 20]
+y = a - b
+a = a * b
+""")
+        subprocess.run(["ptoc", "views.pto", "-o", "views.so", "--target", "sim"], check=True)
+        kernel, both = ptoc.load("views.so"), x.clone()
+        kernel.manifest["target"] = "npu"
+        with Devices(), mock.patch.object(OnDevice, "copy_", side_effect=AssertionError):
+            y = kernel(OnDevice.holding(both[:, :8], 1), OnDevice.holding(both[:, 8:], 1))
+        self.assertEqual((y.device, y.stride()), (torch.device("npu", 1), (1, 20)))
+        assert_close((y.cpu(), both), (x[:, :8] - x[:, 8:], torch.cat([x[:, :8] * x[:, 8:], x[:, 8:]], 1)))
+
     def test_a_call_can_be_captured(self):
         self.call(1)
         state.is_capturing = True

@@ -142,17 +142,27 @@ class Items(Case):
             position = at[0].item()
             x[position : position + 4] = y[:4]
             y.select(0, position).copy_(x[position] + 1)
-            return x[at[1]]
+            return x[at[1].item()] * 2
 
         self.check_at(model, [3, 0], [26, 39], [-6, -1])
 
     def test_a_slice_of_one_row_is_broadcast(self):
         def model(x, y, at):
-            x[at[0] : at[1]] = y[: at[2]]
+            lo, hi, count = at.tolist()
+            x[lo:hi] = y[:count]
 
         kernel = self.check_at(model, [3, 8, 5], [3, 8, 1], [40, 41, 1], [2, 2, 0])
         with self.assertRaisesRegex(ptoc.Error, "index"):
             kernel(torch.randn(40, 8), torch.randn(30, 8), torch.tensor([3, 8, 2], dtype=torch.int32))
+
+    def test_a_length_that_the_trace_only_assumes(self):
+        def model(x, y, at):
+            lo = at[0].item()
+            return x[lo : lo + 4] + y[:4]
+
+        kernel = self.check_at(model, [3], [36], [-9])
+        with self.assertRaisesRegex(ptoc.Error, "index"):
+            kernel(torch.randn(40, 8), torch.randn(30, 8), torch.tensor([39], dtype=torch.int32))
 
     def test_a_split(self):
         def model(x, y, at):
