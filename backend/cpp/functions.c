@@ -11,7 +11,7 @@ int ptoc_cpp_enter_function(ptoc_cpp_writer *w, const ptoc_host_function *functi
     ptoc_foreach (tensor, &function->tensors)
         ptoc_cpp_bind(w, *tensor, (*tensor)->name, "");
     ptoc_foreach (tensor, &function->tensors)
-        if ((*tensor)->role == PTOC_INPUT)
+        if ((*tensor)->role == PTOC_INPUT || (*tensor)->role == PTOC_INOUT)
             ptoc_cpp_bind(w, ptoc_uncached_alias(*tensor), (*tensor)->name, "uncached");
     ptoc_foreach (symbol, &function->integers)
         ptoc_cpp_bind(w, *symbol, (*symbol)->name, "");

@@ -128,7 +128,8 @@ static ptoc_tile read_tile(program_reader *p)
     return tile;
 }
 
-/* window-clause: "as" dtype | layout | "at" extent | "stride" extent | "planes" extent "by" extent | "uncached" */
+/* window-clause: "as" dtype | layout | "at" extent | "stride" extent | "planes" extent "by" extent | "uncached" |
+ * "in_place" */
 static bool accept_window_clause(ptoc_reader *r, ptoc_window *window)
 {
     int layout = ptoc_accept_word(r, ptoc_layout_words);
@@ -143,6 +144,8 @@ static bool accept_window_clause(ptoc_reader *r, ptoc_window *window)
     } else if (ptoc_accept(r, "planes")) {
         window->planes = ptoc_read_extent(r);
         window->plane_stride = read_after(r, "by");
+    } else if (ptoc_accept(r, "in_place")) {
+        window->is_in_place = true;
     } else if (ptoc_accept(r, "uncached")) {
         window->uncached = true;
     } else {

@@ -117,6 +117,8 @@ static void write_window(ptoc_writer *w, const ptoc_window *window)
     }
     if (window->uncached)
         ptoc_write(w, " uncached");
+    if (window->is_in_place)
+        ptoc_write(w, " in_place");
 }
 
 /* Digits alone would read back as an extent. */

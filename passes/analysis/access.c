@@ -123,3 +123,9 @@ access_kind access_of_store(const ptoc_nest *n, const ptoc_store *store, int row
     extent along = ptoc_stride_along(&n->space, store->to.offset, column);
     return ptoc_equals_int(along, 0) || ptoc_equals_int(along, 1) ? ACCESS_ROW_LOOKUP : ACCESS_IMPOSSIBLE;
 }
+
+bool are_read_one_by_one(const ptoc_nest *n, const ptoc_node *ids, const ptoc_node *load, int row, int column)
+{
+    return ids->is.kind == PTOC_NODE_LOAD && !ids->is.lookup && ids->is.from.buffer->tensor->role == PTOC_INPUT &&
+           !(load && access_of(n, load->is.from, load, row, column) == ACCESS_TILE_LOOKUP);
+}

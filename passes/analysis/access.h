@@ -23,6 +23,9 @@ typedef struct {
 /* `load` is NULL for a store. */
 access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column);
 access_kind access_of_store(const ptoc_nest *n, const ptoc_store *store, int row, int column);
+/* Whether the scalar unit takes the indices of a load, or with NULL those of a store, straight from an input. That
+ * spares it the wait for a tile of them. */
+bool are_read_one_by_one(const ptoc_nest *n, const ptoc_node *ids, const ptoc_node *load, int row, int column);
 access_span span_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int column);
 /* False unless it is a constant. */
 bool constant_distance(ptoc_address from, ptoc_address to, int64_t *distance);

@@ -7,11 +7,13 @@
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/largest_point.h"
 #include "passes/analysis/loop_work.h"
+#include "passes/graph/scalar_masks.h"
 #include "passes/passes.h"
 
 typedef struct {
     ptoc_module *module;
     ptoc_chip chip;
+    bool has_shared;
 } sharer;
 
 static ptoc_use *use_of_source(ptoc_op *read)
@@ -141,6 +143,9 @@ static void share_block(sharer *s, ptoc_block *block)
             op->is_shared =
                 holds_parallel_loop(op) || (needs_the_device(op) && ptoc_iteration_fills_chip(s->module, chip, op));
         }
+        if (op->is_shared)
+            ptoc_read_offsets_of_masks(s->module, op);
+        s->has_shared |= op->is_shared;
         if (op->is_on_host || (op->is_shared && !op->is_parallel))
             share_block(s, op->body);
     }
@@ -160,10 +165,14 @@ static void hoist_sizes(ptoc_module *module, ptoc_block *block)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    (void)options;
+    sharer s = {module};
     hoist_sizes(module, &module->graph->body);
-    share_block(&(sharer){module}, &module->graph->body);
-    return true;
+    share_block(&s, &module->graph->body);
+    if (!s.has_shared)
+        return true;
+    bool is_done = ptoc_pass_simplify.run(module, options);
+    hoist_sizes(module, &module->graph->body);
+    return is_done;
 }
 
 const ptoc_pass ptoc_pass_share_loops = {

@@ -49,14 +49,26 @@ static void add_reads(const read_counter *c, ptoc_loop_buffer *from, extent elem
 {
     bool is_countable = c->repeats && (double)elements->max * (double)c->repeats->max < 0x1p55;
     elements = is_countable ? ptoc_mul(elements, c->repeats) : ptoc_mul_int(from->size, 2);
-    if (from->tensor->role == PTOC_INPUT || from->function)
-        ptoc_push(c->context, c->reads, (tally){from, elements});
+    ptoc_push(c->context, c->reads, (tally){from, elements});
+}
+
+/* An inout that any other task touches may be in L2, or be wanted there. */
+static bool is_updated_in_place(const ptoc_task *by, const ptoc_loop_buffer *buffer)
+{
+    for (int i = 0; by->kind == PTOC_TASK_VECTOR && i < by->nest->stores.count; i++)
+        ptoc_foreach (each, &by->nest->nodes)
+            if (by->nest->stores.items[i].to.buffer == buffer && reads_target_of(*each, &by->nest->stores.items[i]))
+                return true;
+    return false;
 }
 
 static void count_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
 {
     const read_counter *c = user;
-    if (!writes && (at.buffer->tensor->role == PTOC_INPUT || at.buffer->function))
+    ptoc_role role = at.buffer->tensor->role;
+    if (role == PTOC_INOUT && !is_updated_in_place(by, at.buffer))
+        add_reads(c, at.buffer, ptoc_mul_int(at.buffer->size, 2));
+    else if (!writes && (role == PTOC_INPUT || role == PTOC_INOUT || at.buffer->function))
         add_reads(c, at.buffer, ptoc_mapped_extent(&c->first_iteration, elements_of(c->context, by, at)));
 }
 
@@ -67,7 +79,8 @@ static void count_call(const read_counter *c, const ptoc_task *call)
         ptoc_loop_buffer *from = read->from;
         for (int i = 0; i < call->arguments.count; i++)
             from = call->callee->parameters.items[i] == read->from ? call->arguments.items[i].buffer : from;
-        add_reads(c, from, read->elements);
+        if (from->tensor->role == PTOC_INPUT || from->tensor->role == PTOC_INOUT || from->function)
+            add_reads(c, from, read->elements);
     }
 }
 
@@ -135,8 +148,8 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
         else if (task->symbol)
             ptoc_map_symbol(first, task->symbol,
                             task->symbol->usual ? task->symbol->usual
-                            : task->value ? ptoc_mapped_extent(first, task->value)
-                                        : ptoc_int(c->context, task->symbol->max));
+                            : task->value       ? ptoc_mapped_extent(first, task->value)
+                                                : ptoc_int(c->context, task->symbol->max));
         else if (!task->body.count)
             ptoc_visit_accesses(task, count_read, c);
         count_in(c, &task->body);
@@ -181,5 +194,8 @@ void count_reads(const ptoc_module *module)
         if (is_open(context, &counted, read->from) && (!so_far || so_far->max <= (int64_t)1 << 58))
             read->from->elements_read = so_far ? ptoc_add(so_far, read->elements) : read->elements;
     }
+    ptoc_foreach (read, &reads)
+        if (read->from->tensor->role == PTOC_INOUT && ptoc_always_le(ptoc_mul_int(read->from->size, 2), read->elements))
+            read->from->elements_read = NULL;
     count_parameters(context, &counted, &module->loops->tasks);
 }

@@ -219,6 +219,15 @@ variant_list variants_of(const sizer *s)
             if (is_reduced && demands_of(n, blank_geometry(s, n->row)).row_alignment == 1 &&
                 (g = fit_one_row(s, wanted, true)).columns > covered)
                 ptoc_push(context, &variants, (variant){g, covered = g.columns});
+            /* Single buffers cost less than reading a row twice. */
+            ptoc_task single = *s->task;
+            sizer frugal = *s;
+            single.buffers = 1;
+            frugal.task = &single;
+            if (is_reduced && !s->cores->is_group && n->reduction == ptoc_axis_bit(n->column) &&
+                reduction_loops_of(n) > 1 && demands_of(n, blank_geometry(s, n->row)).row_alignment == 1 &&
+                (g = fit_one_row(&frugal, min64(length->max, longest), true)).columns > covered)
+                ptoc_push(context, &variants, (variant){g, covered = g.columns});
             break;
         }
         /* Few rows to a tile pay dearly for every barrier, so a narrower tile keeps more for as long as it can. */

@@ -26,14 +26,21 @@ static const char *name_for(const bufferizer *t, const ptoc_task *task, ptoc_map
                             is_named_by_stage ? ptoc_format(t->context, "%s_%s", task->stage, stores) : stores);
 }
 
-/* In a loop, any write in place may. Elsewhere it matters only where the cores could not share a reduction. */
+static bool is_in_sequential_loop(const ptoc_op *op)
+{
+    const ptoc_op *loop = op->block->owner;
+    return ptoc_is_in_kernel_loop(op) && (!(loop->is_independent || loop->is_parallel) || is_in_sequential_loop(loop));
+}
+
+/* In a sequential loop, any write in place may. Elsewhere it matters only where the cores could not share a reduction.
+ */
 static bool overwrites(const bufferizer *t, const ptoc_task *task)
 {
     const ptoc_nest *n = task->nest;
     const ptoc_op *op = planned(task)->op;
     bool does = planned(task)->roots.items[0].is_ordered;
     ptoc_foreach (store, &n->stores) {
-        does |= store->index || (version_of(t, store->to.buffer) && ptoc_is_in_kernel_loop(op));
+        does |= store->index || (version_of(t, store->to.buffer) && is_in_sequential_loop(op));
         ptoc_foreach (each, &n->nodes)
             does |= reads_target_of(*each, store) && version_of(t, store->to.buffer) &&
                     (n->has_scan || !(axes_of_store(n, store) & n->reduction));

@@ -34,6 +34,7 @@ typedef struct {
     bool is_measuring;                       /* a nest is being written only to see what it needs */
     extent rotated[ENGINE_COUNT]; /* in a shared task: this group's and this lane's place in the order of dealing */
     ptoc_map dealt;               /* by kernel: how many items its groups take in turn, where that is known */
+    bool is_in_recurrence;        /* the nest being written may read what it wrote in an earlier iteration */
     int promises;                 /* so far */
 } tiler;
 

@@ -266,11 +266,15 @@ static void plan_scatter_steps(tiler *t, routine *r)
                                     "a scatter sorts its indices first");
     size_tiles(t, s);
     add_sort_steps(t, r, &s->order, true);
+    /* Starting a core takes as long as moving this much. */
+    const int64_t bytes_worth_a_core = 8192;
+    int64_t tile_bytes = (int64_t)s->rows * s->columns * ptoc_dtype_bytes(s->to.buffer->dtype);
+    extent units = ptoc_ceil_div_int(ptoc_mul(count, tiles_of(s)),
+                                     s->adds ? 1 : min64(max64(bytes_worth_a_core / tile_bytes, 1), SOURCE_SLOTS + 1));
     ptoc_condition is_needed[] = {{count, PTOC_IS_LESS_EQUAL, longest}, {longest, PTOC_IS_LESS, count}};
     for (int pass = 0; pass < 2; pass++)
         if (ptoc_decide(is_needed[pass]) != PTOC_NEVER)
-            ptoc_push(t->context, &r->steps,
-                      (routine_step){"", write_scatter, s, pass, is_needed[pass], ptoc_mul(count, tiles_of(s))});
+            ptoc_push(t->context, &r->steps, (routine_step){"", write_scatter, s, pass, is_needed[pass], units});
 }
 
 const routine *routine_of(tiler *t, const ptoc_task *task, ptoc_task *loop)

@@ -11,14 +11,28 @@ static extent read_integer(writer *w, const char *name, ptoc_tile from, extent p
     return ptoc_of(w->t->context, read->symbol);
 }
 
-void bind_lookup(writer *w, const ptoc_node *load, ptoc_tile ids, extent position)
+/* The index at a position along the tile's rows or, if it varies along the columns, along those. */
+static extent read_id(writer *w, const ptoc_node *node, held ids, extent position)
 {
-    extent id = read_integer(w, "id", ids, position);
+    if (!ids.is_number)
+        return read_integer(w, "id", ids.tile, position);
+    ptoc_address at = node->is.from;
+    int axis = has_axis(node->axes, w->g.column) ? w->g.column : w->g.row;
+    at.offset = ptoc_add(at.offset, ptoc_mul(position, ptoc_stride_along(&w->n->space, at.offset, axis)));
+    extent id = read_integer_at(w->t, w->e, "id", at);
+    return ptoc_min_int(ptoc_max_int(id, INT32_MIN), INT32_MAX);
+}
+
+void bind_lookup(writer *w, const ptoc_node *load, held ids, extent position)
+{
+    extent id = read_id(w, load->is.operands[0], ids, position);
     bind_symbol(w->t, load->is.lookup, checked_index(w->e, id, resolve(w->t, load->is.index), load->is.from.buffer));
 }
 
-held take_ids(writer *w, const ptoc_node *node)
+held take_ids(writer *w, const ptoc_node *node, const ptoc_node *load)
 {
+    if (are_read_one_by_one(w->n, node, load, w->g.row, w->g.column))
+        return number(ptoc_constant_argument(0));
     held ids = take(w, node);
     tile_shape shape = shape_of(w, node->axes);
     return ids.is_number ? broadcast(w, OF_IDS, ids, shape)
@@ -39,8 +53,8 @@ ptoc_tile stage_rows(writer *w, const ptoc_node *load, held ids)
     ptoc_tile staging = claim_staging(w, &all);
 
     extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", tiler_int(w->t, 0), all.window.rows, one);
-    bind_lookup(w, load, ids.tile, row);
-    ptoc_window window = window_at(w->t, at);
+    bind_lookup(w, load, ids, row);
+    ptoc_window window = window_of_access(w, at);
     window.offset = ptoc_add(window.offset, ptoc_mul(row, all.window.stride));
     window.columns = window.stride = all.window.columns;
     emit_load(w->t, w->e, tile_part(staging, row, 0, 1, one, window.columns), window, at.buffer,
@@ -79,7 +93,7 @@ void store_at_ids(writer *w, const ptoc_store *store, ptoc_tile tile, ptoc_windo
     extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1), limit = resolve(w->t, store->limit);
     bool is_by_row = has_axis(store->index->axes, w->g.row);
     extent row = is_by_row ? ptoc_emit_for(w->e, "row", zero, window.rows, one) : zero;
-    extent id = read_integer(w, "id", ids.tile, row);
+    extent id = read_id(w, store->index, ids, row);
     ptoc_emit_if(w->e, zero, PTOC_IS_LESS_EQUAL, ptoc_min(id, ptoc_sub(ptoc_add_int(limit, -1), id)));
     bind_symbol(w->t, store->lookup, ptoc_emit_let_within(w->e, "found", id, 0, max64(limit->max - 1, 0)));
     window.offset = ptoc_add(window_at(w->t, store->to).offset, ptoc_mul(row, window.stride));

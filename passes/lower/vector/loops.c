@@ -121,7 +121,7 @@ static bool is_reduced_in(const ptoc_node *each, int level)
 static void add_targets(const writer *w, node_list *targets, const ptoc_store *store)
 {
     ptoc_push(w->t->context, targets, store->value);
-    if (store->index)
+    if (store->index && !are_read_one_by_one(w->n, store->index, NULL, w->g.row, w->g.column))
         ptoc_push(w->t->context, targets, store->index);
 }
 
@@ -316,6 +316,7 @@ void write_loops(tiler *t, ptoc_emitter *e, const ptoc_nest *n, geometry g, cons
 {
     extent one = tiler_int(t, 1);
     writer w = {.t = t, .n = n, .e = e, .g = g, .valid_rows = one, .valid_columns = one};
+    w.is_in_place = !cores->is_group || !t->is_in_recurrence;
     w.promised_run = cores->is_group ? NULL : new_promised_run(t);
     w.states = ptoc_new_array(t->context, node_state, n->nodes.count);
     w.interleavings = ptoc_new_array(t->context, ptoc_tile, n->stores.count);

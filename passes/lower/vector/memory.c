@@ -35,9 +35,19 @@ static extent stride_of(writer *w, ptoc_address at, int axis)
     return resolve(w->t, ptoc_stride_along(&w->n->space, at.offset, axis));
 }
 
+ptoc_window window_of_access(writer *w, ptoc_address at)
+{
+    ptoc_window window = window_at(w->t, at);
+    ptoc_foreach (store, &w->n->stores)
+        ptoc_foreach (each, &w->n->nodes)
+            window.is_in_place |=
+                w->is_in_place && !at.buffer->loop && store->to.buffer == at.buffer && reads_target_of(*each, store);
+    return window;
+}
+
 transfer direct_transfer(writer *w, ptoc_address at, tile_shape shape)
 {
-    transfer direct = {window_at(w->t, at), 1, PER_BLOCK};
+    transfer direct = {window_of_access(w, at), 1, PER_BLOCK};
     if (shape == BY_ROW) {
         direct.columns = (int)align_up(w->g.rows, FRACTAL);
         direct.window.columns = w->valid_rows;
@@ -93,7 +103,7 @@ ptoc_tile load_transfer(writer *w, const ptoc_node *load, const transfer *of)
         return copy;
     }
     ptoc_tile staging = claim_staging(w, of);
-    bool varies_everywhere = !load->is.lookup && load->axes == (w->n->parallel | w->n->reduction);
+    bool varies_everywhere = load->axes == (w->n->parallel | w->n->reduction);
     ptoc_tile tile = staging;
     ptoc_window window = of->window;
     join_rows(&tile, &window);
@@ -148,12 +158,12 @@ held load_node_tile(writer *w, const ptoc_node *load, purpose use)
     tile_shape shape = shape_of(w, load->axes);
     access_kind kind = access_of(w->n, at, load, w->g.row, w->g.column);
     if (load->is.lookup) {
-        held ids = take_ids(w, load->is.operands[0]);
+        held ids = take_ids(w, load->is.operands[0], load);
         if (kind == ACCESS_ROW_LOOKUP)
             return load_row_by_row(w, load, use, ids);
         if (kind == ACCESS_TILE_LOOKUP)
             return load_and_gather(w, load, use, ids);
-        bind_lookup(w, load, ids.tile, tiler_int(w->t, 0));
+        bind_lookup(w, load, ids, tiler_int(w->t, 0));
     }
     if (kind == ACCESS_PICKED)
         return load_picked(w, load, use, shape);
@@ -174,7 +184,7 @@ void store_tile(writer *w, ptoc_tile tile, ptoc_window window)
 static void emit_store(writer *w, ptoc_tile tile, const ptoc_store *store, ptoc_window window)
 {
     ptoc_address to = store->to;
-    held ids = store->index ? take_ids(w, store->index) : (held){0};
+    held ids = store->index ? take_ids(w, store->index, NULL) : (held){0};
     load_before_writing(w, store);
     if (store->index)
         store_at_ids(w, store, tile, window, ids);
@@ -319,8 +329,8 @@ void write_store(writer *w, const ptoc_store *store)
     if (is_direct && copies_directly(w, store, shape)) {
         const ptoc_node *load = store->value;
         transfer from = load->is.lookup ? (transfer){0} : direct_transfer(w, load->is.from, shape);
-        ptoc_tile tile =
-            load->is.lookup ? stage_rows(w, load, take_ids(w, load->is.operands[0])) : load_transfer(w, load, &from);
+        ptoc_tile tile = load->is.lookup ? stage_rows(w, load, take_ids(w, load->is.operands[0], load))
+                                         : load_transfer(w, load, &from);
         w->states[load->id].uses--;
         emit_store(w, tile, store, direct_transfer(w, store->to, shape).window);
         return;

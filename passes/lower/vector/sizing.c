@@ -133,6 +133,7 @@ static void write_unsplit(tiler *t, ptoc_emitter *e, const ptoc_task *task, cons
 
 void write_nest(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores)
 {
+    t->is_in_recurrence = task->overwrites;
     write_unless_empty(t, e, task, cores, write_unsplit);
 }
 

@@ -11,6 +11,8 @@ frequency frequency_of(const writer *w, const ptoc_node *each)
 /* Operands that are taken: a mask's indices are made only where they are needed, and partial results are loaded. */
 static int first_taken(const writer *w, const ptoc_node *each)
 {
+    if (each->is.lookup && are_read_one_by_one(w->n, each->is.operands[0], each, w->g.row, w->g.column))
+        return 1;
     return w->states[each->id].partials ? PTOC_NODE_OPERANDS : compares_corners(each) ? 2 : 0;
 }
 

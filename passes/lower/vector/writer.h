@@ -47,6 +47,7 @@ typedef struct {
     held ramps[2];            /* 0, 1, 2, ... in i32 and in f32 */
     ptoc_tile *interleavings; /* by store, for a span's leader: where each of the span's elements comes from */
     bool reads_once;
+    bool is_in_place;             /* what it loads, no other iteration of a loop around it stores */
     extent first_partial, shares; /* the item's, in a split nest */
     extent promised_run;          /* in which the simulator checks that the indices of stores are unique; or NULL */
 } writer;
@@ -116,6 +117,7 @@ typedef struct {
     int rows, columns; /* declared, for a compute type */
 } transfer;
 
+ptoc_window window_of_access(writer *w, ptoc_address at);
 transfer direct_transfer(writer *w, ptoc_address at, tile_shape shape);
 transfer transposed_transfer(writer *w, ptoc_address at, tile_shape shape);
 ptoc_tile claim_staging(writer *w, const transfer *of);
@@ -133,7 +135,8 @@ void store_tile(writer *w, ptoc_tile tile, ptoc_window window); /* to global mem
 void write_store(writer *w, const ptoc_store *store);
 
 /* lookup.c */
-held take_ids(writer *w, const ptoc_node *node);
+/* `load` is NULL for the index of a store. Gives a number where the scalar unit reads them from memory itself. */
+held take_ids(writer *w, const ptoc_node *node, const ptoc_node *load);
 /* Stores each row where its index says. `window` is that of all rows, with the index at 0. */
 void store_at_ids(writer *w, const ptoc_store *store, ptoc_tile tile, ptoc_window window, held ids);
 /* The rows that the ids name, in the table's type. */
@@ -141,7 +144,7 @@ ptoc_tile stage_rows(writer *w, const ptoc_node *load, held ids);
 held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids);
 held load_and_gather(writer *w, const ptoc_node *load, purpose use, held ids);
 /* Makes the index at `position` a part of the load's address. */
-void bind_lookup(writer *w, const ptoc_node *load, ptoc_tile ids, extent position);
+void bind_lookup(writer *w, const ptoc_node *load, held ids, extent position);
 
 /* reduce.c */
 held reduce_tile(writer *w, purpose use, ptoc_opcode opcode, held a, tile_shape over);

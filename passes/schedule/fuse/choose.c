@@ -152,7 +152,7 @@ static int64_t first_vector_rows(const region *r)
 
 static double usual_blocks_at(const region *r, ptoc_sweep_point point)
 {
-    double blocks = 1;
+    double blocks = r->peers ? (double)ptoc_extent_at(point, r->peers) : 1;
     for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
         if (r->lengths[role])
             blocks *= ceil((double)ptoc_extent_at(point, r->lengths[role]) / (role == ROWS ? USUAL_BLOCK_ROWS : 1));

@@ -110,6 +110,7 @@ static copier new_copier(const ptoc_module *module)
 /* `first` is the earliest of the ops that are inside so far. */
 static excerpt copy_from(copier *c, ptoc_op *first, const ptoc_op *last)
 {
+    c->x.peers = ptoc_peers_of(c->x.part, first);
     const ptoc_op *end = grow_forward(c, first, c->inside.count, last);
     for (ptoc_op *op = first; op != end; op = op->next)
         if (op->result_count && holds(&c->inside, ptoc_result(op)))
@@ -163,6 +164,7 @@ ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions)
     }
     const ptoc_op *branch = regions->items[0]->seed->block->owner;
     ptoc_print(&key, "%lld", branch && ptoc_is_branch(branch) ? (long long)(intptr_t)branch->limit : 0LL);
+    ptoc_print(&key, " %lld", (long long)(intptr_t)x->peers);
     ptoc_foreach (r, regions) {
         ptoc_print(&key, "|%d", ptoc_form_number((*r)->form));
         ptoc_foreach (m, &(*r)->members)

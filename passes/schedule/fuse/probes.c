@@ -44,6 +44,21 @@ static void add_series(ptoc_context *context, probe_set *set, const ptoc_op *see
     }
 }
 
+static void note_ragged(const ptoc_symbol *symbol, void *user)
+{
+    const ptoc_symbol **first = user;
+    *first = symbol->at_most && (!*first || symbol->id < (*first)->id) ? symbol : *first;
+}
+
+/* One batch holds single tokens beside long prompts, so all sizes of a ragged length count alike. */
+static void add_ragged_series(ptoc_context *context, probe_set *set, const ptoc_op *seed, const ptoc_symbol *length)
+{
+    ptoc_sweep_point point = ptoc_largest_point(set->all.items[0].point.module);
+    point.ragged = length;
+    for (point.ragged_size = 1; point.ragged_size <= ptoc_extent_at(point, length->at_most); point.ragged_size *= 4)
+        add_probe(context, set, seed, (probe){point});
+}
+
 /* The sweep says which sizes matter, but a choice should not be ruinous at the others. */
 static void weigh(probe_set *set)
 {
@@ -78,6 +93,12 @@ probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, cons
             add_probe(context, &set, seed, (probe){point, .is_in_sweep = point.position >= 0});
 
     const ptoc_extent *work = work_of(context, seed);
+    const ptoc_symbol *ragged = NULL;
+    ptoc_visit_symbols(work, note_ragged, (void *)&ragged);
+    if (ragged && set.all.count) {
+        add_ragged_series(context, &set, seed, ragged);
+        ptoc_push(context, &set.measures, ptoc_of(context, ragged));
+    }
     int varied = 0;
     ptoc_foreach (dim, &module->dims)
         varied += (*dim)->symbol && ptoc_mentions(work, (*dim)->symbol);

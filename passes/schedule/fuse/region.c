@@ -1,5 +1,6 @@
 /* Grows a region: forward from its seed through whatever can be cut as the seed is, then backward through whatever
  * only the region uses. No path leaves the region and comes back, so it can be replaced by one op. */
+#include "ir/expr/sizes.h"
 #include "passes/schedule/fuse/grower.h"
 
 /* What the members that use a value ask of it. */
@@ -335,11 +336,18 @@ static member seed_member(region *r)
     return m;
 }
 
+const ptoc_extent *ptoc_peers_of(const ptoc_module *module, const ptoc_op *op)
+{
+    const ptoc_op *loop = ptoc_parallel_loop_around(op);
+    return loop ? ptoc_max_int(ptoc_bound_over_dims(module, ptoc_usual_value(ptoc_sub(loop->limit, loop->extent))), 1)
+                : NULL;
+}
+
 region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,
                          const ptoc_op *first, const ptoc_op *last)
 {
     region *r = ptoc_new(module->scratch, region);
-    *r = (region){.module = module, .chip = chip, .form = form, .seed = seed};
+    *r = (region){.module = module, .chip = chip, .form = form, .seed = seed, .peers = ptoc_peers_of(module, seed)};
     grower g = {.r = r};
     member start = seed_member(r);
     if (!ptoc_can_be_member(&g, &start) || (form.is_transposed && seed->kind != PTOC_OP_MATMUL) ||
@@ -361,6 +369,7 @@ region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_ma
 {
     region *r = ptoc_new(module->scratch, region);
     *r = (region){module, model->chip, model->form, ptoc_mapped_value(copies, ptoc_result(model->seed))->op};
+    r->peers = model->peers;
     memcpy((void *)r->lengths, (const void *)model->lengths, sizeof r->lengths);
     ptoc_foreach (each, &model->members) {
         member *m = ptoc_new(module->scratch, member);

@@ -86,6 +86,7 @@ typedef struct {
     bool was_cut_short;      /* by `max_matmuls` */
     PTOC_ARRAY(online_reduction *) reductions;
     int inner_loops;
+    const ptoc_extent *peers; /* the iterations of the parallel loop that it is in, over the dims; or NULL */
 } region;
 
 /* An integer that masks read from a tensor, once for each iteration. */
@@ -132,6 +133,7 @@ static inline bool has_matmuls(const region *r)
 {
     return ptoc_is_product(r->seed);
 }
+const ptoc_extent *ptoc_peers_of(const ptoc_module *module, const ptoc_op *op);
 /* The same region among copies of its ops. Its reductions are not planned yet. */
 region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_mapping *copies);
 bool ptoc_is_transparent(const ptoc_op *op);

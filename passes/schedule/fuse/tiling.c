@@ -57,17 +57,18 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
         if (r->lengths[role])
             c->batch = ptoc_mul(c->batch, ptoc_ceil_div_int(r->lengths[role], step_of(r, c, role)));
     c->batch = ptoc_max_int(c->batch, 1);
+    extent beside = r->peers ? ptoc_mul(c->batch, r->peers) : c->batch;
     if (rows) {
         /* Blocks are shortened until the last round has work for every group. */
         extent wanted = ptoc_max_int(ptoc_ceil_div_int(rows, c->sizes.max_rows), 1);
-        extent all = ptoc_mul(c->batch, wanted);
+        extent all = ptoc_mul(beside, wanted);
         /* Blocks whose work differs have no rounds to fill, once there are enough of them. */
         if (!c->sizes.splits && is_uneven)
             wanted = ptoc_max(wanted, ptoc_div(ptoc_min_int(ptoc_round_up(all, r->chip->groups),
                                                             UNEVEN_ROUNDS * (int64_t)r->chip->groups),
-                                               c->batch));
+                                               beside));
         else if (!c->sizes.splits)
-            wanted = ptoc_max_int(ptoc_div(ptoc_round_up(all, r->chip->groups), c->batch), 1);
+            wanted = ptoc_max_int(ptoc_div(ptoc_round_up(all, r->chip->groups), beside), 1);
         extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), block_alignment(r));
         c->block_rows =
             ptoc_min_int(ptoc_max_int(length, has_matmuls(r) ? FEWEST_ROWS : ROW_ALIGNMENT), c->sizes.max_rows);
@@ -77,7 +78,8 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
     if (c->sizes.splits) {
         extent even = ptoc_ceil_div(
             inner,
-            ptoc_min(ptoc_max_int(ptoc_div(ptoc_mul_int(groups, c->sizes.rounds), whole_iterations), 1), groups));
+            ptoc_min(ptoc_max_int(ptoc_div(ptoc_mul_int(groups, c->sizes.rounds), ptoc_mul(beside, c->blocks)), 1),
+                     groups));
         c->share_length = r->reductions.count
                               ? ptoc_max_int(ptoc_round_up(even, share_alignment(c)), share_alignment(c))
                               : ptoc_int(context, c->sizes.tile);

@@ -35,8 +35,10 @@ static void fuse_the_rest(const fusion_trial *t, const region *first)
     enum { MAX_MATMULS = 4 };
     const ptoc_block *body = first->seed->block;
     region_form form = {!first->form.is_transposed, true, .max_matmuls = MAX_MATMULS};
-    const region *r = ptoc_grow_region(first->module, first->chip, first->seed, form, body->first, body->last);
+    region *r = ptoc_grow_region(first->module, first->chip, first->seed, form, body->first, body->last);
     tile_sizes sizes = t->sizes;
+    if (r)
+        r->peers = first->peers;
     sizes.splits &= r && ptoc_can_split(r);
     if (r)
         ptoc_build_region(r, ptoc_tile_region(r, sizes));
@@ -56,17 +58,34 @@ static void fuse(ptoc_module *module, const ptoc_mapping *copies, const void *us
     ptoc_dissolve_seams(&module->graph->body);
 }
 
+/* Ops in a parallel loop are priced with all its iterations, which keep the cores busy too. */
+static void repeat_in_parallel(ptoc_module *module, const ptoc_extent *iterations)
+{
+    ptoc_task *shared = new_task(module->context, PTOC_TASK_SHARED, (ptoc_location){0});
+    shared->symbol = ptoc_new_symbol(module->context, "peer", 0, iterations->max, 1);
+    shared->value = ptoc_int(module->context, 0);
+    shared->limit = iterations;
+    shared->is_parallel = true;
+    shared->body = module->loops->tasks;
+    module->loops->tasks = (ptoc_tasks){0};
+    ptoc_push(module->context, &module->loops->tasks, shared);
+    link_shared_tasks(&module->loops->tasks, NULL);
+}
+
 /* The passes from `done` to `tile`, without either. They are the project's own, so the verifier need not follow them.
  */
-static bool schedule(ptoc_module *module, const ptoc_options *options, const ptoc_pass *done)
+static bool schedule(ptoc_module *module, const ptoc_options *options, const ptoc_pass *done, const ptoc_extent *peers)
 {
     ptoc_passes passes = ptoc_default_pipeline(module->context, options);
     const ptoc_pass *const *next = passes.items;
     while (*next++ != done)
         ;
-    for (; *next != &ptoc_pass_tile; next++)
+    for (; *next != &ptoc_pass_tile; next++) {
         if (*next != &ptoc_pass_outline && !(*next)->run(module, options))
             return false;
+        if (*next == &ptoc_pass_bufferize && peers)
+            repeat_in_parallel(module, peers);
+    }
     return true;
 }
 
@@ -76,7 +95,7 @@ static bool run_trial(ptoc_context *context, void *user)
     ptoc_mapping copies = {0};
     ptoc_module *module = copy_part(context, t->what.x->part, &copies);
     t->what.change(module, &copies, t->what.user);
-    if (!schedule(module, &t->options, t->what.pass))
+    if (!schedule(module, &t->options, t->what.pass, t->what.x->peers))
         return false;
     estimator *e = new_estimator(module, &t->options);
     ptoc_foreach (tensor, &t->what.x->part->tensors)

@@ -18,7 +18,8 @@ typedef struct {
 typedef struct {
     PTOC_ARRAY(excerpt_value) values; /* of the whole, in order */
     ptoc_module *part;
-    ptoc_mapping copies; /* from the whole to the part */
+    ptoc_mapping copies;      /* from the whole to the part */
+    const ptoc_extent *peers; /* as for a region */
 } excerpt;
 
 /* excerpt.c. It is made in the module's scratch memory. No op after `last` is taken. */

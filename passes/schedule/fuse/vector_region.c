@@ -167,7 +167,7 @@ region *ptoc_grow_vector_region(ptoc_module *module, const ptoc_chip *chip, ptoc
 {
     enum { LONGEST_LIGHT = 3 };
     region *r = ptoc_new(module->scratch, region);
-    *r = (region){.module = module, .chip = chip, .form = form, .seed = seed};
+    *r = (region){.module = module, .chip = chip, .form = form, .seed = seed, .peers = ptoc_peers_of(module, seed)};
     member start;
     if (!assign_roles(r, &start))
         return NULL;

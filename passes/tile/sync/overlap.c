@@ -118,23 +118,9 @@ bool ptoc_may_meet_within(region *r, const access *earlier, const access *later,
     return may_meet(&c, earlier, later);
 }
 
-/* An argument that is loaded, changed and stored back a window at a time. The stores of two turns are disjoint, by the
- * kernel's promise, and so each is disjoint from the other turn's load. */
-static bool is_update_in_place(region *r, const access *a, const access *b, const node *loop)
-{
-    if (!a->window || a->window->tensor->role != PTOC_INOUT || r->writes_overlap || a->is_atomic || b->is_atomic)
-        return false;
-    const scope *of_store = (a->writes ? a : b)->node->parent, *of_load = (a->writes ? b : a)->node->parent;
-    while (of_load->depth > of_store->depth)
-        of_load = of_load->owner->parent;
-    area one = a->area, other = b->area;
-    return of_load == of_store && one.pitch && one.offset == other.offset && one.span == other.span &&
-           one.width == other.width && one.pitch == other.pitch && !mentions_assigned(r, one.offset) &&
-           ptoc_mentions(ptoc_substitute_all(one.offset, value_of_let, r), loop->step->symbol);
-}
-
 bool ptoc_may_meet_across(region *r, const access *earlier, const access *later, const node *loop)
 {
     comparison c = {.region = r, .shared_depth = loop->parent->depth, .between = &loop->body, .loop = loop};
-    return !is_update_in_place(r, earlier, later, loop) && may_meet(&c, earlier, later);
+    bool are_in_place = earlier->window && earlier->window->is_in_place && later->window->is_in_place;
+    return !are_in_place && may_meet(&c, earlier, later);
 }
