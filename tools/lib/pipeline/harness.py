@@ -79,7 +79,9 @@ def scattered(base: torch.Tensor, axes: list[int], index: torch.Tensor, rows: to
     table, rows = moved.flatten(0, front[-1]), rows.movedim(axes, front).flatten(0, front[-1])
     kept = ((index >= 0) & (index < len(table))).nonzero()[:, 0]
     if not adds:
-        kept = torch.tensor(list(dict(zip(index[kept].tolist(), kept.tolist(), strict=True)).values()), dtype=torch.long)
+        kept = torch.tensor(
+            list(dict(zip(index[kept].tolist(), kept.tolist(), strict=True)).values()), dtype=torch.long
+        )
     result = (table.index_add if adds else table.index_copy)(0, index[kept], rows[kept])
     return result.reshape(moved.shape).movedim(front, axes)
 
