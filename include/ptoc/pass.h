@@ -17,8 +17,9 @@ typedef struct {
     bool no_fusion; /* not even within a stage */
     bool single_launch;
     bool no_l2_bypass;
-    bool cautious;          /* one slot per buffer and a full barrier after each instruction, to rule out races */
-    ptoc_text *explanation; /* where passes say what they decided and why, or NULL */
+    bool is_batch_invariant; /* the order of a reduction depends on no size but its own length */
+    bool cautious;           /* one slot per buffer and a full barrier after each instruction, to rule out races */
+    ptoc_text *explanation;  /* where passes say what they decided and why, or NULL */
     PTOC_ARRAY(const ptoc_plugin *) plugins;
 } ptoc_options;
 

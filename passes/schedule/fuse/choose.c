@@ -165,7 +165,7 @@ static bool may_gain_by_split(const chooser *c, const region *r)
     bool has_few_blocks = false;
     ptoc_foreach (at, &c->found->probes.all)
         has_few_blocks |= usual_blocks_at(r, at->point) < 2 * r->chip->groups;
-    return ptoc_can_split(r) && has_few_blocks;
+    return ptoc_can_split(r) && has_few_blocks && !c->options->is_batch_invariant;
 }
 
 /* The same for a single round of shares, at the sizes that matter most. */
@@ -448,6 +448,8 @@ fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options,
     c.found = *known = *known ? *known : ptoc_new(c.context, search);
     if (!c.found->cuts.count) {
         c.found->probes = ptoc_probes_for(c.context, module, regions.items[0]->seed);
+        if (options->is_batch_invariant)
+            c.found->probes.measures.count = 0;
         run_search(&c);
     }
 

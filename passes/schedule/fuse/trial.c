@@ -110,7 +110,12 @@ static bool run_trial(ptoc_context *context, void *user)
 
 void ptoc_try_change(experiment what, const ptoc_options *options, const probe_set *probes, price *prices)
 {
-    trial t = {what, {.chip = options->chip, .no_l2_bypass = options->no_l2_bypass}, probes, prices};
+    trial t = {what,
+               {.chip = options->chip,
+                .no_l2_bypass = options->no_l2_bypass,
+                .is_batch_invariant = options->is_batch_invariant},
+               probes,
+               prices};
     ptoc_context *scratch = ptoc_context_create_scratch(what.x->part->context);
     bool is_built = ptoc_try(scratch, run_trial, &t);
     ptoc_context_destroy(scratch);
