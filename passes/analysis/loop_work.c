@@ -1,5 +1,6 @@
 #include "passes/analysis/loop_work.h"
 
+#include "ir/expr/sizes.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/largest_point.h"
 #include "passes/analysis/operand_axis.h"
@@ -10,6 +11,13 @@ enum {
     WORD_BYTES = 4, /* vector work, states and the cube's results are in 32 bits */
     LANES = PTOC_REPEAT_BYTES / WORD_BYTES,
 };
+
+const ptoc_extent *ptoc_peers_of(const ptoc_module *module, const ptoc_op *op)
+{
+    const ptoc_op *loop = ptoc_parallel_loop_around(op);
+    return loop ? ptoc_max_int(ptoc_bound_over_dims(module, ptoc_usual_value(ptoc_sub(loop->limit, loop->extent))), 1)
+                : NULL;
+}
 
 static unsigned bits_of(const ptoc_map *sets, const ptoc_value *value)
 {
@@ -40,6 +48,11 @@ static bool is_independent(ptoc_context *scratch, const ptoc_op *loop, ptoc_inde
     for (int i = 0; i < loop->operand_count; i++)
         add_bits(scratch, &axis->demands, ptoc_operand(loop->body->last, i), 1U << axis->in_carried[i]);
     for (const ptoc_op *op = loop->body->last->previous; op; op = op->previous) {
+        if (ptoc_defines_size(op)) {
+            for (int i = 0; i < op->operand_count; i++)
+                add_bits(scratch, &axis->demands, ptoc_operand(op, i), WHOLE);
+            continue;
+        }
         if (op->body || op->result_count != 1)
             return false;
         for (int along = 0; along <= PTOC_MAX_RANK; along++)
@@ -83,6 +96,7 @@ typedef struct {
     ptoc_sweep_point point;
     const ptoc_loop_distribution *d;
     bool is_serial; /* a state passes through a matmul, so the engines wait for each other */
+    const ptoc_extent *peers;
 } estimator;
 
 static double length_of(const estimator *e, const ptoc_extent *length)
@@ -180,7 +194,7 @@ static work work_of_iteration(const estimator *e, const ptoc_op *loop)
 
 static double block_count(const estimator *e)
 {
-    double blocks = 1;
+    double blocks = e->peers ? length_of(e, e->peers) : 1;
     for (const ptoc_independent_axis *each = e->d->axes; each < e->d->axes + e->d->axis_count; each++)
         blocks *= each->block ? ceil(length_of(e, each->length) / (double)each->block) : 1;
     return blocks;
@@ -253,7 +267,7 @@ ptoc_loop_distribution ptoc_distribute_loop(const ptoc_module *module, const pto
     ptoc_loop_distribution tried = {.cycles = INFINITY};
     for (int axis = 0; loop->operand_count && axis < loop->carried[0].type->rank; axis++)
         try_axis(module->scratch, loop, axis, &tried);
-    estimator e = {chip, ptoc_largest_point(module), &tried, recurs_through_matmul(module->scratch, loop, NULL)};
+    estimator e = {chip, ptoc_largest_point(module), &tried, recurs_through_matmul(module->scratch, loop, NULL), ptoc_peers_of(module, loop)};
     candidate best = {tried, true, INFINITY};
     for (ptoc_independent_axis *axis = tried.axes; axis < tried.axes + tried.axis_count; axis++) {
         bool may_be_large = recurs_through_matmul(module->scratch, loop, axis);

@@ -18,6 +18,9 @@ typedef struct {
     double cycles; /* a rough time of one iteration, for all blocks */
 } ptoc_loop_distribution;
 
+/* The iterations of the parallel loop that the op is in, over the dims; or NULL. */
+const ptoc_extent *ptoc_peers_of(const ptoc_module *module, const ptoc_op *op);
+
 /* The blocks with which the loop is estimated to be fastest as one kernel. The tables are in the module's scratch. */
 ptoc_loop_distribution ptoc_distribute_loop(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop);
 

@@ -1,5 +1,6 @@
 /* The `scalarize` pass: a loop over a batch of tiny tensors carries each of their elements as a vector of its own,
  * along the batch. The vector unit's lanes are then full, and nothing is gathered from one iteration to the next. */
+#include "passes/analysis/graph_query.h"
 #include "passes/analysis/operand_axis.h"
 #include "passes/graph/axes.h"
 #include "passes/graph/shorthand.h"
@@ -161,7 +162,7 @@ static int count_states(const scalarizer *s)
         count += elements_of(carried->type, s->batch);
     }
     ptoc_foreach_op (op, s->loop->body)
-        ops += op->body ? MAX_OPS : ptoc_class_of(op) != PTOC_CLASS_SOURCE;
+        ops += op->body || ptoc_defines_size(op) ? MAX_OPS : ptoc_class_of(op) != PTOC_CLASS_SOURCE;
     return reductions && ops <= MAX_OPS && count <= MAX_ELEMENTS && count > s->loop->operand_count ? (int)count : 0;
 }
 

@@ -95,6 +95,43 @@ static void enter_block(spreader *s, ptoc_builder *b, extent position, const ext
     }
 }
 
+/* Whether the loop only writes parts of what it carries there, and the rest has to be kept. All blocks then write to the
+ * whole, so that nothing is copied. */
+static bool is_written_in_place(const ptoc_op *loop, int index)
+{
+    const ptoc_op *start = ptoc_defined_by(ptoc_operand(loop, index), PTOC_OP_EMPTY);
+    const ptoc_value *value = &loop->carried[index], *last = ptoc_operand(loop->body->last, index);
+    while (ptoc_has_one_use(value) && value->uses->user->kind == PTOC_OP_UPDATE &&
+           value->uses == value->uses->user->operands)
+        value = ptoc_result(value->uses->user);
+    return (!start || start->is_unspecified) && value == last && ptoc_has_one_use(last);
+}
+
+static ptoc_value *written_whole(spreader *s, ptoc_value *value, ptoc_roles roles)
+{
+    if (value->is_carried)
+        return &s->copy->carried[value->index];
+    const ptoc_op *update = value->op;
+    ptoc_value *operands[] = {written_whole(s, ptoc_operand(update, 0), roles),
+                              piece_of(s, ptoc_operand(update, 1), roles)};
+    extent *starts = ptoc_new_array(s->module->context, extent, value->type->rank);
+    for (int axis = 0; axis < value->type->rank; axis++)
+        starts[axis] = roles.of[axis] ? s->box.starts[roles.of[axis]] : update->starts[axis];
+    ptoc_op *copy = ptoc_build_like(&s->inside, update, operands, &value->type);
+    copy->starts = starts;
+    return ptoc_result(copy);
+}
+
+static void copy_sizes(spreader *s)
+{
+    ptoc_foreach_op (op, s->loop->body) {
+        if (!ptoc_defines_size(op))
+            continue;
+        ptoc_value *source = op->operand_count ? piece_of(s, ptoc_operand(op, 0), (ptoc_roles){0}) : NULL;
+        ptoc_build_like(&s->inside, op, &source, NULL);
+    }
+}
+
 static void build_loops(spreader *s, extent blocks, const extent *steps)
 {
     ptoc_context *context = s->module->context;
@@ -102,30 +139,38 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     int count = loop->operand_count;
     ptoc_value **values = ptoc_new_array(context, ptoc_value *, count);
     ptoc_builder b = ptoc_builder_before(s->module, loop);
+    bool *is_whole = ptoc_new_array(context, bool, count), keeps_old_values = false;
     for (int i = 0; i < count; i++)
-        values[i] = ptoc_build_empty(&b, loop->results[i].type);
+        keeps_old_values |= is_whole[i] = is_written_in_place(loop, i);
+    for (int i = 0; i < count; i++) {
+        values[i] = is_whole[i] ? ptoc_operand(loop, i) : ptoc_build_empty(&b, loop->results[i].type);
+        if (!is_whole[i])
+            values[i]->op->is_unspecified = keeps_old_values;
+    }
     const ptoc_symbol *iteration = ptoc_new_symbol(context, "iteration", 0, blocks->max - 1, 1);
     ptoc_op *outer = ptoc_build_loop(&b, iteration, ptoc_int(context, 0), blocks, count, values);
-    outer->is_independent = true;
+    outer->is_independent = !keeps_old_values;
+    outer->is_parallel = keeps_old_values;
 
     b = ptoc_builder_at_end(s->module, outer->body);
     enter_block(s, &b, ptoc_of(context, iteration), steps);
     for (int i = 0; i < count; i++) {
         ptoc_value *initial = ptoc_operand(loop, i);
-        values[i] = ptoc_defined_by(initial, PTOC_OP_EMPTY)
+        values[i] = is_whole[i] ? &outer->carried[i] : ptoc_defined_by(initial, PTOC_OP_EMPTY)
                         ? ptoc_build_empty(&b, ptoc_tile_type(context, initial->type, s->carried_roles[i], &s->box))
                         : ptoc_slice_tile(&b, initial, s->carried_roles[i], &s->box);
     }
     s->copy = ptoc_build_loop(&b, loop->symbol, loop->extent, loop->limit, count, values);
     s->inside = ptoc_builder_at_end(s->module, s->copy->body);
+    copy_sizes(s);
     for (int i = 0; i < count; i++)
-        values[i] = piece_of(s, ptoc_operand(loop->body->last, i), s->carried_roles[i]);
+        values[i] = (is_whole[i] ? written_whole : piece_of)(s, ptoc_operand(loop->body->last, i), s->carried_roles[i]);
     ptoc_build_yield(&s->inside, count, values);
 
     for (int i = 0; i < count; i++) {
         const char *name = loop->results[i].name;
         s->copy->carried[i].name = s->copy->results[i].name = outer->carried[i].name = outer->results[i].name = name;
-        values[i] = ptoc_update_tile(&b, &outer->carried[i], &s->copy->results[i], s->carried_roles[i], &s->box);
+        values[i] = is_whole[i] ? &s->copy->results[i] : ptoc_update_tile(&b, &outer->carried[i], &s->copy->results[i], s->carried_roles[i], &s->box);
         ptoc_replace_uses(&loop->results[i], &outer->results[i]);
     }
     ptoc_build_yield(&b, count, values);

@@ -2,6 +2,7 @@
  *
  * The lower left quarter of the inverse of [P 0; C Q] is -Q^-1 C P^-1, so the inverted diagonal blocks can be doubled
  * in size. Unlike a power series, that forms nothing larger than entries of the inverse itself. */
+#include "ir/expr/sizes.h"
 #include "passes/graph/expand_math/formulas.h"
 
 /* Below this size a product costs no less, so smaller blocks are picked by masks rather than cut out. */
@@ -86,12 +87,27 @@ static ptoc_value *by_halves(ptoc_builder *b, ptoc_value *a)
                   joined(b, 2, ptoc_build_unary(b, PTOC_OP_NEG, coupling), lower));
 }
 
+/* A chunk of a sequence is seldom cut short, so it is best inverted at its full size. */
+static ptoc_value *padded(ptoc_builder *b, ptoc_value *a)
+{
+    enum { LARGEST_CHUNK = 256 };
+    ptoc_context *context = b->module->context;
+    extent size = a->type->shape[2], zero = ptoc_int(context, 0), full = ptoc_int(context, size->max);
+    if (!ptoc_is_ragged(size) || size->max > LARGEST_CHUNK || size->max <= SMALLEST_CUT)
+        return a;
+    const ptoc_type *type = ptoc_tensor_type(context, a->type->dtype, 3, (extent[]){a->type->shape[0], full, full});
+    return ptoc_build_update(b, ptoc_build_constant(b, type, 0), a, (extent[]){zero, zero, zero});
+}
+
 ptoc_value *ptoc_expand_inverse_unit_lower(ptoc_builder *b, ptoc_value *a)
 {
     const ptoc_type *type = a->type;
     extent size = type->shape[type->rank - 1];
     extent count = ptoc_element_count(b->module->context,
                                       ptoc_tensor_type(b->module->context, type->dtype, type->rank - 2, type->shape));
-    ptoc_value *inverse = by_halves(b, ptoc_build_reshape(b, a, 3, (extent[]){count, size, size}));
+    extent shape[] = {count, size, size}, zero = ptoc_int(b->module->context, 0);
+    ptoc_value *inverse = by_halves(b, padded(b, ptoc_build_reshape(b, a, 3, shape)));
+    if (inverse->type->shape[2] != size)
+        inverse = ptoc_build_slice(b, inverse, (extent[]){zero, zero, zero}, shape, NULL);
     return ptoc_build_reshape(b, inverse, type->rank, type->shape);
 }

@@ -1,6 +1,5 @@
 /* Grows a region: forward from its seed through whatever can be cut as the seed is, then backward through whatever
  * only the region uses. No path leaves the region and comes back, so it can be replaced by one op. */
-#include "ir/expr/sizes.h"
 #include "passes/schedule/fuse/grower.h"
 
 /* What the members that use a value ask of it. */
@@ -334,13 +333,6 @@ static member seed_member(region *r)
         }
     }
     return m;
-}
-
-const ptoc_extent *ptoc_peers_of(const ptoc_module *module, const ptoc_op *op)
-{
-    const ptoc_op *loop = ptoc_parallel_loop_around(op);
-    return loop ? ptoc_max_int(ptoc_bound_over_dims(module, ptoc_usual_value(ptoc_sub(loop->limit, loop->extent))), 1)
-                : NULL;
 }
 
 region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,

@@ -10,6 +10,7 @@
 
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/largest_point.h"
+#include "passes/analysis/loop_work.h"
 #include "passes/schedule/fuse/roles.h"
 #include "ptoc/pass.h"
 
@@ -133,7 +134,6 @@ static inline bool has_matmuls(const region *r)
 {
     return ptoc_is_product(r->seed);
 }
-const ptoc_extent *ptoc_peers_of(const ptoc_module *module, const ptoc_op *op);
 /* The same region among copies of its ops. Its reductions are not planned yet. */
 region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_mapping *copies);
 bool ptoc_is_transparent(const ptoc_op *op);
