@@ -152,7 +152,7 @@ static int64_t first_vector_rows(const region *r)
 
 static double usual_blocks_at(const region *r, ptoc_sweep_point point)
 {
-    double blocks = 1;
+    double blocks = r->peers ? (double)ptoc_extent_at(point, r->peers) : 1;
     for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
         if (r->lengths[role])
             blocks *= ceil((double)ptoc_extent_at(point, r->lengths[role]) / (role == ROWS ? USUAL_BLOCK_ROWS : 1));
@@ -165,7 +165,7 @@ static bool may_gain_by_split(const chooser *c, const region *r)
     bool has_few_blocks = false;
     ptoc_foreach (at, &c->found->probes.all)
         has_few_blocks |= usual_blocks_at(r, at->point) < 2 * r->chip->groups;
-    return ptoc_can_split(r) && has_few_blocks;
+    return ptoc_can_split(r) && has_few_blocks && !c->options->is_batch_invariant;
 }
 
 /* The same for a single round of shares, at the sizes that matter most. */
@@ -448,6 +448,8 @@ fusion_plan ptoc_choose_fusion(ptoc_module *module, const ptoc_options *options,
     c.found = *known = *known ? *known : ptoc_new(c.context, search);
     if (!c.found->cuts.count) {
         c.found->probes = ptoc_probes_for(c.context, module, regions.items[0]->seed);
+        if (options->is_batch_invariant)
+            c.found->probes.measures.count = 0;
         run_search(&c);
     }
 

@@ -339,7 +339,7 @@ region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *se
                          const ptoc_op *first, const ptoc_op *last)
 {
     region *r = ptoc_new(module->scratch, region);
-    *r = (region){.module = module, .chip = chip, .form = form, .seed = seed};
+    *r = (region){.module = module, .chip = chip, .form = form, .seed = seed, .peers = ptoc_peers_of(module, seed)};
     grower g = {.r = r};
     member start = seed_member(r);
     if (!ptoc_can_be_member(&g, &start) || (form.is_transposed && seed->kind != PTOC_OP_MATMUL) ||
@@ -361,6 +361,7 @@ region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_ma
 {
     region *r = ptoc_new(module->scratch, region);
     *r = (region){module, model->chip, model->form, ptoc_mapped_value(copies, ptoc_result(model->seed))->op};
+    r->peers = model->peers;
     memcpy((void *)r->lengths, (const void *)model->lengths, sizeof r->lengths);
     ptoc_foreach (each, &model->members) {
         member *m = ptoc_new(module->scratch, member);

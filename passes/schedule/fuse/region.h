@@ -10,6 +10,7 @@
 
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/largest_point.h"
+#include "passes/analysis/loop_work.h"
 #include "passes/schedule/fuse/roles.h"
 #include "ptoc/pass.h"
 
@@ -86,6 +87,7 @@ typedef struct {
     bool was_cut_short;      /* by `max_matmuls` */
     PTOC_ARRAY(online_reduction *) reductions;
     int inner_loops;
+    const ptoc_extent *peers; /* the iterations of the parallel loop that it is in, over the dims; or NULL */
 } region;
 
 /* An integer that masks read from a tensor, once for each iteration. */
