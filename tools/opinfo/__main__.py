@@ -44,6 +44,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, choices=range(1, len(ROUNDS) + 1), default=len(ROUNDS))
     parser.add_argument("--every", action="store_true", help="go on with operators that were refused in round 1 too")
+    parser.add_argument("--strided", action="store_true", help="pass each tensor as a permuted and padded view")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--log", type=Path, default=Path("build/opinfo.jsonl"))
     parser.add_argument("--retry", action="store_true", help="run again what the log has as failed")
@@ -52,13 +53,13 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def settings_of(options: argparse.Namespace) -> list[Any]:
-    return [torch.__version__, options.seed, *options.types, *options.entries]
+    return [torch.__version__, options.seed, *options.types, *options.entries, *["strided"] * options.strided]
 
 
 def check_task(task: Task, options: argparse.Namespace) -> Record:
     name, number = task
     start = sum(os.times()[:4])
-    by_type = [samples_of(name, each, options.seed) for each in options.types]
+    by_type = [samples_of(name, each, options.seed, options.strided) for each in options.types]
     with tempfile.TemporaryDirectory() as cache:
         os.environ["PTOC_CACHE"] = cache
         verdicts = [

@@ -51,14 +51,27 @@ def as_sample(operator: Any, type_name: str, number: int, given: Any) -> Sample:
     return Sample(operator.full_name, type_name, number, function, [*tensors.values()], description)
 
 
-def samples_of(name: str, type_name: str, seed: int) -> list[Sample]:
+def as_view(tensor: torch.Tensor, choices: random.Random) -> torch.Tensor:
+    """The same values, with the axes in any order in memory, and gaps between some rows."""
+    if tensor.layout != torch.strided or not tensor.is_contiguous():
+        return tensor
+    strides, stride = [0] * tensor.ndim, choices.choice([1, 1, 2])
+    for axis in choices.sample(range(tensor.ndim), tensor.ndim):
+        strides[axis], stride = stride, stride * max(tensor.shape[axis], 1) + choices.choice([0, 3])
+    return tensor.new_ones(stride).as_strided(tensor.shape, strides).copy_(tensor)
+
+
+def samples_of(name: str, type_name: str, seed: int, is_strided: bool = False) -> list[Sample]:
     """Shuffled, so that the first few stand for all. The values are the database's own, which it seeds."""
     operator, dtype = OPERATORS[name], DTYPES[type_name]
     if dtype not in operator.supported_dtypes("cpu"):
         return []
     torch.manual_seed(seed)
     samples = [as_sample(operator, type_name, *each) for each in enumerate(operator.sample_inputs("cpu", dtype))]
-    random.Random(f"{seed} {type_name}").shuffle(samples)
+    choices = random.Random(f"{seed} {type_name}")
+    choices.shuffle(samples)
+    for sample in samples if is_strided else ():
+        sample.tensors = [as_view(tensor, choices) for tensor in sample.tensors]
     return samples
 
 
