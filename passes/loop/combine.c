@@ -18,9 +18,9 @@ static bool is_plain_nest(const ptoc_task *task)
 
 static bool can_join(const combiner *c, ptoc_task *const *first, ptoc_task *const *next)
 {
-    bool can = is_plain_nest(*next) && strcmp((*next)->stage, (*first)->stage) == 0;
+    bool can = is_plain_nest(*first) && is_plain_nest(*next) && strcmp((*next)->stage, (*first)->stage) == 0;
     for (ptoc_task *const *earlier = first; can && earlier < next; earlier++)
-        can = is_plain_nest(*earlier) && !must_keep_order(c->module->scratch, *earlier, *next);
+        can = !must_keep_order(c->module->scratch, *earlier, *next);
     return can;
 }
 
