@@ -497,7 +497,7 @@ def indices(b: Builder, shape: Shape, draw: str) -> Value:
 def take(b: Builder) -> None:
     x = b.operand(least_rank=1)
     require(x.shape[0].least)
-    ids = indices(b, b.shape(b.between(1, 2), 300), f"randint(-{x.shape[0]}, {x.shape[0]})")
+    ids = indices(b, b.shape(b.between(1, 2), 300), f"randint(-{x.shape[0].surely}, {x.shape[0].surely})")
     b.view(f"{x}[{ids}]", x, ids.shape + x.shape[1:])
 
 
@@ -507,7 +507,7 @@ def gather(b: Builder) -> None:
     axis = some_axis(b, x)
     require(x.shape[axis].least)
     index = indices(
-        b, with_axis(x.shape, axis, ONE if b.chance(0.3) else b.extent(300)), f"randint(0, {x.shape[axis]})"
+        b, with_axis(x.shape, axis, ONE if b.chance(0.3) else b.extent(300)), f"randint(0, {x.shape[axis].surely})"
     )
     b.view(f"{x}.gather({b.spelled(axis, x.rank)}, {index})", x, index.shape)
 

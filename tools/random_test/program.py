@@ -35,6 +35,11 @@ class Extent:
     def is_ragged(self) -> bool:
         return bool(READ_SIZE.search(self.text))
 
+    @property
+    def surely(self) -> "Extent":
+        """What the bound of drawn indices may be, since no draw can see a size that is read from a tensor."""
+        return Extent.of(self.least) if self.is_ragged else self
+
     def combine(self, operator: str, other: "Extent", function: Callable[[int, int], int]) -> "Extent":
         """For a function that rises with both extents, or with this one if the other is fixed."""
         sizes = map(function, (self.least, self.typical, self.most), (other.least, other.typical, other.most))

@@ -13,7 +13,7 @@ def index_tensor(b: Builder, shape: Shape, size: Extent, is_read: bool) -> Value
     """One that is also read stays in range."""
     if is_read:
         require(size.least)
-        return table(b, shape, f"randint({b.pick(['0', f'-{size}'])}, {size})")
+        return table(b, shape, f"randint({b.pick(['0', f'-{size.surely}'])}, {size.surely})")
     if len(shape) == 1 and b.chance(0.5):
         return table(b, shape, f"distinct(-1, {size} + {shape[0]})", " unique" * b.chance(0.7))
     return table(b, shape, f"randint(-1, {size} + 1)")

@@ -434,6 +434,9 @@ def joint_index(x: Value, indices: list[Any], axes: range) -> Phrase:
 
 @translates("index")
 def take(result: Value, x: Value, indices: list[Any]) -> Phrase:
+    is_indexed = "".join(" " if index is None else "x" for index in indices)
+    if " " in is_indexed.strip() and all(index is None or index.dtype != torch.bool for index in indices):
+        return subscript(x, 0, ", ".join(":" if index is None else index.text for index in indices))
     axes = indexed_axes(indices)
     table, index = merged(x, axes), indices[axes[0]] if len(axes) == 1 else joint_index(x, indices, axes)
     if axes.start == 0:

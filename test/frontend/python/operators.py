@@ -76,7 +76,14 @@ CASES = {
     ),
     "constants": (lambda x: x + torch.arange(2, 34, 2) + torch.eye(6, 16) + x.new_ones(16) + torch.tensor([2.0]), x),
     "lookups": (
-        lambda x, i: (x[i], x[:, i], x[i, i], x.gather(1, i.abs().expand(4, 2, 3)), F.embedding(i.abs(), x[0])),
+        lambda x, i: (
+            x[i],
+            x[:, i],
+            x[i, i],
+            x[i, :, i],
+            x.gather(1, i.abs().expand(4, 2, 3)),
+            F.embedding(i.abs(), x[0]),
+        ),
         x,
         ids,
     ),
