@@ -114,8 +114,8 @@ typedef struct {
     ptoc_node *value;
     ptoc_address to;
     ptoc_location location;
-    /* With an `index`, the symbol `lookup` is its value. Nothing is stored unless that lies from 0 up to `limit`, and no
-     * such value occurs twice. */
+    /* With an `index`, the symbol `lookup` is its value. Nothing is stored unless that lies from 0 up to `limit`, and
+     * no such value occurs twice. */
     ptoc_node *index;
     const ptoc_symbol *lookup;
     const ptoc_extent *limit;
@@ -150,7 +150,7 @@ typedef struct {
     int rows, columns, depth, slice;
     int accumulators, left_slots, right_slots;
     int band; /* blocks are visited down bands of this many rows, so that those in flight share their operands */
-    int shares_right; /* in a loop: the batch's right operands lie side by side in memory, and one panel takes all */
+    int shares_right; /* in a loop: one panel takes the batch's right operands, which are one or adjoin */
 } ptoc_blocking;
 
 /* A stable sort of each of `rows` rows, of which the first `kept` elements are stored. */

@@ -19,7 +19,8 @@ matrix transposed(matrix m)
 
 bool is_row_major(const matrix *m)
 {
-    bool rows_are_apart = is_one(m->rows) || !ptoc_equals_int(m->row_stride, 0);
+    bool rows_are_apart = is_one(m->rows) || (!ptoc_equals_int(m->row_stride, 0) &&
+                                              !(m->columns->min > 1 && m->row_stride->max < m->columns->min));
     if (is_one(m->columns))
         return rows_are_apart && (is_one(m->rows) || !is_one(m->row_stride));
     return rows_are_apart && is_one(m->column_stride);
@@ -250,10 +251,18 @@ int64_t overhang_bytes(const matrix *m, int rows, int columns)
     return is_in_parts ? (int64_t)(of_rows ? rows : columns) * PTOC_BLOCK_BYTES : 0;
 }
 
-bool has_adjoining_rights(const matmul *m)
+bool has_one_right(const matmul *m)
+{
+    return m->batch.count == 1 && !ptoc_axes_of(&m->batch, m->right.first.offset) &&
+           !(m->right.pages && ptoc_axes_of(&m->batch, m->right.pages->ids.offset));
+}
+
+bool can_share_right(const matmul *m)
 {
     if (m->batch.count != 1 || m->ends.buffer || m->right.later_count || m->left.columns->min < 1)
         return false;
+    if (has_one_right(m))
+        return true;
     extent offset = m->right.first.offset, line = is_row_major(&m->right) ? m->right.columns : m->right.rows;
     extent along_batch = ptoc_mul(ptoc_of(line->context, m->batch.symbols[0]), line);
     return ptoc_is_constant(line) && line->min % cube_alignment(m->dtype) == 0 && m->right.rows->max > 1 &&
@@ -264,7 +273,7 @@ matrix adjoined_rights(const matmul *m)
 {
     matrix all = m->right;
     extent *line = is_row_major(&all) ? &all.columns : &all.rows;
-    *line = ptoc_mul(*line, m->batch.lengths[0]);
+    *line = has_one_right(m) ? *line : ptoc_mul(*line, m->batch.lengths[0]);
     all.first.offset = without_axes(&m->batch, all.first.offset, 1);
     return all;
 }
@@ -273,7 +282,7 @@ void right_panel_shape(const matmul *m, const ptoc_blocking *b, int *rows, int *
 {
     *rows = b->depth;
     *columns = b->columns;
-    if (!b->shares_right)
+    if (!b->shares_right || has_one_right(m))
         return;
     /* The last matrix's blocks and slices are declared whole. */
     int64_t others = m->batch.lengths[0]->max - 1;

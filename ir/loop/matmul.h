@@ -46,7 +46,8 @@ int64_t start_of_piece(const matrix *m, int index);
 bool append_piece(matrix *m, bool is_left, const matrix *piece);
 
 /* Whether the right operands of the batch continue each other's lines, as the heads of one token do. */
-bool has_adjoining_rights(const matmul *m);
+bool can_share_right(const matmul *m);
+bool has_one_right(const matmul *m); /* for the whole batch */
 /* All of them as one matrix. */
 matrix adjoined_rights(const matmul *m);
 

@@ -72,8 +72,9 @@ static void check_address(verifier *v, ptoc_address at, bool writes)
                 "uses a parameter outside its function");
         require(v, !writes || buffer->is_written, "writes to a parameter that is not marked as written");
     }
-    if (buffer->shared && require(v, buffer->shared == v->shared && v->shared->is_parallel && v->task->kind != PTOC_TASK_READ,
-                                  "uses an iteration's own buffer, but is no task of that parallel iteration"))
+    if (buffer->shared &&
+        require(v, buffer->shared == v->shared && v->shared->is_parallel && v->task->kind != PTOC_TASK_READ,
+                "uses an iteration's own buffer, but is no task of that parallel iteration"))
         check_extent(v, buffer->used);
     require(v, !at.age || buffer->loop, "uses the previous slot of a buffer that belongs to no loop");
     require(v, !buffer->loop || (v->outermost && holds_loop(v->outermost, buffer->loop)),
@@ -206,9 +207,11 @@ static void check_store(verifier *v, const ptoc_nest *n, const ptoc_store *store
     show_symbol(v, store->lookup, false);
     check_affine(v, store->to.offset);
     check_extent(v, store->limit);
-    if (store->index && !require(v, is_node_of(n, store->index, n->nodes.count) && store->index->is.dtype == PTOC_I32 &&
-                                 v->task->kind == PTOC_TASK_VECTOR && !has_folds(n),
-                                 "can store at an index only on the vector cores, and only at one of its own i32 values"))
+    if (store->index &&
+        !require(v,
+                 is_node_of(n, store->index, n->nodes.count) && store->index->is.dtype == PTOC_I32 &&
+                     v->task->kind == PTOC_TASK_VECTOR && !has_folds(n),
+                 "can store at an index only on the vector cores, and only at one of its own i32 values"))
         return;
     require(v, is_node_of(n, store->value, n->nodes.count), "stores a value that is not defined here");
     if (v->task->kind == PTOC_TASK_CUBE)
@@ -255,9 +258,7 @@ static void check_nest(verifier *v, const ptoc_task *task)
     if (is_cube && v->is_sound && require(v, match_matmul(n, &found), "is not a matmul that the cube can run")) {
         const ptoc_blocking *b = &task->blocking;
         check_blocking(v, b, cube_alignment(found.dtype));
-        require(v,
-                !b->shares_right ||
-                    (v->outermost && has_adjoining_rights(&found) && b->depth >= found.left.columns->max),
+        require(v, !b->shares_right || (v->outermost && can_share_right(&found) && b->depth >= found.left.columns->max),
                 "can share its right panel only in a loop, where the matrices adjoin and one panel takes all of K");
     }
     for (int axis = 0; axis < n->space.count; axis++)
@@ -292,7 +293,8 @@ static void check_scatter(verifier *v, const ptoc_scatter *s)
     check_view(v, &s->to, 3, s->inner, true);
 }
 
-static void check_tasks(verifier *v, const ptoc_task *holder, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined);
+static void check_tasks(verifier *v, const ptoc_task *holder, const ptoc_tasks *tasks, const ptoc_task *loop,
+                        bool is_joined);
 
 static void check_loop(verifier *v, const ptoc_task *loop, bool is_joined)
 {
@@ -441,7 +443,8 @@ static void check_task(verifier *v, const ptoc_task *task, const ptoc_task *loop
     }
 }
 
-static void check_tasks(verifier *v, const ptoc_task *holder, const ptoc_tasks *tasks, const ptoc_task *loop, bool is_joined)
+static void check_tasks(verifier *v, const ptoc_task *holder, const ptoc_tasks *tasks, const ptoc_task *loop,
+                        bool is_joined)
 {
     int callable = v->callable.count;
     ptoc_foreach (each, tasks) {

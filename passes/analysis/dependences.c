@@ -2,8 +2,6 @@
 
 #include <limits.h>
 
-enum { MAX_PER_FLAG = 3 }; /* so that its 4-bit counter cannot overflow */
-
 typedef struct {
     const loop_facts *facts;
     touch_list touches;
@@ -204,11 +202,24 @@ static void note_routine(ptoc_task *task, void *user)
     *(bool *)user |= task->sort || task->scatter;
 }
 
+/* A sender is at most an iteration more ahead than any dependence lets it be. */
+static int most_signals_ahead(const signal_plan *plan, const ptoc_task *loop)
+{
+    int most = 1;
+    ptoc_foreach (d, signals_of(plan, loop))
+        most = (int)max64(most, d->distance + 1);
+    ptoc_foreach (inner, &loop->body)
+        most = (*inner)->kind == PTOC_TASK_LOOP ? (int)max64(most, most_signals_ahead(plan, *inner)) : most;
+    return most;
+}
+
 bool plan_signals(const loop_facts *facts, const ptoc_task *outermost, signal_plan *plan)
 {
     bool is_ordered = find_signals(facts, outermost, plan), has_routine = false;
     ptoc_walk_tasks(&outermost->body, note_routine, &has_routine);
-    for (int per_flag = 1; is_ordered && per_flag <= MAX_PER_FLAG; per_flag++)
+    enum { COUNTER_LIMIT = 15, SAFE_PER_FLAG = 3 };
+    int64_t most_per_flag = max64(COUNTER_LIMIT / most_signals_ahead(plan, outermost), SAFE_PER_FLAG);
+    for (int per_flag = 1; is_ordered && per_flag <= most_per_flag; per_flag++)
         if (number_flags(plan, outermost, 0, per_flag) <= (has_routine ? ROUTINE_FLAG : FLAG_IDS))
             return true;
     *plan = (signal_plan){0};

@@ -84,14 +84,15 @@ static void add_spare_slots(ptoc_blocking *b, const matmul *p, int64_t room)
     b->left_slots += !adds_right && left <= spare;
 }
 
-/* Short lines waste HBM's bursts, so those that adjoin are loaded together if they fit. */
+/* Short lines waste HBM's bursts, so those that adjoin are loaded together if they fit. A right operand that
+ * is the same for the whole batch is loaded once. */
 static void share_right_panel(ptoc_blocking *b, const matmul *p, int64_t room)
 {
     enum { NARROWEST = 32 };
     bool of_rows = is_row_major(&p->right);
     int64_t bytes = ptoc_dtype_bytes(p->dtype), line = (of_rows ? p->right.columns : p->right.rows)->max;
-    if (!has_adjoining_rights(p) || p->right.first.buffer->loop || line * bytes >= LONG_BURST / 2 ||
-        p->left.columns->max > b->depth)
+    if (!can_share_right(p) || p->right.first.buffer->loop || p->left.columns->max > b->depth ||
+        (has_one_right(p) ? p->result.rows->max > FEW_ROWS : line * bytes >= LONG_BURST / 2))
         return;
     ptoc_blocking shared = *b;
     shared.shares_right = 1;

@@ -70,6 +70,24 @@ static void unskew(ptoc_task *task, void *user)
                             "the loop has more cross-core dependences than the chip has flags");
 }
 
+typedef struct {
+    ptoc_loop_buffer *in;
+    int slots;
+} slot_count;
+
+typedef struct {
+    ptoc_context *context;
+    PTOC_ARRAY(slot_count) all;
+} slot_list;
+
+static void note_slots(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    (void)by;
+    (void)writes;
+    slot_list *found = user;
+    ptoc_push(found->context, &found->all, (slot_count){at.buffer, at.buffer->slots});
+}
+
 static void pipeline_launch(ptoc_task *loop, void *user)
 {
     pipeliner *p = user;
@@ -79,11 +97,17 @@ static void pipeline_launch(ptoc_task *loop, void *user)
     loop->is_pipelined = true;
     if (!p->is_cautious)
         ptoc_walk_tasks(&whole, skew, p);
+    slot_list slots = {p->facts.context};
+    ptoc_visit_accesses(loop, note_slots, &slots);
+    if (!p->is_cautious && plan_signals(&p->facts, loop, &(signal_plan){0}))
+        return;
+    /* Without lags, signals can share flags. */
+    ptoc_walk_tasks(&whole, unskew, p);
+    ptoc_foreach (each, &slots.all)
+        each->in->slots = each->slots;
     loop->is_lockstep = p->is_cautious || !plan_signals(&p->facts, loop, &(signal_plan){0});
-    if (loop->is_lockstep) {
-        ptoc_walk_tasks(&whole, unskew, p);
+    if (loop->is_lockstep)
         add_needed_slots(&p->facts, loop);
-    }
 }
 
 static bool run(ptoc_module *module, const ptoc_options *options)

@@ -42,7 +42,7 @@ static void tile_within(const matmul_tiler *t, const ptoc_task *loop, int64_t l1
             continue;
         /* A panel for a whole batch may need what the earlier matmuls have left. */
         matmul p = matmul_of(*each);
-        int64_t room = share + (has_adjoining_rights(&p) && share < l1_bytes ? unused : 0);
+        int64_t room = share + (can_share_right(&p) && share < l1_bytes ? unused : 0);
         (*each)->blocking = blocking_in_loop(t, *each, room);
         unused += share - l1_bytes_of(&(*each)->blocking, &p);
     }

@@ -241,13 +241,21 @@ static void write_loop(loop_writer *w, ptoc_task *loop)
         assign(&w->e, r.done_before, ptoc_add(r.done_before, r.iterations));
 }
 
+extent groups_at_work(tiler *t, const ptoc_task *loop)
+{
+    return loop->is_distributed ? resolve(t, ptoc_sub(loop->limit, loop->value)) : tiler_int(t, 1);
+}
+
 static void write_program(loop_writer w, ptoc_task *loop)
 {
     tiler *t = w.t;
     if (!runs_on(loop, w.engine) && !w.is_lockstep)
         return;
-    /* Under one launch for the whole chain there may be more groups than this loop asked for. */
-    bool opened = !loop->is_distributed && begin_if(&w.e, whole_launch(t, true).index, PTOC_IS_EQUAL, tiler_int(t, 0));
+    /* In a launch with other work there may be more groups than this loop needs. They must not send its signals. */
+    extent group = whole_launch(t, true).index;
+    bool opened = loop->is_distributed
+                      ? t->rotated[CUBE] && begin_if(&w.e, group, PTOC_IS_LESS, groups_at_work(t, loop))
+                      : begin_if(&w.e, group, PTOC_IS_EQUAL, tiler_int(t, 0));
     set_iteration(t, loop, tiler_int(t, 0));
     declare_counters(&w, loop);
     settle_distances(&w, loop, PTOC_STEP_SIGNAL);
@@ -267,7 +275,7 @@ static void drop_steps_after(ptoc_steps *block, ptoc_step *last)
 void launch_loop(tiler *t, ptoc_emitter *host, ptoc_task *loop)
 {
     ptoc_kernel *kernel = add_launch(t, host, loop, "");
-    extent iterations = loop->is_distributed ? resolve(t, ptoc_sub(loop->limit, loop->value)) : tiler_int(t, 1);
+    extent iterations = groups_at_work(t, loop);
     kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(iterations, 1));
     kernel->writes_overlap = true;
     signal_plan signals = {0};

@@ -5,6 +5,7 @@
 #include "passes/lower/core/tiler.h"
 
 /* loop.c. Reports what is wrong with the loop's schedule. */
+extent groups_at_work(tiler *t, const ptoc_task *loop); /* at most */
 void launch_loop(tiler *t, ptoc_emitter *host, ptoc_task *loop);
 
 /* shared/shared.c */

@@ -130,10 +130,13 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     task_work reads = {0};
     double left = read_operand(
         facts, p, (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels, 1}, at, &reads);
-    double right = read_operand(facts, p,
-                                (reading){false, all.columns, all.depth / panels, count * panels, all.across * panels,
-                                          b->shares_right ? all.matrices : 1, all.down > b->band},
-                                at, &reads);
+    bool is_one_right = b->shares_right && has_one_right(p);
+    double right_loads = is_one_right ? 1 / (all.matrices * all.down) : panels;
+    double right =
+        read_operand(facts, p,
+                     (reading){false, all.columns, all.depth / panels, count * right_loads, all.across * panels,
+                               b->shares_right && !is_one_right ? all.matrices : 1, all.down > b->band},
+                     at, &reads);
 
     double multiply =
         ptoc_matmul_cost(chip, p->dtype, (int64_t)ceil(all.rows), (int64_t)ceil(slice), (int64_t)ceil(all.columns))
@@ -145,7 +148,7 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     double result_bytes = all.rows * all.columns * ptoc_dtype_bytes(to->dtype);
     double store =
         ptoc_transfer_cycles(chip, to->placement == PTOC_IN_GLOBAL ? PTOC_L0C_TO_GM : PTOC_L0C_TO_UB, result_bytes);
-    double load = left_loads * left + panels * right, compute = slices * fmax(multiply, extract);
+    double load = left_loads * left + right_loads * right, compute = slices * fmax(multiply, extract);
     double rounds = is_in_loop ? count : ceil(count / chip->groups);
 
     task_work w = {.load = rounds * load,

@@ -72,6 +72,7 @@ typedef struct {
     ptoc_value *value;
     ptoc_view at;
     bool is_written;
+    bool is_in_piece; /* of an update, whose link comes before it */
 } link;
 
 typedef struct {
@@ -103,6 +104,8 @@ static bool walk_through_piece(bufferizer *t, chain *c, const ptoc_op *update, c
     for (int axis = 0; is_put_back && axis < inner.end.value->type->rank; axis++)
         is_put_back =
             inner.end.at.strides[axis] == part.strides[axis] || ptoc_equals_int(inner.end.value->type->shape[axis], 1);
+    for (int i = c->links.count; is_put_back && i < inner.links.count; i++)
+        inner.links.items[i].is_in_piece = true;
     if (is_put_back)
         *c = (chain){inner.links, .is_needed = true};
     return is_put_back;
@@ -206,8 +209,10 @@ static version *version_under(const bufferizer *t, const ptoc_value *value)
 static void tie_chain(bufferizer *t, const chain *c, bool starts_in_place)
 {
     int count = c->links.count;
-    while (!starts_in_place && !writes(c->links.items[count - 1].value->op))
+    while (!starts_in_place && (c->links.items[count - 1].is_in_piece || !writes(c->links.items[count - 1].value->op)))
         count--;
+    if (!starts_in_place && c->links.items[count - 1].value->op->kind == PTOC_OP_UPDATE)
+        c->links.items[count - 1].is_written = false;
     for (int i = count - 1; i >= 0; i--) {
         link one = c->links.items[i];
         tie(t, one);

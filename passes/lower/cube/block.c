@@ -293,7 +293,7 @@ ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns)
 {
     matrix all = adjoined_rights(w->p);
     ptoc_window window = window_of(w, &all, tiler_int(w->t, 0), column, resolve(w->t, all.rows),
-                                   is_row_major(&all) ? resolve(w->t, all.columns) : columns);
+                                   is_row_major(&all) && !has_one_right(w->p) ? resolve(w->t, all.columns) : columns);
     ptoc_tile panel = {.dtype = w->p->dtype,
                        .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
                        .valid_rows = window.rows,

@@ -93,7 +93,8 @@ static void walk_shared_blocks(cube_writer *w, block_writer *write)
     tiler *t = w->t;
     const ptoc_blocking *b = &w->b;
     extent rows = resolve(t, w->p->result.rows), columns = resolve(t, w->p->result.columns), zero = tiler_int(t, 0);
-    bool adjoin_in_columns = is_row_major(&w->p->right), loops[4] = {0};
+    bool is_one_right = has_one_right(w->p), adjoin_in_columns = !is_one_right && is_row_major(&w->p->right),
+         loops[4] = {0};
     result_block at = {
         .column = zero, .down = ptoc_ceil_div_int(rows, b->rows), .across = ptoc_ceil_div_int(columns, b->columns)};
     if (!adjoin_in_columns)
@@ -108,7 +109,7 @@ static void walk_shared_blocks(cube_writer *w, block_writer *write)
         at.column = begin_steps(w, "column", columns, b->columns, &loops[3]);
         at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);
     }
-    at.right_row = adjoin_in_columns ? zero : ptoc_mul(item, w->p->right.rows);
+    at.right_row = adjoin_in_columns || is_one_right ? zero : ptoc_mul(item, w->p->right.rows);
     at.right_column = adjoin_in_columns ? ptoc_add(ptoc_mul(item, columns), at.column) : zero;
     write(w, at);
     for (int i = 0; i < PTOC_COUNT(loops); i++)

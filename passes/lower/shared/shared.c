@@ -23,7 +23,6 @@ typedef struct {
     tiler *t;
     ptoc_emitter e;
     extent lanes_dealt; /* a variable: the lane that takes the next item */
-    bool has_signalled; /* since the last barrier */
 } script_writer;
 
 /* The iterations of a parallel task whose parts of its buffers fit together. */
@@ -162,8 +161,8 @@ static void write_task(script_writer *w, const path *to, extent dealt)
         ptoc_step *before = w->e.block->last;
         lower_tasks(t, &w->e, &(ptoc_tasks){(ptoc_task **)&task, 1});
         t->rotated[CUBE] = t->rotated[VECTORS] = NULL;
-        if (uses_both_engines(task) && !task->symbol) {
-            ptoc_emit_if(&w->e, place, PTOC_IS_EQUAL, tiler_int(t, 0));
+        if (uses_both_engines(task)) {
+            ptoc_emit_if(&w->e, place, PTOC_IS_LESS, groups_at_work(t, task));
             emit_group_barrier(w);
             ptoc_emit_end(&w->e);
         }
@@ -222,10 +221,7 @@ static void write_body(script_writer *w, const ptoc_task *task, const batch *b)
         if (waits) {
             emit_barrier(w);
             since_barrier = i;
-        } else if (w->has_signalled && uses_both_engines(next->task)) {
-            emit_group_barrier(w);
         }
-        w->has_signalled = (w->has_signalled && !waits) || next->task->kind == PTOC_TASK_LOOP;
         write_path(w, next, b);
     }
 }

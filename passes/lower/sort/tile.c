@@ -10,7 +10,7 @@ void for_each_width(writer *w, extent length, void (*write)(writer *w, int width
 {
     int widest = (int)align_up(min64(length->max, longest_sorted_run(w->t->chip)), SORTED_AT_ONCE), opened = 0;
     for (int width = SORTED_AT_ONCE; width < widest; width *= MERGED_AT_ONCE) {
-        if (width < length->min)
+        if (width < length->min || width < ptoc_known_divisor(length))
             continue;
         ptoc_emit_if(w->e, length, PTOC_IS_LESS_EQUAL, tiler_int(w->t, width));
         write(w, width, user);

@@ -1,12 +1,20 @@
 /* Searches the forms of a region and the ways to cut it, and keeps the one that the cost function finds fastest. */
 #include "passes/schedule/fuse/choose.h"
 
+#include "ir/expr/sizes.h"
 #include "ir/schedule/schedule.h"
 #include "passes/schedule/fuse/trial.h"
 
 #include <math.h>
 
-enum { FIRST_TILE = 512, SHORTEST_TILE = 128, LONGEST_TILE = 2048, LONGEST_BATCH_STEP = 8, MOST_ROUNDS = 8 };
+enum {
+    FIRST_TILE = 512,
+    SHORTEST_TILE = 128,
+    LONGEST_TILE = 2048,
+    LONGEST_BATCH_STEP = 8,
+    MOST_ROUNDS = 8,
+    STACKED_ROWS = 16
+};
 
 /* The powers of two that one size can take. */
 typedef struct {
@@ -116,8 +124,17 @@ static bool can_step_batch(const region *r)
            type->shape[type->rank - 2 + r->form.is_transposed]->max <= USUAL_BLOCK_ROWS / 4;
 }
 
-static size_limits heights_of(const region *r)
+/* A block of few rows does little with its right operand, unless it has them from all the items that share that. */
+static bool can_stack(const region *r)
 {
+    return r->lengths[ROWS] && (ptoc_is_ragged(r->lengths[ROWS]) || r->lengths[ROWS]->min < STACKED_ROWS) &&
+           ptoc_stackable_items(r) > 1;
+}
+
+static size_limits heights_of(const region *r, int64_t batch_step)
+{
+    if (batch_step > 1 && can_stack(r))
+        return (size_limits){STACKED_ROWS, USUAL_BLOCK_ROWS / 2};
     return (size_limits){has_matmuls(r) ? USUAL_BLOCK_ROWS / 2 : 2, 2 * (int64_t)USUAL_BLOCK_ROWS};
 }
 
@@ -138,13 +155,13 @@ static int64_t longest_tile(const region *r)
 static int64_t first_vector_rows(const region *r)
 {
     enum { ELEMENTS = 1 << 15 };
-    int64_t rows = heights_of(r).max;
+    int64_t rows = heights_of(r, 1).max;
     ptoc_foreach (m, &r->members) {
         const ptoc_type *type = value_of(*m)->type;
         double width = 1;
         for (int axis = 0; axis < type->rank; axis++)
             width *= (*m)->roles.of[axis] ? 1 : (double)type->shape[axis]->max;
-        while (rows > heights_of(r).min && (double)rows * width > ELEMENTS)
+        while (rows > heights_of(r, 1).min && (double)rows * width > ELEMENTS)
             rows /= 2;
     }
     return rows;
@@ -194,6 +211,8 @@ static void try_first_sizes(const chooser *c, int index)
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true, 1});
     if (r->lengths[INNER] && can_step_batch(r))
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tiles_of(r).min, LONGEST_BATCH_STEP / 2, false, 1});
+    if (can_stack(r))
+        try_sizes(c, index, (tile_sizes){STACKED_ROWS, tile, ptoc_stackable_items(r), false, 1});
     /* Vector cores that each get whole items can keep them in UB, which makes it quite another loop. */
     if (!r->lengths[ROWS] && !r->lengths[INNER])
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, r->chip->vectors_per_group, false, 1});
@@ -238,7 +257,8 @@ static void refine(const chooser *c, int index)
         climb(c, index, ROUNDS, 1, MOST_ROUNDS);
     if (!r->lengths[ROWS] && (!r->lengths[INNER] || best_cut(c, index)->sizes.batch_step > 1))
         climb(c, index, BATCH_STEP, 1, LONGEST_BATCH_STEP);
-    if (r->lengths[ROWS] && climb(c, index, HEIGHT, heights_of(r).min, heights_of(r).max) && r->lengths[INNER])
+    size_limits heights = heights_of(r, best_cut(c, index)->sizes.batch_step);
+    if (r->lengths[ROWS] && climb(c, index, HEIGHT, heights.min, heights.max) && r->lengths[INNER])
         climb(c, index, TILE, tiles_of(r).min, longest_tile(r));
     c->found->is_refined[index] = true;
 }
@@ -354,8 +374,15 @@ static int64_t choose_size(const region *r, ptoc_schedule *schedule, const char 
 static tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const char *name, tile_sizes sizes)
 {
     static const int64_t switches[] = {0, 1};
+    if (can_stack(r)) {
+        bool stacks = ptoc_choose(r->module->scratch, schedule, name, "stack", sizes.batch_step > 1,
+                                  PTOC_COUNT(switches), switches);
+        if (stacks != (sizes.batch_step > 1))
+            sizes.max_rows = stacks ? STACKED_ROWS : USUAL_BLOCK_ROWS;
+        sizes.batch_step = stacks ? ptoc_stackable_items(r) : 1;
+    }
     if (r->lengths[ROWS])
-        sizes.max_rows = choose_size(r, schedule, name, "rows", sizes.max_rows, heights_of(r));
+        sizes.max_rows = choose_size(r, schedule, name, "rows", sizes.max_rows, heights_of(r, sizes.batch_step));
     if (r->lengths[INNER])
         sizes.tile = choose_size(r, schedule, name, "tile", sizes.tile, tiles_of(r));
     if (!r->lengths[ROWS] && (!r->lengths[INNER] || can_step_batch(r)))

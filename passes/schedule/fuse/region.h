@@ -168,6 +168,8 @@ static inline int64_t share_alignment(const tiling *c)
     return c->sizes.tile < USUAL_BLOCK_ROWS ? c->sizes.tile : USUAL_BLOCK_ROWS;
 }
 bool ptoc_can_split(const region *r);
+/* How many neighbouring items of the batch share the seed's right operand, as grouped heads do. */
+int64_t ptoc_stackable_items(const region *r);
 tiling *ptoc_tile_region(const region *r, tile_sizes sizes);
 
 static inline bool needs_inner_loop(const region *r, const tiling *c)

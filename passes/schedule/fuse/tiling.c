@@ -39,6 +39,34 @@ static int64_t step_of(const region *r, const tiling *c, int role)
     return role == innermost_batch_role(r) ? c->sizes.batch_step : 1;
 }
 
+int64_t ptoc_stackable_items(const region *r)
+{
+    enum { MOST_ITEMS = 16 };
+    int role = innermost_batch_role(r), axis = role - FIRST_BATCH;
+    if (r->seed->kind != PTOC_OP_MATMUL || !r->lengths[ROWS] || !r->lengths[INNER] || axis < 0 || r->form.is_transposed)
+        return 1;
+    /* Follows the axis up the views, to where its neighbouring indices are copies of each other. */
+    const ptoc_value *value = ptoc_operand(r->seed, 1);
+    for (const ptoc_op *op; (op = ptoc_defining_op(value)) && ptoc_is_transparent(op); value = ptoc_operand(op, 0)) {
+        int before = ptoc_operand_axis(op, 0, axis);
+        const ptoc_op *expand = ptoc_defined_by(ptoc_operand(op, 0), PTOC_OP_EXPAND);
+        extent copies = before == PTOC_AXIS_IS_ABSENT ? value->type->shape[axis] : NULL;
+        if (before == PTOC_AXIS_IS_MIXED && op->kind == PTOC_OP_RESHAPE && expand &&
+            ptoc_result(expand)->type->rank == value->type->rank + 1 &&
+            ptoc_operand_axis(expand, 0, axis + 1) == PTOC_AXIS_IS_ABSENT)
+            copies = ptoc_result(expand)->type->shape[axis + 1];
+        if (before >= 0) {
+            axis = before;
+            continue;
+        }
+        int64_t items = copies ? MOST_ITEMS : 1;
+        while (items > 1 && !(ptoc_always_multiple(copies, items) && ptoc_always_multiple(r->lengths[role], items)))
+            items--;
+        return items;
+    }
+    return 1;
+}
+
 /* A block that cuts the lines of the seed's right operand should take whole lines of L2. */
 static int64_t block_alignment(const region *r)
 {
@@ -139,7 +167,14 @@ static void define_iteration(const region *r, tiling *c, bool is_uneven)
             continue;
         extent step = ptoc_int(context, step_of(r, c, role));
         extent count = ptoc_max_int(ptoc_ceil_div(r->lengths[role], step), 1);
-        define_range(c, role, "item", ptoc_mul(ptoc_mod(position, count), step), step, r->lengths[role]);
+        extent index = ptoc_mod(position, count);
+        if (r->lengths[ROWS] && step->min > 1) {
+            /* Written as a multiple, it shows that the items have one right operand. */
+            c->box.starts[role] = ptoc_mul(define(c, "stack", index, 0, count->max - 1), step);
+            c->box.lengths[role] = step;
+        } else {
+            define_range(c, role, "item", ptoc_mul(index, step), step, r->lengths[role]);
+        }
         position = ptoc_div(position, count);
     }
     c->reads.count = 0;
