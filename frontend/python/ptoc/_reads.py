@@ -117,22 +117,27 @@ class Sizes:
             self.windows[key] = text, self.new_length(total, text)
         return self.windows[key]
 
+    def is_fixed(self, size: Any) -> bool:
+        traced = expression_of(size)
+        return not isinstance(traced, sympy.Basic) or traced.free_symbols <= self.dims.keys()
+
+    def is_regular(self, total: Any, bounds: Bounds, before: Any, size: Any) -> bool:
+        """Whether only the slice's start depends on values. `before` and `size` are as for `sliced`."""
+        return self.is_fixed(size) and not is_ragged(total) and stays_inside(bounds, before)
+
     def exactly(self, total: Any, bounds: Bounds, length: Any) -> str:
-        """The text of a slice whose length is known to be this one, which is not read from a tensor."""
-        start, step = self.number(0 if bounds[0] is None else bounds[0]), bounds[2]
-        reach = (length - 1) * step + 1
-        from_start = infix(start, "-", infix(total, "*", call("clamp", start, -1, 0)))
-        first = self.define("start", call("clamp", from_start, 0, total - reach))
+        """The text of a regular slice. The clamp shows the compiler what the model's checks say."""
+        step, reach = bounds[2], (length - 1) * bounds[2] + 1
+        first = self.define("start", call("clamp", self.number(bounds[0]), 0, total - reach))
         return f"{first}:{infix(Phrase(first), '+', reach).text}" + f":{step}" * (step != 1)
 
     def sliced(self, x: Value, axis: int, bounds: Bounds, before: Any, size: Any) -> Value:
         """`before` and `size` are the lengths that the trace gives the axis and the slice."""
         total, axis, traced = x.shape[axis], axis % len(x.shape), expression_of(size)
-        is_fixed = not isinstance(traced, sympy.Basic) or traced.free_symbols <= self.dims.keys()
-        if is_fixed and not is_ragged(total) and stays_inside(bounds, before):
+        if self.is_regular(total, bounds, before, size):
             length = self.extent(size)
             return resized(x, subscript(x, axis, self.exactly(total, bounds, length)), axis, length)
         text, length = self.window(total, bounds)
-        if not is_fixed and not isinstance(self.names.get(traced), Length):
+        if not self.is_fixed(size) and not isinstance(self.names.get(traced), Length):
             self.names[traced] = length
         return fitted(resized(x, subscript(x, axis, text), axis, length), axis, self.extent(size))

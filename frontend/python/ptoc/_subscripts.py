@@ -77,8 +77,8 @@ def write_parts(node: Node, argument: Callable[[Node], Any], sizes: Sizes) -> tu
             start, _, step = map(sizes.number, bounds_of(entry))
             count = sizes.extent(traced)
             entries.append(slice_text(x, axis, position(x, axis, start), count, step) if count != 0 else "0:0")
-        elif length != 1 and not is_ragged(length) and not is_ragged(total):  # PyTorch refuses any other length
-            entries.append(sizes.exactly(total, bounds_of(entry), length))
+        elif sizes.is_regular(total, bounds_of(entry), value_of(given[0]).shape[axis], traced):
+            entries.append(sizes.exactly(total, bounds_of(entry), sizes.extent(traced)))
         else:
             text, own = sizes.window(total, bounds_of(entry))
             value = value if length == 1 else fitted(value, in_value, own, broadcasts=True)

@@ -97,6 +97,21 @@ class Writes(Case):
         with self.assertWarnsRegex(UserWarning, "to PyTorch: aten.digamma.default, aten.lgamma.default$"):
             self.check(torch.compile(model, backend="ptoc"), model, *arguments)
 
+    def test_updates_while_training_and_at_any_size(self):
+        def model(x, total, history):
+            y = x * total.clone()
+            total.add_(x.detach().sum(0))
+            history[: len(x)] = y.detach()
+            return y + total
+
+        compiled = torch.compile(model, backend="ptoc", dynamic=True)
+        for rows in 3, 5:
+            x, state = torch.randn(rows, 8, requires_grad=True), (torch.randn(8), torch.randn(9, 8))
+            twins = copy.deepcopy(state)
+            got, wanted = compiled(x, *state), model(x, *twins)
+            assert_close((got, state), (wanted, twins))
+            assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (got, wanted)))
+
     def test_the_back_end_updates_what_it_cannot_compile(self):
         with mock.patch("ptoc._part.build_for", side_effect=ptoc.Error("no compiler")):
             torch.compiler.reset()
@@ -133,6 +148,7 @@ class Items(Case):
             torch._check(hi >= lo)
             torch._check(hi <= 27)
             y[: hi - lo] = x[lo:hi] + torch.arange(lo, hi)[:, None]
+            x.narrow(0, lo, 2).copy_(y[-2:])
             return x.narrow(0, lo, 3) * 2, x.narrow(0, lo, hi - lo).sum(0)
 
         self.check_at(model, [3, 20], [0, 27], [5, 5], [26, 27])
@@ -144,7 +160,9 @@ class Items(Case):
             y.select(0, position).copy_(x[position] + 1)
             return x[at[1].item()] * 2
 
-        self.check_at(model, [3, 0], [26, 39], [-6, -1])
+        kernel = self.check_at(model, [3, 0], [26, 39], [-6, -1])
+        with self.assertRaisesRegex(ptoc.Error, "index"):  # only two rows fit
+            kernel(torch.randn(40, 8), torch.randn(30, 8), torch.tensor([-42, 0], dtype=torch.int32))
 
     def test_a_slice_of_one_row_is_broadcast(self):
         def model(x, y, at):
