@@ -7,6 +7,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from ._capture import TRACING, Capture, decompositions, in_own_thread
 from ._errors import Error, LaunchFailed, warn
@@ -54,7 +55,9 @@ def translate(
     """
     try:
         with TRACING, torch.no_grad():
-            with FakeTensorMode(allow_non_fake_inputs=True, static_shapes=True):
+            sizes = ShapeEnv()  # for the integers that it reads from tensors
+            mode = FakeTensorMode(allow_non_fake_inputs=True, static_shapes=True, shape_env=sizes)
+            with mode, sizes.ignore_fresh_unbacked_symbols():
                 fakes = [allocate(each) if isinstance(each, tuple) else each for each in arguments]
                 layouts = [layout_of(result) for result in function(*fakes)]
             traced = make_fx(lambda *given: function(*given), decompositions(), tracing_mode="fake")(*fakes)

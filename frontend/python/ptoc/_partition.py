@@ -10,12 +10,14 @@ from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
 from ._capture import decompositions, in_own_thread
 from ._errors import Error, warn
 from ._operators import is_translated
 from ._part import Part, translate
+from ._subscripts import is_read
 from ._tensors import DTYPE_NAMES
 
 aten = torch.ops.aten
@@ -131,7 +133,7 @@ class Partitioner:
 
     def is_view(self, node: Node) -> bool:
         target: Any = producer(node).target
-        return node in self.supported and (target.is_view or target is aten._unsafe_view.default)
+        return node in self.supported and (getattr(target, "is_view", False) or target is aten._unsafe_view.default)
 
     def sources(self, node: Node) -> list[Node]:
         return [base for each in node.all_input_nodes for base in self.bases.get(each, [each])]
@@ -159,6 +161,7 @@ class Partitioner:
         for source in dict.fromkeys(source for node in [*self.pending, *self.updates] for source in self.sources(node)):
             if source not in self.pending and source not in self.updates:
                 inner[source] = graph.placeholder(source.name)
+                inner[source].meta["val"] = source.meta.get("val")
                 inputs.append(self.outside(source))
 
         def inside(node: Node) -> Node:
@@ -204,6 +207,26 @@ class Partitioner:
         return GraphModule(self.module, self.graph)
 
 
+def is_about_reads(node: Node) -> bool:
+    """An `item()`, or arithmetic or an assertion on what those give."""
+    if node.target is aten._assert_scalar.default:
+        return any(map(is_about_reads, node.all_input_nodes))
+    value = node.meta.get("val")
+    return isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool) and bool(free_unbacked_symbols(value))
+
+
+def is_translatable(part: Part) -> bool:
+    for node in part.graph.graph.find_nodes(op="call_function", target=aten._assert_scalar.default):
+        node.target, node.args = torch._check, node.args[:1]  # which narrows the ranges when it is traced again
+    part.graph.recompile()
+    examples = [example_of(node.meta["val"]) for node in part.graph.graph.find_nodes(op="placeholder")]
+    try:
+        translate(part.graph.forward, examples, part.updated)
+    except Error:
+        return False
+    return True
+
+
 def partition(module: GraphModule, options: Mapping[str, Any]) -> GraphModule:
     update_early(module.graph)
     calls = [node for node in module.graph.nodes if node.op == "call_function"]
@@ -217,4 +240,9 @@ def partition(module: GraphModule, options: Mapping[str, Any]) -> GraphModule:
     }
     if left:
         warn(f"ptoc leaves these operations to PyTorch: {', '.join(sorted(left))}")
+    # The kernels read integers themselves unless such an integer, or a shape made of one, has to leave a part.
+    if any(map(is_read, calls)):
+        reading = Partitioner(module, options, supported | {*filter(is_about_reads, calls)}).run()
+        if in_own_thread(lambda: all(is_translatable(each) for each in reading.children() if isinstance(each, Part))):
+            return reading
     return Partitioner(module, options, supported).run()

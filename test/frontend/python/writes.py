@@ -188,6 +188,31 @@ class Items(Case):
 
         self.check_at(model, [10, 0, 30], [1, 38, 1])
 
+    def test_the_back_end_compiles_once_for_all_values(self):
+        def model(cache, rows, at):
+            start = at.item()
+            torch._check(start >= 0)
+            torch._check(start <= 38)
+            cache[start : start + 2] = rows
+            return (cache[:start] * torch.arange(start)[:, None]).sum(0)
+
+        compiled = torch.compile(model, backend="ptoc", fullgraph=True)
+        with launched() as launch:
+            for at in 5, 0, 38:
+                self.check(compiled, model, torch.randn(40, 8), torch.randn(2, 8), torch.tensor(at))
+        first, *others = [call.args[0] for call in launch.call_args_list]
+        self.assertEqual(others, [first, first])
+
+    def test_the_back_end_returns_what_an_item_sizes(self):
+        def model(x, n):
+            return x[: n.item()].exp(), n.item() + 1
+
+        compiled = torch.compile(model, backend="ptoc", fullgraph=True)
+        with launched() as launch:
+            for n in 5, 2:
+                self.check(compiled, model, torch.randn(9), torch.tensor(n))
+        self.assertTrue(launch.called)
+
     def test_what_a_kernel_cannot_do(self):
         x, n = torch.randn(9), torch.tensor(3)
         for model, message in [
