@@ -46,10 +46,13 @@ typedef struct {
     size_range focus; /* the sizes that guide the search */
 } chooser;
 
-/* Workspace costs the user too: twice as much must buy 2% of time, from a MiB on. */
+/* Workspace costs the user too: twice as much must buy 2% of time, from a MiB on. It must buy ten times that
+ * from 64 MiB on, if it serves sizes that a batch may not even have. */
 static double loss_of(price p)
 {
-    return log(fmax(p.us, 1)) + 0.02 * log2(fmax(p.workspace_bytes / (1 << 20), 1));
+    double mebibytes = p.workspace_bytes / (1 << 20);
+    return log(fmax(p.us, 1)) + 0.02 * log2(fmax(mebibytes, 1)) +
+           (p.is_ragged ? 0.2 * log2(fmax(mebibytes / 64, 1)) : 0);
 }
 
 static const cut *best_cut(const chooser *c, int form)
@@ -282,7 +285,8 @@ static void judge_chain(const chooser *c)
     for (int i = 0; i < s->probes.all.count; i++) {
         price chain = s->cuts.items[0].prices[i];
         double of_loop = fmax(best_cut(c, fastest(c, false))->prices[i].workspace_bytes, 1 << 20);
-        losses[i] = loss_of((price){chain.us, fmin(chain.workspace_bytes, most_blamed * of_loop)}) - least_gain;
+        losses[i] = loss_of((price){chain.us, fmin(chain.workspace_bytes, most_blamed * of_loop), chain.is_ragged}) -
+                    least_gain;
         if (chain.workspace_bytes > fmax(most_blamed * of_loop, unaffordable_bytes))
             losses[i] += log(2);
     }

@@ -32,6 +32,7 @@ ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions);
 typedef struct {
     double us; /* infinite if it cannot be built */
     double workspace_bytes;
+    bool is_ragged; /* the workspace is reserved whether or not an iteration has this size */
 } price;
 
 /* trial.c. Changes a copy of the excerpt's part, takes it through the passes after `pass`, and fills in a price for
