@@ -19,8 +19,7 @@ matrix transposed(matrix m)
 
 bool is_row_major(const matrix *m)
 {
-    bool rows_are_apart = is_one(m->rows) || (!ptoc_equals_int(m->row_stride, 0) &&
-                                              !(m->columns->min > 1 && m->row_stride->max < m->columns->min));
+    bool rows_are_apart = is_one(m->rows) || !ptoc_equals_int(m->row_stride, 0);
     if (is_one(m->columns))
         return rows_are_apart && (is_one(m->rows) || !is_one(m->row_stride));
     return rows_are_apart && is_one(m->column_stride);

@@ -117,6 +117,13 @@ static matrix_part part_of(const bufferizer *t, ptoc_value *value, const extent 
     return part;
 }
 
+/* As the windows of `unfold` have. One transfer cannot read those. */
+static bool has_overlapping_lines(const matrix *m)
+{
+    matrix lines = is_row_major(m) ? *m : transposed(*m);
+    return !is_one(lines.rows) && ptoc_is_constant(lines.row_stride) && lines.row_stride->max < lines.columns->max;
+}
+
 /* Gives the value of which the part is a view, and the part's place in that as if it were dense. NULL unless the cube
  * can read it so. */
 static ptoc_value *find_matrix(const bufferizer *t, const matrix_part *part, matrix *m)
@@ -130,7 +137,7 @@ static ptoc_value *find_matrix(const bufferizer *t, const matrix_part *part, mat
                   part->in.lengths[1],
                   ptoc_stride_along(&part->in, offset, 0),
                   ptoc_stride_along(&part->in, offset, 1)};
-    return is_dense_along_an_axis(*m) ? base : NULL;
+    return is_dense_along_an_axis(*m) && !has_overlapping_lines(m) ? base : NULL;
 }
 
 static void read_from(bufferizer *t, ptoc_value *base, matrix *m)
