@@ -4,6 +4,7 @@ A trace only asserts that such lengths agree, and the language wants a proof. So
 wrote it and its length gets a name, and where two different lengths meet, one operand is gathered to the other's.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -42,9 +43,10 @@ def is_at_most(size: Any, a: Any, b: Any) -> bool:
 
 def stays_inside(bounds: Bounds, total: Any) -> bool:
     start, stop, _ = bounds
-    if not isinstance(start, torch.SymInt) or stop is None:
+    if not isinstance(stop, torch.SymInt):
         return False
-    return is_at_most(start, 0, expression_of(start)) and is_at_most(start, expression_of(stop), expression_of(total))
+    first, end = 0 if start is None else expression_of(start), expression_of(stop)
+    return is_at_most(stop, 0, first) and is_at_most(stop, 0, end) and is_at_most(stop, end, expression_of(total))
 
 
 def resized(x: Value, written: Phrase, axis: int, length: Any) -> Value:
@@ -77,6 +79,7 @@ class Sizes:
     def __init__(self, dims: Mapping[sympy.Symbol, sympy.Symbol], define: Callable[[str, Phrase], str]) -> None:
         self.dims, self.define = dims, define
         self.names: dict[sympy.Basic, sympy.Basic] = {}  # of reads, and of lengths
+        self.limits: dict[Any, int] = {}  # of the lengths that are no slice's
         self.windows: dict[tuple[Any, ...], tuple[str, Length]] = {}
 
     def read(self, size: Any, tensor: Value, wish: str) -> None:
@@ -106,6 +109,7 @@ class Sizes:
             if not limit < 2**31:
                 raise Unsupported(f"the size {named} is read from a tensor, and needs a limit from torch._check")
             named = self.names[expression_of(size)] = self.new_length(int(limit), ":" + call("maximum", named, 0).text)
+            self.limits[named] = int(limit)
         return int(named) if isinstance(named, sympy.Integer) else named
 
     def window(self, total: Any, bounds: Bounds) -> tuple[str, Length]:
@@ -122,12 +126,16 @@ class Sizes:
         return not isinstance(traced, sympy.Basic) or traced.free_symbols <= self.dims.keys()
 
     def is_regular(self, total: Any, bounds: Bounds, before: Any, size: Any) -> bool:
-        """Whether only the slice's start depends on values. `before` and `size` are as for `sliced`."""
-        return self.is_fixed(size) and not is_ragged(total) and stays_inside(bounds, before)
+        """Whether the slice has a length that is known already, and fits. `before` and `size` are as for `sliced`."""
+        limit = self.limits.get(self.names.get(expression_of(size)), math.inf)
+        is_known = self.is_fixed(size) or (bounds[2] == 1 and isinstance(total, int) and limit <= total)
+        return is_known and not is_ragged(total) and stays_inside(bounds, before)
 
     def exactly(self, total: Any, bounds: Bounds, length: Any) -> str:
         """The text of a regular slice. The clamp shows the compiler what the model's checks say."""
         step, reach = bounds[2], (length - 1) * bounds[2] + 1
+        if bounds[0] is None:
+            return f":{phrase(reach).text}" + f":{step}" * (step != 1)
         first = self.define("start", call("clamp", self.number(bounds[0]), 0, total - reach))
         return f"{first}:{infix(Phrase(first), '+', reach).text}" + f":{step}" * (step != 1)
 

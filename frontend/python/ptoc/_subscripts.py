@@ -78,7 +78,9 @@ def write_parts(node: Node, argument: Callable[[Node], Any], sizes: Sizes) -> tu
             count = sizes.extent(traced)
             entries.append(slice_text(x, axis, position(x, axis, start), count, step) if count != 0 else "0:0")
         elif sizes.is_regular(total, bounds_of(entry), value_of(given[0]).shape[axis], traced):
-            entries.append(sizes.exactly(total, bounds_of(entry), sizes.extent(traced)))
+            own = sizes.extent(traced)
+            value = value if length == 1 else fitted(value, in_value, own, broadcasts=True)
+            entries.append(sizes.exactly(total, bounds_of(entry), own))
         else:
             text, own = sizes.window(total, bounds_of(entry))
             value = value if length == 1 else fitted(value, in_value, own, broadcasts=True)

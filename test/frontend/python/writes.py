@@ -198,7 +198,7 @@ class Items(Case):
 
         compiled = torch.compile(model, backend="ptoc", fullgraph=True)
         with launched() as launch:
-            for at in 5, 0, 38:
+            for at in 5, 17, 38:
                 self.check(compiled, model, torch.randn(40, 8), torch.randn(2, 8), torch.tensor(at))
         first, *others = [call.args[0] for call in launch.call_args_list]
         self.assertEqual(others, [first, first])
