@@ -97,8 +97,11 @@ def write_out(b: Builder, x: Value) -> None:
             axis = 0 if b.chance(0.7) else b.between(0, len(shape))
             shape.insert(axis, loop.count)
             entries.insert(axis, loop.counter)
+            separated.add(loop)
     target = target_before_loops(b, x.dtype, tuple(shape))
-    adds = x.is_float and not target.name.startswith("y") and b.chance(0.3)
+    # A sum that is stored in 16 bits after each of many iterations drifts by more than the tolerance.
+    may_add = x.dtype == "f32" or (x.is_float and separated >= {*b.loops})
+    adds = may_add and not target.name.startswith("y") and b.chance(0.3)
     b.add(f"{target}{listed(entries or ['...'])} {'+=' if adds else '='} {x}", target, is_write=True)
 
 
