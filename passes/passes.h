@@ -20,6 +20,7 @@ extern const ptoc_pass ptoc_pass_reroll;
 extern const ptoc_pass ptoc_pass_decompose;
 extern const ptoc_pass ptoc_pass_fuse;
 extern const ptoc_pass ptoc_pass_share_loops;
+extern const ptoc_pass ptoc_pass_expand_groups;
 extern const ptoc_pass ptoc_pass_expand_scatters;
 extern const ptoc_pass ptoc_pass_combine_launches;
 extern const ptoc_pass ptoc_pass_spread;

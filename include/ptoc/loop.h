@@ -130,11 +130,6 @@ typedef struct {
     PTOC_ARRAY(ptoc_store) stores;
     bool has_scan;
 
-    /* Of a grouped matmul, whose first axis runs over groups: a point counts only if its row lies before this end, and
-     * not before that of the group before. Rows of no group are 0. Without a buffer, every point counts. */
-    ptoc_address ends;
-    const ptoc_extent *first_row; /* as the ends count it; NULL for 0 */
-
     bool has_layout;
     int row, column; /* the axes along a tile's rows and columns, or PTOC_NO_AXIS */
 

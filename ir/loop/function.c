@@ -52,8 +52,6 @@ static void edit_paged_load(ptoc_context *context, ptoc_scalar_op *is, address_e
 static void edit_nest(ptoc_context *context, ptoc_nest *n, address_editor *edit, void *user)
 {
     n->known = (ptoc_map){0};
-    if (n->ends.buffer)
-        edit(&n->ends, user);
     ptoc_foreach (each, &n->nodes) {
         if ((*each)->is.pages)
             edit_paged_load(context, &(*each)->is, edit, user);

@@ -122,8 +122,6 @@ ptoc_nest *nest_of_matmul(ptoc_context *context, const matmul *m, ptoc_location 
 {
     ptoc_nest *n = ptoc_new_nest(context);
     n->space = m->batch;
-    n->ends = m->ends;
-    n->first_row = m->first_row;
     n->location = location;
     n->has_layout = true;
     n->row = m->batch.count;
@@ -214,10 +212,9 @@ static const ptoc_node *match_epilogue(const ptoc_nest *n, const ptoc_node *valu
 bool match_matmul(const ptoc_nest *n, matmul *found)
 {
     int k = n->space.count - 1;
-    if (k < 2 || n->reduction != ptoc_axis_bit(k) || n->row != k - 2 || n->column != k - 1 || n->stores.count != 1 ||
-        (n->ends.buffer && n->row != 1))
+    if (k < 2 || n->reduction != ptoc_axis_bit(k) || n->row != k - 2 || n->column != k - 1 || n->stores.count != 1)
         return false;
-    *found = (matmul){.batch = n->space, .ends = n->ends, .first_row = n->first_row};
+    *found = (matmul){.batch = n->space};
     found->batch.count = n->row;
     const ptoc_node *sum = match_epilogue(n, n->stores.items[0].value, found);
     const ptoc_node *product = is_op(sum, PTOC_NODE_REDUCE, PTOC_TADD) ? sum->is.operands[0] : NULL;
@@ -258,7 +255,7 @@ bool has_one_right(const matmul *m)
 
 bool can_share_right(const matmul *m)
 {
-    if (m->batch.count != 1 || m->ends.buffer || m->right.later_count || m->left.columns->min < 1)
+    if (m->batch.count != 1 || m->right.later_count || m->left.columns->min < 1)
         return false;
     if (has_one_right(m))
         return true;

@@ -31,8 +31,6 @@ typedef struct {
     matrix left, right, result;
     ptoc_address bias; /* a row that the sums start from, if it has a buffer */
     bool relu;
-    ptoc_address ends; /* with a buffer, the batch has one axis, over groups of rows */
-    extent first_row;  /* as the ends count it; NULL for 0 */
 } matmul;
 
 bool is_row_major(const matrix *m);

@@ -128,16 +128,8 @@ ptoc_node *ptoc_make_node(ptoc_nest *nest, ptoc_scalar_op is)
 ptoc_nest *empty_copy(ptoc_context *context, const ptoc_nest *n)
 {
     ptoc_nest *copy = ptoc_new(context, ptoc_nest);
-    *copy = (ptoc_nest){n->space,
-                        n->parallel,
-                        n->reduction,
-                        .ends = n->ends,
-                        .first_row = n->first_row,
-                        .has_layout = n->has_layout,
-                        .row = n->row,
-                        .column = n->column,
-                        .context = context,
-                        .location = n->location};
+    *copy = (ptoc_nest){n->space,      n->parallel,         n->reduction,       .has_layout = n->has_layout,
+                        .row = n->row, .column = n->column, .context = context, .location = n->location};
     return copy;
 }
 
@@ -183,7 +175,8 @@ int reduction_loops_of(const ptoc_nest *n)
 {
     int64_t loops = 1;
     ptoc_foreach (store, &n->stores)
-        loops = max64(loops, max64(store->value->level, store->index ? store->index->level : 0) + ((axes_of_store(n, store) & n->reduction) != 0));
+        loops = max64(loops, max64(store->value->level, store->index ? store->index->level : 0) +
+                                 ((axes_of_store(n, store) & n->reduction) != 0));
     return (int)loops;
 }
 

@@ -9,7 +9,7 @@ enum { MAX_SLOTS = 16 };
 
 typedef struct {
     ptoc_reader *r;
-    ptoc_map loops; /* by name: a buffer names its loop before that is read */
+    ptoc_map loops;          /* by name: a buffer names its loop before that is read */
     const ptoc_task *shared; /* the one whose body is being read, or NULL */
 } parser;
 
@@ -61,7 +61,8 @@ static ptoc_loop_buffer *read_workspace_buffer(parser *p, const char *name)
     return buffer;
 }
 
-/* buffer: NAME "=" TENSOR ["words"] ["read" extent] | NAME ":" type ["of" LOOP ["slots" N] ["in" WHERE] | "using" extent] ["since" TEXT]
+/* buffer: NAME "=" TENSOR ["words"] ["read" extent] | NAME ":" type ["of" LOOP ["slots" N] ["in" WHERE] | "using"
+ * extent] ["since" TEXT]
  */
 static void read_buffer(parser *p, ptoc_location own)
 {
@@ -242,10 +243,6 @@ static ptoc_nest *read_space(ptoc_reader *r)
         ptoc_define_name(r, PTOC_SPACE_SYMBOL, name, (void *)n->space.symbols[axis]);
     }
     ptoc_expect(r, ")");
-    if (ptoc_accept(r, "ends"))
-        n->ends = read_address(r);
-    if (n->ends.buffer && ptoc_accept(r, "from"))
-        n->first_row = ptoc_read_extent(r);
     n->has_layout = ptoc_accept(r, "tile");
     if (n->has_layout) {
         n->row = read_tile_axis(r, &n->space, "[");

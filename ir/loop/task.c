@@ -34,8 +34,6 @@ static void visit_nest(const ptoc_task *task, ptoc_access_visitor *visit, void *
         if (is->pages)
             visit(task, is->pages->ids, false, user);
     }
-    if (task->nest->ends.buffer)
-        visit(task, task->nest->ends, false, user);
     ptoc_foreach (store, &task->nest->stores)
         visit(task, store->to, true, user);
 }

@@ -246,9 +246,6 @@ static void check_nest(verifier *v, const ptoc_task *task)
     }
     require(v, n->row != n->column || n->row == PTOC_NO_AXIS, "has one axis along both sides of its tile");
     require(v, n->stores.count > 0, "stores nothing");
-    if (n->ends.buffer && require(v, is_cube, "has ends, which only a matmul may"))
-        check_address(v, n->ends, false);
-    check_extent(v, n->first_row);
     for (int id = 0; id < n->nodes.count; id++)
         check_node(v, n, id);
     ptoc_foreach (store, &n->stores)

@@ -5,7 +5,7 @@
 
 typedef struct {
     ptoc_writer *w;
-    ptoc_map declared; /* the buffers, by address */
+    ptoc_map declared;       /* the buffers, by address */
     const ptoc_task *shared; /* whose own buffers are being declared, or NULL */
 } printer;
 
@@ -154,10 +154,6 @@ static void write_space(ptoc_writer *w, const ptoc_nest *n)
         write_after(w, " < ", n->space.lengths[axis]);
     }
     ptoc_write(w, ")");
-    if (n->ends.buffer)
-        write_address(w, " ends ", n->ends);
-    if (n->first_row)
-        write_after(w, " from ", n->first_row);
     if (n->has_layout)
         ptoc_write(w, " tile [%s, %s]", n->row == PTOC_NO_AXIS ? "_" : names[n->row],
                    n->column == PTOC_NO_AXIS ? "_" : names[n->column]);

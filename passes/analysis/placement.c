@@ -108,7 +108,7 @@ static bool can_be_direct(const loop_facts *facts, const ptoc_task *outermost, c
                     (is_transposed ? m->column_stride : m->row_stride) == path->columns &&
                     min64(path->rows->max, path->columns->max) > 1 &&
                     max64(path->rows->max, path->columns->max) <= facts->chip->memory_bytes[PTOC_L1];
-    if (m->first.buffer->loop != loop || !is_dense || p->ends.buffer || ptoc_may_be_zero(p->left.columns) ||
+    if (m->first.buffer->loop != loop || !is_dense || ptoc_may_be_zero(p->left.columns) ||
         !ptoc_equals_int(size_of(facts->context, &p->batch, ~0U), 1))
         return false;
     path->share = ptoc_exact_div(invariant_bound(facts, path->rows), ptoc_int(facts->context, 2));

@@ -33,9 +33,7 @@ static void report_blocking(const blocking_request *r, const ptoc_blocking *b, b
             columns, b->columns,
             ptoc_format(r->facts->module->context, "with %d rows the block does not fit the cube's memories", b->rows));
     ptoc_choice *band = has_bands ? ptoc_choice_of(r->facts->context, schedule, r->name, "band") : NULL;
-    if (band && r->p->ends.buffer)
-        ptoc_cap_choice(band, 1, "a grouped matmul has no bands");
-    else if (band)
+    if (band)
         ptoc_cap_choice(band, max64((result->rows->max - 1) / max64(b->rows, 1) + 1, 1),
                         "the result has fewer rows of blocks");
 }

@@ -38,7 +38,7 @@ static extent elements_of(ptoc_context *context, const ptoc_task *by, ptoc_addre
             extent back = ptoc_int(context, -start_of_piece(whole, i));
             if (at.buffer != m.first.buffer || first != element_of(&m, side ? back : zero, side ? zero : back).offset)
                 continue;
-            extent matrices = !side && p.ends.buffer ? ptoc_int(context, 1) : size_of(context, &p.batch, ~0U);
+            extent matrices = size_of(context, &p.batch, ~0U);
             return without_axes(&p.batch, ptoc_mul(matrices, ptoc_mul(m.rows, m.columns)), ~0U);
         }
     }

@@ -146,7 +146,7 @@ static extent split_margin(const matmul_tiler *t, const matmul *p, ptoc_blocking
 {
     extent is_long = ptoc_add_int(p->left.columns, -SHORTEST_SPLIT_BYTES / ptoc_dtype_bytes(p->dtype));
     extent spare_cores = ptoc_sub(ptoc_int(t->context, t->facts.chip->groups / 2), block_count(t, p, b));
-    return p->ends.buffer || p->left.later_count || p->right.later_count ? NULL : ptoc_min(is_long, spare_cores);
+    return p->left.later_count || p->right.later_count ? NULL : ptoc_min(is_long, spare_cores);
 }
 
 typedef struct {
@@ -212,12 +212,10 @@ static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task 
 static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task)
 {
     const matmul p = matmul_of(task);
-    extent usual_rows =
-        p.ends.buffer ? ptoc_div(ptoc_mul_int(p.result.rows, 2), ptoc_max_int(p.batch.lengths[0], 1)) : p.result.rows;
     double streamed = (double)size_of(t->context, &p.batch, ~0U)->max * (double)p.right.rows->max *
                       (double)p.right.columns->max * ptoc_dtype_bytes(p.dtype);
     branches has_few_rows = branch_on(
-        t, to, task, streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), usual_rows));
+        t, to, task, streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), p.result.rows));
     if (has_few_rows.then)
         add_variants(t, has_few_rows.then, task, true);
     if (has_few_rows.otherwise)

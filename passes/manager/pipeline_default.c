@@ -34,8 +34,10 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_pipeline,
     &ptoc_pass_allocate,
     &ptoc_pass_sync,
+    &ptoc_pass_expand_groups,
     &ptoc_pass_share_loops,
-    &ptoc_pass_expand_scatters, &ptoc_pass_combine_launches,
+    &ptoc_pass_expand_scatters,
+    &ptoc_pass_combine_launches,
     NULL,
 };
 
@@ -53,8 +55,9 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_regroup_rows,    /* once it is settled which axis is the last */
     &ptoc_pass_join_matmuls,
     &ptoc_pass_decompose,
-    &ptoc_pass_share_loops, /* before fusion, which works in the bodies of those loops too */
-    &ptoc_pass_fuse,        /* while the graph still shows whole exponentials and quotients */
+    &ptoc_pass_expand_groups, /* after stages are cut, which it keeps unless they are opted into fusion */
+    &ptoc_pass_share_loops,   /* before fusion, which works in the bodies of those loops too */
+    &ptoc_pass_fuse,          /* while the graph still shows whole exponentials and quotients */
     &ptoc_pass_spread,
     &ptoc_pass_scalarize, /* the block that a group has been given */
     &ptoc_pass_simplify,  /* the views that those made */
@@ -67,10 +70,10 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_outline, /* before the choices, so that each is made once for all equal layers */
     &ptoc_pass_vectorize,
     &ptoc_pass_join_loops,
-    &ptoc_pass_pipeline_loops, /* after joining, which moves tasks into the inner loop */
-    &ptoc_pass_place,          /* once the buffers have their slots */
-    &ptoc_pass_tile_matmuls,   /* in what is left of L1 */
-    &ptoc_pass_tile_nests,     /* after the split of K, which adds a nest */
+    &ptoc_pass_pipeline_loops,   /* after joining, which moves tasks into the inner loop */
+    &ptoc_pass_place,            /* once the buffers have their slots */
+    &ptoc_pass_tile_matmuls,     /* in what is left of L1 */
+    &ptoc_pass_tile_nests,       /* after the split of K, which adds a nest */
     &ptoc_pass_combine_launches, /* once it is known which nests are split */
     &ptoc_pass_tile,
     &ptoc_pass_compose, /* before allocation: one launch shares its memories */

@@ -72,7 +72,8 @@ static void launch(estimator *e, double ns)
     const ptoc_chip *chip = e->facts.chip;
     const ptoc_sync_costs *sync = &chip->sync;
     if (e->position == WITHIN_SHARED) {
-        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) + (e->must_wait ? sync->all_core_cycles / ptoc_cycles_per_ns(chip) : 0);
+        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) +
+                     (e->must_wait ? sync->all_core_cycles / ptoc_cycles_per_ns(chip) : 0);
         return;
     }
     e->position = e->position == AT_TOP ? AT_TOP : WITHIN_SHARED;
@@ -209,7 +210,7 @@ static void estimate_task(estimator *e, const ptoc_task *task)
         break;
     case PTOC_TASK_CUBE: {
         matmul p = matmul_of(task);
-        w = matmul_work(&e->facts, &p, &task->blocking, false, &e->at);
+        w = matmul_work(&e->facts, &p, task, false, &e->at);
         launch_work(e, task, &w, chip->groups);
         break;
     }

@@ -157,7 +157,7 @@ static priced_task *price_of(loop_profile *profile, task_profile *each)
     fresh->key = key;
     fresh->work = task->kind == PTOC_TASK_VECTOR ? nest_work(&each->sizes, &each->variants, profile->at)
                   : task->kind == PTOC_TASK_CUBE
-                      ? matmul_work(facts, &each->p, &task->blocking, true, profile->at)
+                      ? matmul_work(facts, &each->p, task, true, profile->at)
                       : routine_work(facts, task, facts->chip->vectors_per_group, profile->at);
     ptoc_push(facts->context, &each->prices, fresh);
     return fresh;

@@ -16,14 +16,7 @@ static double in_fractals(double length)
     return ceil(length / FRACTAL) * FRACTAL;
 }
 
-/* Of all the rows that the left operand's buffer holds. */
-static double share_of_rows(const matmul *p, const valuation *at)
-{
-    return value_at(at, p->left.rows) * value_at(at, p->left.columns) /
-           fmax(value_at(at, p->left.first.buffer->size), 1);
-}
-
-static blocks blocks_of(const ptoc_chip *chip, const matmul *p, const ptoc_blocking *b, bool is_in_loop,
+static blocks blocks_of(const ptoc_chip *chip, const matmul *p, const ptoc_blocking *b, bool is_alone,
                         const valuation *at)
 {
     double rows = value_at(at, p->result.rows), columns = value_at(at, p->result.columns);
@@ -33,15 +26,9 @@ static blocks blocks_of(const ptoc_chip *chip, const matmul *p, const ptoc_block
     all.depth = value_at(at, without_axes(&p->batch, p->left.columns, ~0U));
     if (rows * columns * all.matrices < 1)
         return (blocks){0};
-    if (p->ends.buffer) {
-        all.matrices =
-            fmin(is_in_loop ? fmin(1 + (all.matrices - 1) * share_of_rows(p, at), all.matrices) : all.matrices, rows);
-        rows /= all.matrices;
-    }
-    /* A group's rows end anywhere, which wastes half a block. */
-    all.down = p->ends.buffer && !is_in_loop ? fmax(rows / b->rows + 0.5, 1) : ceil(rows / b->rows);
+    all.down = ceil(rows / b->rows);
     all.across = ceil(columns / b->columns);
-    if (!is_in_loop && !p->ends.buffer) {
+    if (is_alone) {
         /* The lowering narrows the blocks until the last round has work for every core. */
         double others = all.matrices * all.down, alignment = cube_alignment(p->dtype);
         double pieces = floor(ceil(others * all.across / chip->groups) * chip->groups / others);
@@ -76,7 +63,7 @@ static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, dou
 static double matrices_of(const matmul *p, const matrix *m, const valuation *at)
 {
     double count = 1;
-    ptoc_foreach_axis (axis, &p->batch, p->ends.buffer ? 1 : ptoc_axes_of(&p->batch, m->first.offset))
+    ptoc_foreach_axis (axis, &p->batch, ptoc_axes_of(&p->batch, m->first.offset))
         count *= value_at(at, p->batch.lengths[axis]);
     return count;
 }
@@ -114,11 +101,12 @@ static double read_operand(const loop_facts *facts, const matmul *p, reading r, 
     return cycles;
 }
 
-task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_blocking *b, bool is_in_loop,
+task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task *task, bool is_in_loop,
                       const valuation *at)
 {
+    const ptoc_blocking *b = &task->blocking;
     const ptoc_chip *chip = facts->chip;
-    blocks all = blocks_of(chip, p, b, is_in_loop, at);
+    blocks all = blocks_of(chip, p, b, !is_in_loop && !task->within, at);
     if (all.down == 0)
         return (task_work){0};
     all.depth = fmax(all.depth, 1);
@@ -163,10 +151,6 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_block
     w.compute += fmin(multiply, extract);
     /* Three instructions to a slice, each between flags. */
     w.issue = rounds * slices * 3 * 4 * chip->scalar.issue_cycles;
-    /* Every core reads all the ends, a cache line at a time. */
-    if (p->ends.buffer && is_in_loop)
-        w.compute += cycles_of_ns(chip, chip->gm.hit_latency_ns) +
-                     value_at(at, p->batch.lengths[0]) * 4 * chip->scalar.access_cycles;
     if (b->accumulators == 1) {
         /* The multiplier waits for the store, and the loads go on only while L1 has a free slot. */
         double ahead = (b->left_slots - 1) * left + (b->right_slots - 1) * right;

@@ -129,7 +129,7 @@ static int index_operand(const ptoc_op *op)
 {
     if (op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER || op->kind == PTOC_OP_SCATTER)
         return 1;
-    return op->kind == PTOC_OP_GROUPED_MATMUL ? 2 : op->kind == PTOC_OP_READ ? 0 : -1;
+    return op->kind == PTOC_OP_READ ? 0 : -1;
 }
 
 /* An op like this one, on other operands, whose result has the type of the last that holds data. */

@@ -287,11 +287,32 @@ static void tie_local(bufferizer *t, ptoc_value *value)
         tie_chain(t, &c, false);
 }
 
+/* What is written in parts and then passed to another stage is written where that reads it. */
+static void tie_seam(bufferizer *t, ptoc_op *seam)
+{
+    ptoc_value *result = ptoc_result(seam);
+    if (plan_of(t, result)->stored)
+        return;
+    ptoc_view at =
+        *new_view(t, result, result->type->dtype, seam->block->owner, "it passes between stages that are not fused");
+    chain c = {0};
+    ptoc_push(t->context, &c.links, (link){result, at, true});
+    walk_back(t, &c, ptoc_operand(seam, 0), at);
+    bool has_parallel_loop = false;
+    ptoc_foreach (each, &c.links)
+        has_parallel_loop |= each->value->op->is_parallel || each->value->op->is_shared;
+    if (has_parallel_loop)
+        tie_chain(t, &c, false);
+}
+
 static void tie_locals(bufferizer *t, const ptoc_block *block)
 {
-    ptoc_foreach_op_reverse (op, block)
+    ptoc_foreach_op_reverse (op, block) {
+        if (op->kind == PTOC_OP_SEAM)
+            tie_seam(t, op);
         for (int i = 0; i < op->result_count && (op->body || op->kind == PTOC_OP_SCATTER); i++)
             tie_local(t, &op->results[i]);
+    }
     ptoc_foreach_op (op, block)
         if (op->body)
             tie_locals(t, op->body);

@@ -19,7 +19,7 @@ bool cube_can_store(const ptoc_value *result, const ptoc_view *to)
     ptoc_dtype stored = to->buffer->dtype;
     bool converts = ptoc_is_float(result->type->dtype) ? ptoc_is_float(stored) : stored == PTOC_I32;
     matrix m = matrix_in(to, result->type, NULL);
-    return converts && (result->op->kind == PTOC_OP_MATMUL ? is_dense_along_an_axis(m) : is_row_major(&m));
+    return converts && is_dense_along_an_axis(m);
 }
 
 /* NULL unless the value is an argument, or lies in one, with strides of its own. */
@@ -264,20 +264,6 @@ static void merge_batch_into_rows(bufferizer *t, matmul *p)
     }
 }
 
-static matmul *plan_grouped(bufferizer *t, const ptoc_op *op)
-{
-    matmul *p = ptoc_new(t->context, matmul);
-    p->dtype = ptoc_operand(op, 0)->type->dtype;
-    extent count = ptoc_operand(op, 2)->type->shape[0], group = ptoc_add_axis(&p->batch, count);
-    p->left = plan_operand(t, ptoc_operand(op, 0), NULL, true);
-    p->right = plan_operand(t, ptoc_operand(op, 1), &group, false);
-    p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, ptoc_result(op)->type, NULL);
-    ptoc_view ends = rows_of_operand(t, ptoc_operand(op, 2), false, 1, &count);
-    p->ends = address_in(&ends, 1, &group);
-    p->first_row = op->extent;
-    return p;
-}
-
 static matmul *plan_batched(bufferizer *t, const ptoc_op *op)
 {
     const ptoc_type *type = ptoc_result(op)->type;
@@ -320,8 +306,7 @@ static void drop_merged_axes(ptoc_space *batch)
 
 ptoc_nest *plan_matmul(bufferizer *t, const ptoc_op *op)
 {
-    matmul *p = (op->kind == PTOC_OP_GROUPED_MATMUL ? plan_grouped : plan_batched)(t, op);
-    if (!p->ends.buffer)
-        drop_merged_axes(&p->batch);
+    matmul *p = plan_batched(t, op);
+    drop_merged_axes(&p->batch);
     return nest_of_matmul(t->module->context, p, op->location);
 }

@@ -47,7 +47,6 @@ bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view 
 {
     switch (value->op->kind) {
     case PTOC_OP_MATMUL:
-    case PTOC_OP_GROUPED_MATMUL:
         return cube_can_store(value, to);
     case PTOC_OP_SORT:
         return sort_can_store(t, value, to);
@@ -215,9 +214,10 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         plan_update(p, tasks, op, to);
         break;
     case PTOC_OP_MATMUL:
-    case PTOC_OP_GROUPED_MATMUL:
         add_task(p->t, tasks, PTOC_TASK_CUBE, op, to->buffer->tensor->name)->nest = plan_matmul(t, op);
         break;
+    case PTOC_OP_GROUPED_MATMUL:
+        ptoc_abandon(t->context, op->location, "a grouped matmul needs the pass expand-groups before bufferize");
     case PTOC_OP_SORT:
         plan_sort(t, tasks, op);
         break;

@@ -82,8 +82,7 @@ bool is_only_multiplied(const ptoc_value *value)
 {
     ptoc_foreach_use (use, value) {
         const ptoc_op *user = use->user;
-        bool multiplies = user->kind == PTOC_OP_MATMUL || user->kind == PTOC_OP_GROUPED_MATMUL;
-        if (!multiplies && !(is_view(user) && is_only_multiplied(ptoc_result(user))))
+        if (user->kind != PTOC_OP_MATMUL && !(is_view(user) && is_only_multiplied(ptoc_result(user))))
             return false;
     }
     return true;

@@ -198,8 +198,6 @@ static void put_nest(encoder *e, const ptoc_nest *n)
         put_extent(e, n->space.lengths[axis]);
         define(e, n->space.symbols[axis]);
     }
-    put_address(e, n->ends);
-    put_extent(e, n->first_row);
     ptoc_foreach (each, &n->nodes)
         put_node(e, &(*each)->is);
     ptoc_foreach (store, &n->stores) {

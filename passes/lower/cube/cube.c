@@ -116,55 +116,11 @@ static void walk_shared_blocks(cube_writer *w, block_writer *write)
         end_if(w->e, loops[i]);
 }
 
-/* The blocks of the rows from `start` up to `end`. `distributed` blocks went before, so the cores stay evenly loaded.
- */
-static void distribute_rows(cube_writer *w, extent start, extent end, extent distributed, block_writer *write)
-{
-    const ptoc_blocking *b = &w->b;
-    ptoc_emit_if(w->e, start, PTOC_IS_LESS, end);
-    extent all_rows = resolve(w->t, w->p->result.rows), columns = resolve(w->t, w->p->result.columns);
-    extent rows = ptoc_emit_let_within(w->e, "group_rows", ptoc_sub(end, start), 1, all_rows->max);
-    result_block at = {.down = let_positive(w->e, "blocks_down", ptoc_ceil_div_int(rows, b->rows)),
-                       .across = ptoc_ceil_div_int(columns, b->columns)};
-    extent count = ptoc_mul(at.down, at.across), cores = w->cores->count;
-    extent position = ptoc_emit_for(
-        w->e, "block", ptoc_mod(ptoc_sub(ptoc_add(w->cores->index, cores), distributed), cores), count, cores);
-    extent row = ptoc_emit_let(w->e, "within", ptoc_mul_int(ptoc_mod(position, at.down), b->rows));
-    at.row = ptoc_emit_let_within(w->e, "row", ptoc_add(start, row), 0, all_rows->max - 1);
-    at.rows = piece_length(w, "rows", row, tiler_int(w->t, b->rows), rows);
-    at.column = ptoc_emit_let_within(w->e, "column", ptoc_mul_int(ptoc_div(position, at.down), b->columns), 0,
-                                     columns->max - 1);
-    at.columns = piece_length(w, "columns", at.column, tiler_int(w->t, b->columns), columns);
-    write(w, at);
-    ptoc_emit_end(w->e);
-    assign(w->e, distributed, ptoc_mod(ptoc_add(distributed, count), cores));
-    ptoc_emit_end(w->e);
-}
-
-/* Every core reads all the ends, which is what lets the host launch without knowing them. */
-static void distribute_groups(cube_writer *w, block_writer *write)
-{
-    tiler *t = w->t;
-    extent zero = tiler_int(t, 0), rows = resolve(t, w->p->result.rows);
-    extent start = new_variable(w->e, "start", zero, rows->max);
-    extent distributed = new_variable(w->e, "distributed", zero, w->cores->count->max);
-    bind_batch(w, ptoc_emit_for(w->e, "group", zero, resolve(t, w->p->batch.lengths[0]), tiler_int(t, 1)));
-    extent end = read_integer_at(t, w->e, "stored_end", w->p->ends);
-    end = w->p->first_row ? ptoc_sub(end, resolve(t, w->p->first_row)) : end;
-    end = ptoc_emit_let(w->e, "end", ptoc_min(ptoc_max(end, start), rows));
-    distribute_rows(w, start, end, distributed, write);
-    assign(w->e, start, end);
-    ptoc_emit_end(w->e);
-    ptoc_emit_comment(w->e, "Rows that belong to no group are zero.");
-    distribute_rows(w, start, rows, distributed, write_zeros);
-}
-
 static void write_blocks(cube_writer *w)
 {
     ptoc_emit_comment(w->e, "%s: blocks of %d x %d. K moves by %d into L1 and by %d into L0, ahead of the multiplier.",
                       w->p->result.first.buffer->tensor->name, w->b.rows, w->b.columns, w->b.depth, w->b.slice);
-    void (*visit_blocks)(cube_writer *, block_writer *) = w->p->ends.buffer    ? distribute_groups
-                                                          : w->b.shares_right  ? walk_shared_blocks
+    void (*visit_blocks)(cube_writer *, block_writer *) = w->b.shares_right    ? walk_shared_blocks
                                                           : w->cores->is_group ? walk_blocks
                                                                                : distribute_blocks;
     /* A K that depends on the batch is that of a share, and every share has some. */
@@ -180,7 +136,7 @@ static void write_blocks(cube_writer *w)
 
 static bool begin_unless_no_result(tiler *t, ptoc_emitter *e, const matmul *p)
 {
-    extent lengths[] = {p->result.rows, p->result.columns, size_of(t->context, &p->batch, p->ends.buffer ? 0 : ~0U)};
+    extent lengths[] = {p->result.rows, p->result.columns, size_of(t->context, &p->batch, ~0U)};
     return begin_unless_empty(t, e, PTOC_COUNT(lengths), lengths);
 }
 

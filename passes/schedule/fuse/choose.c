@@ -276,10 +276,11 @@ static int fastest(const chooser *c, bool skips_refined)
     return best;
 }
 
-/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more. */
+/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more.
+ * Ragged sizes make it less sure still: the estimate takes them as equal, and only a chain's items stay small. */
 static void judge_chain(const chooser *c)
 {
-    const double least_gain = log(1.03), most_blamed = 8, unaffordable_bytes = 1 << 30;
+    const double least_gain = log(c->x.peers ? 1.2 : 1.03), most_blamed = 8, unaffordable_bytes = 1 << 30;
     search *s = c->found;
     double *losses = ptoc_new_array(c->context, double, s->probes.all.count);
     for (int i = 0; i < s->probes.all.count; i++) {

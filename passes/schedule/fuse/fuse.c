@@ -2,6 +2,7 @@
  *
  * It works within each stage, and across those that are opted in together. Stages become one only where something
  * was gained; region.h has the outline. */
+#include "ir/graph/stages.h"
 #include "passes/passes.h"
 #include "passes/schedule/fuse/choose.h"
 
@@ -59,27 +60,6 @@ static void inputs_first(ptoc_module *module)
         else if (op->kind != PTOC_OP_INPUT && !b.before)
             b.before = op;
     }
-}
-
-static void move_to_stage(ptoc_op *op, ptoc_stage *stage)
-{
-    op->stage = stage;
-    if (op->body)
-        ptoc_foreach_op (inner, op->body)
-            move_to_stage(inner, stage);
-}
-
-/* Makes one stage of those from that of `first` through that of `last`. */
-static void merge_stages(const fuser *f, ptoc_op *first, const ptoc_op *last)
-{
-    ptoc_stage *kept = first->stage, *final = last->stage, *current = kept;
-    for (ptoc_op *op = first; op && kept != final && (current != final || op->stage == final); op = op->next) {
-        if (op->stage != current && strlen(kept->name) < 64)
-            kept->name = ptoc_format(f->module->context, "%s_%s", kept->name, op->stage->name);
-        current = op->stage;
-        move_to_stage(op, kept);
-    }
-    kept->fuse_with_next = final->fuse_with_next;
 }
 
 static const char *name_loop(fuser *f, const ptoc_op *seed)
@@ -195,9 +175,9 @@ static ptoc_op *try_seed(fuser *f, ptoc_op *seed, const ptoc_op *first, const pt
     const region *r = main->r;
     ptoc_op *earliest = branches ? plan.x.values.items[0].value->op : r->members.items[0]->op,
             *resume = earliest->previous;
-    merge_stages(f, earliest,
-                 branches ? plan.x.values.items[plan.x.values.count - 1].value->op
-                          : r->members.items[r->members.count - 1]->op);
+    ptoc_merge_stages(f->module->context, earliest,
+                      branches ? plan.x.values.items[plan.x.values.count - 1].value->op
+                               : r->members.items[r->members.count - 1]->op);
     const ptoc_block *block = seed->block;
     if (branches) {
         op_list seeds = ptoc_build_variants(f->module, &plan);
@@ -278,7 +258,7 @@ static void settle_seam(const fuser *f, const seam_record *seam, ptoc_map *numbe
     } else if (!seam->is_opted_in) {
         explain(f, subject, "kept: its stages are not opted into fusion");
     } else if (ptoc_can_dissolve(seam->op)) {
-        merge_stages(f, seam->op, last_user(f, seam->op, numbers));
+        ptoc_merge_stages(f->module->context, seam->op, last_user(f, seam->op, numbers));
         ptoc_replace_op(seam->op, operand);
         explain(f, subject, "gone: the vector work on both sides shares a nest");
     } else {

@@ -39,13 +39,6 @@ member *ptoc_member_under(const region *r, const ptoc_value *value)
 
 static bool find_operand_roles(const member *m, int operand, ptoc_roles *roles)
 {
-    /* A block of its rows must be told where it starts, which only a region knows to do. */
-    if (m->op->kind == PTOC_OP_GROUPED_MATMUL) {
-        *roles = operand == 0   ? (ptoc_roles){{m->roles.of[0]}}
-                 : operand == 1 ? (ptoc_roles){{0, 0, m->roles.of[1]}}
-                                : (ptoc_roles){0};
-        return true;
-    }
     if (!ptoc_operand_roles(m->op, operand, m->roles, roles))
         return false;
     if (m->reduced_axis != PTOC_NO_AXIS)
@@ -342,8 +335,7 @@ region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *se
     *r = (region){.module = module, .chip = chip, .form = form, .seed = seed, .peers = ptoc_peers_of(module, seed)};
     grower g = {.r = r};
     member start = seed_member(r);
-    if (!ptoc_can_be_member(&g, &start) || (form.is_transposed && seed->kind != PTOC_OP_MATMUL) ||
-        (form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis) ||
+    if (!ptoc_can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis) ||
         (form.tiles_inner_axis && !r->lengths[INNER]))
         return NULL;
     g.scratch = ptoc_context_create_scratch(module->context);

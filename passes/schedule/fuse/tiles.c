@@ -180,10 +180,7 @@ static ptoc_value *build_tile(scope *s, ptoc_value *value, ptoc_roles roles)
             ptoc_operand_roles(op, i, roles, &of_operand);
         tiles[i] = ptoc_tile_of(s, ptoc_operand(op, i), of_operand);
     }
-    ptoc_value *tile = ptoc_compute_tile(&s->b, op, tiles, roles, &s->box);
-    if (op->kind == PTOC_OP_GROUPED_MATMUL && roles.of[0])
-        tile->op->extent = op->extent ? ptoc_add(op->extent, s->box.starts[ROWS]) : s->box.starts[ROWS];
-    return tile;
+    return ptoc_compute_tile(&s->b, op, tiles, roles, &s->box);
 }
 
 ptoc_value *ptoc_tile_of(scope *s, ptoc_value *value, ptoc_roles roles)

@@ -1,0 +1,270 @@
+/* Writes `grouped_matmul` as a parallel loop over the groups, each of which multiplies its own rows.
+ *
+ * What works row by row before and after it goes into the loop too, where it can be fused with the matmul. The rows
+ * after the last group get the same ops, with zeros for the product. */
+#include "ir/expr/sizes.h"
+#include "ir/graph/stages.h"
+#include "passes/analysis/graph_query.h"
+#include "passes/passes.h"
+#include "passes/schedule/fuse/roles.h"
+
+typedef const ptoc_extent *extent;
+typedef PTOC_ARRAY(ptoc_value *) value_list;
+
+enum { ROWS = 1, LONGEST_GAP = 64 };
+static const ptoc_roles BY_ROWS = {{ROWS}};
+
+typedef struct {
+    ptoc_module *module;
+    const ptoc_options *options;
+    ptoc_op *seed;
+    value_list members; /* the seed, and what follows from it */
+
+    /* Of the rows in hand. */
+    ptoc_builder b;
+    ptoc_box box;
+    extent group; /* NULL after the last */
+    ptoc_map pieces;
+} expander;
+
+static bool is_member(const expander *e, const ptoc_value *value)
+{
+    ptoc_foreach (each, &e->members)
+        if (*each == value)
+            return true;
+    return false;
+}
+
+static bool works_by_rows(const ptoc_op *op)
+{
+    if (op->body || op->result_count != 1 || !op->operand_count || !ptoc_result(op)->type->rank)
+        return false;
+    bool does = ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE || ptoc_class_of(op) == PTOC_CLASS_VIEW ||
+                ptoc_is_reduction(op) || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_CONCAT;
+    for (int i = 0; does && i < op->operand_count; i++)
+        does = ptoc_operand_roles(op, i, BY_ROWS, &(ptoc_roles){0});
+    return does;
+}
+
+static bool can_follow(const expander *e, const ptoc_op *op)
+{
+    bool can = op->kind == PTOC_OP_SEAM || works_by_rows(op);
+    for (int i = 0; can && i < op->operand_count; i++) {
+        ptoc_roles roles;
+        ptoc_operand_roles(op, i, BY_ROWS, &roles);
+        can = !is_member(e, ptoc_operand(op, i)) || ptoc_same_roles(roles, BY_ROWS);
+    }
+    return can && ptoc_result(op)->type->shape[0] == ptoc_result(e->seed)->type->shape[0];
+}
+
+/* It stops at the first user that cannot follow, so all other users come after the last member. */
+static void find_members(expander *e)
+{
+    ptoc_push(e->module->scratch, &e->members, ptoc_result(e->seed));
+    int worthwhile = 1, gap = 0;
+    for (ptoc_op *op = e->seed->next; op && !op->body && op->result_count && gap++ < LONGEST_GAP; op = op->next) {
+        const ptoc_stage *before = op->previous->stage;
+        if (op->stage != before &&
+            (!op->stage || e->options->no_fusion || !(e->options->fuse_all || before->fuse_with_next)))
+            break;
+        bool follows = false;
+        for (int i = 0; i < op->operand_count; i++)
+            follows |= is_member(e, ptoc_operand(op, i));
+        if (follows && !can_follow(e, op))
+            break;
+        if (!follows)
+            continue;
+        ptoc_push(e->module->scratch, &e->members, ptoc_result(op));
+        gap = 0;
+        if (ptoc_class_of(op) != PTOC_CLASS_VIEW && op->kind != PTOC_OP_SEAM && op->kind != PTOC_OP_PROMOTE)
+            worthwhile = e->members.count;
+    }
+    e->members.count = worthwhile;
+}
+
+static ptoc_value *piece_of(expander *e, ptoc_value *value, ptoc_roles roles);
+
+static ptoc_value *product_of(expander *e, const ptoc_op *op)
+{
+    ptoc_context *context = e->module->context;
+    if (!e->group)
+        return ptoc_build_constant(&e->b, ptoc_tile_type(context, ptoc_result(op)->type, BY_ROWS, &e->box), 0);
+    ptoc_value *rows = piece_of(e, ptoc_operand(op, 0), BY_ROWS), *all = ptoc_operand(op, 1);
+    extent zero = ptoc_int(context, 0), shape[] = {ptoc_int(context, 1), all->type->shape[1], all->type->shape[2]};
+    e->b.location = op->location;
+    ptoc_value *own = ptoc_build_slice(&e->b, all, (extent[]){e->group, zero, zero}, shape, NULL);
+    ptoc_value *product = ptoc_build_matmul(&e->b, rows, ptoc_build_reshape(&e->b, own, 2, shape + 1));
+    product->name = ptoc_result(op)->name;
+    return product;
+}
+
+static ptoc_value *build_piece(expander *e, ptoc_value *value, ptoc_roles roles)
+{
+    const ptoc_op *op = value->op;
+    bool is_prologue = !value->is_carried && op->block == e->seed->block && op->stage == e->seed->stage &&
+                       ptoc_has_one_use(value) && ptoc_same_roles(roles, BY_ROWS) && works_by_rows(op);
+    if (!is_member(e, value) && !is_prologue)
+        return ptoc_slice_tile(&e->b, value, roles, &e->box);
+    if (op->kind == PTOC_OP_GROUPED_MATMUL)
+        return product_of(e, op);
+    ptoc_value **operands = ptoc_new_array(e->module->scratch, ptoc_value *, op->operand_count);
+    for (int i = 0; i < op->operand_count; i++) {
+        ptoc_roles of_operand;
+        ptoc_operand_roles(op, i, roles, &of_operand);
+        operands[i] = piece_of(e, ptoc_operand(op, i), of_operand);
+    }
+    return ptoc_compute_tile(&e->b, op, operands, roles, &e->box);
+}
+
+static ptoc_value *piece_of(expander *e, ptoc_value *value, ptoc_roles roles)
+{
+    int key[] = {value->id, ptoc_axis_with_role(roles, ROWS)};
+    ptoc_value *piece = ptoc_map_get(&e->pieces, key, sizeof key);
+    if (!piece) {
+        piece = build_piece(e, value, roles);
+        *ptoc_map_slot(e->module->scratch, &e->pieces, key, sizeof key) = piece;
+    }
+    return piece;
+}
+
+/* Where each group starts, and the last one ends. A group starts no earlier than any before it ended, so no two overlap
+ * whatever the ends are. */
+static ptoc_value *build_boundaries(ptoc_builder *b, const ptoc_op *op)
+{
+    ptoc_context *context = b->module->context;
+    ptoc_value *ends = ptoc_operand(op, 2);
+    extent groups = ends->type->shape[0], one = ptoc_int(context, 1), shape[] = {ptoc_add_int(groups, 1), groups};
+    extent first = op->extent ? op->extent : ptoc_int(context, 0),
+           end = ptoc_add(first, ptoc_result(op)->type->shape[0]);
+    ends = ends->type->dtype == PTOC_I64 ? ends : ptoc_build_promote(b, ends, PTOC_I32);
+    ends = ptoc_build_binary(b, PTOC_OP_MAXIMUM, ends, ptoc_build_extent(b, ends->type, first));
+    ends = ptoc_build_binary(b, PTOC_OP_MINIMUM, ends, ptoc_build_extent(b, ends->type, end));
+    ends = ptoc_build_promote(b, ends, PTOC_I32);
+    ends = ptoc_build_binary(b, PTOC_OP_SUB, ends, ptoc_build_extent(b, ends->type, first));
+    ends = ptoc_build_expand(b, ptoc_build_reshape(b, ends, 2, (extent[]){one, groups}), shape);
+    ptoc_value *is_earlier =
+        ptoc_build_binary(b, PTOC_OP_LT, ptoc_build_iota(b, ends->type, 1), ptoc_build_iota(b, ends->type, 0));
+    ptoc_value *earlier = ptoc_build_select(b, is_earlier, ends, ptoc_build_constant(b, ends->type, 0));
+    ptoc_value *boundaries = ptoc_build_reshape(b, ptoc_build_reduce(b, PTOC_OP_AMAX, earlier, 1U << 1), 1, shape);
+    boundaries->name = "boundaries";
+    return boundaries;
+}
+
+static ptoc_symbol *new_row_count(const expander *e, const char *name, extent usual)
+{
+    extent rows = ptoc_result(e->seed)->type->shape[0];
+    ptoc_symbol *symbol = ptoc_new_symbol(e->module->context, name, 0, rows->max, 1);
+    symbol->at_most = ptoc_bound_over_dims(e->module, rows);
+    symbol->usual = ptoc_usual_value(usual);
+    return symbol;
+}
+
+static extent read_boundary(expander *e, ptoc_value *boundaries, extent position, const char *name, extent usual)
+{
+    extent one = ptoc_int(e->module->context, 1);
+    ptoc_value *element = ptoc_build_slice(&e->b, boundaries, &position, &one, NULL);
+    ptoc_op *read = ptoc_build_op(&e->b, PTOC_OP_READ, 1, &element, 0, NULL);
+    read->symbol = new_row_count(e, name, usual);
+    return ptoc_of(e->module->context, read->symbol);
+}
+
+/* Puts the rows from `start` up to `end` into each of `wholes`. */
+static void write_rows(expander *e, extent start, extent end, const value_list *results, ptoc_value **wholes)
+{
+    const ptoc_symbol *length = new_row_count(e, "length", ptoc_sub(end, start));
+    ptoc_build_let(&e->b, length, ptoc_max_int(ptoc_sub(end, start), 0));
+    e->box.starts[ROWS] = start;
+    e->box.lengths[ROWS] = ptoc_of(e->module->context, length);
+    e->pieces = (ptoc_map){0};
+    for (int i = 0; i < results->count; i++) {
+        wholes[i] = ptoc_update_tile(&e->b, wholes[i], piece_of(e, results->items[i], BY_ROWS), BY_ROWS, &e->box);
+        wholes[i]->name = results->items[i]->name;
+    }
+}
+
+static value_list results_of(const expander *e)
+{
+    value_list results = {0};
+    ptoc_foreach (each, &e->members) {
+        bool escapes = false;
+        ptoc_foreach_use (use, *each)
+            escapes |= !use->user->result_count || !is_member(e, ptoc_result(use->user));
+        if (escapes)
+            ptoc_push(e->module->scratch, &results, *each);
+    }
+    return results;
+}
+
+static void replace_result(expander *e, ptoc_value *old, ptoc_value *whole)
+{
+    ptoc_replace_uses(old, old->op->kind == PTOC_OP_SEAM ? ptoc_build_seam(&e->b, whole) : whole);
+}
+
+static void expand(expander *e)
+{
+    ptoc_context *context = e->module->context;
+    find_members(e);
+    ptoc_op *last = e->members.items[e->members.count - 1]->op;
+    ptoc_merge_stages(context, e->seed, last);
+    value_list results = results_of(e);
+    ptoc_builder outside = ptoc_builder_before(e->module, last->next);
+    outside.stage = last->stage;
+    outside.location = e->seed->location;
+    e->b = outside;
+
+    extent rows = ptoc_result(e->seed)->type->shape[0], groups = ptoc_operand(e->seed, 2)->type->shape[0];
+    ptoc_value *boundaries = build_boundaries(&e->b, e->seed);
+    ptoc_value **wholes = ptoc_new_array(context, ptoc_value *, results.count);
+    for (int i = 0; i < results.count; i++) {
+        wholes[i] = ptoc_build_empty(&e->b, results.items[i]->type);
+        wholes[i]->op->is_unspecified = true;
+    }
+    write_rows(e, read_boundary(e, boundaries, groups, "last_end", rows), rows, &results, wholes);
+
+    const ptoc_symbol *group = ptoc_new_symbol(context, "group", 0, groups->max > 1 ? groups->max - 1 : 1, 1);
+    ptoc_op *loop = ptoc_build_loop(&outside, group, ptoc_int(context, 0), groups, results.count, wholes);
+    loop->is_parallel = true;
+    for (int i = 0; i < results.count; i++) {
+        wholes[i] = &loop->carried[i];
+        loop->carried[i].name = loop->results[i].name = results.items[i]->name;
+    }
+    e->b = ptoc_builder_at_end(e->module, loop->body);
+    e->group = ptoc_of(context, group);
+    extent start = read_boundary(e, boundaries, e->group, "start", ptoc_int(context, 0));
+    extent end =
+        read_boundary(e, boundaries, ptoc_add_int(e->group, 1), "end", ptoc_ceil_div(rows, ptoc_max_int(groups, 1)));
+    write_rows(e, start, end, &results, wholes);
+    ptoc_build_yield(&e->b, results.count, wholes);
+
+    e->b = outside;
+    for (int i = 0; i < results.count; i++)
+        replace_result(e, results.items[i], &loop->results[i]);
+}
+
+static void expand_block(ptoc_module *module, const ptoc_options *options, ptoc_block *block)
+{
+    ptoc_foreach_op (op, block) {
+        if (op->body)
+            expand_block(module, options, op->body);
+        if (op->kind != PTOC_OP_GROUPED_MATMUL || !ptoc_result(op)->uses)
+            continue;
+        expander e = {module, options, op};
+        expand(&e);
+        for (int i = e.members.count - 1; i > 0; i--)
+            ptoc_erase_op(e.members.items[i]->op);
+    }
+}
+
+static bool run(ptoc_module *module, const ptoc_options *options)
+{
+    expand_block(module, options, &module->graph->body);
+    ptoc_remove_dead_ops(module);
+    return true;
+}
+
+const ptoc_pass ptoc_pass_expand_groups = {
+    .name = "expand-groups",
+    .summary = "Write a grouped matmul, with the work on its rows, as a parallel loop over the groups",
+    .level = PTOC_LEVEL_GRAPH,
+    .run = run,
+};
