@@ -132,6 +132,8 @@ typedef struct {
     const ptoc_source *text;      /* the IR text that it was parsed from, or NULL */
     ptoc_context *scratch;        /* for a pass's own tables: what is allocated here is freed when the pass ends */
     struct ptoc_loops *loops;     /* NULL except at loop level */
+    /* A row's bits depend on no run-time size, but for the elements that its reductions take. The option sets it. */
+    bool is_batch_invariant;
 } ptoc_module;
 
 /* At graph level, with an empty graph. */

@@ -203,6 +203,17 @@ extent parallel_units(const ptoc_nest *n, int64_t columns)
     return units;
 }
 
+bool has_ordered_sums(const ptoc_nest *n)
+{
+    ptoc_foreach (each, &n->nodes) {
+        const ptoc_scalar_op *is = &(*each)->is;
+        bool is_sum = (is->kind == PTOC_NODE_REDUCE || is->kind == PTOC_NODE_FOLD) && is->opcode == PTOC_TADD;
+        if ((is_sum || is->kind == PTOC_NODE_SCAN) && is->dtype == PTOC_F32)
+            return true;
+    }
+    return false;
+}
+
 bool has_folds(const ptoc_nest *n)
 {
     ptoc_foreach (each, &n->nodes)

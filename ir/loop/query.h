@@ -114,6 +114,8 @@ int reduction_loops_of(const ptoc_nest *n);
 /* How many cores the parallel axes could keep busy, if each takes this many of the columns. */
 extent parallel_units(const ptoc_nest *n, int64_t columns);
 bool has_folds(const ptoc_nest *n);
+/* Whether it adds up floats, whose sum depends on the order. */
+bool has_ordered_sums(const ptoc_nest *n);
 /* The highest level of any node. */
 int levels_of(const ptoc_nest *n);
 

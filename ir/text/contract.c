@@ -112,6 +112,8 @@ void ptoc_write_contract(ptoc_writer *w)
     ptoc_write(w, "module ");
     ptoc_write_name(w, w->module->name);
     ptoc_write(w, "\nversion %d\n", TEXT_VERSION);
+    if (w->module->is_batch_invariant)
+        ptoc_write(w, "batch_invariant\n");
     ptoc_foreach (dim, &w->module->dims)
         write_dim(w, *dim);
     ptoc_foreach (tensor, &w->module->tensors)
@@ -257,6 +259,9 @@ void ptoc_read_contract(ptoc_reader *r)
                       version, TEXT_VERSION);
         ptoc_read_line_end(r, where);
     }
+    r->module->is_batch_invariant = ptoc_accept(r, "batch_invariant");
+    if (r->module->is_batch_invariant)
+        ptoc_read_line_end(r, r->token.location);
     for (;;) {
         ptoc_location own = r->token.location;
         int role = accept_one_of(r, role_names, 0, PTOC_COUNT(role_names));

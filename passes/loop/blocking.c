@@ -128,7 +128,7 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     }
     rows = min64(rows, align_up(p->result.rows->max, alignment));
     columns = min64(min64(columns, align_up(p->result.columns->max, alignment)), power_of_two_below(results / rows));
-    columns = min64(columns, room[PTOC_L0B] / (SLOTS * bytes * alignment));
+    columns = min64(columns, room[PTOC_L0B] / (SLOTS * bytes * max64(r->slice, alignment)));
     if (p->bias.buffer)
         columns = min64(columns, room[PTOC_BIAS] / (int64_t)sizeof(float));
 
@@ -136,7 +136,7 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     int64_t in_l1 = r->l1_bytes * 15 / 16 / (SLOTS * bytes * (rows + columns));
     int64_t slice =
         min64(min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) / (SLOTS * bytes), max64(in_l1, alignment));
-    slice = min64(power_of_two_below(slice), depth);
+    slice = r->slice ? r->slice : min64(power_of_two_below(slice), depth);
     /* Within a loop the left operand stays in L1 if one panel takes all of K, which is worth shorter slices. */
     bool holds_all = r->is_in_loop && depth <= min64(in_l1, LONG_BURST / bytes);
     while (holds_all && align_up(depth, slice) > in_l1)

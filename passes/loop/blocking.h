@@ -22,6 +22,7 @@ typedef struct {
     bool is_in_loop;   /* so that one core does all of it */
     bool has_few_rows; /* so that it does little but stream its right operand */
     block_sizes preferred;
+    int slice; /* of K, if it must be that of another variant; else 0 */
 } blocking_request;
 
 ptoc_blocking choose_blocking(const blocking_request *r);

@@ -146,6 +146,9 @@ static extent split_margin(const matmul_tiler *t, const matmul *p, ptoc_blocking
 {
     extent is_long = ptoc_add_int(p->left.columns, -SHORTEST_SPLIT_BYTES / ptoc_dtype_bytes(p->dtype));
     extent spare_cores = ptoc_sub(ptoc_int(t->context, t->facts.chip->groups / 2), block_count(t, p, b));
+    bool shares_vary = !ptoc_is_constant(is_long) || !ptoc_is_constant(spare_cores);
+    if (shares_vary && t->facts.module->is_batch_invariant)
+        return NULL;
     return p->ends.buffer || p->left.later_count || p->right.later_count ? NULL : ptoc_min(is_long, spare_cores);
 }
 
@@ -188,15 +191,25 @@ static block_sizes fastest_blocks(const matmul_tiler *t, const ptoc_task *task, 
     return s.best;
 }
 
-static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task, bool has_few_rows)
+static ptoc_blocking blocking_of_launch(const matmul_tiler *t, const ptoc_task *task, bool has_few_rows, int slice)
 {
-    const ptoc_chip *chip = t->facts.chip;
+    const matmul p = matmul_of(task);
+    blocking_request request = {&t->facts,
+                                t->options->schedule,
+                                task->name,
+                                &p,
+                                t->facts.chip->memory_bytes[PTOC_L1],
+                                .has_few_rows = has_few_rows,
+                                .slice = slice};
+    request.preferred = fastest_blocks(t, task, request);
+    return choose_blocking(&request);
+}
+
+static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task, bool has_few_rows,
+                         ptoc_blocking b)
+{
     const matmul p = matmul_of(task);
     const char *suffix = has_few_rows ? "_few_rows" : "";
-    blocking_request request = {&t->facts, t->options->schedule,        task->name,
-                                &p,        chip->memory_bytes[PTOC_L1], .has_few_rows = has_few_rows};
-    request.preferred = fastest_blocks(t, task, request);
-    ptoc_blocking b = choose_blocking(&request);
     branches splits = branch_on(t, to, task, task->within ? NULL : split_margin(t, &p, b));
     if (splits.then) {
         const matmul split = with_shares(t, &p, b, block_count(t, &p, b));
@@ -209,6 +222,18 @@ static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task 
         add_variant(t, splits.otherwise, task, suffix, &p)->blocking = b;
 }
 
+/* Each instruction adds one slice of K to the sums, so variants round alike if their slices are equal. */
+static void add_equal_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task, extent margin)
+{
+    const matmul p = matmul_of(task);
+    ptoc_blocking usual = blocking_of_launch(t, task, false, 0), few = blocking_of_launch(t, task, true, usual.slice);
+    branches has_few_rows = branch_on(t, to, task, few.slice == usual.slice ? margin : NULL);
+    if (has_few_rows.then)
+        add_variant(t, has_few_rows.then, task, "_few_rows", &p)->blocking = few;
+    if (has_few_rows.otherwise)
+        add_variant(t, has_few_rows.otherwise, task, "", &p)->blocking = usual;
+}
+
 static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task)
 {
     const matmul p = matmul_of(task);
@@ -216,12 +241,16 @@ static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *
         p.ends.buffer ? ptoc_div(ptoc_mul_int(p.result.rows, 2), ptoc_max_int(p.batch.lengths[0], 1)) : p.result.rows;
     double streamed = (double)size_of(t->context, &p.batch, ~0U)->max * (double)p.right.rows->max *
                       (double)p.right.columns->max * ptoc_dtype_bytes(p.dtype);
-    branches has_few_rows = branch_on(
-        t, to, task, streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), usual_rows));
+    extent margin = streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), usual_rows);
+    if (t->facts.module->is_batch_invariant && margin && margin->min < 0 && margin->max >= 0) {
+        add_equal_variants(t, to, task, margin);
+        return;
+    }
+    branches has_few_rows = branch_on(t, to, task, margin);
     if (has_few_rows.then)
-        add_variants(t, has_few_rows.then, task, true);
+        add_variants(t, has_few_rows.then, task, true, blocking_of_launch(t, task, true, 0));
     if (has_few_rows.otherwise)
-        add_variants(t, has_few_rows.otherwise, task, false);
+        add_variants(t, has_few_rows.otherwise, task, false, blocking_of_launch(t, task, false, 0));
 }
 
 static ptoc_tasks tile_block(const matmul_tiler *t, const ptoc_tasks *tasks)

@@ -59,6 +59,7 @@ bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_option
     if (pass->level == PTOC_LEVEL_LOOP && module->level == PTOC_LEVEL_GRAPH && !prepare_loops(pass, module, options))
         return false;
     ptoc_options own = *options;
+    own.is_batch_invariant = module->is_batch_invariant |= options->is_batch_invariant;
     if (module->loops && !(own.chip = chip_of_loops(module, options->chip)))
         return false;
     if (module->program)

@@ -29,6 +29,7 @@ static const char usage[] =
     "  --explain              print what the passes decided, and why, as comments\n"
     "  --chip=NAME            a built-in chip, or the path of a description\n"
     "  --fuse                 opt all stages into fusion\n"
+    "  --batch-invariant      give a row the same bits whatever else is in the batch\n"
     "  --compose=MODE         'stream' or 'single'\n"
     "  --cautious             no multi-buffering, and a barrier after each instruction\n"
     "  --choose=NEST.KNOB=N   set one choice of the schedule\n"
@@ -146,6 +147,9 @@ static bool take_option(ptoc_context *context, tool *t, int letter)
     case 'f':
         t->options.fuse_all = true;
         return true;
+    case 'b':
+        t->options.is_batch_invariant = true;
+        return true;
     case 'u':
         t->options.cautious = true;
         return true;
@@ -183,6 +187,7 @@ static bool read_command_line(ptoc_context *context, tool *t)
         {"explain", no_argument, &t->explains, true},
         {"chip", required_argument, NULL, 'c'},
         {"fuse", no_argument, NULL, 'f'},
+        {"batch-invariant", no_argument, NULL, 'b'},
         {"compose", required_argument, NULL, 'm'},
         {"cautious", no_argument, NULL, 'u'},
         {"choose", required_argument, NULL, 's'},

@@ -191,7 +191,7 @@ const command check_command = {
     .synopsis = "FILE [OPTION...]",
     .summary = "Check a program's contract, and show its stages, launches and workspace; or that a kernel.so is whole",
     .options = TAKES(CHIP) | SOURCE_OPTIONS | TAKES(PYTHON) | TAKES(FUSE) | TAKES(COMPOSE) | PART_OPTIONS |
-               TAKES(TARGET) | TAKES(JSON),
+               TAKES(BATCH_INVARIANT) | TAKES(TARGET) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = 1,
     .run = check,

@@ -30,6 +30,7 @@ static const parameter parameters[] = {
     {"chip", "--chip", "string", "910b1 to 910b4, a3, a5, or a part such as 910b4-1"},
     {"define", "-D", "string", "Dims to fix at compile time, as M=256,N=128"},
     {"fuse", "--fuse", "boolean", "Opt all stages into fusion"},
+    {"batch_invariant", "--batch-invariant", "boolean", "Give a row the same bits whatever else is in the batch"},
     {"target", "--target", "string", "auto, npu or sim"},
     {"at", "--at", "string", "One point instead of the sweep, as M=256,N=128"},
     {"output", "-o", "string", "Where to write kernel.so, or the text of emit"},
@@ -37,7 +38,7 @@ static const parameter parameters[] = {
     {"query", NULL, "string", "Names or words, such as softmax, TROWSUM or gather rows"},
 };
 
-#define OF_PROGRAM " source path chip define fuse target "
+#define OF_PROGRAM " source path chip define fuse batch_invariant target "
 static const struct {
     const char *name, *parameters, *description;
 } tools[] = {
@@ -93,7 +94,7 @@ static const char *fault_in_arguments(const exchange *x)
     for (void *each = json_object_iter(x->arguments); each; each = json_object_iter_next(x->arguments, each)) {
         const char *name = json_object_iter_key(each);
         const json_t *value = json_object_iter_value(each);
-        bool is_flag = strcmp(name, "fuse") == 0;
+        bool is_flag = strcmp(name, "fuse") == 0 || strcmp(name, "batch_invariant") == 0;
         if (!takes(x, x->tool, name))
             return ptoc_format(x->context, "%s takes no argument '%s'", tools[x->tool].name, name);
         if (is_flag ? !json_is_boolean(value) : !json_is_string(value))

@@ -17,6 +17,8 @@ def backend(
 ) -> Any:
     """`options` may hold `fuse` and `target`, as for ptoc.compile. A `mode` only concerns Inductor."""
     options = options or {}
+    if "batch_invariant" in options:
+        raise Error("the ptoc back end compiles anew for each batch size; for batch_invariant, use ptoc.compile")
     if unknown := options.keys() - {"fuse", "target"}:
         raise Error(f"the ptoc back end has no option {unknown.pop()!r}")
     if options.get("target", "auto") not in TARGETS:

@@ -30,9 +30,16 @@ def export(module_or_function: Any, example_inputs: Any, dynamic_shapes: Any = N
 
 
 def compile(
-    module_or_function: Any, example_inputs: Any, fuse: bool = False, target: str = "auto", dynamic_shapes: Any = None
+    module_or_function: Any,
+    example_inputs: Any,
+    fuse: bool = False,
+    target: str = "auto",
+    dynamic_shapes: Any = None,
+    batch_invariant: bool = False,
 ) -> CompiledModel:
     """Compiles all of the model, or raises `ptoc.Error`. The target "auto" is "npu" for inputs that are on one."""
     if target not in TARGETS:
         raise Error(f'the target must be "auto", "npu" or "sim", not {target!r}')
-    return CompiledModel(module_or_function, as_arguments(example_inputs), dynamic_shapes, fuse, target)
+    return CompiledModel(
+        module_or_function, as_arguments(example_inputs), dynamic_shapes, fuse, target, batch_invariant
+    )

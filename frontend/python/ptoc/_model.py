@@ -13,6 +13,7 @@ from ._errors import Error, Untraceable, warn
 from ._kernel import Kernel, warn_if_detached
 from ._memory import check_addressable, from_number, overlapping
 from ._program import write_program
+from ._ranges import narrow_ranges
 from ._state import State, exactly
 from ._trace import Trace, build_for
 
@@ -42,8 +43,10 @@ def fixes_a_named_dim(captured: Capture) -> bool:
 class CompiledModel(Kernel):
     """Its `source`, `path` and `manifest` are those of the first trace."""
 
-    def __init__(self, model: Any, examples: tuple[Any, ...], dynamic_shapes: Any, fuse: bool, target: str) -> None:
-        self._model, self._fuse, self._target = model, fuse, target
+    def __init__(
+        self, model: Any, examples: tuple[Any, ...], dynamic_shapes: Any, fuse: bool, target: str, batch_invariant: bool
+    ) -> None:
+        self._model, self._fuse, self._target, self._batch_invariant = model, fuse, target, batch_invariant
         self._signature = signature_of(model)
         self._names, self._asked = describe_inputs(model, examples, dynamic_shapes)
         leaves, self._structure = pytree.tree_flatten(examples)
@@ -86,6 +89,8 @@ class CompiledModel(Kernel):
             (each for each in self._traces.get(self._key(leaves, state), ()) if each.accepts(leaves, state)), None
         )
         if trace is None:
+            if self._batch_invariant and self._key(leaves, state) in self._traces:
+                warn("ptoc compiles another kernel for this call, whose bits may differ from those of earlier calls")
             trace, state = self._trace_again(leaves)
         given, device = trace.bind(leaves, state)
         if pairs := [*overlapping({name: given[name] for name in trace.updated}, given)]:
@@ -96,7 +101,9 @@ class CompiledModel(Kernel):
         key = views, tuple((leaf.shape, leaf.dtype) if torch.is_tensor(leaf) else None for leaf in leaves)
         if key not in self._on_views:
             model = OnViews(self._model, self._structure, views)
-            self._on_views[key] = CompiledModel(model, tuple(leaves), None, self._fuse, self._target)
+            self._on_views[key] = CompiledModel(
+                model, tuple(leaves), None, self._fuse, self._target, self._batch_invariant
+            )
         return self._on_views[key]._call(leaves)
 
     # What the user declared. A call outside it is refused.
@@ -168,9 +175,13 @@ class CompiledModel(Kernel):
     def _add_trace(self, leaves: list[Any], axes: Axes, is_first: bool = False) -> tuple[Trace, State]:
         captured = self._capture_as_asked(leaves) if axes == Axes.ASKED else self._capture(leaves, axes)
         captured.warn_of_side_effects()
+        if self._batch_invariant and axes != Axes.NONE:
+            # One kernel must serve all sizes at which its graph is right, also a batch of 1.
+            narrow_ranges(captured, self._model, pytree.tree_unflatten(leaves, self._structure))
+            captured.guards = []
         state = State(self._model)
         program = write_program(captured, leaves if is_first else None, keeps_strides=True)
-        path = build_for(program.text, leaves, self._fuse, self._target)
+        path = build_for(program.text, leaves, self._fuse, self._target, self._batch_invariant)
         trace = Trace(path, captured, program, state)
         self._traces.setdefault(self._key(leaves, state), []).append(trace)
         if len(self._traces) > MOST_KEYS:

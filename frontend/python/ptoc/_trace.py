@@ -19,10 +19,13 @@ from ._state import State, memory_of
 TARGETS = ("auto", "npu", "sim")
 
 
-def build_for(text: str, tensors: Sequence[Any], fuse: bool = False, target: str = "auto") -> Path:
+def build_for(
+    text: str, tensors: Sequence[Any], fuse: bool = False, target: str = "auto", batch_invariant: bool = False
+) -> Path:
     """The target "auto" is "npu" if one of the tensors is on one."""
     npus = [each.device for each in tensors if isinstance(each, torch.Tensor) and each.device.type == "npu"]
     options = ["--target", ("npu" if npus else "sim") if target == "auto" else target, *["--fuse"] * bool(fuse)]
+    options += ["--batch-invariant"] * bool(batch_invariant)
     return build(text, options, torch.get_device_module(npus[0]).get_device_name(npus[0]) if npus else "")
 
 

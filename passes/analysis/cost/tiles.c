@@ -180,7 +180,7 @@ static geometry fit_for_folds(const sizer *s)
     return g;
 }
 
-variant_list variants_of(const sizer *s)
+static variant_list fastest_variants(const sizer *s)
 {
     const ptoc_nest *n = s->n;
     ptoc_context *context = s->facts->context;
@@ -241,6 +241,33 @@ variant_list variants_of(const sizer *s)
     if (covered < length->max)
         ptoc_push(context, &variants, (variant){fit_cut_rows(s, length->max), INT64_MAX});
     return variants;
+}
+
+/* Those of the variants that add up in the same order as the last. Down a tile's rows, the order follows its height.
+ * Along its columns, a whole row is summed as a cut one is, provided that it would fit the first piece. */
+static variant_list variants_of_one_order(const sizer *s, variant_list all)
+{
+    const ptoc_nest *n = s->n;
+    variant last = all.items[all.count - 1];
+    bool is_along_rows = has_axis(n->reduction, n->row);
+    if (!is_along_rows && (!has_axis(n->reduction, n->column) || last.g.holds_all_columns))
+        return all;
+    variant_list kept = {0};
+    int64_t covered = 0;
+    for (const variant *each = all.items; each < all.items + all.count - 1 && !is_along_rows; each++) {
+        if (covered < last.g.columns)
+            ptoc_push(s->facts->context, &kept, (variant){each->g, min64(each->longest, last.g.columns)});
+        covered = each->longest;
+    }
+    ptoc_push(s->facts->context, &kept, last);
+    return kept;
+}
+
+variant_list variants_of(const sizer *s)
+{
+    variant_list all = fastest_variants(s);
+    bool keeps_order = s->facts->module->is_batch_invariant && has_ordered_sums(s->n);
+    return keeps_order && s->columns && !ptoc_is_constant(s->columns) ? variants_of_one_order(s, all) : all;
 }
 
 nest_fit try_fit(const sizer *s)

@@ -28,14 +28,26 @@ double choose_layout(const loop_facts *facts, ptoc_nest *n)
     return best;
 }
 
+/* Whether the rows alone decide a split, and are fixed. A scan's shares are contiguous, so they move with its length.
+ */
+static bool has_fixed_shares(const ptoc_task *task)
+{
+    const ptoc_nest *n = task->nest;
+    ptoc_foreach_axis (axis, &n->space, n->parallel | (n->has_scan ? n->reduction : 0))
+        if (!ptoc_is_constant(n->space.lengths[axis]))
+            return false;
+    return !task->within;
+}
+
 ptoc_condition split_condition(const ptoc_module *module, const ptoc_chip *chip, const ptoc_task *task)
 {
     ptoc_context *context = module->context;
     const ptoc_nest *n = task->nest;
     if (task->overwrites || !(levels_of(n) || n->has_scan))
         return (ptoc_condition){0};
+    ptoc_condition always = {ptoc_int(context, 0), PTOC_IS_LESS_EQUAL, ptoc_int(context, 0)};
     if (has_folds(n))
-        return (ptoc_condition){ptoc_int(context, 0), PTOC_IS_LESS_EQUAL, ptoc_int(context, 0)};
+        return always;
     int64_t cores = (int64_t)chip->groups * chip->vectors_per_group;
     extent spare = ptoc_sub(ptoc_int(context, cores / FEWEST_SHARES), parallel_units(n, WIDEST_WITH_ROWS));
     extent item = size_of(context, &n->space, n->reduction);
@@ -49,7 +61,11 @@ ptoc_condition split_condition(const ptoc_module *module, const ptoc_chip *chip,
     }
     ptoc_condition is_worthwhile = {ptoc_int(context, 0), PTOC_IS_LESS_EQUAL,
                                     ptoc_min(spare, ptoc_add_int(item, -SHORTEST_SPLIT))};
-    return ptoc_decide(is_worthwhile) == PTOC_NEVER ? (ptoc_condition){0} : is_worthwhile;
+    if (ptoc_decide(is_worthwhile) == PTOC_NEVER)
+        return (ptoc_condition){0};
+    if (!module->is_batch_invariant || !has_ordered_sums(n))
+        return is_worthwhile;
+    return has_fixed_shares(task) ? always : (ptoc_condition){0};
 }
 
 static launch_times estimate_layout(const loop_facts *facts, const ptoc_options *options, ptoc_task task, ptoc_nest n)

@@ -159,11 +159,16 @@ static void write_reduction_loop(writer *w, const tiling *c, int level, extent s
         }
     }
 
-    if (share) {
+    extent step = tiler_int(w->t, 1);
+    if (share && w->t->module->is_batch_invariant && !n->has_scan) {
+        /* Dealt in turn, a tile goes to the same share however many follow it. */
+        first = share;
+        step = w->shares;
+    } else if (share) {
         first = ptoc_div(ptoc_mul(limit, share), w->shares);
         limit = ptoc_div(ptoc_mul(limit, ptoc_add_int(share, 1)), w->shares);
     }
-    extent piece = ptoc_emit_for(w->e, "piece", first, limit, tiler_int(w->t, 1));
+    extent piece = ptoc_emit_for(w->e, "piece", first, limit, step);
     enter_tile(w, c, axes, piece);
     w->frequency = PER_INNER_TILE;
     ptoc_foreach (each, &n->nodes)
@@ -173,7 +178,7 @@ static void write_reduction_loop(writer *w, const tiling *c, int level, extent s
         if (is_inner_store(w, store) && level_of_store(w, store) == level)
             write_store(w, store);
     ptoc_foreach (each, &running)
-        bank_running_sum(w, *each, piece);
+        bank_running_sum(w, *each, ptoc_div(piece, step));
     forget(w, PER_INNER_TILE);
     w->frequency = PER_ITEM;
     ptoc_emit_end(w->e);

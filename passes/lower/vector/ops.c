@@ -198,6 +198,9 @@ static held select_tile(writer *w, const ptoc_node *select, purpose use)
 /* Adds a multiple of a tile to one that is spent, in one instruction. */
 static bool add_multiple(writer *w, purpose use, held sum, held term, double factor)
 {
+    /* A chip may round once here, and whether a tile is spent can differ between a nest's variants. */
+    if (w->t->module->is_batch_invariant)
+        return false;
     if (!sum.is_spent || use.slots > 1 || term.is_number || term.shape != sum.shape)
         return false;
     ptoc_emit(w->e, PTOC_TAXPY, lanes_of(sum), lanes_of(term), ptoc_constant_argument(factor));

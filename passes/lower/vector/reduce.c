@@ -58,11 +58,10 @@ static void fold_pairs(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile fr
     end_if(w->e, opened);
 }
 
-/* The first fold of a tile that must stay as it is, in the middle of what is valid. Returns what is left. */
-static extent fold_into_fresh(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, int goal)
+/* The first fold of a tile that must stay as it is, at `middle`. Returns what is left. */
+static extent fold_into_fresh(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_tile from, bool of_rows, extent middle)
 {
     extent length = of_rows ? from.valid_rows : from.valid_columns, one = tiler_int(w->t, 1);
-    extent middle = ptoc_round_up(ptoc_ceil_div_int(length, 2), goal);
     extent near = ptoc_emit_let_within(w->e, "near", ptoc_min(middle, length), 1, of_rows ? to.rows : to.columns);
     /* The library takes such long rows one at a time anyway, and alone they have no pitch to differ in. */
     bool is_by_rows = !of_rows && from.rows > 1 && from.columns > WIDEST_STRIDED;
@@ -74,6 +73,12 @@ static extent fold_into_fresh(writer *w, ptoc_opcode opcode, ptoc_tile to, ptoc_
     fold_pairs(w, opcode, to, from, of_rows, near, middle);
     end_if(w->e, is_by_rows);
     return near;
+}
+
+static ptoc_tile claim_half(writer *w, ptoc_tile of, bool of_rows, int half)
+{
+    return claim_tile(w, (purpose){"folded", of.dtype, 1}, of_rows ? half : of.rows, of_rows ? of.columns : half,
+                      of.valid_rows, of.valid_columns);
 }
 
 /* Halves a tile's rows or columns until at most `goal` are left. Whole-tile operations beat the library's
@@ -89,14 +94,55 @@ static ptoc_tile fold(writer *w, ptoc_opcode opcode, held a, bool of_rows, int g
             fold_far_half(w, opcode, tile, of_rows, half, length);
             length = ptoc_min_int(length, half);
         } else {
-            tile = claim_tile(w, (purpose){"folded", tile.dtype, 1}, of_rows ? half : tile.rows,
-                              of_rows ? tile.columns : half, tile.valid_rows, tile.valid_columns);
-            length = fold_into_fresh(w, opcode, tile, a.tile, of_rows, goal);
+            tile = claim_half(w, tile, of_rows, half);
+            length =
+                fold_into_fresh(w, opcode, tile, a.tile, of_rows, ptoc_round_up(ptoc_ceil_div_int(length, 2), goal));
         }
         may_overwrite = true;
         size = half;
     }
     return band(tile, of_rows, 0, length);
+}
+
+/* The same at powers of two, so that the pairs do not move with the valid length or with the tile's size. More zeros at
+ * the end then change no sum. */
+static ptoc_tile fold_in_fixed_order(writer *w, held a, bool of_rows, int goal)
+{
+    ptoc_tile tile = a.tile;
+    extent length = of_rows ? tile.valid_rows : tile.valid_columns;
+    int half = goal;
+    while (2 * (int64_t)half < min64(length->max, of_rows ? tile.rows : tile.columns))
+        half *= 2;
+    if (length->max <= goal || (of_rows ? tile.rows : tile.columns) <= goal)
+        return tile;
+    for (bool may_overwrite = a.is_spent; half >= goal; half /= 2, may_overwrite = true) {
+        if (may_overwrite) {
+            fold_far_half(w, PTOC_TADD, tile, of_rows, half, length);
+        } else {
+            tile = claim_half(w, tile, of_rows, half);
+            fold_into_fresh(w, PTOC_TADD, tile, a.tile, of_rows, tiler_int(w->t, half));
+        }
+        length = ptoc_min_int(length, half);
+    }
+    return band(tile, of_rows, 0, length);
+}
+
+/* A constant length has only one order anyway. */
+static bool needs_fixed_order(const writer *w, ptoc_opcode opcode, held a, int axis)
+{
+    return w->t->module->is_batch_invariant && opcode == PTOC_TADD && a.tile.dtype == PTOC_F32 &&
+           !ptoc_is_constant(w->n->space.lengths[axis]);
+}
+
+/* The library's order may follow the valid length, so it always gets one whole repeat. */
+static ptoc_tile padded_to_a_repeat(writer *w, ptoc_tile from)
+{
+    extent all = tiler_int(w->t, PER_REPEAT);
+    ptoc_tile padded = claim_tile(w, (purpose){"padded", from.dtype, 1}, from.rows, PER_REPEAT, from.valid_rows, all);
+    fill_tile(w, padded, ptoc_constant_argument(0));
+    ptoc_tile start = band(padded, false, 0, from.valid_columns);
+    emit_binary(w, PTOC_TADD, start, start, from);
+    return padded;
 }
 
 /* The library would finish each row of integers on the scalar pipe. */
@@ -142,6 +188,11 @@ static held reduce_columns(writer *w, purpose use, ptoc_opcode opcode, held a)
         reduce_turned(w, opcode, result.tile, fold(w, opcode, a, false, PER_BLOCK));
         return result;
     }
+    if (needs_fixed_order(w, opcode, a, w->g.column)) {
+        emit_row_reduction(w, opcode, result.tile, padded_to_a_repeat(w, fold_in_fixed_order(w, a, false, PER_REPEAT)),
+                           PER_REPEAT);
+        return result;
+    }
     int height = (int)ptoc_fast_reduction_rows(w->t->chip->arch, a.tile.columns);
     ptoc_condition is_full = {a.tile.valid_columns, PTOC_IS_EQUAL, tiler_int(w->t, a.tile.columns)};
     ptoc_verdict is_fast = height && a.tile.rows % height == 0 ? ptoc_decide(is_full) : PTOC_NEVER;
@@ -162,7 +213,8 @@ held reduce_tile(writer *w, purpose use, ptoc_opcode opcode, held a, tile_shape 
     purpose on_the_way = {use.name, use.dtype, 1};
     a = broadcast(w, on_the_way, a, a.shape | over);
     if (a.shape == FULL && (over & BY_ROW)) {
-        ptoc_tile folded = fold(w, opcode, a, true, 1);
+        ptoc_tile folded = needs_fixed_order(w, opcode, a, w->g.row) ? fold_in_fixed_order(w, a, true, 1)
+                                                                     : fold(w, opcode, a, true, 1);
         folded.rows = 1;
         a = (held){.tile = folded, .shape = BY_COLUMN, .is_spent = a.is_spent || folded.buffer != a.tile.buffer};
         over &= BY_COLUMN;

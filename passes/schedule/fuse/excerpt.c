@@ -103,6 +103,7 @@ static copier new_copier(const ptoc_module *module)
     copier c = {
         {.part = ptoc_new_module(module->scratch, module->name)}, module->scratch, .upstream_left = MAX_NEIGHBOURS};
     c.x.part->dims = module->dims;
+    c.x.part->is_batch_invariant = module->is_batch_invariant;
     c.b = ptoc_builder_at_end(c.x.part, &c.x.part->graph->body);
     return c;
 }

@@ -310,4 +310,7 @@ void ptoc_bound_inner_loop(const region *r, tiling *c)
         c->first = c->first ? ptoc_min(c->first, ptoc_sub(r->lengths[INNER], all)) : NULL;
         c->end = c->end ? ptoc_max(c->end, all) : NULL;
     }
+    /* The tiles that a row's sums are cut into must not move with the other rows of its block. */
+    if (c->first && r->module->is_batch_invariant)
+        c->first = ptoc_mul_int(ptoc_div_int(ptoc_max_int(c->first, 0), c->sizes.tile), c->sizes.tile);
 }

@@ -23,6 +23,7 @@ static ptoc_module *copy_part(ptoc_context *context, const ptoc_module *part, pt
 {
     ptoc_module *copy = ptoc_new_module(context, part->name);
     copy->dims = part->dims;
+    copy->is_batch_invariant = part->is_batch_invariant;
     ptoc_builder b = ptoc_builder_at_end(copy, &copy->graph->body);
     ptoc_foreach_op (op, &part->graph->body)
         ptoc_clone_op(&b, op, copies);

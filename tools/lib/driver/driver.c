@@ -60,6 +60,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
         .options.fuse_all = has_option(call, OPTION_FUSE),
         .options.single_launch = has_choice(call, OPTION_COMPOSE, "single"),
         .options.no_l2_bypass = has_option(call, OPTION_NO_L2_BYPASS),
+        .options.is_batch_invariant = has_option(call, OPTION_BATCH_INVARIANT),
         .options.cautious = has_option(call, OPTION_CAUTIOUS),
         .last_stage = call->options[has_option(call, OPTION_STAGE) ? OPTION_STAGE : OPTION_THROUGH].text,
         .is_stage_alone = has_option(call, OPTION_STAGE),
@@ -76,7 +77,7 @@ exit_status read_settings(const invocation *call, build_settings *settings)
     if ((settings->is_stage_alone && refuse_options(call, TAKES(THROUGH), "a stage alone")) ||
         (settings->options.no_fusion && refuse_options(call, TAKES(FUSE), "a build with --no-fuse")) ||
         (is_cpp_path(call->operands.items[0]) &&
-         refuse_options(call, PART_OPTIONS | TAKES(NO_FUSE) | TAKES(CAUTIOUS), "a C++ file")))
+         refuse_options(call, PART_OPTIONS | TAKES(NO_FUSE) | TAKES(CAUTIOUS) | TAKES(BATCH_INVARIANT), "a C++ file")))
         return STATUS_USAGE;
     /* For C++, -D defines a macro. */
     if (!is_cpp_path(call->operands.items[0]) && read_sizes(call, OPTION_DEFINE, &settings->defines) != STATUS_OK)

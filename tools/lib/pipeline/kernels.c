@@ -48,7 +48,7 @@ static void add_form(const pipeline_run *run, const kernel *k, step *s, bool is_
     ptoc_add_words(run->context, &s->line, "--chip", chip_option(run->call, &run->settings), "--target",
                    is_for_device ? "npu" : "sim");
     append_words(run->context, &s->line, k->form);
-    pass_on_options(run->call, TAKES(NO_L2_BYPASS), &s->line);
+    pass_on_options(run->call, TAKES(NO_L2_BYPASS) | TAKES(BATCH_INVARIANT), &s->line);
 }
 
 static void add_points(const pipeline_run *run, step *s)

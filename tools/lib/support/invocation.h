@@ -27,7 +27,7 @@ typedef enum {
 /* The options that shape a kernel, and those of every command that builds one. */
 #define PROGRAM_OPTIONS                                                                                                \
     (TAKES(TARGET) | TAKES(CHIP) | SOURCE_OPTIONS | TAKES(FUSE) | TAKES(COMPOSE) | TAKES(SCHEDULE) | PART_OPTIONS |    \
-     TAKES(NO_FUSE) | TAKES(EXPLAIN) | TAKES(CAUTIOUS) | TAKES(NO_L2_BYPASS))
+     TAKES(NO_FUSE) | TAKES(EXPLAIN) | TAKES(CAUTIOUS) | TAKES(NO_L2_BYPASS) | TAKES(BATCH_INVARIANT))
 #define BUILD_OPTIONS                                                                                                  \
     (PROGRAM_OPTIONS | TOOLCHAIN_OPTIONS | TAKES(LOAD_PASS) | TAKES(BISHENG_FLAGS) | TAKES(PRINT_DEBUG) |              \
      TAKES(VERBOSE))

@@ -155,7 +155,10 @@ static exit_status time_on_device(const trial *x)
                                   chip_option(x->t->call, &x->settings), "--target", "npu");
     append_words(context, &line, program->definitions);
     append_words(context, &line, toolchain_options(&x->settings));
-    pass_on_options(x->t->call, TAKES(AT) | TAKES(FUSE) | TAKES(NO_FUSE) | TAKES(COMPOSE) | TAKES(NO_L2_BYPASS), &line);
+    pass_on_options(x->t->call,
+                    TAKES(AT) | TAKES(FUSE) | TAKES(NO_FUSE) | TAKES(COMPOSE) | TAKES(NO_L2_BYPASS) |
+                        TAKES(BATCH_INVARIANT),
+                    &line);
     const ptoc_outcome outcome = run_child(context, line, x->runner->folder, DEVICE_TIMEOUT_SECONDS);
     if (outcome.failure) {
         fputs(*outcome.output ? outcome.output : outcome.failure, stderr);

@@ -37,7 +37,8 @@ ptoc_command emitting_line(const bisection *b, ptoc_command part, bool cautious,
                                   chip_option(b->call, b->settings));
     append_words(context, &line, b->program.definitions);
     append_words(context, &line, part);
-    pass_on_options(b->call, TAKES(FUSE) | TAKES(NO_FUSE) | TAKES(COMPOSE) | TAKES(NO_L2_BYPASS), &line);
+    pass_on_options(
+        b->call, TAKES(FUSE) | TAKES(NO_FUSE) | TAKES(COMPOSE) | TAKES(NO_L2_BYPASS) | TAKES(BATCH_INVARIANT), &line);
     if (has_option(b->call, OPTION_SCHEDULE))
         ptoc_add_words(context, &line, "--schedule", BISECT_SCHEDULE);
     if (cautious)
