@@ -10,6 +10,7 @@ from cost import cost
 from defaults import defaults
 from fusion import attention, fusion
 from harness import ROOT, Ptoc
+from invariance import invariance
 from regret import regret
 from scaling import layers, scaling
 from serving import serving
@@ -39,6 +40,7 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     targets,
     attention,
     serving,
+    invariance,
     fusion,
     tuning,
     defaults,

@@ -188,7 +188,7 @@ static held reduce_columns(writer *w, purpose use, ptoc_opcode opcode, held a)
         reduce_turned(w, opcode, result.tile, fold(w, opcode, a, false, PER_BLOCK));
         return result;
     }
-    if (needs_fixed_order(w, opcode, a, w->g.column)) {
+    if (needs_fixed_order(w, opcode, a, a.shape == BY_ROW ? w->g.row : w->g.column)) {
         emit_row_reduction(w, opcode, result.tile, padded_to_a_repeat(w, fold_in_fixed_order(w, a, false, PER_REPEAT)),
                            PER_REPEAT);
         return result;
