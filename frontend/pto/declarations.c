@@ -133,6 +133,7 @@ bool pto_read_type(pto_lowering *l, const pto_node *type, ptoc_dtype *dtype, pto
         if (axis == PTO_MAX_RANK)
             pto_fail(l, "this has %d axes, more than the limit of %d", type->items.count, PTO_MAX_RANK);
         pto_size size = pto_expect_size(l, pto_evaluate(l, type->items.items[axis]), "a size");
+        size = ptoc_is_ragged(size.extent) ? pto_not_negative(l, size) : size;
         pto_check_length(l, size, "a size");
         pto_insert_axis(l, shape, axis, size);
     }

@@ -8,6 +8,7 @@ typedef const ptoc_extent *extent;
 typedef struct {
     pto_item *index;
     pto_item *start, *stop, *step;
+    const char *subject; /* how messages name a tensor whose value has no name */
 } entry;
 
 static pto_item *evaluate_or_none(pto_lowering *l, const pto_node *node)
@@ -154,9 +155,9 @@ static void select_slice(pto_lowering *l, pto_selection *picked, pto_item *base,
     pto_size first = {0}, count;
     if (!stays_inside(l, start, length) || !stays_inside(l, stop, length)) {
         count = pto_range_length(l, zero, name_slice(l, start, stop, length, &first), step);
-        count.spelling = ptoc_format(l->context, "len(%s[%s:%s] of %s)", base->value->name ? base->value->name : "",
-                                     spell_bound(l, slice->start, start), spell_bound(l, slice->stop, stop),
-                                     pto_size_string(l, length));
+        count.spelling = ptoc_format(
+            l->context, "len(%s[%s:%s] of %s)", base->value->name ? base->value->name : slice->subject,
+            spell_bound(l, slice->start, start), spell_bound(l, slice->stop, stop), pto_size_string(l, length));
     } else if (ptoc_is_over_dims(l->module, length.extent)) {
         first = clamped_position(l, start, length);
         count = pto_not_negative(l, pto_range_length(l, first, clamped_position(l, stop, length), step));
@@ -212,6 +213,7 @@ const pto_selection *pto_select(pto_lowering *l, pto_item *base, const pto_node 
     int ellipses = 0;
     for (int i = 0; i < subscript->items.count; i++) {
         entries[i] = evaluate_entry(l, subscript->items.items[i]);
+        entries[i].subject = subscript->first->kind == PTO_NODE_NAME ? subscript->first->text : "";
         if (entries[i].index && entries[i].index->kind == PTO_ITEM_ELLIPSIS)
             ellipses++;
         else if (!entries[i].index || !pto_is_none(entries[i].index))
