@@ -168,6 +168,8 @@ static inline int64_t share_alignment(const tiling *c)
     return c->sizes.tile < USUAL_BLOCK_ROWS ? c->sizes.tile : USUAL_BLOCK_ROWS;
 }
 bool ptoc_can_split(const region *r);
+/* How many neighbouring items of the batch share the seed's right operand, as grouped heads do. */
+int64_t ptoc_stackable_items(const region *r);
 tiling *ptoc_tile_region(const region *r, tile_sizes sizes);
 
 static inline bool needs_inner_loop(const region *r, const tiling *c)
@@ -187,10 +189,10 @@ typedef struct scope {
 } scope;
 ptoc_value *ptoc_tile_of(scope *s, ptoc_value *value, ptoc_roles roles);
 ptoc_value *ptoc_first_state(scope *s, const online_reduction *each);
-/* These two need `partials` and `merged` set for the earlier online reductions of the inner loop. */
-ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *const *partials);
+/* These two need `merged`, the states with this tile, for the earlier online reductions of the inner loop. */
+ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *const *merged);
 ptoc_value *ptoc_merged_state(ptoc_builder *b, const online_reduction *each, ptoc_value *const *states,
-                              ptoc_value *const *partials, ptoc_value *const *merged);
+                              ptoc_value *partial, ptoc_value *const *merged);
 /* The same for states that lie along a new first axis, which stays with length 1. */
 ptoc_value *ptoc_merged_shares(ptoc_builder *b, const online_reduction *each, ptoc_value *const *shares,
                                ptoc_value *const *merged);
