@@ -143,7 +143,7 @@ def modelled(name, cu):
 
 
 # All cores share one long sequence among many of one token. If one group had it, the pipes would be 4% busy.
-for name, length in ("scale", 60000), ("attend", 8000):
+for name, length in ("scale", 60000), ("attend", 16000):
     among = modelled(name, [*range(32), *range(length + 31, length + 64)])
     assert among["time_us"] < 1.4 * modelled(name, [0, length])["time_us"], (name, among)
     assert max(among["stages"][0]["busy"]["vector"].values()) > 0.3, (name, among)
