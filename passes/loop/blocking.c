@@ -33,9 +33,7 @@ static void report_blocking(const blocking_request *r, const ptoc_blocking *b, b
             columns, b->columns,
             ptoc_format(r->facts->module->context, "with %d rows the block does not fit the cube's memories", b->rows));
     ptoc_choice *band = has_bands ? ptoc_choice_of(r->facts->context, schedule, r->name, "band") : NULL;
-    if (band && r->p->ends.buffer)
-        ptoc_cap_choice(band, 1, "a grouped matmul has no bands");
-    else if (band)
+    if (band)
         ptoc_cap_choice(band, max64((result->rows->max - 1) / max64(b->rows, 1) + 1, 1),
                         "the result has fewer rows of blocks");
 }
@@ -129,7 +127,7 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     }
     rows = min64(rows, align_up(p->result.rows->max, alignment));
     columns = min64(min64(columns, align_up(p->result.columns->max, alignment)), power_of_two_below(results / rows));
-    columns = min64(columns, room[PTOC_L0B] / (SLOTS * bytes * alignment));
+    columns = min64(columns, room[PTOC_L0B] / (SLOTS * bytes * max64(r->slice, alignment)));
     if (p->bias.buffer)
         columns = min64(columns, room[PTOC_BIAS] / (int64_t)sizeof(float));
 
@@ -137,7 +135,7 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     int64_t in_l1 = r->l1_bytes * 15 / 16 / (SLOTS * bytes * (rows + columns));
     int64_t slice =
         min64(min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) / (SLOTS * bytes), max64(in_l1, alignment));
-    slice = min64(power_of_two_below(slice), depth);
+    slice = r->slice ? r->slice : min64(power_of_two_below(slice), depth);
     /* Within a loop the left operand stays in L1 if one panel takes all of K, which is worth shorter slices. */
     bool holds_all = r->is_in_loop && depth <= min64(in_l1, LONG_BURST / bytes);
     while (holds_all && align_up(depth, slice) > in_l1)
