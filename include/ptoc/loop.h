@@ -219,6 +219,7 @@ struct ptoc_task {
     bool takes_turns;        /* innermost loop: each nest has all of UB, so one cannot load while another computes */
     bool is_placed;          /* outermost loop: the placements of its buffers are chosen */
     bool is_parallel;        /* shared, or a distributed loop: no iteration writes what another reads or writes */
+    bool shares_launch;      /* it lies in a shared task */
     const ptoc_task *within; /* the parallel shared task whose iterations each run this one on all cores, or NULL */
 };
 

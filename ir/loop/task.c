@@ -71,11 +71,19 @@ void ptoc_visit_accesses(const ptoc_task *task, ptoc_access_visitor *visit, void
         ptoc_visit_accesses(*inner, visit, user);
 }
 
+static void note_sharing(ptoc_task *task, void *user)
+{
+    (void)user;
+    task->shares_launch = true;
+}
+
 void link_shared_tasks(const ptoc_tasks *tasks, const ptoc_task *within)
 {
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
         task->within = within;
+        if (task->kind == PTOC_TASK_SHARED)
+            ptoc_walk_tasks(&task->body, note_sharing, NULL);
         const ptoc_task *inner = task->kind == PTOC_TASK_IF ? within : NULL;
         link_shared_tasks(&task->body, task->kind == PTOC_TASK_SHARED && task->is_parallel ? task : inner);
         link_shared_tasks(&task->otherwise, inner);

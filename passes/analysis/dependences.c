@@ -44,8 +44,10 @@ static int distance_between(const ptoc_task *loop, const touch *first, const tou
     if (first->in->loop != loop && is_one_task)
         return repeats && (loop->body.items[first->task]->overwrites || loop->body.items[first->task]->scatter) ? 1
                                                                                                                 : -1;
+    /* Independent iterations still take turns in the buffers of their inner loops. */
+    bool are_apart = loop->is_distributed && !first->in->loop && first->writes != later->writes;
     if (first->in->loop != loop)
-        return soonest && (!loop->symbol || (loop->is_distributed && first->writes != later->writes)) ? -1 : soonest;
+        return soonest && (!loop->symbol || are_apart) ? -1 : soonest;
     int distance = later->age - first->age;
     while (distance < soonest)
         distance += first->in->slots;

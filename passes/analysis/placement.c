@@ -141,7 +141,9 @@ static void find_direct_paths(const loop_facts *facts, const ptoc_task *outermos
 direct_path_list possible_direct_paths(const loop_facts *facts, const ptoc_task *outermost)
 {
     direct_path_list found = {0};
-    if (facts->chip->arch == PTOC_ARCH_A5 && facts->chip->vectors_per_group == 2)
+    /* A direct buffer keeps its place for the whole launch, which would leave too little to the launch's other tasks.
+     */
+    if (facts->chip->arch == PTOC_ARCH_A5 && facts->chip->vectors_per_group == 2 && !outermost->shares_launch)
         find_direct_paths(facts, outermost, outermost, &found);
     return found;
 }

@@ -24,7 +24,9 @@ static bool concerns(const ptoc_step *step, engine which)
     survey(&step->body, which, &found);
     survey(&step->otherwise, which, &found);
     if (step->kind == PTOC_STEP_SIGNAL || step->kind == PTOC_STEP_AWAIT)
-        return (step->route == PTOC_CUBE_TO_VECTORS) == ((step->kind == PTOC_STEP_SIGNAL) == (which == CUBE));
+        return step->route == PTOC_AMONG_VECTORS
+                   ? which == VECTORS
+                   : (step->route == PTOC_CUBE_TO_VECTORS) == ((step->kind == PTOC_STEP_SIGNAL) == (which == CUBE));
     /* A condition may count what was dealt, which both engines must agree on. */
     return step->kind != PTOC_STEP_FOR || !found.launches || found.has_work || found.has_barrier;
 }

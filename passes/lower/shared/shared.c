@@ -62,10 +62,16 @@ static void emit_barrier(script_writer *w)
     ptoc_emit_step(&w->e, PTOC_STEP_SYNC_ALL);
 }
 
-/* The cube must not start on other work with the same flags, or on the same slots, while its vector cores are at the
- * last. */
-static void emit_group_barrier(script_writer *w)
+/* No core may start on other work with the same flags, or on the same slots, while another is still at this loop. */
+static void emit_group_barrier(script_writer *w, const ptoc_task *loop)
 {
+    if (!loop->is_lockstep && !runs_on(loop, VECTORS))
+        return;
+    if (!loop->is_lockstep && !runs_on(loop, CUBE)) {
+        emit_signal(&w->e, VECTORS, PTOC_STEP_SIGNAL, PTOC_AMONG_VECTORS, 0);
+        emit_signal(&w->e, VECTORS, PTOC_STEP_AWAIT, PTOC_AMONG_VECTORS, 0);
+        return;
+    }
     emit_signal(&w->e, VECTORS, PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
     emit_signal(&w->e, CUBE, PTOC_STEP_AWAIT, PTOC_VECTORS_TO_CUBE, 0);
     emit_signal(&w->e, CUBE, PTOC_STEP_SIGNAL, PTOC_CUBE_TO_VECTORS, 1);
@@ -139,11 +145,6 @@ static bool runs_on_groups(const ptoc_task *task)
     return task->kind == PTOC_TASK_CUBE || task->kind == PTOC_TASK_LOOP;
 }
 
-static bool uses_both_engines(const ptoc_task *task)
-{
-    return task->kind == PTOC_TASK_LOOP && (task->is_lockstep || (runs_on(task, CUBE) && runs_on(task, VECTORS)));
-}
-
 /* `dealt` is a variable that says which core is first. */
 static void write_task(script_writer *w, const path *to, extent dealt)
 {
@@ -161,9 +162,9 @@ static void write_task(script_writer *w, const path *to, extent dealt)
         ptoc_step *before = w->e.block->last;
         lower_tasks(t, &w->e, &(ptoc_tasks){(ptoc_task **)&task, 1});
         t->rotated[CUBE] = t->rotated[VECTORS] = NULL;
-        if (uses_both_engines(task)) {
+        if (task->kind == PTOC_TASK_LOOP) {
             ptoc_emit_if(&w->e, place, PTOC_IS_LESS, groups_at_work(t, task));
-            emit_group_barrier(w);
+            emit_group_barrier(w, task);
             ptoc_emit_end(&w->e);
         }
         order_launches(w, before ? before->next : w->e.block->first, dealt, cores.count,

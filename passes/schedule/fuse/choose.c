@@ -16,6 +16,8 @@ enum {
     STACKED_ROWS = 16
 };
 
+enum { MOST_BLAMED = 8 }; /* a ratio of workspaces */
+
 /* The powers of two that one size can take. */
 typedef struct {
     int64_t min, max;
@@ -80,7 +82,7 @@ static int add_cut(const chooser *c, int form, tile_sizes sizes)
         /* A loop waits for the slots that L2 has lost, and the estimate counts only their bandwidth. */
         bool outgrows_l2 =
             sizes.tile > FIRST_TILE && prices[i].workspace_bytes > (double)c->regions.items[form]->chip->l2_bytes;
-        losses[i] = loss_of(prices[i]) + (outgrows_l2 ? log(2) : 0);
+        losses[i] = s->probes.all.items[i].is_only_for_workspace ? 0 : loss_of(prices[i]) + (outgrows_l2 ? log(2) : 0);
     }
     ptoc_push(c->context, &s->cuts, (cut){form, sizes, prices});
     ptoc_push(c->context, &s->losses, losses);
@@ -276,22 +278,38 @@ static int fastest(const chooser *c, bool skips_refined)
     return best;
 }
 
+static bool is_unaffordable(double bytes, double bytes_of_other)
+{
+    return bytes > fmax(MOST_BLAMED * fmax(bytes_of_other, 1 << 20), 1 << 30);
+}
+
 /* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more.
  * Ragged sizes make it less sure still: the estimate takes them as equal, and only a chain's items stay small. */
 static void judge_chain(const chooser *c)
 {
-    const double least_gain = log(c->x.peers ? 1.2 : 1.03), most_blamed = 8, unaffordable_bytes = 1 << 30;
+    const double least_gain = log(c->x.peers ? 1.2 : 1.03);
     search *s = c->found;
-    double *losses = ptoc_new_array(c->context, double, s->probes.all.count);
     for (int i = 0; i < s->probes.all.count; i++) {
         price chain = s->cuts.items[0].prices[i];
         double of_loop = fmax(best_cut(c, fastest(c, false))->prices[i].workspace_bytes, 1 << 20);
-        losses[i] = loss_of((price){chain.us, fmin(chain.workspace_bytes, most_blamed * of_loop), chain.is_ragged}) -
-                    least_gain;
-        if (chain.workspace_bytes > fmax(most_blamed * of_loop, unaffordable_bytes))
-            losses[i] += log(2);
+        double blame = is_unaffordable(chain.workspace_bytes, of_loop) ? log(2) : 0;
+        chain.workspace_bytes = fmin(chain.workspace_bytes, MOST_BLAMED * of_loop);
+        if (!s->probes.all.items[i].is_only_for_workspace)
+            s->losses.items[0][i] = loss_of(chain) - least_gain + blame;
     }
-    s->losses.items[0] = losses;
+}
+
+/* However small the ragged sizes that a cut serves, the host reserves what it needs at the dims of the call. */
+static void rule_out_unaffordable(const search *s, int top)
+{
+    double least_bytes = INFINITY;
+    ptoc_foreach (each, &s->cuts)
+        least_bytes =
+            isfinite(each->prices[top].us) ? fmin(least_bytes, each->prices[top].workspace_bytes) : least_bytes;
+    for (int way = 0; way < s->cuts.count; way++)
+        for (int i = 0; i < s->probes.all.count; i++)
+            if (i != top && is_unaffordable(s->cuts.items[way].prices[top].workspace_bytes, least_bytes))
+                s->losses.items[way][i] += log(4);
 }
 
 /* A variant gets the cut that suits its own sizes. */
@@ -327,6 +345,9 @@ static void run_search(const chooser *c)
             refine(c, next);
     }
     judge_chain(c);
+    for (int i = 0; i < s->probes.all.count; i++)
+        if (s->probes.all.items[i].is_only_for_workspace)
+            rule_out_unaffordable(s, i);
     s->ranges = ptoc_divide_sizes(c->context, &s->probes, &s->losses);
     if (s->ranges.count == 1)
         return;

@@ -87,14 +87,16 @@ probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, cons
     probe_set set = {0};
     ptoc_sweep_point largest = ptoc_largest_point(module);
     add_probe(context, &set, seed, (probe){largest, .is_in_sweep = ptoc_sweep_positions(module) > 0});
-    for (ptoc_sweep_point point = {module, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(module);
-         point.position++)
-        if (point.position != largest.position && ptoc_sweep_positions(module))
-            add_probe(context, &set, seed, (probe){point, .is_in_sweep = point.position >= 0});
-
     const ptoc_extent *work = work_of(context, seed);
     const ptoc_symbol *ragged = NULL;
     ptoc_visit_symbols(work, note_ragged, (void *)&ragged);
+    /* A variant for ragged sizes beyond the sweep would have its workspace reserved at every size. */
+    for (ptoc_sweep_point point = {module, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(module);
+         point.position++)
+        if (point.position != largest.position && ptoc_sweep_positions(module))
+            add_probe(context, &set, seed,
+                      (probe){point, .is_in_sweep = point.position >= 0,
+                              .is_only_for_workspace = ragged && point.position < 0});
     if (ragged && set.all.count) {
         add_ragged_series(context, &set, seed, ragged);
         ptoc_push(context, &set.measures, ptoc_of(context, ragged));

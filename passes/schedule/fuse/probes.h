@@ -9,6 +9,7 @@ typedef struct {
     ptoc_sweep_point point;
     double weight; /* all add up to 1 */
     bool is_in_sweep;
+    bool is_only_for_workspace;
 } probe;
 
 typedef struct {
@@ -31,7 +32,7 @@ bool ptoc_is_in_range(size_range range, ptoc_sweep_point point);
 const ptoc_extent *ptoc_margin_of(size_range range);
 
 /* What each way to run some ops loses at each probe, as the logarithm of its time. The first is the chain. */
-typedef PTOC_ARRAY(const double *) loss_table;
+typedef PTOC_ARRAY(double *) loss_table;
 typedef PTOC_ARRAY(size_range) range_list;
 
 /* The way that suits a range best, from `first` on. One that is clearly slower than the chain anywhere suits it badly.
