@@ -3,6 +3,7 @@
  * The cut depends on the chip and not on how many cores a launch gets, so neither do the results. */
 #include "passes/schedule/fuse/region.h"
 
+#include "ir/expr/sizes.h"
 #include "passes/analysis/operand_axis.h"
 
 enum { ROW_ALIGNMENT = 2, FEWEST_ROWS = 16, UNEVEN_ROUNDS = 4 };
@@ -76,6 +77,16 @@ static int64_t block_alignment(const region *r)
                : ROW_ALIGNMENT;
 }
 
+/* Sequences that lie end to end cannot all be as long as this one. */
+static extent equal_peers(const region *r)
+{
+    extent rows = r->lengths[ROWS];
+    if (!rows || !ptoc_is_ragged(rows))
+        return r->peers;
+    extent fitting = ptoc_ceil_div(ptoc_bound_over_dims(r->module, rows), ptoc_max_int(rows, 1));
+    return ptoc_min(r->peers, ptoc_max_int(fitting, 1));
+}
+
 static void count_iterations(const region *r, tiling *c, bool is_uneven)
 {
     ptoc_context *context = r->module->context;
@@ -85,7 +96,7 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
         if (r->lengths[role])
             c->batch = ptoc_mul(c->batch, ptoc_ceil_div_int(r->lengths[role], step_of(r, c, role)));
     c->batch = ptoc_max_int(c->batch, 1);
-    extent beside = r->peers ? ptoc_mul(c->batch, r->peers) : c->batch;
+    extent beside = r->peers ? ptoc_mul(c->batch, equal_peers(r)) : c->batch;
     if (rows) {
         /* Blocks are shortened until the last round has work for every group. */
         extent wanted = ptoc_max_int(ptoc_ceil_div_int(rows, c->sizes.max_rows), 1);
