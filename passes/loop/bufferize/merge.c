@@ -106,11 +106,11 @@ static int join_pieces(bufferizer *t, ptoc_task *const *tasks, int available)
     return count - 1;
 }
 
-static bool may_join(const ptoc_task *host, const ptoc_task *guest)
+static bool may_join(const ptoc_task *host, const ptoc_task *guest, bool is_urgent)
 {
     return host->kind == PTOC_TASK_VECTOR && planned(host)->op->stage == planned(guest)->op->stage &&
-           (planned(host)->waits == FOLLOWS_STATE_THROUGH_CUBE) ==
-               (planned(guest)->waits == FOLLOWS_STATE_THROUGH_CUBE) &&
+           (is_urgent || (planned(host)->waits == FOLLOWS_STATE_THROUGH_CUBE) ==
+               (planned(guest)->waits == FOLLOWS_STATE_THROUGH_CUBE)) &&
            planned(host)->roots.count < MAX_ROOTS && !planned(host)->roots.items[0].is_ordered;
 }
 
@@ -126,9 +126,10 @@ static bool join_earlier(bufferizer *t, const ptoc_tasks *earlier, const ptoc_ta
     for (int i = (int)max64(first, 0); i < earlier->count; i++) {
         ptoc_task *host = earlier->items[i];
         overlap found = overlap_of(t, guest, host);
+        bool is_free = !is_urgent || (!planned(host)->waits && !planned(guest)->waits);
         bool is_related = found.reads_its_writes || found.reads_what_it_replaced ||
-                          (!is_urgent && (found.shares_reads || i == earlier->count - 1));
-        if (is_related && !found.replaces_its_writes && may_join(host, guest) && join(t, host, guest))
+                          (is_free && (found.shares_reads || i == earlier->count - 1));
+        if (is_related && !found.replaces_its_writes && may_join(host, guest, is_urgent) && join(t, host, guest))
             return true;
     }
     return false;
@@ -174,7 +175,7 @@ static void merge_block(bufferizer *t, ptoc_tasks *tasks, const ptoc_task *loop)
     /* In a recurrence, a root that joins for its reads alone would make the next iteration wait for more than it needs.
      */
     bool is_urgent = loop && recurs_through_cube(t->context, loop);
-    if (loop && !is_urgent)
+    if (loop)
         find_waits(t, tasks);
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
