@@ -38,7 +38,8 @@ static void declare(tiler *t, ptoc_loop_buffer *in)
     state_of(t, in)->is_declared = true;
     tensor->name = ptoc_intern_string(t->context, ptoc_unused_name(t->context, &t->tensor_names, tensor->name));
     if (in->loop) {
-        extent shape[] = {tiler_int(t, t->chip->groups), tiler_int(t, in->slots), in->size};
+        extent shape[] = {ptoc_mul_int(t->reach ? t->reach : tiler_int(t, 1), t->chip->groups), tiler_int(t, in->slots),
+                          in->size};
         tensor->type = ptoc_tensor_type(t->context, tensor->type->dtype, PTOC_COUNT(shape), shape);
     }
     if (in->shared) {

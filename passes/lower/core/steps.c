@@ -104,6 +104,7 @@ team whole_launch(const tiler *t, bool of_cubes)
     team all = {.index = ptoc_of(t->context, of_cubes ? program->group : program->lane),
                 .count = ptoc_of(t->context, of_cubes ? program->groups : program->lanes)};
     all.index = t->rotated[of_cubes ? CUBE : VECTORS] ? t->rotated[of_cubes ? CUBE : VECTORS] : all.index;
+    all.count = ptoc_mul_int(all.count, 1 + t->has_two_places);
     for (int memory = 0; memory < PTOC_MEMORY_COUNT; memory++)
         all.memory_bytes[memory] = ptoc_usable_bytes(t->chip, memory) - t->placed_bytes[memory];
     return all;

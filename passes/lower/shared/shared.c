@@ -1,38 +1,13 @@
 /* Writes a shared task as one kernel. Its tasks are lowered as launches would be, in a script that every core then
  * follows, with a barrier where a launch depends on an earlier one.
  *
- * In a parallel task each task goes through all iterations before the next begins. Every core reads each iteration's
- * sizes, and the items of one iteration are dealt on from where those of the last ended. So the cores get equal shares
- * of ragged work without talking to each other. */
+ * In a parallel task each task goes through all iterations before the next begins. */
 #include "ir/expr/sizes.h"
 #include "passes/analysis/overlap.h"
-#include "passes/lower/lower.h"
 #include "passes/lower/shared/programs.h"
-
-/* A task, and the branches that lead to it. */
-typedef struct path {
-    const ptoc_task *task;
-    const struct path *outer; /* whose task is an `if`; or NULL */
-    bool is_otherwise;
-} path;
+#include "passes/lower/shared/script.h"
 
 typedef PTOC_ARRAY(const path *) path_list;
-typedef PTOC_ARRAY(ptoc_loop_buffer *) buffer_list;
-
-typedef struct {
-    tiler *t;
-    ptoc_emitter e;
-    extent lanes_dealt; /* a variable: the lane that takes the next item */
-} script_writer;
-
-/* The iterations of a parallel task whose parts of its buffers fit together. */
-typedef struct {
-    const ptoc_task *loop;
-    buffer_list buffers;
-    extent first, end, promised_run;
-} batch;
-
-static void write_shared(script_writer *w, const ptoc_task *task);
 
 static void find_paths(ptoc_context *context, const ptoc_tasks *tasks, path model, path_list *found)
 {
@@ -62,22 +37,6 @@ static void emit_barrier(script_writer *w)
     ptoc_emit_step(&w->e, PTOC_STEP_SYNC_ALL);
 }
 
-/* No core may start on other work with the same flags, or on the same slots, while another is still at this loop. */
-static void emit_group_barrier(script_writer *w, const ptoc_task *loop)
-{
-    if (!loop->is_lockstep && !runs_on(loop, VECTORS))
-        return;
-    if (!loop->is_lockstep && !runs_on(loop, CUBE)) {
-        emit_signal(&w->e, VECTORS, PTOC_STEP_SIGNAL, PTOC_AMONG_VECTORS, 0);
-        emit_signal(&w->e, VECTORS, PTOC_STEP_AWAIT, PTOC_AMONG_VECTORS, 0);
-        return;
-    }
-    emit_signal(&w->e, VECTORS, PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
-    emit_signal(&w->e, CUBE, PTOC_STEP_AWAIT, PTOC_VECTORS_TO_CUBE, 0);
-    emit_signal(&w->e, CUBE, PTOC_STEP_SIGNAL, PTOC_CUBE_TO_VECTORS, 1);
-    emit_signal(&w->e, VECTORS, PTOC_STEP_AWAIT, PTOC_CUBE_TO_VECTORS, 1);
-}
-
 static void define_symbols(script_writer *w, const ptoc_task *task)
 {
     ptoc_foreach (each, &task->body) {
@@ -89,7 +48,7 @@ static void define_symbols(script_writer *w, const ptoc_task *task)
     }
 }
 
-static void begin_iterations(script_writer *w, const ptoc_task *loop, extent first, extent end)
+void begin_iterations(script_writer *w, const ptoc_task *loop, extent first, extent end)
 {
     const ptoc_symbol *symbol = loop->symbol;
     extent position = ptoc_emit_for(&w->e, symbol->name, first, end, tiler_int(w->t, 1));
@@ -97,114 +56,18 @@ static void begin_iterations(script_writer *w, const ptoc_task *loop, extent fir
     define_symbols(w, loop);
 }
 
-static int begin_branches(script_writer *w, const path *to)
-{
-    if (!to->outer)
-        return 0;
-    int opened = begin_branches(w, to->outer);
-    ptoc_condition holds = to->outer->task->condition;
-    ptoc_emit_if(&w->e, resolve(w->t, holds.left), holds.relation, resolve(w->t, holds.right));
-    if (to->is_otherwise)
-        ptoc_emit_else(&w->e);
-    return opened + 1;
-}
-
-static bool launches_anything(const ptoc_step *step)
-{
-    bool launches = step->kind == PTOC_STEP_LAUNCH;
-    ptoc_foreach_step (inner, &step->body)
-        launches |= launches_anything(inner);
-    ptoc_foreach_step (inner, &step->otherwise)
-        launches |= launches_anything(inner);
-    return launches;
-}
-
-/* The launches of one task follow from each other, and the next iteration uses the same partial results. */
-static void order_launches(script_writer *w, ptoc_step *first, extent dealt, extent cores, int per_group)
-{
-    int count = 0;
-    for (const ptoc_step *step = first; step; step = step->next)
-        count += launches_anything(step);
-    for (ptoc_step *step = first, *next = NULL; step; step = next) {
-        next = step->next;
-        ptoc_emitter after = ptoc_emitter_after(w->t->module, step);
-        order_launches(w, step->body.first, dealt, cores, per_group);
-        order_launches(w, step->otherwise.first, dealt, cores, per_group);
-        if (step->kind == PTOC_STEP_LAUNCH) {
-            extent items = ptoc_map_get(&w->t->dealt, (const void *)&step->kernel, sizeof(void *));
-            items = items ? items : ptoc_mul_int(step->kernel->groups, per_group);
-            assign(&after, dealt, ptoc_mod(ptoc_add(dealt, items), cores));
-        }
-        if (count > 1 && launches_anything(step))
-            ptoc_emit_step(&after, PTOC_STEP_SYNC_ALL);
-    }
-}
-
-static bool runs_on_groups(const ptoc_task *task)
-{
-    return task->kind == PTOC_TASK_CUBE || task->kind == PTOC_TASK_LOOP;
-}
-
-/* `dealt` is a variable that says which core is first. */
-static void write_task(script_writer *w, const path *to, extent dealt)
-{
-    tiler *t = w->t;
-    const ptoc_task *task = to->task;
-    int opened = begin_branches(w, to);
-    if (task->kind == PTOC_TASK_SHARED) {
-        write_shared(w, task);
-    } else {
-        bool by_groups = runs_on_groups(task);
-        team cores = whole_launch(t, by_groups);
-        extent place = ptoc_mod(ptoc_add(cores.index, ptoc_sub(cores.count, dealt)), cores.count);
-        place = t->rotated[by_groups ? CUBE : VECTORS] =
-            ptoc_emit_let_within(&w->e, "place", place, 0, cores.index->max);
-        ptoc_step *before = w->e.block->last;
-        lower_tasks(t, &w->e, &(ptoc_tasks){(ptoc_task **)&task, 1});
-        t->rotated[CUBE] = t->rotated[VECTORS] = NULL;
-        if (task->kind == PTOC_TASK_LOOP) {
-            ptoc_emit_if(&w->e, place, PTOC_IS_LESS, groups_at_work(t, task));
-            emit_group_barrier(w, task);
-            ptoc_emit_end(&w->e);
-        }
-        order_launches(w, before ? before->next : w->e.block->first, dealt, cores.count,
-                       by_groups ? 1 : t->chip->vectors_per_group);
-    }
-    while (opened--)
-        ptoc_emit_end(&w->e);
-}
-
 /* Gives each buffer's part a variable that starts at 0. */
-static void start_parts(script_writer *w, const batch *b)
+void start_parts(script_writer *w, const batch *b)
 {
     ptoc_foreach (in, &b->buffers)
         state_of(w->t, *in)->base =
             new_variable(&w->e, "part", tiler_int(w->t, 0), capacity_of(w->t->module, *in)->max);
 }
 
-static void advance_parts(script_writer *w, const batch *b)
+void advance_parts(script_writer *w, const batch *b)
 {
     ptoc_foreach (in, &b->buffers)
         assign(&w->e, state_of(w->t, *in)->base, ptoc_add(state_of(w->t, *in)->base, resolve(w->t, part_size_of(*in))));
-}
-
-/* With a batch, the task runs in each of its iterations. */
-static void write_path(script_writer *w, const path *to, const batch *b)
-{
-    tiler *t = w->t;
-    extent dealt =
-        runs_on_groups(to->task) ? new_variable(&w->e, "dealt", tiler_int(t, 0), t->chip->groups - 1) : w->lanes_dealt;
-    if (!b) {
-        write_task(w, to, dealt);
-        return;
-    }
-    start_parts(w, b);
-    begin_iterations(w, b->loop, b->first, b->end);
-    promise_iteration(t, &w->e, b->loop, b->promised_run, resolve(t, ptoc_of(t->context, b->loop->symbol)));
-    write_task(w, to, dealt);
-    advance_parts(w, b);
-    ptoc_emit_end(&w->e);
-    promise_iteration(t, &w->e, b->loop, b->promised_run, NULL);
 }
 
 static void write_body(script_writer *w, const ptoc_task *task, const batch *b)
@@ -292,7 +155,7 @@ static void write_parallel(script_writer *w, const ptoc_task *loop)
     t->host_symbols.count--;
 }
 
-static void write_shared(script_writer *w, const ptoc_task *task)
+void write_shared(script_writer *w, const ptoc_task *task)
 {
     tiler *t = w->t;
     w->e.location = task->location;

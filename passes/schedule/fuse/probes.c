@@ -57,6 +57,16 @@ static void add_ragged_series(ptoc_context *context, probe_set *set, const ptoc_
     point.ragged = length;
     for (point.ragged_size = 1; point.ragged_size <= ptoc_extent_at(point, length->at_most); point.ragged_size *= 4)
         add_probe(context, set, seed, (probe){point});
+    /* Longer ones need larger dims than the sweep has. */
+    const ptoc_module *module = point.module;
+    int64_t *sizes = ptoc_new_array(context, int64_t, module->dims.count);
+    for (int i = 0; i < module->dims.count; i++) {
+        const ptoc_dim *dim = module->dims.items[i];
+        sizes[i] = dim->symbol && ptoc_mentions(length->at_most, dim->symbol) ? dim->symbol->max
+                                                                              : ptoc_extent_at(point, dim->value);
+    }
+    for (point.sizes = sizes; point.ragged_size <= ptoc_extent_at(point, length->at_most); point.ragged_size *= 4)
+        add_probe(context, set, seed, (probe){point});
 }
 
 /* The sweep says which sizes matter, but a choice should not be ruinous at the others. */
@@ -90,7 +100,6 @@ probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, cons
     const ptoc_extent *work = work_of(context, seed);
     const ptoc_symbol *ragged = NULL;
     ptoc_visit_symbols(work, note_ragged, (void *)&ragged);
-    /* A variant for ragged sizes beyond the sweep would have its workspace reserved at every size. */
     for (ptoc_sweep_point point = {module, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(module);
          point.position++)
         if (point.position != largest.position && ptoc_sweep_positions(module))

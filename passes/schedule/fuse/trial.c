@@ -105,14 +105,7 @@ static bool run_trial(ptoc_context *context, void *user)
     for (int i = 0; i < t->probes->all.count; i++) {
         t->prices[i].us = estimate_us(e, t->probes->all.items[i].point);
         t->prices[i].workspace_bytes = estimated_workspace_bytes(e);
-    }
-    /* The host does not know a ragged size, so it reserves what the largest needs. */
-    double most_bytes = 0;
-    for (int i = t->probes->all.count - 1; i >= 0; i--) {
-        if (!t->probes->all.items[i].point.ragged)
-            continue;
-        t->prices[i].workspace_bytes = most_bytes = fmax(most_bytes, t->prices[i].workspace_bytes);
-        t->prices[i].is_ragged = true;
+        t->prices[i].is_ragged = t->probes->all.items[i].point.ragged && !t->probes->all.items[i].point.sizes;
     }
     return true;
 }
