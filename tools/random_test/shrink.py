@@ -63,7 +63,6 @@ def fewer_nodes(program: Program) -> Iterator[Program]:
 
 
 def plainer(program: Program) -> Iterator[Program]:
-    yield replace(program, schedule=())
     for option in program.options:
         yield replace(program, options=tuple(other for other in program.options if other != option))
     yield replace(program, staged=False, nodes=tuple(replace(node, stage=0) for node in program.nodes))
@@ -75,8 +74,8 @@ def plainer(program: Program) -> Iterator[Program]:
 
 
 def fewer_actions(program: Program) -> Iterator[Program]:
-    """Half of the schedule dropped, then a quarter, and so on down to one action."""
-    actions, size = program.schedule, len(program.schedule) // 2
+    """The whole schedule dropped, then a half, and so on down to one action."""
+    actions, size = program.schedule, len(program.schedule)
     while size:
         for start in range(0, len(actions), size):
             yield replace(program, schedule=actions[:start] + actions[start + size :])
