@@ -76,7 +76,9 @@ static void find_members(expander *e)
             continue;
         ptoc_push(e->module->scratch, &e->members, ptoc_result(op));
         gap = 0;
-        if (ptoc_class_of(op) != PTOC_CLASS_VIEW && op->kind != PTOC_OP_SEAM && op->kind != PTOC_OP_PROMOTE)
+        bool widens = op->kind == PTOC_OP_PROMOTE && ptoc_dtype_bytes(ptoc_result(op)->type->dtype) >=
+                                                         ptoc_dtype_bytes(ptoc_operand(op, 0)->type->dtype);
+        if (ptoc_class_of(op) != PTOC_CLASS_VIEW && op->kind != PTOC_OP_SEAM && !widens)
             worthwhile = e->members.count;
     }
     e->members.count = worthwhile;
@@ -155,7 +157,7 @@ static ptoc_symbol *new_row_count(const expander *e, const char *name, extent us
     extent rows = ptoc_result(e->seed)->type->shape[0];
     ptoc_symbol *symbol = ptoc_new_symbol(e->module->context, name, 0, rows->max, 1);
     symbol->at_most = ptoc_bound_over_dims(e->module, rows);
-    symbol->usual = ptoc_usual_value(usual);
+    symbol->usual = ptoc_bound_over_dims(e->module, ptoc_usual_value(usual));
     return symbol;
 }
 
@@ -168,13 +170,18 @@ static extent read_boundary(expander *e, ptoc_value *boundaries, extent position
     return ptoc_of(e->module->context, read->symbol);
 }
 
-/* Puts the rows from `start` up to `end` into each of `wholes`. */
-static void write_rows(expander *e, extent start, extent end, const value_list *results, ptoc_value **wholes)
+static extent name_rows(expander *e, const char *name, extent value)
 {
-    const ptoc_symbol *length = new_row_count(e, "length", ptoc_sub(end, start));
-    ptoc_build_let(&e->b, length, ptoc_max_int(ptoc_sub(end, start), 0));
+    const ptoc_symbol *symbol = new_row_count(e, name, value);
+    ptoc_build_let(&e->b, symbol, value);
+    return ptoc_of(e->module->context, symbol);
+}
+
+/* Puts those rows into each of `wholes`. */
+static void write_rows(expander *e, extent start, extent length, const value_list *results, ptoc_value **wholes)
+{
     e->box.starts[ROWS] = start;
-    e->box.lengths[ROWS] = ptoc_of(e->module->context, length);
+    e->box.lengths[ROWS] = length;
     e->pieces = (ptoc_map){0};
     for (int i = 0; i < results->count; i++) {
         wholes[i] = ptoc_update_tile(&e->b, wholes[i], piece_of(e, results->items[i], BY_ROWS), BY_ROWS, &e->box);
@@ -219,21 +226,28 @@ static void expand(expander *e)
         wholes[i] = ptoc_build_empty(&e->b, results.items[i]->type);
         wholes[i]->op->is_unspecified = true;
     }
-    write_rows(e, read_boundary(e, boundaries, groups, "last_end", rows), rows, &results, wholes);
+    extent zero = ptoc_int(context, 0), some_groups = ptoc_max_int(groups, 1);
+    if (ptoc_may_be_zero(groups))
+        write_rows(e, zero, ptoc_mul(rows, ptoc_sub(some_groups, groups)), &results, wholes);
 
     const ptoc_symbol *group = ptoc_new_symbol(context, "group", 0, groups->max > 1 ? groups->max - 1 : 1, 1);
-    ptoc_op *loop = ptoc_build_loop(&outside, group, ptoc_int(context, 0), groups, results.count, wholes);
+    ptoc_op *loop = ptoc_build_loop(&outside, group, zero, groups, results.count, wholes);
     loop->is_parallel = true;
     for (int i = 0; i < results.count; i++) {
         wholes[i] = &loop->carried[i];
         loop->carried[i].name = loop->results[i].name = results.items[i]->name;
     }
     e->b = ptoc_builder_at_end(e->module, loop->body);
-    e->group = ptoc_of(context, group);
-    extent start = read_boundary(e, boundaries, e->group, "start", ptoc_int(context, 0));
-    extent end =
-        read_boundary(e, boundaries, ptoc_add_int(e->group, 1), "end", ptoc_ceil_div(rows, ptoc_max_int(groups, 1)));
-    write_rows(e, start, end, &results, wholes);
+    extent own = ptoc_of(context, group), last_end = read_boundary(e, boundaries, groups, "last_end", rows);
+    extent start = read_boundary(e, boundaries, own, "start", zero);
+    extent end = read_boundary(e, boundaries, ptoc_add_int(own, 1), "end", ptoc_ceil_div(rows, some_groups));
+    /* Each group takes its share of the rows that belong to none. */
+    extent share = ptoc_ceil_div(ptoc_max_int(ptoc_sub(rows, last_end), 0), some_groups);
+    extent rest = name_rows(e, "rest", ptoc_min(ptoc_add(last_end, ptoc_mul(own, share)), rows));
+    write_rows(e, rest, name_rows(e, "rest_length", ptoc_max_int(ptoc_min(share, ptoc_sub(rows, rest)), 0)), &results,
+               wholes);
+    e->group = own;
+    write_rows(e, start, name_rows(e, "length", ptoc_max_int(ptoc_sub(end, start), 0)), &results, wholes);
     ptoc_build_yield(&e->b, results.count, wholes);
 
     e->b = outside;

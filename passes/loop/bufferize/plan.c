@@ -294,6 +294,32 @@ static void store_seams(bufferizer *t, const ptoc_block *block)
                                                            block->owner, "it passes between stages that are not fused");
 }
 
+typedef struct {
+    ptoc_op *op;
+    ptoc_tasks tasks;
+} op_tasks;
+
+static bool holds_only_sizes(const ptoc_tasks *tasks)
+{
+    return !tasks->count || defines_symbol(tasks->items[tasks->count - 1]);
+}
+
+/* The host reads no tensor. So from a read on, the rest of its stage is one launch, in which it is the first task. */
+static void put_in_order(planner *p, const op_tasks *by_op, int count, ptoc_tasks *tasks)
+{
+    const ptoc_op *loop = by_op->op->block->owner;
+    ptoc_tasks *current = tasks;
+    for (const op_tasks *each = by_op + count - 1; each >= by_op; each--) {
+        ptoc_op *op = each->op;
+        current = op->previous && op->previous->stage != op->stage ? tasks : current;
+        bool is_at_start = holds_only_sizes(current) && (current != tasks || (loop && loop->is_shared));
+        if (ptoc_defines_size(op) && !is_at_start &&
+            (op->kind == PTOC_OP_READ || current != tasks || (loop && loop->is_shared)))
+            current = &add_task(p->t, current, PTOC_TASK_SHARED, op, op->symbol->name)->body;
+        append_tasks(p, current, &each->tasks);
+    }
+}
+
 void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
 {
     bufferizer *t = p->t;

@@ -32,11 +32,4 @@ void plan_shared_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op);
 void plan_results_of_branch(planner *p, ptoc_tasks *tasks, ptoc_op *yield);
 void plan_branch(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_value *wanted);
 
-/* plan_reads.c. `by_op` is from the last op of a block to the first. */
-typedef struct {
-    ptoc_op *op;
-    ptoc_tasks tasks;
-} op_tasks;
-void put_in_order(planner *p, const op_tasks *by_op, int count, ptoc_tasks *tasks);
-
 #endif

@@ -127,7 +127,7 @@ static void rename_stage(ptoc_context *context, ptoc_task *call, const ptoc_task
 static void note_result(const ptoc_task *by, ptoc_address at, bool writes, void *user)
 {
     (void)by;
-    if (writes && !at.buffer->loop)
+    if (writes && !at.buffer->loop && !at.buffer->shared)
         *(const char **)user = at.buffer->tensor->name;
 }
 

@@ -125,7 +125,8 @@ static void put_buffer_of_loop(encoder *e, const ptoc_loop_buffer *buffer)
 {
     if (!put_local(e, buffer))
         return;
-    put_local(e, buffer->loop);
+    put_local(e, buffer->loop ? buffer->loop : buffer->shared);
+    put_extent(e, buffer->used);
     put(e, (int64_t)(intptr_t)buffer->tensor->type);
     put(e, buffer->slots);
     put(e, buffer->placement);
@@ -136,7 +137,7 @@ static void put_address(encoder *e, ptoc_address at)
     put(e, at.buffer ? 1 + at.age : 0);
     if (!at.buffer)
         return;
-    if (at.buffer->loop) {
+    if (at.buffer->loop || at.buffer->shared) {
         put_buffer_of_loop(e, at.buffer);
         put_extent(e, at.offset);
         return;
@@ -237,8 +238,6 @@ static void put_scatter(encoder *e, const ptoc_scatter *s)
 static void put_task(encoder *e, const ptoc_task *task)
 {
     e->is_unique |= task->kind == PTOC_TASK_FUNCTION || task->kind == PTOC_TASK_CALL || task->kind == PTOC_TASK_REPEAT;
-    /* Its iterations' own buffers cannot be parameters. */
-    e->is_unique |= task->kind == PTOC_TASK_SHARED;
     if (e->is_unique)
         return;
     int64_t fields[] = {task->kind, task->section, task->body.count, task->otherwise.count, task->condition.relation};
@@ -252,7 +251,7 @@ static void put_task(encoder *e, const ptoc_task *task)
         put_extent(e, own[i]);
     if (task->kind == PTOC_TASK_READ)
         put_address(e, task->from);
-    if (task->kind == PTOC_TASK_LOOP)
+    if (task->kind == PTOC_TASK_LOOP || task->kind == PTOC_TASK_SHARED)
         put_local(e, task);
     define(e, task->symbol);
     e->signature.nests += task->nest || task->sort || task->scatter;
