@@ -196,6 +196,12 @@ subprocess.run("ptoc-opt --batch-invariant --through=simplify split_of_k.pto > s
 subprocess.run(["ptoc", "saved.ir", "--target=sim", "-o", "saved.so"], check=True)
 assert agree([*CASES["split_of_k"][3](ptoc.load("saved.so"))])
 
+# A pipeline passes the flag on to its steps.
+words = ["ptoc", "pipeline", "split_of_k.pto", "--target=sim", "--at=M=2", "--budget=0", "--no-report", "-o", "run"]
+subprocess.run([*words, "--batch-invariant"], check=True)
+kernels = [*Path("run/src").rglob("*.so")]
+assert kernels and all(agree([*CASES["split_of_k"][3](ptoc.load(each))]) for each in kernels)
+
 # A compiled model has one kernel for all batches, and says so when it needs another.
 warnings.simplefilter("error", UserWarning)
 x, shapes = torch.randn(14, 70000), ({0: Dim("M", max=64)},)
