@@ -149,7 +149,7 @@ static extent split_margin(const matmul_tiler *t, const matmul *p, ptoc_blocking
     bool shares_vary = !ptoc_is_constant(is_long) || !ptoc_is_constant(spare_cores);
     if (shares_vary && t->facts.module->is_batch_invariant)
         return NULL;
-    return p->ends.buffer || p->left.later_count || p->right.later_count ? NULL : ptoc_min(is_long, spare_cores);
+    return p->left.later_count || p->right.later_count ? NULL : ptoc_min(is_long, spare_cores);
 }
 
 typedef struct {
@@ -237,11 +237,9 @@ static void add_equal_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc
 static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task)
 {
     const matmul p = matmul_of(task);
-    extent usual_rows =
-        p.ends.buffer ? ptoc_div(ptoc_mul_int(p.result.rows, 2), ptoc_max_int(p.batch.lengths[0], 1)) : p.result.rows;
     double streamed = (double)size_of(t->context, &p.batch, ~0U)->max * (double)p.right.rows->max *
                       (double)p.right.columns->max * ptoc_dtype_bytes(p.dtype);
-    extent margin = streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), usual_rows);
+    extent margin = streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), p.result.rows);
     if (t->facts.module->is_batch_invariant && margin && margin->min < 0 && margin->max >= 0) {
         add_equal_variants(t, to, task, margin);
         return;

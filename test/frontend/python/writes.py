@@ -97,6 +97,21 @@ class Writes(Case):
         with self.assertWarnsRegex(UserWarning, "to PyTorch: aten.digamma.default, aten.lgamma.default$"):
             self.check(torch.compile(model, backend="ptoc"), model, *arguments)
 
+    def test_updates_while_training_and_at_any_size(self):
+        def model(x, total, history):
+            y = x * total.clone()
+            total.add_(x.detach().sum(0))
+            history[: len(x)] = y.detach()
+            return y + total
+
+        compiled = torch.compile(model, backend="ptoc", dynamic=True)
+        for rows in 3, 5:
+            x, state = torch.randn(rows, 8, requires_grad=True), (torch.randn(8), torch.randn(9, 8))
+            twins = copy.deepcopy(state)
+            got, wanted = compiled(x, *state), model(x, *twins)
+            assert_close((got, state), (wanted, twins))
+            assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (got, wanted)))
+
     def test_the_back_end_updates_what_it_cannot_compile(self):
         with mock.patch("ptoc._part.build_for", side_effect=ptoc.Error("no compiler")):
             torch.compiler.reset()
@@ -133,6 +148,7 @@ class Items(Case):
             torch._check(hi >= lo)
             torch._check(hi <= 27)
             y[: hi - lo] = x[lo:hi] + torch.arange(lo, hi)[:, None]
+            x.narrow(0, lo, 2).copy_(y[-2:])
             return x.narrow(0, lo, 3) * 2, x.narrow(0, lo, hi - lo).sum(0)
 
         self.check_at(model, [3, 20], [0, 27], [5, 5], [26, 27])
@@ -142,23 +158,60 @@ class Items(Case):
             position = at[0].item()
             x[position : position + 4] = y[:4]
             y.select(0, position).copy_(x[position] + 1)
-            return x[at[1]]
+            return x[at[1].item()] * 2
 
-        self.check_at(model, [3, 0], [26, 39], [-6, -1])
+        kernel = self.check_at(model, [3, 0], [26, 39], [-6, -1])
+        with self.assertRaisesRegex(ptoc.Error, "index"):  # only two rows fit
+            kernel(torch.randn(40, 8), torch.randn(30, 8), torch.tensor([-42, 0], dtype=torch.int32))
 
     def test_a_slice_of_one_row_is_broadcast(self):
         def model(x, y, at):
-            x[at[0] : at[1]] = y[: at[2]]
+            lo, hi, count = at.tolist()
+            x[lo:hi] = y[:count]
 
         kernel = self.check_at(model, [3, 8, 5], [3, 8, 1], [40, 41, 1], [2, 2, 0])
         with self.assertRaisesRegex(ptoc.Error, "index"):
             kernel(torch.randn(40, 8), torch.randn(30, 8), torch.tensor([3, 8, 2], dtype=torch.int32))
+
+    def test_a_length_that_the_trace_only_assumes(self):
+        def model(x, y, at):
+            lo = at[0].item()
+            return x[lo : lo + 4] + y[:4]
+
+        kernel = self.check_at(model, [3], [36], [-9])
+        with self.assertRaisesRegex(ptoc.Error, "index"):
+            kernel(torch.randn(40, 8), torch.randn(30, 8), torch.tensor([39], dtype=torch.int32))
 
     def test_a_split(self):
         def model(x, y, at):
             return [part.sum(0) for part in x.split(at.tolist())]
 
         self.check_at(model, [10, 0, 30], [1, 38, 1])
+
+    def test_the_back_end_compiles_once_for_all_values(self):
+        def model(cache, rows, at):
+            start = at.item()
+            torch._check(start >= 0)
+            torch._check(start <= 38)
+            cache[start : start + 2] = rows
+            return (cache[:start] * torch.arange(start)[:, None]).sum(0)
+
+        compiled = torch.compile(model, backend="ptoc", fullgraph=True)
+        with launched() as launch:
+            for at in 5, 0, 38:
+                self.check(compiled, model, torch.randn(40, 8), torch.randn(2, 8), torch.tensor(at))
+        first, *others = [call.args[0] for call in launch.call_args_list]
+        self.assertEqual(others, [first, first])
+
+    def test_the_back_end_returns_what_an_item_sizes(self):
+        def model(x, n):
+            return x[: n.item()].exp(), n.item() + 1
+
+        compiled = torch.compile(model, backend="ptoc", fullgraph=True)
+        with launched() as launch:
+            for n in 5, 2:
+                self.check(compiled, model, torch.randn(9), torch.tensor(n))
+        self.assertTrue(launch.called)
 
     def test_what_a_kernel_cannot_do(self):
         x, n = torch.randn(9), torch.tensor(3)
