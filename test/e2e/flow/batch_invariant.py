@@ -119,17 +119,17 @@ def padded_rows_of_a_fixed_batch(kernel):
       o = (softmax(s, dim=-1).half() @ v).float()
     }""")
 def decode(kernel):
-    q, k, v = halves(30, 8, 64), halves(30, 2100, 64), halves(30, 2100, 64)
-    lengths = torch.randint(1, 2100, (30,), dtype=torch.int32)
-    lengths[5] = 1111
-    for rows, padded in (([5], 1111), ([5], 2100), ([7, 5, 9], 2100), (range(30), 2100)):
+    q, k, v = halves(30, 8, 64), halves(30, 6000, 64), halves(30, 6000, 64)
+    lengths = torch.randint(1, 6000, (30,), dtype=torch.int32)
+    lengths[5] = 3333
+    for rows, padded in (([5], 3333), ([5], 6000), ([7, 5, 9], 6000), (range(30), 6000)):
         yield kernel(q[rows], k[rows, :padded], v[rows, :padded], lengths[rows])[rows.index(5)]
 
 
 @case("""
-    dim T in 1..4096 sweep 1024
+    dim T in 1..65536 sweep 32768
     dim B in 1..16 sweep 4
-    dim S = 900
+    dim S in 1..32768 sweep 16384
     input q: f16[T, 64]
     input k: f16[B, S, 64]
     input v: f16[B, S, 64]
