@@ -187,7 +187,7 @@ static bool may_gain_by_split(const chooser *c, const region *r)
     bool has_few_blocks = false;
     ptoc_foreach (at, &c->found->probes.all)
         has_few_blocks |= usual_blocks_at(r, at->point) < 2 * r->chip->groups;
-    return ptoc_can_split(r) && has_few_blocks && !c->options->is_batch_invariant;
+    return ptoc_can_split(r) && has_few_blocks;
 }
 
 /* The same for a single round of shares, at the sizes that matter most. */

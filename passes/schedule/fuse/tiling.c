@@ -13,7 +13,8 @@ typedef const ptoc_extent *extent;
 /* Shares cannot wait for each other, so there must be just one inner loop. */
 bool ptoc_can_split(const region *r)
 {
-    return r->lengths[INNER] && r->inner_loops == 1 && !r->form.takes_prologue;
+    return r->lengths[INNER] && r->inner_loops == 1 && !r->form.takes_prologue &&
+           !(r->module->is_batch_invariant && r->reductions.count);
 }
 
 static extent define(tiling *c, const char *name, extent value, int64_t min, int64_t max)
