@@ -42,6 +42,12 @@ pto_size pto_product(pto_lowering *l, const pto_shape *shape, int from, int to)
     return product;
 }
 
+/* As the lengths of `x[3:]` and `x[:-3]` are, whose formulas differ if `x` may be shorter than 3. */
+static bool are_equal(pto_size a, pto_size b)
+{
+    return pto_same_size(a, b) || ptoc_decide((ptoc_condition){a.extent, PTOC_IS_EQUAL, b.extent}) == PTOC_ALWAYS;
+}
+
 pto_shape pto_broadcast_shapes(pto_lowering *l, const pto_shape *a, const pto_shape *b)
 {
     pto_shape result = a->rank >= b->rank ? *a : *b;
@@ -49,7 +55,7 @@ pto_shape pto_broadcast_shapes(pto_lowering *l, const pto_shape *a, const pto_sh
         pto_size left = a->sizes[a->rank - back];
         pto_size right = b->sizes[b->rank - back];
         bool takes_right = pto_same_size(left, right) ? !left.spelling : ptoc_equals_int(left.extent, 1);
-        if (!pto_same_size(left, right) && !takes_right && !ptoc_equals_int(right.extent, 1))
+        if (!are_equal(left, right) && !takes_right && !ptoc_equals_int(right.extent, 1))
             pto_fail(l, "cannot broadcast %s with %s: axis %d is %s in one and %s in the other%s",
                      pto_shape_string(l, a), pto_shape_string(l, b), -back, pto_size_string(l, left),
                      pto_size_string(l, right), pto_advice_for_equal(l, left.extent, right.extent));
@@ -92,11 +98,18 @@ pto_item *pto_expand(pto_lowering *l, pto_item *x, const pto_shape *shape)
         pto_insert_axis(l, &padded, 0, pto_fixed(l, 1));
     bool fits = padded.rank == shape->rank;
     for (int axis = 0; fits && axis < shape->rank; axis++)
-        fits = pto_same_size(padded.sizes[axis], shape->sizes[axis]) || ptoc_equals_int(padded.sizes[axis].extent, 1);
+        fits = are_equal(padded.sizes[axis], shape->sizes[axis]) || ptoc_equals_int(padded.sizes[axis].extent, 1);
     if (!fits)
         pto_fail(l, "cannot broadcast %s to %s", pto_describe(l, x), pto_shape_string(l, shape));
 
     ptoc_value *value = pto_reshape(l, x, &padded)->value;
+    const ptoc_extent *starts[PTOC_MAX_RANK], *respelt[PTOC_MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++) {
+        starts[axis] = ptoc_int(l->context, 0);
+        respelt[axis] = ptoc_equals_int(value->type->shape[axis], 1) ? value->type->shape[axis] : type->shape[axis];
+    }
+    if (ptoc_tensor_type(l->context, type->dtype, type->rank, respelt) != value->type)
+        value = ptoc_build_slice(&l->builder, value, starts, respelt, NULL);
     return pto_tensor(l, value->type == type ? value : ptoc_build_expand(&l->builder, value, type->shape), shape);
 }
 

@@ -227,7 +227,7 @@ static int read_tile_axis(ptoc_reader *r, const ptoc_space *in, const char *befo
     return PTOC_NO_AXIS;
 }
 
-/* space: "(" [["reduce"] NAME "<" extent {"," ...}] ")" ["ends" address ["from" extent]] ["tile" "[" AXIS "," AXIS "]"]
+/* space: "(" [["reduce"] NAME "<" extent {"," ...}] ")" ["tile" "[" AXIS "," AXIS "]"]
  */
 static ptoc_nest *read_space(ptoc_reader *r)
 {

@@ -35,6 +35,9 @@ extent half_of(const loop_facts *facts, const ptoc_nest *n, ptoc_address at)
     /* What then stands in for the nest may be divided along another axis. */
     if (may_reduce_nothing(n))
         return NULL;
+    ptoc_foreach (store, &n->stores)
+        if (store->index && store->to.buffer == at.buffer)
+            return NULL;
     extent share = NULL;
     int shared = shared_axis(facts, n, &share);
     if (shared == PTOC_NO_AXIS)

@@ -5,8 +5,8 @@
 #include "ir/expr/sizes.h"
 #include "ir/graph/stages.h"
 #include "passes/analysis/graph_query.h"
+#include "passes/graph/roles.h"
 #include "passes/passes.h"
-#include "passes/schedule/fuse/roles.h"
 
 typedef const ptoc_extent *extent;
 typedef PTOC_ARRAY(ptoc_value *) value_list;

@@ -11,7 +11,7 @@
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/largest_point.h"
 #include "passes/analysis/loop_work.h"
-#include "passes/schedule/fuse/roles.h"
+#include "passes/graph/roles.h"
 #include "ptoc/pass.h"
 
 /* Each batch axis has a role of its own, and an iteration takes one index of it. */

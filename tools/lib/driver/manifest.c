@@ -74,7 +74,7 @@ static bool read_tensor(ptoc_context *context, const manifest_reading *m, json_t
         (strides && !read_extents(context, m, given_strides, rank, strides)))
         return false;
     for (int axis = 0; strides && axis < rank; axis++)
-        if (strides[axis]->min < 0)
+        if (strides[axis]->max < 0)
             return false;
     tensor->strides = strides;
     tensor->is_unique = json_is_true(json_object_get(entry, "unique"));

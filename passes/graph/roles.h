@@ -1,8 +1,8 @@
 /* Cutting ops into tiles along axes that they treat alike.
  *
  * A role is a small number that stands for one such axis, wherever it lies in each value. */
-#ifndef PTOC_PASSES_SCHEDULE_FUSE_ROLES_H
-#define PTOC_PASSES_SCHEDULE_FUSE_ROLES_H
+#ifndef PTOC_PASSES_GRAPH_ROLES_H
+#define PTOC_PASSES_GRAPH_ROLES_H
 
 #include "ptoc/graph.h"
 #include "ptoc/loop.h"

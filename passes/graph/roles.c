@@ -1,5 +1,5 @@
 /* Which axes of an op's operands and result correspond, and the ops that work on tiles. */
-#include "passes/schedule/fuse/roles.h"
+#include "passes/graph/roles.h"
 
 #include "passes/analysis/operand_axis.h"
 
