@@ -210,10 +210,13 @@ static division best_division(ptoc_context *context, const probe_set *probes, co
     return best[count];
 }
 
-/* Nothing is known of the sizes between two probes, so the chain takes them if it has either. */
-static int64_t last_size_of(const division *d, const sized_probe *order, int range)
+/* Nothing is known of the sizes between two probes, so the chain takes them if it has either. A ragged probe
+ * stands for all the sizes around it. */
+static int64_t last_size_of(const division *d, const sized_probe *order, int range, bool is_ragged)
 {
     int64_t low = order[d->ends[range] - 1].size, high = order[d->ends[range]].size;
+    if (is_ragged)
+        return (int64_t)sqrt((double)low * (double)high);
     if (!d->ways[range] || !d->ways[range + 1])
         return d->ways[range] ? low : high - 1;
     return low + (high - low) / 2;
@@ -234,10 +237,11 @@ range_list ptoc_divide_sizes(ptoc_context *context, const probe_set *probes, con
             continue;
         least = d.loss;
         ranges.count = 0;
+        bool is_ragged = ptoc_is_ragged(*measure);
         for (int i = 0; i < d.count; i++)
             ptoc_push(context, &ranges,
-                      (size_range){*measure, i ? last_size_of(&d, order, i - 1) + 1 : (*measure)->min,
-                                   i + 1 < d.count ? last_size_of(&d, order, i) : (*measure)->max});
+                      (size_range){*measure, i ? last_size_of(&d, order, i - 1, is_ragged) + 1 : (*measure)->min,
+                                   i + 1 < d.count ? last_size_of(&d, order, i, is_ragged) : (*measure)->max});
     }
     ptoc_foreach (range, &ranges) {
         if (ptoc_is_in_range(*range, probes->all.items[0].point)) {

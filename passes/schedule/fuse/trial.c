@@ -105,7 +105,7 @@ static bool run_trial(ptoc_context *context, void *user)
     for (int i = 0; i < t->probes->all.count; i++) {
         t->prices[i].us = estimate_us(e, t->probes->all.items[i].point);
         t->prices[i].workspace_bytes = estimated_workspace_bytes(e);
-        t->prices[i].is_ragged = t->probes->all.items[i].point.ragged && !t->probes->all.items[i].point.sizes;
+        t->prices[i].is_ragged = t->what.x->peers && !t->probes->all.items[i].point.sizes;
     }
     return true;
 }
