@@ -33,6 +33,8 @@ typedef struct {
     int64_t placed_bytes[PTOC_MEMORY_COUNT]; /* that the kernel being written keeps for its buffers on chip */
     bool is_measuring;                       /* a nest is being written only to see what it needs */
     extent rotated[ENGINE_COUNT]; /* in a shared task: this group's and this lane's place in the order of dealing */
+    extent lanes_dealt;           /* in a shared task: the variable that a nest moves on by its items */
+    extent peers;                 /* and how many iterations of it run that nest, if it is parallel */
     bool has_two_places;          /* each group, one for the rounds that are dealt forwards and one for the others */
     extent reach;                 /* over the dims: 0 where no ragged size can lead to this task, else 1; or NULL */
     ptoc_map dealt;               /* by kernel: how many items its groups take in turn, where that is known */

@@ -57,7 +57,8 @@ static void order_launches(script_writer *w, ptoc_step *first, extent dealt, ext
         if (step->kind == PTOC_STEP_LAUNCH) {
             extent items = ptoc_map_get(&w->t->dealt, (const void *)&step->kernel, sizeof(void *));
             items = items ? items : ptoc_mul_int(step->kernel->groups, per_group);
-            assign(&after, dealt, ptoc_mod(ptoc_add(dealt, items), cores));
+            if (!ptoc_equals_int(items, 0))
+                assign(&after, dealt, ptoc_mod(ptoc_add(dealt, items), cores));
         }
         if (count > 1 && launches_anything(step))
             ptoc_emit_step(&after, PTOC_STEP_SYNC_ALL);
@@ -89,8 +90,12 @@ static void write_at_place(script_writer *w, const path *to, extent place)
     const ptoc_task *task = to->task;
     t->rotated[runs_on_groups(task) ? CUBE : VECTORS] = place;
     t->reach = reach_of(t, to);
+    t->lanes_dealt = w->lanes_dealt;
+    t->peers = task->within
+                   ? ptoc_max_int(ptoc_min_int(resolve(t, iterations_of(task->within)), w->lanes_dealt->max + 1), 1)
+                   : NULL;
     lower_tasks(t, &w->e, &(ptoc_tasks){(ptoc_task **)&task, 1});
-    t->rotated[CUBE] = t->rotated[VECTORS] = t->reach = NULL;
+    t->rotated[CUBE] = t->rotated[VECTORS] = t->reach = t->lanes_dealt = t->peers = NULL;
     if (task->kind == PTOC_TASK_LOOP) {
         ptoc_emit_if(&w->e, place, PTOC_IS_LESS, groups_at_work(t, task));
         emit_group_barrier(w, task);

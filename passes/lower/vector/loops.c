@@ -1,4 +1,5 @@
 /* The loops of a vector nest: items distributed to the cores, and within an item the loops over the reduction axes. */
+#include "ir/expr/sizes.h"
 #include "passes/lower/vector/writer.h"
 
 /* The part of each axis that this core covers, and how it is cut into tiles. */
@@ -24,6 +25,8 @@ static int64_t chip_lanes(const writer *w)
 static void balance(writer *w, tiling *c, int axis, int64_t alignment, int64_t shortest)
 {
     extent others = product_of(w, c->tiles, w->n->parallel & ~ptoc_axis_bit(axis));
+    if (w->t->peers && axis == w->g.row && !ptoc_is_ragged(size_of(w->t->context, &w->n->space, w->n->reduction)))
+        others = ptoc_mul(others, w->t->peers);
     extent rounds = ptoc_ceil_div_int(ptoc_mul(others, c->tiles[axis]), chip_lanes(w));
     extent wanted =
         ptoc_emit_let_within(w->e, "pieces", ptoc_div(ptoc_mul_int(rounds, chip_lanes(w)), others), 1, INT64_MAX);
@@ -337,6 +340,9 @@ void write_loops(tiler *t, ptoc_emitter *e, const ptoc_nest *n, geometry g, cons
     }
     bool opened = cores->is_group && take_share(&w, &c, cores);
     cut_axes(&w, &c, cores, phase != NOT_SPLIT);
+    if (t->lanes_dealt && !cores->is_group && phase == NOT_SPLIT && !t->is_measuring)
+        assign(e, t->lanes_dealt,
+               ptoc_mod(ptoc_add(t->lanes_dealt, product_of(&w, c.tiles, n->parallel & w.looped)), cores->count));
     /* Idle cores must not so much as read: the one at work may write in place. */
     if (!cores->is_group && phase == NOT_SPLIT && ptoc_equals_int(product_of(&w, c.tiles, n->parallel & w.looped), 1))
         opened = begin_if(e, cores->index, PTOC_IS_EQUAL, tiler_int(t, 0));

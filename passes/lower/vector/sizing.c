@@ -189,6 +189,7 @@ static void launch_variants(tiler *t, ptoc_emitter *host, const ptoc_task *task,
         extent busy =
             ptoc_ceil_div_int(resolve(t, parallel_units(n, columns_worth_a_core(n))), t->chip->vectors_per_group);
         kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(busy, 1));
+        note_dealt(t, kernel, tiler_int(t, 0)); /* the nest counts its own items */
         write_unsplit(t, &(ptoc_emitter){.module = t->module, .block = &kernel->vector}, task, cores);
     }
     end_if(host, splits == PTOC_SOMETIMES);
