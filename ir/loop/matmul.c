@@ -255,7 +255,8 @@ bool has_one_right(const matmul *m)
 
 bool can_share_right(const matmul *m)
 {
-    if (m->batch.count != 1 || m->right.later_count || m->left.columns->min < 1)
+    bool has_runs = m->batch.count == 2 && ptoc_axes_of(&m->batch, m->right.first.offset) == 1;
+    if ((m->batch.count != 1 && !has_runs) || m->right.later_count || m->left.columns->min < 1)
         return false;
     if (has_one_right(m))
         return true;

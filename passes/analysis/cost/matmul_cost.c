@@ -118,13 +118,12 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task 
     task_work reads = {0};
     double left = read_operand(
         facts, p, (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels, 1}, at, &reads);
-    bool is_one_right = b->shares_right && has_one_right(p);
-    double right_loads = is_one_right ? 1 / (all.matrices * all.down) : panels;
-    double right =
-        read_operand(facts, p,
-                     (reading){false, all.columns, all.depth / panels, count * right_loads, all.across * panels,
-                               b->shares_right && !is_one_right ? all.matrices : 1, all.down > b->band},
-                     at, &reads);
+    double rights = b->shares_right ? matrices_of(p, &p->right, at) : all.matrices;
+    double right_loads = rights < all.matrices ? rights / (all.matrices * all.down) : panels;
+    double right = read_operand(facts, p,
+                                (reading){false, all.columns, all.depth / panels, count * right_loads,
+                                          all.across * panels, b->shares_right ? rights : 1, all.down > b->band},
+                                at, &reads);
 
     double multiply =
         ptoc_matmul_cost(chip, p->dtype, (int64_t)ceil(all.rows), (int64_t)ceil(slice), (int64_t)ceil(all.columns))

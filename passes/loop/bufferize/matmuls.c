@@ -264,6 +264,32 @@ static void merge_batch_into_rows(bufferizer *t, matmul *p)
     }
 }
 
+/* Where runs of the batch have one right operand each, as grouped heads do, the runs become an axis of their own. */
+static void split_by_right_operand(const bufferizer *t, const ptoc_op *op, ptoc_space *batch, extent *batch_index)
+{
+    enum { LONGEST_BATCH = 64 };
+    int64_t length = ptoc_is_constant(batch->lengths[0]) ? batch->lengths[0]->max : 0;
+    int dim = 0;
+    while (!ptoc_axes_of(batch, batch_index[dim]))
+        dim++;
+    extent whole = batch_index[dim];
+    for (int64_t run = length <= LONGEST_BATCH ? length : 0; run > 1; run--) {
+        if (length % run)
+            continue;
+        ptoc_space split = {0};
+        batch_index[dim] = run < length ? ptoc_mul_int(ptoc_add_axis(&split, ptoc_int(t->context, length / run)), run)
+                                        : ptoc_int(t->context, 0);
+        batch_index[dim] = ptoc_add(batch_index[dim], ptoc_add_axis(&split, ptoc_int(t->context, run)));
+        matrix_part right = part_of(t, ptoc_operand(op, 1), batch_index, PTOC_MAX_RANK, NULL, NULL);
+        matrix m;
+        if (find_matrix(t, &right, &m) && !ptoc_mentions(m.first.offset, split.symbols[split.count - 1])) {
+            *batch = split;
+            return;
+        }
+    }
+    batch_index[dim] = whole;
+}
+
 static matmul *plan_batched(bufferizer *t, const ptoc_op *op)
 {
     const ptoc_type *type = ptoc_result(op)->type;
@@ -272,6 +298,8 @@ static matmul *plan_batched(bufferizer *t, const ptoc_op *op)
     for (int dim = 0; dim < type->rank - 2; dim++)
         batch_index[dim] =
             is_one(type->shape[dim]) ? ptoc_int(t->context, 0) : ptoc_add_axis(&p->batch, type->shape[dim]);
+    if (ptoc_is_in_kernel_loop(op) && p->batch.count == 1)
+        split_by_right_operand(t, op, &p->batch, batch_index);
     p->dtype = ptoc_operand(op, 0)->type->dtype;
     p->left = plan_operand(t, ptoc_operand(op, 0), batch_index, true);
     p->right = plan_operand(t, ptoc_operand(op, 1), batch_index, false);

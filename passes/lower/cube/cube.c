@@ -101,8 +101,9 @@ static void walk_shared_blocks(cube_writer *w, block_writer *write)
         at.column = begin_steps(w, "column", columns, b->columns, &loops[0]);
     at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);
     at.right = load_shared_right(w, at.column, at.columns);
-    extent item = begin_steps(w, "matrix", resolve(t, w->p->batch.lengths[0]), 1, &loops[1]);
+    extent item = begin_steps(w, "matrix", resolve(t, size_of(t->context, &w->p->batch, ~0U)), 1, &loops[1]);
     bind_batch(w, item);
+    item = resolve(t, ptoc_of(t->context, w->p->batch.symbols[0]));
     at.row = begin_steps(w, "row", rows, b->rows, &loops[2]);
     at.rows = piece_length(w, "rows", at.row, tiler_int(t, b->rows), rows);
     if (adjoin_in_columns) {

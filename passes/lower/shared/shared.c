@@ -70,11 +70,42 @@ void advance_parts(script_writer *w, const batch *b)
         assign(&w->e, state_of(w->t, *in)->base, ptoc_add(state_of(w->t, *in)->base, resolve(w->t, part_size_of(*in))));
 }
 
+static bool are_variants(const path_list *paths)
+{
+    bool are = paths->count > 1;
+    for (int i = 0; i < paths->count; i++) {
+        are = are && paths->items[i]->task->kind == PTOC_TASK_LOOP;
+        for (int earlier = 0; earlier < i; earlier++)
+            are = are && exclude_each_other(paths->items[earlier], paths->items[i]);
+    }
+    return are;
+}
+
+/* Short iterations wait for memory and long ones for their cores. So every other group takes the variants backwards. */
+static void write_variants(script_writer *w, const path_list *paths, const batch *b)
+{
+    tiler *t = w->t;
+    extent turn = ptoc_emit_for(&w->e, "turn", tiler_int(t, 0), tiler_int(t, paths->count), tiler_int(t, 1));
+    extent mirrored = ptoc_add_int(ptoc_mul_int(turn, -2), paths->count - 1);
+    extent taken = ptoc_add(turn, ptoc_mul(ptoc_mod_int(whole_launch(t, true).index, 2), mirrored));
+    taken = ptoc_emit_let(&w->e, "variant", taken);
+    for (int i = 0; i < paths->count; i++) {
+        ptoc_emit_if(&w->e, taken, PTOC_IS_EQUAL, tiler_int(t, i));
+        write_path(w, paths->items[i], b);
+        ptoc_emit_end(&w->e);
+    }
+    ptoc_emit_end(&w->e);
+}
+
 static void write_body(script_writer *w, const ptoc_task *task, const batch *b)
 {
     ptoc_context *context = w->t->context;
     path_list paths = {0};
     find_paths(context, &task->body, (path){0}, &paths);
+    if (b && are_variants(&paths)) {
+        write_variants(w, &paths, b);
+        return;
+    }
     for (int i = 0, since_barrier = 0; i < paths.count; i++) {
         const path *next = paths.items[i];
         bool waits = false;

@@ -13,7 +13,8 @@ enum {
     LONGEST_TILE = 2048,
     LONGEST_BATCH_STEP = 8,
     MOST_ROUNDS = 8,
-    STACKED_ROWS = 16
+    STACKED_ROWS = 16,
+    MOST_STACKS = 2 /* with more, a ragged batch has too few items to deal evenly */
 };
 
 enum { MOST_BLAMED = 8 }; /* a ratio of workspaces */
@@ -136,16 +137,21 @@ static bool can_stack(const region *r)
            ptoc_stackable_items(r) > 1;
 }
 
+static bool has_stacks(const region *r, int64_t stacks)
+{
+    return ptoc_always_multiple(r->lengths[ptoc_innermost_batch_role(r)], stacks * ptoc_stackable_items(r));
+}
+
 static size_limits heights_of(const region *r, int64_t batch_step)
 {
     if (batch_step > 1 && can_stack(r))
-        return (size_limits){STACKED_ROWS, USUAL_BLOCK_ROWS / 2};
+        return (size_limits){1, USUAL_BLOCK_ROWS / 2};
     return (size_limits){has_matmuls(r) ? USUAL_BLOCK_ROWS / 2 : 2, 2 * (int64_t)USUAL_BLOCK_ROWS};
 }
 
 static size_limits tiles_of(const region *r)
 {
-    return (size_limits){SHORTEST_TILE / (can_step_batch(r) ? 2 : 1), LONGEST_TILE};
+    return (size_limits){SHORTEST_TILE / (can_step_batch(r) || can_stack(r) ? 2 : 1), LONGEST_TILE};
 }
 
 static int64_t longest_tile(const region *r)
@@ -218,6 +224,11 @@ static void try_first_sizes(const chooser *c, int index)
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tiles_of(r).min, LONGEST_BATCH_STEP / 2, false, 1});
     if (can_stack(r))
         try_sizes(c, index, (tile_sizes){STACKED_ROWS, tile, ptoc_stackable_items(r), false, 1});
+    /* Single rows of a stack are one matrix. The right operands of several may adjoin, and be read in longer bursts. */
+    for (int64_t stacks = 1; can_stack(r) && stacks <= MOST_STACKS && has_stacks(r, stacks); stacks *= 2)
+        try_sizes(c, index,
+                  (tile_sizes){1, stacks > 1 ? 2 * SHORTEST_TILE / stacks : tile, stacks * ptoc_stackable_items(r),
+                               false, 1});
     /* Vector cores that each get whole items can keep them in UB, which makes it quite another loop. */
     if (!r->lengths[ROWS] && !r->lengths[INNER])
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, r->chip->vectors_per_group, false, 1});
@@ -401,11 +412,14 @@ static tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const c
 {
     static const int64_t switches[] = {0, 1};
     if (can_stack(r)) {
-        bool stacks = ptoc_choose(r->module->scratch, schedule, name, "stack", sizes.batch_step > 1,
-                                  PTOC_COUNT(switches), switches);
-        if (stacks != (sizes.batch_step > 1))
+        int64_t options[] = {0, 1, MOST_STACKS}, count = PTOC_COUNT(options), items = ptoc_stackable_items(r);
+        while (!has_stacks(r, options[count - 1]))
+            count--;
+        int64_t stacks =
+            ptoc_choose(r->module->scratch, schedule, name, "stacks", sizes.batch_step / items, (int)count, options);
+        if ((stacks > 0) != (sizes.batch_step > 1))
             sizes.max_rows = stacks ? STACKED_ROWS : USUAL_BLOCK_ROWS;
-        sizes.batch_step = stacks ? ptoc_stackable_items(r) : 1;
+        sizes.batch_step = stacks ? stacks * items : 1;
     }
     if (r->lengths[ROWS])
         sizes.max_rows = choose_size(r, schedule, name, "rows", sizes.max_rows, heights_of(r, sizes.batch_step));

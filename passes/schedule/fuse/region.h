@@ -167,6 +167,7 @@ static inline int64_t share_alignment(const tiling *c)
 {
     return c->sizes.tile < USUAL_BLOCK_ROWS ? c->sizes.tile : USUAL_BLOCK_ROWS;
 }
+int ptoc_innermost_batch_role(const region *r);
 bool ptoc_can_split(const region *r);
 /* How many neighbouring items of the batch share the seed's right operand, as grouped heads do. */
 int64_t ptoc_stackable_items(const region *r);

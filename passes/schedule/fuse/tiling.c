@@ -28,7 +28,7 @@ static extent define(tiling *c, const char *name, extent value, int64_t min, int
     return ptoc_of(value->context, symbol);
 }
 
-static int innermost_batch_role(const region *r)
+int ptoc_innermost_batch_role(const region *r)
 {
     int role = PTOC_MAX_ROLES - 1;
     while (role >= FIRST_BATCH && !r->lengths[role])
@@ -38,13 +38,13 @@ static int innermost_batch_role(const region *r)
 
 static int64_t step_of(const region *r, const tiling *c, int role)
 {
-    return role == innermost_batch_role(r) ? c->sizes.batch_step : 1;
+    return role == ptoc_innermost_batch_role(r) ? c->sizes.batch_step : 1;
 }
 
 int64_t ptoc_stackable_items(const region *r)
 {
     enum { MOST_ITEMS = 16 };
-    int role = innermost_batch_role(r), axis = role - FIRST_BATCH;
+    int role = ptoc_innermost_batch_role(r), axis = role - FIRST_BATCH;
     if (r->seed->kind != PTOC_OP_MATMUL || !r->lengths[ROWS] || !r->lengths[INNER] || axis < 0 || r->form.is_transposed)
         return 1;
     /* Follows the axis up the views, to where its neighbouring indices are copies of each other. */
@@ -166,9 +166,11 @@ static void define_iteration(const region *r, tiling *c, bool is_uneven)
     if (r->lengths[ROWS]) {
         extent block = ptoc_mod(position, c->blocks);
         /* In pairs, so that it shows that two vector cores can halve a block. */
-        extent pairs =
-            define(c, "row_pairs", ptoc_div_int(c->block_rows, ROW_ALIGNMENT), 1, c->sizes.max_rows / ROW_ALIGNMENT);
-        extent step = ptoc_mul_int(pairs, ROW_ALIGNMENT);
+        extent step = c->sizes.max_rows == 1
+                          ? ptoc_int(context, 1)
+                          : ptoc_mul_int(define(c, "row_pairs", ptoc_div_int(c->block_rows, ROW_ALIGNMENT), 1,
+                                                c->sizes.max_rows / ROW_ALIGNMENT),
+                                         ROW_ALIGNMENT);
         block = is_uneven ? ptoc_sub(ptoc_add_int(c->blocks, -1), block) : block;
         define_range(c, ROWS, "row", ptoc_mul(define(c, "block", block, 0, c->blocks->max - 1), step), step,
                      r->lengths[ROWS]);
