@@ -1,7 +1,7 @@
 #include "ir/loop/spelling.h"
 
-const char *const ptoc_task_words[] = {"vector", "cube", "sort",     "scatter", "let",    "read",
-                                       "loop",   "if",   "function", "call",    "repeat", "shared", NULL};
+const char *const ptoc_task_words[] = {"vector", "cube",     "sort", "scatter", "let",    "read", "loop",
+                                       "if",     "function", "call", "repeat",  "shared", NULL};
 const char *const ptoc_placement_words[] = {"global", "ub", "ub_from_cube", "l1", NULL};
 const char *const ptoc_section_words[] = {"body", "prologue", "epilogue", NULL};
 const char *const ptoc_rounding_words[] = {"none", "rint", "round", "floor", "ceil", "trunc", "odd", NULL};

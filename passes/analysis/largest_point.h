@@ -8,7 +8,7 @@
 typedef struct {
     const ptoc_module *module;
     int position;
-    const int64_t *sizes; /* by dim, in place of the position; or NULL */
+    const int64_t *sizes;      /* by dim, in place of the position; or NULL */
     const ptoc_symbol *ragged; /* one that is at `ragged_size`, and not at its usual value; or NULL */
     int64_t ragged_size;
 } ptoc_sweep_point;

@@ -70,7 +70,8 @@ static bool is_invariant_atom(const loop_facts *facts, const ptoc_atom *atom)
         return is_invariant(facts, atom->left) && is_invariant(facts, atom->right);
     bool is_of_shared_task =
         atom->symbol->usual && !ptoc_map_get(&facts->varying, (const void *)&atom->symbol, sizeof(void *));
-    return is_of_shared_task || dim_of(facts, atom->symbol) || ptoc_map_get(&facts->invariants, (const void *)&atom->symbol, sizeof(void *));
+    return is_of_shared_task || dim_of(facts, atom->symbol) ||
+           ptoc_map_get(&facts->invariants, (const void *)&atom->symbol, sizeof(void *));
 }
 
 bool is_invariant(const loop_facts *facts, extent e)

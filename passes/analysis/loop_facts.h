@@ -16,7 +16,8 @@ typedef struct {
 /* loop_facts.c */
 loop_facts facts_of_loops(const ptoc_module *module, const ptoc_chip *chip);
 extent definition_of(const loop_facts *facts, const ptoc_symbol *symbol); /* NULL unless a `let` defines it */
-/* The value with each dim at the largest size of its sweep, or at a middling size, ragged sizes at their usual values, and other symbols at their maxima.
+/* The value with each dim at the largest size of its sweep, or at a middling size, ragged sizes at their usual values,
+ * and other symbols at their maxima.
  */
 int64_t typical(const loop_facts *facts, extent e);
 /* Whether it has one value throughout a launch, in every iteration of its loops. */

@@ -267,7 +267,8 @@ ptoc_loop_distribution ptoc_distribute_loop(const ptoc_module *module, const pto
     ptoc_loop_distribution tried = {.cycles = INFINITY};
     for (int axis = 0; loop->operand_count && axis < loop->carried[0].type->rank; axis++)
         try_axis(module->scratch, loop, axis, &tried);
-    estimator e = {chip, ptoc_largest_point(module), &tried, recurs_through_matmul(module->scratch, loop, NULL), ptoc_peers_of(module, loop)};
+    estimator e = {chip, ptoc_largest_point(module), &tried, recurs_through_matmul(module->scratch, loop, NULL),
+                   ptoc_peers_of(module, loop)};
     candidate best = {tried, true, INFINITY};
     for (ptoc_independent_axis *axis = tried.axes; axis < tried.axes + tried.axis_count; axis++) {
         bool may_be_large = recurs_through_matmul(module->scratch, loop, axis);

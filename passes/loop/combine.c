@@ -29,7 +29,7 @@ static void combine_block(const combiner *c, ptoc_tasks *tasks)
     enum { MOST_NESTS = 16 };
     ptoc_context *context = c->module->context;
     ptoc_tasks combined = {0};
-    for (ptoc_task **first = tasks->items, **end = first + tasks->count, **next = first; first < end; first = next) {
+    for (ptoc_task **first = tasks->items, **end = first + tasks->count, **next = NULL; first < end; first = next) {
         for (next = first + 1; next < end && next - first < MOST_NESTS && can_join(c, first, next); next++)
             ;
         ptoc_task *task = *first;

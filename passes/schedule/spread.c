@@ -95,8 +95,8 @@ static void enter_block(spreader *s, ptoc_builder *b, extent position, const ext
     }
 }
 
-/* Whether the loop only writes parts of what it carries there, and the rest has to be kept. All blocks then write to the
- * whole, so that nothing is copied. */
+/* Whether the loop only writes parts of what it carries there, and the rest has to be kept. All blocks then write to
+ * the whole, so that nothing is copied. */
 static bool is_written_in_place(const ptoc_op *loop, int index)
 {
     const ptoc_op *start = ptoc_defined_by(ptoc_operand(loop, index), PTOC_OP_EMPTY);
@@ -156,7 +156,8 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     enter_block(s, &b, ptoc_of(context, iteration), steps);
     for (int i = 0; i < count; i++) {
         ptoc_value *initial = ptoc_operand(loop, i);
-        values[i] = is_whole[i] ? &outer->carried[i] : ptoc_defined_by(initial, PTOC_OP_EMPTY)
+        values[i] = is_whole[i] ? &outer->carried[i]
+                    : ptoc_defined_by(initial, PTOC_OP_EMPTY)
                         ? ptoc_build_empty(&b, ptoc_tile_type(context, initial->type, s->carried_roles[i], &s->box))
                         : ptoc_slice_tile(&b, initial, s->carried_roles[i], &s->box);
     }
@@ -170,7 +171,9 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     for (int i = 0; i < count; i++) {
         const char *name = loop->results[i].name;
         s->copy->carried[i].name = s->copy->results[i].name = outer->carried[i].name = outer->results[i].name = name;
-        values[i] = is_whole[i] ? &s->copy->results[i] : ptoc_update_tile(&b, &outer->carried[i], &s->copy->results[i], s->carried_roles[i], &s->box);
+        values[i] = is_whole[i]
+                        ? &s->copy->results[i]
+                        : ptoc_update_tile(&b, &outer->carried[i], &s->copy->results[i], s->carried_roles[i], &s->box);
         ptoc_replace_uses(&loop->results[i], &outer->results[i]);
     }
     ptoc_build_yield(&b, count, values);

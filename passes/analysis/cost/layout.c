@@ -124,8 +124,7 @@ double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int c
     if (!suits_scans(n, row, column) || (has_folds(n) && !has_axis(n->parallel, column)))
         return INFINITY;
     double lengths[PTOC_MAX_AXES] = {0};
-    for (int axis = 0; axis < n->space.count; axis++)
-    {
+    for (int axis = 0; axis < n->space.count; axis++) {
         /* What usually has no elements is laid out for when it has. */
         int64_t usual = typical(facts, n->space.lengths[axis]);
         lengths[axis] = (double)max64(usual > 0 ? usual : min64(n->space.lengths[axis]->max, TILE_ELEMENTS), 2);

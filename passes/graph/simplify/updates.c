@@ -33,7 +33,8 @@ static bool is_write(const ptoc_op *op)
 static bool is_written_to(const ptoc_value *value)
 {
     ptoc_foreach_use (use, value)
-        if (use->user->kind == PTOC_OP_RESHAPE ? is_written_to(ptoc_result(use->user)) : is_write(use->user) && use == use->user->operands)
+        if (use->user->kind == PTOC_OP_RESHAPE ? is_written_to(ptoc_result(use->user))
+                                               : is_write(use->user) && use == use->user->operands)
             return true;
     return false;
 }
@@ -55,7 +56,8 @@ static bool puts_back(const ptoc_op *update)
     return ptoc_defined_by(piece, PTOC_OP_SCATTER) != NULL;
 }
 
-/* In a loop or an inout an update is made in place, and reading its base afterwards would keep the old contents alive. */
+/* In a loop or an inout an update is made in place, and reading its base afterwards would keep the old contents alive.
+ */
 ptoc_value *ptoc_fold_slice_of_update(ptoc_builder *b, const ptoc_op *slice)
 {
     const ptoc_type *type = ptoc_result(slice)->type;

@@ -110,7 +110,7 @@ static bool may_join(const ptoc_task *host, const ptoc_task *guest, bool is_urge
 {
     return host->kind == PTOC_TASK_VECTOR && planned(host)->op->stage == planned(guest)->op->stage &&
            (is_urgent || (planned(host)->waits == FOLLOWS_STATE_THROUGH_CUBE) ==
-               (planned(guest)->waits == FOLLOWS_STATE_THROUGH_CUBE)) &&
+                             (planned(guest)->waits == FOLLOWS_STATE_THROUGH_CUBE)) &&
            planned(host)->roots.count < MAX_ROOTS && !planned(host)->roots.items[0].is_ordered;
 }
 

@@ -28,7 +28,7 @@ typedef struct {
     const root *roots;
     int root_count;
     bool may_store;
-    bool folds; /* the last axis is the only parallel one, and reductions along it are folds */
+    bool folds;            /* the last axis is the only parallel one, and reductions along it are folds */
     bool matches_from_end; /* where several of the first root's dims have the length of another's */
     cut *wanted_cut;
     split splits[MAX_SPLITS];
@@ -277,7 +277,8 @@ static ptoc_node *fold_at(builder *b, ptoc_op *op, const extent *index)
         n, (ptoc_scalar_op){PTOC_NODE_FOLD, element->is.dtype, .opcode = opcode_of(op), .operands = {element}});
 }
 
-/* A row that a nest takes in a few equal parts, such as the halves of a rotation, is reduced over all of them at once. */
+/* A row that a nest takes in a few equal parts, such as the halves of a rotation, is reduced over all of them at once.
+ */
 static ptoc_node *reduction_of_parts(builder *b, ptoc_op *op, const extent *index)
 {
     enum { MOST_PARTS = 4 };
@@ -467,7 +468,8 @@ static bool match_dims(const builder *b, const root *other, extent *index)
         if (ptoc_equals_int(other->shape[dim], 1))
             continue;
         int aligned = b->matches_from_end ? dim + first_rank - rank : dim;
-        if ((rank == first_rank || b->matches_from_end) && next <= aligned && first->shape[aligned] == other->shape[dim])
+        if ((rank == first_rank || b->matches_from_end) && next <= aligned &&
+            first->shape[aligned] == other->shape[dim])
             next = aligned;
         while (next < first_rank && first->shape[next] != other->shape[dim])
             next++;
@@ -489,7 +491,7 @@ static void store_at_ids(builder *b, const ptoc_op *scatter, extent *index, ptoc
     store->lookup = ptoc_new_symbol(b->t->context, "id", 0, max64(store->limit->max - 1, 1), 1);
     extent rest = ptoc_of(b->t->context, store->lookup);
     for (int axis = base->rank - 1; axis > scatter->axis; axis--) {
-        if (!(scatter->axes >> axis & 1))
+        if (!(scatter->axes & ptoc_axis_bit(axis)))
             continue;
         /* Written so, the quotients cancel where the axes adjoin in memory. */
         extent length = ptoc_max_int(base->shape[axis], 1), quotient = ptoc_div(rest, length);
@@ -577,7 +579,9 @@ ptoc_nest *try_nest(bufferizer *t, const root *roots, int count)
     bool is_ambiguous = false;
     for (int i = 1; i < count; i++)
         is_ambiguous |= roots[i].value->type->rank < roots->value->type->rank;
-    return n || !is_ambiguous ? n : build(&(builder){.t = t, .roots = roots, .root_count = count, .matches_from_end = true});
+    return n || !is_ambiguous
+               ? n
+               : build(&(builder){.t = t, .roots = roots, .root_count = count, .matches_from_end = true});
 }
 
 ptoc_nest *try_nest_with_folds(bufferizer *t, const root *roots, int count)

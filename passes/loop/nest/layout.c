@@ -56,8 +56,9 @@ ptoc_condition split_condition(const ptoc_module *module, const ptoc_chip *chip,
     if (task->within) {
         /* The cores wait for each other in each iteration that is split, so only a large share of all the work is. */
         extent length = size_of(context, &n->space, n->reduction), few = ptoc_int(context, cores / FEWEST_SHARES);
-        spare = ptoc_min(spare, ptoc_is_ragged(length) ? ptoc_sub(ptoc_mul(length, few), ptoc_bound_over_dims(module, length))
-                                                       : ptoc_sub(few, iterations_of(task->within)));
+        spare = ptoc_min(spare, ptoc_is_ragged(length)
+                                    ? ptoc_sub(ptoc_mul(length, few), ptoc_bound_over_dims(module, length))
+                                    : ptoc_sub(few, iterations_of(task->within)));
     }
     ptoc_condition is_worthwhile = {ptoc_int(context, 0), PTOC_IS_LESS_EQUAL,
                                     ptoc_min(spare, ptoc_add_int(item, -SHORTEST_SPLIT))};

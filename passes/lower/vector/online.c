@@ -70,8 +70,7 @@ const ptoc_nest *with_online_sums(ptoc_context *context, const ptoc_nest *n)
         made->level = maximum ? maximum->level : made->level;
     }
     ptoc_foreach (store, &n->stores)
-        ptoc_push(context, &copy->stores,
-                  store_over(store, copy->nodes.items));
+        ptoc_push(context, &copy->stores, store_over(store, copy->nodes.items));
     return reduction_loops_of(copy) < reduction_loops_of(n) ? copy : n;
 }
 
