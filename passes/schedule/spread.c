@@ -17,6 +17,7 @@ typedef struct {
     ptoc_builder inside;
     ptoc_box box;
     ptoc_op *copy;
+    bool *is_whole; /* by carried value */
 } spreader;
 
 typedef struct {
@@ -26,7 +27,7 @@ typedef struct {
 
 static bool is_of_body(const spreader *s, const ptoc_value *value)
 {
-    return value->is_carried || value->op->block == s->loop->body;
+    return !value->is_carried && value->op->block == s->loop->body;
 }
 
 static bool has_roles(ptoc_roles roles)
@@ -44,12 +45,48 @@ static bool passes_roles(const ptoc_op *op, ptoc_roles roles)
     return passes;
 }
 
+/* The index of the carried value of which this is a version, if that is written in place; else -1. */
+static int whole_under(const spreader *s, const ptoc_value *value)
+{
+    const ptoc_value *first = value;
+    while (ptoc_defined_by(first, PTOC_OP_UPDATE))
+        first = ptoc_operand(first->op, 0);
+    if (!first->is_carried || first->op != s->loop || !s->is_whole[first->index])
+        return -1;
+    const ptoc_value *version = ptoc_operand(s->loop->body->last, first->index);
+    while (version != value && version != first)
+        version = ptoc_operand(version->op, 0);
+    return version == value ? first->index : -1;
+}
+
+static ptoc_value *piece_of(spreader *s, ptoc_value *value, ptoc_roles roles);
+
+static ptoc_value *written_whole(spreader *s, ptoc_value *value, ptoc_roles roles)
+{
+    ptoc_value *known =
+        value->is_carried ? &s->copy->carried[value->index] : ptoc_map_get(&s->pieces, &value->id, sizeof value->id);
+    if (known)
+        return known;
+    const ptoc_op *update = value->op;
+    ptoc_value *operands[] = {written_whole(s, ptoc_operand(update, 0), roles),
+                              piece_of(s, ptoc_operand(update, 1), roles)};
+    extent *starts = ptoc_new_array(s->module->context, extent, value->type->rank);
+    for (int axis = 0; axis < value->type->rank; axis++)
+        starts[axis] = roles.of[axis] ? s->box.starts[roles.of[axis]] : update->starts[axis];
+    ptoc_op *copy = ptoc_build_like(&s->inside, update, operands, &value->type);
+    copy->starts = starts;
+    return *ptoc_map_slot(s->module->scratch, &s->pieces, &value->id, sizeof value->id) = ptoc_result(copy);
+}
+
 static ptoc_value *piece_of(spreader *s, ptoc_value *value, ptoc_roles roles)
 {
+    int carried = whole_under(s, value);
+    if (carried >= 0)
+        return ptoc_slice_tile(&s->inside, written_whole(s, value, s->carried_roles[carried]), roles, &s->box);
     const ptoc_op *op = value->op;
     piece_key key = {value->id, roles};
-    ptoc_value *piece =
-        value->is_carried ? &s->copy->carried[value->index] : ptoc_map_get(&s->pieces, &key, sizeof key);
+    ptoc_value *piece = value->is_carried && value->op == s->loop ? &s->copy->carried[value->index]
+                                                                  : ptoc_map_get(&s->pieces, &key, sizeof key);
     if (piece)
         return piece;
     if (!is_of_body(s, value) || !passes_roles(op, roles)) {
@@ -95,31 +132,22 @@ static void enter_block(spreader *s, ptoc_builder *b, extent position, const ext
     }
 }
 
-/* Whether the loop only writes parts of what it carries there, and the rest has to be kept. All blocks then write to
- * the whole, so that nothing is copied. */
+/* Whether the loop writes parts of what it carries there, and the rest has to be kept. All blocks then write to the
+ * whole, so that nothing is copied. A state of the loop's own, which it reads too, is better off in pieces. */
 static bool is_written_in_place(const ptoc_op *loop, int index)
 {
-    const ptoc_op *start = ptoc_defined_by(ptoc_operand(loop, index), PTOC_OP_EMPTY);
-    const ptoc_value *value = &loop->carried[index], *last = ptoc_operand(loop->body->last, index);
-    while (ptoc_has_one_use(value) && value->uses->user->kind == PTOC_OP_UPDATE &&
-           value->uses == value->uses->user->operands)
-        value = ptoc_result(value->uses->user);
-    return (!start || start->is_unspecified) && value == last && ptoc_has_one_use(last);
-}
-
-static ptoc_value *written_whole(spreader *s, ptoc_value *value, ptoc_roles roles)
-{
-    if (value->is_carried)
-        return &s->copy->carried[value->index];
-    const ptoc_op *update = value->op;
-    ptoc_value *operands[] = {written_whole(s, ptoc_operand(update, 0), roles),
-                              piece_of(s, ptoc_operand(update, 1), roles)};
-    extent *starts = ptoc_new_array(s->module->context, extent, value->type->rank);
-    for (int axis = 0; axis < value->type->rank; axis++)
-        starts[axis] = roles.of[axis] ? s->box.starts[roles.of[axis]] : update->starts[axis];
-    ptoc_op *copy = ptoc_build_like(&s->inside, update, operands, &value->type);
-    copy->starts = starts;
-    return ptoc_result(copy);
+    const ptoc_value *initial = ptoc_operand(loop, index), *value = ptoc_operand(loop->body->last, index);
+    bool is_read = !ptoc_has_one_use(value);
+    while (ptoc_defined_by(value, PTOC_OP_UPDATE)) {
+        value = ptoc_operand(value->op, 0);
+        is_read |= !ptoc_has_one_use(value);
+    }
+    while (ptoc_defined_by(initial, PTOC_OP_UPDATE) || ptoc_defined_by(initial, PTOC_OP_SCATTER))
+        initial = ptoc_operand(initial->op, 0);
+    const ptoc_op *empty = ptoc_defined_by(initial, PTOC_OP_EMPTY), *input = ptoc_defined_by(initial, PTOC_OP_INPUT);
+    bool is_argument =
+        initial->is_carried || (empty && empty->is_unspecified) || (input && input->tensor->role == PTOC_INOUT);
+    return value == &loop->carried[index] && (is_argument || (!is_read && !empty));
 }
 
 static void copy_sizes(spreader *s)
@@ -139,7 +167,7 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     int count = loop->operand_count;
     ptoc_value **values = ptoc_new_array(context, ptoc_value *, count);
     ptoc_builder b = ptoc_builder_before(s->module, loop);
-    bool *is_whole = ptoc_new_array(context, bool, count), keeps_old_values = false;
+    bool *is_whole = s->is_whole = ptoc_new_array(context, bool, count), keeps_old_values = false;
     for (int i = 0; i < count; i++)
         keeps_old_values |= is_whole[i] = is_written_in_place(loop, i);
     for (int i = 0; i < count; i++) {
