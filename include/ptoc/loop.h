@@ -216,10 +216,11 @@ struct ptoc_task {
     bool is_joined;          /* loop: it holds only an inner loop, all of whose runs on a group form one pipeline */
     bool is_pipelined;       /* outermost loop: the lags and slots within it are chosen */
     bool is_lockstep;        /* outermost loop: the engines wait for each other after every task */
-    bool takes_turns;        /* innermost loop: each nest has all of UB, so one cannot load while another computes */
-    bool is_placed;          /* outermost loop: the placements of its buffers are chosen */
-    bool is_parallel;        /* shared, or a distributed loop: no iteration writes what another reads or writes */
-    bool shares_launch;      /* it lies in a shared task */
+    bool meets_each_step; /* innermost loop: its cores wait for each other after each step, which spares most flags */
+    bool takes_turns;     /* innermost loop: each nest has all of UB, so one cannot load while another computes */
+    bool is_placed;       /* outermost loop: the placements of its buffers are chosen */
+    bool is_parallel;     /* shared, or a distributed loop: no iteration writes what another reads or writes */
+    bool shares_launch;   /* it lies in a shared task */
     const ptoc_task *within; /* the parallel shared task whose iterations each run this one on all cores, or NULL */
 };
 

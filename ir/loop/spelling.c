@@ -56,6 +56,7 @@ enum {
     OF_WORK = OF_VECTOR | OF_CUBE | 1 << PTOC_TASK_SORT | 1 << PTOC_TASK_SCATTER,
     LONGEST_SIDE = 1 << 16,
     MAX_SLOTS = 8,
+    LONGEST_LAG = 12,
 };
 
 const ptoc_task_attribute ptoc_task_attributes[] = {
@@ -71,12 +72,13 @@ const ptoc_task_attribute ptoc_task_attributes[] = {
     {"right_slots", offsetof(ptoc_task, blocking.right_slots), MAX_SLOTS, OF_CUBE},
     {"band", offsetof(ptoc_task, blocking.band), LONGEST_SIDE, OF_CUBE},
     {"shares_right", offsetof(ptoc_task, blocking.shares_right), 1, OF_CUBE},
-    {"lag", offsetof(ptoc_task, lag), MAX_SLOTS, OF_WORK},
+    {"lag", offsetof(ptoc_task, lag), LONGEST_LAG, OF_WORK},
     {"distributed", offsetof(ptoc_task, is_distributed), 0, OF_LOOP},
     {"parallel", offsetof(ptoc_task, is_parallel), 0, OF_LOOP | 1 << PTOC_TASK_SHARED},
     {"joined", offsetof(ptoc_task, is_joined), 0, OF_LOOP},
     {"pipelined", offsetof(ptoc_task, is_pipelined), 0, OF_LOOP},
     {"lockstep", offsetof(ptoc_task, is_lockstep), 0, OF_LOOP},
+    {"meets", offsetof(ptoc_task, meets_each_step), 0, OF_LOOP},
     {"turns", offsetof(ptoc_task, takes_turns), 0, OF_LOOP},
     {"placed", offsetof(ptoc_task, is_placed), 0, OF_LOOP},
     {NULL},

@@ -301,7 +301,7 @@ static void check_loop(verifier *v, const ptoc_task *loop, bool is_joined)
     require(v, !loop->is_parallel || loop->is_distributed, "can be parallel only if it is distributed");
     require(v, loop->symbol || !(loop->is_distributed || loop->is_joined), "runs once, so it cannot be distributed");
     require(v,
-            !longest_lag_of(loop) ||
+            (!longest_lag_of(loop) && !loop->meets_each_step) ||
                 (loop->symbol && !inner_loop_of(loop) && !(outermost ? outermost : loop)->is_lockstep),
             "can have lags only if it is innermost, and not in lockstep");
     if (loop->is_joined) {

@@ -67,7 +67,7 @@ static void size_buffers(const ptoc_task *loop, const touch_list *touches)
     ptoc_foreach (writer, touches) {
         ptoc_foreach (other, touches) {
             if (writer->writes && writer->in == other->in && writer->in->loop == loop) {
-                bool has_slack = writer->by != other->by && loop->symbol;
+                bool has_slack = writer->by != other->by && loop->symbol && !loop->meets_each_step;
                 int span = tasks[other->task]->lag + other->age - tasks[writer->task]->lag;
                 if (!other->is_replaced)
                     writer->in->slots = (int)max64(writer->in->slots, max64(span, other->age) + 1 + has_slack);
@@ -176,13 +176,48 @@ static bool find_signals(const loop_facts *facts, const ptoc_task *loop, signal_
     dependence_list *found = ptoc_new(facts->context, dependence_list);
     *ptoc_map_slot(facts->context, &plan->by_loop, (const void *)&loop, sizeof(void *)) = found;
     find_dependences(facts->context, loop, &touches, found);
+    for (int i = found->count - 1; loop->meets_each_step && i >= 0; i--) {
+        const dependence *d = &found->items[i];
+        if (d->distance + loop->body.items[d->to]->lag > loop->body.items[d->from]->lag)
+            found->items[i] = found->items[--found->count];
+    }
     drop_implied(facts->context, loop, found);
     return true;
+}
+
+enum { COUNTER_LIMIT = 15 };
+
+static bool can_queue_on(const dependence_list *all, const dependence *d, int id)
+{
+    int count = 0;
+    for (const dependence *earlier = all->items; earlier < d; earlier++) {
+        if (earlier->id != id)
+            continue;
+        bool keeps_order = (earlier->from - d->from) * (earlier->to - d->to) > 0;
+        if (route_of(earlier) != route_of(d) || earlier->distance || d->distance || !keeps_order)
+            return false;
+        count++;
+    }
+    return count < COUNTER_LIMIT;
+}
+
+/* All signals of such a loop are awaited in the step that sends them. Those that keep their order share a flag. */
+static int number_flags_of_steps(const dependence_list *all, int first_id)
+{
+    int next_id = first_id;
+    ptoc_foreach (d, all) {
+        for (d->id = first_id; !can_queue_on(all, d, d->id); d->id++)
+            ;
+        next_id = (int)max64(next_id, d->id + 1);
+    }
+    return next_id;
 }
 
 /* Signals never overtake each other along a route, so in a loop without lags they can queue on one flag. */
 static int number_flags(const signal_plan *plan, const ptoc_task *loop, int next_id, int per_flag)
 {
+    if (loop->meets_each_step)
+        return number_flags_of_steps(signals_of(plan, loop), next_id);
     bool has_lags = longest_lag_of(loop) > 0;
     for (ptoc_route route = PTOC_CUBE_TO_VECTORS; route <= PTOC_AMONG_VECTORS; route++) {
         int numbered = 0;
@@ -215,14 +250,23 @@ static int most_signals_ahead(const signal_plan *plan, const ptoc_task *loop)
     return most;
 }
 
+static bool has_meeting(const ptoc_task *loop)
+{
+    bool has = loop->meets_each_step;
+    ptoc_foreach (inner, &loop->body)
+        has = has || has_meeting(*inner);
+    return has;
+}
+
 bool plan_signals(const loop_facts *facts, const ptoc_task *outermost, signal_plan *plan)
 {
     bool is_ordered = find_signals(facts, outermost, plan), has_routine = false;
     ptoc_walk_tasks(&outermost->body, note_routine, &has_routine);
-    enum { COUNTER_LIMIT = 15, SAFE_PER_FLAG = 3 };
+    enum { SAFE_PER_FLAG = 3 };
     int64_t most_per_flag = max64(COUNTER_LIMIT / most_signals_ahead(plan, outermost), SAFE_PER_FLAG);
     for (int per_flag = 1; is_ordered && per_flag <= most_per_flag; per_flag++)
-        if (number_flags(plan, outermost, 0, per_flag) <= (has_routine ? ROUTINE_FLAG : FLAG_IDS))
+        if (number_flags(plan, outermost, has_meeting(outermost) ? BARRIER_FLAGS : 0, per_flag) <=
+            (has_routine ? ROUTINE_FLAG : FLAG_IDS))
             return true;
     *plan = (signal_plan){0};
     return false;

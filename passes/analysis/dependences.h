@@ -11,6 +11,7 @@
 enum {
     MAX_ORDERED_TASKS = 64,      /* in one loop; with more, the engines run in lockstep */
     FLAG_IDS = 11,               /* the rest belong to the all-core barrier */
+    BARRIER_FLAGS = 2,           /* the first ones, in a kernel whose group meets after each step */
     ROUTINE_FLAG = FLAG_IDS - 1, /* in a kernel with a sort or a scatter, for the barriers between its steps */
 };
 

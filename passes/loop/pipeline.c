@@ -4,13 +4,33 @@
 #include "passes/analysis/dependences.h"
 #include "passes/passes.h"
 
-enum { LONGEST_LAG = 5 };
+enum { LONGEST_LAG = 5, LONGEST_LAG_WITH_MEETINGS = 10 };
 
 typedef struct {
     loop_facts facts;
     ptoc_schedule *schedule;
     bool is_cautious;
 } pipeliner;
+
+/* A task that reads no other's results, or only small ones, runs as late as it can, so that its own take few slots. */
+static void delay_tasks(const ptoc_task *loop, const touch_list *touches)
+{
+    ptoc_task *const *tasks = loop->body.items;
+    for (int i = loop->body.count - 1; i >= 0; i--) {
+        int64_t latest = INT64_MAX, growth = 0;
+        ptoc_foreach (own, touches) {
+            if (own->task != i)
+                continue;
+            int64_t bytes = own->in->loop == loop ? own->in->size->max * ptoc_dtype_bytes(own->in->dtype) : 0;
+            growth += own->writes ? -bytes : bytes;
+            ptoc_foreach (later, touches)
+                if (later->task != i && depends_on(loop, later, own))
+                    latest = min64(latest, tasks[later->task]->lag - (later->by != own->by));
+        }
+        if (latest != INT64_MAX && growth < 0)
+            tasks[i]->lag = (int)max64(tasks[i]->lag, latest);
+    }
+}
 
 /* Two tasks that are in one recurrence cannot run apart. */
 static void choose_lags(const loop_facts *facts, const ptoc_task *loop, int lead)
@@ -31,7 +51,8 @@ static void choose_lags(const loop_facts *facts, const ptoc_task *loop, int lead
             ptoc_foreach (later, &touches) {
                 bool can_lag =
                     first->by != later->by && !(reaches[later->task] >> first->task & 1) && first->task != later->task;
-                int lag = (int)min64(tasks[first->task]->lag + (can_lag ? lead : 0), LONGEST_LAG);
+                int lag = (int)min64(tasks[first->task]->lag + (can_lag ? lead : 0),
+                                     loop->meets_each_step ? LONGEST_LAG_WITH_MEETINGS : LONGEST_LAG);
                 if (depends_on(loop, later, first) && lag > tasks[later->task]->lag) {
                     tasks[later->task]->lag = lag;
                     changed = true;
@@ -39,6 +60,8 @@ static void choose_lags(const loop_facts *facts, const ptoc_task *loop, int lead
             }
         }
     }
+    if (loop->meets_each_step)
+        delay_tasks(loop, &touches);
 }
 
 static bool alternates_engines(const ptoc_task *task)
@@ -61,10 +84,25 @@ static void skew(ptoc_task *loop, void *user)
                         "the cube and the vector cores each wait for the other's last result");
 }
 
+/* With deep lags each engine has work for a whole step, and one barrier stands for the signals between steps. */
+static void skew_with_meetings(ptoc_task *task, void *user)
+{
+    const pipeliner *p = user;
+    task->meets_each_step = alternates_engines(task) && longest_lag_of(task);
+    if (!task->meets_each_step)
+        return;
+    ptoc_foreach (each, &task->body)
+        (*each)->lag = 0;
+    choose_lags(&p->facts, task, 1);
+    ptoc_cap_choice(ptoc_choice_of(p->facts.context, p->schedule, task->name, "lead"), 1,
+                    "the loop has more cross-core dependences than the chip has flags");
+}
+
 static void unskew(ptoc_task *task, void *user)
 {
     const pipeliner *p = user;
     task->lag = 0;
+    task->meets_each_step = false;
     if (alternates_engines(task))
         ptoc_replace_choice(ptoc_choice_of(p->facts.context, p->schedule, task->name, "lead"), 0,
                             "the loop has more cross-core dependences than the chip has flags");
@@ -88,6 +126,13 @@ static void note_slots(const ptoc_task *by, ptoc_address at, bool writes, void *
     ptoc_push(found->context, &found->all, (slot_count){at.buffer, at.buffer->slots});
 }
 
+static bool try_signals(const pipeliner *p, const ptoc_task *loop, const slot_list *first_slots)
+{
+    ptoc_foreach (each, &first_slots->all)
+        each->in->slots = each->slots;
+    return !p->is_cautious && plan_signals(&p->facts, loop, &(signal_plan){0});
+}
+
 static void pipeline_launch(ptoc_task *loop, void *user)
 {
     pipeliner *p = user;
@@ -99,13 +144,14 @@ static void pipeline_launch(ptoc_task *loop, void *user)
         ptoc_walk_tasks(&whole, skew, p);
     slot_list slots = {p->facts.context};
     ptoc_visit_accesses(loop, note_slots, &slots);
-    if (!p->is_cautious && plan_signals(&p->facts, loop, &(signal_plan){0}))
+    if (try_signals(p, loop, &slots))
+        return;
+    ptoc_walk_tasks(&whole, skew_with_meetings, p);
+    if (try_signals(p, loop, &slots))
         return;
     /* Without lags, signals can share flags. */
     ptoc_walk_tasks(&whole, unskew, p);
-    ptoc_foreach (each, &slots.all)
-        each->in->slots = each->slots;
-    loop->is_lockstep = p->is_cautious || !plan_signals(&p->facts, loop, &(signal_plan){0});
+    loop->is_lockstep = !try_signals(p, loop, &slots);
     if (loop->is_lockstep)
         add_needed_slots(&p->facts, loop);
 }

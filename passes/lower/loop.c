@@ -196,6 +196,8 @@ static void write_steps(loop_writer *w, ptoc_task *loop, const run *r)
     extent step =
         ptoc_emit_for(&w->e, "step", tiler_int(w->t, 0), ptoc_add_int(r->iterations, lag), tiler_int(w->t, 1));
     write_step(w, loop, r, w->e.block->owner, step);
+    if (loop->meets_each_step)
+        emit_group_barrier(w);
     ptoc_emit_end(&w->e);
 }
 

@@ -347,6 +347,9 @@ static void lay_out_step(loop_profile *profile, task_profile *loop, const sample
             lay_out_task(profile, each, &samples->items[own].prices[i]->work, loop->begun + own);
         note_end(profile, loop, i, loop->begun + own);
     }
+    double barrier = clock_of(profile) + 2 * profile->facts->chip->sync.cross_core_cycles;
+    for (int which = 0; loop->task->meets_each_step && which < ENGINE_COUNT; which++)
+        profile->engines[which].scalar = barrier;
 }
 
 /* What one more iteration like this one adds to the clock, once the pipeline is full. */
