@@ -114,7 +114,7 @@ static extent nothing_if_ragged(const ptoc_symbol *symbol, void *user)
                : ptoc_int(module->context, max64(symbol->min, 0));
 }
 
-/* The largest part fits, and so do the parts of sequences that are packed end to end. */
+/* The largest part fits, and so do the parts of sequences that are packed end to end, or that are as long as usual. */
 extent capacity_of(const ptoc_module *module, const ptoc_loop_buffer *buffer)
 {
     const int64_t most_spare_bytes = 32 << 20;
@@ -122,8 +122,10 @@ extent capacity_of(const ptoc_module *module, const ptoc_loop_buffer *buffer)
     extent smallest = ptoc_substitute_all(buffer->used, nothing_if_ragged, (void *)module);
     extent each = ptoc_min_int(ptoc_add_int(ptoc_max_int(smallest, 0), part_alignment(buffer)), most_spare);
     extent iterations = ptoc_min_int(ptoc_bound_over_dims(module, iterations_of(buffer->shared)), most_spare);
-    return ptoc_add(ptoc_round_up(buffer->size, part_alignment(buffer)),
-                    ptoc_min_int(ptoc_mul(each, iterations), most_spare));
+    extent largest = ptoc_round_up(buffer->size, part_alignment(buffer));
+    extent usual = ptoc_min_int(ptoc_bound_over_dims(module, ptoc_usual_value(buffer->used)), most_spare);
+    extent spare = ptoc_max(ptoc_mul(each, iterations), ptoc_sub(ptoc_mul(usual, iterations), largest));
+    return ptoc_add(largest, ptoc_min_int(spare, most_spare));
 }
 
 bool runs_on(const ptoc_task *task, engine which)

@@ -126,6 +126,8 @@ access_kind access_of_store(const ptoc_nest *n, const ptoc_store *store, int row
 
 bool are_read_one_by_one(const ptoc_nest *n, const ptoc_node *ids, const ptoc_node *load, int row, int column)
 {
+    if (ids->is.kind == PTOC_NODE_INDEX && !ids->axes)
+        return true;
     return ids->is.kind == PTOC_NODE_LOAD && !ids->is.lookup && ids->is.from.buffer->tensor->role == PTOC_INPUT &&
            !(load && access_of(n, load->is.from, load, row, column) == ACCESS_TILE_LOOKUP);
 }

@@ -4,9 +4,30 @@
 
 typedef struct {
     const loop_facts *facts;
+    const ptoc_task *loop;
     touch_list touches;
     int current;
 } collector;
+
+static bool keeps_columns(const collector *c, const ptoc_nest *n, ptoc_address at)
+{
+    extent zero = ptoc_int(c->facts->context, 0);
+    ptoc_foreach (store, &n->stores) {
+        if (store->to.buffer != at.buffer || store->to.offset != at.offset || !store->index || store->index->axes ||
+            !c->loop->symbol)
+            continue;
+        extent row = ptoc_substitute(at.offset, store->lookup, zero), first = without_axes(&n->space, row, ~0U);
+        extent stride = ptoc_sub(ptoc_substitute(at.offset, store->lookup, ptoc_int(c->facts->context, 1)), row);
+        bool is_fixed = !ptoc_mentions(row, c->loop->symbol) && !may_reduce_nothing(n);
+        ptoc_foreach (each, &c->loop->body) {
+            is_fixed &= !defines_symbol(*each) || !ptoc_mentions(row, (*each)->symbol);
+        }
+        extent last = ptoc_sub(highest_index(&n->space, row), first), size = size_of(c->facts->context, &n->space, ~0U);
+        return is_fixed && is_invariant(c->facts, size) && ptoc_always_le(ptoc_add_int(last, 1), stride) &&
+               at.offset == ptoc_add(row, ptoc_mul(stride, ptoc_of(c->facts->context, store->lookup)));
+    }
+    return false;
+}
 
 static void note_touch(const ptoc_task *by, ptoc_address at, bool writes, void *user)
 {
@@ -15,12 +36,13 @@ static void note_touch(const ptoc_task *by, ptoc_address at, bool writes, void *
     if (at.buffer->tensor->role != PTOC_INPUT)
         ptoc_push(c->facts->context, &c->touches,
                   (touch){at.buffer, c->current, (int)at.age, by->kind == PTOC_TASK_CUBE ? CUBE : VECTORS, writes,
-                          n && is_replaced(n, at), n ? half_of(c->facts, n, at) : NULL});
+                          n && is_replaced(n, at), n ? half_of(c->facts, n, at) : NULL,
+                          n && writes && keeps_columns(c, n, at)});
 }
 
 touch_list touches_of(const loop_facts *facts, const ptoc_task *loop)
 {
-    collector c = {facts};
+    collector c = {facts, loop};
     for (; c.current < loop->body.count; c.current++)
         ptoc_visit_accesses(loop->body.items[c.current], note_touch, &c);
     return c.touches;
@@ -96,7 +118,8 @@ static void find_dependences(ptoc_context *context, const ptoc_task *loop, const
         ptoc_foreach (later, touches) {
             int distance = distance_between(loop, first, later);
             bool is_same_core =
-                first->by == later->by && (first->by == CUBE || (first->half && first->half == later->half));
+                first->by == later->by && (first->by == CUBE || (first->half && first->half == later->half) ||
+                                           (first == later && first->keeps_columns));
             if (distance >= 0 && !is_same_core)
                 add_dependence(context, found,
                                (dependence){first->task, later->task, first->by, later->by, distance, 0});

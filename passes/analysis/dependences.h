@@ -23,6 +23,7 @@ typedef struct {
     bool writes;
     bool is_replaced;
     extent half;
+    bool keeps_columns; /* a store to some row, of which each core always writes the same part */
 } touch;
 
 typedef PTOC_ARRAY(touch) touch_list;

@@ -147,11 +147,16 @@ static void add_matmul(const estimator *e, const ptoc_op *op, double times, work
     w->matmuls += times;
 }
 
+static bool is_write(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_UPDATE || op->kind == PTOC_OP_SCATTER;
+}
+
 static void add_vector_op(const estimator *e, const ptoc_op *op, double times, work *w)
 {
-    const ptoc_value *largest = ptoc_is_reduction(op)        ? ptoc_operand(op, 0)
-                                : op->kind == PTOC_OP_UPDATE ? ptoc_operand(op, 1)
-                                                             : ptoc_result(op);
+    const ptoc_value *largest = ptoc_is_reduction(op) ? ptoc_operand(op, 0)
+                                : is_write(op)        ? ptoc_operand(op, op->operand_count - 1)
+                                                      : ptoc_result(op);
     int last = largest->type->rank - 1;
     /* Rows that are cut short no longer fill the vector. */
     bool has_cut_rows = last >= 0 && length_in_block(e, largest, last) < length_of(e, largest->type->shape[last]);
@@ -161,7 +166,7 @@ static void add_vector_op(const estimator *e, const ptoc_op *op, double times, w
     w->waiting_cycles += times * (cost.latency_cycles + e->chip->scalar.issue_cycles);
     /* The cube converts and clips what it stores. */
     w->vector_ops += op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE || ptoc_is_relu(op) ? 0 : times;
-    w->launches_of_their_own += op->kind == PTOC_OP_SORT || op->kind == PTOC_OP_SCATTER ? times : 0;
+    w->launches_of_their_own += op->kind == PTOC_OP_SORT || (op->kind == PTOC_OP_SCATTER && !op->is_unique) ? times : 0;
 }
 
 static void add_block(const estimator *e, const ptoc_block *block, double times, work *w)
@@ -179,7 +184,7 @@ static void add_block(const estimator *e, const ptoc_block *block, double times,
 
 static bool is_only_updated(const ptoc_value *carried)
 {
-    return ptoc_has_one_use(carried) && carried->uses->user->kind == PTOC_OP_UPDATE;
+    return ptoc_has_one_use(carried) && is_write(carried->uses->user);
 }
 
 static work work_of_iteration(const estimator *e, const ptoc_op *loop)

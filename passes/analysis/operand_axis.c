@@ -30,6 +30,10 @@ int ptoc_operand_axis(const ptoc_op *op, int operand, int axis)
         int of_ids = ptoc_operand(op, 1)->type->rank;
         return (axis < of_ids) != (operand == 1) ? PTOC_AXIS_IS_ABSENT : operand ? axis : axis - of_ids + 1;
     }
+    case PTOC_OP_SCATTER:
+        if (axis == op->axis || op->axes >> axis & 1 || !op->is_unique || op->adds)
+            return PTOC_AXIS_IS_MIXED;
+        return operand == 1 ? PTOC_AXIS_IS_ABSENT : axis;
     case PTOC_OP_SORT:
         return axis == last ? PTOC_AXIS_IS_MIXED : axis;
     case PTOC_OP_UPDATE:

@@ -45,11 +45,16 @@ static bool passes_roles(const ptoc_op *op, ptoc_roles roles)
     return passes;
 }
 
+static bool is_written(const ptoc_value *value)
+{
+    return ptoc_defined_by(value, PTOC_OP_UPDATE) || ptoc_defined_by(value, PTOC_OP_SCATTER);
+}
+
 /* The index of the carried value of which this is a version, if that is written in place; else -1. */
 static int whole_under(const spreader *s, const ptoc_value *value)
 {
     const ptoc_value *first = value;
-    while (ptoc_defined_by(first, PTOC_OP_UPDATE))
+    while (is_written(first))
         first = ptoc_operand(first->op, 0);
     if (!first->is_carried || first->op != s->loop || !s->is_whole[first->index])
         return -1;
@@ -67,15 +72,22 @@ static ptoc_value *written_whole(spreader *s, ptoc_value *value, ptoc_roles role
         value->is_carried ? &s->copy->carried[value->index] : ptoc_map_get(&s->pieces, &value->id, sizeof value->id);
     if (known)
         return known;
-    const ptoc_op *update = value->op;
-    ptoc_value *operands[] = {written_whole(s, ptoc_operand(update, 0), roles),
-                              piece_of(s, ptoc_operand(update, 1), roles)};
-    extent *starts = ptoc_new_array(s->module->context, extent, value->type->rank);
-    for (int axis = 0; axis < value->type->rank; axis++)
-        starts[axis] = roles.of[axis] ? s->box.starts[roles.of[axis]] : update->starts[axis];
-    ptoc_op *copy = ptoc_build_like(&s->inside, update, operands, &value->type);
-    copy->starts = starts;
-    return *ptoc_map_slot(s->module->scratch, &s->pieces, &value->id, sizeof value->id) = ptoc_result(copy);
+    const ptoc_op *op = value->op;
+    ptoc_value *base = written_whole(s, ptoc_operand(op, 0), roles), *whole = NULL;
+    ptoc_value *piece = piece_of(s, ptoc_operand(op, op->operand_count - 1), roles);
+    if (op->kind == PTOC_OP_SCATTER) {
+        ptoc_value *ids = piece_of(s, ptoc_operand(op, 1), (ptoc_roles){0});
+        ptoc_value *operands[] = {ptoc_slice_tile(&s->inside, base, roles, &s->box), ids, piece};
+        whole = ptoc_update_tile(&s->inside, base, ptoc_compute_tile(&s->inside, op, operands, roles, &s->box), roles,
+                                 &s->box);
+    } else {
+        extent *starts = ptoc_new_array(s->module->context, extent, value->type->rank);
+        for (int axis = 0; axis < value->type->rank; axis++)
+            starts[axis] = roles.of[axis] ? s->box.starts[roles.of[axis]] : op->starts[axis];
+        whole = ptoc_result(ptoc_build_like(&s->inside, op, (ptoc_value *[]){base, piece}, &value->type));
+        whole->op->starts = starts;
+    }
+    return *ptoc_map_slot(s->module->scratch, &s->pieces, &value->id, sizeof value->id) = whole;
 }
 
 static ptoc_value *piece_of(spreader *s, ptoc_value *value, ptoc_roles roles)
@@ -138,11 +150,11 @@ static bool is_written_in_place(const ptoc_op *loop, int index)
 {
     const ptoc_value *initial = ptoc_operand(loop, index), *value = ptoc_operand(loop->body->last, index);
     bool is_read = !ptoc_has_one_use(value);
-    while (ptoc_defined_by(value, PTOC_OP_UPDATE)) {
+    while (is_written(value)) {
         value = ptoc_operand(value->op, 0);
         is_read |= !ptoc_has_one_use(value);
     }
-    while (ptoc_defined_by(initial, PTOC_OP_UPDATE) || ptoc_defined_by(initial, PTOC_OP_SCATTER))
+    while (is_written(initial))
         initial = ptoc_operand(initial->op, 0);
     const ptoc_op *empty = ptoc_defined_by(initial, PTOC_OP_EMPTY), *input = ptoc_defined_by(initial, PTOC_OP_INPUT);
     bool is_argument =

@@ -152,11 +152,12 @@ ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, co
     ptoc_view *fresh = ptoc_new(t->context, ptoc_view);
     *fresh = row_major_view(t->context, ptoc_new_loop_buffer(t->module, name_of(value), type, loop, reason), type);
     fresh->buffer->tensor->location = value->op->location;
-    while (within && ptoc_is_branch(within))
-        within = within->block->owner;
+    extent runs = ptoc_int(t->context, 1);
+    for (; within && ptoc_is_branch(within); within = within->block->owner)
+        runs = ptoc_min(runs, ptoc_max_int(within->limit, 0));
     if (within && within->is_shared && has_independent_iterations(t, within)) {
         fresh->buffer->shared = loop_task(t, within);
-        fresh->buffer->used = ptoc_element_count(t->context, type);
+        fresh->buffer->used = ptoc_mul(ptoc_element_count(t->context, type), runs);
     }
     return fresh;
 }

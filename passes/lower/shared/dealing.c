@@ -177,7 +177,10 @@ static void write_longest_first(script_writer *w, const path *to, const batch *b
     ptoc_emit_else(&w->e);
     ptoc_emit_if(&w->e, length, PTOC_IS_LESS_EQUAL, longest);
     promise_iteration(t, &w->e, b->loop, b->promised_run, resolve(t, ptoc_of(t->context, b->loop->symbol)));
+    int opened = begin_branches(w, to);
     deal_back_and_forth(w, to, dealt);
+    while (opened--)
+        ptoc_emit_end(&w->e);
     ptoc_emit_end(&w->e);
     ptoc_emit_end(&w->e);
     advance_parts(w, b);
@@ -191,7 +194,7 @@ static void write_longest_first(script_writer *w, const path *to, const batch *b
 void write_path(script_writer *w, const path *to, const batch *b)
 {
     tiler *t = w->t;
-    if (b && !to->outer && steps_of_item(t, to->task)) {
+    if (b && steps_of_item(t, to->task)) {
         write_longest_first(w, to, b, steps_of_item(t, to->task));
         return;
     }

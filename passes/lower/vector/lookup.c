@@ -16,6 +16,8 @@ static extent read_id(writer *w, const ptoc_node *node, held ids, extent positio
 {
     if (!ids.is_number)
         return read_integer(w, "id", ids.tile, position);
+    if (node->is.kind == PTOC_NODE_INDEX)
+        return resolve(w->t, node->is.index);
     ptoc_address at = node->is.from;
     int axis = has_axis(node->axes, w->g.column) ? w->g.column : w->g.row;
     at.offset = ptoc_add(at.offset, ptoc_mul(position, ptoc_stride_along(&w->n->space, at.offset, axis)));
