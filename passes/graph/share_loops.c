@@ -107,6 +107,24 @@ static bool is_small_and_even(const sharer *s, const ptoc_op *loop)
     return true;
 }
 
+/* Each group that ran iterations of its own would need room for the longest. */
+static bool may_have_long_products(const ptoc_op *loop)
+{
+    const double most_elements = 1 << 22;
+    ptoc_foreach_op (op, loop->body) {
+        const ptoc_type *type = op->kind == PTOC_OP_MATMUL ? ptoc_result(op)->type : NULL;
+        double elements = 1;
+        bool is_ragged = false;
+        for (int axis = 0; type && axis < type->rank; axis++) {
+            elements *= (double)type->shape[axis]->max;
+            is_ragged |= ptoc_is_ragged(type->shape[axis]) && type->shape[axis]->max > 1 << 10;
+        }
+        if (is_ragged && elements > most_elements)
+            return true;
+    }
+    return false;
+}
+
 static bool needs_the_device(const ptoc_op *loop)
 {
     bool does = ptoc_is_ragged(loop->extent) || ptoc_is_ragged(loop->limit);
@@ -140,8 +158,8 @@ static void share_block(sharer *s, ptoc_block *block)
         } else if (op->is_parallel) {
             op->is_shared = iterations < (int64_t)FEWEST_ROUNDS * chip->groups || !is_small_and_even(s, op);
         } else if (!op->is_on_host) {
-            op->is_shared =
-                holds_parallel_loop(op) || (needs_the_device(op) && ptoc_iteration_fills_chip(s->module, chip, op));
+            op->is_shared = holds_parallel_loop(op) || may_have_long_products(op) ||
+                            (needs_the_device(op) && ptoc_iteration_fills_chip(s->module, chip, op));
         }
         if (op->is_shared)
             ptoc_read_offsets_of_masks(s->module, op);

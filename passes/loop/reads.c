@@ -16,6 +16,8 @@ typedef struct {
     extent repeats;     /* NULL if they are too many to count */
     tallies *reads;     /* of the function being counted, or of the program */
     ptoc_map functions; /* the reads of one call of each */
+    bool is_repeated;   /* by a loop whose iterations may touch the same elements, or by calls */
+    ptoc_map updaters;  /* by inout tensor: the one task that touches it, or the counter if it must go through L2 */
 } read_counter;
 
 static extent elements_of(ptoc_context *context, const ptoc_task *by, ptoc_address at)
@@ -52,7 +54,6 @@ static void add_reads(const read_counter *c, ptoc_loop_buffer *from, extent elem
     ptoc_push(c->context, c->reads, (tally){from, elements});
 }
 
-/* An inout that any other task touches may be in L2, or be wanted there. */
 static bool is_updated_in_place(const ptoc_task *by, const ptoc_loop_buffer *buffer)
 {
     for (int i = 0; by->kind == PTOC_TASK_VECTOR && i < by->nest->stores.count; i++)
@@ -62,18 +63,29 @@ static bool is_updated_in_place(const ptoc_task *by, const ptoc_loop_buffer *buf
     return false;
 }
 
+/* What this call has stored must not be read past L2. So an inout qualifies only if one task updates it, once. */
+static void note_updater(read_counter *c, const ptoc_task *by, const ptoc_loop_buffer *buffer)
+{
+    void **updater = ptoc_map_slot(c->context, &c->updaters, (const void *)&buffer->tensor, sizeof(void *));
+    bool is_alone = (!*updater || *updater == by) && !c->is_repeated && is_updated_in_place(by, buffer);
+    *updater = is_alone ? (void *)by : (void *)c;
+}
+
 static void count_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
 {
-    const read_counter *c = user;
+    read_counter *c = user;
     ptoc_role role = at.buffer->tensor->role;
-    if (role == PTOC_INOUT && !is_updated_in_place(by, at.buffer))
-        add_reads(c, at.buffer, ptoc_mul_int(at.buffer->size, 2));
-    else if (!writes && (role == PTOC_INPUT || role == PTOC_INOUT || at.buffer->function))
+    if (role == PTOC_INOUT)
+        note_updater(c, by, at.buffer);
+    if (!writes && (role == PTOC_INPUT || role == PTOC_INOUT || at.buffer->function))
         add_reads(c, at.buffer, ptoc_mapped_extent(&c->first_iteration, elements_of(c->context, by, at)));
 }
 
-static void count_call(const read_counter *c, const ptoc_task *call)
+static void count_call(read_counter *c, const ptoc_task *call)
 {
+    ptoc_foreach (argument, &call->arguments)
+        if (argument->buffer->tensor->role == PTOC_INOUT)
+            note_updater(c, call, argument->buffer);
     const tallies *reads = ptoc_map_get(&c->functions, (const void *)&call->callee, sizeof(void *));
     ptoc_foreach (read, reads) {
         ptoc_loop_buffer *from = read->from;
@@ -134,6 +146,9 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
         }
         extent outer = c->repeats;
         tallies *outer_reads = c->reads;
+        bool was_repeated = c->is_repeated;
+        c->is_repeated |=
+            task->kind == PTOC_TASK_FUNCTION || (task->symbol && !task->is_parallel && !task->is_distributed);
         if (task->kind == PTOC_TASK_FUNCTION) {
             c->reads = ptoc_new(c->context, tallies);
             c->repeats = ptoc_int(c->context, 1);
@@ -154,6 +169,7 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
             ptoc_visit_accesses(task, count_read, c);
         count_in(c, &task->body);
         c->repeats = outer;
+        c->is_repeated = was_repeated;
         c->reads = outer_reads;
     }
 }
@@ -187,7 +203,8 @@ void count_reads(const ptoc_module *module)
 {
     ptoc_context *context = module->scratch;
     tallies reads = {0};
-    count_in(&(read_counter){context, .repeats = ptoc_int(context, 1), .reads = &reads}, &module->loops->tasks);
+    read_counter c = {context, .repeats = ptoc_int(context, 1), .reads = &reads};
+    count_in(&c, &module->loops->tasks);
     ptoc_map counted = {0};
     ptoc_foreach (read, &reads) {
         extent so_far = read->from->elements_read;
@@ -195,7 +212,7 @@ void count_reads(const ptoc_module *module)
             read->from->elements_read = so_far ? ptoc_add(so_far, read->elements) : read->elements;
     }
     ptoc_foreach (read, &reads)
-        if (read->from->tensor->role == PTOC_INOUT && ptoc_always_le(ptoc_mul_int(read->from->size, 2), read->elements))
+        if (ptoc_map_get(&c.updaters, (const void *)&read->from->tensor, sizeof(void *)) == &c)
             read->from->elements_read = NULL;
     count_parameters(context, &counted, &module->loops->tasks);
 }

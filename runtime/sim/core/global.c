@@ -99,6 +99,21 @@ static sim_window access_window(sim_execution *x, int operand, sim_mode mode, si
     return (sim_window){footprint, region, mode == SIM_ATOMIC ? PTOC_CCE_ATOMIC_ADD : PTOC_CCE_NOT_ATOMIC};
 }
 
+/* The alias was seen to be coherent with what earlier launches left in L2, and is not known to be within a launch. */
+static bool is_as_on_entry(const sim_region *region, sim_footprint footprint)
+{
+    for (int64_t row = 0; region->stored && row < footprint.rows; row++) {
+        int64_t first = footprint.start + row * footprint.stride - region->start;
+        for (int64_t byte = first; byte < sim_min(first + footprint.bytes, region->bytes); byte++) {
+            if (!region->stored[byte / CHAR_BIT])
+                byte |= CHAR_BIT - 1;
+            else if (region->stored[byte / CHAR_BIT] >> byte % CHAR_BIT & 1)
+                return false;
+        }
+    }
+    return region->role == PTOC_SIM_INPUT || region->role == PTOC_SIM_INOUT;
+}
+
 sim_window sim_access_global(sim_execution *x, int operand, sim_mode mode, sim_footprint footprint)
 {
     uint64_t address = x->operands[operand].address;
@@ -106,7 +121,7 @@ sim_window sim_access_global(sim_execution *x, int operand, sim_mode mode, sim_f
     footprint.start += (int64_t)(address - (uncached ? PTOC_SIM_UNCACHED_OFFSET : 0));
     sim_window window = access_window(x, operand, mode, footprint);
     if (uncached && window.region)
-        sim_require(x, window.region->role == PTOC_SIM_INPUT,
+        sim_require(x, is_as_on_entry(window.region, footprint),
                     "reaches '%s' through the uncached alias, but L2 may hold newer bytes of it", window.region->name);
     return window;
 }
@@ -136,22 +151,23 @@ int64_t sim_first_unwritten(const sim_region *region, int64_t start, int64_t byt
     return -1;
 }
 
-static void mark_byte(const sim_region *region, int64_t byte, bool written)
+static void mark_byte(uint8_t *bitmap, int64_t byte, bool is_set)
 {
-    uint8_t *bits = &region->written[byte / CHAR_BIT], bit = (uint8_t)(1U << byte % CHAR_BIT);
-    *bits = written ? *bits | bit : *bits & (uint8_t)~bit;
+    uint8_t *bits = &bitmap[byte / CHAR_BIT], bit = (uint8_t)(1U << byte % CHAR_BIT);
+    *bits = is_set ? *bits | bit : *bits & (uint8_t)~bit;
 }
 
 static void mark_written(const sim_region *region, int64_t start, int64_t bytes)
 {
-    if (!region || !region->written)
+    uint8_t *bitmap = !region ? NULL : region->written ? region->written : region->stored;
+    if (!bitmap)
         return;
     int64_t byte = start - region->start, end = byte + bytes;
     for (; byte < end && byte % CHAR_BIT; byte++)
-        mark_byte(region, byte, true);
+        mark_byte(bitmap, byte, true);
     for (; byte < end && end % CHAR_BIT; end--)
-        mark_byte(region, end - 1, true);
-    memset(&region->written[byte / CHAR_BIT], UINT8_MAX, (size_t)(end - byte) / CHAR_BIT);
+        mark_byte(bitmap, end - 1, true);
+    memset(&bitmap[byte / CHAR_BIT], UINT8_MAX, (size_t)(end - byte) / CHAR_BIT);
 }
 
 void sim_read_global(const sim_window *window, int64_t row, sim_view to)
@@ -222,7 +238,7 @@ void sim_write_global(sim_execution *x, const sim_window *window, int64_t row, s
         memcpy(host_pointer(start), from.data, (size_t)bytes);
     mark_written(region, start, may_hold_undefined ? first : bytes);
     for (int64_t i = first; may_hold_undefined && i < bytes; i++)
-        mark_byte(region, start - region->start + i, from.undefined[i] != SIM_UNDEFINED);
+        mark_byte(region->written, start - region->start + i, from.undefined[i] != SIM_UNDEFINED);
 }
 
 void sim_check_scalar_store(sim_execution *x, sim_footprint footprint)

@@ -52,8 +52,10 @@ const char *ptoc_sim_last_error(void)
 
 static void free_regions(sim_thread *thread)
 {
-    for (int i = 0; i < thread->region_count; i++)
+    for (int i = 0; i < thread->region_count; i++) {
         free(thread->regions[i].written);
+        free(thread->regions[i].stored);
+    }
     free(thread->regions);
     thread->regions = NULL;
     thread->region_count = 0;
@@ -79,14 +81,19 @@ void ptoc_sim_add_region(const char *name, void *base, int64_t bytes, ptoc_sim_r
     }
     sim_region *regions = realloc(thread->regions, ((size_t)thread->region_count + 1) * sizeof *regions);
     bool starts_undefined = role != PTOC_SIM_INPUT && role != PTOC_SIM_INOUT;
-    uint8_t *written = starts_undefined ? calloc((size_t)sim_divide_up(bytes, CHAR_BIT), 1) : NULL;
+    uint8_t *bits = role != PTOC_SIM_INPUT ? calloc((size_t)sim_divide_up(bytes, CHAR_BIT), 1) : NULL;
     if (regions) {
         thread->regions = regions;
-        regions[thread->region_count++] = (sim_region){name, (int64_t)(uintptr_t)base, bytes, role, .written = written};
+        regions[thread->region_count++] = (sim_region){name,
+                                                       (int64_t)(uintptr_t)base,
+                                                       bytes,
+                                                       role,
+                                                       .written = starts_undefined ? bits : NULL,
+                                                       .stored = starts_undefined ? NULL : bits};
     } else {
-        free(written);
+        free(bits);
     }
-    if (!regions || (starts_undefined && !written)) {
+    if (!regions || (role != PTOC_SIM_INPUT && !bits)) {
         sim_error(NULL, "the simulator is out of memory");
         sim_end_report();
     }

@@ -147,6 +147,7 @@ typedef struct {
     int64_t start, bytes;
     ptoc_sim_role role;
     uint8_t *written; /* a bit for each byte; NULL where all are initialised */
+    uint8_t *stored;  /* of an inout: a bit for each byte that this call has stored */
     sim_strides strides;
 } sim_region;
 

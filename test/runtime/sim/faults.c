@@ -415,7 +415,16 @@ PROGRAM(dynamic_rows_beyond_repeats)
 
 PROGRAM(uncached_read)
 {
-    ptoc_isa_operand alias = span(repaired ? input : inout);
+    fill(row(0));
+    get(inout + (repaired ? 64 : 63), row(0));
+    ptoc_isa_operand alias = span(inout);
+    alias.address += PTOC_SIM_UNCACHED_OFFSET;
+    DO(TLOAD, row(0), alias);
+}
+
+PROGRAM(uncached_workspace)
+{
+    ptoc_isa_operand alias = span(repaired ? input : workspace);
     alias.address += PTOC_SIM_UNCACHED_OFFSET;
     DO(TLOAD, row(0), alias);
 }
@@ -533,6 +542,7 @@ static const scenario scenarios[] = {
     ON_VECTOR(past_tensor, "*out of range*bytes 3844 to 4099 of 'input'*"),
     ON_VECTOR(input_written, "*writes to the input 'input'*"),
     ON_VECTOR(uncached_read, "*'inout' through the uncached alias*"),
+    ON_VECTOR(uncached_workspace, "*'workspace' through the uncached alias*"),
     ON_VECTOR(misaligned, "*misaligned*byte 16 of UB*"),
     ON_VECTOR(empty_tile, "*has 1 x 0 valid elements*"),
     ON_VECTOR(tile_unlike_view, "*tile of 1 x 63 valid elements, but a tensor of 1 x 64*"),
