@@ -13,7 +13,7 @@ from harness import ROOT, Ptoc
 from invariance import invariance
 from regret import regret
 from scaling import layers, scaling
-from serving import serving
+from serving import ragged, serving
 from targets import targets
 from tuning import tuning
 
@@ -40,6 +40,7 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     targets,
     attention,
     serving,
+    ragged,
     invariance,
     fusion,
     tuning,

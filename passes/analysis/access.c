@@ -90,8 +90,11 @@ static bool has_span(const ptoc_nest *n, ptoc_address at, const ptoc_node *load,
     extent length = ptoc_add_int(ptoc_mul(n->space.lengths[column], step), s.width - s.step);
     /* What lies between the columns may be another core's to write. */
     bool is_written = !load || at.buffer->tensor->role == PTOC_INOUT || at.buffer->tensor->role == PTOC_OUTPUT;
-    ptoc_foreach (store, &n->stores)
+    ptoc_foreach (store, &n->stores) {
+        if (!load && store->index && store->to.offset == at.offset)
+            return false;
         is_written |= store->to.buffer->tensor == at.buffer->tensor && store->to.age == at.age;
+    }
     return (!is_written || s.members == s.step) && (ptoc_equals_int(down, 0) || ptoc_always_le(length, down));
 }
 
