@@ -84,20 +84,17 @@ static void collect(scope *s, const member *output, ptoc_value **whole)
     *whole = ptoc_update_tile(&s->b, *whole, tile, output->roles, &s->box);
 }
 
-/* Gives the states with the tile, by online reduction. Without `states` it is the only one. */
-static ptoc_value **build_tile(region_builder *rb, scope *tile, int inner_loop, ptoc_value *const *states)
+/* Gives the tile's partial results, by online reduction. */
+static ptoc_value **build_tile(region_builder *rb, scope *tile, int inner_loop)
 {
-    ptoc_value **merged = new_values(rb, rb->r->reductions.count);
-    ptoc_foreach (each, &rb->r->reductions) {
-        if ((*each)->inner_loop != inner_loop)
-            continue;
-        ptoc_value *partial = ptoc_partial_of(tile, *each, merged);
-        merged[(*each)->index] = states ? ptoc_merged_state(&tile->b, *each, states, partial, merged) : partial;
-    }
+    ptoc_value **partials = new_values(rb, rb->r->reductions.count);
+    ptoc_foreach (each, &rb->r->reductions)
+        if ((*each)->inner_loop == inner_loop)
+            partials[(*each)->index] = ptoc_partial_of(tile, *each, partials);
     for (int i = 0; i < rb->outputs.count; i++)
         if (is_written_in(rb->outputs.items[i], inner_loop))
             collect(tile, rb->outputs.items[i], &rb->collected[i]);
-    return merged;
+    return partials;
 }
 
 /* Where all is masked, one element stands for the rest. */
@@ -105,7 +102,7 @@ static void reduce_at_once(region_builder *rb, int inner_loop)
 {
     scope tile = {rb->r, rb->iteration.b, rb->iteration.box, &rb->iteration};
     enter_tile(rb, &tile, ptoc_min(rb->first, ptoc_add_int(rb->r->lengths[INNER], -1)));
-    ptoc_value **partials = build_tile(rb, &tile, inner_loop, NULL);
+    ptoc_value **partials = build_tile(rb, &tile, inner_loop);
     ptoc_foreach (each, &rb->r->reductions)
         if ((*each)->inner_loop == inner_loop)
             rb->iteration.states[(*each)->index] = partials[(*each)->index];
@@ -145,7 +142,10 @@ static void reduce_in_loop(region_builder *rb, int inner_loop)
     scope tile = {r, ptoc_builder_at_end(r->module, loop->body), rb->iteration.box, &rb->iteration};
     rb->iteration.b.before = loop;
     enter_tile(rb, &tile, ptoc_add(rb->first, ptoc_mul_int(ptoc_of(rb->context, position), step)));
-    ptoc_value **merged = build_tile(rb, &tile, inner_loop, rb->iteration.states);
+    ptoc_value **partials = build_tile(rb, &tile, inner_loop), **merged = new_values(rb, r->reductions.count);
+    ptoc_foreach (each, &r->reductions)
+        if ((*each)->inner_loop == inner_loop)
+            merged[(*each)->index] = ptoc_merged_state(&tile.b, *each, rb->iteration.states, partials, merged);
     ptoc_foreach (each, &r->reductions)
         if ((*each)->inner_loop == inner_loop)
             rb->iteration.states[(*each)->index] = merged[(*each)->index];

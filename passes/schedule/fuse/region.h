@@ -190,10 +190,10 @@ typedef struct scope {
 } scope;
 ptoc_value *ptoc_tile_of(scope *s, ptoc_value *value, ptoc_roles roles);
 ptoc_value *ptoc_first_state(scope *s, const online_reduction *each);
-/* These two need `merged`, the states with this tile, for the earlier online reductions of the inner loop. */
-ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *const *merged);
+/* These two need `partials` and `merged` set for the earlier online reductions of the inner loop. */
+ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *const *partials);
 ptoc_value *ptoc_merged_state(ptoc_builder *b, const online_reduction *each, ptoc_value *const *states,
-                              ptoc_value *partial, ptoc_value *const *merged);
+                              ptoc_value *const *partials, ptoc_value *const *merged);
 /* The same for states that lie along a new first axis, which stays with length 1. */
 ptoc_value *ptoc_merged_shares(ptoc_builder *b, const online_reduction *each, ptoc_value *const *shares,
                                ptoc_value *const *merged);

@@ -37,11 +37,14 @@ static ptoc_value *rebased(ptoc_builder *b, const online_reduction *each, ptoc_v
 }
 
 ptoc_value *ptoc_merged_state(ptoc_builder *b, const online_reduction *each, ptoc_value *const *states,
-                              ptoc_value *partial, ptoc_value *const *merged)
+                              ptoc_value *const *partials, ptoc_value *const *merged)
 {
-    ptoc_value *state = states[each->index];
-    if (each->reference)
-        state = rebased(b, each, state, states[each->reference->index], merged[each->reference->index]);
+    ptoc_value *state = states[each->index], *partial = partials[each->index];
+    if (each->reference) {
+        int maximum = each->reference->index;
+        state = rebased(b, each, state, states[maximum], merged[maximum]);
+        partial = rebased(b, each, partial, partials[maximum], merged[maximum]);
+    }
     return ptoc_build_binary(b, ptoc_merging_op(each->kind), state, partial);
 }
 
@@ -70,16 +73,6 @@ static ptoc_value *ones_like(scope *s, const online_reduction *each, const ptoc_
                                1);
 }
 
-/* The same value as the reference point of the merged maximum. It is written otherwise, so that the tile's nest works
- * it out and need not wait for the nest that stores the states. */
-static ptoc_value *own_reference_point(scope *s, ptoc_value *maximum)
-{
-    const ptoc_op *merging = ptoc_defined_by(maximum, PTOC_OP_MAXIMUM);
-    return merging ? ptoc_build_binary(&s->b, PTOC_OP_MAXIMUM, reference_point(&s->b, ptoc_operand(merging, 0)),
-                                       ptoc_operand(merging, 1))
-                   : reference_point(&s->b, maximum);
-}
-
 /* The online reduction's operand without its late factors, and with its exponent relative to `maximum`. */
 static ptoc_value *early_part(scope *s, const online_reduction *each, ptoc_value *value, ptoc_value *maximum)
 {
@@ -92,7 +85,7 @@ static ptoc_value *early_part(scope *s, const online_reduction *each, ptoc_value
     if (ptoc_exponent_of(op, NULL)) {
         ptoc_value *x = widened(b, ptoc_tile_of(s, each->reference->operand, each->operand_roles));
         b->location = op->location;
-        ptoc_value *e = exponential(b, each, with_broadcast(b, PTOC_OP_SUB, x, own_reference_point(s, maximum)));
+        ptoc_value *e = exponential(b, each, with_broadcast(b, PTOC_OP_SUB, x, reference_point(b, maximum)));
         return ptoc_build_promote(b, e, value->type->dtype);
     }
     ptoc_value *operands[3];
@@ -101,9 +94,9 @@ static ptoc_value *early_part(scope *s, const online_reduction *each, ptoc_value
     return ptoc_compute_tile(b, op, operands, each->operand_roles, &s->box);
 }
 
-ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *const *merged)
+ptoc_value *ptoc_partial_of(scope *s, const online_reduction *each, ptoc_value *const *partials)
 {
-    ptoc_value *tile = early_part(s, each, each->operand, each->reference ? merged[each->reference->index] : NULL);
+    ptoc_value *tile = early_part(s, each, each->operand, each->reference ? partials[each->reference->index] : NULL);
     s->b.location = (each->op ? each->op : each->operand->op)->location;
     if (!each->op || each->kind != PTOC_OP_MATMUL)
         return ptoc_build_reduce(&s->b, each->kind, widened(&s->b, tile), each->axes);
