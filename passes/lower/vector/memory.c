@@ -291,6 +291,31 @@ void prepare_store(writer *w, const ptoc_store *store)
         w->interleavings[s.leader] = interleaving(w, s.step, ramp_for(w, store->to, NULL) / s.step);
 }
 
+/* A copy of 16-bit elements that only transposes needs no wider type, so its tiles and bursts are twice as large.
+ * Returns whether the store was one. */
+static bool write_transposing_copy(writer *w, const ptoc_store *store, tile_shape shape)
+{
+    const ptoc_node *load = store->value;
+    const ptoc_loop_buffer *from = load->is.from.buffer, *to = store->to.buffer;
+    node_state *state = &w->states[load->id];
+    if (load->is.kind != PTOC_NODE_LOAD || load->is.lookup || store->index || state->is_held || state->uses != 1 ||
+        shape != FULL || shape_of(w, load->axes) != FULL || from->dtype != to->dtype ||
+        ptoc_dtype_bytes(to->dtype) != 2 || from->placement != PTOC_IN_GLOBAL || to->placement != PTOC_IN_GLOBAL)
+        return false;
+    access_kind loaded = access_of(w->n, load->is.from, load, w->g.row, w->g.column);
+    bool turns_load = loaded == ACCESS_TRANSPOSED;
+    if ((!turns_load && loaded != ACCESS_DIRECT) || turns_load != is_stored_directly(w, store))
+        return false;
+    transfer in = (turns_load ? transposed_transfer : direct_transfer)(w, load->is.from, shape);
+    ptoc_tile staging = load_transfer(w, load, &in);
+    state->uses--;
+    staging.dtype = PTOC_F16;
+    ptoc_tile turned = transposed_tile(w, (purpose){to->tensor->name, PTOC_F16, w->g.slots}, staging);
+    turned.dtype = to->dtype;
+    emit_store(w, turned, store, (turns_load ? direct_transfer : transposed_transfer)(w, store->to, shape).window);
+    return true;
+}
+
 /* The first store of a span makes them all. */
 static void write_span(writer *w, const ptoc_store *store, tile_shape shape)
 {
@@ -325,6 +350,8 @@ void write_store(writer *w, const ptoc_store *store)
         write_span(w, store, shape);
         return;
     }
+    if (write_transposing_copy(w, store, shape))
+        return;
     bool is_direct = is_stored_directly(w, store);
     if (is_direct && copies_directly(w, store, shape)) {
         const ptoc_node *load = store->value;
