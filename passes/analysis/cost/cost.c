@@ -107,7 +107,6 @@ static void repeat_work(const valuation *at, task_work *w, double iterations, do
     ptoc_foreach (t, &w->moved) {
         t->bytes *= iterations;
         t->bursts *= iterations;
-        t->is_reserved_whole = true;
         const ptoc_loop_buffer *in = t->at.buffer;
         double whole = value_at(at, in->size) * ptoc_dtype_bytes(in->dtype);
         /* A loop's slots are used again, and no argument is read beyond its end. */

@@ -536,7 +536,8 @@ task_work loop_work(loop_profile *profile, ptoc_sweep_point point, valuation *at
 
     /* With few rounds, any group may end last, and the first reads from HBM hold up the first stores. */
     profile->cold_share = cold_share_of(&w.moved, at);
-    if (rounds <= (profile->is_uneven ? SAMPLED_UNEVEN : FEW_ROUNDS)) {
+    /* In a parallel task the groups take turns at the iterations, so none keeps to the short ones. */
+    if (rounds <= (profile->is_uneven ? SAMPLED_UNEVEN : FEW_ROUNDS) || loop->within) {
         w.compute = fmax(w.compute, cycles_of_group(profile, all, 0) - (full - 1) * stagger);
         w.compute = fmax(w.compute, cycles_of_group(profile, all, full - 1));
     }

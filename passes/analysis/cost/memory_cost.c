@@ -76,10 +76,9 @@ memory_time serve_launch(memory_state *m, const traffic_list *moved, bool stores
         incoming += is_new ? t->distinct - (t->writes ? 0 : cached_bytes(m, t, 0)) : 0;
         slot_bytes += t->writes && t->at.buffer->loop ? t->distinct : 0;
         slot_stores += t->writes && t->at.buffer->loop ? t->bytes : 0;
-        workspace +=
-            t->writes && t->tensor->role == PTOC_WORKSPACE
-                ? (t->at.buffer->loop || t->is_reserved_whole ? whole_bytes(m->chip, t->at.buffer, at) : t->distinct)
-                : 0;
+        workspace += t->writes && t->tensor->role == PTOC_WORKSPACE
+                         ? (t->at.buffer->loop ? whole_bytes(m->chip, t->at.buffer, at) : t->distinct)
+                         : 0;
     }
     m->workspace_bytes = fmax(m->workspace_bytes, workspace);
     double turnover =

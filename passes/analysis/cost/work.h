@@ -33,7 +33,6 @@ typedef struct {
     /* Where it falls, once a call's arguments stand for its parameters. */
     const ptoc_tensor *tensor;
     int64_t first, last;
-    bool is_reserved_whole; /* its buffer has room for the longest iteration, however short these are */
 } traffic;
 
 typedef PTOC_ARRAY(traffic) traffic_list;

@@ -1,6 +1,7 @@
 /* Gives a value a buffer, in the narrowest type that loses nothing the language promises. */
 #include "passes/loop/bufferize/bufferize.h"
 
+#include "ir/expr/sizes.h"
 #include "passes/analysis/graph_query.h"
 
 value_plan *plan_of(const bufferizer *t, const ptoc_value *value)
@@ -144,17 +145,61 @@ bool has_independent_iterations(const bufferizer *t, const ptoc_op *loop)
     return loop->is_independent || loop->is_parallel;
 }
 
+typedef struct {
+    ptoc_context *context;
+    extent runs; /* 1 where the branches around a buffer are taken, else 0 */
+} narrowing;
+
+static extent narrowed_size(const ptoc_symbol *symbol, void *user)
+{
+    const narrowing *n = user;
+    if (!symbol->at_most || !ptoc_mentions(n->runs, symbol))
+        return NULL;
+    int64_t longest = symbol->min;
+    for (int64_t too_long = symbol->max + 1; too_long - longest > 1;) {
+        int64_t middle = longest + (too_long - longest) / 2;
+        extent from_middle = middle == symbol->max
+                                 ? ptoc_int(n->context, middle)
+                                 : ptoc_of(n->context, ptoc_new_symbol(n->context, "size", middle, symbol->max, 1));
+        *(ptoc_substitute(n->runs, symbol, from_middle)->max < 1 ? &too_long : &longest) = middle;
+    }
+    return ptoc_min_int(symbol->at_most, longest);
+}
+
+/* In a variant for short iterations, a buffer needs no room for long ones. One that all cores share still takes many.
+ */
+static const ptoc_type *room_for(const bufferizer *t, const ptoc_type *type, extent runs, const ptoc_op *shared)
+{
+    enum { MANY_ITERATIONS = 1024 };
+    const int64_t many_bytes = 32 << 20;
+    extent count = ptoc_element_count(t->context, type);
+    extent narrowed = ptoc_substitute_all(count, narrowed_size, &(narrowing){t->context, runs});
+    if (!ptoc_is_ragged(runs) || (narrowed == count && (!shared || ptoc_is_ragged(count))))
+        return type;
+    extent size = ptoc_bound_over_dims(t->module, narrowed), all = ptoc_bound_over_dims(t->module, count);
+    if (shared && !ptoc_is_ragged(count))
+        all = ptoc_mul(
+            all, ptoc_min_int(ptoc_bound_over_dims(t->module, ptoc_max_int(ptoc_sub(shared->limit, shared->extent), 1)),
+                              MANY_ITERATIONS));
+    size = ptoc_min(ptoc_max_int(size, shared ? many_bytes / ptoc_dtype_bytes(type->dtype) : 0), all);
+    return ptoc_tensor_type(t->context, type->dtype, 1, &size);
+}
+
 /* `within` is the loop in whose body the value lives, or NULL. */
 ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, const ptoc_op *within, const char *reason)
 {
     const ptoc_type *type = ptoc_with_dtype(t->context, value->type, dtype);
     ptoc_task *loop = within && !ptoc_is_chip_wide(within) ? loop_task(t, within) : NULL;
-    ptoc_view *fresh = ptoc_new(t->context, ptoc_view);
-    *fresh = row_major_view(t->context, ptoc_new_loop_buffer(t->module, name_of(value), type, loop, reason), type);
-    fresh->buffer->tensor->location = value->op->location;
     extent runs = ptoc_int(t->context, 1);
-    for (; within && ptoc_is_branch(within); within = within->block->owner)
-        runs = ptoc_min(runs, ptoc_max_int(within->limit, 0));
+    const ptoc_op *outer = within;
+    for (; outer && !outer->is_shared; outer = outer->block->owner)
+        runs = ptoc_is_branch(outer) ? ptoc_min(runs, ptoc_max_int(outer->limit, 0)) : runs;
+    ptoc_view *fresh = ptoc_new(t->context, ptoc_view);
+    const ptoc_type *room = room_for(t, type, runs, loop ? NULL : outer);
+    *fresh = row_major_view(t->context, ptoc_new_loop_buffer(t->module, name_of(value), room, loop, reason), type);
+    fresh->buffer->tensor->location = value->op->location;
+    while (within && ptoc_is_branch(within))
+        within = within->block->owner;
     if (within && within->is_shared && has_independent_iterations(t, within)) {
         fresh->buffer->shared = loop_task(t, within);
         fresh->buffer->used = ptoc_mul(ptoc_element_count(t->context, type), runs);

@@ -68,7 +68,7 @@ static int add_cut(const chooser *c, int form, tile_sizes sizes)
         /* A loop waits for the slots that L2 has lost, and the estimate counts only their bandwidth. */
         bool outgrows_l2 =
             sizes.tile > FIRST_TILE && prices[i].workspace_bytes > (double)c->regions.items[form]->chip->l2_bytes;
-        losses[i] = s->probes.all.items[i].is_only_for_workspace ? 0 : loss_of(prices[i]) + (outgrows_l2 ? log(2) : 0);
+        losses[i] = loss_of(prices[i]) + (outgrows_l2 ? log(2) : 0);
     }
     ptoc_push(c->context, &s->cuts, (cut){form, sizes, prices});
     ptoc_push(c->context, &s->losses, losses);
@@ -233,22 +233,8 @@ static void judge_chain(const chooser *c)
         double of_loop = fmax(best_cut(c, fastest(c, false))->prices[i].workspace_bytes, 1 << 20);
         double blame = is_unaffordable(chain.workspace_bytes, of_loop) ? log(2) : 0;
         chain.workspace_bytes = fmin(chain.workspace_bytes, MOST_BLAMED * of_loop);
-        if (!s->probes.all.items[i].is_only_for_workspace)
-            s->losses.items[0][i] = loss_of(chain) - least_gain + blame;
+        s->losses.items[0][i] = loss_of(chain) - least_gain + blame;
     }
-}
-
-/* However small the ragged sizes that a cut serves, the host reserves what it needs at the dims of the call. */
-static void rule_out_unaffordable(const search *s, int top)
-{
-    double least_bytes = INFINITY;
-    ptoc_foreach (each, &s->cuts)
-        least_bytes =
-            isfinite(each->prices[top].us) ? fmin(least_bytes, each->prices[top].workspace_bytes) : least_bytes;
-    for (int way = 0; way < s->cuts.count; way++)
-        for (int i = 0; i < s->probes.all.count; i++)
-            if (i != top && is_unaffordable(s->cuts.items[way].prices[top].workspace_bytes, least_bytes))
-                s->losses.items[way][i] += log(4);
 }
 
 /* A variant gets the cut that suits its own sizes. */
@@ -284,9 +270,6 @@ static void run_search(const chooser *c)
             refine(c, next);
     }
     judge_chain(c);
-    for (int i = 0; i < s->probes.all.count; i++)
-        if (s->probes.all.items[i].is_only_for_workspace)
-            rule_out_unaffordable(s, i);
     s->ranges = ptoc_divide_sizes(c->context, &s->probes, &s->losses);
     if (s->ranges.count == 1)
         return;

@@ -102,10 +102,8 @@ probe_set ptoc_probes_for(ptoc_context *context, const ptoc_module *module, cons
     ptoc_visit_symbols(work, note_ragged, (void *)&ragged);
     for (ptoc_sweep_point point = {module, PTOC_TOP_OF_RANGES}; point.position < ptoc_sweep_positions(module);
          point.position++)
-        if (point.position != largest.position && ptoc_sweep_positions(module))
-            add_probe(context, &set, seed,
-                      (probe){point, .is_in_sweep = point.position >= 0,
-                              .is_only_for_workspace = ragged && point.position < 0});
+        if (point.position != largest.position && ptoc_sweep_positions(module) && !(ragged && point.position < 0))
+            add_probe(context, &set, seed, (probe){point, .is_in_sweep = point.position >= 0});
     if (ragged && set.all.count) {
         add_ragged_series(context, &set, seed, ragged);
         ptoc_push(context, &set.measures, ptoc_of(context, ragged));

@@ -9,7 +9,6 @@ typedef struct {
     ptoc_sweep_point point;
     double weight; /* all add up to 1 */
     bool is_in_sweep;
-    bool is_only_for_workspace;
 } probe;
 
 typedef struct {
