@@ -297,6 +297,7 @@ static void store_seams(bufferizer *t, const ptoc_block *block)
 typedef struct {
     ptoc_op *op;
     ptoc_tasks tasks;
+    bool is_size; /* the op's own task; what is saved for it to read comes before */
 } op_tasks;
 
 static bool holds_only_sizes(const ptoc_tasks *tasks)
@@ -313,7 +314,7 @@ static void put_in_order(planner *p, const op_tasks *by_op, int count, ptoc_task
         ptoc_op *op = each->op;
         current = op->previous && op->previous->stage != op->stage ? tasks : current;
         bool is_at_start = holds_only_sizes(current) && (current != tasks || (loop && loop->is_shared));
-        if (ptoc_defines_size(op) && !is_at_start &&
+        if (each->is_size && !is_at_start &&
             (op->kind == PTOC_OP_READ || current != tasks || (loop && loop->is_shared)))
             current = &add_task(p->t, current, PTOC_TASK_SHARED, op, op->symbol->name)->body;
         append_tasks(p, current, &each->tasks);
@@ -330,10 +331,13 @@ void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
         ptoc_foreach (saved, &t->saved)
             if (plan_of(t, *saved)->saved_for == op)
                 plan_saved(p, &own.tasks, *saved);
-        if (ptoc_defines_size(op))
-            ptoc_push(t->context, &own.tasks, plan_size(p, op));
-        else
+        if (ptoc_defines_size(op)) {
+            op_tasks size = {op, .is_size = true};
+            ptoc_push(t->context, &size.tasks, plan_size(p, op));
+            ptoc_push(t->context, &by_op, size);
+        } else {
             plan_op(p, &own.tasks, op);
+        }
         ptoc_push(t->context, &by_op, own);
     }
     if (!block->first)
@@ -345,7 +349,7 @@ void plan_block(planner *p, const ptoc_block *block, ptoc_tasks *tasks)
     /* Symbols come first: a forwarded view may use one that is defined after the op that writes to it. */
     for (int sizes = 1; sizes >= 0; sizes--)
         for (int i = by_op.count - 1; i >= 0; i--)
-            if (ptoc_defines_size(by_op.items[i].op) == sizes)
+            if (by_op.items[i].is_size == sizes)
                 append_tasks(p, tasks, &by_op.items[i].tasks);
 }
 

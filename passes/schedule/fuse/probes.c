@@ -50,13 +50,15 @@ static void note_ragged(const ptoc_symbol *symbol, void *user)
     *first = symbol->at_most && (!*first || symbol->id < (*first)->id) ? symbol : *first;
 }
 
-/* One batch holds single tokens beside long prompts, so all sizes of a ragged length count alike. */
+/* One batch holds single tokens beside long prompts, so all sizes of a ragged length count. Most steps of a
+ * serving engine have only single tokens, which therefore count as much as the sweep. */
 static void add_ragged_series(ptoc_context *context, probe_set *set, const ptoc_op *seed, const ptoc_symbol *length)
 {
     ptoc_sweep_point point = ptoc_largest_point(set->all.items[0].point.module);
     point.ragged = length;
     for (point.ragged_size = 1; point.ragged_size <= ptoc_extent_at(point, length->at_most); point.ragged_size *= 4)
-        add_probe(context, set, seed, (probe){point});
+        add_probe(context, set, seed,
+                  (probe){point, .is_in_sweep = point.ragged_size == 1 && set->all.items[0].is_in_sweep});
     /* Longer ones need larger dims than the sweep has. */
     const ptoc_module *module = point.module;
     int64_t *sizes = ptoc_new_array(context, int64_t, module->dims.count);
