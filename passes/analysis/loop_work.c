@@ -182,6 +182,22 @@ static void add_block(const estimator *e, const ptoc_block *block, double times,
     }
 }
 
+bool ptoc_is_carried_in_place(const ptoc_op *loop, int index)
+{
+    const ptoc_value *initial = ptoc_operand(loop, index), *value = ptoc_operand(loop->body->last, index);
+    bool is_read = !ptoc_has_one_use(value);
+    while (ptoc_is_written(value)) {
+        value = ptoc_operand(value->op, 0);
+        is_read |= !ptoc_has_one_use(value);
+    }
+    while (ptoc_is_written(initial))
+        initial = ptoc_operand(initial->op, 0);
+    const ptoc_op *empty = ptoc_defined_by(initial, PTOC_OP_EMPTY), *input = ptoc_defined_by(initial, PTOC_OP_INPUT);
+    bool is_argument =
+        initial->is_carried || (empty && empty->is_unspecified) || (input && input->tensor->role == PTOC_INOUT);
+    return value == &loop->carried[index] && (is_argument || (!is_read && !empty));
+}
+
 static bool is_only_updated(const ptoc_value *carried)
 {
     return ptoc_has_one_use(carried) && is_write(carried->uses->user);
@@ -192,7 +208,7 @@ static work work_of_iteration(const estimator *e, const ptoc_op *loop)
     work w = {.waiting_cycles = e->chip->gm.miss_latency_ns * ptoc_cycles_per_ns(e->chip)};
     add_block(e, loop->body, 1, &w);
     for (int i = 0; i < loop->operand_count; i++)
-        if (!is_only_updated(&loop->carried[i]))
+        if (!is_only_updated(&loop->carried[i]) && !ptoc_is_carried_in_place(loop, i))
             w.state_bytes += elements_in_block(e, &loop->carried[i], 0, 1) * WORD_BYTES;
     return w;
 }

@@ -45,16 +45,11 @@ static bool passes_roles(const ptoc_op *op, ptoc_roles roles)
     return passes;
 }
 
-static bool is_written(const ptoc_value *value)
-{
-    return ptoc_defined_by(value, PTOC_OP_UPDATE) || ptoc_defined_by(value, PTOC_OP_SCATTER);
-}
-
 /* The index of the carried value of which this is a version, if that is written in place; else -1. */
 static int whole_under(const spreader *s, const ptoc_value *value)
 {
     const ptoc_value *first = value;
-    while (is_written(first))
+    while (ptoc_is_written(first))
         first = ptoc_operand(first->op, 0);
     if (!first->is_carried || first->op != s->loop || !s->is_whole[first->index])
         return -1;
@@ -144,24 +139,6 @@ static void enter_block(spreader *s, ptoc_builder *b, extent position, const ext
     }
 }
 
-/* Whether the loop writes parts of what it carries there, and the rest has to be kept. All blocks then write to the
- * whole, so that nothing is copied. A state of the loop's own, which it reads too, is better off in pieces. */
-static bool is_written_in_place(const ptoc_op *loop, int index)
-{
-    const ptoc_value *initial = ptoc_operand(loop, index), *value = ptoc_operand(loop->body->last, index);
-    bool is_read = !ptoc_has_one_use(value);
-    while (is_written(value)) {
-        value = ptoc_operand(value->op, 0);
-        is_read |= !ptoc_has_one_use(value);
-    }
-    while (is_written(initial))
-        initial = ptoc_operand(initial->op, 0);
-    const ptoc_op *empty = ptoc_defined_by(initial, PTOC_OP_EMPTY), *input = ptoc_defined_by(initial, PTOC_OP_INPUT);
-    bool is_argument =
-        initial->is_carried || (empty && empty->is_unspecified) || (input && input->tensor->role == PTOC_INOUT);
-    return value == &loop->carried[index] && (is_argument || (!is_read && !empty));
-}
-
 static void copy_sizes(spreader *s)
 {
     ptoc_foreach_op (op, s->loop->body) {
@@ -181,7 +158,7 @@ static void build_loops(spreader *s, extent blocks, const extent *steps)
     ptoc_builder b = ptoc_builder_before(s->module, loop);
     bool *is_whole = s->is_whole = ptoc_new_array(context, bool, count), keeps_old_values = false;
     for (int i = 0; i < count; i++)
-        keeps_old_values |= is_whole[i] = is_written_in_place(loop, i);
+        keeps_old_values |= is_whole[i] = ptoc_is_carried_in_place(loop, i);
     for (int i = 0; i < count; i++) {
         values[i] = is_whole[i] ? ptoc_operand(loop, i) : ptoc_build_empty(&b, loop->results[i].type);
         if (!is_whole[i])
