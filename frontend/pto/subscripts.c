@@ -181,6 +181,10 @@ static pto_item *as_unproved_index(pto_lowering *l, pto_item *index, pto_size le
     if (pto_shown_le(l, ptoc_int(l->context, 0), position.extent) &&
         pto_shown_le(l, ptoc_add_int(position.extent, 1), length.extent))
         return NULL;
+    /* A number counts from the end in a write too. One that lies before the start must not count from it again. */
+    extent counted = position_of(l, at, length).extent;
+    if (at.is_from_end != PTOC_NEVER)
+        position.extent = ptoc_add(counted, ptoc_mul(length.extent, ptoc_max_int(ptoc_min_int(counted, 0), -1)));
     position.extent = ptoc_min_int(ptoc_max_int(position.extent, INT32_MIN), INT32_MAX);
     return pto_materialize(l, pto_integer(l, position), PTOC_I32, &(pto_shape){0});
 }

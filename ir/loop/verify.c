@@ -384,6 +384,10 @@ static void check_read(verifier *v, const ptoc_task *read, const ptoc_task *loop
         return;
     write_search search = {read->from.buffer->tensor};
     ptoc_visit_accesses(loop ? v->outermost : v->shared, note_write, &search);
+    /* A state alternates between slots, and a barrier ends each iteration. */
+    search.is_written &= loop || v->shared->is_parallel || !v->shared->symbol ||
+                         read->from.buffer->tensor->role != PTOC_WORKSPACE ||
+                         !ptoc_mentions(read->from.offset, v->shared->symbol);
     require(v, !search.is_written && !read->from.buffer->loop && compute_type_of(read->from.buffer->dtype) == PTOC_I32,
             "must read an i32 or i64 that its loop does not write");
     check_address(v, read->from, false);

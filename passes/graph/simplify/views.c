@@ -88,6 +88,9 @@ static ptoc_value *fold_slice(ptoc_builder *b, const ptoc_op *op, const ptoc_op 
     if (inner->kind != PTOC_OP_SLICE && inner->kind != PTOC_OP_EXPAND)
         return NULL;
     ptoc_value *source = ptoc_operand(inner, 0);
+    /* If the inner loop writes over the source, only the outer slice has to be saved for it. */
+    if (inner->kind == PTOC_OP_SLICE && inner->block != op->block && source->is_carried && source->op->is_parallel)
+        return NULL;
     const ptoc_type *type = ptoc_result(op)->type;
     const ptoc_extent *starts[PTOC_MAX_RANK];
     const ptoc_extent *shape[PTOC_MAX_RANK];

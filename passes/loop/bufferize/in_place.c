@@ -357,6 +357,8 @@ static bool picks_in_time(const bufferizer *t, const ptoc_use *use, const ptoc_o
     if (user->kind != PTOC_OP_TAKE)
         return ptoc_class_of(user) == PTOC_CLASS_VIEW && user->kind != PTOC_OP_EXPAND;
     const ptoc_value *ids = ptoc_operand(user, 1);
+    if (position_of(t, user) < position_of(t, write) || position_of_value(t, ids) < position_of(t, write))
+        return true;
     for (; !ids->is_carried && ptoc_class_of(ids->op) <= PTOC_CLASS_VIEW && ids->op->operand_count == 1;
          ids = ptoc_operand(ids->op, 0))
         ptoc_visit_extents(ids->op, note_symbols, &search);
