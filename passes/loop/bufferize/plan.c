@@ -181,12 +181,32 @@ static void plan_concat(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_view to
     }
 }
 
+/* Whether the part that a sequential loop updates moves, and may then cover some of what an earlier iteration wrote. */
+static bool may_cover_earlier_parts(const ptoc_op *update, const ptoc_op *loop)
+{
+    const ptoc_type *piece = ptoc_operand(update, 1)->type;
+    bool moves = false;
+    for (int axis = 0; axis < piece->rank && !loop->is_independent && !loop->is_parallel; axis++) {
+        extent start = update->starts[axis], length = piece->shape[axis];
+        extent next = ptoc_substitute(start, loop->symbol, ptoc_add_int(ptoc_of(start->context, loop->symbol), 1));
+        if (next != start && !update->steps &&
+            (ptoc_always_le(ptoc_add(start, length), next) ||
+             ptoc_always_le(ptoc_add(next, ptoc_int(start->context, length->max)), start)))
+            return false;
+        moves |= next != start || ptoc_mentions(length, loop->symbol);
+        ptoc_foreach_op (op, loop->body)
+            moves |= ptoc_defines_size(op) && op->symbol->usual &&
+                     (ptoc_mentions(start, op->symbol) || ptoc_mentions(length, op->symbol));
+    }
+    return moves;
+}
+
 static void plan_update(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to)
 {
     ptoc_value *base = ptoc_operand(op, 0), *piece = ptoc_operand(op, 1);
     ptoc_view part = window_of(to, op);
     bool is_in_place = plan_of(p->t, base)->stored == to;
-    if (is_in_place && base->is_carried) {
+    if (is_in_place && base->is_carried && !may_cover_earlier_parts(op, base->op)) {
         plan_fill(p, tasks, op, piece, &part, NULL);
         return;
     }
