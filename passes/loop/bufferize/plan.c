@@ -181,17 +181,15 @@ static void plan_concat(planner *p, ptoc_tasks *tasks, ptoc_op *op, ptoc_view to
     }
 }
 
-/* Whether the part that a sequential loop updates moves, and may then cover some of what an earlier iteration wrote. */
-static bool may_cover_earlier_parts(const ptoc_op *update, const ptoc_op *loop)
+/* Whether a part moves with the loop, and may then cover some of what an earlier iteration wrote. */
+static bool may_cover_in(const ptoc_op *loop, int rank, const extent *starts, const extent *lengths)
 {
-    const ptoc_type *piece = ptoc_operand(update, 1)->type;
     bool moves = false;
-    for (int axis = 0; axis < piece->rank && !loop->is_independent && !loop->is_parallel; axis++) {
-        extent start = update->starts[axis], length = piece->shape[axis];
+    for (int axis = 0; axis < rank; axis++) {
+        extent start = starts[axis], length = lengths[axis];
         extent next = ptoc_substitute(start, loop->symbol, ptoc_add_int(ptoc_of(start->context, loop->symbol), 1));
-        if (next != start && !update->steps &&
-            (ptoc_always_le(ptoc_add(start, length), next) ||
-             ptoc_always_le(ptoc_add(next, ptoc_int(start->context, length->max)), start)))
+        if (next != start &&
+            (ptoc_always_le(ptoc_add(start, length), next) || ptoc_always_le(ptoc_add_int(next, length->max), start)))
             return false;
         moves |= next != start || ptoc_mentions(length, loop->symbol);
         ptoc_foreach_op (op, loop->body)
@@ -201,12 +199,35 @@ static bool may_cover_earlier_parts(const ptoc_op *update, const ptoc_op *loop)
     return moves;
 }
 
+/* The same for each sequential loop around an update. To an outer one, the part is all that the inner ones write. */
+static bool may_cover_earlier_parts(const ptoc_op *update)
+{
+    const ptoc_type *piece = ptoc_operand(update, 1)->type;
+    extent starts[PTOC_MAX_RANK], lengths[PTOC_MAX_RANK];
+    for (int axis = 0; axis < piece->rank; axis++) {
+        starts[axis] = update->starts[axis];
+        lengths[axis] = ptoc_mul_int(piece->shape[axis], update->steps ? update->steps[axis] : 1);
+    }
+    for (const ptoc_op *loop = update->block->owner;
+         loop && !loop->is_independent && !loop->is_parallel && !ptoc_is_chip_wide(loop); loop = loop->block->owner) {
+        if (may_cover_in(loop, piece->rank, starts, lengths))
+            return true;
+        for (int axis = 0; axis < piece->rank; axis++) {
+            extent first = ptoc_substitute(starts[axis], loop->symbol, loop->extent);
+            extent last = ptoc_substitute(starts[axis], loop->symbol, ptoc_add_int(loop->limit, -1));
+            starts[axis] = ptoc_min(first, last);
+            lengths[axis] = ptoc_add(lengths[axis], ptoc_sub(ptoc_max(first, last), starts[axis]));
+        }
+    }
+    return false;
+}
+
 static void plan_update(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_view *to)
 {
     ptoc_value *base = ptoc_operand(op, 0), *piece = ptoc_operand(op, 1);
     ptoc_view part = window_of(to, op);
     bool is_in_place = plan_of(p->t, base)->stored == to;
-    if (is_in_place && base->is_carried && !may_cover_earlier_parts(op, base->op)) {
+    if (is_in_place && base->is_carried && !may_cover_earlier_parts(op)) {
         plan_fill(p, tasks, op, piece, &part, NULL);
         return;
     }
