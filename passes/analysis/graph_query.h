@@ -154,4 +154,14 @@ static inline bool ptoc_is_in_kernel_loop(const ptoc_op *op)
     return op->block->owner && !ptoc_is_chip_wide(op->block->owner);
 }
 
+static inline bool ptoc_is_write(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_UPDATE || op->kind == PTOC_OP_SCATTER;
+}
+
+static inline bool ptoc_is_written(const ptoc_value *value)
+{
+    return !value->is_carried && ptoc_is_write(value->op);
+}
+
 #endif

@@ -147,15 +147,10 @@ static void add_matmul(const estimator *e, const ptoc_op *op, double times, work
     w->matmuls += times;
 }
 
-static bool is_write(const ptoc_op *op)
-{
-    return op->kind == PTOC_OP_UPDATE || op->kind == PTOC_OP_SCATTER;
-}
-
 static void add_vector_op(const estimator *e, const ptoc_op *op, double times, work *w)
 {
     const ptoc_value *largest = ptoc_is_reduction(op) ? ptoc_operand(op, 0)
-                                : is_write(op)        ? ptoc_operand(op, op->operand_count - 1)
+                                : ptoc_is_write(op)   ? ptoc_operand(op, op->operand_count - 1)
                                                       : ptoc_result(op);
     int last = largest->type->rank - 1;
     /* Rows that are cut short no longer fill the vector. */
@@ -200,7 +195,7 @@ bool ptoc_is_carried_in_place(const ptoc_op *loop, int index)
 
 static bool is_only_updated(const ptoc_value *carried)
 {
-    return ptoc_has_one_use(carried) && is_write(carried->uses->user);
+    return ptoc_has_one_use(carried) && ptoc_is_write(carried->uses->user);
 }
 
 static work work_of_iteration(const estimator *e, const ptoc_op *loop)

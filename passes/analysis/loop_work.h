@@ -21,11 +21,6 @@ typedef struct {
 /* The iterations of the parallel loop that the op is in, over the dims; or NULL. */
 const ptoc_extent *ptoc_peers_of(const ptoc_module *module, const ptoc_op *op);
 
-static inline bool ptoc_is_written(const ptoc_value *value)
-{
-    return ptoc_defined_by(value, PTOC_OP_UPDATE) || ptoc_defined_by(value, PTOC_OP_SCATTER);
-}
-
 /* Whether the loop writes parts of what it carries there, and the rest has to be kept. All blocks then write to the
  * whole, so that nothing is copied. A state of the loop's own, which it reads too, is better off in pieces. */
 bool ptoc_is_carried_in_place(const ptoc_op *loop, int index);

@@ -18,12 +18,6 @@ typedef struct {
 
 static void write_loop(loop_writer *w, ptoc_task *loop);
 
-static void emit_group_barrier(loop_writer *w)
-{
-    emit_signal(&w->e, w->engine, w->engine == CUBE ? PTOC_STEP_AWAIT : PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
-    emit_signal(&w->e, w->engine, w->engine == CUBE ? PTOC_STEP_SIGNAL : PTOC_STEP_AWAIT, PTOC_CUBE_TO_VECTORS, 1);
-}
-
 /* The first iterations have no earlier ones to wait for, and the last none to release. */
 static void settle_distances(loop_writer *w, const ptoc_task *loop, ptoc_step_kind kind)
 {
@@ -142,7 +136,7 @@ static void write_task(loop_writer *w, ptoc_task *loop, int index, const team *c
         if (d->from == index && d->from_engine == w->engine)
             emit_signal(&w->e, w->engine, PTOC_STEP_SIGNAL, route_of(d), d->id);
     if (w->is_lockstep && task->kind != PTOC_TASK_LOOP)
-        emit_group_barrier(w);
+        emit_group_barrier(&w->e, w->engine);
 }
 
 static bool takes_part(const loop_writer *w, const ptoc_task *task)
@@ -197,7 +191,7 @@ static void write_steps(loop_writer *w, ptoc_task *loop, const run *r)
         ptoc_emit_for(&w->e, "step", tiler_int(w->t, 0), ptoc_add_int(r->iterations, lag), tiler_int(w->t, 1));
     write_step(w, loop, r, w->e.block->owner, step);
     if (loop->meets_each_step)
-        emit_group_barrier(w);
+        emit_group_barrier(&w->e, w->engine);
     ptoc_emit_end(&w->e);
 }
 

@@ -1,4 +1,5 @@
 /* Tensors that are written in parts. An update copies its base, so a chain of them costs far more than one `concat`. */
+#include "passes/analysis/graph_query.h"
 #include "passes/graph/simplify/rules.h"
 
 enum { MAX_LOOKBACK = 256 }; /* it keeps the search linear */
@@ -25,16 +26,11 @@ static relation relation_to(const ptoc_op *slice, const ptoc_op *update)
     return found;
 }
 
-static bool is_write(const ptoc_op *op)
-{
-    return op->kind == PTOC_OP_UPDATE || op->kind == PTOC_OP_SCATTER;
-}
-
 static bool is_written_to(const ptoc_value *value)
 {
     ptoc_foreach_use (use, value)
         if (use->user->kind == PTOC_OP_RESHAPE ? is_written_to(ptoc_result(use->user))
-                                               : is_write(use->user) && use == use->user->operands)
+                                               : ptoc_is_write(use->user) && use == use->user->operands)
             return true;
     return false;
 }
@@ -42,7 +38,7 @@ static bool is_written_to(const ptoc_value *value)
 static bool is_made_in_place(const ptoc_op *update)
 {
     const ptoc_op *op = update;
-    for (int i = 0; i < MAX_LOOKBACK && (is_write(op) || op->kind == PTOC_OP_SEAM); i++)
+    for (int i = 0; i < MAX_LOOKBACK && (ptoc_is_write(op) || op->kind == PTOC_OP_SEAM); i++)
         op = ptoc_operand(op, 0)->op;
     return update->block->owner || (op->kind == PTOC_OP_INPUT && op->tensor->role == PTOC_INOUT);
 }

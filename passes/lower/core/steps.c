@@ -141,3 +141,9 @@ void emit_signal(ptoc_emitter *e, engine by, ptoc_step_kind kind, ptoc_route rou
     /* A task's stores come after its loads, and `sync` puts a vector core's signal after its arithmetic. */
     step->pipe = kind == PTOC_STEP_AWAIT ? PTOC_PIPE_S : by == CUBE ? PTOC_PIPE_FIX : PTOC_PIPE_MTE3;
 }
+
+void emit_group_barrier(ptoc_emitter *e, engine by)
+{
+    emit_signal(e, by, by == CUBE ? PTOC_STEP_AWAIT : PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
+    emit_signal(e, by, by == CUBE ? PTOC_STEP_SIGNAL : PTOC_STEP_AWAIT, PTOC_CUBE_TO_VECTORS, 1);
+}

@@ -64,6 +64,7 @@ bool begin_if(ptoc_emitter *e, extent left, ptoc_relation relation, extent right
 bool begin_unless_empty(tiler *t, ptoc_emitter *e, int count, const extent *lengths);
 void end_if(ptoc_emitter *e, bool opened);
 void emit_signal(ptoc_emitter *e, engine by, ptoc_step_kind kind, ptoc_route route, int id);
+void emit_group_barrier(ptoc_emitter *e, engine by); /* that engine's half of it */
 
 /* memory.c */
 buffer_state *state_of(tiler *t, const ptoc_loop_buffer *buffer);

@@ -6,7 +6,7 @@
 #include "passes/lower/shared/script.h"
 
 /* No core may start on other work with the same flags, or on the same slots, while another is still at this loop. */
-static void emit_group_barrier(script_writer *w, const ptoc_task *loop)
+static void end_run_of_loop(script_writer *w, const ptoc_task *loop)
 {
     if (!loop->is_lockstep && !runs_on(loop, VECTORS))
         return;
@@ -15,10 +15,8 @@ static void emit_group_barrier(script_writer *w, const ptoc_task *loop)
         emit_signal(&w->e, VECTORS, PTOC_STEP_AWAIT, PTOC_AMONG_VECTORS, 0);
         return;
     }
-    emit_signal(&w->e, VECTORS, PTOC_STEP_SIGNAL, PTOC_VECTORS_TO_CUBE, 0);
-    emit_signal(&w->e, CUBE, PTOC_STEP_AWAIT, PTOC_VECTORS_TO_CUBE, 0);
-    emit_signal(&w->e, CUBE, PTOC_STEP_SIGNAL, PTOC_CUBE_TO_VECTORS, 1);
-    emit_signal(&w->e, VECTORS, PTOC_STEP_AWAIT, PTOC_CUBE_TO_VECTORS, 1);
+    emit_group_barrier(&w->e, VECTORS);
+    emit_group_barrier(&w->e, CUBE);
 }
 
 static int begin_branches(script_writer *w, const path *to)
@@ -98,7 +96,7 @@ static void write_at_place(script_writer *w, const path *to, extent place)
     t->rotated[CUBE] = t->rotated[VECTORS] = t->reach = t->lanes_dealt = t->peers = NULL;
     if (task->kind == PTOC_TASK_LOOP) {
         ptoc_emit_if(&w->e, place, PTOC_IS_LESS, groups_at_work(t, task));
-        emit_group_barrier(w, task);
+        end_run_of_loop(w, task);
         ptoc_emit_end(&w->e);
     }
 }
