@@ -159,6 +159,12 @@ static inline bool ptoc_is_comparison(ptoc_op_kind kind)
     return kind == PTOC_OP_EQ || kind == PTOC_OP_NE || kind == PTOC_OP_LT || kind == PTOC_OP_LE;
 }
 
+/* Of a matmul's result, from that of an operand. */
+static inline ptoc_dtype ptoc_product_dtype(ptoc_dtype operand)
+{
+    return operand == PTOC_I8 ? PTOC_I32 : ptoc_is_fp8(operand) ? PTOC_F32 : operand;
+}
+
 /* The op that gives the value, if it is of this kind; else NULL. */
 static inline ptoc_op *ptoc_defined_by(const ptoc_value *value, ptoc_op_kind kind)
 {
@@ -208,6 +214,7 @@ ptoc_value *ptoc_build_concat(ptoc_builder *b, int count, ptoc_value *const *pie
 ptoc_value *ptoc_build_update(ptoc_builder *b, ptoc_value *base, ptoc_value *piece, const ptoc_extent *const *starts);
 ptoc_value *ptoc_build_reduce(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, unsigned axes);
 ptoc_value *ptoc_build_cumsum(ptoc_builder *b, ptoc_value *x, int axis);
+ptoc_value *ptoc_build_reinterpret(ptoc_builder *b, ptoc_value *x, ptoc_dtype dtype);
 ptoc_value *ptoc_build_matmul(ptoc_builder *b, ptoc_value *x, ptoc_value *y);
 /* The body is empty; end it with a `yield`. */
 ptoc_op *ptoc_build_loop(ptoc_builder *b, const ptoc_symbol *variable, const ptoc_extent *start,

@@ -2,47 +2,11 @@
 #ifndef PTOC_ISA_H
 #define PTOC_ISA_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "ptoc/dtype.h"
 
 enum { PTOC_BLOCK_BYTES = 32, PTOC_REPEAT_BYTES = 256, PTOC_FRACTAL_ROWS = 16 };
 
 typedef enum { PTOC_ARCH_A2A3, PTOC_ARCH_A5 } ptoc_arch;
-
-/* The first seven are the types of the stage language. */
-typedef enum {
-    PTOC_F16,
-    PTOC_BF16,
-    PTOC_F32,
-    PTOC_I8,
-    PTOC_I32,
-    PTOC_I64,
-    PTOC_BOOL,
-    PTOC_I16,
-    PTOC_U8,
-    PTOC_U16,
-    PTOC_U32,
-    PTOC_U64,
-    PTOC_DTYPE_COUNT,
-} ptoc_dtype;
-
-static inline int ptoc_dtype_bytes(ptoc_dtype dtype)
-{
-    static const int bytes[PTOC_DTYPE_COUNT] = {2, 2, 4, 1, 4, 8, 1, 2, 1, 2, 4, 8};
-    return bytes[dtype];
-}
-
-static inline const char *ptoc_dtype_name(ptoc_dtype dtype)
-{
-    static const char *const names[PTOC_DTYPE_COUNT] = {"f16",  "bf16", "f32", "i8",  "i32", "i64",
-                                                        "bool", "i16",  "u8",  "u16", "u32", "u64"};
-    return names[dtype];
-}
-
-static inline bool ptoc_is_float(ptoc_dtype dtype)
-{
-    return dtype == PTOC_F16 || dtype == PTOC_BF16 || dtype == PTOC_F32;
-}
 
 /* Sets of types, a bit for each. */
 enum {

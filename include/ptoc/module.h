@@ -81,9 +81,11 @@ typedef struct {
     const ptoc_extent *const *strides; /* of an argument, in elements; NULL where it is dense and row-major */
     bool is_unique;                    /* as an index, it names no position twice */
     bool is_partial;                   /* an output that may keep unspecified elements */
+    bool is_nz;                        /* an argument that lies as `ptoc_type_of_fractals` says */
 } ptoc_tensor;
 
-/* The elements from the tensor's first through its last, with what lies between them. 0 if it has none. */
+/* The elements from the tensor's first through its last, with what lies between them and with the padding of
+ * fractals. 0 if it has none. */
 const ptoc_extent *ptoc_tensor_span(ptoc_context *context, const ptoc_tensor *tensor);
 
 static inline const char *ptoc_public_name(const ptoc_tensor *tensor)

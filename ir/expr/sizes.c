@@ -99,7 +99,35 @@ ptoc_symbol *ptoc_symbol_like(ptoc_context *context, const ptoc_symbol *model)
 
 const ptoc_extent *ptoc_span_bytes(ptoc_context *context, const ptoc_tensor *tensor)
 {
-    return ptoc_mul_int(ptoc_tensor_span(context, tensor), ptoc_dtype_bytes(tensor->type->dtype));
+    return ptoc_bytes_of_elements(ptoc_tensor_span(context, tensor), tensor->type->dtype);
+}
+
+const ptoc_extent *ptoc_bytes_of_elements(const ptoc_extent *count, ptoc_dtype dtype)
+{
+    return ptoc_is_packed(dtype) ? ptoc_ceil_div_int(count, 2) : ptoc_mul_int(count, ptoc_dtype_bytes(dtype));
+}
+
+const ptoc_type *ptoc_type_of_fractals(ptoc_context *context, const ptoc_type *type)
+{
+    ptoc_type lying = *type;
+    const ptoc_extent **matrix = &lying.shape[type->rank - 2], *rows = matrix[0];
+    matrix[0] = ptoc_ceil_div_int(matrix[1], ptoc_elements_per_block(type->dtype));
+    matrix[1] = ptoc_round_up(rows, PTOC_FRACTAL_ROWS);
+    matrix[2] = ptoc_int(context, ptoc_elements_per_block(type->dtype));
+    return ptoc_tensor_type(context, type->dtype, type->rank + 1, lying.shape);
+}
+
+const ptoc_type *ptoc_reinterpreted_type(ptoc_context *context, const ptoc_type *type, ptoc_dtype dtype)
+{
+    int from = ptoc_dtype_bits(type->dtype), to = ptoc_dtype_bits(dtype);
+    if (from == to || !type->rank)
+        return from == to ? ptoc_with_dtype(context, type, dtype) : NULL;
+    ptoc_type other = *type;
+    const ptoc_extent **last = &other.shape[type->rank - 1];
+    if (from < to && !ptoc_always_multiple(*last, to / from))
+        return NULL;
+    *last = from < to ? ptoc_div_int(*last, to / from) : ptoc_mul_int(*last, from / to);
+    return ptoc_tensor_type(context, dtype, other.rank, other.shape);
 }
 
 /* Of any two axes of more than one element, one must step over all of the other. */

@@ -15,6 +15,18 @@ ptoc_symbol *ptoc_symbol_like(ptoc_context *context, const ptoc_symbol *model);
 
 /* The bytes of `ptoc_tensor_span`. */
 const ptoc_extent *ptoc_span_bytes(ptoc_context *context, const ptoc_tensor *tensor);
+const ptoc_extent *ptoc_bytes_of_elements(const ptoc_extent *count, ptoc_dtype dtype);
+
+static inline int ptoc_elements_per_block(ptoc_dtype dtype)
+{
+    return PTOC_BLOCK_BYTES * 8 / ptoc_dtype_bits(dtype);
+}
+
+/* How a tensor in the NZ layout lies: [..., R, C] becomes [..., blocks along C, R rounded up to 16, one block]. */
+const ptoc_type *ptoc_type_of_fractals(ptoc_context *context, const ptoc_type *type);
+/* The same bits in another element type. NULL unless the last axis is shown to hold a whole number of those. */
+const ptoc_type *ptoc_reinterpreted_type(ptoc_context *context, const ptoc_type *type, ptoc_dtype dtype);
+
 /* Negative at the sizes where the tensor's axes are interleaved or share memory, so that it must not be written. */
 const ptoc_extent *ptoc_overlap_margin(ptoc_context *context, const ptoc_tensor *tensor);
 

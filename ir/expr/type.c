@@ -1,5 +1,5 @@
 /* Tensor types. */
-#include "ptoc/module.h"
+#include "ir/expr/sizes.h"
 
 #include <assert.h>
 #include <string.h>
@@ -41,12 +41,12 @@ const ptoc_extent *ptoc_element_count(ptoc_context *context, const ptoc_type *ty
 
 const ptoc_extent *ptoc_byte_count(ptoc_context *context, const ptoc_type *type)
 {
-    return ptoc_mul_int(ptoc_element_count(context, type), ptoc_dtype_bytes(type->dtype));
+    return ptoc_bytes_of_elements(ptoc_element_count(context, type), type->dtype);
 }
 
 const ptoc_extent *ptoc_tensor_span(ptoc_context *context, const ptoc_tensor *tensor)
 {
-    const ptoc_type *type = tensor->type;
+    const ptoc_type *type = tensor->is_nz ? ptoc_type_of_fractals(context, tensor->type) : tensor->type;
     if (!tensor->strides)
         return ptoc_element_count(context, type);
     const ptoc_extent *span = ptoc_int(context, 1), *shortest = span;

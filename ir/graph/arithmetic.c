@@ -87,6 +87,16 @@ int64_t ptoc_compute_integer(ptoc_op_kind kind, int64_t x, int64_t y)
         return (int64_t)quotient;
     case PTOC_OP_MOD:
         return y ? (int64_t)(wide - quotient * y) : 0;
+    case PTOC_OP_BIT_AND:
+        return x & y;
+    case PTOC_OP_BIT_OR:
+        return x | y;
+    case PTOC_OP_BIT_XOR:
+        return x ^ y;
+    case PTOC_OP_SHIFT_LEFT:
+        return y < 0 || y > 63 ? 0 : (int64_t)((uint64_t)x << y);
+    case PTOC_OP_SHIFT_RIGHT:
+        return x >> (y < 0 || y > 63 ? 63 : y);
     case PTOC_OP_MAXIMUM:
         return x > y ? x : y;
     case PTOC_OP_MINIMUM:
@@ -100,22 +110,26 @@ int64_t ptoc_compute_integer(ptoc_op_kind kind, int64_t x, int64_t y)
     }
 }
 
+static bool is_signed(ptoc_dtype dtype)
+{
+    return ptoc_describe_dtype(dtype)->dtype_class != PTOC_DTYPE_IS_UNSIGNED;
+}
+
 int64_t ptoc_integer_max(ptoc_dtype dtype)
 {
-    return dtype == PTOC_BOOL ? 1 : INT64_MAX >> (64 - 8 * ptoc_dtype_bytes(dtype));
+    return dtype == PTOC_BOOL ? 1 : INT64_MAX >> (63 + is_signed(dtype) - ptoc_dtype_bits(dtype));
 }
 
 int64_t ptoc_integer_min(ptoc_dtype dtype)
 {
-    return dtype == PTOC_BOOL ? 0 : -ptoc_integer_max(dtype) - 1;
+    return is_signed(dtype) ? -ptoc_integer_max(dtype) - 1 : 0;
 }
 
 int64_t ptoc_wrap_integer(int64_t value, ptoc_dtype dtype)
 {
-    return dtype == PTOC_BOOL  ? value != 0
-           : dtype == PTOC_I8  ? (int8_t)value
-           : dtype == PTOC_I32 ? (int32_t)value
-                               : value;
+    int spare = 64 - ptoc_dtype_bits(dtype);
+    uint64_t at_top = (uint64_t)value << spare;
+    return dtype == PTOC_BOOL ? value != 0 : is_signed(dtype) ? (int64_t)at_top >> spare : (int64_t)(at_top >> spare);
 }
 
 int64_t ptoc_saturate_to_integer(double value, ptoc_dtype dtype)

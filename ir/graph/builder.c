@@ -1,4 +1,5 @@
 /* Builders that work out an op's type from its operands. */
+#include "ir/expr/sizes.h"
 #include "ptoc/graph.h"
 
 #include <string.h>
@@ -184,11 +185,17 @@ ptoc_value *ptoc_build_cumsum(ptoc_builder *b, ptoc_value *x, int axis)
     return ptoc_result(op);
 }
 
+ptoc_value *ptoc_build_reinterpret(ptoc_builder *b, ptoc_value *x, ptoc_dtype dtype)
+{
+    const ptoc_type *type = ptoc_reinterpreted_type(b->module->context, x->type, dtype);
+    return type == x->type ? x : ptoc_result(ptoc_build_op(b, PTOC_OP_REINTERPRET, 1, &x, 1, &type));
+}
+
 ptoc_value *ptoc_build_matmul(ptoc_builder *b, ptoc_value *x, ptoc_value *y)
 {
     ptoc_type product = *x->type;
     product.shape[product.rank - 1] = y->type->shape[product.rank - 1];
-    ptoc_dtype dtype = product.dtype == PTOC_I8 ? PTOC_I32 : product.dtype;
+    ptoc_dtype dtype = ptoc_product_dtype(product.dtype);
     const ptoc_type *type = ptoc_tensor_type(b->module->context, dtype, product.rank, product.shape);
     return ptoc_result(ptoc_build_op(b, PTOC_OP_MATMUL, 2, (ptoc_value *[]){x, y}, 1, &type));
 }

@@ -1,5 +1,6 @@
 #include "ir/graph/rules.h"
 
+#include "ir/expr/sizes.h"
 #include "ir/graph/arithmetic.h"
 
 static const ptoc_type *operand_type(const ptoc_op *op, int index)
@@ -9,7 +10,13 @@ static const ptoc_type *operand_type(const ptoc_op *op, int index)
 
 static bool is_index(ptoc_dtype dtype)
 {
-    return dtype == PTOC_I8 || dtype == PTOC_I32 || dtype == PTOC_I64;
+    return dtype == PTOC_I8 || dtype == PTOC_U8 || dtype == PTOC_I32 || dtype == PTOC_I64;
+}
+
+/* Such values are only moved, selected and converted. */
+static bool is_only_stored(ptoc_dtype dtype)
+{
+    return ptoc_is_small_float(dtype) || ptoc_is_packed(dtype);
 }
 
 /* Equal ranks, and equal extents on all axes but those in `free_axes`. */
@@ -43,20 +50,27 @@ static const char *check_counts(ptoc_context *context, const ptoc_op *op)
     if (info->results >= 0 && op->result_count != info->results)
         return ptoc_format(context, "gives %d results, not %d", info->results, op->result_count);
     for (int i = 0; i < op->result_count; i++)
-        if (op->results[i].type->dtype > PTOC_BOOL)
+        if (!ptoc_is_language_type(op->results[i].type->dtype))
             return "gives a type that the stage language lacks";
     return NULL;
 }
 
 static const char *check_element_type(ptoc_op_kind kind, ptoc_dtype dtype)
 {
+    if (kind == PTOC_OP_CAST || kind == PTOC_OP_PROMOTE || kind == PTOC_OP_SELECT)
+        return NULL;
+    if (is_only_stored(dtype))
+        return "takes no small float and no packed type";
     switch (kind) {
-    case PTOC_OP_CAST:
-    case PTOC_OP_PROMOTE:
-    case PTOC_OP_SELECT:
     case PTOC_OP_EQ:
     case PTOC_OP_NE:
         return NULL;
+    case PTOC_OP_BIT_AND:
+    case PTOC_OP_BIT_OR:
+    case PTOC_OP_BIT_XOR:
+    case PTOC_OP_SHIFT_LEFT:
+    case PTOC_OP_SHIFT_RIGHT:
+        return is_index(dtype) ? NULL : "takes integers";
     case PTOC_OP_BITCAST:
         return dtype == PTOC_F32 || dtype == PTOC_I32 ? NULL : "takes f32 or i32";
     case PTOC_OP_NEG:
@@ -99,6 +113,8 @@ static const char *check_elementwise(ptoc_context *context, const ptoc_op *op)
         expected.dtype = type->dtype == PTOC_F32 ? PTOC_I32 : PTOC_F32;
     if (op->kind == PTOC_OP_PROMOTE && ptoc_is_float(type->dtype) && !ptoc_is_float(expected.dtype))
         return "cannot make an integer of a float";
+    if (op->kind == PTOC_OP_PROMOTE && is_only_stored(expected.dtype) && expected.dtype != type->dtype)
+        return "cannot give a small float or a packed type, which needs a cast";
     const char *broken = check_element_type(op->kind, type->dtype);
     return broken ? broken : expect_result(context, op, &expected);
 }
@@ -173,7 +189,7 @@ static const char *check_concat(ptoc_context *context, const ptoc_op *op)
 static const char *check_reduction(ptoc_context *context, const ptoc_op *op)
 {
     ptoc_type expected = *operand_type(op, 0);
-    if (expected.dtype == PTOC_BOOL || expected.dtype == PTOC_I8)
+    if (ptoc_dtype_bytes(expected.dtype) == 1)
         return "takes a float, i32 or i64";
     if (op->axes >> expected.rank)
         return "names an axis that its operand lacks";
@@ -191,8 +207,9 @@ static const char *check_product(ptoc_context *context, const ptoc_op *op)
 {
     const ptoc_type *x = operand_type(op, 0);
     const ptoc_type *y = operand_type(op, 1);
-    if (x->dtype != y->dtype || !(ptoc_is_float(x->dtype) || x->dtype == PTOC_I8))
-        return "takes operands of one type, a float or i8";
+    bool is_usual = (ptoc_is_float(x->dtype) && !is_only_stored(x->dtype)) || x->dtype == PTOC_I8;
+    if (!(is_usual && x->dtype == y->dtype) && !(ptoc_is_fp8(x->dtype) && ptoc_is_fp8(y->dtype)))
+        return "takes operands of one type, a float or i8, or any two of fp8";
     if (op->kind == PTOC_OP_MATMUL) {
         if (x->rank < 2 || !agree_except(x, y, 3U << (x->rank - 2)))
             return "takes matrices with equal batch axes";
@@ -204,7 +221,7 @@ static const char *check_product(ptoc_context *context, const ptoc_op *op)
     if (x->shape[x->rank - 1] != y->shape[y->rank - 2])
         return "takes equal inner extents";
     ptoc_type expected = *x;
-    expected.dtype = x->dtype == PTOC_I8 ? PTOC_I32 : x->dtype;
+    expected.dtype = ptoc_product_dtype(x->dtype);
     expected.shape[x->rank - 1] = y->shape[y->rank - 1];
     return expect_result(context, op, &expected);
 }
@@ -243,6 +260,8 @@ static const char *check_sort(ptoc_context *context, const ptoc_op *op)
 {
     const ptoc_type *x = operand_type(op, 0);
     const ptoc_type *values = op->results[0].type;
+    if (is_only_stored(x->dtype))
+        return "takes no small float and no packed type";
     if (x->rank == 0 || values->dtype != x->dtype || !agree_except(x, values, 1U << (x->rank - 1)))
         return "changes only the length of the last axis";
     if (values->shape[x->rank - 1]->min > x->shape[x->rank - 1]->max)
@@ -274,6 +293,11 @@ static const char *check_compute(ptoc_context *context, const ptoc_op *op)
         return check_indexing(context, op);
     case PTOC_OP_SORT:
         return check_sort(context, op);
+    case PTOC_OP_REINTERPRET:
+        return result == ptoc_reinterpreted_type(context, operand_type(op, 0), result->dtype) &&
+                       result->dtype != PTOC_BOOL && operand_type(op, 0)->dtype != PTOC_BOOL
+                   ? NULL
+                   : "keeps the bits along the last axis, and takes no bool";
     default:
         return check_reduction(context, op);
     }

@@ -142,7 +142,7 @@ static void check_tensor(verifier *v, const ptoc_tensor *tensor)
     const char *broken = NULL;
     if (tensor->role == PTOC_WORKSPACE)
         broken = "is workspace, which a graph does not have";
-    else if (tensor->type->dtype > PTOC_BOOL)
+    else if (!ptoc_is_language_type(tensor->type->dtype))
         broken = "has a type that the stage language lacks";
     else if (tensor->role == PTOC_OUTPUT && !ptoc_map_get(&v->stores, &tensor, sizeof(ptoc_tensor *)))
         broken = "is never assigned";

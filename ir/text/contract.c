@@ -73,6 +73,8 @@ static void write_tensor(ptoc_writer *w, const ptoc_tensor *tensor)
         ptoc_write(w, " stride ");
         ptoc_write_extents(w, tensor->type->rank, tensor->strides);
     }
+    if (tensor->is_nz)
+        ptoc_write(w, " layout nz");
     if (tensor->is_unique)
         ptoc_write(w, " unique");
     if (tensor->is_partial)
@@ -218,6 +220,7 @@ static void read_tensor(ptoc_reader *r, ptoc_role role, ptoc_location own)
     tensor->type = ptoc_read_type(r);
     if (ptoc_accept(r, "stride"))
         read_strides(r, tensor, own);
+    tensor->is_nz = ptoc_accept(r, "layout") && ptoc_accept(r, "nz");
     tensor->is_unique = ptoc_accept(r, "unique");
     tensor->is_partial = role == PTOC_OUTPUT && ptoc_accept(r, "partial");
     if (ptoc_accept(r, "~"))

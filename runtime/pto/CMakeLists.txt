@@ -15,7 +15,7 @@ file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 foreach(header ${headers})
   configure_file(${header} ${share}/${header} COPYONLY)
 endforeach()
-foreach(header isa.h instructions.def)
+foreach(header dtype.h isa.h instructions.def)
   configure_file(${PROJECT_SOURCE_DIR}/include/ptoc/${header} ${share}/include/ptoc/${header} COPYONLY)
 endforeach()
 

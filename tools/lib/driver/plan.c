@@ -71,7 +71,7 @@ static void record_op(planner *p, int index, const ptoc_op *op)
 {
     planned_stage *stage = &p->plan->stages.items[index];
     int line = op->location.line;
-    stage->op_kinds |= UINT64_C(1) << op->kind;
+    stage->op_kinds |= (op_set)1 << op->kind;
     stage->first_line = line && (!stage->first_line || line < stage->first_line) ? line : stage->first_line;
     stage->last_line = line > stage->last_line ? line : stage->last_line;
     for (int i = 0; i < op->operand_count; i++)
@@ -137,9 +137,9 @@ const stage_plan *plan_stages(ptoc_module *module, const ptoc_options *options)
 
 const char *engines_of(const planned_stage *stage)
 {
-    const uint64_t products = OP_BIT(MATMUL) | OP_BIT(GROUPED_MATMUL);
-    const uint64_t moves = OP_BIT(RESHAPE) | OP_BIT(EXPAND) | OP_BIT(PERMUTE) | OP_BIT(SLICE) | OP_BIT(CAST) |
-                           OP_BIT(PROMOTE) | OP_BIT(SEAM) | OP_BIT(OUTPUT);
+    const op_set products = OP_BIT(MATMUL) | OP_BIT(GROUPED_MATMUL);
+    const op_set moves = OP_BIT(RESHAPE) | OP_BIT(EXPAND) | OP_BIT(PERMUTE) | OP_BIT(SLICE) | OP_BIT(CAST) |
+                         OP_BIT(PROMOTE) | OP_BIT(SEAM) | OP_BIT(OUTPUT);
     if (!(stage->op_kinds & (products | OP_BIT(INVERSE_UNIT_LOWER))))
         return "vec";
     return stage->op_kinds & ~(products | moves) ? "cube+vec" : "cube";

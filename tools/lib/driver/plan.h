@@ -7,8 +7,9 @@
 
 #include <jansson.h>
 
-#define OP_BIT(kind) (UINT64_C(1) << PTOC_OP_##kind)
-_Static_assert(PTOC_OP_COUNT <= 64, "each kind of op needs a bit");
+typedef unsigned __int128 op_set;
+#define OP_BIT(kind) ((op_set)1 << PTOC_OP_##kind)
+_Static_assert(PTOC_OP_COUNT <= 8 * sizeof(op_set), "each kind of op needs a bit");
 
 typedef struct {
     const char *name;
@@ -22,7 +23,7 @@ typedef struct {
     const char *source; /* the stage in the stage language */
     int first_line, last_line;
     planned_tensors inputs, outputs;
-    uint64_t op_kinds; /* the OP_BIT of each that it holds */
+    op_set op_kinds; /* the OP_BIT of each that it holds */
 } planned_stage;
 
 typedef struct {

@@ -146,11 +146,11 @@ static json_t *problem_json(const stage_plan *plan, const planned_stage *stage)
 /* The instructions at the heart of each op. The tiler picks the variant, and adds what moves and converts data. */
 static json_t *families_json(const planned_stage *stage)
 {
-    const uint64_t series = OP_BIT(TANH) | OP_BIT(ERF) | OP_BIT(SIN) | OP_BIT(COS) | OP_BIT(LOG1P) | OP_BIT(POW);
-    const uint64_t products = OP_BIT(MATMUL) | OP_BIT(GROUPED_MATMUL) | OP_BIT(INVERSE_UNIT_LOWER);
+    const op_set series = OP_BIT(TANH) | OP_BIT(ERF) | OP_BIT(SIN) | OP_BIT(COS) | OP_BIT(LOG1P) | OP_BIT(POW);
+    const op_set products = OP_BIT(MATMUL) | OP_BIT(GROUPED_MATMUL) | OP_BIT(INVERSE_UNIT_LOWER);
     const struct {
         const char *name;
-        uint64_t kinds;
+        op_set kinds;
     } families[] = {
         {"TLOAD", UINT64_MAX},
         {"TEXTRACT", products},

@@ -20,7 +20,7 @@ _Static_assert((int)SCALING == PTOC_SCALING && (int)GM == PTOC_CCE_GM, "formats.
 PTOC_CCE_FORMATS(DESCRIBE_FORMAT)
 
 /* What the table's columns of types hold, besides the sets and the types of isa.h. */
-enum { PTOC_AS_GIVEN = PTOC_DTYPE_COUNT, PTOC_I4, PTOC_BIT };
+enum { PTOC_AS_GIVEN = PTOC_DTYPE_COUNT, PTOC_BIT };
 #define ONE_TYPE(name) PTOC_TYPES_##name = 1 << PTOC_##name
 enum { ONE_TYPE(F16), ONE_TYPE(BF16), ONE_TYPE(F32), ONE_TYPE(I4), ONE_TYPE(I8), ONE_TYPE(I16) };
 enum { ONE_TYPE(I32), ONE_TYPE(I64), ONE_TYPE(U8), ONE_TYPE(U16), ONE_TYPE(U32) };
@@ -40,7 +40,7 @@ static const description descriptions[] = {
 
 static void set_type(ptoc_cce_operand *operand, int type)
 {
-    operand->dtype = type < PTOC_DTYPE_COUNT ? (ptoc_dtype)type : PTOC_U8;
+    operand->dtype = type < PTOC_DTYPE_COUNT && type != PTOC_I4 ? (ptoc_dtype)type : PTOC_U8;
     operand->element_bits = type == PTOC_BIT ? 1 : type == PTOC_I4 ? 4 : 8 * ptoc_dtype_bytes(operand->dtype);
 }
 
