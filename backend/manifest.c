@@ -71,6 +71,8 @@ static void print_tensor(ptoc_text *text, const ptoc_tensor *tensor)
     print_extents(text, "shape", tensor->type->rank, tensor->type->shape);
     if (tensor->strides)
         print_extents(text, "stride", tensor->type->rank, tensor->strides);
+    if (tensor->is_nz)
+        ptoc_print(text, ", \"layout\": \"nz\"");
     if (tensor->is_unique)
         ptoc_print(text, ", \"unique\": true");
     if (tensor->role != PTOC_INPUT) {

@@ -14,11 +14,11 @@ static const ptoc_type *read_shape_and_type(pto_lowering *l, pto_item *sizes, pt
     return pto_type(l, pto_is_none(dtype) ? PTOC_F32 : pto_expect_dtype(l, dtype, "'dtype'"), shape);
 }
 
-static pto_item *filled(pto_lowering *l, pto_item *const *arguments, double value)
+static pto_item *filled(pto_lowering *l, pto_item *const *arguments, int value)
 {
     pto_shape shape;
     const ptoc_type *type = read_shape_and_type(l, arguments[0], arguments[1], &shape);
-    return pto_tensor(l, ptoc_build_constant(&l->builder, type, value), &shape);
+    return pto_materialize(l, pto_whole(l, value), type->dtype, &shape);
 }
 
 static pto_item *call_zeros(pto_lowering *l, pto_item *const *arguments)
@@ -35,6 +35,9 @@ static pto_item *call_empty(pto_lowering *l, pto_item *const *arguments)
 {
     pto_shape shape;
     const ptoc_type *type = read_shape_and_type(l, arguments[0], arguments[1], &shape);
+    /* An e8m0 has no 0, so it starts as what 0 rounds to. */
+    if (type->dtype == PTOC_E8M0)
+        return filled(l, arguments, 0);
     return pto_tensor(l, ptoc_build_empty(&l->builder, type), &shape);
 }
 

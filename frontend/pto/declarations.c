@@ -1,6 +1,7 @@
 /* The contract: dims, consts, the kernel's arguments and their tolerances. */
 #include "frontend/pto/lowering.h"
 
+#include "ir/expr/arguments.h"
 #include "ir/expr/sizes.h"
 
 #include <math.h>
@@ -126,7 +127,7 @@ bool pto_read_type(pto_lowering *l, const pto_node *type, ptoc_dtype *dtype, pto
     if (!is_name)
         pto_fail(l, "expected a type, such as f16 or f16[M, K]");
     if (!pto_find_dtype(name->text, dtype))
-        pto_fail(l, "unknown type '%s'; the types are f16, bf16, f32, i8, i32, i64 and bool", name->text);
+        pto_fail(l, "unknown type '%s'; the types are %s", name->text, pto_list_dtypes(l));
 
     *shape = (pto_shape){0};
     for (int axis = 0; has_shape && axis < type->items.count; axis++) {
@@ -257,6 +258,26 @@ static void read_strides(pto_lowering *l, const pto_binding *binding, const pto_
                  binding->name);
 }
 
+static void read_layout(pto_lowering *l, const pto_binding *binding, const pto_node *node)
+{
+    ptoc_tensor *tensor = binding->tensor, as_written = *tensor;
+    pto_locate(l, node->items.count ? node->items.items[0] : node);
+    if (node->items.count && strcmp(node->items.items[0]->text, "nz") != 0)
+        pto_fail(l, "unknown layout '%s'; the only one is 'nz', and without it a tensor is row-major",
+                 node->items.items[0]->text);
+    as_written.is_nz = node->items.count > 0;
+    /* Strides that were dropped as dense still contradict a layout. */
+    if (as_written.is_nz && node->third)
+        as_written.strides = tensor->type->shape;
+    const char *obstacle = ptoc_obstacle_to_layout(l->context, &as_written);
+    if (obstacle)
+        pto_fail(l, "'%s' %s", binding->name, obstacle);
+    tensor->is_nz = as_written.is_nz;
+    if (tensor->is_nz && ptoc_tensor_span(l->context, tensor)->max > (int64_t)1 << PTO_MAX_TENSOR_BITS)
+        pto_fail(l, "with the padding of 'layout nz', '%s' can span more than the limit of 2^%d elements",
+                 binding->name, PTO_MAX_TENSOR_BITS);
+}
+
 static void read_uniqueness(pto_lowering *l, const pto_binding *binding)
 {
     ptoc_dtype dtype = binding->tensor->type->dtype;
@@ -302,6 +323,7 @@ static void lower_tensor(pto_lowering *l, const pto_node *node, pto_name_kind ki
         read_uniqueness(l, binding);
     if (node->third)
         read_strides(l, binding, node->third);
+    read_layout(l, binding, node);
     if (node->second)
         read_distribution(l, binding, node->second);
 }
@@ -371,7 +393,6 @@ void pto_lower_declaration(pto_lowering *l, const pto_node *declaration)
 
 void pto_finish_outputs(pto_lowering *l)
 {
-    double usual = l->uses_half ? 2e-2 : 1e-4;
     ptoc_foreach (output, &l->outputs) {
         ptoc_tensor *tensor = (*output)->tensor;
         if ((*output)->is_spoiled)
@@ -381,9 +402,10 @@ void pto_finish_outputs(pto_lowering *l)
                        tensor->role == PTOC_OUTPUT ? "output" : "inout", tensor->name);
         if (tensor->role == PTOC_OUTPUT)
             ptoc_push(l->context, &l->module->tensors, tensor);
+        ptoc_set_default_tolerance(tensor, l->uses_half);
         if (ptoc_is_float(tensor->type->dtype)) {
-            tensor->rtol = isnan(l->rtol) ? usual : l->rtol;
-            tensor->atol = isnan(l->atol) ? usual : l->atol;
+            tensor->rtol = isnan(l->rtol) ? tensor->rtol : l->rtol;
+            tensor->atol = isnan(l->atol) ? tensor->atol : l->atol;
         }
     }
     ptoc_foreach (tolerance, &l->tolerances) {

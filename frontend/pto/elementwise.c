@@ -20,7 +20,10 @@ static ptoc_dtype promote_dtypes(ptoc_dtype a, ptoc_dtype b)
         return category_of(a) > category_of(b) ? a : b;
     if (a != b && ptoc_is_float(a))
         return PTOC_F32;
-    return ptoc_dtype_bytes(a) > ptoc_dtype_bytes(b) ? a : b;
+    if (a == b || ptoc_dtype_bytes(a) != ptoc_dtype_bytes(b))
+        return ptoc_dtype_bytes(a) > ptoc_dtype_bytes(b) ? a : b;
+    /* PyTorch gives i16 for a signed byte with an unsigned one. */
+    return a == PTOC_U8 || b == PTOC_U8 ? PTOC_I32 : PTOC_I8;
 }
 
 static ptoc_dtype own_dtype(pto_lowering *l, pto_item *x)
@@ -30,13 +33,44 @@ static ptoc_dtype own_dtype(pto_lowering *l, pto_item *x)
     return pto_dtype_of(pto_expect_tensor(l, x, "the operand"));
 }
 
+pto_item *pto_computable(pto_lowering *l, pto_item *x, const char *work)
+{
+    ptoc_dtype dtype = own_dtype(l, x);
+    if (ptoc_is_small_float(dtype))
+        pto_fail(l, "%s takes no %s; cast it first, as with .float()", ptoc_dtype_name(dtype), work);
+    return dtype == PTOC_I4 ? pto_convert(l, x, PTOC_I8) : x;
+}
+
+/* An i4 stays one only beside others, and beside numbers that it holds. */
+static bool fits_i4(pto_item *x)
+{
+    __int128 whole = 0;
+    if (pto_is_number(x))
+        return pto_is_whole(x, &whole) && whole >= ptoc_integer_min(PTOC_I4) && whole <= ptoc_integer_max(PTOC_I4);
+    return pto_dtype_of(x) == PTOC_I4;
+}
+
+static void check_promotes(pto_lowering *l, ptoc_dtype a, ptoc_dtype b)
+{
+    if (a != b && (ptoc_is_small_float(a) || ptoc_is_small_float(b)))
+        pto_fail(l, "%s and %s have no common type; cast one to the other with .to()", ptoc_dtype_name(a),
+                 ptoc_dtype_name(b));
+}
+
 /* Tensors with axes outrank those without, which outrank numbers. A lower tier counts only if its category is higher.
  */
 ptoc_dtype pto_common_dtype(pto_lowering *l, int count, pto_item *const *operands)
 {
     ptoc_dtype tiers[] = {PTOC_BOOL, PTOC_BOOL, PTOC_BOOL};
+    pto_item *tensor = NULL;
+    bool all_fit_i4 = true;
     for (int i = 0; i < count; i++) {
         ptoc_dtype dtype = own_dtype(l, operands[i]);
+        if (!pto_is_number(operands[i])) {
+            check_promotes(l, tensor ? pto_dtype_of(tensor) : dtype, dtype);
+            tensor = operands[i];
+        }
+        all_fit_i4 &= fits_i4(operands[i]);
         int tier = pto_is_number(operands[i]) ? 2 : pto_rank(operands[i]) == 0;
         tiers[tier] = promote_dtypes(tiers[tier], dtype);
     }
@@ -44,7 +78,7 @@ ptoc_dtype pto_common_dtype(pto_lowering *l, int count, pto_item *const *operand
     for (int tier = 1; tier < PTOC_COUNT(tiers); tier++)
         if (category_of(tiers[tier]) > category_of(common))
             common = tiers[tier];
-    return common;
+    return common == PTOC_I4 && !all_fit_i4 ? PTOC_I8 : common;
 }
 
 static pto_item *like(pto_lowering *l, pto_item *x, ptoc_value *value)
@@ -57,7 +91,7 @@ static pto_item *like(pto_lowering *l, pto_item *x, ptoc_value *value)
 pto_item *pto_cast(pto_lowering *l, pto_item *x, ptoc_dtype dtype)
 {
     x = pto_as_tensor(l, x);
-    if (pto_dtype_of(x) == dtype && !ptoc_is_float(dtype))
+    if (pto_dtype_of(x) == dtype && (!ptoc_is_float(dtype) || ptoc_is_small_float(dtype)))
         return x;
     return like(l, x, ptoc_build_cast(&l->builder, x->value, dtype));
 }
@@ -69,7 +103,8 @@ pto_item *pto_convert(pto_lowering *l, pto_item *x, ptoc_dtype dtype)
     ptoc_dtype from = own_dtype(l, x);
     if (from == dtype)
         return x;
-    if (!ptoc_is_float(dtype) && promote_dtypes(from, dtype) != dtype)
+    if (ptoc_is_small_float(dtype) || dtype == PTOC_I4 ||
+        (!ptoc_is_float(dtype) && promote_dtypes(from, dtype) != dtype))
         return pto_cast(l, x, dtype);
     return like(l, x, ptoc_build_promote(&l->builder, x->value, dtype));
 }
@@ -93,6 +128,8 @@ static ptoc_value *build_number(pto_lowering *l, pto_item *number, double value,
 {
     ptoc_dtype dtype = type->dtype, widest = dtype == PTOC_I64 ? PTOC_I64 : PTOC_I32;
     __int128 whole = 0;
+    if (ptoc_is_small_float(dtype))
+        value = ptoc_decode_float(dtype, ptoc_encode_float(dtype, (float)value));
     if (ptoc_is_float(dtype) || dtype == PTOC_BOOL)
         return ptoc_build_constant(&l->builder, type, dtype == PTOC_BOOL ? value != 0 : value);
     if (!pto_is_whole(number, &whole))
@@ -139,12 +176,15 @@ static pto_item *build_binary(pto_lowering *l, ptoc_op_kind kind, ptoc_dtype dty
 
 pto_item *pto_unary(pto_lowering *l, pto_operator op, pto_item *x)
 {
+    x = pto_computable(l, x, "arithmetic");
     ptoc_dtype dtype = own_dtype(l, x);
     if (op == PTO_PLUS)
         return x;
     if (op == PTO_INVERT) {
+        if (ptoc_is_float(dtype))
+            pto_fail(l, "'~' needs a bool or an integer, but has %s", pto_describe(l, x));
         if (dtype != PTOC_BOOL)
-            pto_fail(l, "'~' needs a bool, but has %s", pto_describe(l, x));
+            return pto_binary(l, pto_whole(l, -1), PTO_SUBTRACT, x);
         return pto_is_number(x) ? pto_bool(l, !x->integer.extent->min) : build_unary(l, PTOC_OP_NOT, x);
     }
     if (pto_is_number(x))
@@ -166,11 +206,11 @@ static pto_item *power_by_squaring(pto_lowering *l, pto_item *base, int64_t expo
 /* `(2 ** bits) ** exponent`, which f32 holds exactly. As in PyTorch it wraps, and a negative exponent gives 0. */
 static pto_item *power_of_two(pto_lowering *l, ptoc_dtype dtype, int bits, pto_item *exponent)
 {
-    int sign_bit = 8 * ptoc_dtype_bytes(dtype) - 1;
+    int sign_bit = ptoc_dtype_bits(dtype) - (dtype != PTOC_U8);
     pto_item *shift = pto_binary(l, pto_convert(l, exponent, PTOC_F32), PTO_MULTIPLY, pto_whole(l, bits));
     pto_item *power = pto_binary(l, pto_real(l, 2), PTO_POWER, shift);
     pto_item *wrapped = pto_where(l, pto_binary(l, shift, PTO_EQUAL, pto_whole(l, sign_bit)),
-                                  pto_real(l, -ldexp(1, sign_bit)), pto_real(l, 0));
+                                  pto_real(l, (double)ptoc_integer_min(dtype)), pto_real(l, 0));
     return pto_cast(l, pto_where(l, pto_binary(l, shift, PTO_LESS, pto_whole(l, sign_bit)), power, wrapped), dtype);
 }
 
@@ -229,6 +269,34 @@ static pto_item *logic(pto_lowering *l, pto_item *a, pto_operator op, pto_item *
     }
 }
 
+/* A mask such as 0xF0000000 stands for its bits, though it is too large for an i32. */
+static pto_item *as_mask(pto_lowering *l, pto_item *x, ptoc_dtype dtype)
+{
+    __int128 whole = 0;
+    if (!pto_is_whole(x, &whole) || whole < 0 || whole >> ptoc_dtype_bits(dtype))
+        return x;
+    return pto_whole(l, ptoc_wrap_integer((int64_t)whole, dtype));
+}
+
+static pto_item *bit_operation(pto_lowering *l, ptoc_dtype dtype, pto_item *a, pto_operator op, pto_item *b)
+{
+    static const ptoc_op_kind kinds[] = {[PTO_BIT_AND] = PTOC_OP_BIT_AND,
+                                         [PTO_BIT_OR] = PTOC_OP_BIT_OR,
+                                         [PTO_BIT_XOR] = PTOC_OP_BIT_XOR,
+                                         [PTO_SHIFT_LEFT] = PTOC_OP_SHIFT_LEFT,
+                                         [PTO_SHIFT_RIGHT] = PTOC_OP_SHIFT_RIGHT};
+    bool shifts = op == PTO_SHIFT_LEFT || op == PTO_SHIFT_RIGHT;
+    if (ptoc_is_float(dtype) && shifts)
+        pto_fail(l, "'<<' and '>>' need integers, but have %s and %s; the bits of a float are .view(type)",
+                 pto_describe(l, a), pto_describe(l, b));
+    if (ptoc_is_float(dtype))
+        pto_fail(
+            l,
+            "'&', '|' and '^' need bools or integers, but have %s and %s; a comparison beside them needs parentheses",
+            pto_describe(l, a), pto_describe(l, b));
+    return build_binary(l, kinds[op], dtype, as_mask(l, a, dtype), shifts ? b : as_mask(l, b, dtype));
+}
+
 static bool is_zero(pto_item *x)
 {
     double value = 0;
@@ -265,6 +333,8 @@ pto_item *pto_binary(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
     if (number)
         return number;
 
+    a = pto_computable(l, a, op >= PTO_EQUAL ? "comparison" : "arithmetic");
+    b = pto_computable(l, b, op >= PTO_EQUAL ? "comparison" : "arithmetic");
     ptoc_dtype dtype = pto_common_dtype(l, 2, (pto_item *[]){a, b});
     if (op >= PTO_EQUAL)
         return compare(l, dtype, a, op, b);
@@ -272,9 +342,8 @@ pto_item *pto_binary(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
         return build_binary(l, PTOC_OP_DIV, ptoc_is_float(dtype) ? dtype : PTOC_F32, a, b);
     if (dtype == PTOC_BOOL)
         return logic(l, a, op, b);
-    if (op == PTO_BIT_AND || op == PTO_BIT_OR || op == PTO_BIT_XOR)
-        pto_fail(l, "'&', '|' and '^' need bools, but have %s and %s; a comparison beside them needs parentheses",
-                 pto_describe(l, a), pto_describe(l, b));
+    if (op >= PTO_BIT_AND && op <= PTO_SHIFT_RIGHT)
+        return bit_operation(l, dtype, a, op, b);
     if (op == PTO_POWER)
         return power(l, dtype, a, b);
     if (op == PTO_FLOOR_DIVIDE || op == PTO_MODULO)
@@ -301,6 +370,7 @@ pto_item *pto_where(pto_lowering *l, pto_item *condition, pto_item *if_true, pto
 
 static pto_item *as_float(pto_lowering *l, pto_item *x)
 {
+    x = pto_computable(l, x, "arithmetic");
     ptoc_dtype dtype = own_dtype(l, x);
     return pto_convert(l, x, ptoc_is_float(dtype) ? dtype : PTOC_F32);
 }
@@ -346,8 +416,8 @@ MATH_NATIVE(round, rounding_function, PTOC_OP_ROUND, nearbyint)
 
 static pto_item *call_abs(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *x = arguments[0];
-    if (own_dtype(l, x) == PTOC_BOOL)
+    pto_item *x = pto_computable(l, arguments[0], "arithmetic");
+    if (own_dtype(l, x) == PTOC_BOOL || own_dtype(l, x) == PTOC_U8)
         return x;
     return pto_is_number(x) ? pto_binary(l, x, PTO_MAXIMUM, pto_unary(l, PTO_NEGATE, x))
                             : build_unary(l, PTOC_OP_ABS, x);
@@ -407,6 +477,16 @@ static pto_item *call_promote(pto_lowering *l, pto_item *const *arguments)
     return pto_convert(l, arguments[0], pto_expect_dtype(l, arguments[1], "'dtype'"));
 }
 
+static pto_item *call_computable(pto_lowering *l, pto_item *const *arguments)
+{
+    return pto_computable(l, arguments[0], "arithmetic");
+}
+
+static pto_item *call_is_floating_point(pto_lowering *l, pto_item *const *arguments)
+{
+    return pto_bool(l, ptoc_is_float(pto_dtype_of(pto_expect_tensor(l, arguments[0], "the input"))));
+}
+
 static pto_item *call_is_tensor(pto_lowering *l, pto_item *const *arguments)
 {
     return pto_bool(l, arguments[0]->kind == PTO_ITEM_TENSOR);
@@ -434,6 +514,8 @@ const pto_native pto_elementwise_natives[] = {
     {"int", call_int},
     {"_as_float", call_as_float},
     {"promote", call_promote},
+    {"_computable", call_computable},
+    {"is_floating_point", call_is_floating_point},
     {"_is_tensor", call_is_tensor},
     {0},
 };

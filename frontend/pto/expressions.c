@@ -28,7 +28,7 @@ static pto_item *module_attribute(pto_lowering *l, const pto_node *node)
             name = aliases[i][1];
     pto_item *constant = pto_builtin_constant(l, name);
     if (!constant)
-        pto_fail(l, "unknown constant '%s'; the types are f16, bf16, f32, i8, i32, i64 and bool", node->text);
+        pto_fail(l, "unknown constant '%s'; the types are %s", node->text, pto_list_dtypes(l));
     return constant;
 }
 

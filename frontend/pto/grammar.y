@@ -53,7 +53,7 @@ static void yyerror(const ptoc_location *where, pto_parser *parser, const char *
 %token <pto_operator> AUGMENT "'+='"
 %token NEWLINE "the end of the line" RANGE "'..'" ELLIPSIS "'...'"
 %token KERNEL DIM CONST INPUT INOUT OUTPUT TOLERANCE FUSE STAGE FN PARALLEL
-%token STEP "'step'" SWEEP "'sweep'" ASSUMED "'assumed'" STRIDE "'stride'" UNIQUE "'unique'"
+%token STEP "'step'" SWEEP "'sweep'" ASSUMED "'assumed'" STRIDE "'stride'" LAYOUT "'layout'" UNIQUE "'unique'"
 %token FOR "'for'" IN "'in'" RETURN "'return'" ASSERT "'assert'" IF "'if'" ELSE "'else'"
 
 %right IF ELSE
@@ -64,13 +64,14 @@ static void yyerror(const ptoc_location *where, pto_parser *parser, const char *
 %left '|'
 %left '^'
 %left '&'
+%left SHIFT_LEFT SHIFT_RIGHT
 %left '+' '-'
 %left '*' '/' '%' '@' FLOOR_DIVIDE
 %precedence SIGN
 %right POWER
 
 %type <pto_nodes> statements block names expressions some_expressions arguments some_arguments indices some_indices
-%type <pto_nodes> sweep
+%type <pto_nodes> sweep layout
 %type <pto_node *> line statement declaration tensor strides distribution step parameters
 %type <pto_node *> values expression optional primary element argument index
 %type <const char *> assumed
@@ -120,12 +121,13 @@ step:         %empty { $$ = NULL; }     | STEP expression         { $$ = $2; }
 sweep:        %empty { $$ = NO_NODES; } | SWEEP some_expressions  { $$ = $2; }
 assumed:      %empty { $$ = NULL; }     | ASSUMED STRING          { $$ = $2->text; }
 strides:      %empty { $$ = NULL; }     | STRIDE '[' expressions ']' { $$ = NODE(LIST, @1, .items = $3); }
+layout:       %empty { $$ = NO_NODES; } | LAYOUT NAME             { $$ = append(parser, NO_NODES, $2); }
 unique:       %empty { $$ = false; }    | UNIQUE                  { $$ = true; }
 distribution: %empty { $$ = NULL; }     | '~' primary             { $$ = $2; }
 
-tensor: NAME ':' primary strides unique distribution
+tensor: NAME ':' primary strides layout unique distribution
                                             { $$ = NODE(INPUT, @1, .text = $1->text, .first = $3, .third = $4,
-                                                        .is_promised = $5, .second = $6); }
+                                                        .items = $5, .is_promised = $6, .second = $7); }
 
 parameters: '(' arguments ')'               { $$ = NODE(LIST, @1, .items = $2); }
 
@@ -165,6 +167,8 @@ expression:
 | expression '|' expression                 { $$ = BINARY($1, PTO_BIT_OR, @2, $3); }
 | expression '^' expression                 { $$ = BINARY($1, PTO_BIT_XOR, @2, $3); }
 | expression '&' expression                 { $$ = BINARY($1, PTO_BIT_AND, @2, $3); }
+| expression SHIFT_LEFT expression          { $$ = BINARY($1, PTO_SHIFT_LEFT, @2, $3); }
+| expression SHIFT_RIGHT expression         { $$ = BINARY($1, PTO_SHIFT_RIGHT, @2, $3); }
 | expression '+' expression                 { $$ = BINARY($1, PTO_ADD, @2, $3); }
 | expression '-' expression                 { $$ = BINARY($1, PTO_SUBTRACT, @2, $3); }
 | expression '*' expression                 { $$ = BINARY($1, PTO_MULTIPLY, @2, $3); }

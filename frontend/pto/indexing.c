@@ -16,7 +16,7 @@ pto_item *pto_expect_indices(pto_lowering *l, pto_item *item, const char *what)
                  what);
     if (ptoc_is_float(dtype))
         pto_fail(l, "%s must hold integers, but is %s", what, pto_describe(l, item));
-    return dtype == PTOC_I8 ? pto_convert(l, item, PTOC_I32) : item;
+    return ptoc_dtype_bytes(dtype) == 1 ? pto_convert(l, item, PTOC_I32) : item;
 }
 
 static pto_item *build(pto_lowering *l, ptoc_op_kind kind, int count, pto_item *const *operands, const pto_shape *shape)
@@ -141,6 +141,7 @@ static pto_item *call_scatter_rows(pto_lowering *l, pto_item *const *arguments)
     index = pto_with_an_axis(l, index);
     if (pto_rank(index) != 1)
         pto_fail(l, "'index' must have one axis, but is %s", pto_describe(l, index));
+    base = adds ? pto_computable(l, base, "arithmetic") : base;
     if (adds && pto_dtype_of(base) == PTOC_BOOL)
         pto_fail(l, "bools cannot be added; convert them with .to(i32)");
 

@@ -112,21 +112,23 @@ bool pto_is_whole(pto_item *item, __int128 *value)
 
 bool pto_find_dtype(const char *name, ptoc_dtype *dtype)
 {
-    static const struct {
-        const char *name;
-        ptoc_dtype dtype;
-    } dtypes[] = {
-        {"f16", PTOC_F16},     {"float16", PTOC_F16}, {"bf16", PTOC_BF16}, {"bfloat16", PTOC_BF16}, {"f32", PTOC_F32},
-        {"float32", PTOC_F32}, {"i8", PTOC_I8},       {"int8", PTOC_I8},   {"i32", PTOC_I32},       {"int32", PTOC_I32},
-        {"i64", PTOC_I64},     {"int64", PTOC_I64},   {"bool", PTOC_BOOL},
-    };
-    for (int i = 0; i < PTOC_COUNT(dtypes); i++) {
-        if (strcmp(dtypes[i].name, name) == 0) {
-            *dtype = dtypes[i].dtype;
+    for (ptoc_dtype each = 0; each < PTOC_DTYPE_COUNT; each++) {
+        const ptoc_dtype_info *info = ptoc_describe_dtype(each);
+        if (info->is_in_language && (strcmp(info->name, name) == 0 || strcmp(info->long_name, name) == 0)) {
+            *dtype = each;
             return true;
         }
     }
     return false;
+}
+
+const char *pto_list_dtypes(pto_lowering *l)
+{
+    ptoc_text names = {.context = l->context};
+    for (ptoc_dtype each = 0; each < PTOC_DTYPE_COUNT; each++)
+        if (ptoc_is_language_type(each))
+            ptoc_print(&names, "%s%s", names.length ? ", " : "", ptoc_dtype_name(each));
+    return ptoc_text_string(&names);
 }
 
 pto_item *pto_expect_tensor(pto_lowering *l, pto_item *item, const char *what)

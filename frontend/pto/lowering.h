@@ -213,6 +213,7 @@ bool pto_is_number(pto_item *item);
 bool pto_is_constant(pto_item *item, double *value);
 bool pto_is_whole(pto_item *item, __int128 *value); /* a constant integer or bool, exactly */
 bool pto_find_dtype(const char *name, ptoc_dtype *dtype);
+const char *pto_list_dtypes(pto_lowering *l); /* for messages */
 
 /* These fail unless the item is of the kind; `what` names it in the message. */
 pto_item *pto_expect_tensor(pto_lowering *l, pto_item *item, const char *what);
@@ -304,6 +305,8 @@ pto_item *pto_cast(pto_lowering *l, pto_item *x, ptoc_dtype dtype);
 pto_item *pto_materialize(pto_lowering *l, pto_item *x, ptoc_dtype dtype, const pto_shape *shape);
 /* The type that the operands promote to. Fails unless they are tensors and numbers. */
 ptoc_dtype pto_common_dtype(pto_lowering *l, int count, pto_item *const *operands);
+/* An i4 as an i8, and anything else as it is. Fails for a small float, which takes no `work`, such as "sorting". */
+pto_item *pto_computable(pto_lowering *l, pto_item *x, const char *work);
 pto_item *pto_as_tensor(pto_lowering *l, pto_item *x);
 pto_item *pto_unary(pto_lowering *l, pto_operator op, pto_item *x);
 pto_item *pto_binary(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b);

@@ -292,8 +292,50 @@ static pto_item *fold_wholes(pto_lowering *l, pto_item *a, pto_operator op, pto_
     return are_sizes && !is_bitwise ? NULL : result;
 }
 
+/* A shift by a fixed count is a product or a quotient, so that `K >> 3` can be a size. */
+static pto_item *shift(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
+{
+    __int128 count = 0, value = 0;
+    if (!pto_is_whole(b, &count))
+        return NULL;
+    if (count < 0)
+        pto_fail(l, "a number cannot be shifted by a negative count, such as %s", pto_describe(l, b));
+    if (op == PTO_SHIFT_RIGHT && pto_is_whole(a, &value))
+        return pto_whole(l, value >> (count < MAX_CONSTANT_BITS ? count : MAX_CONSTANT_BITS + 1));
+    pto_item *factor = pto_whole(l, fold_arithmetic(l, 2, PTO_POWER, count));
+    return pto_number_operation(l, a, op == PTO_SHIFT_LEFT ? PTO_MULTIPLY : PTO_FLOOR_DIVIDE, factor);
+}
+
+/* Each run of ones in the mask keeps the difference of two remainders. */
+static pto_size masked(pto_lowering *l, pto_size size, int64_t mask)
+{
+    pto_size kept = mask < 0 ? size : pto_fixed(l, 0);
+    for (int bit = 1; bit <= PTO_MAX_INTEGER_BITS; bit++)
+        if ((mask >> bit & 1) != (mask >> (bit - 1) & 1))
+            kept = pto_size_operation(l, kept, mask >> bit & 1 ? PTO_SUBTRACT : PTO_ADD,
+                                      pto_size_operation(l, size, PTO_MODULO, pto_fixed(l, (int64_t)1 << bit)));
+    return kept;
+}
+
+/* With a simple fixed mask, as in `(N + 15) & ~15`, the result is a formula over dims; else NULL. */
+static pto_item *combine_bits(pto_lowering *l, pto_size size, pto_operator op, pto_size mask)
+{
+    enum { MOST_EDGES = 6 };
+    int64_t bits = mask.extent->min;
+    if (!ptoc_is_constant(mask.extent) || __builtin_popcountll((uint64_t)(bits ^ bits >> 1)) > MOST_EDGES ||
+        magnitude(size.extent) + magnitude(mask.extent) > ldexp(1, PTO_MAX_TENSOR_BITS))
+        return NULL;
+    pto_size both = masked(l, size, bits);
+    if (op == PTO_BIT_AND)
+        return pto_integer(l, both);
+    pto_size either = pto_size_operation(l, pto_size_operation(l, size, PTO_ADD, mask), PTO_SUBTRACT, both);
+    return pto_integer(l, op == PTO_BIT_OR ? either : pto_size_operation(l, either, PTO_SUBTRACT, both));
+}
+
 static pto_item *integer_operation(pto_lowering *l, pto_item *a, pto_operator op, pto_item *b)
 {
+    if (op == PTO_SHIFT_LEFT || op == PTO_SHIFT_RIGHT)
+        return shift(l, a, op, b);
     pto_item *folded = fold_wholes(l, a, op, b);
     if (folded || a->kind == PTO_ITEM_LARGE_INTEGER || b->kind == PTO_ITEM_LARGE_INTEGER)
         return folded;
@@ -303,7 +345,8 @@ static pto_item *integer_operation(pto_lowering *l, pto_item *a, pto_operator op
     case PTO_BIT_AND:
     case PTO_BIT_OR:
     case PTO_BIT_XOR:
-        return NULL;
+        return ptoc_is_constant(a->integer.extent) ? combine_bits(l, b->integer, op, a->integer)
+                                                   : combine_bits(l, a->integer, op, b->integer);
     case PTO_EQUAL:
         return compare_integers(l, a->integer, PTOC_IS_EQUAL, b->integer);
     case PTO_NOT_EQUAL:

@@ -1,17 +1,28 @@
 /* Matrix products, and the inverse that is made of them. */
 #include "frontend/pto/lowering.h"
 
-static ptoc_dtype product_dtype(pto_lowering *l, pto_item *a, pto_item *b)
+/* As the cube takes it. */
+static pto_item *as_factor(pto_lowering *l, pto_item *x, const char *what)
 {
-    ptoc_dtype left = pto_dtype_of(pto_expect_tensor(l, a, "the left operand"));
-    ptoc_dtype right = pto_dtype_of(pto_expect_tensor(l, b, "the right operand"));
-    if (left != right)
+    return pto_dtype_of(pto_expect_tensor(l, x, what)) == PTOC_I4 ? pto_convert(l, x, PTOC_I8) : x;
+}
+
+static bool is_wide_float(ptoc_dtype dtype)
+{
+    return ptoc_is_float(dtype) && !ptoc_is_small_float(dtype);
+}
+
+static void check_factor_types(pto_lowering *l, ptoc_dtype left, ptoc_dtype right)
+{
+    if (ptoc_is_fp8(left) && ptoc_is_fp8(right))
+        return;
+    ptoc_dtype better = !is_wide_float(right) || (is_wide_float(left) && right == PTOC_F32) ? left : right;
+    if (left != right && (is_wide_float(better) || better == PTOC_I8))
         pto_fail(l, "a matrix product needs operands of one type, but has %s and %s; convert one with .to(%s)",
-                 ptoc_dtype_name(left), ptoc_dtype_name(right),
-                 ptoc_dtype_name(!ptoc_is_float(right) || (ptoc_is_float(left) && right == PTOC_F32) ? left : right));
-    if (!ptoc_is_float(left) && left != PTOC_I8)
-        pto_fail(l, "a matrix product takes f16, bf16, f32 or i8, but has %s", ptoc_dtype_name(left));
-    return left == PTOC_I8 ? PTOC_I32 : left;
+                 ptoc_dtype_name(left), ptoc_dtype_name(right), ptoc_dtype_name(better));
+    if (!is_wide_float(better) && better != PTOC_I8)
+        pto_fail(l, "a matrix product takes two of f16, bf16, f32, i8 or fp8, but has %s and %s; cast them with .to()",
+                 ptoc_dtype_name(left), ptoc_dtype_name(right));
 }
 
 static void check_inner_sizes(pto_lowering *l, pto_item *a, pto_item *b)
@@ -60,7 +71,9 @@ static pto_item *multiply_matrices(pto_lowering *l, pto_item *a, pto_item *b)
 
 pto_item *pto_matmul(pto_lowering *l, pto_item *a, pto_item *b)
 {
-    product_dtype(l, a, b);
+    a = as_factor(l, a, "the left operand");
+    b = as_factor(l, b, "the right operand");
+    check_factor_types(l, pto_dtype_of(a), pto_dtype_of(b));
     if (pto_rank(a) == 0 || pto_rank(b) == 0)
         pto_fail(l, "cannot multiply %s by %s as matrices; scale with '*'", pto_describe(l, a), pto_describe(l, b));
     check_inner_sizes(l, a, b);
@@ -75,17 +88,17 @@ pto_item *pto_matmul(pto_lowering *l, pto_item *a, pto_item *b)
 
 static pto_item *call_grouped_matmul(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *x = arguments[0];
-    pto_item *w = arguments[1];
+    pto_item *x = as_factor(l, arguments[0], "the left operand");
+    pto_item *w = as_factor(l, arguments[1], "the right operand");
     pto_item *ends = pto_expect_tensor(l, arguments[2], "'ends'");
-    ptoc_dtype dtype = product_dtype(l, x, w);
+    check_factor_types(l, pto_dtype_of(x), pto_dtype_of(w));
     if (pto_rank(x) != 2 || pto_rank(w) != 3 || pto_rank(ends) != 1 || !pto_same_size(w->sizes[0], ends->sizes[0]))
         pto_fail(l, "the shapes must be x[T, K], w[G, K, N] and ends[G], but are %s, %s and %s", pto_describe(l, x),
                  pto_describe(l, w), pto_describe(l, ends));
     check_inner_sizes(l, x, w);
 
     pto_shape shape = {2, {x->sizes[0], w->sizes[2]}};
-    const ptoc_type *type = pto_type(l, dtype, &shape);
+    const ptoc_type *type = pto_type(l, ptoc_product_dtype(pto_dtype_of(x)), &shape);
     ptoc_value *operands[] = {x->value, w->value, pto_expect_indices(l, ends, "'ends'")->value};
     return pto_tensor(l, ptoc_result(ptoc_build_op(&l->builder, PTOC_OP_GROUPED_MATMUL, 3, operands, 1, &type)),
                       &shape);
@@ -93,7 +106,7 @@ static pto_item *call_grouped_matmul(pto_lowering *l, pto_item *const *arguments
 
 static pto_item *call_inverse_unit_lower(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *a = pto_expect_tensor(l, arguments[0], "the input");
+    pto_item *a = pto_computable(l, pto_expect_tensor(l, arguments[0], "the input"), "arithmetic");
     pto_shape shape = pto_shape_of(a);
     if (!ptoc_is_float(pto_dtype_of(a)) || shape.rank < 2 ||
         !pto_same_size(shape.sizes[shape.rank - 2], shape.sizes[shape.rank - 1]))

@@ -134,9 +134,7 @@ static pto_size read_element(pto_lowering *l, ptoc_value *source, const extent *
     extent ones[PTOC_MAX_RANK];
     for (int axis = 0; axis < source->type->rank; axis++)
         ones[axis] = ptoc_int(l->context, 1);
-    ptoc_value *wide = source->type->dtype == PTOC_I8 || source->type->dtype == PTOC_BOOL
-                           ? ptoc_build_promote(&b, source, PTOC_I32)
-                           : source;
+    ptoc_value *wide = ptoc_dtype_bytes(source->type->dtype) == 1 ? ptoc_build_promote(&b, source, PTOC_I32) : source;
     ptoc_value *one = ptoc_build_slice(&b, wide, index, ones, NULL);
     ptoc_op *read = ptoc_build_op(&b, PTOC_OP_READ, 1, &one, 0, NULL);
     read->symbol = symbol;

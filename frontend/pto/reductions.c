@@ -25,6 +25,7 @@ static pto_item *summable(pto_lowering *l, pto_item *input, pto_item *dtype)
 
 static pto_item *reduce(pto_lowering *l, ptoc_op_kind kind, pto_item *x, pto_item *dim, pto_item *keepdim)
 {
+    x = pto_computable(l, x, "reduction");
     unsigned axes = pto_expect_axes(l, dim, pto_rank(x));
     if (!axes)
         return x;
@@ -76,7 +77,7 @@ static pto_item *call_argmax(pto_lowering *l, pto_item *const *arguments)
 
 static pto_item *call_cumsum(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *x = summable(l, arguments[0], arguments[2]);
+    pto_item *x = pto_computable(l, summable(l, arguments[0], arguments[2]), "reduction");
     pto_shape shape = pto_shape_of(x);
     int axis = pto_expect_axis_of_any(l, arguments[1], shape.rank);
     if (!shape.rank)
@@ -130,7 +131,7 @@ static pto_item *call_trailing_axes(pto_lowering *l, pto_item *const *arguments)
 
 static pto_item *call_sorted_prefix(pto_lowering *l, pto_item *const *arguments)
 {
-    pto_item *x = pto_with_an_axis(l, pto_expect_tensor(l, arguments[0], "the input"));
+    pto_item *x = pto_with_an_axis(l, pto_computable(l, pto_expect_tensor(l, arguments[0], "the input"), "sorting"));
     int axis = pto_expect_axis(l, arguments[2], pto_rank(x));
     int last = pto_rank(x) - 1;
     pto_size length = x->sizes[axis];

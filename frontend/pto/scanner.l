@@ -59,10 +59,13 @@ space     [ \t\f\v]|\xC2\xA0|\xE2\x80[\x80-\x8B\xAF]|\xE3\x80\x80|\xEF\xBB\xBF
 ".."                            return TOKEN_RANGE;
 "**"                            return TOKEN_POWER;
 "//"                            return TOKEN_FLOOR_DIVIDE;
+"<<"                            return TOKEN_SHIFT_LEFT;
+">>"                            return TOKEN_SHIFT_RIGHT;
 "=="                            return TOKEN_EQUAL;
 "!="                            return TOKEN_NOT_EQUAL;
 "<="                            return TOKEN_LESS_EQUAL;
 ">="                            return TOKEN_GREATER_EQUAL;
+("<<"|">>")"=" |
 ([-+*/%@&|^]|"**"|"//")"="      return TOKEN_AUGMENT;
 [-+*/%@&|^~<>=.,:;()\[\]{}]     return yytext[0];
 

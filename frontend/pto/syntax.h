@@ -33,7 +33,7 @@ typedef enum {
     PTO_NODE_KERNEL,    /* kernel text */
     PTO_NODE_DIM,       /* dim text = first, or dim text in first..second step third? sweep items; assumed? */
     PTO_NODE_CONST,     /* const text = first */
-    PTO_NODE_INPUT,     /* input text: first stride third? ~ second?, with `unique` if `is_promised` */
+    PTO_NODE_INPUT,     /* input text: first stride third? layout items ~ second?, with `unique` if `is_promised` */
     PTO_NODE_INOUT,     /* the same */
     PTO_NODE_OUTPUT,    /* the same */
     PTO_NODE_TOLERANCE, /* tolerance text?: items */
@@ -54,6 +54,8 @@ typedef enum {
     PTO_BIT_AND,
     PTO_BIT_OR,
     PTO_BIT_XOR,
+    PTO_SHIFT_LEFT,
+    PTO_SHIFT_RIGHT,
     PTO_MAXIMUM,
     PTO_MINIMUM,
     PTO_EQUAL,

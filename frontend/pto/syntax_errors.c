@@ -98,8 +98,8 @@ static const char *advice_for(const pto_parser *parser)
         return parser->brackets.count ? "parameters have no types" : "a block stands between '{' and '}'";
     if (current == previous && (current == '&' || current == '|'))
         return "masks are combined with a single '&' or '|'";
-    if (current == previous && (current == '<' || current == '>'))
-        return "there are no shifts; multiply or divide by a power of two";
+    if (current == TOKEN_STRIDE || current == TOKEN_LAYOUT || current == TOKEN_UNIQUE)
+        return "after the shape come 'stride' or 'layout', then 'unique', then '~'";
     if (current == TOKEN_FOR && parser->brackets.count)
         return "there are no comprehensions; write the elements out, or use a 'for' loop";
     if (opening == TOKEN_DIM)

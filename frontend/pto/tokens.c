@@ -18,7 +18,7 @@ static const keyword declaration_words[] = {
     {"stage", TOKEN_STAGE},   {"fn", TOKEN_FN},         {"parallel", TOKEN_PARALLEL},
 };
 static const keyword dim_words[] = {{"step", TOKEN_STEP}, {"sweep", TOKEN_SWEEP}, {"assumed", TOKEN_ASSUMED}};
-static const keyword tensor_words[] = {{"stride", TOKEN_STRIDE}, {"unique", TOKEN_UNIQUE}};
+static const keyword tensor_words[] = {{"stride", TOKEN_STRIDE}, {"layout", TOKEN_LAYOUT}, {"unique", TOKEN_UNIQUE}};
 
 const char *pto_intern_name(ptoc_context *context, const char *text, size_t length)
 {
@@ -112,6 +112,8 @@ static pto_operator augmented_operator(const pto_token *token)
     static const char signs[] = "+-*/%@&|^";
     static const pto_operator operators[] = {PTO_ADD,    PTO_SUBTRACT, PTO_MULTIPLY, PTO_DIVIDE, PTO_MODULO,
                                              PTO_MATMUL, PTO_BIT_AND,  PTO_BIT_OR,   PTO_BIT_XOR};
+    if (token->text[0] == '<' || token->text[0] == '>')
+        return token->text[0] == '<' ? PTO_SHIFT_LEFT : PTO_SHIFT_RIGHT;
     if (token->length == 3)
         return token->text[0] == '*' ? PTO_POWER : PTO_FLOOR_DIVIDE;
     return operators[strchr(signs, token->text[0]) - signs];

@@ -1,5 +1,6 @@
 /* The functions that rearrange, cut and join tensors. */
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
 static pto_item *input_of(pto_lowering *l, pto_item *const *arguments)
 {
@@ -50,6 +51,30 @@ static pto_item *call_reshape(pto_lowering *l, pto_item *const *arguments)
                      pto_advice_for_multiple(l, total.extent, given.extent));
     }
     return pto_reshape(l, x, &shape);
+}
+
+/* A bool is a byte that is 0 or 1. */
+static pto_item *call_view_bits(pto_lowering *l, pto_item *const *arguments)
+{
+    pto_item *x = input_of(l, arguments);
+    ptoc_dtype wanted = pto_expect_dtype(l, arguments[1], "'dtype'"), dtype = wanted == PTOC_BOOL ? PTOC_U8 : wanted;
+    int from = ptoc_dtype_bits(pto_dtype_of(x)), to = ptoc_dtype_bits(dtype);
+    pto_shape shape = pto_shape_of(x);
+    if (from != to && !shape.rank)
+        pto_fail(l, "%s has no axis that could grow or shrink, so it cannot be viewed as %s", pto_describe(l, x),
+                 ptoc_dtype_name(wanted));
+    const ptoc_type *type = ptoc_reinterpreted_type(l->context, x->value->type, dtype);
+    if (!type) {
+        pto_size length = shape.sizes[shape.rank - 1];
+        pto_fail(l, "to view %s as %s, its last axis must always be a multiple of %d, but is %s%s", pto_describe(l, x),
+                 ptoc_dtype_name(wanted), to / from, pto_size_string(l, length),
+                 pto_advice_for_multiple(l, length.extent, ptoc_int(l->context, to / from)));
+    }
+    if (from != to)
+        shape.sizes[shape.rank - 1] = (pto_size){.extent = type->shape[shape.rank - 1]};
+    pto_type(l, dtype, &shape);
+    x = pto_dtype_of(x) == PTOC_BOOL ? pto_convert(l, x, PTOC_U8) : x;
+    return pto_convert(l, pto_tensor(l, ptoc_build_reinterpret(&l->builder, x->value, dtype), &shape), wanted);
 }
 
 static pto_item *call_flatten(pto_lowering *l, pto_item *const *arguments)
@@ -316,6 +341,7 @@ static pto_item *call_len(pto_lowering *l, pto_item *const *arguments)
 
 const pto_native pto_view_natives[] = {
     {"reshape", call_reshape},
+    {"_view_bits", call_view_bits},
     {"flatten", call_flatten},
     {"permute", call_permute},
     {"transpose", call_transpose},

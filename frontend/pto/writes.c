@@ -1,6 +1,7 @@
 /* `x[index] = value`. Slices and integers become an `update`, and tensors a `scatter` into the part that those select.
  */
 #include "frontend/pto/lowering.h"
+#include "ir/graph/arithmetic.h"
 
 static bool is_uniform(const ptoc_value *value)
 {
@@ -9,6 +10,12 @@ static bool is_uniform(const ptoc_value *value)
         return ptoc_defined_by(value, PTOC_OP_CONSTANT) || ptoc_defined_by(value, PTOC_OP_EXTENT);
     const ptoc_type *from = ptoc_operand(expand, 0)->type;
     return ptoc_element_count(value->type->shape[0]->context, from)->max <= 1;
+}
+
+static bool holds_all_of(ptoc_dtype wide, ptoc_dtype narrow)
+{
+    return !ptoc_is_float(wide) && !ptoc_is_float(narrow) && ptoc_integer_min(wide) <= ptoc_integer_min(narrow) &&
+           ptoc_integer_max(wide) >= ptoc_integer_max(narrow);
 }
 
 /* A promise speaks only of indices that are in range, so it does not last through arithmetic. */
@@ -21,11 +28,11 @@ static bool never_repeats(const ptoc_value *ids, bool trusts_promise)
     case PTOC_OP_INPUT:
         return trusts_promise && op->tensor->is_unique;
     case PTOC_OP_IOTA:
-        return ids->type->rank == 1 && ids->type->dtype != PTOC_I8;
+        return ids->type->rank == 1 && ptoc_dtype_bytes(ids->type->dtype) > 1;
     case PTOC_OP_PROMOTE:
     case PTOC_OP_CAST:
-        return ptoc_dtype_bytes(ids->type->dtype) >= ptoc_dtype_bytes(ptoc_operand(op, 0)->type->dtype) &&
-               !ptoc_is_float(ids->type->dtype) && never_repeats(ptoc_operand(op, 0), trusts_promise);
+        return holds_all_of(ids->type->dtype, ptoc_operand(op, 0)->type->dtype) &&
+               never_repeats(ptoc_operand(op, 0), trusts_promise);
     case PTOC_OP_RESHAPE:
     case PTOC_OP_PERMUTE:
     case PTOC_OP_SLICE:
@@ -33,7 +40,7 @@ static bool never_repeats(const ptoc_value *ids, bool trusts_promise)
         return never_repeats(ptoc_operand(op, 0), trusts_promise);
     case PTOC_OP_ADD:
     case PTOC_OP_SUB:
-        return ids->type->dtype != PTOC_I8 &&
+        return ptoc_dtype_bytes(ids->type->dtype) > 1 &&
                (is_uniform(ptoc_operand(op, 0))
                     ? never_repeats(ptoc_operand(op, 1), false)
                     : is_uniform(ptoc_operand(op, 1)) && never_repeats(ptoc_operand(op, 0), false));

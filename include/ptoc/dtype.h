@@ -5,26 +5,26 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Kind, name, bits, class, bits of a float's exponent, and whether the stage language has it. New types go at the end,
- * so that built plugins keep their numbers. */
+/* Kind, name, bits, class, bits of a float's exponent, whether the stage language has it, and its long name, which is
+ * PyTorch's or ml_dtypes'. New types go at the end, so that built plugins keep their numbers. */
 #define PTOC_DTYPES(X)                                                                                                 \
-    X(F16, "f16", 16, IEEE_FLOAT, 5, true)                                                                             \
-    X(BF16, "bf16", 16, IEEE_FLOAT, 8, true)                                                                           \
-    X(F32, "f32", 32, IEEE_FLOAT, 8, true)                                                                             \
-    X(I8, "i8", 8, SIGNED, 0, true)                                                                                    \
-    X(I32, "i32", 32, SIGNED, 0, true)                                                                                 \
-    X(I64, "i64", 64, SIGNED, 0, true)                                                                                 \
-    X(BOOL, "bool", 8, UNSIGNED, 0, true)                                                                              \
-    X(I16, "i16", 16, SIGNED, 0, false)                                                                                \
-    X(U8, "u8", 8, UNSIGNED, 0, true)                                                                                  \
-    X(U16, "u16", 16, UNSIGNED, 0, false)                                                                              \
-    X(U32, "u32", 32, UNSIGNED, 0, false)                                                                              \
-    X(U64, "u64", 64, UNSIGNED, 0, false)                                                                              \
-    X(F8E4M3, "f8e4m3", 8, FLOAT_WITH_NAN, 4, true)                                                                    \
-    X(F8E5M2, "f8e5m2", 8, IEEE_FLOAT, 5, true)                                                                        \
-    X(E8M0, "e8m0", 8, EXPONENT, 8, true)                                                                              \
-    X(I4, "i4", 4, SIGNED, 0, true)                                                                                    \
-    X(F4E2M1, "f4e2m1", 4, FINITE_FLOAT, 2, true)
+    X(F16, "f16", 16, IEEE_FLOAT, 5, true, "float16")                                                                  \
+    X(BF16, "bf16", 16, IEEE_FLOAT, 8, true, "bfloat16")                                                               \
+    X(F32, "f32", 32, IEEE_FLOAT, 8, true, "float32")                                                                  \
+    X(I8, "i8", 8, SIGNED, 0, true, "int8")                                                                            \
+    X(I32, "i32", 32, SIGNED, 0, true, "int32")                                                                        \
+    X(I64, "i64", 64, SIGNED, 0, true, "int64")                                                                        \
+    X(BOOL, "bool", 8, UNSIGNED, 0, true, "bool")                                                                      \
+    X(I16, "i16", 16, SIGNED, 0, false, "int16")                                                                       \
+    X(U8, "u8", 8, UNSIGNED, 0, true, "uint8")                                                                         \
+    X(U16, "u16", 16, UNSIGNED, 0, false, "uint16")                                                                    \
+    X(U32, "u32", 32, UNSIGNED, 0, false, "uint32")                                                                    \
+    X(U64, "u64", 64, UNSIGNED, 0, false, "uint64")                                                                    \
+    X(F8E4M3, "f8e4m3", 8, FLOAT_WITH_NAN, 4, true, "float8_e4m3fn")                                                   \
+    X(F8E5M2, "f8e5m2", 8, IEEE_FLOAT, 5, true, "float8_e5m2")                                                         \
+    X(E8M0, "e8m0", 8, EXPONENT, 8, true, "float8_e8m0fnu")                                                            \
+    X(I4, "i4", 4, SIGNED, 0, true, "int4")                                                                            \
+    X(F4E2M1, "f4e2m1", 4, FINITE_FLOAT, 2, true, "float4_e2m1fn")
 
 typedef enum {
 #define PTOC_DTYPE(kind, ...) PTOC_##kind,
@@ -47,13 +47,14 @@ typedef struct {
     ptoc_dtype_class dtype_class;
     int exponent_bits;
     bool is_in_language;
+    const char *long_name;
 } ptoc_dtype_info;
 
 static inline const ptoc_dtype_info *ptoc_describe_dtype(ptoc_dtype dtype)
 {
     static const ptoc_dtype_info table[PTOC_DTYPE_COUNT] = {
-#define PTOC_DTYPE(kind, name, bits, class_tail, exponent_bits, is_in_language)                                        \
-    {name, bits, PTOC_DTYPE_IS_##class_tail, exponent_bits, is_in_language},
+#define PTOC_DTYPE(kind, name, bits, class_tail, exponent_bits, is_in_language, long_name)                             \
+    {name, bits, PTOC_DTYPE_IS_##class_tail, exponent_bits, is_in_language, long_name},
         PTOC_DTYPES(PTOC_DTYPE)
 #undef PTOC_DTYPE
     };

@@ -8,6 +8,7 @@
  *     output y: f16[M, 64] rtol 0.02 atol 0.02
  *     workspace h: f32[M] at 512
  */
+#include "ir/expr/arguments.h"
 #include "ir/text/text.h"
 
 #include <inttypes.h>
@@ -220,7 +221,12 @@ static void read_tensor(ptoc_reader *r, ptoc_role role, ptoc_location own)
     tensor->type = ptoc_read_type(r);
     if (ptoc_accept(r, "stride"))
         read_strides(r, tensor, own);
-    tensor->is_nz = ptoc_accept(r, "layout") && ptoc_accept(r, "nz");
+    tensor->is_nz = ptoc_accept(r, "layout");
+    if (tensor->is_nz)
+        ptoc_expect(r, "nz");
+    const char *obstacle = ptoc_obstacle_to_layout(r->context, tensor);
+    if (obstacle)
+        ptoc_fail(r, own, "'%s' %s", tensor->name, obstacle);
     tensor->is_unique = ptoc_accept(r, "unique");
     tensor->is_partial = role == PTOC_OUTPUT && ptoc_accept(r, "partial");
     if (ptoc_accept(r, "~"))

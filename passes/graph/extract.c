@@ -1,5 +1,6 @@
 #include "passes/graph/extract.h"
 
+#include "ir/expr/arguments.h"
 #include "passes/analysis/graph_query.h"
 
 #include <string.h>
@@ -9,7 +10,7 @@ typedef struct {
     ptoc_module *part;
     const char **seam_names; /* by value id */
     bool *is_inside;         /* by value id */
-    double tolerance;        /* the language's default for a float */
+    bool uses_half;
     ptoc_mapping copies;
     ptoc_map arguments; /* by name */
     PTOC_ARRAY(ptoc_tensor *) outputs;
@@ -94,8 +95,8 @@ static ptoc_tensor *argument_for(extractor *e, const ptoc_op *op, ptoc_role role
     const ptoc_value *seam = ptoc_result(op);
     ptoc_tensor tensor = {.name = e->seam_names[seam->id], .location = op->location, .type = seam->type};
     tensor.is_partial = starts_unspecified(seam);
-    if (role == PTOC_OUTPUT && ptoc_is_float(seam->type->dtype))
-        tensor.rtol = tensor.atol = e->tolerance;
+    if (role == PTOC_OUTPUT)
+        ptoc_set_default_tolerance(&tensor, e->uses_half);
     return argument_like(e, &tensor, role);
 }
 
@@ -160,7 +161,7 @@ static ptoc_module *extract(const ptoc_module *module, const ptoc_stage *first, 
                    .part = ptoc_new_module(context, ptoc_format(context, "%s_%s", module->name, last->name)),
                    .seam_names = name_seams(module),
                    .is_inside = ptoc_new_array(context, bool, module->graph->value_count),
-                   .tolerance = has_narrow_float(&module->graph->body) ? 2e-2 : 1e-4};
+                   .uses_half = has_narrow_float(&module->graph->body)};
     e.part->text = module->text;
     ptoc_foreach (dim, &module->dims)
         ptoc_push(context, &e.part->dims, *dim);
