@@ -6,6 +6,10 @@
 
 extern const ptoc_pass ptoc_pass_contract;
 extern const ptoc_pass ptoc_pass_simplify;
+extern const ptoc_pass ptoc_pass_expand_bits;
+extern const ptoc_pass ptoc_pass_sink_decoding;
+extern const ptoc_pass ptoc_pass_expand_layouts;
+extern const ptoc_pass ptoc_pass_narrow_nests;
 extern const ptoc_pass ptoc_pass_batch_loops;
 extern const ptoc_pass ptoc_pass_unroll;
 extern const ptoc_pass ptoc_pass_merge_slices;

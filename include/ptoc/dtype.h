@@ -94,6 +94,12 @@ static inline bool ptoc_is_small_float(ptoc_dtype dtype)
     return ptoc_is_float(dtype) && ptoc_dtype_bytes(dtype) == 1;
 }
 
+/* Of a byte or less, and no bool. */
+static inline bool ptoc_is_small_integer(ptoc_dtype dtype)
+{
+    return !ptoc_is_float(dtype) && ptoc_dtype_bytes(dtype) == 1 && dtype != PTOC_BOOL;
+}
+
 static inline bool ptoc_is_fp8(ptoc_dtype dtype)
 {
     return dtype == PTOC_F8E4M3 || dtype == PTOC_F8E5M2;

@@ -57,7 +57,7 @@ static const char *check_counts(ptoc_context *context, const ptoc_op *op)
 
 static const char *check_element_type(ptoc_op_kind kind, ptoc_dtype dtype)
 {
-    if (kind == PTOC_OP_CAST || kind == PTOC_OP_PROMOTE || kind == PTOC_OP_SELECT)
+    if (kind == PTOC_OP_CAST || kind == PTOC_OP_PROMOTE || kind == PTOC_OP_SELECT || kind == PTOC_OP_BITCAST)
         return NULL;
     if (is_only_stored(dtype))
         return "takes no small float and no packed type";
@@ -71,8 +71,6 @@ static const char *check_element_type(ptoc_op_kind kind, ptoc_dtype dtype)
     case PTOC_OP_SHIFT_LEFT:
     case PTOC_OP_SHIFT_RIGHT:
         return is_index(dtype) ? NULL : "takes integers";
-    case PTOC_OP_BITCAST:
-        return dtype == PTOC_F32 || dtype == PTOC_I32 ? NULL : "takes f32 or i32";
     case PTOC_OP_NEG:
     case PTOC_OP_ABS:
     case PTOC_OP_ADD:
@@ -94,6 +92,12 @@ static const char *check_element_type(ptoc_op_kind kind, ptoc_dtype dtype)
     }
 }
 
+static bool has_bits_in(ptoc_dtype real, ptoc_dtype integer)
+{
+    return ptoc_is_float(real) && ptoc_dtype_bits(real) == ptoc_dtype_bits(integer) &&
+           (integer == PTOC_I8 || integer == PTOC_I32);
+}
+
 static const char *check_elementwise(ptoc_context *context, const ptoc_op *op)
 {
     const ptoc_type *type = operand_type(op, op->operand_count - 1);
@@ -105,12 +109,13 @@ static const char *check_elementwise(ptoc_context *context, const ptoc_op *op)
                                ptoc_type_string(context, operand_type(op, i)));
     }
     ptoc_type expected = *type;
-    if (op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE)
+    if (op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE || op->kind == PTOC_OP_BITCAST)
         expected.dtype = ptoc_result(op)->type->dtype;
     else if (ptoc_is_comparison(op->kind))
         expected.dtype = PTOC_BOOL;
-    else if (op->kind == PTOC_OP_BITCAST)
-        expected.dtype = type->dtype == PTOC_F32 ? PTOC_I32 : PTOC_F32;
+    if (op->kind == PTOC_OP_BITCAST && !has_bits_in(type->dtype, expected.dtype) &&
+        !has_bits_in(expected.dtype, type->dtype))
+        return "goes between f32 and i32, or between a float of one byte and i8";
     if (op->kind == PTOC_OP_PROMOTE && ptoc_is_float(type->dtype) && !ptoc_is_float(expected.dtype))
         return "cannot make an integer of a float";
     if (op->kind == PTOC_OP_PROMOTE && is_only_stored(expected.dtype) && expected.dtype != type->dtype)
@@ -303,12 +308,17 @@ static const char *check_compute(ptoc_context *context, const ptoc_op *op)
     }
 }
 
-/* The type in which an `input` or an `output` sees its tensor. */
+/* The type in which an `input` or an `output` sees its tensor, if it wants to see it as `wanted`. */
 static const ptoc_type *argument_type(ptoc_context *context, const ptoc_op *op)
 {
-    const ptoc_type *type = op->tensor->type;
-    return op->is_in_words && type->dtype == PTOC_I64 && type->rank < PTOC_MAX_RANK ? ptoc_type_of_words(context, type)
-                                                                                    : type;
+    const ptoc_type *type = op->tensor->type, *wanted = ptoc_result(op)->type;
+    if (!op->is_in_words || type->rank + 2 > PTOC_MAX_RANK)
+        return type;
+    bool has_words = type->dtype == PTOC_I64 && wanted->rank > type->rank + op->tensor->is_nz;
+    const ptoc_type *other = has_words ? NULL : ptoc_reinterpreted_type(context, type, wanted->dtype);
+    type = other ? other : type;
+    type = op->tensor->is_nz && wanted->rank > type->rank ? ptoc_type_of_fractals(context, type) : type;
+    return has_words ? ptoc_type_of_words(context, type) : type;
 }
 
 static const char *check_source(ptoc_context *context, const ptoc_op *op)

@@ -154,6 +154,29 @@ static inline bool ptoc_is_in_kernel_loop(const ptoc_op *op)
     return op->block->owner && !ptoc_is_chip_wide(op->block->owner);
 }
 
+static inline bool ptoc_is_bit_operation(ptoc_op_kind kind)
+{
+    return kind >= PTOC_OP_BIT_AND && kind <= PTOC_OP_SHIFT_RIGHT;
+}
+
+/* A type of whole bytes that holds every value of this one. */
+static inline ptoc_dtype ptoc_unpacked_dtype(ptoc_dtype dtype)
+{
+    return !ptoc_is_packed(dtype) ? dtype : ptoc_is_float(dtype) ? PTOC_F16 : PTOC_I8;
+}
+
+/* Whether a product takes the value, or views or a `take` of it. */
+static inline bool ptoc_reaches_product(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        bool shows = ptoc_class_of(user) == PTOC_CLASS_VIEW || (user->kind == PTOC_OP_TAKE && use == user->operands);
+        if (ptoc_is_product(user) || (shows && ptoc_reaches_product(ptoc_result(user))))
+            return true;
+    }
+    return false;
+}
+
 static inline bool ptoc_is_write(const ptoc_op *op)
 {
     return op->kind == PTOC_OP_UPDATE || op->kind == PTOC_OP_SCATTER;

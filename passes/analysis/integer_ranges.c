@@ -148,6 +148,17 @@ static interval of_source(const ptoc_op *op)
     }
 }
 
+static interval of_logic(ptoc_op_kind kind, interval a, interval b)
+{
+    if (kind == PTOC_OP_BIT_AND && (a.min >= 0 || b.min >= 0))
+        return (interval){0, smaller(a.min >= 0 ? a.max : b.max, b.min >= 0 ? b.max : a.max)};
+    interval both = hull(a, b);
+    __int128 limit = 1;
+    while (both.max >= limit || both.min < -limit)
+        limit *= 2;
+    return (interval){both.min < 0 ? -limit : 0, limit - 1};
+}
+
 static interval of_result(const ptoc_ranges *ranges, const ptoc_op *op)
 {
     if (!op->operand_count)
@@ -173,6 +184,14 @@ static interval of_result(const ptoc_ranges *ranges, const ptoc_op *op)
         return quotient(a, b);
     case PTOC_OP_MOD:
         return (interval){smaller(b.min + 1, 0), larger(b.max - 1, 0)};
+    case PTOC_OP_BIT_AND:
+    case PTOC_OP_BIT_OR:
+    case PTOC_OP_BIT_XOR:
+        return of_logic(op->kind, a, b);
+    case PTOC_OP_SHIFT_LEFT:
+        return b.min >= 0 && b.max < 63 ? product(a, (interval){1, (int64_t)1 << b.max}) : UNBOUNDED;
+    case PTOC_OP_SHIFT_RIGHT:
+        return hull(a, (interval){0, 0});
     case PTOC_OP_SELECT:
         return hull_of_operands(ranges, op, 1);
     case PTOC_OP_CONCAT:

@@ -1,7 +1,8 @@
 /* Cuts loose statements into stages: runs of vector work alternate with groups of matrix products.
  *
- * Each op gets a level, even for vector work and odd for the cube's, and each level becomes a stage. Views, widenings
- * and what is made from constants alone are free: every stage that uses one gets a copy, and none is stored. */
+ * Each op gets a level, even for vector work and odd for the cube's, and each level becomes a stage. Views, widenings,
+ * the decoding of a product's operand and what is made from constants alone are free: every stage that uses one gets a copy, and none is stored. */
+#include "passes/analysis/decoding.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/graph/inline_loop.h"
 #include "passes/passes.h"
@@ -122,7 +123,7 @@ static void place_early(const cutter *c, ptoc_op *op)
         place.level = larger(place.level, placement_of(c, (*use)->value)->level);
         place.is_generated &= placement_of(c, (*use)->value)->is_generated;
     }
-    place.is_free =
+    place.is_free = placement_of(c, ptoc_result(op))->is_free ||
         place.is_generated || op->kind == PTOC_OP_INPUT || ptoc_class_of(op) == PTOC_CLASS_VIEW || is_widening(op);
     if (!place.is_free && !follows_operand(op) && place.level % 2 != uses_cube(op))
         place.level++;
@@ -161,10 +162,24 @@ static void note_uses(const cutter *c, ptoc_op *op)
     }
 }
 
+static void free_decoding(const cutter *c, const ptoc_value *value)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    bool is_broadcast = op && op->kind == PTOC_OP_EXPAND;
+    if (!op || placement_of(c, value)->is_free || !ptoc_shows_decoded(is_broadcast ? ptoc_operand(op, 0) : value))
+        return;
+    placement_of(c, value)->is_free = true;
+    for (int i = 0; i < op->operand_count; i++)
+        free_decoding(c, ptoc_operand(op, i));
+}
+
 /* Gives the number of levels. */
 static int assign_levels(const cutter *c)
 {
     int count = 1;
+    ptoc_walk_ops (op, &c->module->graph->body)
+        for (int i = 0; ptoc_is_product(op) && i < 2; i++)
+            free_decoding(c, ptoc_operand(op, i));
     ptoc_foreach_op (op, &c->module->graph->body)
         place_early(c, op);
     ptoc_foreach_op_reverse (op, &c->module->graph->body) {

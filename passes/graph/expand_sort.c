@@ -191,7 +191,7 @@ static void widen_scatter(ptoc_builder *b, ptoc_op *op)
 {
     ptoc_value *operands[] = {ptoc_build_promote(b, ptoc_operand(op, 0), PTOC_I32), ptoc_operand(op, 1),
                               ptoc_build_promote(b, ptoc_operand(op, 2), PTOC_I32)};
-    ptoc_replace_op(op, ptoc_build_cast(b, ptoc_result(ptoc_build_like(b, op, operands, &operands[0]->type)), PTOC_I8));
+    ptoc_replace_op(op, ptoc_build_cast(b, ptoc_result(ptoc_build_like(b, op, operands, &operands[0]->type)), ptoc_result(op)->type->dtype));
 }
 
 /* Backwards, so that the ranges of earlier sorts are still known. */
@@ -204,7 +204,7 @@ static void expand_block(ptoc_module *module, const ptoc_ranges *ranges, const p
             expand_block(module, ranges, op->body);
         else if (op->kind == PTOC_OP_SORT)
             expand_sort(&b, ranges, op);
-        else if (op->kind == PTOC_OP_SCATTER && op->adds && ptoc_result(op)->type->dtype == PTOC_I8)
+        else if (op->kind == PTOC_OP_SCATTER && op->adds && ptoc_is_small_integer(ptoc_result(op)->type->dtype))
             widen_scatter(&b, op);
     }
 }

@@ -51,7 +51,7 @@ static bool survey(const ptoc_value *value, sum *found, int depth)
     if (op->kind == PTOC_OP_IOTA)
         found->reach += value->type->shape[op->axis]->max;
     if (op->kind == PTOC_OP_IOTA || op->kind == PTOC_OP_CONSTANT)
-        return value->type->dtype != PTOC_I8 && found->reach <= LARGEST_POSITION &&
+        return !ptoc_is_small_integer(value->type->dtype) && found->reach <= LARGEST_POSITION &&
                fabs(op->constant) <= LARGEST_POSITION;
     /* A sum of i32 may wrap. */
     return (op->kind == PTOC_OP_ADD || op->kind == PTOC_OP_SUB) && value->type->dtype == PTOC_I64 &&

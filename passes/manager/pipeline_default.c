@@ -38,12 +38,17 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_share_loops,
     &ptoc_pass_expand_scatters,
     &ptoc_pass_combine_launches,
+    &ptoc_pass_expand_bits,
+    &ptoc_pass_sink_decoding,
+    &ptoc_pass_expand_layouts,
+    &ptoc_pass_narrow_nests,
     NULL,
 };
 
 static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_contract, /* first, so that warnings speak of what the user wrote */
     &ptoc_pass_simplify,
+    &ptoc_pass_expand_bits, /* once it shows which counts and masks are constants */
     &ptoc_pass_batch_loops,
     &ptoc_pass_unroll, /* before stages are cut, so that they are those of the unrolled spelling */
     &ptoc_pass_merge_slices,
@@ -56,18 +61,21 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_join_matmuls,
     &ptoc_pass_decompose,
     &ptoc_pass_expand_groups, /* after stages are cut, which it keeps unless they are opted into fusion */
+    &ptoc_pass_sink_decoding, /* into the loop over the groups too */
     &ptoc_pass_share_loops,   /* before fusion, which works in the bodies of those loops too */
     &ptoc_pass_fuse,          /* while the graph still shows whole exponentials and quotients */
     &ptoc_pass_spread,
     &ptoc_pass_scalarize, /* the block that a group has been given */
     &ptoc_pass_simplify,  /* the views that those made */
     &ptoc_pass_expand_scatters,
+    &ptoc_pass_expand_layouts,
     &ptoc_pass_expand_i64, /* after fusion has read the masks, and before the sorts and divisions that it makes */
     &ptoc_pass_expand_sort,
     &ptoc_pass_expand_math,
     &ptoc_pass_simplify, /* the formulas' constants */
     &ptoc_pass_bufferize,
     &ptoc_pass_outline, /* before the choices, so that each is made once for all equal layers */
+    &ptoc_pass_narrow_nests,
     &ptoc_pass_vectorize,
     &ptoc_pass_join_loops,
     &ptoc_pass_pipeline_loops,   /* after joining, which moves tasks into the inner loop */

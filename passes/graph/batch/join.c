@@ -551,7 +551,7 @@ ptoc_value *ptoc_join_reduced(ptoc_joiner *j, ptoc_family family, ptoc_op_kind k
     const ptoc_type *type = family[0]->type;
     bool is_open = !is_invariant(j, family) && !running_sums(j, family[0]) && are_alike(j, family) &&
                    j->depth < MAX_DEPTH && may_visit(j, family);
-    if (type->dtype == PTOC_BOOL || type->dtype == PTOC_I8 || !joined_type(j, family, PTOC_STACKED))
+    if (ptoc_dtype_bytes(type->dtype) == 1 || !joined_type(j, family, PTOC_STACKED))
         return NULL;
     if (is_open && commutes_with(j, family, kind)) {
         j->depth++;

@@ -332,7 +332,7 @@ static void expand_sort(expander *e, ptoc_op *op)
 
 static void expand_argument(expander *e, ptoc_op *op)
 {
-    const ptoc_type *type = ptoc_type_of_words(e->module->context, op->tensor->type);
+    const ptoc_type *type = ptoc_type_of_words(e->module->context, ptoc_result(op)->type);
     ptoc_value *pairs = op->operand_count ? as_pairs(e->b, wide_of(e, ptoc_operand(op, 0))) : NULL;
     ptoc_op *in_words = ptoc_build_like(e->b, op, &pairs, &type);
     in_words->is_in_words = true;

@@ -126,7 +126,7 @@ static ptoc_value *wide_operand(ptoc_builder *b, const ptoc_op *op, int index)
 
 static ptoc_value *narrow_again(ptoc_builder *b, ptoc_value *value, ptoc_dtype dtype)
 {
-    return dtype == PTOC_I8 ? ptoc_build_cast(b, value, dtype) : ptoc_build_promote(b, value, dtype);
+    return ptoc_is_small_integer(dtype) ? ptoc_build_cast(b, value, dtype) : ptoc_build_promote(b, value, dtype);
 }
 
 /* `value` is `scale * x + offset`, for some x. */

@@ -5,25 +5,6 @@
 #include <float.h>
 #include <math.h>
 
-static double round_float(double value, int digits, int min_exponent, double largest)
-{
-    if (!isfinite(value))
-        return value;
-    int exponent = 0;
-    (void)frexp(value, &exponent);
-    int quantum = (exponent < min_exponent ? min_exponent : exponent) - digits;
-    double rounded = ldexp(nearbyint(ldexp(value, -quantum)), quantum);
-    return fabs(rounded) > largest ? copysign(INFINITY, value) : rounded;
-}
-
-static double rounded_to(double value, ptoc_dtype dtype)
-{
-    if (dtype == PTOC_F16)
-        return round_float(value, 11, -13, 65504);
-    return dtype == PTOC_BF16 ? round_float(value, 8, FLT_MIN_EXP, 0x1.fep127)
-                              : round_float(value, FLT_MANT_DIG, FLT_MIN_EXP, FLT_MAX);
-}
-
 /* NULL where that would take two constants again. */
 static ptoc_value *integer_constant(ptoc_builder *b, const ptoc_type *type, int64_t value)
 {
@@ -31,17 +12,13 @@ static ptoc_value *integer_constant(ptoc_builder *b, const ptoc_type *type, int6
     return ptoc_fits_double(value) ? ptoc_build_constant(b, type, (double)value) : NULL;
 }
 
-static ptoc_value *fold_bitcast(ptoc_builder *b, const ptoc_type *type, double constant)
+/* A NaN stays, since a constant would lose its bits. */
+static ptoc_value *fold_bitcast(ptoc_builder *b, ptoc_dtype from, const ptoc_type *type, double constant)
 {
-    union {
-        float real;
-        int32_t bits;
-    } word;
-    if (type->dtype == PTOC_I32)
-        word.real = (float)constant;
-    else
-        word.bits = (int32_t)ptoc_saturate_to_integer(constant, PTOC_I32);
-    return ptoc_build_constant(b, type, type->dtype == PTOC_I32 ? (double)word.bits : word.real);
+    if (ptoc_is_float(from))
+        return isnan(constant) ? NULL : integer_constant(b, type, ptoc_encode_float(from, constant));
+    double value = ptoc_decode_float(type->dtype, (uint32_t)ptoc_saturate_to_integer(constant, PTOC_I32));
+    return isnan(value) ? NULL : ptoc_build_constant(b, type, value);
 }
 
 ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op)
@@ -61,9 +38,9 @@ ptoc_value *ptoc_fold_constants(ptoc_builder *b, const ptoc_op *op)
     const ptoc_type *type = ptoc_result(op)->type;
     double x = first->constant, y = last->constant;
     if (op->kind == PTOC_OP_BITCAST)
-        return fold_bitcast(b, type, x);
+        return fold_bitcast(b, ptoc_result(first)->type->dtype, type, x);
     if (op->kind == PTOC_OP_CAST && ptoc_is_float(type->dtype))
-        return ptoc_build_constant(b, type, rounded_to(x, type->dtype));
+        return ptoc_build_constant(b, type, ptoc_decode_float(type->dtype, ptoc_encode_float(type->dtype, x)));
     if (op->kind == PTOC_OP_CAST && ptoc_is_float(ptoc_result(first)->type->dtype))
         return integer_constant(b, type, type->dtype == PTOC_BOOL ? x != 0 : ptoc_saturate_to_integer(x, type->dtype));
     if (ptoc_is_float(ptoc_result(first)->type->dtype) || ptoc_is_float(type->dtype))

@@ -81,7 +81,7 @@ static bool read_from_table(bufferizer *t, const ptoc_value *taken, matrix *m)
         return false;
     ptoc_value *table = ptoc_operand(take, 0), *ids = ptoc_operand(take, 1);
     extent shape[] = {table->type->shape[0], length_of_axes(t, table, 1, table->type->rank)};
-    if (ids->type->dtype == PTOC_I8 || !has_lines_in_pages(m, shape[1]))
+    if (ptoc_is_small_integer(ids->type->dtype) || !has_lines_in_pages(m, shape[1]))
         return false;
     ptoc_view pages = rows_of_operand(t, table, true, PTOC_COUNT(shape), shape);
     if (pages.buffer->dtype != taken->type->dtype)

@@ -141,7 +141,7 @@ static bool is_whole_constant(const ptoc_value *value)
 
 static line line_of(mask_search *s, subject x)
 {
-    if (!x.value || s->steps_left-- <= 0 || x.value->type->dtype == PTOC_I8 || x.value->type->dtype == PTOC_BOOL)
+    if (!x.value || s->steps_left-- <= 0 || ptoc_dtype_bytes(x.value->type->dtype) == 1)
         return UNKNOWN;
     const ptoc_op *op = x.value->op;
     switch (op->kind) {

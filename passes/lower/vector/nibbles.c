@@ -1,0 +1,99 @@
+#include "passes/lower/vector/nibbles.h"
+
+extent byte_margin(const ptoc_window *window)
+{
+    extent odd = ptoc_mod_int(window->offset, 2);
+    return ptoc_mul_int(ptoc_equals_int(window->rows, 1) ? odd : ptoc_add(odd, ptoc_mod_int(window->stride, 2)), -1);
+}
+
+transfer transfer_of_bytes(const transfer *of)
+{
+    transfer bytes = *of;
+    bytes.columns = (of->columns + 1) / 2;
+    bytes.window.dtype = PTOC_U8;
+    bytes.window.columns = ptoc_ceil_div_int(of->window.columns, 2);
+    bytes.window.stride = ptoc_ceil_div_int(of->window.stride, 2);
+    return bytes;
+}
+
+/* A product puts each nibble of a byte at the top of one half of a word. */
+static void unpack_by_shifts(writer *w, ptoc_tile to, ptoc_tile bytes)
+{
+    enum { BOTH_NIBBLES_UP = 1 << 12 | 1 << 24, DOWN = 12 };
+    ptoc_tile words = widened(w, NULL, (purpose){"nibbles", PTOC_I32, 1}, bytes, to.columns / 2), halves = to;
+    ptoc_argument all_words = ptoc_tile_argument(flat_tile(words));
+    ptoc_emit(w->e, PTOC_TMULS, all_words, all_words, ptoc_constant_argument(BOTH_NIBBLES_UP));
+    halves.dtype = PTOC_I16;
+    ptoc_tile raised = halves;
+    raised.buffer = words.buffer;
+    raised.offset = words.offset;
+    ptoc_emit(w->e, PTOC_TSHRS, ptoc_tile_argument(flat_tile(halves)), ptoc_tile_argument(flat_tile(raised)),
+              ptoc_constant_argument(DOWN));
+    convert_tile(w, to, halves, PTOC_CAST_RINT);
+}
+
+void unpack_nibbles(writer *w, ptoc_tile to, ptoc_tile bytes)
+{
+    if (!ptoc_can_convert(w->t->chip->arch, PTOC_I4, PTOC_F16)) {
+        unpack_by_shifts(w, to, bytes);
+        return;
+    }
+    bytes.dtype = PTOC_I4;
+    bool is_flat = to.columns == 2 * bytes.columns &&
+                   (ptoc_equals_int(to.valid_columns, to.columns) || to.columns > WIDEST_STRIDED);
+    ptoc_emit(w->e, PTOC_TCVT, ptoc_tile_argument(is_flat ? flat_tile(to) : to),
+              ptoc_tile_argument(is_flat ? flat_tile(bytes) : bytes));
+}
+
+void load_row_of_nibbles(writer *w, const ptoc_node *load, ptoc_tile to, ptoc_window window)
+{
+    extent one = tiler_int(w->t, 1), skipped = ptoc_emit_let(w->e, "skipped", ptoc_mod_int(window.offset, 2));
+    transfer row = {window, 1, to.columns + 2};
+    row.window.offset = ptoc_sub(window.offset, skipped);
+    row.window.rows = one;
+    row.window.columns = row.window.stride = ptoc_add(window.columns, skipped);
+    transfer of_bytes = transfer_of_bytes(&row);
+    ptoc_tile bytes = claim_tile(w, (purpose){"bytes", PTOC_U8, 1}, 1, of_bytes.columns, one, of_bytes.window.columns);
+    load_window(w, load, bytes, of_bytes.window, NULL);
+    ptoc_tile all = claim_tile(w, (purpose){"nibbles", PTOC_F16, 1}, 1, row.columns, one, row.window.columns);
+    unpack_nibbles(w, all, bytes);
+
+    ptoc_tile positions = claim_tile(w, (purpose){"position", PTOC_I32, 1}, 1, to.columns, one, window.columns);
+    write_iota(w, whole_tile(positions));
+    ptoc_emit(w->e, PTOC_TADDS, ptoc_tile_argument(positions), ptoc_tile_argument(positions), ptoc_extent_argument(skipped));
+    gather_tile(w, to, all, positions);
+}
+
+static void load_whole_bytes(writer *w, const ptoc_node *load, transfer of, ptoc_tile to)
+{
+    /* Short rows that adjoin stay so, since each would be padded to a block. */
+    if (of.rows > 1 && of.window.stride == of.window.columns && ptoc_equals_int(of.window.columns, to.columns) && !load->is.pages) {
+        to = flat_tile(to);
+        of = (transfer){of.window, 1, to.columns};
+        of.window.rows = to.valid_rows;
+        of.window.columns = of.window.stride = to.valid_columns;
+    }
+    transfer bytes = transfer_of_bytes(&of);
+    unpack_nibbles(w, to, stage(w, load, &bytes));
+}
+
+ptoc_tile load_nibbles(writer *w, const ptoc_node *load, const transfer *of)
+{
+    extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1), margin = byte_margin(&of->window);
+    purpose use = {of->window.tensor->name, PTOC_F16, w->states[load->id].is_stored ? w->g.slots : 1};
+    ptoc_tile to = claim_tile(w, use, of->rows, of->columns, of->window.rows, of->window.columns);
+    bool opened = margin->max == 0 && begin_if(w->e, zero, PTOC_IS_LESS_EQUAL, margin);
+    if (margin->max == 0)
+        load_whole_bytes(w, load, *of, to);
+    if (opened)
+        ptoc_emit_else(w->e);
+    if (opened || margin->max < 0) {
+        extent row = ptoc_emit_for(w->e, "row", zero, of->window.rows, one);
+        ptoc_window window = of->window;
+        window.offset = ptoc_add(window.offset, ptoc_mul(row, window.stride));
+        load_row_of_nibbles(w, load, tile_part(to, row, 0, 1, one, window.columns), window);
+        ptoc_emit_end(w->e);
+    }
+    end_if(w->e, opened);
+    return to;
+}
