@@ -83,9 +83,20 @@ static const char *element_pointer(const call *c)
     return ptoc_cpp_window_pointer(c->w, &element);
 }
 
+/* PTO counts the offset of an extraction from fp4 in elements, where the tile IR counts pairs. */
+static ptoc_argument argument_in_elements(const ptoc_step *step, int index)
+{
+    ptoc_argument argument = step->arguments[index];
+    if (step->opcode != PTOC_TEXTRACT || step->arguments[1].tile.dtype != PTOC_F4E2M1 ||
+        index != (ptoc_pairs_lie_in_rows(step->arguments[1].tile.layout) ? 3 : 2))
+        return argument;
+    return argument.kind == PTOC_ARGUMENT_EXTENT ? ptoc_extent_argument(ptoc_mul_int(argument.extent, 2))
+                                                 : ptoc_constant_argument(2 * argument.constant);
+}
+
 static const char *operand(const call *c, int index)
 {
-    const ptoc_argument *argument = &c->step->arguments[index];
+    const ptoc_argument given = argument_in_elements(c->step, index), *argument = &given;
     if (argument->kind == PTOC_ARGUMENT_TILE)
         return tile_operand(c, index);
     if (argument->kind == PTOC_ARGUMENT_WINDOW)

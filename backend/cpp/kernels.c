@@ -17,7 +17,7 @@ static void add_pointer(const ptoc_cpp_writer *w, ptoc_words *list, list_kind ki
 static void add_tensor(const ptoc_cpp_writer *w, ptoc_words *list, list_kind kind, const ptoc_uses *uses,
                        const ptoc_tensor *tensor)
 {
-    const char *type = ptoc_cpp_type(tensor->type->dtype), *name = ptoc_cpp_name(w, tensor);
+    const char *type = ptoc_cpp_pointee(tensor), *name = ptoc_cpp_name(w, tensor);
     if (ptoc_is_used(uses, tensor))
         add_pointer(w, list, kind, type, name);
     if (!ptoc_is_used(uses, ptoc_uncached_alias(tensor)))
@@ -89,7 +89,7 @@ static void declare_workspace(ptoc_cpp_writer *w)
         const ptoc_tensor *tensor = w->uses->tensors.items[i];
         if (tensor->role != PTOC_WORKSPACE)
             continue;
-        const char *type = ptoc_cpp_type(tensor->type->dtype);
+        const char *type = ptoc_cpp_pointee(tensor);
         ptoc_cpp_line(w, "__gm__ %s *%s = (__gm__ %s *)(%s);", type, ptoc_cpp_bind(w, tensor, tensor->name, ""), type,
                       ptoc_cpp_sum(w, "workspace", tensor->offset));
     }

@@ -22,6 +22,7 @@ static const char reserved_names[] =
     "aicore aicpu block_idx block_num ffts_cross_core_sync get_block_idx get_block_num get_subblockid half host "
     "pipe_barrier pto set_ffts_base_addr set_flag set_intra_block set_mask_norm set_vector_mask tile_size wait_flag "
     "wait_flag_dev wait_intra_block set_atomic_none bfloat16_t event_t "
+    "float8_e4m3_t float8_e5m2_t float8_e8m0_t float4_e2m1x2_t "
     /* The emitted file's own */
     "add_strides add_tensor block_dim call_kernel device dims fail floor_div floor_mod launch max_of min_of "
     "signal_address "

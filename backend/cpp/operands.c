@@ -111,9 +111,34 @@ static const char *tile_suffix(const ptoc_buffer *buffer)
     return last_word && strcmp(last_word + 1, suffix) == 0 ? "" : suffix;
 }
 
+/* PTO counts fp4 in elements, where the tile IR counts pairs. */
+static ptoc_tile tile_in_elements(ptoc_tile tile)
+{
+    if (tile.dtype != PTOC_F4E2M1)
+        return tile;
+    bool along_rows = ptoc_pairs_lie_in_rows(tile.layout);
+    const ptoc_extent **valid = along_rows ? &tile.valid_columns : &tile.valid_rows;
+    *valid = ptoc_mul_int(*valid, 2);
+    *(along_rows ? &tile.columns : &tile.rows) *= 2;
+    return tile;
+}
+
+/* Its offset still counts bytes. */
+static ptoc_window window_in_elements(ptoc_window window)
+{
+    if (window.dtype != PTOC_F4E2M1)
+        return window;
+    const ptoc_extent **length = ptoc_pairs_lie_in_rows(window.layout) ? &window.columns : &window.rows;
+    *length = ptoc_mul_int(*length, 2);
+    window.stride = ptoc_mul_int(window.stride, 2);
+    window.plane_stride = window.planes ? ptoc_mul_int(window.plane_stride, 2) : NULL;
+    return window;
+}
+
 const char *ptoc_cpp_tile(ptoc_cpp_writer *w, const ptoc_tile *tile, ptoc_dynamic_extents dynamic)
 {
-    const char *type = tile_type(w, tile, dynamic), *valid = valid_arguments(w, tile, dynamic);
+    const ptoc_tile declared = tile_in_elements(*tile);
+    const char *type = tile_type(w, &declared, dynamic), *valid = valid_arguments(w, &declared, dynamic);
     const char *address = ptoc_cpp_extent(w, ptoc_tile_address(tile));
     const view *known =
         view_of(w, tile->buffer, ptoc_format(w->context, "%s%s %s", type, valid, address), ptoc_tile_argument(*tile));
@@ -132,13 +157,14 @@ const char *ptoc_cpp_window_pointer(ptoc_cpp_writer *w, const ptoc_window *windo
 {
     const ptoc_tensor *tensor = window->tensor;
     const char *base = ptoc_cpp_name(w, window->uncached ? ptoc_uncached_alias(tensor) : tensor);
-    if (strcmp(ptoc_cpp_type(window->dtype), ptoc_cpp_type(tensor->type->dtype)) != 0)
+    if (strcmp(ptoc_cpp_type(window->dtype), ptoc_cpp_pointee(tensor)) != 0)
         base = ptoc_format(w->context, "(__gm__ %s *)%s", ptoc_cpp_type(window->dtype), base);
     return ptoc_cpp_sum(w, base, window->offset);
 }
 
-const char *ptoc_cpp_window(ptoc_cpp_writer *w, const ptoc_window *window)
+const char *ptoc_cpp_window(ptoc_cpp_writer *w, const ptoc_window *given)
 {
+    const ptoc_window declared = window_in_elements(*given), *window = &declared;
     bool has_planes = window->planes;
     w->needs.windows[window->layout][has_planes] = true;
     const char *type = ptoc_format(w->context, "Gm%s%s<%s>", layout_names[window->layout], has_planes ? "Planes" : "",

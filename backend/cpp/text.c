@@ -119,9 +119,29 @@ const char *ptoc_cpp_string(const ptoc_cpp_writer *w, const char *string)
 const char *ptoc_cpp_type(ptoc_dtype dtype)
 {
     static const char *const types[PTOC_DTYPE_COUNT] = {
-        [PTOC_F16] = "half",    [PTOC_BF16] = "bfloat16_t", [PTOC_F32] = "float",    [PTOC_I8] = "int8_t",
-        [PTOC_I16] = "int16_t", [PTOC_I32] = "int32_t",     [PTOC_I64] = "int64_t",  [PTOC_BOOL] = "uint8_t",
-        [PTOC_U8] = "uint8_t",  [PTOC_U16] = "uint16_t",    [PTOC_U32] = "uint32_t", [PTOC_U64] = "uint64_t",
+        [PTOC_F16] = "half",
+        [PTOC_BF16] = "bfloat16_t",
+        [PTOC_F32] = "float",
+        [PTOC_I8] = "int8_t",
+        [PTOC_I16] = "int16_t",
+        [PTOC_I32] = "int32_t",
+        [PTOC_I64] = "int64_t",
+        [PTOC_BOOL] = "uint8_t",
+        [PTOC_U8] = "uint8_t",
+        [PTOC_U16] = "uint16_t",
+        [PTOC_U32] = "uint32_t",
+        [PTOC_U64] = "uint64_t",
+        [PTOC_F8E4M3] = "float8_e4m3_t",
+        [PTOC_F8E5M2] = "float8_e5m2_t",
+        [PTOC_E8M0] = "float8_e8m0_t",
+        [PTOC_I4] = "pto::int4b_t",
+        [PTOC_F4E2M1] = "float4_e2m1x2_t",
     };
     return types[dtype];
+}
+
+const char *ptoc_cpp_pointee(const ptoc_tensor *tensor)
+{
+    ptoc_dtype dtype = tensor->type->dtype;
+    return ptoc_cpp_type(ptoc_is_small_float(dtype) || ptoc_is_packed(dtype) ? PTOC_U8 : dtype);
 }

@@ -53,6 +53,8 @@ void ptoc_cpp_list(ptoc_cpp_writer *w, const char *head, const ptoc_words *items
 void ptoc_cpp_add(const ptoc_cpp_writer *w, ptoc_words *words, const char *format, ...) PTOC_PRINTF(3, 4);
 const char *ptoc_cpp_string(const ptoc_cpp_writer *w, const char *string);
 const char *ptoc_cpp_type(ptoc_dtype dtype);
+/* What a pointer to the tensor points to: bytes, for a type that some chips lack. */
+const char *ptoc_cpp_pointee(const ptoc_tensor *tensor);
 
 /* names.c. A name is like its hint, is safe in C++, and differs from every other in scope. */
 void ptoc_cpp_reserve_names(ptoc_cpp_writer *w);

@@ -98,6 +98,12 @@ static inline bool ptoc_is_tile_in(const ptoc_isa_operand *operand, ptoc_memory 
     return operand->kind == PTOC_ISA_TILE && operand->memory == memory;
 }
 
+/* Whether the two elements of a byte are neighbours in a row, so that it is the columns that count pairs. */
+static inline bool ptoc_pairs_lie_in_rows(ptoc_layout layout)
+{
+    return layout != PTOC_DN && layout != PTOC_ZN;
+}
+
 /* A `ptoc_access` for each operand (not terminated), or NULL if the instruction has no such form. The functions below
  * want an instruction that has one. */
 static inline const char *ptoc_instruction_form(const ptoc_instruction *instruction)
@@ -252,7 +258,20 @@ static inline bool ptoc_supports_type(ptoc_arch arch, ptoc_opcode opcode, ptoc_d
     return ptoc_describe_opcode(opcode)->types[arch] >> dtype & 1;
 }
 
-/* Whether one TCVT does it. */
+/* The two operands of a product have one type, except that the two kinds of fp8 mix. */
+static inline bool ptoc_are_factors_alike(ptoc_dtype left, ptoc_dtype right)
+{
+    return left == right || (ptoc_is_fp8(left) && ptoc_is_fp8(right));
+}
+
+/* Whether one TCVT does it.
+ *
+ * To fp8 the library ignores both modes. It rounds to nearest even and asks for no saturation, so what overflows
+ * becomes NaN in f8e4m3 (above 464) and infinite in f8e5m2, and NaN stays NaN. To saturate, clamp first. To i4 and
+ * f4e2m1 it always saturates, and NaN gives 0.
+ *
+ * A row of i4 must have at most 128 elements, or a multiple of 128 up to PTOC_MAX_I4_ROW: after the whole repeats the
+ * library looks for the rest at the wrong byte. */
 static inline bool ptoc_can_convert(ptoc_arch arch, ptoc_dtype from, ptoc_dtype to)
 {
     enum {
@@ -266,11 +285,13 @@ static inline bool ptoc_can_convert(ptoc_arch arch, ptoc_dtype from, ptoc_dtype 
         I32 = 1 << PTOC_I32,
         U32 = 1 << PTOC_U32,
         I64 = 1 << PTOC_I64,
+        I4 = 1 << PTOC_I4,
+        F4 = 1 << PTOC_F4E2M1,
     };
     static const int targets[PTOC_DTYPE_COUNT][2] = {
-        [PTOC_F32] = {F16 | BF16 | F32 | I16 | I32 | I64, F16 | BF16 | F32 | I16 | I32 | I64},
-        [PTOC_F16] = {F32 | I32 | I16 | I8 | U8, F32 | I32 | I16 | I8 | U8},
-        [PTOC_BF16] = {F32 | I32, F32 | I32 | F16},
+        [PTOC_F32] = {F16 | BF16 | F32 | I16 | I32 | I64, F16 | BF16 | F32 | I16 | I32 | I64 | PTOC_TYPES_FP8},
+        [PTOC_F16] = {F32 | I32 | I16 | I8 | U8 | I4, F32 | I32 | I16 | I8 | U8},
+        [PTOC_BF16] = {F32 | I32, F32 | I32 | F16 | F4},
         [PTOC_I32] = {F32 | I16 | I64 | F16, F32 | I16 | U16 | I64 | U8},
         [PTOC_I16] = {F16 | F32, F16 | F32 | I32 | U32 | U8},
         [PTOC_I8] = {F16, F16 | I16 | I32},
@@ -278,8 +299,21 @@ static inline bool ptoc_can_convert(ptoc_arch arch, ptoc_dtype from, ptoc_dtype 
         [PTOC_BOOL] = {F16, F16 | U16},
         [PTOC_I64] = {F32 | I32, F32 | I32},
         [PTOC_U32] = {0, U8 | U16 | I16},
+        [PTOC_F8E4M3] = {0, F32},
+        [PTOC_F8E5M2] = {0, F32},
+        [PTOC_I4] = {F16, 0},
+        [PTOC_F4E2M1] = {0, BF16},
     };
     return targets[from][arch] >> to & 1;
+}
+
+enum { PTOC_MAX_I4_ROW = 255 * 128 };
+
+/* The elements in each row of a TCVT. A tile of a packed type counts pairs, but the library takes the valid columns of
+ * an i4 result as elements. */
+static inline int64_t ptoc_converted_columns(const ptoc_isa_operand *result)
+{
+    return result->valid_columns * (result->dtype == PTOC_F4E2M1 ? 2 : 1);
 }
 
 /* How far from its address the instruction may touch a tile operand. */

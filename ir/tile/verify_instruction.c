@@ -260,7 +260,8 @@ static bool check_types(const checked_instruction *checked)
     if (!ptoc_supports_type(checked->arch, opcode, dtype))
         return REJECT(checked, "%s has no %s form", arch_name(checked->arch), ptoc_dtype_name(dtype));
     for (int i = 0; i < checked->step->argument_count; i++)
-        if (holds_data(checked, i) && operands[i].dtype != dtype)
+        if (holds_data(checked, i) &&
+            !(is_product(opcode) ? ptoc_are_factors_alike(dtype, operands[i].dtype) : operands[i].dtype == dtype))
             return REJECT(checked, "operand %d is %s, but must be %s", i + 1, ptoc_dtype_name(operands[i].dtype),
                           ptoc_dtype_name(dtype));
     if (opcode == PTOC_TCVT && !ptoc_can_convert(checked->arch, operands[1].dtype, dtype))
@@ -281,7 +282,7 @@ static bool can_transfer(const checked_instruction *checked, const ptoc_isa_oper
     if (tile->memory != PTOC_L1)
         return false;
     if (tile->layout == PTOC_NZ)
-        return global == PTOC_ND || checked->arch == PTOC_ARCH_A5;
+        return global == PTOC_ND || (checked->arch == PTOC_ARCH_A5 && !ptoc_is_packed(tile->dtype));
     return tile->layout == PTOC_ZN && global == PTOC_DN;
 }
 
@@ -293,7 +294,12 @@ static bool check_transfer(const checked_instruction *checked)
         return REJECT(checked, "there is no transfer between an %s tile in %s and a window that is %s",
                       ptoc_layout_words[tile->layout], ptoc_memory_words[tile->memory],
                       ptoc_layout_words[global->layout]);
-    if (tile->memory != PTOC_L0C && ptoc_dtype_bytes(tile->dtype) != ptoc_dtype_bytes(global->dtype))
+    ptoc_dtype source = checked->operands[1].dtype;
+    if (!ptoc_supports_type(checked->arch, checked->step->opcode, source))
+        return REJECT(checked, "%s cannot transfer %s: take it as u8", arch_name(checked->arch),
+                      ptoc_dtype_name(source));
+    if (tile->memory == PTOC_L0C ? ptoc_is_small_float(global->dtype)
+                                 : ptoc_dtype_bits(tile->dtype) != ptoc_dtype_bits(global->dtype))
         return REJECT(checked, "a transfer cannot convert between %s and %s", ptoc_dtype_name(tile->dtype),
                       ptoc_dtype_name(global->dtype));
     if (is_load && is_boxed(tile->layout) && checked->step->arguments[1].window.planes)

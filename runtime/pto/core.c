@@ -139,6 +139,39 @@ static void reconcile_shapes(ptoc_pto_site site, ptoc_opcode opcode, ptoc_isa_op
     *tile_lines = lines > *tile_lines ? lines : *tile_lines;
 }
 
+static bool halve(int64_t *count)
+{
+    bool is_even = *count % 2 == 0;
+    *count /= 2;
+    return is_even;
+}
+
+/* PTO counts fp4 in elements, and the simulator in pairs. False if a count is odd. */
+static bool count_pairs(ptoc_isa_operand *operand)
+{
+    bool along_rows = ptoc_pairs_lie_in_rows(operand->layout);
+    if (operand->kind == PTOC_ISA_TILE)
+        return halve(along_rows ? &operand->columns : &operand->rows) &&
+               halve(along_rows ? &operand->valid_columns : &operand->valid_rows);
+    int inner = along_rows ? 4 : 3;
+    bool is_even = halve(&operand->shape[inner]);
+    for (int axis = 0; axis < PTOC_GLOBAL_RANK; axis++)
+        if (axis != inner)
+            is_even = (halve(&operand->stride[axis]) || operand->shape[axis] == 1) && is_even;
+    return is_even;
+}
+
+static bool count_all_pairs(ptoc_opcode opcode, int count, ptoc_isa_operand *operands)
+{
+    bool is_even = true;
+    for (int i = 0; i < count; i++)
+        if (!ptoc_is_scalar_operand(&operands[i]) && operands[i].dtype == PTOC_F4E2M1)
+            is_even = count_pairs(&operands[i]) && is_even;
+    if (opcode == PTOC_TEXTRACT && count == 4 && operands[1].dtype == PTOC_F4E2M1)
+        is_even = halve(&operands[ptoc_pairs_lie_in_rows(operands[1].layout) ? 3 : 2].integer) && is_even;
+    return is_even;
+}
+
 int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modifiers *modifiers,
                          const ptoc_isa_operand *const operands[PTOC_MAX_OPERANDS])
 {
@@ -153,6 +186,10 @@ int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modi
             ptoc_pto_not_modelled(site, what);
             return 0;
         }
+    }
+    if (!count_all_pairs(opcode, count, copies)) {
+        ptoc_pto_not_modelled(site, "an odd extent, stride or offset of fp4");
+        return 0;
     }
     if (count == 2 && (opcode == PTOC_TLOAD || opcode == PTOC_TSTORE))
         reconcile_shapes(site, opcode, &copies[opcode == PTOC_TSTORE], &copies[opcode == PTOC_TLOAD]);

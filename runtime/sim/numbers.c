@@ -51,6 +51,23 @@ static inline uint16_t narrow_bf16(float value)
     return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
+/* Each pattern of a byte, or of its low half for a packed type, as a float. */
+static float small_floats[PTOC_DTYPE_COUNT][UINT8_MAX + 1];
+
+__attribute__((constructor)) static void decode_small_floats(void)
+{
+    for (ptoc_dtype dtype = 0; dtype < PTOC_DTYPE_COUNT; dtype++)
+        for (uint32_t code = 0; ptoc_is_small_float(dtype) && code <= UINT8_MAX; code++)
+            small_floats[dtype][code] = (float)ptoc_decode_float(dtype, code % (1U << ptoc_dtype_bits(dtype)));
+}
+
+/* The chip does not saturate f8e4m3: from half a step past its largest number on, it gives NaN. */
+static uint8_t narrow_small(float value, ptoc_dtype dtype)
+{
+    enum { F8E4M3_LIMIT = 464 };
+    return (uint8_t)ptoc_encode_float(dtype, dtype == PTOC_F8E4M3 && fabsf(value) > F8E4M3_LIMIT ? NAN : value);
+}
+
 #define EACH(statement)                                                                                                \
     for (int64_t i = 0; i < count; i++)                                                                                \
     statement
@@ -69,7 +86,10 @@ SIM_VECTORISED static void widen_reals(float *restrict to, const void *restrict 
 
 void sim_widen_reals(float *to, const void *from, ptoc_dtype dtype, int64_t count)
 {
-    widen_reals(to, from, dtype, count);
+    if (ptoc_is_small_float(dtype))
+        EACH(to[i] = small_floats[dtype][((const uint8_t *)from)[i]]);
+    else
+        widen_reals(to, from, dtype, count);
 }
 
 SIM_VECTORISED static void narrow_reals(void *restrict to, const float *restrict from, ptoc_dtype dtype, int64_t count)
@@ -84,7 +104,10 @@ SIM_VECTORISED static void narrow_reals(void *restrict to, const float *restrict
 
 void sim_narrow_reals(void *to, const float *from, ptoc_dtype dtype, int64_t count)
 {
-    narrow_reals(to, from, dtype, count);
+    if (ptoc_is_small_float(dtype))
+        EACH(((uint8_t *)to)[i] = narrow_small(from[i], dtype));
+    else
+        narrow_reals(to, from, dtype, count);
 }
 
 SIM_VECTORISED static void widen_integers(int64_t *restrict to, const void *restrict from, ptoc_dtype dtype,
@@ -92,6 +115,8 @@ SIM_VECTORISED static void widen_integers(int64_t *restrict to, const void *rest
 {
     if (dtype == PTOC_I8)
         EACH(to[i] = (int64_t)((const int8_t *)from)[i]);
+    else if (dtype == PTOC_I4)
+        EACH(to[i] = ((((const uint8_t *)from)[i] & 0xf) ^ 8) - 8);
     else if (dtype == PTOC_U8 || dtype == PTOC_BOOL)
         EACH(to[i] = ((const uint8_t *)from)[i]);
     else if (dtype == PTOC_I16)
@@ -135,6 +160,8 @@ float sim_read_real(const void *element, ptoc_dtype dtype)
         memcpy(&value, element, sizeof value);
         return value;
     }
+    if (ptoc_is_small_float(dtype))
+        return small_floats[dtype][*(const uint8_t *)element];
     uint16_t half;
     memcpy(&half, element, sizeof half);
     return dtype == PTOC_F16 ? widen_f16(half) : widen_bf16(half);
@@ -150,6 +177,8 @@ int64_t sim_read_integer(const void *element, ptoc_dtype dtype)
 
 uint64_t sim_real_bits(float value, ptoc_dtype dtype)
 {
+    if (ptoc_is_small_float(dtype))
+        return narrow_small(value, dtype);
     return dtype == PTOC_F16 ? narrow_f16(value) : dtype == PTOC_BF16 ? narrow_bf16(value) : to_bits(value);
 }
 
@@ -160,7 +189,7 @@ bool sim_is_unsigned(ptoc_dtype dtype)
 
 int64_t sim_saturate(int64_t value, ptoc_dtype dtype)
 {
-    int bits = 8 * ptoc_dtype_bytes(dtype);
+    int bits = ptoc_dtype_bits(dtype);
     if (sim_is_unsigned(dtype))
         return sim_max(0, bits == 64 ? value : sim_min(value, (INT64_C(1) << bits) - 1));
     int64_t most = INT64_MAX >> (64 - bits);

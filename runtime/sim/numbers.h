@@ -5,7 +5,7 @@
 
 #include "ptoc/isa.h"
 
-/* `from` and `to` are aligned to the element size. */
+/* `from` and `to` are aligned to the element size. An element of a packed type takes the low half of a byte here. */
 void sim_widen_reals(float *to, const void *from, ptoc_dtype dtype, int64_t count);
 void sim_narrow_reals(void *to, const float *from, ptoc_dtype dtype, int64_t count);
 void sim_widen_integers(int64_t *to, const void *from, ptoc_dtype dtype, int64_t count);

@@ -173,6 +173,7 @@ static void convert_rows(expansion *e, const ptoc_isa_operand *tile)
 static void convert(expansion *e)
 {
     ptoc_isa_operand shape = *e->result;
+    shape.valid_columns = ptoc_converted_columns(e->result);
     shape.dtype = wider_of(e->result, e->source)->dtype;
     const bool wraps = e->instruction->modifiers.saturation != PTOC_SATURATE_ON && ptoc_is_float(e->source->dtype) &&
                        (e->result->dtype == PTOC_I16 || e->result->dtype == PTOC_I8);

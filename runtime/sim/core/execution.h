@@ -147,7 +147,7 @@ bool sim_any_undefined(const uint8_t *undefined, int64_t bytes);
 void sim_merge_undefined(uint8_t *to, const uint8_t *a, const uint8_t *b, int64_t bytes);
 /* For `count` elements that change their size. */
 void sim_convert_undefined(sim_view to, sim_view from, int64_t count);
-/* From one view's type to the other's. The result may be exactly the source. */
+/* From one view's type to the other's. The result may be exactly the source. `count` is of elements, not pairs. */
 void sim_convert_row(sim_execution *x, sim_view to, sim_view from, int64_t count, ptoc_rounding rounding,
                      bool saturates);
 /* Stores `count` copies of an element's bits. */

@@ -8,7 +8,7 @@ static bool can_deliver(const sim_execution *x, ptoc_dtype from, ptoc_dtype to, 
 {
     bool is_a5 = x->arch == PTOC_ARCH_A5, to_global = x->operands[0].kind == PTOC_ISA_GLOBAL;
     if (!scaled)
-        return from == to ? to_global || is_a5 : from == PTOC_F32 && ptoc_is_float(to);
+        return from == to ? to_global || is_a5 : from == PTOC_F32 && (to == PTOC_F16 || to == PTOC_BF16);
     if (to == PTOC_I8 || to == PTOC_U8 || (is_a5 && (to == PTOC_BF16 || to == PTOC_F16)))
         return true;
     return from == PTOC_F32 ? is_a5 && to == PTOC_F32 : to == PTOC_F16 || (to == PTOC_I16 && !to_global);

@@ -205,7 +205,8 @@ void sim_matmul(sim_execution *x)
     sim_require(x, c->memory == PTOC_L0C && a->memory == PTOC_L0A && b->memory == PTOC_L0B,
                 "needs its operands in L0C, L0A and L0B, not in %s, %s and %s", sim_memory_name(c->memory),
                 sim_memory_name(a->memory), sim_memory_name(b->memory));
-    sim_require_same_type(x, right, left);
+    if (!ptoc_are_factors_alike(a->dtype, b->dtype))
+        sim_require_same_type(x, right, left);
     sim_require(x, c->dtype == (a->dtype == PTOC_I8 ? PTOC_I32 : PTOC_F32), "cannot sum products of %s as %s",
                 ptoc_dtype_name(a->dtype), ptoc_dtype_name(c->dtype));
     product p = {

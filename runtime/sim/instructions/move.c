@@ -199,6 +199,7 @@ static void move_from_ub(sim_execution *x)
     const ptoc_isa_operand *to = &x->operands[0], *from = &x->operands[1];
     sim_require(x, sim_size(to) == sim_size(from), "cannot convert %s to %s", ptoc_dtype_name(from->dtype),
                 ptoc_dtype_name(to->dtype));
+    sim_require(x, !ptoc_is_packed(to->dtype), "is not modelled for %s in UB: move bytes", ptoc_dtype_name(to->dtype));
     if (x->opcode == PTOC_TMOV && to->memory == PTOC_UB && to->layout == from->layout && to->layout <= PTOC_DN) {
         copy_within_ub(x);
         return;

@@ -2,7 +2,7 @@
 #include "runtime/sim/core/global.h"
 #include "runtime/sim/instructions/layout.h"
 
-enum { MAX_BURSTS = 4095, MAX_FRACTAL_LINES = 16384, MAX_FRACTAL_STRIDE = 65535 };
+enum { MAX_BURSTS = 4095, MAX_GAP_BLOCKS = 65535, MAX_FRACTAL_LINES = 16384, MAX_FRACTAL_STRIDE = 65535 };
 
 /* A global tensor as a DMA takes it: planes of `lines` contiguous runs. */
 typedef struct {
@@ -65,6 +65,28 @@ static void require_matching_shape(const sim_execution *x, int tile, const burst
                 operand->valid_rows, operand->valid_columns, rows, columns);
 }
 
+/* On A2/A3 a transfer between L1 and global memory counts blocks in 16 bits, and a tile of one line its elements. */
+static void check_l1_fields(const sim_execution *x, const ptoc_isa_operand *tile, const bursts *dma)
+{
+    int64_t size = sim_size(tile), gap = (dma->line_stride - dma->line_elements) * size;
+    if (x->arch == PTOC_ARCH_A5) {
+        sim_require(x, tile->rows <= MAX_FRACTAL_LINES, "has a tile of %" PRId64 " rows in L1; the limit is %d",
+                    tile->rows, MAX_FRACTAL_LINES);
+        sim_require(x, dma->lines == 1 || dma->line_stride * size <= UINT32_MAX, "has a stride of 4 GB or more");
+        return;
+    }
+    if (dma->planes * dma->lines > 1)
+        sim_require(x, dma->line_elements * size % PTOC_BLOCK_BYTES == 0 && gap % PTOC_BLOCK_BYTES == 0,
+                    "is misaligned: between L1 and global memory, rows and their stride must be whole blocks");
+    sim_require(x, dma->lines == 1 || gap / PTOC_BLOCK_BYTES <= MAX_GAP_BLOCKS,
+                "skips %" PRId64 " blocks between rows of global memory; with L1 the limit is %d, but planes have none",
+                gap / PTOC_BLOCK_BYTES, MAX_GAP_BLOCKS);
+    bool is_one_line = tile->layout != PTOC_NZ && (tile->layout == PTOC_ND ? tile->rows : tile->columns) == 1;
+    sim_require(x, x->opcode != PTOC_TLOAD || !is_one_line || dma->line_elements <= MAX_FRACTAL_STRIDE,
+                "loads %" PRId64 " elements into a tile of one row in L1; the limit is %d", dma->line_elements,
+                MAX_FRACTAL_STRIDE);
+}
+
 /* The lines of a tile that has the layout of its tensor. */
 static sim_view access_lines(sim_execution *x, int operand, sim_mode mode, const bursts *dma)
 {
@@ -74,9 +96,8 @@ static sim_view access_lines(sim_execution *x, int operand, sim_mode mode, const
     if (x->arch == PTOC_ARCH_A2A3)
         sim_require(x, dma->lines <= MAX_BURSTS, "moves %" PRId64 " rows at once; the limit is %d", dma->lines,
                     MAX_BURSTS);
-    if (x->arch == PTOC_ARCH_A2A3 && tile->memory == PTOC_L1 && lines > 1)
-        sim_require(x, bytes % PTOC_BLOCK_BYTES == 0 && dma->line_stride * sim_size(tile) % PTOC_BLOCK_BYTES == 0,
-                    "is misaligned: between L1 and global memory, rows and their stride must be whole blocks");
+    if (tile->memory == PTOC_L1)
+        check_l1_fields(x, tile, dma);
     int64_t pitch = tile->layout == PTOC_NZ ? tile->rows * PTOC_BLOCK_BYTES : sim_pitch(tile);
     if (mode == SIM_WRITE)
         bytes = sim_round_up(bytes, PTOC_BLOCK_BYTES);
@@ -170,8 +191,9 @@ static void load_transposed(sim_execution *x)
 
 static void require_same_size(const sim_execution *x)
 {
-    sim_require(x, sim_size(&x->operands[0]) == sim_size(&x->operands[1]), "cannot convert %s to %s",
-                ptoc_dtype_name(x->operands[1].dtype), ptoc_dtype_name(x->operands[0].dtype));
+    sim_require(x, ptoc_dtype_bits(x->operands[0].dtype) == ptoc_dtype_bits(x->operands[1].dtype),
+                "cannot convert %s to %s", ptoc_dtype_name(x->operands[1].dtype),
+                ptoc_dtype_name(x->operands[0].dtype));
 }
 
 void sim_load(sim_execution *x)
@@ -184,7 +206,7 @@ void sim_load(sim_execution *x)
         load_lines(x);
     else if (to_l1 && ((from == PTOC_ND && to == PTOC_NZ) || (from == PTOC_DN && to == PTOC_ZN)))
         load_fractals(x);
-    else if (to_l1 && from == PTOC_DN && to == PTOC_NZ && x->arch == PTOC_ARCH_A5)
+    else if (to_l1 && from == PTOC_DN && to == PTOC_NZ && x->arch == PTOC_ARCH_A5 && !ptoc_is_packed(tile->dtype))
         load_transposed(x);
     else
         sim_reject(x, "has no path from %s in global memory to %s in %s", sim_layout_name(from), sim_layout_name(to),

@@ -219,12 +219,12 @@ CASES: list[Callable[[Kernel], list[Array]]] = [
 ]
 
 
-def main() -> None:
-    case = next(case for case in CASES if case.__name__ == sys.argv[1])
+def main(cases: list[Callable[[Kernel], list[Array]]]) -> None:
+    case = next(case for case in cases if case.__name__ == sys.argv[1])
     kernels = [Kernel(path) for path in sys.argv[2:]]
     bits = {b"".join(result.tobytes() for result in case(kernel)) for kernel in kernels}
     assert len(bits) == 1, "the builds differ"
 
 
 if __name__ == "__main__":
-    main()
+    main(CASES)

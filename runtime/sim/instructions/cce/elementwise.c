@@ -97,42 +97,19 @@ void sim_cce_rectify(sim_execution *x, int operation)
     map_lanes(x, rectify, operation);
 }
 
-/* Two to a byte, the lower first. */
-static void convert_to_int4(sim_execution *x, int rounding, sim_view result, sim_view from, sim_view unused)
-{
-    (void)unused;
-    sim_view bytes = converted(x, from, PTOC_I8, (ptoc_rounding)rounding);
-    for (int lane = 0; lane < x->call->lanes; lane++) {
-        int shift = lane % 2 * 4, nibble = (int)sim_max(-8, sim_min((int8_t)bytes.data[lane], 7)) & 0xf;
-        result.data[lane / 2] = (uint8_t)((result.data[lane / 2] & ~(0xf << shift)) | nibble << shift);
-        result.undefined[lane / 2] =
-            (uint8_t)((result.undefined[lane / 2] & ~(0xf << shift)) | (bytes.undefined[lane] & 0xf << shift));
-    }
-}
-
-static sim_view unpack_int4(sim_execution *x, sim_view from)
-{
-    sim_view bytes = sim_temporary_repeat(x, PTOC_I8);
-    for (int lane = 0; lane < x->call->lanes; lane++) {
-        int shift = lane % 2 * 4;
-        bytes.data[lane] = (uint8_t)(((from.data[lane / 2] >> shift & 0xf) ^ 8) - 8);
-        bytes.undefined[lane] = from.undefined[lane / 2] >> shift & 0xf ? SIM_UNDEFINED : 0;
-    }
-    return bytes;
-}
-
 static void convert(sim_execution *x, int rounding, sim_view result, sim_view from, sim_view unused)
 {
     (void)unused;
     const ptoc_cce_call *call = x->call;
     bool wraps = ptoc_cce_bits(call->registers[PTOC_CCE_CONTROL], PTOC_CCE_WRAPS, 1);
-    sim_convert_row(x, result, call->src0.element_bits == 4 ? unpack_int4(x, from) : from, call->lanes,
-                    (ptoc_rounding)rounding, !wraps);
+    result.dtype = call->dst.element_bits == 4 ? PTOC_I4 : result.dtype;
+    from.dtype = call->src0.element_bits == 4 ? PTOC_I4 : from.dtype;
+    sim_convert_row(x, result, from, call->lanes, (ptoc_rounding)rounding, !wraps);
 }
 
 void sim_cce_convert(sim_execution *x, int rounding)
 {
-    map_lanes(x, x->call->dst.element_bits == 4 ? convert_to_int4 : convert, rounding);
+    map_lanes(x, convert, rounding);
 }
 
 static void dequantise(sim_execution *x, int variant, sim_view result, sim_view from, sim_view unused)

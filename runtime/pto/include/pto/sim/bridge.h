@@ -44,7 +44,8 @@ typedef enum { PTOC_PTO_BLOCK, PTOC_PTO_BLOCKS, PTOC_PTO_SUBBLOCK, PTOC_PTO_SUBB
 int64_t ptoc_pto_ask(ptoc_pto_question question);
 int64_t ptoc_pto_core_id(ptoc_pto_site site);
 
-/* The list of operands ends at the first NULL. An element type that is not modelled is PTOC_DTYPE_COUNT. */
+/* The list of operands ends at the first NULL. An element type that is not modelled is PTOC_DTYPE_COUNT.
+ * Extents and offsets of fp4 count elements, as in the C++. */
 int64_t ptoc_pto_execute(ptoc_pto_site site, ptoc_opcode opcode, const ptoc_modifiers *modifiers,
                          const ptoc_isa_operand *const operands[PTOC_MAX_OPERANDS]);
 void ptoc_pto_print(ptoc_pto_site site, const ptoc_isa_operand *tile);

@@ -38,13 +38,13 @@ using bfloat16_t = ptoc_sim::SmallFloat<8>;
 using float16_t = half;
 using float32_t = float;
 
+using float8_e4m3_t = ptoc_sim::Opaque<PTOC_F8E4M3>;
+using float8_e5m2_t = ptoc_sim::Opaque<PTOC_F8E5M2>;
+using float8_e8m0_t = ptoc_sim::Opaque<PTOC_E8M0>;
+using float4_e2m1x2_t = ptoc_sim::Opaque<PTOC_F4E2M1>;
 // Tiles of these types can be declared. Using one is reported as not modelled.
-using float8_e4m3_t = ptoc_sim::Opaque<0>;
-using float8_e5m2_t = ptoc_sim::Opaque<1>;
-using float8_e8m0_t = ptoc_sim::Opaque<2>;
-using hifloat8_t = ptoc_sim::Opaque<3>;
-using float4_e2m1x2_t = ptoc_sim::Opaque<4>;
-using float4_e1m2x2_t = ptoc_sim::Opaque<5>;
+using hifloat8_t = ptoc_sim::Opaque<PTOC_DTYPE_COUNT>;
+using float4_e1m2x2_t = ptoc_sim::Opaque<PTOC_DTYPE_COUNT + 1>;
 
 enum pipe_t {
     PIPE_S = PTOC_PIPE_S,

@@ -9,9 +9,11 @@ template <class C, class A, class B> constexpr bool check_product()
     constexpr Form result = C::form, left = A::form, right = B::form;
     static_assert(result.is(TileType::Acc) && left.is(TileType::Left) && right.is(TileType::Right),
                   "a product takes an Acc, a Left and a Right tile");
-    static_assert(left.dtype == right.dtype && supports(PTOC_TMATMUL, left.dtype) &&
+    constexpr bool are_fp8 = PTOC_TYPES_FP8 >> left.dtype & PTOC_TYPES_FP8 >> right.dtype & 1;
+    static_assert((left.dtype == right.dtype || are_fp8) && supports(PTOC_TMATMUL, left.dtype) &&
                       result.dtype == (left.dtype == PTOC_I8 ? PTOC_I32 : PTOC_F32),
-                  "a product takes two tiles of half, bfloat16_t or float to float, or two of int8_t to int32_t");
+                  "a product takes two tiles of half, bfloat16_t or float to float, two of int8_t to int32_t, "
+                  "or on A5 two of fp8 to float");
     return true;
 }
 

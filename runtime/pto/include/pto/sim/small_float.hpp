@@ -68,7 +68,8 @@ template <int ExponentBits> class SmallFloat
     uint16_t bits;
 };
 
-template <int Identity> struct Opaque {
+// A byte that only instructions give a meaning to. `Dtype` is the simulator's number for its type.
+template <int Dtype> struct Opaque {
     uint8_t bits;
 };
 

@@ -4,6 +4,9 @@
 namespace ptoc_sim
 {
 
+template <class T> constexpr int opaque_dtype = PTOC_DTYPE_COUNT;
+template <int Dtype> constexpr int opaque_dtype<Opaque<Dtype>> = Dtype < PTOC_DTYPE_COUNT ? Dtype : PTOC_DTYPE_COUNT;
+
 template <class Element> constexpr ptoc_dtype dtype_of()
 {
     using T = std::remove_cv_t<Element>;
@@ -15,7 +18,18 @@ template <class Element> constexpr ptoc_dtype dtype_of()
     return std::is_same_v<T, float>        ? PTOC_F32
            : std::is_same_v<T, half>       ? PTOC_F16
            : std::is_same_v<T, bfloat16_t> ? PTOC_BF16
-                                           : PTOC_DTYPE_COUNT;
+                                           : static_cast<ptoc_dtype>(opaque_dtype<T>);
+}
+
+// A type that is not modelled is left for the simulator to report.
+constexpr bool supports(ptoc_opcode opcode, ptoc_dtype dtype)
+{
+    constexpr int types[] = {
+#define PTOC_INSTRUCTION(name, forms, pipe, a2a3, a5, ...) is_a5 ? PTOC_TYPES_##a5 : PTOC_TYPES_##a2a3,
+#include "ptoc/instructions.def"
+#undef PTOC_INSTRUCTION
+    };
+    return dtype == PTOC_DTYPE_COUNT || (types[opcode] >> dtype & 1);
 }
 
 // What the static rules need to know of a tile's type.
@@ -29,7 +43,7 @@ struct Form {
 
     constexpr bool is(pto::TileType wanted) const { return place == wanted; }
     constexpr bool is_boxed() const { return layout != PTOC_ND && layout != PTOC_DN; }
-    constexpr int bytes() const { return rows * columns * element_bytes; }
+    constexpr int bytes() const { return rows * columns * element_bytes / (dtype == PTOC_F4E2M1 ? 2 : 1); }
 };
 
 constexpr ptoc_layout layout_of(pto::BLayout outer, pto::SLayout inner)

@@ -17,6 +17,7 @@ template <class T, class G> constexpr bool check_load()
         (from == PTOC_ND && tile.layout == PTOC_NZ) || (from == PTOC_DN && tile.layout == PTOC_ZN);
     constexpr bool is_turned = is_a5 && from == PTOC_DN && tile.layout == PTOC_NZ;
     static_assert(tile.is(TileType::Vec) || tile.is(TileType::Mat), "TLOAD fills a Vec or a Mat tile");
+    static_assert(supports(PTOC_TLOAD, tile.dtype), "TLOAD does not take this element type on this chip: load bytes");
     static_assert(sizeof(typename G::DType) == tile.element_bytes, "TLOAD does not convert between element sizes");
     static_assert(from == tile.layout || (tile.is(TileType::Mat) && (is_tiled || is_turned)),
                   "TLOAD keeps the layout, except that into a Mat tile ND may become NZ and DN may become ZN");
@@ -43,6 +44,7 @@ template <class T, class G, bool IsScaled> constexpr bool check_store()
         static_assert(!IsScaled, "only an accumulator is stored with a scale");
         static_assert(tile.is(TileType::Vec) || (tile.is(TileType::Mat) && !is_a5),
                       "TSTORE takes a Vec or an Acc tile, and on A2/A3 a Mat tile");
+        static_assert(supports(PTOC_TSTORE, tile.dtype), "TSTORE does not take this element type on this chip");
         static_assert(sizeof(typename G::DType) == tile.element_bytes, "TSTORE does not convert between element sizes");
         static_assert(to == tile.layout || tile.rows == 1 || tile.columns == 1, "TSTORE keeps the layout");
     }

@@ -4,17 +4,6 @@
 namespace ptoc_sim
 {
 
-// A type that is not modelled is left for the simulator to report.
-constexpr bool supports(ptoc_opcode opcode, ptoc_dtype dtype)
-{
-    constexpr int types[] = {
-#define PTOC_INSTRUCTION(name, forms, pipe, a2a3, a5, ...) is_a5 ? PTOC_TYPES_##a5 : PTOC_TYPES_##a2a3,
-#include "ptoc/instructions.def"
-#undef PTOC_INSTRUCTION
-    };
-    return dtype == PTOC_DTYPE_COUNT || (types[opcode] >> dtype & 1);
-}
-
 // The type of the first tile is the one that the instruction works on.
 template <ptoc_opcode Opcode, class Data, class... Others> constexpr bool check_vector()
 {

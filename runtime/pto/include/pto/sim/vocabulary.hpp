@@ -19,7 +19,7 @@
 #define PTO_NPU_ARCH_A2A3
 #endif
 
-using int4b_t = ptoc_sim::Opaque<6>;
+using int4b_t = ptoc_sim::Opaque<PTOC_I4>;
 
 namespace pto
 {
