@@ -76,6 +76,7 @@ static void write_heading(ptoc_cpp_writer *w)
         for (int axis = 0; tensor->strides && axis < tensor->type->rank; axis++)
             ptoc_print(&text, "%s%s%s", axis ? ", " : " stride [", ptoc_extent_string(tensor->strides[axis]),
                        axis + 1 == tensor->type->rank ? "]" : "");
+        ptoc_print(&text, "%s", tensor->is_nz ? " layout nz" : "");
     }
     ptoc_cpp_comment(w, ptoc_text_string(&text));
     ptoc_cpp_verbatim(w, "\n#include <cstdint>\n#include <pto/pto-inst.hpp>\n\n");

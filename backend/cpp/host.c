@@ -1,5 +1,6 @@
 /* The interface of a kernel.so, as C++. runtime/abi/kernel.c has the same rules and messages for the LLVM build. */
 #include "backend/cpp/writer.h"
+#include "ir/expr/arguments.h"
 #include "ir/expr/sizes.h"
 
 #include <inttypes.h>
@@ -174,6 +175,7 @@ static void write_add_tensors(ptoc_cpp_writer *w)
         if (!ptoc_is_written_by_strides(tensor))
             continue;
         has_strides = true;
+        tensor = ptoc_in_whole_bytes(w->context, tensor);
         const char *shape = braced_extents(w, &uses, tensor->type->rank, tensor->type->shape);
         ptoc_cpp_add(w, &checks, "add_strides(%s, %d, %s, %s)", ptoc_cpp_string(w, tensor->name),
                      ptoc_dtype_bytes(tensor->type->dtype), shape,

@@ -1,5 +1,6 @@
 /* The generated half of a kernel.so's interface: `call_kernel`, and the description that runtime/abi reads. */
 #include "backend/llvm/generator.h"
+#include "ir/expr/arguments.h"
 #include "ir/expr/sizes.h"
 #include "runtime/abi/kernel.h"
 
@@ -101,6 +102,7 @@ static LLVMValueRef describe_tensor(ptoc_generator *g, const ptoc_tensor *tensor
     _Static_assert((int)PTOC_MAX_RANK <= PTOC_KERNEL_MAX_RANK, "the runtime has room for every stride");
     ptoc_context *context = g->source->context;
     int rank = ptoc_is_written_by_strides(tensor) ? tensor->type->rank : 0, first_size = sizes->count;
+    tensor = rank ? ptoc_in_whole_bytes(context, tensor) : tensor;
     if (rank)
         ptoc_push(context, sizes, ptoc_overlap_margin(context, tensor));
     for (int i = 0; i < 2 * rank; i++)

@@ -1,5 +1,7 @@
 #include "ir/expr/arguments.h"
 
+#include "ir/expr/sizes.h"
+
 #include <math.h>
 
 static const char *obstacle_to_packing(ptoc_context *context, const ptoc_tensor *tensor)
@@ -35,6 +37,20 @@ const char *ptoc_obstacle_to_layout(ptoc_context *context, const ptoc_tensor *te
     return obstacle ? ptoc_format(context, "is %s, which has two elements to a byte along the last axis, so %s",
                                   ptoc_dtype_name(type->dtype), obstacle)
                     : NULL;
+}
+
+const ptoc_tensor *ptoc_in_whole_bytes(ptoc_context *context, const ptoc_tensor *tensor)
+{
+    if (!ptoc_is_packed(tensor->type->dtype))
+        return tensor;
+    ptoc_tensor *pairs = ptoc_new(context, ptoc_tensor);
+    const ptoc_extent **strides = ptoc_new_array(context, const ptoc_extent *, PTOC_MAX_RANK);
+    for (int axis = 0, last = tensor->type->rank - 1; tensor->strides && axis <= last; axis++)
+        strides[axis] = ptoc_div_int(tensor->strides[axis], axis == last ? 1 : 2);
+    *pairs = *tensor;
+    pairs->type = ptoc_reinterpreted_type(context, tensor->type, PTOC_U8);
+    pairs->strides = tensor->strides ? strides : NULL;
+    return pairs;
 }
 
 void ptoc_set_default_tolerance(ptoc_tensor *tensor, bool uses_half)

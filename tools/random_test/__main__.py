@@ -43,14 +43,22 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SHARE",
         help="of the programs that get ragged, writes or strides",
     )
+    parser.add_argument(
+        "--quantised",
+        type=float,
+        default=0.25,
+        metavar="SHARE",
+        help="of the programs that get narrow, bits, dequantised or nz",
+    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--shrink", type=int, default=2, help="this many failures of each cause")
     parser.add_argument("--failures", type=Path, help="a folder to write the failing programs to")
     parser.add_argument("--show", action="store_true", help="print the programs instead of running them")
     arguments = parser.parse_args()
     arguments.families = arguments.only - arguments.without
-    if not 0 <= arguments.serving <= 1:
-        parser.error(f"--serving is a share between 0 and 1, not {arguments.serving}")
+    for name, share in (("serving", arguments.serving), ("quantised", arguments.quantised)):
+        if not 0 <= share <= 1:
+            parser.error(f"--{name} is a share between 0 and 1, not {share}")
     if ("schedules" in arguments.families or not arguments.show) and not shutil.which(arguments.ptoc):
         parser.error(f"{arguments.ptoc} is not a program")
     return arguments
@@ -84,7 +92,7 @@ def main() -> int:
     run = partial(check, ptoc)
 
     def draw(seed: int) -> Program:
-        program = generate(seed, arguments.families, arguments.serving)
+        program = generate(seed, arguments.families, arguments.serving, arguments.quantised)
         return with_random_schedule(ptoc, program, seed) if "schedules" in arguments.families else program
 
     def draw_and_run(seed: int) -> tuple[Program, Outcome]:

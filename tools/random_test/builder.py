@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from program import FLOATS, INTEGERS, NAME, ONE, READ_SIZE, Dim, Extent, Node, Shape, Value, elements, listed
+from program import FLOATS, INTEGERS, NAME, NARROW, ONE, READ_SIZE, Dim, Extent, Node, Shape, Value, elements, listed
 
 T = TypeVar("T")
 
@@ -85,6 +85,7 @@ class Builder:
         self.windows: dict[Extent, Window] = {}  # by their lengths
         self.filled: list[Value] = []  # the local values that the current loops write to
         self.hidden: set[str] = set()  # names that are no operands: bounds, what is written, and those of ended loops
+        self.next_operand: Value | None = None  # for a move that takes any type, which else gets no narrow one
         self.name_count = 0
         # Programs of f32 alone are held to a far tighter tolerance, so many should be.
         self.floats = self.pick([("f32",), ("f32",), ("f16",), ("f16", "f32"), ("bf16",), ("bf16", "f32"), FLOATS])
@@ -157,6 +158,7 @@ class Builder:
     ) -> None:
         for value in values:
             require_fits(value.shape)
+            require(not role or value.can_be_argument)
             require(not self.loops or elements([*value.shape, *(loop.count for loop in self.loops)]) <= MOST_ELEMENTS)
         loops = tuple(loop.header for loop in self.loops if statement)
         self.nodes.append(Node(values, statement, role, self.stage, loops, clauses, is_write, is_bound))
@@ -173,11 +175,22 @@ class Builder:
         totals = {length.text: window.total.text for length, window in self.windows.items()}
         value = Value(self.name("x"), dtype, whole, True, READ_SIZE.sub(lambda name: totals[name[0]], draw))
         require_fits(whole)
-        self.nodes.append(Node((value,), "", "input", self.stage, clauses=clauses))
+        if value.can_be_argument:
+            self.nodes.append(Node((value,), "", "input", self.stage, clauses=clauses))
+        else:
+            value = self.half_of_input(value)
         if whole == shape:
             return value
         self.hidden.add(value.name)
         return self.view(f"{value}{listed(entries)}", value, shape)
+
+    def half_of_input(self, like: Value) -> Value:
+        """A 4-bit value with any last axis."""
+        last = like.shape[-1] if like.rank else ONE
+        twice = self.input(like.dtype, (*like.shape[:-1], last * Extent.of(2)), like.draw)
+        self.hidden.add(twice.name)
+        cuts = ["::2", f":{last}", f"{last}:"] + ["1::2", f"1:{last} + 1"] * (last.least > 0)
+        return self.view(f"{twice}[..., {self.pick(cuts if like.rank else ['0', '1'])}]", twice, like.shape)
 
     def let(self, expression: str, dtype: str, shape: Sequence[Extent], exact: bool = False, draw: str = "") -> Value:
         value = Value(self.name("v"), dtype, tuple(shape), exact or dtype not in FLOATS, draw)
@@ -198,10 +211,15 @@ class Builder:
 
     def operand(self, dtypes: Sequence[str] = (), least_rank: int = 0, exact: bool = False) -> Value:
         """Usually the latest value that fits, so that operations form chains."""
+        if self.next_operand and not dtypes:
+            given, self.next_operand = self.next_operand, None
+            require(given.rank >= least_rank)
+            return given
         fitting = [
             value
             for value in self.values()
-            if (not dtypes or value.dtype in dtypes) and value.rank >= least_rank and (value.exact or not exact)
+            if (value.dtype in dtypes if dtypes else value.dtype not in NARROW) and value.rank >= least_rank
+            if value.exact or not exact
         ]
         if self.windows and self.chance(0.8):
             fitting = [value for value in fitting if value.is_ragged] or fitting

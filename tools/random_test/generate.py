@@ -2,9 +2,11 @@
 
 from random import Random
 
+import dequantised  # noqa: F401
 import extremes  # noqa: F401
 import layers  # noqa: F401
 import loops  # noqa: F401
+import narrow  # noqa: F401
 import patterns  # noqa: F401
 import ragged  # noqa: F401
 import spellings  # noqa: F401
@@ -12,12 +14,18 @@ import writes  # noqa: F401
 from builder import Builder
 from moves import MOVES, make_move
 from program import Program, Value
-from strides import add_strides
+from strides import add_layouts, add_strides
 
 CHIPS = ("910b2", "910b2", "910b1", "910b3", "910b4", "a3", "a5", "a5")
 SERVING = frozenset({"ragged", "writes", "strides"})
-FAMILIES = SERVING | frozenset(
-    {family for family, _, _ in MOVES} | {"dynamic", "empty", "long", "stages", "inout", "fuse", "single", "schedules"}
+QUANTISED = frozenset({"narrow", "bits", "dequantised", "nz"})
+FAMILIES = (
+    SERVING
+    | QUANTISED
+    | frozenset(
+        {family for family, _, _ in MOVES}
+        | {"dynamic", "empty", "long", "stages", "inout", "fuse", "single", "schedules"}
+    )
 )
 
 
@@ -27,6 +35,7 @@ def store(b: Builder, value: Value) -> None:
         b.add(f"{result} = {result} * 0.5 + {value}", result, role="inout")
     else:
         dtype = b.pick(b.floats) if value.is_float and b.chance(0.2) else value.dtype
+        dtype = dtype if value.can_be_argument else "i8" if dtype == "i4" else "f8e4m3"
         result = Value(b.name("y"), dtype, value.shape)
         b.add(f"{result} = {value}", result, role="output")
 
@@ -37,10 +46,12 @@ def choose_options(b: Builder) -> tuple[str, ...]:
     return tuple(options)
 
 
-def generate(seed: int, families: frozenset[str], serving_share: float) -> Program:
-    b = Builder(seed, families)
-    # The choice has its own generator, so that the share does not change the other programs.
+def generate(seed: int, families: frozenset[str], serving_share: float, quantised_share: float) -> Program:
+    # Each choice has its own generator, so that its share does not change the other programs.
     serving = families & SERVING if Random(f"serving {seed}").random() < serving_share else frozenset()
+    quantised = families & QUANTISED if Random(f"quantised {seed}").random() < quantised_share else frozenset()
+    families = families - QUANTISED | quantised
+    b = Builder(seed, families)
     b.staged = b.chance(0.6, "stages")
     count = b.pick([1, 1, 2, 2, 3, 4, 5] if serving else [1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
     serving_moves = {b.between(0, count - 1) for _ in range(b.pick([1, 1, 2]))} if serving - {"strides"} else set()
@@ -48,6 +59,8 @@ def generate(seed: int, families: frozenset[str], serving_share: float) -> Progr
         b.stage += b.staged and b.chance(0.3)
         if at in serving_moves:
             make_move(b, serving, attempts=10)
+        elif quantised - {"nz"} and (at == 0 or b.chance(0.5)):
+            make_move(b, quantised, attempts=10)
         else:
             make_move(b, (families - SERVING) | {"elementwise"})
         if b.chance(0.05) and b.values():
@@ -56,4 +69,6 @@ def generate(seed: int, families: frozenset[str], serving_share: float) -> Progr
         store(b, value)
     if "strides" in serving and (not serving_moves or b.chance(0.4)):
         add_strides(b)
+    if "nz" in quantised and (len(quantised) == 1 or b.chance(0.4)):
+        add_layouts(b)
     return Program(tuple(b.dims), tuple(b.nodes), b.staged, choose_options(b)).pruned()

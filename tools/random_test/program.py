@@ -3,10 +3,15 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 FLOATS = ("f16", "bf16", "f32")
 INTEGERS = ("i8", "i32", "i64")
+SMALL_FLOATS = ("f8e4m3", "f8e5m2", "e8m0", "f4e2m1")
+PACKED = ("i4", "f4e2m1")
+NARROW = ("u8", "i4", *SMALL_FLOATS)
+BITS = {"f16": 16, "bf16": 16, "f32": 32, "i8": 8, "i32": 32, "i64": 64, "bool": 8}
+BITS |= {dtype: 4 if dtype in PACKED else 8 for dtype in NARROW}
 NAME = re.compile(r"\b[A-Za-z]\d+\b")
 READ_SIZE = re.compile(r"\bn\d+\b")
 
@@ -19,6 +24,7 @@ class Extent:
     least: int
     typical: int
     most: int
+    is_doubled: bool = field(default=False, compare=False, kw_only=True)  # it has an even factor
 
     @staticmethod
     def of(size: int) -> "Extent":
@@ -30,6 +36,10 @@ class Extent:
     @property
     def is_fixed(self) -> bool:
         return self.least == self.most
+
+    @property
+    def is_even(self) -> bool:
+        return self.least % 2 == 0 if self.is_fixed else self.is_doubled
 
     @property
     def is_ragged(self) -> bool:
@@ -52,7 +62,8 @@ class Extent:
         return self.combine("-", Extent.of(amount), int.__sub__) if amount else self
 
     def __mul__(self, other: "Extent") -> "Extent":
-        return other if self == ONE else self if other == ONE else self.combine("*", other, int.__mul__)
+        product = other if self == ONE else self if other == ONE else self.combine("*", other, int.__mul__)
+        return replace(product, is_doubled=self.is_even or other.is_even)
 
     def __floordiv__(self, divisor: int) -> "Extent":
         return self.combine("//", Extent.of(divisor), int.__floordiv__)
@@ -93,6 +104,10 @@ class Value:
     @property
     def is_ragged(self) -> bool:
         return any(extent.is_ragged for extent in self.shape)
+
+    @property
+    def can_be_argument(self) -> bool:
+        return self.dtype not in PACKED or (self.rank > 0 and self.shape[-1].is_even)
 
     def declared(self, role: str, clauses: str = "") -> str:
         draw = f" ~ {self.draw}" if self.draw and role != "output" else ""
@@ -178,6 +193,8 @@ class Program:
     def text(self) -> str:
         lines = [dim.declared() for dim in self.dims]
         lines += [node.declared() for node in self.nodes if node.role]
+        exact = (node.values[0] for node in self.nodes if node.is_result and node.values[0].dtype in SMALL_FLOATS)
+        lines += [f"tolerance {result}: rtol=0, atol=0" for result in exact]
         for stage in sorted({node.stage for node in self.nodes if node.statement}):
             body = nested(node for node in self.nodes if node.stage == stage)
             lines += [f"stage s{stage} {{", *("  " + line for line in body), "}"] if self.staged else body

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from builder import Builder, Loop, Window, require_fits, with_axis
+from builder import Builder, Loop, Window, require, require_fits, with_axis
 from program import Extent, Node, Shape, Value, listed
 
 
@@ -44,6 +44,7 @@ def argument(b: Builder, role: str, dtype: str, shape: Shape) -> Value:
     """An output or an inout that later statements write."""
     value = Value(b.name("y" if role == "output" else "c"), dtype, shape)
     require_fits(shape)
+    require(value.can_be_argument)
     b.nodes.append(Node((value,), "", role, b.stage))
     b.hidden.add(value.name)
     return value

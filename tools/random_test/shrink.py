@@ -32,7 +32,7 @@ def one_result(program: Program) -> Iterator[Program]:
         if node.is_result:
             yield with_nodes(program, without_results(program, [other for other in results if other is not node]))
         for value in node.values if not (node.role or node.loops or node.is_bound or node.is_write) else ():
-            result = Value("y0", value.dtype, value.shape)
+            result = Value("y0", value.dtype if value.can_be_argument else "f32", value.shape)
             if not value.is_ragged:
                 yield with_nodes(program, [*working, Node((result,), f"{result} = {value}", "output", node.stage)])
 
@@ -68,8 +68,8 @@ def plainer(program: Program) -> Iterator[Program]:
     yield replace(program, staged=False, nodes=tuple(replace(node, stage=0) for node in program.nodes))
 
     for node in program.nodes:
-        if "stride" in node.clauses:
-            dense = replace(node, clauses=re.sub(r" stride \[.*\]", "", node.clauses))
+        if "stride" in node.clauses or "layout" in node.clauses:
+            dense = replace(node, clauses=re.sub(r" stride \[.*\]| layout nz", "", node.clauses))
             yield with_nodes(program, [dense if other is node else other for other in program.nodes])
 
 

@@ -1,9 +1,9 @@
-"""Gives some of a finished program's arguments strides."""
+"""Gives some of a finished program's arguments strides, or the NZ layout."""
 
 from dataclasses import replace
 
 from builder import MOST_ELEMENTS, Builder
-from program import ONE, Dim, Extent, Node, elements, listed
+from program import BITS, ONE, PACKED, Dim, Extent, Node, elements, listed
 
 
 def padded(b: Builder, stride: Extent) -> Extent:
@@ -22,6 +22,16 @@ def strides_of(b: Builder, node: Node) -> list[Extent] | None:
     (value,) = node.values
     if any("-" in extent.text and not extent.is_fixed for extent in value.shape):
         return None  # the compiler cannot show that a product of differences is never negative
+    if value.dtype in PACKED:
+        row = value.shape[-1] + Extent.of(b.pick([0, 2, 6, 64]))
+        rows = strides_of(b, replace(node, values=(replace(value, dtype="u8", shape=value.shape[:-1]),)))
+        return (
+            [*(stride * row for stride in rows), ONE]
+            if rows
+            and elements([*value.shape[:-1], row]) <= MOST_ELEMENTS
+            and max(stride.most for stride in rows) * row.most < 2**40
+            else None
+        )
     order = list(reversed(range(value.rank)))
     if b.chance(0.35):
         b.random.shuffle(order)
@@ -42,3 +52,13 @@ def add_strides(b: Builder) -> None:
     for at, node in enumerate(b.nodes):
         if node.role and node.values[0].rank and b.chance(share) and (strides := strides_of(b, node)):
             b.nodes[at] = replace(node, clauses=f" stride {listed(strides)}{node.clauses}")
+
+
+def add_layouts(b: Builder) -> None:
+    share = b.pick([0.3, 0.6, 1])
+    for at, node in enumerate(b.nodes):
+        if node.role and node.values[0].rank >= 2 and "stride" not in node.clauses and b.chance(share):
+            *batch, rows, columns = node.values[0].shape
+            padded_shape = [*batch, rows + Extent.of(15), columns + Extent.of(256 // BITS[node.values[0].dtype])]
+            if elements(padded_shape) <= 4 * MOST_ELEMENTS:
+                b.nodes[at] = replace(node, clauses=f" layout nz{node.clauses}")

@@ -16,7 +16,7 @@ import torch
 import torch.nn.functional as F
 
 TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
-TYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "bool": torch.bool}
+TYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "bool": torch.bool, "u8": torch.uint8}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
 PRELUDE = set(re.findall(r"^fn ([a-z]\w*)\(", Path(sys.argv[1]).read_text(), re.M))
 FOLDER = Path(sys.argv[2])
@@ -191,6 +191,26 @@ for dtype in (torch.int64, torch.int32, torch.int8):
         x=x,
         i=torch.tensor([3, 298, 17, 8]),
     )
+BIT_OPERATIONS = """a & b; a | b; a ^ b; ~a; a << b; a >> b; a << b % 70; a >> b % 70; a & 15; a >> 4 & 0xF
+    1 << (b & 7); a | 1 << 3; a ^ -1; a << 7; a >> 7; a.bitwise_and(b); a.bitwise_or(b); a.bitwise_xor(b)
+    a.bitwise_not(); a.bitwise_left_shift(3); a.bitwise_right_shift(3); a & (b > 0); a.byte(); a.char()
+    a.view(u8); a.view(i32); a.view(dtype=i64); a.view(i8)"""
+for dtype in (torch.int64, torch.int32, torch.int8, torch.uint8):
+    check(BIT_OPERATIONS, exact=True, a=any_integers(1000).to(dtype), b=any_integers(1000).to(dtype))
+check("a & 0xF0000000; a & b; a >> b % 8", exact=True, a=any_integers(99).int(), b=any_integers(99).byte())
+check("x.view(i32); x.half().view(u8); x.view(bf16); (x > 0).view(u8); x.view(i64)", exact=True, x=torch.randn(3, 6))
+
+both = pairs(torch.tensor([0, 1, 2, 7, 100, 127, 128, 129, 200, 254, 255], dtype=torch.uint8))
+check(
+    """a + b; a - b; a * b; -a; a.abs(); a.sign(); a ** 3; a.maximum(b); a.minimum(b); a == b; a < b; a > 130; a + 200
+    a.clamp(3, 200); torch.where(b > 127, a, b); a.float(); a.half(); a.bfloat16(); a.long(); a.bool(); a // 7; a % 7
+    a // b.clamp_min(1); a.fmod(b.clamp_min(1)); 2 ** (a % 10); a.ceil(); a.trunc(); a.square(); a.relu(); a.isinf()
+    a.sum(); a.cumsum(0); a.amax(); b.argmin(); b.argmax(); b.sort(stable=True).values; b.topk(30).values
+    a.int() + b; a * 0.5; a.view(11, 11).tril(); torch.cat([a, b]); a.flip(0); (a.float() * 0.9).byte()""",
+    exact=True,
+    **both,
+)
+check("a / 3; a.sqrt(); a.sigmoid(); a.log1p(); a.tanh()", **both)
 check("x.sum(); x.cumsum(0); x.int().sum()", exact=True, x=torch.randint(-(2**62), 2**62, (70000,)) | 0x7FFFFFF0)
 check("x.long()", exact=True, x=torch.cat([torch.randn(500) * 2.0 ** torch.randint(61, (500,)), 2.0 ** twos[:212]]))
 

@@ -57,8 +57,8 @@ static bool read_tensors(ptoc_context *context, const input *in, __typeof__(pars
     size_t size;
     tensor_data converted;
     ptoc_foreach (tensor, &tensors)
-        for (ptoc_dtype dtype = 0; dtype <= PTOC_BOOL; dtype++)
-            if (!convert_tensor(context, tensor, dtype, &converted))
+        for (ptoc_dtype dtype = 0; dtype < PTOC_DTYPE_COUNT; dtype++)
+            if (ptoc_is_language_type(dtype) && !convert_tensor(context, tensor, dtype, &converted))
                 format_npy(context, &converted, &size);
     return true;
 }

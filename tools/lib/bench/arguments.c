@@ -44,7 +44,8 @@ bool is_held_whole(const timed_arguments *a, int index)
     const ptoc_tensor *tensor = tensor_of(a, index);
     if (!tensor || tensor->role == PTOC_OUTPUT || tensor->contents || a->bytes[index] <= SHORT_DRAW_BYTES)
         return true;
-    return !ptoc_is_float(tensor->type->dtype) && tensor->type->dtype != PTOC_I8;
+    return !ptoc_is_float(tensor->type->dtype) &&
+           (ptoc_dtype_bytes(tensor->type->dtype) > 1 || tensor->type->dtype == PTOC_BOOL);
 }
 
 typedef struct {
@@ -61,18 +62,19 @@ static bool draw_argument(ptoc_context *scratch, void *user)
     alone.tensors.items = &only;
     alone.tensors.count = 1;
     const ptoc_dtype dtype = tensor.type->dtype;
-    const ptoc_extent *short_length = ptoc_int(scratch, SHORT_DRAW_BYTES / ptoc_dtype_bytes(dtype));
+    const ptoc_extent *short_length = ptoc_int(scratch, SHORT_DRAW_BYTES * 8 / ptoc_dtype_bits(dtype));
     if (!is_held_whole(a, job->index)) {
         tensor.type = ptoc_tensor_type(scratch, dtype, 1, &short_length);
         tensor.strides = NULL;
+        tensor.is_nz = false;
     }
     if (obstacle_to_drawing(scratch, &alone, a->dims))
         return false;
     tensor_data values = *draw_arguments(scratch, &alone, a->dims, a->seed);
-    if (tensor.strides) {
-        const memory_layout layout = layout_at(&alone, a->dims, &tensor);
+    const memory_layout layout = layout_at(&alone, a->dims, &tensor);
+    if (!layout.is_dense) {
         const void *dense = values.bytes;
-        values = new_tensor(scratch, dtype, (tensor_shape){1, {(int64_t)(layout.bytes / layout.element_bytes)}});
+        values = new_tensor(scratch, PTOC_U8, (tensor_shape){1, {(int64_t)layout.bytes}});
         lay_out(&layout, values.bytes, dense);
     }
     a->drawn[job->index] = values;
@@ -100,8 +102,8 @@ bool read_placed_integer(void *arguments, uint64_t address, ptoc_dtype dtype, in
     const ptoc_tensor *tensor = index >= 0 ? tensor_of(a, index) : NULL;
     if (!tensor || tensor->role != PTOC_INPUT || offset + size > a->bytes[index] || offset % size != 0)
         return false;
-    /* A kernel may read the halves of an i64 as i32. */
-    const tensor_data *values = dtype == tensor->type->dtype || dtype == PTOC_I32 ? values_of(a, index) : NULL;
+    /* A kernel may read the bits as another type, such as the halves of an i64 as i32. */
+    const tensor_data *values = values_of(a, index);
     if (!values)
         return false;
     const tensor_data stored = {dtype, .bytes = (char *)values->bytes + (size_t)offset % byte_count(values)};

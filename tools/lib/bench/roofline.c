@@ -120,6 +120,9 @@ static double demand_on_operand(const demand *d, const ptoc_op *op, int index, d
         return count_of(d, ptoc_result(op));
     if (op_class == PTOC_CLASS_VIEW || op_class == PTOC_CLASS_ELEMENTWISE || op->kind == PTOC_OP_SEAM || picks)
         return needed_of(d, ptoc_result(op));
+    if (op->kind == PTOC_OP_REINTERPRET)
+        return needed_of(d, ptoc_result(op)) * ptoc_dtype_bits(ptoc_result(op)->type->dtype) /
+               ptoc_dtype_bits(ptoc_operand(op, 0)->type->dtype);
     if (op->kind == PTOC_OP_SCATTER && index == 0)
         return fmax(0, needed_of(d, ptoc_result(op)) - (op->adds ? 0 : count_of(d, ptoc_operand(op, 2))));
     if (op->result_count == 1 && needed_of(d, ptoc_result(op)) == 0)
@@ -141,7 +144,7 @@ static void note_argument(demand *d, const ptoc_tensor *tensor, int64_t *bytes, 
 {
     for (int i = 0; i < d->module->tensors.count; i++)
         if (d->module->tensors.items[i] == tensor)
-            bytes[i] += (int64_t)elements * ptoc_dtype_bytes(tensor->type->dtype);
+            bytes[i] += (int64_t)ceil(floor(elements) * ptoc_dtype_bits(tensor->type->dtype) / 8);
 }
 
 static void visit_block(demand *d, const ptoc_block *block, double turns)
@@ -220,8 +223,10 @@ needed_work work_needed(const ptoc_module *module, const int64_t *dims, const be
 double time_at_cube_peak_us(const ptoc_chip *chip, const needed_work *work)
 {
     double cycles = 0;
-    for (ptoc_dtype dtype = 0; dtype < PTOC_DTYPE_COUNT; dtype++)
-        cycles += work->multiply_adds[dtype] / ptoc_macs_per_cycle(chip, dtype);
+    for (ptoc_dtype dtype = 0; dtype < PTOC_DTYPE_COUNT; dtype++) {
+        const bool is_widened = ptoc_is_fp8(dtype) && chip->arch == PTOC_ARCH_A2A3;
+        cycles += work->multiply_adds[dtype] / ptoc_macs_per_cycle(chip, is_widened ? PTOC_F16 : dtype);
+    }
     return cycles / chip->groups / chip->megahertz;
 }
 

@@ -8,7 +8,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-/* The poison is NaN in every float type. */
+/* The poison is NaN in every float type that has one. */
 enum { GUARD_BYTES = 512, POISON = 0xff };
 
 typedef struct {
@@ -67,6 +67,7 @@ static const char *signature_of(const ptoc_module *module)
         for (int axis = 0; (*tensor)->strides && axis < (*tensor)->type->rank; axis++)
             ptoc_print(&text, "%s%s%s", axis ? ", " : " stride [", ptoc_extent_string((*tensor)->strides[axis]),
                        axis + 1 == (*tensor)->type->rank ? "]" : "");
+        ptoc_print(&text, "%s", (*tensor)->is_nz ? " layout nz" : "");
     }
     dim_list dims = dynamic_dims(module);
     ptoc_foreach (dim, &dims)
@@ -164,9 +165,10 @@ static bool holds(ptoc_context *context, const memory_layout *layout, const guar
 /* It overwrites the elements. */
 static bool gaps_are_intact(const memory_layout *layout, const guarded_memory *memory)
 {
-    fill_elements(layout, memory->host + GUARD_BYTES, POISON);
+    const unsigned char between = layout->is_nz ? 0 : POISON;
+    fill_elements(layout, memory->host + GUARD_BYTES, between);
     for (size_t i = 0; i < memory->bytes; i++)
-        if (memory->host[GUARD_BYTES + i] != POISON)
+        if (memory->host[GUARD_BYTES + i] != between)
             return false;
     return true;
 }
@@ -184,7 +186,10 @@ static const char *take_result(ptoc_context *context, const ptoc_tensor *tensor,
         collect(layout, argument->bytes, memory->host + GUARD_BYTES);
     }
     if (!layout->is_dense && !gaps_are_intact(layout, memory))
-        return ptoc_format(context, "the kernel wrote between the elements of %s", tensor->name);
+        return ptoc_format(context,
+                           layout->is_nz ? "the kernel left the padding of %s with other bytes than zeros"
+                                         : "the kernel wrote between the elements of %s",
+                           tensor->name);
     return NULL;
 }
 

@@ -1,4 +1,5 @@
 /* Reads a kernel's contract back from its manifest. */
+#include "ir/expr/arguments.h"
 #include "ir/text/text.h"
 #include "tools/lib/driver/kernel.h"
 
@@ -64,13 +65,13 @@ static bool read_tensor(ptoc_context *context, const manifest_reading *m, json_t
         json_array_size(sizes) > PTOC_MAX_RANK)
         return false;
     ptoc_dtype dtype = 0;
-    while (dtype <= PTOC_BOOL && strcmp(ptoc_dtype_name(dtype), type) != 0)
+    while (dtype < PTOC_DTYPE_COUNT && strcmp(ptoc_dtype_name(dtype), type) != 0)
         dtype++;
     const ptoc_extent *shape[PTOC_MAX_RANK];
     int rank = (int)json_array_size(sizes);
     const json_t *given_strides = json_object_get(entry, "stride");
     const ptoc_extent **strides = given_strides ? ptoc_new_array(context, const ptoc_extent *, PTOC_MAX_RANK) : NULL;
-    if (dtype > PTOC_BOOL || !read_extents(context, m, sizes, rank, shape) ||
+    if (dtype == PTOC_DTYPE_COUNT || !ptoc_is_language_type(dtype) || !read_extents(context, m, sizes, rank, shape) ||
         (strides && !read_extents(context, m, given_strides, rank, strides)))
         return false;
     for (int axis = 0; strides && axis < rank; axis++)
@@ -82,8 +83,11 @@ static bool read_tensor(ptoc_context *context, const manifest_reading *m, json_t
     m->kernel->has_weights |= json_is_true(json_object_get(entry, "weight"));
     tensor->role = strcmp(role, "input") == 0 ? PTOC_INPUT : strcmp(role, "inout") == 0 ? PTOC_INOUT : PTOC_OUTPUT;
     tensor->type = ptoc_tensor_type(context, dtype, rank, shape);
+    const json_t *layout = json_object_get(entry, "layout");
+    tensor->is_nz = json_is_string(layout) && strcmp(json_string_value(layout), "nz") == 0;
     ptoc_push(context, &m->module->tensors, tensor);
-    return true;
+    /* A stage that is built alone may have a packed seam of any shape, which is dense. */
+    return layout || strides ? tensor->is_nz == (layout != NULL) && !ptoc_obstacle_to_layout(context, tensor) : true;
 }
 
 static bool read_contract(ptoc_context *context, manifest_reading *m)

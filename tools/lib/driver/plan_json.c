@@ -10,11 +10,7 @@ enum { TIER_STATED = 1, TIER_GUESSED = 3 };
 
 static const char *torch_dtype_name(ptoc_dtype dtype)
 {
-    static const char *const names[PTOC_DTYPE_COUNT] = {
-        [PTOC_F16] = "float16", [PTOC_BF16] = "bfloat16", [PTOC_F32] = "float32", [PTOC_I8] = "int8",
-        [PTOC_I32] = "int32",   [PTOC_I64] = "int64",     [PTOC_BOOL] = "bool",
-    };
-    return names[dtype] ? names[dtype] : ptoc_dtype_name(dtype);
+    return ptoc_describe_dtype(dtype)->long_name;
 }
 
 static void set(json_t *object, const char *key, json_t *value)
@@ -64,14 +60,14 @@ static json_t *dim_json(const stage_plan *plan, const ptoc_dim *dim)
     return entry;
 }
 
-/* The argument with the narrowest float type, or else the first. */
+/* The argument with the narrowest float type that is no mere scale, or else the first. */
 static const ptoc_tensor *leading_tensor(const ptoc_module *module)
 {
     const ptoc_tensor *leading = module->tensors.items[0];
     ptoc_foreach (tensor, &module->tensors) {
         ptoc_dtype dtype = (*tensor)->type->dtype;
-        if (ptoc_is_float(dtype) &&
-            (!ptoc_is_float(leading->type->dtype) || ptoc_dtype_bytes(dtype) < ptoc_dtype_bytes(leading->type->dtype)))
+        if (ptoc_is_float(dtype) && dtype != PTOC_E8M0 &&
+            (!ptoc_is_float(leading->type->dtype) || ptoc_dtype_bits(dtype) < ptoc_dtype_bits(leading->type->dtype)))
             leading = *tensor;
     }
     return leading;

@@ -39,7 +39,7 @@ static void bind(const input_reading *r, int index, const stored_tensor *stored,
     ptoc_dtype wanted = tensor->type->dtype;
     const char *earlier = r->origins[index];
     r->origins[index] = origin;
-    const char *problem = earlier ? NULL : convert_tensor(r->context, stored, wanted, &r->arguments[index]);
+    const char *problem = earlier ? NULL : convert_argument(r->context, stored, tensor->type, &r->arguments[index]);
     if (earlier)
         fail(r->context, "%s is given twice, by %s and by %s", tensor->name, earlier, origin);
     else if (problem)

@@ -21,11 +21,11 @@ bool read_weights(ptoc_context *context, const char *path, stored_tensors *weigh
                                                                                                 weights);
 }
 
-static bool has_shape(const stored_tensor *weight, const ptoc_type *type)
+static bool has_shape(const tensor_data *weight, const ptoc_type *type)
 {
-    bool fits = weight->data.shape.rank == type->rank;
+    bool fits = weight->shape.rank == type->rank;
     for (int axis = 0; fits && axis < type->rank; axis++)
-        fits = ptoc_equals_int(type->shape[axis], weight->data.shape.sizes[axis]);
+        fits = ptoc_equals_int(type->shape[axis], weight->shape.sizes[axis]);
     return fits;
 }
 
@@ -41,11 +41,11 @@ bool attach_weights(ptoc_module *module, const stored_tensors *weights)
         const stored_tensor *weight = ptoc_map_get(&by_name, tensor->name, strlen(tensor->name));
         if (!weight || tensor->role == PTOC_OUTPUT)
             continue;
-        tensor_data data = {0};
-        const char *problem =
-            has_shape(weight, tensor->type)
-                ? convert_tensor(context, weight, tensor->type->dtype, &data)
-                : ptoc_format(context, "is %s%s", stored_type_name(weight), shape_string(context, &weight->data.shape));
+        tensor_data data = weight->data;
+        const char *problem = convert_argument(context, weight, tensor->type, &data);
+        if (!has_shape(&data, tensor->type))
+            problem =
+                ptoc_format(context, "is %s%s", stored_type_name(weight), shape_string(context, &weight->data.shape));
         if (problem) {
             ptoc_error(context, tensor->location, "%s is %s, but its weight %s", tensor->name,
                        ptoc_type_string(context, tensor->type), problem);

@@ -19,7 +19,14 @@ Tensors = dict[str, torch.Tensor]
 Stage = Callable[[Dims, Tensors], Tensors]
 HERE = Path(__file__).resolve().parent
 DTYPES = {"f16": torch.half, "bf16": torch.bfloat16, "f32": torch.float, "bool": torch.bool}
-DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64}
+DTYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "u8": torch.uint8}
+# PyTorch has no single elements of 4 bits, so wider types stand in. An older one also lacks some of 8.
+PACKED = {"i4": torch.int8, "f4e2m1": torch.half}
+FLOAT8 = {"f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2", "e8m0": "float8_e8m0fnu"}
+DTYPES |= PACKED | {name: getattr(torch, own) for name, own in FLOAT8.items() if hasattr(torch, own)}
+SATURATES_AT = {"f8e4m3": 448.0, "e8m0": 2.0**127}
+F4_SIZES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6], dtype=torch.double)
+POISON = 0xFF  # NaN in every float type that has one
 REPETITIONS = 15
 FILLER = "<unspecified>"
 
@@ -34,11 +41,45 @@ def carrier(dtype: str) -> torch.dtype:
     return wide(torch.empty(0, dtype=DTYPES[dtype])).dtype
 
 
+def f4_codes(x: torch.Tensor) -> torch.Tensor:
+    size, ties = x.float().double().abs().nan_to_num(0).contiguous(), (F4_SIZES[1:] + F4_SIZES[:-1]) / 2
+    below, above = torch.bucketize(size, ties), torch.bucketize(size, ties, right=True)
+    return torch.where(below % 2 == 0, below, above) + 8 * (x.signbit() & ~x.isnan())
+
+
+def f4_values(codes: torch.Tensor) -> torch.Tensor:
+    return torch.cat([F4_SIZES, -F4_SIZES])[codes]
+
+
 def cast(x: torch.Tensor, dtype: str) -> torch.Tensor:
-    stored = DTYPES["i32" if dtype == "i64" else dtype]
-    if x.is_floating_point() and dtype.startswith("i"):
-        x = x.nan_to_num(0).clamp(torch.iinfo(stored).min, torch.iinfo(stored).max)
-    return wide(x.to(stored))
+    stored = DTYPES[dtype]
+    if dtype == "f4e2m1":
+        return f4_values(f4_codes(x))
+    if dtype in SATURATES_AT:
+        x = x.float().clamp(-SATURATES_AT[dtype], SATURATES_AT[dtype])
+    elif x.is_floating_point() and not stored.is_floating_point and dtype != "bool":
+        low, high = (-8, 7) if dtype == "i4" else (torch.iinfo(stored).min, torch.iinfo(stored).max)
+        x = x.double().nan_to_num(0).clamp(min=low)
+        # No double holds the largest i64.
+        x = x.masked_fill(x >= high, 0).long().masked_fill(x >= high, high)
+    return (x.long() + 8) % 16 - 8 if dtype == "i4" else wide(x.to(stored))
+
+
+def to_bytes(x: torch.Tensor, dtype: str) -> torch.Tensor:
+    """The memory of a dense tensor."""
+    x = cast(x, dtype).flatten()
+    if dtype not in PACKED:
+        return x.to(DTYPES[dtype]).contiguous().view(torch.uint8)
+    codes = torch.nn.functional.pad(x & 15 if dtype == "i4" else f4_codes(x), [0, len(x) % 2])
+    return (codes[0::2] | codes[1::2] << 4).to(torch.uint8)
+
+
+def from_bytes(memory: torch.Tensor, dtype: str) -> torch.Tensor:
+    memory = memory.flatten().clone()
+    if dtype not in PACKED:
+        return wide(memory.view(DTYPES[dtype]))
+    codes = torch.stack([memory & 15, memory >> 4], -1).flatten().long()
+    return cast(codes, dtype) if dtype == "i4" else f4_values(codes)
 
 
 def divided(operation: Callable[..., torch.Tensor], x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -99,13 +140,18 @@ def inverse_unit_lower(a: torch.Tensor) -> torch.Tensor:
     return inverse
 
 
-def laid_out(values: torch.Tensor, strides: Sequence[int], poison: float = 0) -> tuple[torch.Tensor, torch.Tensor]:
-    """The memory of a tensor with these strides, and where each element is in it."""
-    span = 1 + sum((size - 1) * stride for size, stride in zip(values.shape, strides, strict=True))
-    memory = values.new_full([span if values.numel() else 0], poison)
-    places = torch.arange(len(memory)).as_strided(values.shape, strides)
-    memory[places] = values
-    return memory, places
+def strided_places(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, torch.Tensor]:
+    """How much memory a tensor with these strides spans, and where each element is in it."""
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True)) if all(shape) else 0
+    return span, torch.arange(span).as_strided(shape, strides).flatten()
+
+
+def nz_places(shape: Sequence[int]) -> tuple[int, torch.Tensor]:
+    """The same for matrices of bytes in the NZ layout."""
+    *batch, rows, columns = shape
+    padded = torch.Size([*batch, -(-columns // 32), -(-rows // 16) * 16, 32])
+    places = torch.arange(padded.numel()).view(padded).transpose(-2, -3).flatten(-2)
+    return padded.numel(), places[..., :rows, :columns].flatten()
 
 
 def draw(
@@ -125,20 +171,21 @@ def draw(
         if kind == "boundaries" and count > 1:
             values[0] = 0
     if strides:
-        memory, places = laid_out(values.reshape(shape), strides)
-        values = memory[places]
-    return values.reshape(shape).to(DTYPES[dtype])
+        span, places = strided_places(shape, strides)
+        values = values.new_zeros(span).index_copy(0, places, values)[places]
+    return cast(values.reshape(shape), dtype)
 
 
-def read_weights(path: str) -> Tensors:
+def read_weights(path: str, types: dict[str, str]) -> Tensors:
     contents = bytearray((HERE.parent / path).read_bytes())
     start = 8 + int.from_bytes(contents[:8], "little")
-    data = torch.frombuffer(contents, dtype=torch.uint8)[start:]
-    return {
-        name: data[slice(*entry["data_offsets"])].clone().view(DTYPES[entry["dtype"].lower()]).view(entry["shape"])
-        for name, entry in json.loads(contents[8:start]).items()
-        if name != "__metadata__"
-    }
+    data, entries = torch.frombuffer(contents, dtype=torch.uint8)[start:], json.loads(contents[8:start])
+    weights = {}
+    for name, dtype in types.items():
+        shape = entries[name]["shape"]
+        shape = [*shape[:-1], 2 * shape[-1]] if dtype == "i4" else shape
+        weights[name] = from_bytes(data[slice(*entries[name]["data_offsets"])], dtype).view(shape)
+    return weights
 
 
 def read_kernel(path: Path) -> bytes:
@@ -157,8 +204,37 @@ def strides_at(entry: dict[str, Any], dims: Dims) -> list[int]:
     return [eval(formula, {"__builtins__": {"min": min, "max": max}}) for formula in formulas]
 
 
-def poison_for(dtype: torch.dtype) -> float:
-    return torch.nan if dtype.is_floating_point else 1
+class Argument:
+    """Where the bytes of the dense tensor lie in a kernel's memory, and what lies between them."""
+
+    def __init__(self, entry: dict[str, Any], dims: Dims, shape: torch.Size) -> None:
+        self.dtype, self.shape, self.gap = entry["dtype"], shape, 0 if "layout" in entry else POISON
+        bits = 4 if self.dtype in PACKED else 8 * torch.empty(0, dtype=DTYPES[self.dtype]).element_size()
+        self.places: torch.Tensor | slice = slice(None)
+        self.span = -(-shape.numel() * bits // 8)
+        if "layout" in entry:
+            self.span, self.places = nz_places([*shape[:-1], shape[-1] * bits // 8])
+        elif "stride" in entry:
+            strides = [stride * bits // 8 for stride in strides_at(entry, dims)]
+            if self.dtype in PACKED:
+                self.span, self.places = strided_places([*shape[:-1], shape[-1] // 2], [*strides[:-1], 1])
+            else:
+                self.span, self.places = strided_places([*shape, bits // 8], [*strides, 1])
+
+    def memory(self, values: torch.Tensor | None) -> torch.Tensor:
+        memory = torch.full([self.span], POISON if values is None else self.gap, dtype=torch.uint8)
+        if values is not None:
+            memory[self.places] = to_bytes(values, self.dtype)
+        return memory
+
+    def values(self, memory: torch.Tensor) -> torch.Tensor:
+        dtype = "u8" if self.dtype == "bool" else self.dtype
+        return from_bytes(memory[self.places], dtype)[: self.shape.numel()].view(self.shape)
+
+    def has_intact_gaps(self, memory: torch.Tensor) -> bool:
+        gaps = memory.clone()
+        gaps[self.places] = self.gap
+        return bool((gaps == self.gap).all())
 
 
 class Kernel:
@@ -176,11 +252,10 @@ class Kernel:
         """The memory of its arguments, with the outputs poisoned, and a function that launches it."""
         device, tensors = "npu" if self.npu else "cpu", {}
         for entry in self.arguments:
-            name, dtype = entry["name"], DTYPES[entry["dtype"]]
-            tensor = torch.full_like(wanted[name], poison_for(dtype)) if entry["role"] == "output" else inputs[name]
-            if "stride" in entry:
-                tensor, _places = laid_out(tensor, strides_at(entry, dims), poison_for(dtype))
-            tensors[name] = tensor.to(dtype, copy=True).contiguous().to(device)
+            name = entry["name"]
+            values = None if entry["role"] == "output" else inputs[name]
+            shape = (wanted[name] if values is None else values).shape
+            tensors[name] = Argument(entry, dims, shape).memory(values).to(device)
         sizes = (ctypes.c_int64 * (len(dims) + 1))(*dims.values())
         workspace = torch.empty(self.library.ptoc_workspace_bytes(sizes), dtype=torch.uint8).to(device)
         pointers = (ctypes.c_void_p * len(tensors))(*(tensor.data_ptr() for tensor in tensors.values()))
@@ -210,13 +285,9 @@ def validate(name: str, reference: Any, stage: Stage) -> None:
         launch()
         refilled = stage(dims, inputs | {FILLER: torch.tensor(1)}) if FILLER in inputs else wanted
         for entry in (entry for entry in kernel.arguments if entry["role"] != "input"):
-            got, exact = tensors[entry["name"]].cpu().double(), wanted[entry["name"]].double()
-            is_close = True
-            if "stride" in entry:
-                memory, places = laid_out(exact, strides_at(entry, dims), poison_for(DTYPES[entry["dtype"]]))
-                gaps, got = got.clone(), got[places]
-                gaps[places] = exact
-                is_close = torch.allclose(gaps, memory, 0, 0, equal_nan=True)
+            memory, exact = tensors[entry["name"]].cpu(), wanted[entry["name"]].double()
+            argument = Argument(entry, dims, exact.shape)
+            got, is_close = argument.values(memory).double(), argument.has_intact_gaps(memory)
             is_specified = torch.isclose(exact, refilled[entry["name"]].double(), 0, 0, equal_nan=True)
             got, exact = got[is_specified], exact[is_specified]
             is_close &= torch.allclose(got, exact, entry["rtol"], entry["atol"], equal_nan=True)

@@ -130,6 +130,16 @@ static const char *expression_of(script *s, const ptoc_op *op)
     case PTOC_OP_OR:
     case PTOC_OP_NOT:
         return ptoc_format(context, "torch.logical_%s(%s)", name, joined(s, op));
+    case PTOC_OP_BIT_AND:
+    case PTOC_OP_BIT_OR:
+    case PTOC_OP_BIT_XOR:
+        return ptoc_format(context, "torch.bitwise_%s(%s, %s)", name + strlen("bit_"), a, b);
+    case PTOC_OP_SHIFT_LEFT:
+    case PTOC_OP_SHIFT_RIGHT:
+        return ptoc_format(context, "%s %s %s", a, op->kind == PTOC_OP_SHIFT_LEFT ? "<<" : ">>", b);
+    case PTOC_OP_REINTERPRET:
+        return ptoc_format(context, "harness.from_bytes(harness.to_bytes(%s, \"%s\"), \"%s\").reshape(%s)", a,
+                           ptoc_dtype_name(ptoc_operand(op, 0)->type->dtype), dtype, shape);
     case PTOC_OP_SELECT:
         return ptoc_format(context, "torch.where(%s)", joined(s, op));
     case PTOC_OP_RESHAPE:
@@ -185,7 +195,7 @@ static bool can_wrap(const ptoc_op *op)
 {
     ptoc_dtype dtype = ptoc_result(op)->type->dtype;
     bool is_arithmetic = (op->kind >= PTOC_OP_PROMOTE && op->kind <= PTOC_OP_MUL) || op->kind == PTOC_OP_SUM ||
-                         op->kind == PTOC_OP_CUMSUM;
+                         op->kind == PTOC_OP_CUMSUM || op->kind == PTOC_OP_SHIFT_LEFT;
     return is_arithmetic && !ptoc_is_float(dtype) && dtype != PTOC_BOOL;
 }
 
@@ -262,9 +272,10 @@ static const char *distribution_text(script *s, const ptoc_tensor *tensor)
     if (tensor->is_unique)
         return ptoc_format(s->context, "\"distinct\", 0, %s",
                            size_text(s, ptoc_element_count(s->context, tensor->type)));
-    return ptoc_is_float(dtype) ? "\"normal\", 0, 1"
-           : dtype == PTOC_BOOL ? "\"randint\", 0, 2"
-                                : "\"randint\", -128, 128";
+    if (ptoc_is_float(dtype))
+        return "\"normal\", 0, 1";
+    const integer_range range = default_range(dtype);
+    return ptoc_format(s->context, "\"randint\", %lld, %lld", (long long)range.first, (long long)range.end);
 }
 
 static void write_inputs(script *s, const pipeline_run *run)
@@ -286,8 +297,14 @@ static void write_inputs(script *s, const pipeline_run *run)
     ptoc_text path = {.context = s->context};
     for (const char *at = weights_beside(s->context, run->program.name); *at; at++)
         ptoc_print(&path, *at >= ' ' && *at < 127 && !strchr("\"\\", *at) ? "%c" : "\\x%02x", (unsigned char)*at);
+    ptoc_text types = {.context = s->context};
+    ptoc_foreach (tensor, &module->tensors)
+        if ((*tensor)->contents)
+            ptoc_print(&types, "%s\"%s\": \"%s\"", types.length ? ", " : "", (*tensor)->name,
+                       ptoc_dtype_name((*tensor)->type->dtype));
     if (run->program.weights.count)
-        write_line(s, "    **harness.read_weights(b\"%s\".decode(errors=\"surrogateescape\")),", path.data);
+        write_line(s, "    **harness.read_weights(b\"%s\".decode(errors=\"surrogateescape\"), {%s}),", path.data,
+                   ptoc_text_string(&types));
     write_line(s, "}");
 }
 

@@ -93,7 +93,7 @@ evaluation_cost estimate_cost(const ptoc_module *module, const int64_t *dims)
         const ptoc_type *type = (*tensor)->type;
         cost.bytes +=
             elements_of(module, dims, type) * (COPIES_OF_ARGUMENTS * ptoc_dtype_bytes(type->dtype) + sizeof(element));
-        double span = (*tensor)->strides ? (double)layout_at(module, dims, *tensor).bytes : 0;
+        double span = (*tensor)->strides || (*tensor)->is_nz ? (double)layout_at(module, dims, *tensor).bytes : 0;
         cost.bytes += span;
         cost.operations += span / GAP_BYTES_PER_OPERATION;
     }

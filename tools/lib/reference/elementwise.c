@@ -85,24 +85,30 @@ WHOLE(integer_le, a <= b)
 WHOLE(integer_and, a && b)
 WHOLE(integer_or, a || b)
 WHOLE(integer_not, !a)
+WHOLE(integer_bit_and, a & b)
+WHOLE(integer_bit_or, a | b)
+WHOLE(integer_bit_xor, a ^ b)
+WHOLE(integer_shift_left, b < 0 || b > 63 ? 0 : a * ((__int128)1 << b))
+WHOLE(integer_shift_right, a >> (b < 0 || b > 63 ? 64 : b))
 WHOLE_TO_REAL(integer_bitcast, (word){.whole = (int32_t)a}.real)
 
-REAL(to_f16, cast_to(PTOC_F16, a))
-REAL(to_bf16, cast_to(PTOC_BF16, a))
-REAL(to_f32, cast_to(PTOC_F32, a))
-REAL_TO_WHOLE(to_i8, cast_to_integer(PTOC_I8, a))
-REAL_TO_WHOLE(to_i32, cast_to_integer(PTOC_I32, a))
-REAL_TO_WHOLE(to_i64, cast_to_integer(PTOC_I64, a))
-REAL_TO_WHOLE(to_bool, a != 0)
-
-WHOLE_TO_REAL(integer_to_f16, cast_to(PTOC_F16, (float)a))
-WHOLE_TO_REAL(integer_to_bf16, cast_to(PTOC_BF16, (float)a))
-WHOLE_TO_REAL(integer_to_f32, (float)a)
 WHOLE_TO_REAL(integer_to_real, a)
-WHOLE(integer_to_i8, (int8_t)a)
-WHOLE(integer_to_i32, (int32_t)a)
-WHOLE(integer_to_i64, a)
-WHOLE(integer_to_bool, a != 0)
+
+static element cast_real(ptoc_dtype dtype, double value)
+{
+    return ptoc_is_float(dtype) ? (element){.real = cast_to(dtype, value)}
+                                : (element){.whole = cast_to_integer(dtype, value)};
+}
+
+static element cast_integer(ptoc_dtype dtype, int64_t value)
+{
+    return ptoc_is_float(dtype) ? cast_real(dtype, (float)value) : (element){.whole = wrapped_to(dtype, value)};
+}
+
+#define CONVERSIONS(kind, ...)                                                                                         \
+    FUNCTION(real_to_##kind, double, real, int64_t, whole, cast_real(PTOC_##kind, a).whole)                            \
+    FUNCTION(integer_to_##kind, int64_t, whole, int64_t, whole, cast_integer(PTOC_##kind, a).whole)
+PTOC_DTYPES(CONVERSIONS)
 
 static element of_select(element condition, element if_true, element if_false)
 {
@@ -129,18 +135,14 @@ static element_function *const integer_functions[PTOC_OP_COUNT] = {
     [PTOC_OP_NE] = integer_ne,           [PTOC_OP_LT] = integer_lt,           [PTOC_OP_LE] = integer_le,
     [PTOC_OP_AND] = integer_and,         [PTOC_OP_OR] = integer_or,           [PTOC_OP_NOT] = integer_not,
     [PTOC_OP_SELECT] = of_select,        [PTOC_OP_BITCAST] = integer_bitcast, [PTOC_OP_FLOOR_DIV] = integer_floor_div,
+    [PTOC_OP_BIT_AND] = integer_bit_and, [PTOC_OP_BIT_OR] = integer_bit_or,   [PTOC_OP_BIT_XOR] = integer_bit_xor,
+    [PTOC_OP_SHIFT_LEFT] = integer_shift_left, [PTOC_OP_SHIFT_RIGHT] = integer_shift_right,
 };
 
-static element_function *const real_conversions[] = {
-    [PTOC_F16] = to_f16, [PTOC_BF16] = to_bf16, [PTOC_F32] = to_f32, [PTOC_BOOL] = to_bool,
-    [PTOC_I8] = to_i8,   [PTOC_I32] = to_i32,   [PTOC_I64] = to_i64,
-};
-
-static element_function *const integer_conversions[] = {
-    [PTOC_F16] = integer_to_f16, [PTOC_BF16] = integer_to_bf16, [PTOC_F32] = integer_to_f32,
-    [PTOC_I8] = integer_to_i8,   [PTOC_I32] = integer_to_i32,   [PTOC_I64] = integer_to_i64,
-    [PTOC_BOOL] = integer_to_bool,
-};
+#define REAL_CONVERSION(kind, ...) real_to_##kind,
+#define INTEGER_CONVERSION(kind, ...) integer_to_##kind,
+static element_function *const real_conversions[] = {PTOC_DTYPES(REAL_CONVERSION)};
+static element_function *const integer_conversions[] = {PTOC_DTYPES(INTEGER_CONVERSION)};
 /* clang-format on */
 
 element_function *function_of(ptoc_op_kind kind, ptoc_dtype dtype)
@@ -152,7 +154,6 @@ element_function *function_of(ptoc_op_kind kind, ptoc_dtype dtype)
 
 element_function *conversion_to(ptoc_dtype dtype)
 {
-    assert((int)dtype < PTOC_COUNT(real_conversions));
     return real_conversions[dtype];
 }
 
@@ -171,7 +172,7 @@ array map_elements(array_heap *heap, element_function *function, int count, cons
 void wrap_in_place(const array *x, ptoc_dtype dtype)
 {
     array distinct = unstretch(*x);
-    if (dtype == PTOC_I8 || dtype == PTOC_I32)
+    if (!ptoc_is_float(dtype) && dtype != PTOC_I64 && dtype != PTOC_BOOL)
         apply(integer_conversions[dtype], &distinct, &distinct, NULL, NULL);
 }
 

@@ -5,6 +5,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     array_heap heap;
@@ -129,6 +130,22 @@ static array read_input(evaluation *e, const ptoc_op *op)
     array result = new_array(&e->heap, tensor.shape);
     for (int64_t i = 0, count = element_count(&tensor.shape); i < count; i++)
         result.elements[i] = load_exactly(&tensor, i);
+    return result;
+}
+
+static array reinterpret(evaluation *e, const ptoc_op *op)
+{
+    array from = densify(&e->heap, operand(e, op, 0)), room = new_array(&e->heap, from.shape);
+    array result = new_array(&e->heap, result_shape(e, op));
+    tensor_data bits = {ptoc_operand(op, 0)->type->dtype, from.shape, room.elements};
+    memset(bits.bytes, 0, byte_count(&bits));
+    for (int64_t i = 0, count = element_count(&from.shape); i < count; i++)
+        store_exactly(&bits, i, from.elements[i]);
+    bits.dtype = ptoc_result(op)->type->dtype;
+    for (int64_t i = 0, count = element_count(&result.shape); i < count; i++)
+        result.elements[i] = load_exactly(&bits, i);
+    release(&from);
+    release(&room);
     return result;
 }
 
@@ -425,6 +442,8 @@ static array compute(evaluation *e, const ptoc_op *op)
         return share(permute(operand(e, op, 0), op->order));
     case PTOC_OP_SLICE:
         return share(window(e, op, *operand(e, op, 0), result_shape(e, op)));
+    case PTOC_OP_REINTERPRET:
+        return reinterpret(e, op);
     case PTOC_OP_CONCAT:
         return concatenate(e, op);
     case PTOC_OP_UPDATE:

@@ -35,24 +35,31 @@ static double number_at(const ptoc_module *module, const int64_t *dims, const pt
     return number->constant;
 }
 
+integer_range default_range(ptoc_dtype dtype)
+{
+    const ptoc_dtype narrow = ptoc_dtype_bytes(dtype) > 1 ? PTOC_I8 : dtype;
+    return dtype == PTOC_BOOL
+               ? (integer_range){0, 2}
+               : (integer_range){cast_to_integer(narrow, -INFINITY), cast_to_integer(narrow, INFINITY) + 1};
+}
+
 static distribution distribution_of(const ptoc_module *module, const int64_t *dims, const ptoc_tensor *tensor)
 {
+    const ptoc_dtype dtype = tensor->type->dtype;
     if (tensor->draw != PTOC_DRAW_DEFAULT)
         return (distribution){distribution_kind(tensor), number_at(module, dims, tensor->draw_arguments[0]),
                               number_at(module, dims, tensor->draw_arguments[1])};
-    if (tensor->is_unique) {
-        /* As an index it is then in range wherever it can be. */
-        tensor_shape shape = shape_at(module, dims, tensor->type);
-        double count = (double)element_count(&shape);
-        if (tensor->type->dtype == PTOC_I8 && count > INT8_MAX + 1)
-            return (distribution){PTOC_DRAW_DISTINCT, INT8_MIN, INT8_MAX + 1};
-        return (distribution){PTOC_DRAW_DISTINCT, 0, count};
-    }
-    if (ptoc_is_float(tensor->type->dtype))
+    if (ptoc_is_float(dtype))
         return (distribution){PTOC_DRAW_NORMAL, 0, 1};
-    if (tensor->type->dtype == PTOC_BOOL)
-        return (distribution){PTOC_DRAW_RANDINT, 0, 2};
-    return (distribution){PTOC_DRAW_RANDINT, INT8_MIN, INT8_MAX + 1};
+    const integer_range range = default_range(dtype);
+    if (!tensor->is_unique)
+        return (distribution){PTOC_DRAW_RANDINT, (double)range.first, (double)range.end};
+    /* As an index it is then in range wherever it can be. */
+    tensor_shape shape = shape_at(module, dims, tensor->type);
+    int64_t count = element_count(&shape);
+    if (ptoc_dtype_bytes(dtype) == 1 && count > range.end)
+        return (distribution){PTOC_DRAW_DISTINCT, (double)range.first, (double)range.end};
+    return (distribution){PTOC_DRAW_DISTINCT, 0, (double)count};
 }
 
 static bool is_read(const ptoc_tensor *tensor)

@@ -10,6 +10,13 @@ static inline ptoc_draw distribution_kind(const ptoc_tensor *tensor)
     return tensor->is_unique && tensor->draw == PTOC_DRAW_RANDINT ? PTOC_DRAW_DISTINCT : tensor->draw;
 }
 
+typedef struct {
+    int64_t first, end;
+} integer_range;
+
+/* What integers and bools are drawn from where nothing is declared. */
+integer_range default_range(ptoc_dtype dtype);
+
 /* Why the inputs cannot be drawn at this point, such as more `distinct` values than their range holds; else NULL. */
 const char *obstacle_to_drawing(ptoc_context *context, const ptoc_module *module, const int64_t *dims);
 

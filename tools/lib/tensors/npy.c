@@ -16,10 +16,6 @@ enum {
     LAST_VERSION = 3
 };
 
-static const char *const type_codes[] = {
-    [PTOC_F16] = "f2", [PTOC_F32] = "f4", [PTOC_I8] = "i1", [PTOC_I32] = "i4", [PTOC_I64] = "i8", [PTOC_BOOL] = "b1",
-};
-
 typedef struct {
     const char *type_code;
     bool big_endian, fortran_order;
@@ -70,6 +66,12 @@ static bool set_numpy_format(ptoc_context *context, stored_tensor *tensor, const
         const char *name;
     } kinds[] = {{'f', ELEMENT_FLOAT, "float"}, {'i', ELEMENT_SIGNED, "int"}, {'u', ELEMENT_UNSIGNED, "uint"},
                  {'b', ELEMENT_BOOL, "bool"},   {'V', ELEMENT_RAW, "void"},   {'c', ELEMENT_OTHER, "complex"}};
+    /* ml_dtypes gives this code to float8_e5m2 alone. */
+    if (strcmp(code, "f1") == 0) {
+        tensor->format.bytes = 1;
+        tensor->data.dtype = PTOC_F8E5M2;
+        return true;
+    }
     for (int i = 0; i < PTOC_COUNT(kinds); i++) {
         char *end;
         long bytes = *code == kinds[i].letter ? strtol(code + 1, &end, 10) : 0;
@@ -149,10 +151,16 @@ bool parse_npy(ptoc_context *context, const file_contents *file, stored_tensors 
 
 const void *format_npy(ptoc_context *context, const tensor_data *tensor, size_t *size)
 {
-    tensor_data stored = {.dtype = tensor->dtype == PTOC_BF16 ? PTOC_F32 : tensor->dtype, .shape = tensor->shape};
+    const ptoc_dtype dtype = tensor->dtype;
+    tensor_data stored = {dtype == PTOC_BF16 || ptoc_is_small_float(dtype) ? PTOC_F32
+                          : dtype == PTOC_I4                               ? PTOC_I8
+                                                                           : dtype,
+                          tensor->shape};
     ptoc_text header = {.context = context};
-    ptoc_print(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               ptoc_dtype_bytes(stored.dtype) == 1 ? '|' : '<', type_codes[stored.dtype]);
+    /* NumPy's letter for each of these types is the first of its name. */
+    ptoc_print(&header, "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (",
+               ptoc_dtype_bytes(stored.dtype) == 1 ? '|' : '<', ptoc_dtype_name(stored.dtype)[0],
+               ptoc_dtype_bytes(stored.dtype));
     for (int axis = 0; axis < stored.shape.rank; axis++)
         ptoc_print(&header, "%lld, ", (long long)stored.shape.sizes[axis]);
     ptoc_print(&header, ")}");

@@ -8,6 +8,10 @@
 
 enum { LENGTH_BYTES = 8, LARGEST_HEADER = 100 << 20 };
 
+/* The other types have their own names, in capitals. */
+static const char *const small_float_names[PTOC_DTYPE_COUNT] = {
+    [PTOC_F8E4M3] = "F8_E4M3", [PTOC_F8E5M2] = "F8_E5M2", [PTOC_E8M0] = "F8_E8M0", [PTOC_F4E2M1] = "F4"};
+
 typedef struct {
     const file_contents *file;
     size_t data_at;
@@ -50,6 +54,18 @@ static element_format format_of(const char *type)
     return (element_format){strcasecmp(type, "BOOL") == 0 ? ELEMENT_BOOL : ELEMENT_OTHER, 1};
 }
 
+static bool set_named_format(ptoc_context *context, stored_tensor *tensor, const char *type)
+{
+    for (ptoc_dtype dtype = 0; dtype < PTOC_DTYPE_COUNT; dtype++) {
+        if (small_float_names[dtype] && strcasecmp(type, small_float_names[dtype]) == 0) {
+            tensor->format.bytes = 1;
+            tensor->data.dtype = dtype;
+            return true;
+        }
+    }
+    return set_format(tensor, format_of(type), ptoc_format(context, "%.20s", type));
+}
+
 static bool parse_entry(ptoc_context *context, const reading *r, const char *name, json_t *entry)
 {
     stored_tensor tensor = {.name = ptoc_format(context, "%s", name)};
@@ -62,9 +78,9 @@ static bool parse_entry(ptoc_context *context, const reading *r, const char *nam
     if (begin < 0 || end < begin || (size_t)end > r->file->size - r->data_at)
         return reject(context, r->file, ptoc_format(context, "%s lies outside the file", name));
 
-    if (set_format(&tensor, format_of(type), ptoc_format(context, "%.20s", type))) {
-        int64_t width = tensor.format.bytes;
-        if ((end - begin) % width != 0 || (end - begin) / width != element_count(&tensor.data.shape))
+    if (set_named_format(context, &tensor, type)) {
+        int64_t width = tensor.format.bytes, per_byte = ptoc_is_packed(tensor.data.dtype) ? 2 : 1;
+        if ((end - begin) % width != 0 || (end - begin) / width * per_byte != element_count(&tensor.data.shape))
             return reject(context, r->file, ptoc_format(context, "the bytes of %s do not fit its shape", name));
         /* The format does not promise alignment. */
         const char *bytes = r->file->bytes + r->data_at + begin;
@@ -103,16 +119,21 @@ bool parse_safetensors(ptoc_context *context, const file_contents *file, stored_
     return parsed;
 }
 
-static json_t *entry_json(ptoc_context *context, const tensor_data *data, size_t offset)
+static json_t *entry_json(ptoc_context *context, tensor_data data, size_t offset)
 {
-    char *type = ptoc_format(context, "%s", ptoc_dtype_name(data->dtype));
+    if (data.dtype == PTOC_I4) {
+        data.dtype = PTOC_U8;
+        data.shape.sizes[data.shape.rank - 1] /= 2;
+    }
+    const char *name = small_float_names[data.dtype];
+    char *type = ptoc_format(context, "%s", name ? name : ptoc_dtype_name(data.dtype));
     for (char *at = type; *at; at++)
         *at = (char)toupper((unsigned char)*at);
     json_t *shape = json_array();
-    for (int axis = 0; axis < data->shape.rank; axis++)
-        json_array_append_new(shape, json_integer(data->shape.sizes[axis]));
+    for (int axis = 0; axis < data.shape.rank; axis++)
+        json_array_append_new(shape, json_integer(data.shape.sizes[axis]));
     return json_pack("{ss so s[II]}", "dtype", type, "shape", shape, "data_offsets", (json_int_t)offset,
-                     (json_int_t)offset + (json_int_t)byte_count(data));
+                     (json_int_t)offset + (json_int_t)byte_count(&data));
 }
 
 const void *format_safetensors(ptoc_context *context, const stored_tensors *tensors, size_t *size)
@@ -121,7 +142,7 @@ const void *format_safetensors(ptoc_context *context, const stored_tensors *tens
     size_t data_bytes = 0;
     ptoc_foreach (tensor, tensors) {
         json_t *name = json_text(tensor->name);
-        json_object_set_new(header, json_string_value(name), entry_json(context, &tensor->data, data_bytes));
+        json_object_set_new(header, json_string_value(name), entry_json(context, tensor->data, data_bytes));
         json_decref(name);
         data_bytes += byte_count(&tensor->data);
     }

@@ -1,21 +1,23 @@
 #include "tools/lib/tensors/strides.h"
 
+#include "ir/expr/arguments.h"
 #include "ir/expr/sizes.h"
 
 #include <string.h>
 
 memory_layout layout_at(const ptoc_module *module, const int64_t *dims, const ptoc_tensor *tensor)
 {
-    memory_layout layout = {shape_at(module, dims, tensor->type),
-                            .element_bytes = (size_t)ptoc_dtype_bytes(tensor->type->dtype),
-                            .is_dense = !tensor->strides};
-    layout.bytes = byte_count(&(tensor_data){tensor->type->dtype, layout.shape, NULL});
+    memory_layout layout = {.is_dense = !tensor->strides && !tensor->is_nz, .is_nz = tensor->is_nz};
+    layout.bytes = byte_count(&(tensor_data){tensor->type->dtype, shape_at(module, dims, tensor->type), NULL});
     if (layout.is_dense)
         return layout;
-    for (int axis = 0; axis < layout.shape.rank; axis++)
-        layout.strides[axis] = extent_at(module, dims, tensor->strides[axis]) * (int64_t)layout.element_bytes;
-    layout.bytes = (size_t)extent_at(module, dims, ptoc_span_bytes(module->context, tensor));
-    layout.may_overlap = extent_at(module, dims, ptoc_overlap_margin(module->context, tensor)) < 0;
+    const ptoc_tensor *whole = ptoc_in_whole_bytes(module->context, tensor);
+    layout.shape = shape_at(module, dims, whole->type);
+    layout.element_bytes = (size_t)ptoc_dtype_bytes(whole->type->dtype);
+    for (int axis = 0; whole->strides && axis < layout.shape.rank; axis++)
+        layout.strides[axis] = extent_at(module, dims, whole->strides[axis]) * (int64_t)layout.element_bytes;
+    layout.bytes = (size_t)extent_at(module, dims, ptoc_span_bytes(module->context, whole));
+    layout.may_overlap = extent_at(module, dims, ptoc_overlap_margin(module->context, whole)) < 0;
     return layout;
 }
 
@@ -29,10 +31,26 @@ typedef struct {
     bool has_ended;
 } run_cursor;
 
+/* In the NZ layout a run is one block of a row. */
+static void find_block(run_cursor *at)
+{
+    const int64_t *matrix = &at->layout->shape.sizes[at->layout->shape.rank - 2];
+    const size_t rows = (size_t)matrix[0], row_bytes = (size_t)matrix[1] * at->layout->element_bytes;
+    const size_t padded_rows = (rows + PTOC_FRACTAL_ROWS - 1) / PTOC_FRACTAL_ROWS * PTOC_FRACTAL_ROWS;
+    const size_t blocks = (row_bytes + PTOC_BLOCK_BYTES - 1) / PTOC_BLOCK_BYTES;
+    const size_t row = at->in_dense / row_bytes, column = at->in_dense % row_bytes;
+    at->in_memory = ((row / rows * blocks + column / PTOC_BLOCK_BYTES) * padded_rows + row % rows) * PTOC_BLOCK_BYTES;
+    at->run_bytes = row_bytes - column < PTOC_BLOCK_BYTES ? row_bytes - column : PTOC_BLOCK_BYTES;
+    at->has_ended = at->in_memory >= at->layout->bytes;
+}
+
 static run_cursor first_run(const memory_layout *layout)
 {
-    run_cursor at = {layout, layout->shape.rank, layout->element_bytes, .has_ended = layout->bytes == 0};
-    while (at.outer_axes && (layout->is_dense || layout->strides[at.outer_axes - 1] == (int64_t)at.run_bytes))
+    run_cursor at = {layout, layout->shape.rank, layout->is_dense ? layout->bytes : layout->element_bytes,
+                     .has_ended = layout->bytes == 0};
+    if (layout->is_nz && !at.has_ended)
+        find_block(&at);
+    while (!layout->is_nz && at.outer_axes && layout->strides[at.outer_axes - 1] == (int64_t)at.run_bytes)
         at.run_bytes *= (size_t)layout->shape.sizes[--at.outer_axes];
     return at;
 }
@@ -41,6 +59,10 @@ static void next_run(run_cursor *at)
 {
     const memory_layout *layout = at->layout;
     at->in_dense += at->run_bytes;
+    if (layout->is_nz) {
+        find_block(at);
+        return;
+    }
     for (int axis = at->outer_axes - 1; axis >= 0; axis--) {
         at->in_memory += (size_t)layout->strides[axis];
         if (++at->position[axis] < layout->shape.sizes[axis])
@@ -53,6 +75,8 @@ static void next_run(run_cursor *at)
 
 void lay_out(const memory_layout *layout, void *memory, const void *dense)
 {
+    if (layout->is_nz)
+        memset(memory, 0, layout->bytes);
     for (run_cursor at = first_run(layout); !at.has_ended; next_run(&at))
         memcpy((char *)memory + at.in_memory, (const char *)dense + at.in_dense, at.run_bytes);
 }

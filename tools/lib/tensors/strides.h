@@ -5,15 +5,15 @@
 #include "tools/lib/tensors/tensor_data.h"
 
 typedef struct {
-    tensor_shape shape;
+    tensor_shape shape;             /* in which a pair of packed elements is one; empty where `is_dense` */
     int64_t strides[PTOC_MAX_RANK]; /* in bytes, as are the rest */
     size_t element_bytes, bytes;
-    bool is_dense, may_overlap;
+    bool is_dense, is_nz, may_overlap;
 } memory_layout;
 
 memory_layout layout_at(const ptoc_module *module, const int64_t *dims, const ptoc_tensor *tensor);
 
-/* Where elements share memory, the last one wins. */
+/* Where elements share memory, the last one wins. The padding of the NZ layout becomes zeros. */
 void lay_out(const memory_layout *layout, void *memory, const void *dense);
 void collect(const memory_layout *layout, void *dense, const void *memory);
 void fill_elements(const memory_layout *layout, void *memory, unsigned char byte);

@@ -1,6 +1,5 @@
 #include "tools/lib/tensors/tensor_data.h"
 
-#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -49,7 +48,8 @@ int64_t element_count(const tensor_shape *shape)
 
 size_t byte_count(const tensor_data *tensor)
 {
-    return (size_t)element_count(&tensor->shape) * (size_t)ptoc_dtype_bytes(tensor->dtype);
+    size_t count = (size_t)element_count(&tensor->shape);
+    return ptoc_is_packed(tensor->dtype) ? (count + 1) / 2 : count * (size_t)ptoc_dtype_bytes(tensor->dtype);
 }
 
 const char *shape_string(ptoc_context *context, const tensor_shape *shape)
@@ -62,8 +62,11 @@ const char *shape_string(ptoc_context *context, const tensor_shape *shape)
 
 tensor_data new_tensor(ptoc_context *context, ptoc_dtype dtype, tensor_shape shape)
 {
-    return (tensor_data){dtype, shape,
-                         ptoc_allocate(context, (size_t)element_count(&shape), (size_t)ptoc_dtype_bytes(dtype))};
+    tensor_data tensor = {dtype, shape};
+    tensor.bytes = ptoc_is_packed(dtype)
+                       ? ptoc_allocate(context, byte_count(&tensor), 1)
+                       : ptoc_allocate(context, (size_t)element_count(&shape), (size_t)ptoc_dtype_bytes(dtype));
+    return tensor;
 }
 
 static uint32_t bits_of(float value)
@@ -122,74 +125,109 @@ static float decode_bf16(uint16_t bits)
     return float_of((uint32_t)bits << BF16_DROPPED_BITS);
 }
 
+/* The usual floats have their own conversions, which are several times faster. */
+static uint32_t encode(ptoc_dtype dtype, float value)
+{
+    return dtype == PTOC_F32    ? bits_of(value)
+           : dtype == PTOC_F16  ? encode_f16(value)
+           : dtype == PTOC_BF16 ? encode_bf16(value)
+                                : ptoc_encode_float(dtype, value);
+}
+
+static double decode(ptoc_dtype dtype, uint32_t bits)
+{
+    return dtype == PTOC_F32    ? float_of(bits)
+           : dtype == PTOC_F16  ? decode_f16((uint16_t)bits)
+           : dtype == PTOC_BF16 ? decode_bf16((uint16_t)bits)
+                                : ptoc_decode_float(dtype, bits);
+}
+
+static bool is_signed(ptoc_dtype dtype)
+{
+    return ptoc_describe_dtype(dtype)->dtype_class == PTOC_DTYPE_IS_SIGNED;
+}
+
+int64_t wrapped_to(ptoc_dtype dtype, int64_t value)
+{
+    const int spare = 64 - ptoc_dtype_bits(dtype);
+    const uint64_t at_top = (uint64_t)value << spare;
+    return dtype == PTOC_BOOL ? value != 0 : is_signed(dtype) ? (int64_t)at_top >> spare : (int64_t)(at_top >> spare);
+}
+
 int64_t cast_to_integer(ptoc_dtype dtype, double value)
 {
     if (dtype == PTOC_BOOL)
         return value != 0;
-    int64_t max = dtype == PTOC_I8 ? INT8_MAX : dtype == PTOC_I32 ? INT32_MAX : INT64_MAX;
-    return isnan(value) ? 0 : value >= (double)max ? max : value <= (double)(-max - 1) ? -max - 1 : (int64_t)value;
+    int64_t max = (int64_t)(UINT64_MAX >> (64 - ptoc_dtype_bits(dtype) + is_signed(dtype)));
+    int64_t min = is_signed(dtype) ? -max - 1 : 0;
+    return isnan(value) ? 0 : value >= (double)max ? max : value <= (double)min ? min : (int64_t)value;
 }
 
 double cast_to(ptoc_dtype dtype, double value)
 {
-    switch (dtype) {
-    case PTOC_F16:
-        return decode_f16(encode_f16((float)value));
-    case PTOC_BF16:
-        return decode_bf16(encode_bf16((float)value));
-    case PTOC_F32:
-        return (float)value;
+    return ptoc_is_float(dtype) ? decode(dtype, encode(dtype, (float)value)) : (double)cast_to_integer(dtype, value);
+}
+
+uint64_t load_bits(const tensor_data *tensor, int64_t index)
+{
+    switch (ptoc_dtype_bits(tensor->dtype)) {
+    case 4:
+        return ((const uint8_t *)tensor->bytes)[index / 2] >> index % 2 * 4 & 15;
+    case 8:
+        return ((const uint8_t *)tensor->bytes)[index];
+    case 16:
+        return ((const uint16_t *)tensor->bytes)[index];
+    case 32:
+        return ((const uint32_t *)tensor->bytes)[index];
     default:
-        return (double)cast_to_integer(dtype, value);
+        return ((const uint64_t *)tensor->bytes)[index];
     }
+}
+
+void store_bits(const tensor_data *tensor, int64_t index, uint64_t bits)
+{
+    uint8_t *bytes = tensor->bytes;
+    switch (ptoc_dtype_bits(tensor->dtype)) {
+    case 4:
+        bytes[index / 2] = (uint8_t)((bytes[index / 2] & 0xf0 >> index % 2 * 4) | (bits & 15) << index % 2 * 4);
+        break;
+    case 8:
+        bytes[index] = (uint8_t)bits;
+        break;
+    case 16:
+        ((uint16_t *)tensor->bytes)[index] = (uint16_t)bits;
+        break;
+    case 32:
+        ((uint32_t *)tensor->bytes)[index] = (uint32_t)bits;
+        break;
+    default:
+        ((uint64_t *)tensor->bytes)[index] = bits;
+    }
+}
+
+/* A NaN that is loaded has this above its own bits, so that it keeps them for as long as it is only moved. */
+static int64_t mark_of_nan(ptoc_dtype dtype)
+{
+    return 0x7ff80001 + dtype;
 }
 
 element load_exactly(const tensor_data *tensor, int64_t index)
 {
-    switch (tensor->dtype) {
-    case PTOC_F16:
-        return (element){.real = decode_f16(((const uint16_t *)tensor->bytes)[index])};
-    case PTOC_BF16:
-        return (element){.real = decode_bf16(((const uint16_t *)tensor->bytes)[index])};
-    case PTOC_F32:
-        return (element){.real = ((const float *)tensor->bytes)[index]};
-    case PTOC_I8:
-        return (element){.whole = ((const int8_t *)tensor->bytes)[index]};
-    case PTOC_I32:
-        return (element){.whole = ((const int32_t *)tensor->bytes)[index]};
-    case PTOC_I64:
-        return (element){.whole = ((const int64_t *)tensor->bytes)[index]};
-    default:
-        assert(tensor->dtype == PTOC_BOOL);
-        return (element){.whole = ((const uint8_t *)tensor->bytes)[index]};
-    }
+    const int64_t bits = (int64_t)load_bits(tensor, index);
+    if (!ptoc_is_float(tensor->dtype))
+        return (element){.whole = is_signed(tensor->dtype) ? wrapped_to(tensor->dtype, bits) : bits};
+    const double value = decode(tensor->dtype, (uint32_t)bits);
+    return isnan(value) ? (element){.whole = mark_of_nan(tensor->dtype) << 32 | bits} : (element){.real = value};
 }
 
 void store_exactly(const tensor_data *tensor, int64_t index, element value)
 {
-    switch (tensor->dtype) {
-    case PTOC_F16:
-        ((uint16_t *)tensor->bytes)[index] = encode_f16((float)value.real);
-        break;
-    case PTOC_BF16:
-        ((uint16_t *)tensor->bytes)[index] = encode_bf16((float)value.real);
-        break;
-    case PTOC_F32:
-        ((float *)tensor->bytes)[index] = (float)value.real;
-        break;
-    case PTOC_I8:
-        ((int8_t *)tensor->bytes)[index] = (int8_t)value.whole;
-        break;
-    case PTOC_I32:
-        ((int32_t *)tensor->bytes)[index] = (int32_t)value.whole;
-        break;
-    case PTOC_I64:
-        ((int64_t *)tensor->bytes)[index] = value.whole;
-        break;
-    default:
-        assert(tensor->dtype == PTOC_BOOL);
-        ((uint8_t *)tensor->bytes)[index] = value.whole != 0;
-    }
+    const ptoc_dtype dtype = tensor->dtype;
+    const bool has_bits = !ptoc_is_float(dtype) || value.whole >> 32 == mark_of_nan(dtype);
+    store_bits(tensor, index,
+               dtype == PTOC_BOOL ? value.whole != 0
+               : has_bits         ? (uint64_t)value.whole
+                                  : encode(dtype, (float)value.real));
 }
 
 double load_element(const tensor_data *tensor, int64_t index)

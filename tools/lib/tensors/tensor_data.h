@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     ptoc_dtype dtype;
     tensor_shape shape;
-    void *bytes;
+    void *bytes; /* a packed type has two elements in each, the first in the low bits */
 } tensor_data;
 
 /* A value of any type: `real` for the floats, and `whole` for the integers and bool, since no double holds every i64.
@@ -44,8 +44,12 @@ void store_element(const tensor_data *tensor, int64_t index, double value);
 element load_exactly(const tensor_data *tensor, int64_t index);
 void store_exactly(const tensor_data *tensor, int64_t index, element value);
 
+uint64_t load_bits(const tensor_data *tensor, int64_t index);
+void store_bits(const tensor_data *tensor, int64_t index, uint64_t bits); /* the low ones */
+
 /* What a cast gives: floats round to the nearest even, and integers truncate and saturate. */
 double cast_to(ptoc_dtype dtype, double value);
 int64_t cast_to_integer(ptoc_dtype dtype, double value);
+int64_t wrapped_to(ptoc_dtype dtype, int64_t value); /* a cast from one integer to another */
 
 #endif

@@ -19,7 +19,7 @@ typedef struct {
         ELEMENT_SIGNED,
         ELEMENT_UNSIGNED,
         ELEMENT_BOOL,
-        ELEMENT_RAW, /* untyped bytes, which is how NumPy saves the bfloat16 of its extensions */
+        ELEMENT_RAW, /* untyped bytes, which is how NumPy saves the types of its extensions */
     } kind;
     int bytes;
 } element_format;
@@ -43,9 +43,12 @@ bool set_format(stored_tensor *tensor, element_format format, const char *name);
 const char *stored_type_name(const stored_tensor *tensor);
 /* Returns NULL, or why it cannot be done in words that can follow the file's name: "holds complex64". */
 const char *convert_tensor(ptoc_context *context, const stored_tensor *from, ptoc_dtype dtype, tensor_data *to);
+/* The same, but a packed type may also come in the bytes or the words into which checkpoints pack it. */
+const char *convert_argument(ptoc_context *context, const stored_tensor *from, const ptoc_type *type, tensor_data *to);
 
-/* The contents of a .npy file. The format has no bf16, so that is written as f32. */
+/* The contents of a .npy file. A float that the format lacks is written as f32, and i4 as i8. */
 const void *format_npy(ptoc_context *context, const tensor_data *tensor, size_t *size);
+/* That format lacks only i4, whose pairs are written as u8. */
 const void *format_safetensors(ptoc_context *context, const stored_tensors *tensors, size_t *size);
 bool is_own_safetensors(const file_contents *start); /* whether that function wrote it */
 
