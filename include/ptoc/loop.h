@@ -21,7 +21,7 @@ typedef enum {
  * which the loop's iterations use in rotation. */
 typedef struct {
     ptoc_tensor *tensor;     /* an argument, a parameter, or workspace that joins the module when it is lowered */
-    ptoc_dtype dtype;        /* the tensor's, unless an i64 is seen as two i32 */
+    ptoc_dtype dtype;        /* the tensor's, unless its bits are seen in another type */
     const ptoc_extent *size; /* elements of one slot */
     ptoc_task *loop;
     int slots;
@@ -77,7 +77,7 @@ typedef enum {
     PTOC_NODE_CONVERT,      /* to `dtype`, with `rounding` */
     PTOC_NODE_NARROW,       /* rounds to `narrow`, and stays f32 */
     PTOC_NODE_SHIFT,        /* to the right by `constant`, keeping the sign */
-    PTOC_NODE_BITCAST,      /* to `dtype` */
+    PTOC_NODE_BITCAST,      /* to `dtype`; with `narrow`, between an f32 and its bits as that small float */
     PTOC_NODE_SELECT,       /* a, b, x, y: x where a and b stand in `comparison`, else y */
     PTOC_NODE_REDUCE,       /* over the reduction axes, by `opcode` */
     PTOC_NODE_SCAN,         /* the running sum over the reduction axes */
@@ -85,6 +85,7 @@ typedef enum {
 } ptoc_node_kind;
 
 /* What a node computes. Its type is f32 or i32: a bool is 0 or 1 and an i8 a whole number, both in f32.
+ * After `narrow-nests`, elementwise nodes may have types of 16 bits too.
  * It is hashed as bytes, so it has no padding. */
 typedef struct {
     ptoc_node_kind kind;

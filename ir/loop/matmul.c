@@ -1,5 +1,7 @@
 #include "ir/loop/matmul.h"
 
+#include "ir/expr/sizes.h"
+
 #include <assert.h>
 
 static bool is_one(extent e)
@@ -38,7 +40,8 @@ int64_t start_of_piece(const matrix *m, int index)
 
 matrix piece_of(const matrix *m, bool is_left, int index)
 {
-    matrix piece = {m->first, m->rows, m->columns, m->row_stride, m->column_stride, m->pages};
+    matrix piece = {
+        m->first, m->rows, m->columns, m->row_stride, m->column_stride, m->pages, .block_stride = m->block_stride};
     extent *depth = is_left ? &piece.columns : &piece.rows;
     if (m->later_count)
         *depth = ptoc_int((*depth)->context,
@@ -55,9 +58,10 @@ bool append_piece(matrix *m, bool is_left, const matrix *piece)
 {
     extent *depth = is_left ? &m->columns : &m->rows, more = is_left ? piece->columns : piece->rows;
     ptoc_dtype dtype = m->first.buffer->dtype;
-    if (m->later_count == MAX_PIECES - 1 || piece->later_count || !ptoc_is_constant(*depth) ||
-        !ptoc_is_constant(more) || (*depth)->min < 1 || (*depth)->min % cube_alignment(dtype) || more->min < 2 ||
-        piece->first.buffer->dtype != dtype || is_row_major(m) != is_row_major(piece))
+    if (m->later_count == MAX_PIECES - 1 || piece->later_count || m->block_stride || piece->block_stride ||
+        !ptoc_is_constant(*depth) || !ptoc_is_constant(more) || (*depth)->min < 1 ||
+        (*depth)->min % cube_alignment(dtype) || more->min < 2 || piece->first.buffer->dtype != dtype ||
+        is_row_major(m) != is_row_major(piece))
         return false;
     m->later[m->later_count++] = (later_piece){
         (*depth)->min, piece->first, is_row_major(m) ? piece->row_stride : piece->column_stride, piece->pages};
@@ -65,10 +69,20 @@ bool append_piece(matrix *m, bool is_left, const matrix *piece)
     return true;
 }
 
+extent offset_in(const matrix *m, extent row, extent column)
+{
+    if (!m->block_stride)
+        return ptoc_add(ptoc_mul(row, m->row_stride), ptoc_mul(column, m->column_stride));
+    bool of_rows = is_one(m->column_stride);
+    extent along = of_rows ? column : row, block = of_rows ? m->row_stride : m->column_stride;
+    extent within = ptoc_add(ptoc_mul(of_rows ? row : column, block), ptoc_mod(along, block));
+    return ptoc_add(ptoc_mul(ptoc_div(along, block), m->block_stride), within);
+}
+
 ptoc_address element_of(const matrix *m, extent row, extent column)
 {
     ptoc_address at = m->first;
-    at.offset = ptoc_add(at.offset, ptoc_add(ptoc_mul(row, m->row_stride), ptoc_mul(column, m->column_stride)));
+    at.offset = ptoc_add(at.offset, offset_in(m, row, column));
     return at;
 }
 
@@ -142,6 +156,11 @@ static bool is_op(const ptoc_node *each, ptoc_node_kind kind, ptoc_opcode opcode
     return each->is.kind == kind && each->is.opcode == opcode;
 }
 
+static bool is_wide_float(ptoc_dtype dtype)
+{
+    return ptoc_is_float(dtype) && !ptoc_is_small_float(dtype);
+}
+
 static bool is_plain_load(const ptoc_node *each)
 {
     return each->is.kind == PTOC_NODE_LOAD && !each->is.lookup;
@@ -154,9 +173,18 @@ static bool match_matrix(const ptoc_nest *n, ptoc_address at, int row, int colum
     *m = (matrix){at, in->lengths[row], in->lengths[column], ptoc_stride_along(in, at.offset, row),
                   ptoc_stride_along(in, at.offset, column)};
     m->first.offset = without_axes(in, at.offset, 7U << (unsigned)n->row);
-    extent rebuilt =
-        element_of(m, ptoc_of(n->context, in->symbols[row]), ptoc_of(n->context, in->symbols[column])).offset;
-    return rebuilt == at.offset && is_dense_along_an_axis(*m);
+    extent down = ptoc_of(n->context, in->symbols[row]), along = ptoc_of(n->context, in->symbols[column]);
+    extent block = ptoc_int(n->context, ptoc_elements_per_block(at.buffer->dtype));
+    bool of_rows = is_one(m->column_stride);
+    if (element_of(m, down, along).offset != at.offset && at.buffer->tensor->role != PTOC_WORKSPACE &&
+        (of_rows ? m->row_stride : m->column_stride) == block) {
+        extent first_line = without_axes(in, at.offset, ptoc_axis_bit(of_rows ? row : column));
+        m->block_stride =
+            ptoc_sub(ptoc_substitute(first_line, in->symbols[of_rows ? column : row], block), m->first.offset);
+    }
+    return element_of(m, down, along).offset == at.offset && is_dense_along_an_axis(*m) &&
+           (!m->block_stride ||
+            (!ptoc_axes_of(in, m->block_stride) && ptoc_always_multiple(m->block_stride, block->min)));
 }
 
 /* Where the first of a select's two pieces ends along K, or NULL. */
@@ -192,7 +220,8 @@ static bool match_factor(const ptoc_nest *n, const ptoc_node *factor, int row, i
         rest = end ? rest->is.operands[3] : NULL;
     }
     ptoc_dtype dtype = m->first.buffer->dtype;
-    return is_converted ? dtype == PTOC_I8 : ptoc_is_float(dtype);
+    return !(m->block_stride && m->pages) &&
+           (is_converted ? dtype == PTOC_I8 : ptoc_is_fp8(dtype) || is_wide_float(dtype));
 }
 
 static const ptoc_node *match_epilogue(const ptoc_nest *n, const ptoc_node *value, matmul *found)
@@ -202,7 +231,7 @@ static const ptoc_node *match_epilogue(const ptoc_nest *n, const ptoc_node *valu
                   operands[1]->is.constant == 0;
     value = found->relu ? operands[0] : value;
     const ptoc_node *bias = is_op(value, PTOC_NODE_BINARY, PTOC_TADD) ? value->is.operands[1] : NULL;
-    if (!bias || !is_plain_load(bias) || bias->is.pages || !ptoc_is_float(bias->is.from.buffer->dtype))
+    if (!bias || !is_plain_load(bias) || bias->is.pages || !is_wide_float(bias->is.from.buffer->dtype))
         return value;
     found->bias = bias->is.from;
     found->bias.offset = ptoc_sub(found->bias.offset, ptoc_of(n->context, n->space.symbols[n->column]));
@@ -225,8 +254,10 @@ bool match_matmul(const ptoc_nest *n, matmul *found)
         return false;
     found->dtype = found->left.first.buffer->dtype;
     ptoc_dtype stored = found->result.first.buffer->dtype;
-    return found->right.first.buffer->dtype == found->dtype &&
-           (found->dtype == PTOC_I8 ? stored == PTOC_I32 && !found->relu : ptoc_is_float(stored));
+    ptoc_dtype right = found->right.first.buffer->dtype;
+    return (right == found->dtype || (ptoc_is_fp8(right) && ptoc_is_fp8(found->dtype))) &&
+           !found->result.block_stride &&
+           (found->dtype == PTOC_I8 ? stored == PTOC_I32 && !found->relu : is_wide_float(stored));
 }
 
 matmul matmul_of(const ptoc_task *cube_task)
@@ -262,8 +293,9 @@ bool can_share_right(const matmul *m)
         return true;
     extent offset = m->right.first.offset, line = is_row_major(&m->right) ? m->right.columns : m->right.rows;
     extent along_batch = ptoc_mul(ptoc_of(line->context, m->batch.symbols[0]), line);
-    return ptoc_is_constant(line) && line->min % cube_alignment(m->dtype) == 0 && m->right.rows->max > 1 &&
-           m->right.columns->max > 1 && offset == ptoc_add(without_axes(&m->batch, offset, 1), along_batch);
+    return !m->right.block_stride && ptoc_is_constant(line) && line->min % cube_alignment(m->dtype) == 0 &&
+           m->right.rows->max > 1 && m->right.columns->max > 1 &&
+           offset == ptoc_add(without_axes(&m->batch, offset, 1), along_batch);
 }
 
 matrix adjoined_rights(const matmul *m)

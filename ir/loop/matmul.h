@@ -23,10 +23,12 @@ typedef struct {
      * the same side. */
     int later_count;
     later_piece later[MAX_PIECES - 1];
+    /* An operand in the NZ layout has its lines cut into blocks of 32 bytes, which lie this far apart. Else NULL. */
+    extent block_stride;
 } matrix;
 
 typedef struct {
-    ptoc_dtype dtype; /* of the operands */
+    ptoc_dtype dtype; /* of the operands; the right one may have the other fp8 */
     ptoc_space batch;
     matrix left, right, result;
     ptoc_address bias; /* a row that the sums start from, if it has a buffer */
@@ -58,6 +60,7 @@ matmul matmul_of(const ptoc_task *cube_task);
 ptoc_nest *nest_of_matmul(ptoc_context *context, const matmul *m, ptoc_location location);
 /* Adds the bias to a sum and applies the ReLU, as far as the matmul has them. */
 ptoc_node *finish_sum(ptoc_nest *n, const matmul *m, ptoc_node *sum, extent column);
+extent offset_in(const matrix *m, extent row, extent column); /* from its first element */
 ptoc_address element_of(const matrix *m, extent row, extent column);
 
 /* Sharing K among the cores costs a launch, which K must be this long to repay. One in pieces is never shared. */

@@ -39,6 +39,19 @@ static inline ptoc_dtype compute_type_of(ptoc_dtype dtype)
     return dtype == PTOC_I32 || dtype == PTOC_I64 ? PTOC_I32 : PTOC_F32;
 }
 
+/* A count of elements, as one of elements of another type. */
+static inline extent in_other_width(extent count, ptoc_dtype from, ptoc_dtype to)
+{
+    int own = ptoc_dtype_bits(from), other = ptoc_dtype_bits(to);
+    return own >= other ? ptoc_mul_int(count, own / other) : ptoc_div_int(count, other / own);
+}
+
+/* For estimates, in which a packed element counts as half a byte. */
+static inline double element_bytes(ptoc_dtype dtype)
+{
+    return ptoc_dtype_bits(dtype) / 8.0;
+}
+
 /* NULL unless the task is a nest on the vector cores. */
 static inline ptoc_nest *vector_nest_of(const ptoc_task *task)
 {
@@ -80,8 +93,10 @@ extent iterations_of(const ptoc_task *loop); /* which has a symbol; never negati
 bool runs_on(const ptoc_task *task, engine which);
 ptoc_task *inner_loop_of(const ptoc_task *loop); /* the first, or NULL */
 int longest_lag_of(const ptoc_task *loop);
-/* A buffer over an argument. `type` is the tensor's, or that of its 32-bit words. */
-ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, const ptoc_type *type);
+/* A buffer over an argument. `dtype` is the type in which its bits are seen. */
+ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, ptoc_dtype dtype);
+/* How many of its elements make one of its tensor's, or a byte if that is more. At least 1. */
+int addressed_together(const ptoc_loop_buffer *buffer);
 ptoc_view row_major_view(ptoc_context *context, ptoc_loop_buffer *in, const ptoc_type *type);
 ptoc_address address_in(const ptoc_view *view, int rank, const extent *index);
 

@@ -33,11 +33,14 @@ static ptoc_loop_buffer *read_buffer_over(ptoc_reader *r, ptoc_tensor *tensor)
         return NULL;
     if (tensor->role == PTOC_WORKSPACE)
         ptoc_fail(r, r->token.location, "'%s' is no argument; a buffer of the workspace has a type", tensor->name);
-    ptoc_loop_buffer *buffer = new_argument_buffer(r->module, tensor, tensor->type);
-    if (tensor->type->dtype == PTOC_I64 && ptoc_accept(r, "words")) {
-        buffer->dtype = PTOC_I32;
-        buffer->size = ptoc_mul_int(buffer->size, 2);
-    }
+    ptoc_dtype dtype = tensor->type->dtype;
+    if (dtype == PTOC_I64 && ptoc_accept(r, "words"))
+        dtype = PTOC_I32;
+    else if (ptoc_accept(r, "as"))
+        dtype = ptoc_read_dtype(r);
+    if (!ptoc_is_language_type(dtype))
+        ptoc_fail(r, r->token.location, "a buffer cannot have the type %s", ptoc_dtype_name(dtype));
+    ptoc_loop_buffer *buffer = new_argument_buffer(r->module, tensor, dtype);
     buffer->elements_read = ptoc_accept(r, "read") ? ptoc_read_extent(r) : NULL;
     return buffer;
 }
@@ -61,8 +64,8 @@ static ptoc_loop_buffer *read_workspace_buffer(parser *p, const char *name)
     return buffer;
 }
 
-/* buffer: NAME "=" TENSOR ["words"] ["read" extent] | NAME ":" type ["of" LOOP ["slots" N] ["in" WHERE] | "using"
- * extent] ["since" TEXT]
+/* buffer: NAME "=" TENSOR ["words" | "as" dtype] ["read" extent] | NAME ":" type ["of" LOOP ["slots" N] ["in" WHERE] |
+ * "using" extent] ["since" TEXT]
  */
 static void read_buffer(parser *p, ptoc_location own)
 {
@@ -156,6 +159,8 @@ static void read_node_attributes(ptoc_reader *r, ptoc_scalar_op *is, int operand
         read_load(r, is, operands);
     if (is->kind == PTOC_NODE_CONVERT)
         is->rounding = (ptoc_rounding)ptoc_read_word(r, ptoc_rounding_words, "a way to round");
+    if (is->kind == PTOC_NODE_BITCAST && ptoc_accept(r, "of"))
+        is->narrow = ptoc_read_dtype(r);
     if (is->kind == PTOC_NODE_NARROW) {
         ptoc_expect(r, "to");
         is->narrow = ptoc_read_dtype(r);
@@ -335,7 +340,7 @@ static void read_body(parser *p, ptoc_task *task)
     ptoc_read_line_end(r, task->location);
 }
 
-/* "function" NAME "(" {parameter ["words"] ["read" extent] ","} [symbol] ")" body */
+/* "function" NAME "(" {parameter ["words" | "as" dtype] ["read" extent] ","} [symbol] ")" body */
 static void read_function(parser *p, ptoc_task *function)
 {
     ptoc_reader *r = p->r;

@@ -22,6 +22,7 @@ const ptoc_node_word ptoc_node_words[] = {
     {"div", PTOC_NODE_BINARY, 2, true, PTOC_TDIV},
     {"max", PTOC_NODE_BINARY, 2, true, PTOC_TMAX},
     {"min", PTOC_NODE_BINARY, 2, true, PTOC_TMIN},
+    {"and", PTOC_NODE_BINARY, 2, true, PTOC_TAND},
     {"add_multiple", PTOC_NODE_ADD_MULTIPLE, 2},
     {"convert", PTOC_NODE_CONVERT, 1},
     {"narrow", PTOC_NODE_NARROW, 1},

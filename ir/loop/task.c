@@ -153,11 +153,16 @@ int longest_lag_of(const ptoc_task *loop)
     return (int)longest;
 }
 
-ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, const ptoc_type *type)
+int addressed_together(const ptoc_loop_buffer *buffer)
+{
+    return (int)max64(8 * ptoc_dtype_bytes(buffer->tensor->type->dtype) / ptoc_dtype_bits(buffer->dtype), 1);
+}
+
+ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, ptoc_dtype dtype)
 {
     ptoc_loop_buffer *buffer = ptoc_new(module->context, ptoc_loop_buffer);
-    *buffer = (ptoc_loop_buffer){tensor, type->dtype, ptoc_tensor_span(module->context, tensor), .slots = 1};
-    buffer->size = ptoc_mul_int(buffer->size, ptoc_dtype_bytes(tensor->type->dtype) / ptoc_dtype_bytes(type->dtype));
+    extent size = in_other_width(ptoc_tensor_span(module->context, tensor), tensor->type->dtype, dtype);
+    *buffer = (ptoc_loop_buffer){tensor, dtype, size, .slots = 1};
     return buffer;
 }
 
@@ -173,7 +178,7 @@ ptoc_loop_buffer *ptoc_new_loop_buffer(const ptoc_module *module, const char *na
     *tensor = (ptoc_tensor){.name = ptoc_intern_string(module->context, name),
                             .role = PTOC_WORKSPACE,
                             .type = ptoc_tensor_type(module->context, type->dtype, type->rank, shape)};
-    ptoc_loop_buffer *buffer = new_argument_buffer(module, tensor, tensor->type);
+    ptoc_loop_buffer *buffer = new_argument_buffer(module, tensor, type->dtype);
     buffer->loop = loop;
     buffer->reason = reason;
     /* Slots of different groups do not share a cache line. */

@@ -124,43 +124,65 @@ static void check_load(verifier *v, const ptoc_scalar_op *is)
     show_symbol(v, is->lookup, false);
     if (!is->pages)
         return;
-    require(v, v->task->kind == PTOC_TASK_CUBE, "loads pages, which only the cube does");
+    require(v, !is->lookup, "loads pages at an index");
     check_address(v, is->pages->ids, false);
     extent parts[] = {is->pages->size, is->pages->count, is->pages->first, is->pages->stride};
     for (int i = 0; i < PTOC_COUNT(parts); i++)
         check_extent(v, parts[i]);
 }
 
+/* A load widens, and a store narrows. An i16 holds the bits of a small float. */
+static bool suits_buffer(ptoc_dtype dtype, ptoc_dtype stored)
+{
+    return dtype == compute_type_of(stored) || (dtype == PTOC_I16 && ptoc_is_small_float(stored)) ||
+           (dtype == PTOC_F16 && (stored == PTOC_F16 || ptoc_is_small_integer(stored)));
+}
+
+/* The other types of 16 bits serve only elementwise work. */
+static bool has_known_type(const ptoc_scalar_op *is)
+{
+    static const unsigned narrow_kinds = 1U << PTOC_NODE_CONSTANT | 1U << PTOC_NODE_LOAD | 1U << PTOC_NODE_BINARY |
+                                         1U << PTOC_NODE_ADD_MULTIPLE | 1U << PTOC_NODE_CONVERT |
+                                         1U << PTOC_NODE_SHIFT | 1U << PTOC_NODE_BITCAST;
+    return is->dtype == compute_type_of(is->dtype) || (is->dtype == PTOC_BF16 && is->kind == PTOC_NODE_BITCAST) ||
+           ((is->dtype == PTOC_F16 || is->dtype == PTOC_I16) && (narrow_kinds >> is->kind & 1));
+}
+
 static bool has_right_types(const ptoc_scalar_op *is)
 {
     ptoc_node *const *operands = is->operands;
-    bool is_float = is->dtype == PTOC_F32;
+    bool is_float = ptoc_is_float(is->dtype);
     bool keeps_type =
         (!operands[0] || operands[0]->is.dtype == is->dtype) && (!operands[1] || operands[1]->is.dtype == is->dtype);
+    int bits = ptoc_dtype_bits(is->dtype);
     switch (is->kind) {
     case PTOC_NODE_CONSTANT:
-        return is_float || (is->constant == floor(is->constant) && fabs(is->constant + 0.5) < 0x1p31);
+        return is_float || (is->constant == floor(is->constant) && fabs(is->constant + 0.5) < ldexp(1, bits - 1));
     case PTOC_NODE_LOAD:
-        return is->dtype == compute_type_of(is->from.buffer->dtype) &&
-               (!operands[0] || operands[0]->is.dtype == PTOC_I32);
+        return suits_buffer(is->dtype, is->from.buffer->dtype) && (!operands[0] || operands[0]->is.dtype == PTOC_I32);
     case PTOC_NODE_UNARY:
     case PTOC_NODE_ADD_MULTIPLE:
         return keeps_type && is_float;
     case PTOC_NODE_NARROW:
-        return keeps_type && is_float && (is->narrow == PTOC_F16 || is->narrow == PTOC_BF16);
+        return keeps_type && is_float && ptoc_is_float(is->narrow) && is->narrow != PTOC_F32 &&
+               !ptoc_is_packed(is->narrow);
     case PTOC_NODE_SHIFT:
-        return keeps_type && !is_float && is->constant == floor(is->constant) && is->constant > 0 && is->constant < 32;
+        return keeps_type && !is_float && is->constant == floor(is->constant) && is->constant > 0 &&
+               is->constant < bits;
     case PTOC_NODE_CONVERT:
-        return is_float || !keeps_type;
+        return ptoc_can_convert(PTOC_ARCH_A2A3, operands[0]->is.dtype, is->dtype) &&
+               !(operands[0]->is.dtype == PTOC_I32 && is->dtype == PTOC_F16);
     case PTOC_NODE_BITCAST:
-        return !keeps_type;
+        return !keeps_type && ptoc_dtype_bits(operands[0]->is.dtype) == bits &&
+               (!is->narrow || (bits == 32 && ptoc_is_small_float(is->narrow) && !ptoc_is_packed(is->narrow)));
     case PTOC_NODE_SELECT:
         return operands[0] && operands[1] && operands[0]->is.dtype == operands[1]->is.dtype &&
-               operands[2]->is.dtype == is->dtype && operands[3]->is.dtype == is->dtype &&
+               ptoc_dtype_bits(operands[0]->is.dtype) == 32 && operands[2]->is.dtype == is->dtype &&
+               operands[3]->is.dtype == is->dtype &&
                (is->comparison == PTOC_CMP_EQ || (operands[0]->is.dtype == PTOC_F32 &&
                                                   (is->comparison == PTOC_CMP_LT || is->comparison == PTOC_CMP_LE)));
     case PTOC_NODE_BINARY:
-        return keeps_type && (is_float || is->opcode != PTOC_TDIV);
+        return keeps_type && is->opcode != (is_float ? PTOC_TAND : PTOC_TDIV);
     case PTOC_NODE_INDEX:
     case PTOC_NODE_REDUCE:
     case PTOC_NODE_SCAN:
@@ -184,7 +206,7 @@ static void check_node(verifier *v, const ptoc_nest *n, int id)
         return;
     for (int i = 0; i < PTOC_NODE_OPERANDS && is->operands[i]; i++)
         require(v, is_node_of(n, is->operands[i], id), "uses a value that is not defined here");
-    require(v, is->dtype == compute_type_of(is->dtype) && has_right_types(is),
+    require(v, has_known_type(is) && has_right_types(is),
             ptoc_word_of_node(is)->operands ? "has a node that does not suit the types of its operands"
                                             : "has a node of the wrong type");
     require(v, each->id == id && each->axes == axes_of_node(n, is), "has a node that was changed in place");
@@ -219,7 +241,9 @@ static void check_store(verifier *v, const ptoc_nest *n, const ptoc_store *store
     ptoc_axes axes = axes_of_store(n, store);
     require(v, (axes == n->parallel || axes == (n->parallel | n->reduction)) && !(store->value->axes & ~axes),
             "stores to one element from several points");
-    require(v, store->value->is.dtype == compute_type_of(store->to.buffer->dtype), "stores a value of the wrong type");
+    require(v,
+            suits_buffer(store->value->is.dtype, store->to.buffer->dtype) && !ptoc_is_packed(store->to.buffer->dtype),
+            "stores a value of the wrong type");
 }
 
 static void check_blocking(verifier *v, const ptoc_blocking *b, int alignment)
@@ -333,8 +357,8 @@ static void check_call(verifier *v, const ptoc_task *call)
                 "passes a buffer of the wrong type");
         require(v, parameter->tensor->role == PTOC_ANY_ROLE || parameter->tensor->role == given->tensor->role,
                 "passes something else for an input or an inout");
-        require(v, given->dtype == whole || ptoc_always_multiple(call->arguments.items[i].offset, 2),
-                "passes words that may start within an i64");
+        require(v, ptoc_always_multiple(call->arguments.items[i].offset, addressed_together(given)),
+                "passes a buffer that may start within an element of its tensor, or within a byte");
     }
 }
 

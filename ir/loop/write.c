@@ -22,7 +22,11 @@ static const char *name_of_buffer(ptoc_writer *w, const ptoc_loop_buffer *buffer
 
 static void write_use_of_argument(ptoc_writer *w, const ptoc_loop_buffer *buffer)
 {
-    ptoc_write(w, "%s", buffer->dtype != buffer->tensor->type->dtype ? " words" : "");
+    ptoc_dtype own = buffer->tensor->type->dtype;
+    if (own == PTOC_I64 && buffer->dtype == PTOC_I32)
+        ptoc_write(w, " words");
+    else if (buffer->dtype != own)
+        ptoc_write(w, " as %s", ptoc_dtype_name(buffer->dtype));
     if (buffer->elements_read)
         write_after(w, " read ", buffer->elements_read);
 }
@@ -138,6 +142,8 @@ static void write_node(ptoc_writer *w, const ptoc_node *each)
         write_load(w, is);
     if (is->kind == PTOC_NODE_CONVERT)
         ptoc_write(w, " %s", ptoc_rounding_words[is->rounding]);
+    if (is->kind == PTOC_NODE_BITCAST && is->narrow)
+        ptoc_write(w, " of %s", ptoc_dtype_name(is->narrow));
     if (is->kind == PTOC_NODE_NARROW)
         ptoc_write(w, " to %s", ptoc_dtype_name(is->narrow));
     ptoc_write(w, " : %s", ptoc_dtype_name(is->dtype));

@@ -58,7 +58,8 @@ static bool distance_to(const ptoc_nest *n, ptoc_address from, const ptoc_node *
     if (!load)
         return constant_distance(from, n->stores.items[other].to, distance);
     const ptoc_scalar_op *is = &n->nodes.items[other]->is;
-    return is->kind == PTOC_NODE_LOAD && !is->lookup && constant_distance(from, is->from, distance);
+    return is->kind == PTOC_NODE_LOAD && !is->lookup && !is->pages && is->dtype == load->is.dtype &&
+           constant_distance(from, is->from, distance);
 }
 
 access_span span_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int column)
@@ -98,8 +99,27 @@ static bool has_span(const ptoc_nest *n, ptoc_address at, const ptoc_node *load,
     return (!is_written || s.members == s.step) && (ptoc_equals_int(down, 0) || ptoc_always_le(length, down));
 }
 
+bool stays_in_page(const ptoc_nest *n, const ptoc_node *load, ptoc_axes axes)
+{
+    extent offset = load->is.from.offset, first = without_axes(&n->space, offset, axes);
+    int64_t aligned = ptoc_gcd(ptoc_known_divisor(first), ptoc_known_divisor(load->is.pages->size));
+    return highest_index(&n->space, ptoc_sub(offset, first))->max < aligned;
+}
+
+/* Each row lies within a page, and a page holds a whole number of rows. */
+static access_kind paged_access(const ptoc_nest *n, const ptoc_node *load, int row, int column)
+{
+    extent offset = load->is.from.offset, down = ptoc_stride_along(&n->space, offset, row);
+    bool has_lines = ptoc_equals_int(ptoc_stride_along(&n->space, offset, column), 1) &&
+                     stays_in_page(n, load, ptoc_axis_bit(column));
+    bool has_rows = ptoc_equals_int(down, 0) || (down->min > 0 && ptoc_exact_div(load->is.pages->size, down));
+    return has_lines && has_rows ? ACCESS_DIRECT : ACCESS_IMPOSSIBLE;
+}
+
 access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column)
 {
+    if (load && load->is.pages)
+        return paged_access(n, load, row, column);
     if (load && load->is.lookup && (load->is.operands[0]->axes & (ptoc_axis_bit(row) | ptoc_axis_bit(column))))
         return lookup_access(n, load, row, column);
     extent down = ptoc_stride_along(&n->space, at.offset, row), along = ptoc_stride_along(&n->space, at.offset, column);
@@ -131,6 +151,7 @@ bool are_read_one_by_one(const ptoc_nest *n, const ptoc_node *ids, const ptoc_no
 {
     if (ids->is.kind == PTOC_NODE_INDEX && !ids->axes)
         return true;
-    return ids->is.kind == PTOC_NODE_LOAD && !ids->is.lookup && ids->is.from.buffer->tensor->role == PTOC_INPUT &&
+    return ids->is.kind == PTOC_NODE_LOAD && !ids->is.lookup && !ids->is.pages &&
+           ids->is.from.buffer->tensor->role == PTOC_INPUT &&
            !(load && access_of(n, load->is.from, load, row, column) == ACCESS_TILE_LOOKUP);
 }

@@ -29,6 +29,8 @@ bool are_read_one_by_one(const ptoc_nest *n, const ptoc_node *ids, const ptoc_no
 access_span span_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int column);
 /* False unless it is a constant. */
 bool constant_distance(ptoc_address from, ptoc_address to, int64_t *distance);
+/* Whether a paged load stays within one page while only these axes change. */
+bool stays_in_page(const ptoc_nest *n, const ptoc_node *load, ptoc_axes axes);
 extent lookup_stride(const ptoc_node *load);
 /* How many of the indices that a lookup can take are read at once, or 0 if its table cannot be read so. */
 int table_piece(const ptoc_nest *n, const ptoc_node *load, int row, int column);

@@ -2,7 +2,7 @@
 #ifndef PTOC_PASSES_GRAPH_AXES_H
 #define PTOC_PASSES_GRAPH_AXES_H
 
-#include "ptoc/graph.h"
+#include "passes/analysis/graph_query.h"
 
 /* The rank must be below PTOC_MAX_RANK. */
 static inline const ptoc_type *ptoc_with_new_axis(const ptoc_type *type, int axis, const ptoc_extent *length)

@@ -41,8 +41,8 @@ void lower_call(tiler *t, ptoc_emitter *host, const ptoc_task *task)
     for (int i = 0; i < task->arguments.count; i++) {
         const ptoc_loop_buffer *buffer = task->arguments.items[i].buffer;
         ptoc_window start = window_at(t, task->arguments.items[i]);
-        int words = ptoc_dtype_bytes(buffer->tensor->type->dtype) / ptoc_dtype_bytes(buffer->dtype);
-        call->bindings[i] = (ptoc_tensor_binding){start.tensor, ptoc_div_int(start.offset, words)};
+        ptoc_dtype unit = ptoc_is_packed(start.tensor->type->dtype) ? PTOC_U8 : start.tensor->type->dtype;
+        call->bindings[i] = (ptoc_tensor_binding){start.tensor, in_other_width(start.offset, buffer->dtype, unit)};
     }
     call->argument_count = call->function->integers.count;
     call->arguments = ptoc_new_array(context, ptoc_argument, call->argument_count);

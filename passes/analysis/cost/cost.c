@@ -108,7 +108,7 @@ static void repeat_work(const valuation *at, task_work *w, double iterations, do
         t->bytes *= iterations;
         t->bursts *= iterations;
         const ptoc_loop_buffer *in = t->at.buffer;
-        double whole = value_at(at, in->size) * ptoc_dtype_bytes(in->dtype);
+        double whole = value_at(at, in->size) * element_bytes(in->dtype);
         /* A loop's slots are used again, and no argument is read beyond its end. */
         if (!in->loop)
             t->distinct =

@@ -70,7 +70,7 @@ static double access_cycles(const loop_facts *facts, const ptoc_nest *n, trial t
 {
     const ptoc_chip *chip = facts->chip;
     traffic moved = traffic_of(facts, n, tile, load, store);
-    double bytes = moved.elements * ptoc_dtype_bytes((load ? load->is.from : store->to).buffer->dtype);
+    double bytes = moved.elements * element_bytes((load ? load->is.from : store->to).buffer->dtype);
     double share_of_memory = chip->gm.fill_gbps / ptoc_cycles_per_ns(chip) / (chip->groups * chip->vectors_per_group);
     return chip->paths[PTOC_GM_TO_UB].startup_cycles + moved.cycles +
            (bytes + moved.bursts * chip->gm.burst_overhead_bytes) / share_of_memory;

@@ -483,8 +483,8 @@ static void add_traffic(const loop_profile *profile, const task_profile *each, d
             sum->bursts += one->bursts * count;
             sum->distinct += one->distinct * count;
             if (!one->at.buffer->loop)
-                sum->distinct = fmin(sum->distinct,
-                                     reach * ptoc_dtype_bytes(one->at.buffer->dtype) + fmax(one->distinct, one->span));
+                sum->distinct =
+                    fmin(sum->distinct, reach * element_bytes(one->at.buffer->dtype) + fmax(one->distinct, one->span));
         }
     }
     for (int i = 0; each->body && i < each->task->body.count; i++)
@@ -497,7 +497,7 @@ static double cold_share_of(const traffic_list *moved, const valuation *at)
     ptoc_foreach (t, moved) {
         const ptoc_loop_buffer *in = t->at.buffer;
         all += t->writes || in->loop ? 0 : t->bytes;
-        cold += t->writes || in->loop ? 0 : fmin(t->distinct, value_at(at, in->size) * ptoc_dtype_bytes(in->dtype));
+        cold += t->writes || in->loop ? 0 : fmin(t->distinct, value_at(at, in->size) * element_bytes(in->dtype));
     }
     return cold / all;
 }

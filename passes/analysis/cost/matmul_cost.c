@@ -50,6 +50,8 @@ static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, dou
     bool of_rows = is_row_major(m);
     double element = ptoc_dtype_bytes(m->first.buffer->dtype), lines = of_rows ? rows : columns;
     double stride = value_at(at, of_rows ? m->row_stride : m->column_stride), bytes = rows * columns * element;
+    if (m->block_stride)
+        return (panel){ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, bytes), bytes, ceil(bytes / lines / PTOC_BLOCK_BYTES)};
     double transfers = stride > LONGEST_STRIDE ? lines
                        : m->pages              ? ceil(lines * stride / value_at(at, m->pages->size))
                                                : 1;

@@ -31,7 +31,7 @@ static double cached_bytes(const memory_state *m, const traffic *t, double meanw
 
 static double whole_bytes(const ptoc_chip *chip, const ptoc_loop_buffer *in, const valuation *at)
 {
-    return value_at(at, in->size) * (in->loop ? in->slots * chip->groups : 1) * ptoc_dtype_bytes(in->dtype);
+    return value_at(at, in->size) * (in->loop ? in->slots * chip->groups : 1) * element_bytes(in->dtype);
 }
 
 /* No more than the buffer has, or than the index map can reach. */
@@ -43,7 +43,7 @@ static double distinct_bytes(const ptoc_chip *chip, const traffic *t, const valu
 static bool bypasses_l2(const memory_state *m, const traffic *t, const valuation *at)
 {
     const ptoc_loop_buffer *in = t->at.buffer;
-    double size = value_at(at, in->size), element = ptoc_dtype_bytes(in->dtype);
+    double size = value_at(at, in->size), element = element_bytes(in->dtype);
     return m->may_bypass && in->elements_read && size * element >= SHORTEST_BYPASS_BYTES &&
            t->bytes <= size * element * 9 / 8 && t->bytes / t->bursts >= SHORTEST_BYPASS_BURST &&
            t->bytes <= t->distinct * 9 / 8 && value_at(at, in->elements_read) <= size * 9 / 8;

@@ -85,7 +85,7 @@ static access_plan plan_access(const nest_profile *profile, geometry g, const pt
     if (load && plan.kind == ACCESS_TILE_LOOKUP) {
         double piece = table_piece(n, load, g.row, g.column);
         plan.table_pieces = ceil((double)typical(profile->facts, load->is.index) / piece);
-        plan.table_bytes = plan.table_pieces * piece * ptoc_dtype_bytes(at.buffer->dtype);
+        plan.table_bytes = plan.table_pieces * piece * element_bytes(at.buffer->dtype);
     }
     plan.has_adjacent_rows = g.row != PTOC_NO_AXIS && g.column != PTOC_NO_AXIS &&
                              ptoc_stride_along(&n->space, at.offset, g.row) == n->space.lengths[g.column];
@@ -123,7 +123,7 @@ static int64_t staging_bytes(geometry g, const ptoc_loop_buffer *in, tile_shape 
     if (plan->kind == ACCESS_TRANSPOSED && shape != FULL)
         elements *= PER_BLOCK;
     bool is_staged = in->placement == PTOC_IN_GLOBAL || in->placement == PTOC_IN_L1;
-    return is_staged ? g.slots * elements * ptoc_dtype_bytes(in->dtype) : 0;
+    return is_staged ? g.slots * elements * ptoc_dtype_bits(in->dtype) / 8 : 0;
 }
 
 static bool loops_over_reduction(const sizer *s, geometry g)
@@ -157,6 +157,12 @@ static int64_t scratch_bytes(const sizer *s, geometry g, const ptoc_node *each, 
         return tile / 2;
     case PTOC_NODE_SCAN:
         return 2 * tile;
+    case PTOC_NODE_BINARY:
+        return each->is.opcode == PTOC_TAND ? tile * ptoc_dtype_bytes(each->is.dtype) / 2 : 0;
+    case PTOC_NODE_CONVERT:
+        return each->is.dtype == compute_type_of(each->is.dtype) && ptoc_dtype_bits(operands[0]->is.dtype) == 32
+                   ? 0
+                   : tile / 2;
     default:
         return each->is.kind != PTOC_NODE_LOAD || plan->kind == ACCESS_DIRECT ? 0 : 2 * tile;
     }
@@ -174,7 +180,8 @@ static int home_of(nest_profile *profile, geometry g, const ptoc_node *each, int
         int its_home = profile->homes[operand->id];
         if (--profile->left[operand->id] || its_home == NOWHERE)
             continue;
-        if (home == NOWHERE && shape_in(g, operand->axes) == shape_in(g, each->axes))
+        if (home == NOWHERE && shape_in(g, operand->axes) == shape_in(g, each->axes) &&
+            ptoc_dtype_bytes(operand->is.dtype) == ptoc_dtype_bytes(each->is.dtype))
             home = its_home;
         else if (its_home > 0)
             *live -= its_home;
@@ -212,7 +219,7 @@ static ptoc_footprint estimate_footprint(const sizer *s, geometry g)
         if (each->is.kind == PTOC_NODE_REDUCE && has_running_values)
             running += elements_in(g, shape_in(g, ~0U)) * (int64_t)sizeof(float);
         int64_t before = live;
-        profile->homes[id] = home_of(profile, g, each, elements_in(g, shape) * (int64_t)sizeof(float), &live);
+        profile->homes[id] = home_of(profile, g, each, elements_in(g, shape) * ptoc_dtype_bytes(each->is.dtype), &live);
         peak = max64(peak, max64(before, live) + scratch_bytes(s, g, each, &plans->loads[id]));
     }
     for (int i = 0; i < n->stores.count; i++) {
@@ -358,7 +365,7 @@ static void add_traffic(const sizer *s, const tiling *t, const valuation *at, ta
     times *= t->all_items * t->shares / t->items;
     one.bytes *= times;
     one.bursts *= times;
-    one.distinct = ptoc_dtype_bytes(one.at.buffer->dtype);
+    one.distinct = element_bytes(one.at.buffer->dtype);
     ptoc_foreach_axis (axis, &n->space, axes)
         one.distinct *= value_at(at, n->space.lengths[axis]);
     one.lifetime = n->parallel & ~axes ? 1 : 1 / t->items;

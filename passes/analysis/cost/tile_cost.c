@@ -69,25 +69,35 @@ static void convert(tile_pricer *p, ptoc_isa_operand tile, ptoc_dtype from, ptoc
     spend(p, PTOC_TCVT, tile, source, NULL);
 }
 
-/* One-byte types go by way of f16. */
+/* Between a buffer's type and a node's. One-byte types go by way of f16, but for floats that the chip converts. */
 static void convert_stored(tile_pricer *p, ptoc_isa_operand tile, ptoc_dtype stored)
 {
-    if (ptoc_dtype_bytes(stored) == 1)
+    bool is_native = ptoc_is_small_float(stored) && p->dtype == PTOC_F32;
+    if (ptoc_is_packed(stored) && !ptoc_can_convert(p->chip->arch, PTOC_I4, PTOC_F16))
+        for (int shifts = 0; shifts < 4; shifts++)
+            convert(p, tile, PTOC_I16, PTOC_F16);
+    if (ptoc_dtype_bytes(stored) == 1 && !is_native)
         convert(p, tile, PTOC_U8, PTOC_F16);
-    if (stored != compute_type_of(stored))
-        convert(p, tile, stored == PTOC_I64 ? PTOC_I64 : PTOC_F16, PTOC_F32);
+    if (stored != p->dtype && p->dtype != PTOC_F16)
+        convert(p, tile, stored == PTOC_I64 ? PTOC_I64 : PTOC_F16, p->dtype == PTOC_I16 ? PTOC_I16 : PTOC_F32);
+}
+
+/* Integers take as long as floats of their width. */
+static ptoc_dtype working_type(const tile_pricer *p)
+{
+    return ptoc_dtype_bytes(p->dtype) == ptoc_dtype_bytes(PTOC_F16) ? PTOC_F16 : PTOC_F32;
 }
 
 void price_fill(tile_pricer *p, tile_shape shape)
 {
-    spend(p, PTOC_TEXPANDS, flat(shaped(p, shape, PTOC_F32)), NUMBER, NULL);
+    spend(p, PTOC_TEXPANDS, flat(shaped(p, shape, working_type(p))), NUMBER, NULL);
 }
 
 static void with_row_values(tile_pricer *p, ptoc_opcode opcode, tile_shape shape)
 {
-    ptoc_isa_operand column = tile_of(align_up(p->g.rows, FRACTAL), 1, p->rows, 1, PTOC_F32);
+    ptoc_isa_operand column = tile_of(align_up(p->g.rows, FRACTAL), 1, p->rows, 1, working_type(p));
     column.layout = PTOC_DN;
-    spend_on(p, opcode, shaped(p, shape, PTOC_F32), &column);
+    spend_on(p, opcode, shaped(p, shape, working_type(p)), &column);
 }
 
 static tile_shape shape_of_node(const tile_pricer *p, const ptoc_node *each)
@@ -106,7 +116,7 @@ static void broadcast(tile_pricer *p, const ptoc_node *each, tile_shape shape)
     if (is_number(p->g, each)) {
         price_fill(p, shape);
     } else if (own == BY_COLUMN && shape == FULL) {
-        spend(p, PTOC_TCOLEXPAND, shaped(p, FULL, PTOC_F32), shaped(p, BY_COLUMN, PTOC_F32), NULL);
+        spend(p, PTOC_TCOLEXPAND, shaped(p, FULL, working_type(p)), shaped(p, BY_COLUMN, working_type(p)), NULL);
     } else if (own != shape) {
         price_fill(p, shape);
         with_row_values(p, PTOC_TROWEXPANDADD, shape);
@@ -117,7 +127,7 @@ static void price_binary(tile_pricer *p, ptoc_opcode opcode, const ptoc_node *a,
 {
     tile_shape shape = shape_of_node(p, a) | shape_of_node(p, b);
     bool divides = opcode == PTOC_TDIV;
-    ptoc_isa_operand tile = lanes(p, shape, PTOC_F32), row = shaped(p, BY_COLUMN, PTOC_F32);
+    ptoc_isa_operand tile = lanes(p, shape, working_type(p)), row = shaped(p, BY_COLUMN, working_type(p));
     if (!divides && !is_number(p->g, b) && shape_of_node(p, b) == shape &&
         (is_number(p->g, a) || shape_of_node(p, a) != shape)) {
         if (opcode == PTOC_TSUB)
@@ -133,7 +143,7 @@ static void price_binary(tile_pricer *p, ptoc_opcode opcode, const ptoc_node *a,
     if (shape_of_node(p, b) == shape)
         spend_on(p, opcode, tile, &tile);
     else if (shape_of_node(p, b) == BY_COLUMN)
-        spend_on(p, divides ? PTOC_TCOLEXPANDDIV : PTOC_TCOLEXPANDADD, shaped(p, shape, PTOC_F32), &row);
+        spend_on(p, divides ? PTOC_TCOLEXPANDDIV : PTOC_TCOLEXPANDADD, shaped(p, shape, working_type(p)), &row);
     else
         with_row_values(p, divides ? PTOC_TROWEXPANDDIV : PTOC_TROWEXPANDADD, shape);
 }
@@ -261,7 +271,8 @@ void price_accumulation(tile_pricer *p, const ptoc_node *reduction)
 void price_node(tile_pricer *p, const ptoc_node *each, tile_shape reduced, bool is_masked)
 {
     tile_shape shape = shape_of_node(p, each);
-    ptoc_isa_operand tile = lanes(p, shape, PTOC_F32);
+    p->dtype = each->is.dtype;
+    ptoc_isa_operand tile = lanes(p, shape, working_type(p));
     ptoc_node *const *operands = each->is.operands;
     switch (each->is.kind) {
     case PTOC_NODE_CONSTANT:
@@ -275,7 +286,12 @@ void price_node(tile_pricer *p, const ptoc_node *each, tile_shape reduced, bool 
         spend_on(p, each->is.opcode, tile, NULL);
         break;
     case PTOC_NODE_BINARY:
-        price_binary(p, each->is.opcode, operands[0], operands[1]);
+        for (int i = 0; each->is.opcode == PTOC_TAND && i < 2; i++)
+            broadcast(p, operands[i], shape);
+        if (each->is.opcode == PTOC_TAND)
+            spend_on(p, PTOC_TADD, tile, &tile);
+        else
+            price_binary(p, each->is.opcode, operands[0], operands[1]);
         break;
     case PTOC_NODE_ADD_MULTIPLE:
         spend_on(p, PTOC_TAXPY, tile, &NUMBER);
@@ -285,7 +301,7 @@ void price_node(tile_pricer *p, const ptoc_node *each, tile_shape reduced, bool 
         convert(p, tile, PTOC_F16, PTOC_F32);
         break;
     case PTOC_NODE_CONVERT:
-        convert(p, tile, PTOC_F32, PTOC_F32);
+        convert(p, tile, ptoc_dtype_bits(operands[0]->is.dtype) == 16 ? PTOC_F16 : PTOC_F32, working_type(p));
         break;
     case PTOC_NODE_SHIFT:
         spend_on(p, PTOC_TMULS, tile, &NUMBER);
@@ -339,13 +355,13 @@ static ptoc_isa_operand price_transfers(tile_pricer *p, ptoc_dtype dtype, tile_s
     } else if (plan->kind == ACCESS_TILE_LOOKUP) {
         double times = p->times;
         transfers = bursts = plan->table_pieces;
-        elements = plan->table_bytes / ptoc_dtype_bytes(dtype);
+        elements = plan->table_bytes / element_bytes(dtype);
         p->times *= transfers;
         spend_on(p, PTOC_TGATHER, all, &all);
         spend_on(p, PTOC_TSEL, all, &all);
         p->times = times;
     }
-    *moved = (moved_tile){elements * ptoc_dtype_bytes(dtype), bursts};
+    *moved = (moved_tile){elements * element_bytes(dtype), bursts};
     double each = ptoc_transfer_cycles(p->chip, writes ? PTOC_UB_TO_GM : PTOC_GM_TO_UB, moved->bytes / transfers);
     /* Only a few transfers can wait for memory at a time. */
     double waiting = p->chip->gm.hit_latency_ns * ptoc_cycles_per_ns(p->chip) / p->chip->gm.transfers_in_flight;
@@ -379,6 +395,7 @@ moved_tile price_store(tile_pricer *p, const ptoc_store *store, tile_shape shape
     const ptoc_loop_buffer *to = store->to.buffer;
     ptoc_isa_operand tile = lanes(p, shape, PTOC_F32);
     moved_tile moved = {0};
+    p->dtype = store->value->is.dtype;
     broadcast(p, store->value, shape);
     if (to->placement == PTOC_IN_GLOBAL)
         tile = price_transfers(p, to->dtype, shape, plan, true, &moved);

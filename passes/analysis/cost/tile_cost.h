@@ -12,6 +12,7 @@ typedef struct {
     int64_t rows, columns; /* that are valid */
     bool is_full;          /* the columns are known to be all that it declares */
     double times;
+    ptoc_dtype dtype; /* of the node or the store in hand */
     double vector, issue, load, store;
 } tile_pricer;
 

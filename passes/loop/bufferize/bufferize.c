@@ -91,6 +91,17 @@ static bool check_expanded(ptoc_context *context, const ptoc_block *block)
                 return false;
             }
         }
+        if (op->kind == PTOC_OP_REINTERPRET || (ptoc_is_bit_operation(op->kind) && op->kind != PTOC_OP_BIT_AND) ||
+            (op->kind == PTOC_OP_BIT_AND && ptoc_result(op)->type->dtype != PTOC_I32) ||
+            (op->result_count && op->kind != PTOC_OP_INPUT && op->tensor &&
+             ptoc_is_packed(ptoc_result(op)->type->dtype))) {
+            ptoc_error(context, op->location, "the chips lack this operation; run expand-bits before bufferize");
+            return false;
+        }
+        if (op->tensor && op->tensor->is_nz && !op->is_in_words) {
+            ptoc_error(context, op->location, "an argument in the NZ layout needs expand-layouts before bufferize");
+            return false;
+        }
         if (op->body && !check_expanded(context, op->body))
             return false;
     }

@@ -155,6 +155,10 @@ bool as_rows(const bufferizer *t, const ptoc_view *of_value, const ptoc_value *v
 /* The same for an operand, which is stored if it is no such view. `rounded` asks for it in its own type. */
 ptoc_view rows_of_operand(bufferizer *t, ptoc_value *value, bool rounded, int rank, const extent *shape);
 
+extent page_size_of(const bufferizer *t, const ptoc_op *take);
+/* Has an address in the dense result of a `take` point into its table. NULL if the table cannot be read so. */
+const ptoc_pages *pages_of(bufferizer *t, const ptoc_op *take, ptoc_address *at);
+
 /* indices.c. An index is affine in the axes of a space, though not in other symbols. */
 typedef struct {
     const ptoc_space *space;

@@ -1,4 +1,5 @@
 /* Finds the matrices of a matmul in memory. Views of the operands become strides, and cost nothing. */
+#include "ir/expr/sizes.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/loop/bufferize/bufferize.h"
 
@@ -17,7 +18,8 @@ static matrix matrix_in(const ptoc_view *where, const ptoc_type *type, const ext
 bool cube_can_store(const ptoc_value *result, const ptoc_view *to)
 {
     ptoc_dtype stored = to->buffer->dtype;
-    bool converts = ptoc_is_float(result->type->dtype) ? ptoc_is_float(stored) : stored == PTOC_I32;
+    bool converts =
+        ptoc_is_float(result->type->dtype) ? ptoc_is_float(stored) && !ptoc_is_small_float(stored) : stored == PTOC_I32;
     matrix m = matrix_in(to, result->type, NULL);
     return converts && is_dense_along_an_axis(m);
 }
@@ -29,9 +31,22 @@ static const ptoc_view *strided_view_of(const bufferizer *t, const ptoc_value *v
     return stored && stored->buffer->dtype == value->type->dtype && !is_dense_view(stored, value->type) ? stored : NULL;
 }
 
+/* The input whose fractals the value shows row by row, as `expand-layouts` wrote it. Else NULL. */
+static const ptoc_value *fractals_under(const ptoc_value *value)
+{
+    const ptoc_op *permute = ptoc_defined_by(value, PTOC_OP_PERMUTE);
+    const ptoc_op *input = permute ? ptoc_defined_by(ptoc_operand(permute, 0), PTOC_OP_INPUT) : NULL;
+    int rank = value->type->rank;
+    bool shows = input && input->tensor->is_nz && input->tensor->role == PTOC_INPUT;
+    for (int axis = 0; shows && axis < rank; axis++)
+        shows = permute->order[axis] == (axis == rank - 3 ? axis + 1 : axis == rank - 2 ? axis - 1 : axis);
+    return shows ? ptoc_result(input) : NULL;
+}
+
 static bool is_looked_through(const bufferizer *t, const ptoc_value *value)
 {
-    return !value->is_carried && ptoc_class_of(value->op) == PTOC_CLASS_VIEW && !plan_of(t, value)->saved_for;
+    return !value->is_carried && ptoc_class_of(value->op) == PTOC_CLASS_VIEW && !plan_of(t, value)->saved_for &&
+           !fractals_under(value);
 }
 
 /* The first value up a chain of views, and where the value lies in it. One that has no strides yet will be dense. */
@@ -77,22 +92,7 @@ static bool has_lines_in_pages(const matrix *m, extent page)
 static bool read_from_table(bufferizer *t, const ptoc_value *taken, matrix *m)
 {
     const ptoc_op *take = plan_of(t, taken)->stored ? NULL : ptoc_defined_by(taken, PTOC_OP_TAKE);
-    if (!take)
-        return false;
-    ptoc_value *table = ptoc_operand(take, 0), *ids = ptoc_operand(take, 1);
-    extent shape[] = {table->type->shape[0], length_of_axes(t, table, 1, table->type->rank)};
-    if (ptoc_is_small_integer(ids->type->dtype) || !has_lines_in_pages(m, shape[1]))
-        return false;
-    ptoc_view pages = rows_of_operand(t, table, true, PTOC_COUNT(shape), shape);
-    if (pages.buffer->dtype != taken->type->dtype)
-        return false;
-    extent count = ptoc_element_count(t->context, ids->type);
-    ptoc_view list = rows_of_operand(t, ids, false, 1, &count);
-    m->first = (ptoc_address){pages.buffer, pages.age, m->first.offset};
-    ptoc_pages *table_map = ptoc_new(t->module->context, ptoc_pages);
-    m->pages = table_map;
-    *table_map = (ptoc_pages){address_in(&list, 0, NULL), shape[1], shape[0], pages.offset, pages.strides[0]};
-    return true;
+    return take && has_lines_in_pages(m, page_size_of(t, take)) && (m->pages = pages_of(t, take, &m->first));
 }
 
 /* A matrix of a value: the index is over the two axes of `in`, and over the batch. */
@@ -140,9 +140,38 @@ static ptoc_value *find_matrix(const bufferizer *t, const matrix_part *part, mat
     return is_dense_along_an_axis(*m) && !has_overlapping_lines(m) ? base : NULL;
 }
 
+/* The matrix must have whole rows of the input as its lines, from the start of a block on. */
+static bool read_from_fractals(const bufferizer *t, const ptoc_value *base, matrix *m)
+{
+    const ptoc_value *input = fractals_under(base);
+    if (!input)
+        return false;
+    const extent *lying = &input->type->shape[input->type->rank - 3];
+    extent block = lying[2], width = ptoc_mul(lying[0], block), size = ptoc_mul(width, lying[1]);
+    bool of_rows = is_row_major(m);
+    extent *line_stride = of_rows ? &m->row_stride : &m->column_stride, offset = m->first.offset;
+    if (*line_stride != width || !is_one(of_rows ? m->column_stride : m->row_stride) || is_one(m->rows) ||
+        is_one(m->columns) || !ptoc_always_multiple(offset, block->min))
+        return false;
+    /* Lines that run on into the next matrix would not lie evenly. */
+    extent row = ptoc_div(ptoc_mod(offset, size), width);
+    if (ptoc_element_count(t->context, input->type) != size &&
+        !ptoc_always_le(of_rows ? m->rows : m->columns, lying[1]))
+        return false;
+    if (ptoc_element_count(t->context, input->type) != size && ptoc_is_constant(row) &&
+        !ptoc_always_le(ptoc_add(row, of_rows ? m->rows : m->columns), lying[1]))
+        return false;
+    extent within = ptoc_add(ptoc_mul(ptoc_mod(offset, width), lying[1]), ptoc_mul(row, block));
+    m->first =
+        (ptoc_address){plan_of(t, input)->stored->buffer, 0, ptoc_add(ptoc_mul(ptoc_div(offset, size), size), within)};
+    *line_stride = block;
+    m->block_stride = (of_rows ? m->columns : m->rows)->max > block->min ? ptoc_mul(lying[1], block) : NULL;
+    return true;
+}
+
 static void read_from(bufferizer *t, ptoc_value *base, matrix *m)
 {
-    if (read_from_table(t, base, m))
+    if (read_from_table(t, base, m) || read_from_fractals(t, base, m))
         return;
     const ptoc_view *stored = strided_view_of(t, base) ? strided_view_of(t, base) : store_rounded(t, base);
     m->first = (ptoc_address){stored->buffer, stored->age, ptoc_add(stored->offset, m->first.offset)};
@@ -184,7 +213,7 @@ static bool plan_pieces(bufferizer *t, ptoc_value *value, const extent *batch_in
         bases[i] = find_matrix(t, &part, &pieces[i]);
         pieces[i].first.buffer = &stand_in;
         *joined = i ? *joined : pieces[0];
-        if (!bases[i] || (i && !append_piece(joined, is_left, &pieces[i])))
+        if (!bases[i] || fractals_under(bases[i]) || (i && !append_piece(joined, is_left, &pieces[i])))
             return false;
         start = ptoc_add(start, length);
     }
@@ -231,7 +260,7 @@ static bool continues_rows(const ptoc_space *batch, int axis, const matrix *m, m
     bool continues = true;
     for (int i = 0; continues && i <= m->later_count; i++) {
         matrix piece = piece_of(m, true, i), taller;
-        continues = !piece.pages && continues_piece(batch, axis, &piece, &taller) &&
+        continues = !piece.pages && !piece.block_stride && continues_piece(batch, axis, &piece, &taller) &&
                     (!i || append_piece(merged, true, &taller));
         *merged = i || !continues ? *merged : taller;
     }

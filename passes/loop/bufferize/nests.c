@@ -3,6 +3,7 @@
  * Where an op cannot be expressed at the index that reaches it, its value is stored instead. That always works, so no
  * program is refused. */
 #include "ir/expr/sizes.h"
+#include "passes/analysis/access.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/vector_limits.h"
 #include "passes/loop/bufferize/bufferize.h"
@@ -131,6 +132,27 @@ static bool is_shared_factor(const ptoc_value *value)
            follows_from_state(value, LONGEST_CHAIN);
 }
 
+/* Rows that run on from one page to the next, as in a tile of a paged cache that is decoded for a matmul. Such a nest
+ * can always take its last axis along its tiles' columns. NULL unless the reshape shows such pages. */
+static ptoc_node *paged_load(builder *b, const ptoc_op *reshape, const extent *index)
+{
+    const ptoc_op *take = ptoc_defined_by(ptoc_operand(reshape, 0), PTOC_OP_TAKE);
+    const ptoc_value *rows = ptoc_result(reshape);
+    int last = b->n->space.count - 1;
+    if (!take || plan_of(b->t, ptoc_result(take))->stored || b->root_count > 1 || b->n->reduction || last < 0 ||
+        b->state != BUILDING || !is_only_multiplied(b->roots->value))
+        return NULL;
+    ptoc_view dense = row_major_view(b->t->context, NULL, rows->type);
+    ptoc_pages of_size = {.size = page_size_of(b->t, take)};
+    ptoc_node load = {{PTOC_NODE_LOAD, compute_type_of(rows->type->dtype),
+                       .from = address_in(&dense, rows->type->rank, index), .pages = &of_size}};
+    if (access_of(b->n, load.is.from, &load, PTOC_NO_AXIS, last) != ACCESS_DIRECT)
+        return NULL;
+    load.is.pages = pages_of(b->t, take, &load.is.from);
+    b->loads++;
+    return load.is.pages ? ptoc_make_node(b->n, load.is) : NULL;
+}
+
 static ptoc_node *view_at(builder *b, const ptoc_op *view, const extent *index)
 {
     extent operand_index[PTOC_MAX_RANK];
@@ -149,6 +171,9 @@ static ptoc_node *view_at(builder *b, const ptoc_op *view, const extent *index)
         b->mapper.inner_length = NULL;
         return load_at(b, &viewed, ptoc_result(view), index);
     }
+    ptoc_node *paged = b->mapper.inner_length ? NULL : paged_load(b, view, index);
+    if (paged)
+        return paged;
     consider_split(b);
     const ptoc_view *stored = require_stored(b, operand, "it is reshaped in a way that indices cannot follow");
     if (stored && view_of_result(view, stored, &viewed))

@@ -69,6 +69,8 @@ bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype)
         return false;
     ptoc_dtype to = ptoc_result(op)->type->dtype;
     const ptoc_value *from = ptoc_operand(op, 0);
+    if (ptoc_is_small_float(from->type->dtype) || ptoc_is_small_float(to) || ptoc_is_small_float(dtype))
+        return false;
     if (ptoc_defined_by(from, PTOC_OP_SORT) && from->index)
         return compute_type_of(to) == PTOC_I32 && compute_type_of(dtype) == PTOC_I32;
     return ptoc_is_float(from->type->dtype) && ptoc_is_float(to) &&

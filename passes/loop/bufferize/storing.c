@@ -46,6 +46,8 @@ bool needs_own_task(const ptoc_op *op)
 bool is_exact(const ptoc_value *value)
 {
     const ptoc_op *op = ptoc_defining_op(value);
+    if (ptoc_is_small_float(value->type->dtype))
+        return true;
     switch (op ? op->kind : PTOC_OP_LOOP) {
     case PTOC_OP_INPUT:
     case PTOC_OP_SEAM:
@@ -91,14 +93,15 @@ bool is_only_multiplied(const ptoc_value *value)
 
 ptoc_dtype widest_dtype(ptoc_dtype dtype)
 {
-    return ptoc_is_float(dtype) ? PTOC_F32 : dtype == PTOC_I64 ? PTOC_I32 : dtype;
+    return ptoc_is_float(dtype) && !ptoc_is_small_float(dtype) ? PTOC_F32 : dtype == PTOC_I64 ? PTOC_I32 : dtype;
 }
 
 ptoc_dtype stored_dtype(const ptoc_value *value)
 {
     ptoc_dtype dtype = value->type->dtype;
     const ptoc_op *user = value->uses && !value->uses->next ? value->uses->user : NULL;
-    if (ptoc_is_float(dtype) && user && user->kind == PTOC_OP_CAST && ptoc_is_float(ptoc_result(user)->type->dtype))
+    if (ptoc_is_float(dtype) && user && user->kind == PTOC_OP_CAST && ptoc_is_float(ptoc_result(user)->type->dtype) &&
+        !ptoc_is_small_float(ptoc_result(user)->type->dtype))
         return is_exact(value) ? dtype : ptoc_result(user)->type->dtype;
     return ptoc_is_float(dtype) && (is_exact(value) || is_only_multiplied(value)) ? dtype : widest_dtype(dtype);
 }
@@ -188,7 +191,7 @@ static const ptoc_type *room_for(const bufferizer *t, const ptoc_type *type, ext
 /* `within` is the loop in whose body the value lives, or NULL. */
 ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, const ptoc_op *within, const char *reason)
 {
-    const ptoc_type *type = ptoc_with_dtype(t->context, value->type, dtype);
+    const ptoc_type *type = ptoc_with_dtype(t->context, value->type, ptoc_unpacked_dtype(dtype));
     ptoc_task *loop = within && !ptoc_is_chip_wide(within) ? loop_task(t, within) : NULL;
     extent runs = ptoc_int(t->context, 1);
     const ptoc_op *outer = within;

@@ -41,10 +41,12 @@ bool reshaped_view(const ptoc_view *old, const ptoc_type *from, const ptoc_type 
 
 ptoc_view view_of_argument(const bufferizer *t, ptoc_tensor *tensor, const ptoc_type *type)
 {
-    ptoc_view whole = row_major_view(t->context, new_argument_buffer(t->module, tensor, type), type);
-    int words = ptoc_dtype_bytes(tensor->type->dtype) / ptoc_dtype_bytes(type->dtype);
-    for (int axis = 0; tensor->strides && axis < tensor->type->rank; axis++)
-        whole.strides[axis] = ptoc_mul_int(tensor->strides[axis], words);
+    ptoc_view whole = row_major_view(t->context, new_argument_buffer(t->module, tensor, type->dtype), type);
+    /* Where the elements have another width, the last axis is dense, unless the words of an i64 follow it. */
+    bool is_regrouped =
+        type->rank == tensor->type->rank && ptoc_dtype_bits(type->dtype) != ptoc_dtype_bits(tensor->type->dtype);
+    for (int axis = 0; tensor->strides && axis < tensor->type->rank - is_regrouped; axis++)
+        whole.strides[axis] = in_other_width(tensor->strides[axis], tensor->type->dtype, type->dtype);
     return whole;
 }
 
@@ -135,4 +137,25 @@ ptoc_view rows_of_operand(bufferizer *t, ptoc_value *value, bool rounded, int ra
     assert(is_dense && "a rounded copy is dense");
     (void)is_dense;
     return rows;
+}
+
+extent page_size_of(const bufferizer *t, const ptoc_op *take)
+{
+    return length_of_axes(t, ptoc_operand(take, 0), 1, ptoc_operand(take, 0)->type->rank);
+}
+
+const ptoc_pages *pages_of(bufferizer *t, const ptoc_op *take, ptoc_address *at)
+{
+    ptoc_value *table = ptoc_operand(take, 0), *ids = ptoc_operand(take, 1);
+    extent shape[] = {table->type->shape[0], page_size_of(t, take)}, count = ptoc_element_count(t->context, ids->type);
+    if (ptoc_is_small_integer(ids->type->dtype))
+        return NULL;
+    ptoc_view all = rows_of_operand(t, table, true, PTOC_COUNT(shape), shape);
+    if (all.buffer->dtype != table->type->dtype)
+        return NULL;
+    ptoc_view list = rows_of_operand(t, ids, false, 1, &count);
+    *at = (ptoc_address){all.buffer, all.age, at->offset};
+    ptoc_pages *pages = ptoc_new(t->module->context, ptoc_pages);
+    *pages = (ptoc_pages){address_in(&list, 0, NULL), shape[1], shape[0], all.offset, all.strides[0]};
+    return pages;
 }

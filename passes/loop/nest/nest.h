@@ -3,7 +3,7 @@
 #define PTOC_PASSES_LOOP_NEST_NEST_H
 
 #include "passes/analysis/cost/cost.h"
-#include "ptoc/graph.h"
+#include "passes/analysis/integer_ranges.h"
 
 /* node.c: constructors, which fold what they can. */
 ptoc_node *constant_node(ptoc_nest *n, ptoc_dtype dtype, double constant);
@@ -11,12 +11,19 @@ ptoc_node *index_node(ptoc_nest *n, ptoc_dtype dtype, extent index);
 ptoc_node *load_node(ptoc_nest *n, ptoc_address from);
 ptoc_node *lookup_node(ptoc_nest *n, ptoc_address from, const ptoc_symbol *lookup, ptoc_node *index, extent limit);
 ptoc_node *binary_node(ptoc_nest *n, ptoc_opcode opcode, ptoc_node *a, ptoc_node *b);
+ptoc_node *with_constant(ptoc_nest *n, ptoc_opcode opcode, ptoc_node *a, double constant);
+ptoc_node *convert_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype, ptoc_rounding rounding);
+ptoc_node *shift_node(ptoc_nest *n, ptoc_node *a, double bits); /* to the right */
+ptoc_node *bitcast_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype);
 ptoc_node *reduce_node(ptoc_nest *n, ptoc_opcode opcode, ptoc_node *a);
 double identity_of(const ptoc_node *reduction); /* or of a scan */
 ptoc_node *scan_node(ptoc_nest *n, ptoc_node *a);
 ptoc_node *argmax_node(ptoc_nest *n, ptoc_node *a);
 ptoc_node *rounded_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype);
 ptoc_node *elementwise_node(ptoc_nest *n, const ptoc_op *op, ptoc_node *const *operands);
+
+/* ranges.c: false unless the node holds only whole numbers, and never -0. */
+bool whole_range(const ptoc_node *x, ptoc_interval *range);
 
 /* rewrite.c. The copies are made in `context`. */
 /* Drops dead nodes, and merges axes that are contiguous everywhere. Axes get new numbers. */

@@ -1,6 +1,8 @@
 /* Lowers the graph's elementwise ops to what the vector unit has, folding indices and conditions on the way. */
+#include "ir/graph/arithmetic.h"
 #include "passes/loop/nest/nest.h"
 
+#include "ir/graph/arithmetic.h"
 #include "passes/analysis/graph_query.h"
 
 #include <assert.h>
@@ -26,11 +28,11 @@ ptoc_node *constant_node(ptoc_nest *n, ptoc_dtype dtype, double constant)
     return ptoc_make_node(n, (ptoc_scalar_op){.kind = PTOC_NODE_CONSTANT, .dtype = dtype, .constant = constant});
 }
 
-static ptoc_node *convert_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype, ptoc_rounding rounding)
+ptoc_node *convert_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype, ptoc_rounding rounding)
 {
-    if (a->is.kind == PTOC_NODE_CONSTANT && a->is.dtype == PTOC_I32)
+    if (a->is.kind == PTOC_NODE_CONSTANT && (a->is.dtype == PTOC_I32 || (a->is.dtype == PTOC_F16 && dtype == PTOC_I16)))
         return constant_node(n, dtype, a->is.constant);
-    if (a->is.kind == PTOC_NODE_INDEX && lies_within(a->is.index, EXACT_IN_F32))
+    if (a->is.kind == PTOC_NODE_INDEX && lies_within(a->is.index, EXACT_IN_F32) && dtype == compute_type_of(dtype))
         return index_node(n, dtype, a->is.index);
     return ptoc_make_node(
         n, (ptoc_scalar_op){.kind = PTOC_NODE_CONVERT, .dtype = dtype, .rounding = rounding, .operands = {a}});
@@ -78,12 +80,17 @@ static ptoc_node *unary_node(ptoc_nest *n, ptoc_opcode opcode, ptoc_node *a)
         n, (ptoc_scalar_op){.kind = PTOC_NODE_UNARY, .dtype = a->is.dtype, .opcode = opcode, .operands = {a}});
 }
 
-static ptoc_node *shift_node(ptoc_nest *n, ptoc_node *a, double bits)
+ptoc_node *shift_node(ptoc_nest *n, ptoc_node *a, double bits)
 {
     if (a->is.kind == PTOC_NODE_SHIFT)
-        return shift_node(n, a->is.operands[0], fmin(bits + a->is.constant, 31));
+        return shift_node(n, a->is.operands[0], fmin(bits + a->is.constant, ptoc_dtype_bits(a->is.dtype) - 1));
     return ptoc_make_node(
-        n, (ptoc_scalar_op){.kind = PTOC_NODE_SHIFT, .dtype = PTOC_I32, .constant = bits, .operands = {a}});
+        n, (ptoc_scalar_op){.kind = PTOC_NODE_SHIFT, .dtype = a->is.dtype, .constant = bits, .operands = {a}});
+}
+
+ptoc_node *bitcast_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype)
+{
+    return ptoc_make_node(n, (ptoc_scalar_op){.kind = PTOC_NODE_BITCAST, .dtype = dtype, .operands = {a}});
 }
 
 static extent fold_indices(const ptoc_nest *n, ptoc_opcode opcode, extent a, extent b)
@@ -106,7 +113,7 @@ ptoc_node *binary_node(ptoc_nest *n, ptoc_opcode opcode, ptoc_node *a, ptoc_node
         n, (ptoc_scalar_op){.kind = PTOC_NODE_BINARY, .dtype = a->is.dtype, .opcode = opcode, .operands = {a, b}});
 }
 
-static ptoc_node *with_constant(ptoc_nest *n, ptoc_opcode opcode, ptoc_node *a, double constant)
+ptoc_node *with_constant(ptoc_nest *n, ptoc_opcode opcode, ptoc_node *a, double constant)
 {
     return binary_node(n, opcode, a, constant_node(n, a->is.dtype, constant));
 }
@@ -223,19 +230,39 @@ ptoc_node *rounded_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype)
 {
     bool is_rounded = (a->is.kind == PTOC_NODE_NARROW && a->is.narrow == dtype) ||
                       (a->is.kind == PTOC_NODE_LOAD && a->is.from.buffer->dtype == dtype);
-    if (is_rounded || (dtype != PTOC_F16 && dtype != PTOC_BF16))
+    if (is_rounded || !ptoc_is_float(dtype) || dtype == PTOC_F32 || ptoc_is_packed(dtype))
         return a;
     return ptoc_make_node(
         n, (ptoc_scalar_op){.kind = PTOC_NODE_NARROW, .dtype = PTOC_F32, .narrow = dtype, .operands = {a}});
 }
 
-/* Moves the low byte to the top, where the product wraps, and back down in f32, where that is exact. */
-static ptoc_node *wrapped_to_i8(ptoc_nest *n, ptoc_node *a)
+static bool is_within(const ptoc_node *a, int64_t min, int64_t max)
 {
-    const double top = 1 << 24;
-    ptoc_node *whole = a->is.dtype == PTOC_I32 ? a : convert_node(n, a, PTOC_I32, PTOC_CAST_TRUNC);
-    return with_constant(n, PTOC_TMUL,
-                         convert_node(n, with_constant(n, PTOC_TMUL, whole, top), PTOC_F32, PTOC_CAST_RINT), 1 / top);
+    ptoc_interval range;
+    return whole_range(a, &range) && range.min >= min && range.max <= max;
+}
+
+static ptoc_node *in_type(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype)
+{
+    return a->is.dtype == dtype ? a : convert_node(n, a, dtype, dtype == PTOC_I32 ? PTOC_CAST_TRUNC : PTOC_CAST_RINT);
+}
+
+/* To i8 or u8. */
+static ptoc_node *wrapped(ptoc_nest *n, ptoc_node *a, ptoc_dtype dtype)
+{
+    const double top = 1 << 24, min = (double)ptoc_integer_min(dtype);
+    if (is_within(a, ptoc_integer_min(dtype), ptoc_integer_max(dtype)))
+        return in_type(n, a, PTOC_F32);
+    ptoc_node *whole = in_type(n, a, PTOC_I32);
+    if (dtype == PTOC_U8)
+        return in_type(n, with_constant(n, PTOC_TAND, whole, UINT8_MAX), PTOC_F32);
+    /* A mask can be applied in 16 bits. */
+    if (is_within(a, 0, UINT8_MAX)) {
+        ptoc_node *raised = with_constant(n, PTOC_TAND, with_constant(n, PTOC_TSUB, whole, min), UINT8_MAX);
+        return in_type(n, with_constant(n, PTOC_TADD, raised, min), PTOC_F32);
+    }
+    /* The low byte moves to the top, where the product wraps, and back down in f32, where that is exact. */
+    return with_constant(n, PTOC_TMUL, in_type(n, with_constant(n, PTOC_TMUL, whole, top), PTOC_F32), 1 / top);
 }
 
 static ptoc_node *converted_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype from, ptoc_dtype to)
@@ -243,15 +270,24 @@ static ptoc_node *converted_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype from, pt
     if (to == PTOC_BOOL && from != PTOC_BOOL)
         return select_node(n, PTOC_CMP_EQ, a, constant_node(n, a->is.dtype, 0), constant_node(n, PTOC_F32, 0),
                            constant_node(n, PTOC_F32, 1));
-    if (to == PTOC_I8 && compute_type_of(from) == PTOC_I32)
-        return wrapped_to_i8(n, a);
-    if (to == PTOC_I8 && ptoc_is_float(from)) {
-        ptoc_node *whole = convert_node(n, a, PTOC_I32, PTOC_CAST_TRUNC);
-        a = with_constant(n, PTOC_TMIN, with_constant(n, PTOC_TMAX, whole, INT8_MIN), INT8_MAX);
+    if (ptoc_is_small_integer(to) && ptoc_is_float(from)) {
+        ptoc_node *above = with_constant(n, PTOC_TMAX, in_type(n, a, PTOC_I32), (double)ptoc_integer_min(to));
+        a = with_constant(n, PTOC_TMIN, above, (double)ptoc_integer_max(to));
+    } else if (ptoc_is_small_integer(to) && from != PTOC_BOOL && from != to && !(from == PTOC_I4 && to == PTOC_I8)) {
+        return wrapped(n, a, to);
     }
-    if (a->is.dtype == compute_type_of(to))
-        return a;
-    return convert_node(n, a, compute_type_of(to), a->is.dtype == PTOC_F32 ? PTOC_CAST_TRUNC : PTOC_CAST_RINT);
+    return in_type(n, a, compute_type_of(to));
+}
+
+/* The node between a small float and its bits takes those in an i32. */
+static ptoc_node *bits_node(ptoc_nest *n, ptoc_node *a, ptoc_dtype from, ptoc_dtype to)
+{
+    if (to == compute_type_of(to))
+        return bitcast_node(n, a, to);
+    ptoc_scalar_op is = {PTOC_NODE_BITCAST, PTOC_I32, from, .operands = {a}};
+    if (ptoc_is_float(to))
+        is = (ptoc_scalar_op){PTOC_NODE_BITCAST, PTOC_F32, to, .operands = {in_type(n, a, PTOC_I32)}};
+    return in_type(n, ptoc_make_node(n, is), PTOC_F32);
 }
 
 static ptoc_node *arithmetic_node(ptoc_nest *n, ptoc_op_kind kind, ptoc_node *a, ptoc_node *b)
@@ -292,7 +328,9 @@ ptoc_node *elementwise_node(ptoc_nest *n, const ptoc_op *op, ptoc_node *const *o
         assert(ptoc_shift_of(op) && "expand-math leaves no other division");
         return shift_node(n, a, ptoc_shift_of(op));
     case PTOC_OP_BITCAST:
-        return ptoc_make_node(n, (ptoc_scalar_op){.kind = PTOC_NODE_BITCAST, .dtype = to, .operands = {a}});
+        return bits_node(n, a, from, to);
+    case PTOC_OP_BIT_AND:
+        return binary_node(n, PTOC_TAND, a, b);
     case PTOC_OP_EXP:
         return unary_node(n, PTOC_TEXP, a);
     case PTOC_OP_LOG:
@@ -319,7 +357,7 @@ ptoc_node *elementwise_node(ptoc_nest *n, const ptoc_op *op, ptoc_node *const *o
         return choose(n, a, b, operands[2], 0);
     default: {
         ptoc_node *result = arithmetic_node(n, op->kind, a, b);
-        return to == PTOC_I8 ? wrapped_to_i8(n, result) : result;
+        return ptoc_is_small_integer(to) ? wrapped(n, result, to) : result;
     }
     }
 }

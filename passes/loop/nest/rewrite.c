@@ -1,4 +1,6 @@
 /* Changes to a nest that is built: fewer nodes, merged axes, unrolled axes. */
+#include "ir/graph/arithmetic.h"
+#include "passes/analysis/access.h"
 #include "passes/loop/nest/nest.h"
 
 #include <math.h>
@@ -41,16 +43,18 @@ static bool is_whole_number(const ptoc_node *each)
     return each->is.kind == PTOC_NODE_CONVERT;
 }
 
-/* A store to i8 saturates, so a cast of whole numbers is left to it. */
-static ptoc_node *without_saturation(ptoc_node *value)
+/* A store to i8 or u8 saturates, so a cast of whole numbers is left to it. */
+static ptoc_node *without_saturation(ptoc_node *value, ptoc_dtype dtype)
 {
     const ptoc_node *below = is_conversion(value, PTOC_I32, PTOC_F32) ? value->is.operands[0] : NULL;
-    const ptoc_node *above = below && is_limit(below, PTOC_TMIN) && below->is.operands[1]->is.constant == INT8_MAX
-                                 ? below->is.operands[0]
-                                 : NULL;
-    const ptoc_node *whole = above && is_limit(above, PTOC_TMAX) && above->is.operands[1]->is.constant == INT8_MIN
-                                 ? above->is.operands[0]
-                                 : NULL;
+    const ptoc_node *above =
+        below && is_limit(below, PTOC_TMIN) && below->is.operands[1]->is.constant == (double)ptoc_integer_max(dtype)
+            ? below->is.operands[0]
+            : NULL;
+    const ptoc_node *whole =
+        above && is_limit(above, PTOC_TMAX) && above->is.operands[1]->is.constant == (double)ptoc_integer_min(dtype)
+            ? above->is.operands[0]
+            : NULL;
     return whole && is_conversion(whole, PTOC_F32, PTOC_I32) && is_whole_number(whole->is.operands[0])
                ? whole->is.operands[0]
                : value;
@@ -63,8 +67,8 @@ static void prune(ptoc_nest *n)
         ptoc_node *value = store->value;
         if (value->is.kind == PTOC_NODE_NARROW && value->is.narrow == store->to.buffer->dtype)
             store->value = value->is.operands[0];
-        if (store->to.buffer->dtype == PTOC_I8)
-            store->value = without_saturation(value);
+        if (ptoc_is_small_integer(store->to.buffer->dtype))
+            store->value = without_saturation(value, store->to.buffer->dtype);
     }
     const int *users = count_users(n->context, n);
     ptoc_foreach (each, &n->nodes)
@@ -108,6 +112,9 @@ static bool can_merge(const ptoc_nest *n, const index_list *indices, int outer, 
     ptoc_axes between = (ptoc_axis_bit(inner) - 1) & ~(2 * ptoc_axis_bit(outer) - 1);
     if (n->has_scan && (both & n->reduction) && (outer > inner || (between & n->reduction)))
         return false;
+    ptoc_foreach (each, &n->nodes)
+        if ((*each)->is.pages && has_axis((*each)->axes, inner) && !stays_in_page(n, *each, both))
+            return false;
     ptoc_foreach (index, indices)
         if (ptoc_stride_along(in, **index, outer) !=
             ptoc_mul(ptoc_stride_along(in, **index, inner), in->lengths[inner]))

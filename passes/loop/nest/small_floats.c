@@ -67,10 +67,11 @@ static ptoc_node *encoded_exponent(ptoc_nest *n, ptoc_node *x)
     ptoc_node *raised = binary_node(n, PTOC_TADD, with_constant(n, PTOC_TADD, finite, (1 << (fraction - 1)) - 1),
                                     at_most_one(n, shift_node(n, finite, fraction)));
     ptoc_node *is_nan = at_most_one(n, with_constant(n, PTOC_TADD, size, -F32_INFINITY));
-    return convert_node(n, binary_node(n, PTOC_TADD, shift_node(n, raised, fraction), is_nan), PTOC_I16, PTOC_CAST_NONE);
+    return convert_node(n, binary_node(n, PTOC_TADD, shift_node(n, raised, fraction), is_nan), PTOC_I16,
+                        PTOC_CAST_NONE);
 }
 
-ptoc_node *saturated_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype)
+static ptoc_node *saturated_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype)
 {
     double largest = ptoc_decode_float(dtype, ptoc_largest_float_code(dtype));
     if (ptoc_describe_dtype(dtype)->dtype_class == PTOC_DTYPE_IS_IEEE_FLOAT)

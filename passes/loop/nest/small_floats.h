@@ -7,7 +7,5 @@
 
 ptoc_node *decoded_node(ptoc_nest *n, ptoc_node *code, ptoc_dtype dtype); /* gives f32 */
 ptoc_node *encoded_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype);    /* rounds an f32 to a float of one byte */
-/* Within the finite numbers of a type that has no infinity. */
-ptoc_node *saturated_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype);
 
 #endif

@@ -98,16 +98,16 @@ static bool varies(const encoder *e, const ptoc_term *term)
     return search.found;
 }
 
-/* The terms of the offset that the host can compute. The words of an i64 must stay in their pairs. */
+/* The terms of the offset that the host can compute. It can point only to whole bytes and elements. */
 static extent base_of(const encoder *e, const ptoc_loop_buffer *buffer, extent offset)
 {
     extent zero = ptoc_int(e->context, 0), base = zero;
     for (int i = 0; i < offset->term_count; i++)
         if (!varies(e, &offset->terms[i]))
             base = ptoc_add(base, ptoc_from_term(e->context, offset->terms[i]));
-    if (buffer->dtype == buffer->tensor->type->dtype || ptoc_always_multiple(base, 2))
-        return base;
-    return ptoc_always_multiple(ptoc_add_int(base, -1), 2) ? ptoc_add_int(base, -1) : zero;
+    int unit = addressed_together(buffer);
+    extent rest = ptoc_mod_int(base, unit);
+    return ptoc_is_constant(rest) ? ptoc_sub(base, rest) : zero;
 }
 
 /* A parameter has one role for all calls, which matters only to an inout and to an input that may go past L2. */

@@ -74,7 +74,9 @@ ptoc_window window_at(tiler *t, ptoc_address at)
     ptoc_dtype dtype = in->dtype;
     return (ptoc_window){.tensor = in->tensor,
                          .offset = offset,
-                         .dtype = dtype == PTOC_BOOL ? PTOC_U8 : dtype,
+                         .dtype = dtype == PTOC_BOOL || dtype == PTOC_E8M0 ? PTOC_U8
+                                  : ptoc_is_fp8(dtype)                     ? PTOC_I8
+                                                                           : dtype,
                          .rows = one,
                          .columns = one,
                          .stride = one};
@@ -161,4 +163,26 @@ void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, co
     }
     ptoc_emit(e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(window));
     end_if(e, margin != NULL);
+}
+
+page_part begin_pages(tiler *t, ptoc_emitter *e, ptoc_address table, const ptoc_pages *pages, ptoc_window *window,
+                      extent lines)
+{
+    table.offset = tiler_int(t, 0);
+    extent start = ptoc_emit_let(e, "start", ptoc_sub(window->offset, window_at(t, table).offset));
+    extent size = resolve(t, pages->size), stride = ptoc_equals_int(lines, 1) ? size : window->stride;
+    extent first_line = ptoc_div(start, stride), per_page = ptoc_exact_div(size, stride);
+    extent page = ptoc_emit_for(e, "page", ptoc_div(first_line, per_page),
+                                ptoc_ceil_div(ptoc_add(first_line, lines), per_page), tiler_int(t, 1));
+    extent page_line = ptoc_sub(ptoc_mul(page, per_page), first_line);
+    page_part part = {ptoc_emit_let_within(e, "done", ptoc_max_int(page_line, 0), 0, lines->max - 1)};
+    extent count = ptoc_sub(ptoc_min(ptoc_add(page_line, per_page), lines), part.first);
+    part.count = ptoc_emit_let_within(e, "lines", count, 1, min64(lines->max, per_page->max));
+
+    ptoc_address id = pages->ids;
+    id.offset = ptoc_add(id.offset, page);
+    extent found = checked_index(e, read_integer_at(t, e, "id", id), resolve(t, pages->count), table.buffer);
+    extent moved = ptoc_sub(ptoc_mul(found, pages->stride), ptoc_mul(page, pages->size));
+    window->offset = ptoc_add(window->offset, resolve(t, ptoc_add(pages->first, moved)));
+    return part;
 }

@@ -83,6 +83,13 @@ void check_index(ptoc_emitter *e, const ptoc_loop_buffer *table, ptoc_condition 
 /* The row that `id` picks from a table of `limit`. Negative ones count from the end; others out of range are a fault on
  * the simulator, and clamped on a chip. */
 extent checked_index(ptoc_emitter *e, extent id, extent limit, const ptoc_loop_buffer *table);
+typedef struct {
+    extent first, count;
+} page_part;
+/* Opens a loop over the pages that the window's `lines` lie in, and gives those of one page. It moves the window to
+ * where they would lie if the page held them all. */
+page_part begin_pages(tiler *t, ptoc_emitter *e, ptoc_address table, const ptoc_pages *pages, ptoc_window *window,
+                      extent lines);
 /* Emits a load, past L2 when the tensor is a large input that is read once. `passes` is how often the task reads it,
  * or NULL for more than once. */
 void emit_load(tiler *t, ptoc_emitter *e, ptoc_tile tile, ptoc_window window, const ptoc_loop_buffer *from,

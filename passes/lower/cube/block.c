@@ -1,4 +1,5 @@
 /* Writes one block of a matmul: its operands go through L1 and L0, and its sums from L0C to memory. */
+#include "ir/expr/sizes.h"
 #include "passes/lower/cube/cube.h"
 
 static ptoc_tile claim_matrix(cube_writer *w, const char *name, ptoc_memory memory, ptoc_tile tile, int slots,
@@ -15,7 +16,8 @@ static ptoc_window window_of(cube_writer *w, const matrix *m, extent row, extent
 {
     ptoc_window window = window_at(w->t, m->first);
     extent row_stride = resolve(w->t, m->row_stride), column_stride = resolve(w->t, m->column_stride);
-    window.offset = ptoc_add(window.offset, ptoc_add(ptoc_mul(row, row_stride), ptoc_mul(column, column_stride)));
+    window.offset = ptoc_add(window.offset, resolve(w->t, offset_in(m, row, column)));
+    window.dtype = m->first.buffer->dtype;
     window.rows = rows;
     window.columns = columns;
     /* A single column can be taken either way, and the cube stores only rows. */
@@ -53,32 +55,43 @@ static void load_line_by_line(cube_writer *w, const matrix *m, ptoc_tile tile, p
 
 static void load_page_by_page(cube_writer *w, const matrix *m, ptoc_tile tile, ptoc_window window, extent passes)
 {
-    tiler *t = w->t;
-    extent table = window_at(t, (ptoc_address){m->first.buffer, m->first.age, tiler_int(t, 0)}).offset;
-    extent start = ptoc_emit_let(w->e, "start", ptoc_sub(window.offset, table)), lines = line_count(window);
-    extent first_line = ptoc_div(start, window.stride),
-           per_page = ptoc_exact_div(resolve(t, m->pages->size), window.stride);
-    extent page = ptoc_emit_for(w->e, "page", ptoc_div(first_line, per_page),
-                                ptoc_ceil_div(ptoc_add(first_line, lines), per_page), tiler_int(t, 1));
-    extent page_line = ptoc_sub(ptoc_mul(page, per_page), first_line);
-    extent done = ptoc_emit_let_within(w->e, "done", ptoc_max_int(page_line, 0), 0, lines->max - 1);
-    extent count = ptoc_sub(ptoc_min(ptoc_add(page_line, per_page), lines), done);
-    take_lines(&tile, &window, done, ptoc_emit_let_within(w->e, "lines", count, 1, min64(lines->max, per_page->max)));
-
-    ptoc_address id = m->pages->ids;
-    id.offset = ptoc_add(id.offset, page);
-    extent found =
-        checked_index(w->e, read_integer_at(t, w->e, "id", id), resolve(t, m->pages->count), m->first.buffer);
-    extent moved = ptoc_sub(ptoc_mul(found, m->pages->stride), ptoc_mul(page, m->pages->size));
-    window.offset = ptoc_add(window.offset, resolve(t, ptoc_add(m->pages->first, moved)));
-    emit_load(t, w->e, tile, window, m->first.buffer, passes);
+    page_part part = begin_pages(w->t, w->e, m->first, m->pages, &window, line_count(window));
+    take_lines(&tile, &window, part.first, part.count);
+    emit_load(w->t, w->e, tile, window, m->first.buffer, passes);
     ptoc_emit_end(w->e);
+}
+
+/* An operand in the NZ layout lies as L1 wants it. Each block along its lines, with all those lines, is one burst. */
+static void load_fractals(cube_writer *w, const matrix *m, ptoc_tile panel, ptoc_window window, extent passes)
+{
+    bool of_rows = window.layout == PTOC_ND;
+    int block = ptoc_elements_per_block(panel.dtype), declared = of_rows ? panel.rows : panel.columns;
+    extent line = of_rows ? window.columns : window.rows, one = tiler_int(w->t, 1);
+    window.columns = ptoc_mul_int(line_count(window), block);
+    window.rows = ptoc_ceil_div_int(line, block);
+    window.stride = resolve(w->t, m->block_stride);
+    window.layout = panel.layout = PTOC_ND;
+    panel.rows = (of_rows ? panel.columns : panel.rows) / block;
+    panel.columns = declared * block;
+    bool is_far = window.stride->max / block > LONGEST_STRIDE;
+    if (is_far) {
+        extent each = ptoc_emit_for(w->e, "fractals", tiler_int(w->t, 0), window.rows, one);
+        window.offset = ptoc_add(window.offset, ptoc_mul(each, window.stride));
+        window.stride = window.columns;
+        window.rows = one;
+        panel.offset = ptoc_add(panel.offset, ptoc_mul_int(each, (int64_t)declared * PTOC_BLOCK_BYTES));
+        panel.rows = 1;
+    }
+    panel.valid_rows = window.rows;
+    panel.valid_columns = window.columns;
+    emit_load(w->t, w->e, panel, window, m->first.buffer, passes);
+    end_if(w->e, is_far);
 }
 
 static void fill_panel(cube_writer *w, const matrix *m, ptoc_tile panel, ptoc_window window, extent passes)
 {
-    if (m->pages) {
-        load_page_by_page(w, m, panel, window, passes);
+    if (m->pages || m->block_stride) {
+        (m->pages ? load_page_by_page : load_fractals)(w, m, panel, window, passes);
         return;
     }
     bool may_be_long = window.stride->max > LONGEST_STRIDE;
@@ -157,7 +170,7 @@ static ptoc_tile load_panel(cube_writer *w, operand_part part)
     if (state_of(w->t, m->first.buffer)->direct)
         return direct_slot(w->t, m->first.buffer);
     ptoc_window window = window_of_part(w, m, part);
-    ptoc_tile panel = {.dtype = w->p->dtype,
+    ptoc_tile panel = {.dtype = window.dtype,
                        .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
                        .rows = part.is_left ? w->b.rows : w->b.depth,
                        .columns = part.is_left ? w->b.depth : w->b.columns,
@@ -209,7 +222,7 @@ static void multiply_panels(cube_writer *w, result_block block, ptoc_tile sum, c
                    .columns = b->slice,
                    .valid_rows = sum.valid_rows,
                    .valid_columns = length};
-    ptoc_tile x = {.dtype = left.dtype,
+    ptoc_tile x = {.dtype = right.dtype,
                    .layout = PTOC_ZN,
                    .rows = b->slice,
                    .columns = b->columns,
@@ -294,7 +307,7 @@ ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns)
     matrix all = adjoined_rights(w->p);
     ptoc_window window = window_of(w, &all, tiler_int(w->t, 0), column, resolve(w->t, all.rows),
                                    is_row_major(&all) && !has_one_right(w->p) ? resolve(w->t, all.columns) : columns);
-    ptoc_tile panel = {.dtype = w->p->dtype,
+    ptoc_tile panel = {.dtype = window.dtype,
                        .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
                        .valid_rows = window.rows,
                        .valid_columns = window.columns};

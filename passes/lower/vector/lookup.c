@@ -1,6 +1,6 @@
 /* Loads and stores whose addresses depend on a tensor of indices. */
 #include "ir/tile/promise.h"
-#include "passes/lower/vector/writer.h"
+#include "passes/lower/vector/nibbles.h"
 
 static const purpose OF_IDS = {"id", PTOC_I32, 1};
 
@@ -52,17 +52,23 @@ ptoc_tile stage_rows(writer *w, const ptoc_node *load, held ids)
 {
     ptoc_address at = load->is.from;
     transfer all = transfer_of_rows(w, load);
-    ptoc_tile staging = claim_staging(w, &all);
+    bool is_packed = ptoc_is_packed(at.buffer->dtype);
+    bool cuts_bytes = is_packed && (byte_margin(&all.window)->min < 0 || !ptoc_always_multiple(lookup_stride(load), 2));
+    ptoc_tile staging = cuts_bytes ? claim_unpacked(w, load, &all) : claim_staging(w, &all);
 
     extent one = tiler_int(w->t, 1), row = ptoc_emit_for(w->e, "row", tiler_int(w->t, 0), all.window.rows, one);
     bind_lookup(w, load, ids, row);
     ptoc_window window = window_of_access(w, at);
     window.offset = ptoc_add(window.offset, ptoc_mul(row, all.window.stride));
     window.columns = window.stride = all.window.columns;
-    emit_load(w->t, w->e, tile_part(staging, row, 0, 1, one, window.columns), window, at.buffer,
-              w->reads_once && load->axes == (w->n->parallel | w->n->reduction) ? one : NULL);
+    (cuts_bytes ? load_row_of_nibbles
+                : load_from_memory)(w, load, tile_part(staging, row, 0, 1, one, staging.valid_columns), window);
     ptoc_emit_end(w->e);
-    return staging;
+    if (!is_packed || cuts_bytes)
+        return staging;
+    ptoc_tile unpacked = claim_unpacked(w, load, &all);
+    unpack_nibbles(w, unpacked, staging);
+    return unpacked;
 }
 
 held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids)
@@ -71,8 +77,8 @@ held load_row_by_row(writer *w, const ptoc_node *load, purpose use, held ids)
     transfer all = transfer_of_rows(w, load);
     ptoc_tile staging = stage_rows(w, load, ids);
     if (shape != FULL)
-        return turned_back(w, use, staging, &all, shape);
-    return (held){.tile = widened(w, use, staging, all.columns), .shape = shape};
+        return turned_back(w, load, use, staging, &all, shape);
+    return (held){.tile = widened(w, load, use, staging, all.columns), .shape = shape};
 }
 
 /* Each position along the index's axes is a part of the promise that no index occurs twice. */
@@ -157,7 +163,8 @@ static held gather_from_piece(writer *w, const ptoc_node *load, purpose use, hel
         piece.window.columns = count;
         piece.window.stride = of_table == BY_ROW ? piece.window.stride : count;
     }
-    ptoc_tile table = widened(w, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &piece), piece.columns);
+    ptoc_tile table =
+        widened(w, load, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &piece), piece.columns);
 
     extent pitch = tiler_int(w->t, table.columns), one = tiler_int(w->t, 1);
     held positions = with_integer(w, OF_IDS, PTOC_TMUL, ids, of_table == BY_COLUMN ? pitch : one);

@@ -1,5 +1,6 @@
 /* Loads and stores of a vector nest, for every pattern of strides. */
 #include "passes/lower/vector/direct.h"
+#include "passes/lower/vector/nibbles.h"
 #include "passes/lower/vector/resident.h"
 
 static ptoc_tile converted(writer *w, purpose use, ptoc_tile from, ptoc_rounding rounding)
@@ -9,25 +10,43 @@ static ptoc_tile converted(writer *w, purpose use, ptoc_tile from, ptoc_rounding
     return to;
 }
 
-/* One-byte types go by way of f16. */
-ptoc_tile widened(writer *w, purpose use, ptoc_tile from, int columns)
+/* One-byte types go by way of f16, unless they are floats that the chip converts. */
+ptoc_tile widened(writer *w, const ptoc_node *load, purpose use, ptoc_tile from, int columns)
 {
     if (from.dtype == use.dtype)
         return from;
-    if (ptoc_dtype_bytes(from.dtype) == 1)
+    if (load && load->is.dtype == PTOC_F32 && ptoc_is_small_float(load->is.from.buffer->dtype))
+        from.dtype = load->is.from.buffer->dtype;
+    else if (ptoc_dtype_bytes(from.dtype) == 1 && use.dtype != PTOC_F16)
         from = converted(w, (purpose){use.name, PTOC_F16, 1}, from, PTOC_CAST_NONE);
     ptoc_tile to = claim_tile(w, use, from.rows, columns, from.valid_rows, from.valid_columns);
-    convert_tile(w, to, from, PTOC_CAST_NONE);
+    convert_tile(w, to, from, ptoc_is_float(use.dtype) ? PTOC_CAST_NONE : PTOC_CAST_RINT);
     return to;
 }
 
-static ptoc_tile narrowed(writer *w, const char *name, ptoc_tile from, ptoc_dtype dtype)
+/* In the type of the store's windows. */
+static ptoc_tile narrowed(writer *w, const ptoc_store *store, ptoc_tile from, ptoc_dtype dtype)
 {
+    const ptoc_loop_buffer *to = store->to.buffer;
     if (from.dtype == dtype)
         return from;
-    if (ptoc_dtype_bytes(dtype) == 1)
-        from = converted(w, (purpose){name, PTOC_F16, 1}, from, PTOC_CAST_RINT);
-    return converted(w, (purpose){name, dtype, w->g.slots}, from, dtype == PTOC_I64 ? PTOC_CAST_NONE : PTOC_CAST_RINT);
+    bool is_native = ptoc_is_small_float(to->dtype) && store->value->is.dtype == PTOC_F32;
+    if (!is_native && ptoc_dtype_bytes(dtype) == 1 && from.dtype != PTOC_F16)
+        from = converted(w, (purpose){to->tensor->name, PTOC_F16, 1}, from, PTOC_CAST_RINT);
+    ptoc_tile tile = converted(w, (purpose){to->tensor->name, is_native ? to->dtype : dtype, w->g.slots}, from,
+                               dtype == PTOC_I64 ? PTOC_CAST_NONE : PTOC_CAST_RINT);
+    tile.dtype = dtype;
+    return tile;
+}
+
+/* Only the compute types are rearranged on chip. */
+static held in_type(writer *w, purpose use, held value)
+{
+    if (value.is_number || value.tile.dtype == use.dtype)
+        return value;
+    held other = claim_shape(w, use, value.shape);
+    convert_tile(w, other.tile, value.tile, use.dtype == PTOC_F32 ? PTOC_CAST_NONE : PTOC_CAST_RINT);
+    return other;
 }
 
 static extent stride_of(writer *w, ptoc_address at, int axis)
@@ -79,7 +98,11 @@ transfer transposed_transfer(writer *w, ptoc_address at, tile_shape shape)
 ptoc_tile claim_staging(writer *w, const transfer *of)
 {
     purpose staging = {of->window.tensor->name, of->window.dtype, w->g.slots};
-    return claim_tile(w, staging, of->rows, of->columns, of->window.rows, of->window.columns);
+    if (!ptoc_is_packed(staging.dtype))
+        return claim_tile(w, staging, of->rows, of->columns, of->window.rows, of->window.columns);
+    staging.dtype = PTOC_U8;
+    return claim_tile(w, staging, of->rows, (of->columns + 1) / 2, of->window.rows,
+                      ptoc_ceil_div_int(of->window.columns, 2));
 }
 
 /* Rows that adjoin both in memory and on chip go as one burst. */
@@ -92,6 +115,22 @@ static void join_rows(ptoc_tile *tile, ptoc_window *window)
     window->columns = window->stride = tile->valid_columns;
 }
 
+void load_from_memory(writer *w, const ptoc_node *load, ptoc_tile tile, ptoc_window window)
+{
+    if (load->is.pages) {
+        page_part part = begin_pages(w->t, w->e, load->is.from, load->is.pages, &window, window.rows);
+        window.offset = ptoc_add(window.offset, ptoc_mul(part.first, window.stride));
+        window.rows = part.count;
+        tile = tile_part(tile, part.first, 0, (int)min64(tile.rows, part.count->max), part.count, tile.valid_columns);
+    }
+    if (ptoc_is_packed(window.dtype))
+        window = window_of_bytes(window);
+    join_rows(&tile, &window);
+    bool reads_once = w->reads_once && load->axes == (w->n->parallel | w->n->reduction);
+    emit_load(w->t, w->e, tile, window, load->is.from.buffer, reads_once ? tiler_int(w->t, 1) : NULL);
+    end_if(w->e, load->is.pages);
+}
+
 ptoc_tile load_transfer(writer *w, const ptoc_node *load, const transfer *of)
 {
     if (state_of(w->t, load->is.from.buffer)->resident)
@@ -102,19 +141,16 @@ ptoc_tile load_transfer(writer *w, const ptoc_node *load, const transfer *of)
         receive_directly(w, copy, load->is.from);
         return copy;
     }
+    if (ptoc_is_packed(of->window.dtype))
+        return load_nibbles(w, load, of);
     ptoc_tile staging = claim_staging(w, of);
-    bool varies_everywhere = load->axes == (w->n->parallel | w->n->reduction);
-    ptoc_tile tile = staging;
-    ptoc_window window = of->window;
-    join_rows(&tile, &window);
-    emit_load(w->t, w->e, tile, window, load->is.from.buffer,
-              w->reads_once && varies_everywhere ? tiler_int(w->t, 1) : NULL);
+    load_from_memory(w, load, staging, of->window);
     return staging;
 }
 
-held turned_back(writer *w, purpose use, ptoc_tile staging, const transfer *of, tile_shape shape)
+held turned_back(writer *w, const ptoc_node *load, purpose use, ptoc_tile staging, const transfer *of, tile_shape shape)
 {
-    ptoc_tile tile = transposed_tile(w, use, widened(w, (purpose){use.name, use.dtype, 1}, staging, of->columns));
+    ptoc_tile tile = transposed_tile(w, use, widened(w, load, (purpose){use.name, use.dtype, 1}, staging, of->columns));
     tile.rows = shape == FULL ? tile.rows : 1;
     return (held){.tile = tile, .shape = shape};
 }
@@ -137,7 +173,7 @@ static held load_picked(writer *w, const ptoc_node *load, purpose use, tile_shap
     node_state *leader = &w->states[s.leader];
     if (!leader->has_span) {
         transfer all = span_transfer(w, load->is.from, s);
-        leader->span = widened(w, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &all), all.columns);
+        leader->span = widened(w, load, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &all), all.columns);
         leader->has_span = true;
         leader->span_read = w->frequency;
     }
@@ -152,11 +188,10 @@ static held load_picked(writer *w, const ptoc_node *load, purpose use, tile_shap
     return picked;
 }
 
-held load_node_tile(writer *w, const ptoc_node *load, purpose use)
+static held load_as(writer *w, const ptoc_node *load, purpose use, access_kind kind)
 {
     ptoc_address at = load->is.from;
     tile_shape shape = shape_of(w, load->axes);
-    access_kind kind = access_of(w->n, at, load, w->g.row, w->g.column);
     if (load->is.lookup) {
         held ids = take_ids(w, load->is.operands[0], load);
         if (kind == ACCESS_ROW_LOOKUP)
@@ -169,10 +204,19 @@ held load_node_tile(writer *w, const ptoc_node *load, purpose use)
         return load_picked(w, load, use, shape);
     if (kind == ACCESS_TRANSPOSED) {
         transfer turned = transposed_transfer(w, at, shape);
-        return turned_back(w, use, load_transfer(w, load, &turned), &turned, shape);
+        return turned_back(w, load, use, load_transfer(w, load, &turned), &turned, shape);
     }
     transfer direct = direct_transfer(w, at, shape);
-    return (held){.tile = widened(w, use, load_transfer(w, load, &direct), direct.columns), .shape = shape};
+    return (held){.tile = widened(w, load, use, load_transfer(w, load, &direct), direct.columns), .shape = shape};
+}
+
+held load_node_tile(writer *w, const ptoc_node *load, purpose use)
+{
+    access_kind kind = access_of(w->n, load->is.from, load, w->g.row, w->g.column);
+    bool is_as_it_lies = kind == ACCESS_DIRECT || (kind == ACCESS_ROW_LOOKUP && shape_of(w, load->axes) == FULL);
+    if (is_as_it_lies || use.dtype == compute_type_of(use.dtype))
+        return load_as(w, load, use, kind);
+    return in_type(w, use, load_as(w, load, (purpose){use.name, PTOC_F32, 1}, kind));
 }
 
 void store_tile(writer *w, ptoc_tile tile, ptoc_window window)
@@ -323,13 +367,13 @@ static void write_span(writer *w, const ptoc_store *store, tile_shape shape)
     if (s.position)
         return;
     transfer all = span_transfer(w, store->to, s);
-    purpose use = {store->to.buffer->tensor->name, store->value->is.dtype, 1};
+    purpose use = {store->to.buffer->tensor->name, compute_type_of(store->value->is.dtype), 1};
     ptoc_tile parts = claim_tile(w, use, s.step, all.rows * w->g.columns, NULL, NULL);
     ptoc_foreach (other, &w->n->stores) {
         int64_t position = 0;
         if (!shares_span(w, store, other, &position))
             continue;
-        ptoc_tile value = flat_tile(broadcast(w, use, take(w, other->value), shape).tile);
+        ptoc_tile value = flat_tile(broadcast(w, use, in_type(w, use, take(w, other->value)), shape).tile);
         copy_tile(w, tile_part(parts, tiler_int(w->t, position), 0, 1, value.valid_rows, value.valid_columns), value);
     }
     use.slots = all.window.dtype == use.dtype ? w->g.slots : 1;
@@ -337,7 +381,7 @@ static void write_span(writer *w, const ptoc_store *store, tile_shape shape)
     ptoc_tile order = w->interleavings[s.leader];
     order.valid_columns = flat_tile(mixed).valid_columns;
     gather_tile(w, flat_tile(mixed), flat_tile(whole_tile(parts)), order);
-    emit_store(w, narrowed(w, store->to.buffer->tensor->name, mixed, all.window.dtype), store, all.window);
+    emit_store(w, narrowed(w, store, mixed, all.window.dtype), store, all.window);
 }
 
 void write_store(writer *w, const ptoc_store *store)
@@ -373,11 +417,15 @@ void write_store(writer *w, const ptoc_store *store)
     /* A scan with no column axis holds its one column as a full tile. */
     shape |= value.shape;
     is_direct |= shape == FULL && w->g.column == PTOC_NO_AXIS;
+    if (!is_direct) {
+        use.dtype = compute_type_of(use.dtype);
+        value = in_type(w, use, value);
+    }
     transfer to = is_direct ? direct_transfer(w, store->to, shape) : transposed_transfer(w, store->to, shape);
     purpose last = {use.name, use.dtype,
                     to.window.dtype == use.dtype && !state_of(w->t, store->to.buffer)->resident ? w->g.slots : 1};
     ptoc_tile tile = broadcast(w, is_direct ? last : use, value, shape).tile;
     if (!is_direct)
         tile = shape == FULL ? transposed_tile(w, last, tile) : spread(w, last, tile, &to);
-    emit_store(w, narrowed(w, store->to.buffer->tensor->name, tile, to.window.dtype), store, to.window);
+    emit_store(w, narrowed(w, store, tile, to.window.dtype), store, to.window);
 }

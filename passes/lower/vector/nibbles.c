@@ -6,14 +6,19 @@ extent byte_margin(const ptoc_window *window)
     return ptoc_mul_int(ptoc_equals_int(window->rows, 1) ? odd : ptoc_add(odd, ptoc_mod_int(window->stride, 2)), -1);
 }
 
-transfer transfer_of_bytes(const transfer *of)
+ptoc_window window_of_bytes(ptoc_window window)
 {
-    transfer bytes = *of;
-    bytes.columns = (of->columns + 1) / 2;
-    bytes.window.dtype = PTOC_U8;
-    bytes.window.columns = ptoc_ceil_div_int(of->window.columns, 2);
-    bytes.window.stride = ptoc_ceil_div_int(of->window.stride, 2);
-    return bytes;
+    window.dtype = PTOC_U8;
+    window.offset = ptoc_div_int(window.offset, 2);
+    window.columns = ptoc_ceil_div_int(window.columns, 2);
+    window.stride = ptoc_ceil_div_int(window.stride, 2);
+    return window;
+}
+
+ptoc_tile claim_unpacked(writer *w, const ptoc_node *load, const transfer *of)
+{
+    purpose use = {of->window.tensor->name, PTOC_F16, w->states[load->id].is_stored ? w->g.slots : 1};
+    return claim_tile(w, use, of->rows, of->columns, of->window.rows, of->window.columns);
 }
 
 /* A product puts each nibble of a byte at the top of one half of a word. */
@@ -52,36 +57,37 @@ void load_row_of_nibbles(writer *w, const ptoc_node *load, ptoc_tile to, ptoc_wi
     row.window.offset = ptoc_sub(window.offset, skipped);
     row.window.rows = one;
     row.window.columns = row.window.stride = ptoc_add(window.columns, skipped);
-    transfer of_bytes = transfer_of_bytes(&row);
-    ptoc_tile bytes = claim_tile(w, (purpose){"bytes", PTOC_U8, 1}, 1, of_bytes.columns, one, of_bytes.window.columns);
-    load_window(w, load, bytes, of_bytes.window, NULL);
+    ptoc_tile bytes = claim_staging(w, &row);
+    load_from_memory(w, load, bytes, row.window);
     ptoc_tile all = claim_tile(w, (purpose){"nibbles", PTOC_F16, 1}, 1, row.columns, one, row.window.columns);
     unpack_nibbles(w, all, bytes);
 
     ptoc_tile positions = claim_tile(w, (purpose){"position", PTOC_I32, 1}, 1, to.columns, one, window.columns);
     write_iota(w, whole_tile(positions));
-    ptoc_emit(w->e, PTOC_TADDS, ptoc_tile_argument(positions), ptoc_tile_argument(positions), ptoc_extent_argument(skipped));
+    ptoc_emit(w->e, PTOC_TADDS, ptoc_tile_argument(positions), ptoc_tile_argument(positions),
+              ptoc_extent_argument(skipped));
     gather_tile(w, to, all, positions);
 }
 
 static void load_whole_bytes(writer *w, const ptoc_node *load, transfer of, ptoc_tile to)
 {
     /* Short rows that adjoin stay so, since each would be padded to a block. */
-    if (of.rows > 1 && of.window.stride == of.window.columns && ptoc_equals_int(of.window.columns, to.columns) && !load->is.pages) {
+    if (of.rows > 1 && of.window.stride == of.window.columns && ptoc_equals_int(of.window.columns, to.columns) &&
+        !load->is.pages) {
         to = flat_tile(to);
         of = (transfer){of.window, 1, to.columns};
         of.window.rows = to.valid_rows;
         of.window.columns = of.window.stride = to.valid_columns;
     }
-    transfer bytes = transfer_of_bytes(&of);
-    unpack_nibbles(w, to, stage(w, load, &bytes));
+    ptoc_tile bytes = claim_staging(w, &of);
+    load_from_memory(w, load, bytes, of.window);
+    unpack_nibbles(w, to, bytes);
 }
 
 ptoc_tile load_nibbles(writer *w, const ptoc_node *load, const transfer *of)
 {
     extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1), margin = byte_margin(&of->window);
-    purpose use = {of->window.tensor->name, PTOC_F16, w->states[load->id].is_stored ? w->g.slots : 1};
-    ptoc_tile to = claim_tile(w, use, of->rows, of->columns, of->window.rows, of->window.columns);
+    ptoc_tile to = claim_unpacked(w, load, of);
     bool opened = margin->max == 0 && begin_if(w->e, zero, PTOC_IS_LESS_EQUAL, margin);
     if (margin->max == 0)
         load_whole_bytes(w, load, *of, to);

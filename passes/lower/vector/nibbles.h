@@ -6,8 +6,8 @@
 
 /* Not negative where every row of the window starts with a byte. */
 extent byte_margin(const ptoc_window *window);
-/* The bytes that hold the rows of such a window, and a tile for them. */
-transfer transfer_of_bytes(const transfer *of);
+ptoc_window window_of_bytes(ptoc_window window); /* of such a window */
+ptoc_tile claim_unpacked(writer *w, const ptoc_node *load, const transfer *of);
 void unpack_nibbles(writer *w, ptoc_tile to, ptoc_tile bytes);
 /* One row, wherever it starts. */
 void load_row_of_nibbles(writer *w, const ptoc_node *load, ptoc_tile to, ptoc_window window);

@@ -39,7 +39,8 @@ static held result_for(writer *w, purpose use, tile_shape shape, held a, held b)
 {
     for (int i = 0; i < 2 && use.slots <= 1; i++) {
         held operand = i ? b : a;
-        if (operand.is_spent && operand.shape == shape) {
+        if (operand.is_spent && operand.shape == shape &&
+            ptoc_dtype_bytes(operand.tile.dtype) == ptoc_dtype_bytes(use.dtype)) {
             operand.tile.dtype = use.dtype;
             return operand;
         }
@@ -62,7 +63,7 @@ held broadcast(writer *w, purpose use, held a, tile_shape shape)
         ptoc_emit(w->e, PTOC_TCOLEXPAND, ptoc_tile_argument(result.tile), ptoc_tile_argument(a.tile));
     } else {
         /* TROWEXPAND loops on the scalar pipe. Adding to -0 changes no value. */
-        fill_tile(w, result.tile, ptoc_constant_argument(use.dtype == PTOC_F32 ? -0.0 : 0));
+        fill_tile(w, result.tile, ptoc_constant_argument(ptoc_is_float(use.dtype) ? -0.0 : 0));
         ptoc_emit(w->e, PTOC_TROWEXPANDADD, ptoc_tile_argument(result.tile), ptoc_tile_argument(result.tile),
                   ptoc_tile_argument(as_column(a.tile)));
     }
@@ -207,11 +208,28 @@ static bool add_multiple(writer *w, purpose use, held sum, held term, double fac
     return true;
 }
 
+/* In halves, since older revisions of pto-isa take no words. It has gone wrong on chips in place. */
+static held masked_tile(writer *w, purpose use, held a, held b)
+{
+    tile_shape shape = a.shape | b.shape;
+    held result = claim_shape(w, use, shape);
+    ptoc_argument tiles[] = {lanes_of(result), lanes_of(broadcast(w, temporary(use), a, shape)),
+                             lanes_of(broadcast(w, temporary(use), b, shape))};
+    int halves = ptoc_dtype_bytes(use.dtype) / ptoc_dtype_bytes(PTOC_I16);
+    for (int i = 0; i < PTOC_COUNT(tiles); i++) {
+        tiles[i].tile.dtype = PTOC_I16;
+        tiles[i].tile.columns *= halves;
+        tiles[i].tile.valid_columns = ptoc_mul_int(tiles[i].tile.valid_columns, halves);
+    }
+    ptoc_emit_instruction(w->e, PTOC_TAND, PTOC_COUNT(tiles), tiles);
+    return result;
+}
+
 static held binary_tile(writer *w, const ptoc_node *each, purpose use)
 {
     held a = take(w, each->is.operands[0]), b = take(w, each->is.operands[1]);
     if (each->is.kind == PTOC_NODE_BINARY)
-        return combine(w, use, each->is.opcode, a, b);
+        return each->is.opcode == PTOC_TAND ? masked_tile(w, use, a, b) : combine(w, use, each->is.opcode, a, b);
     if (add_multiple(w, use, a, b, each->is.constant))
         return a;
     /* Both operands may be one tile, which is then still needed. */
@@ -245,7 +263,7 @@ static held bitwise_tile(writer *w, const ptoc_node *each, purpose use)
     a = broadcast(w, (purpose){use.name, operand->is.dtype, 1}, a, a.shape);
     /* A shift in place has gone wrong on chips. */
     held result = result_for(w, use, a.shape, each->is.kind == PTOC_NODE_SHIFT ? NOTHING : a, NOTHING), bits = result;
-    a.tile.dtype = bits.tile.dtype = PTOC_I32;
+    a.tile.dtype = bits.tile.dtype = ptoc_dtype_bytes(use.dtype) == ptoc_dtype_bytes(PTOC_I32) ? PTOC_I32 : PTOC_I16;
     if (each->is.kind == PTOC_NODE_SHIFT)
         ptoc_emit(w->e, PTOC_TSHRS, lanes_of(bits), lanes_of(a), ptoc_constant_argument(each->is.constant));
     else if (bits.tile.buffer != a.tile.buffer)

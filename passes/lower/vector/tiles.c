@@ -124,6 +124,8 @@ void convert_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_rounding roundin
     /* Left to wrap, a narrowing takes a slow path. */
     if (!ptoc_is_float(to.dtype) && ptoc_dtype_bytes(to.dtype) < widest)
         step->modifiers.saturation = PTOC_SATURATE_ON;
+    if (ptoc_is_fp8(to.dtype))
+        step->modifiers.saturation = to.dtype == PTOC_F8E5M2 ? PTOC_SATURATE_OFF : PTOC_SATURATE_ON;
 }
 
 /* pto-isa's CPU back end adds only tiles of one declared shape. False if their pitches differ. */

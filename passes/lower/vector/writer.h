@@ -121,10 +121,13 @@ ptoc_window window_of_access(writer *w, ptoc_address at);
 transfer direct_transfer(writer *w, ptoc_address at, tile_shape shape);
 transfer transposed_transfer(writer *w, ptoc_address at, tile_shape shape);
 ptoc_tile claim_staging(writer *w, const transfer *of);
+/* From global memory. The window counts the elements of the buffer, and starts with a byte. */
+void load_from_memory(writer *w, const ptoc_node *load, ptoc_tile tile, ptoc_window window);
 ptoc_tile load_transfer(writer *w, const ptoc_node *load, const transfer *of);
-/* In the compute type. `columns` is what the result declares, whatever the padding of the source. */
-ptoc_tile widened(writer *w, purpose use, ptoc_tile from, int columns);
-held turned_back(writer *w, purpose use, ptoc_tile staging, const transfer *of, tile_shape shape);
+/* `columns` is what the result declares, whatever the padding of the source. `load` is NULL for plain integers. */
+ptoc_tile widened(writer *w, const ptoc_node *load, purpose use, ptoc_tile from, int columns);
+held turned_back(writer *w, const ptoc_node *load, purpose use, ptoc_tile staging, const transfer *of,
+                 tile_shape shape);
 /* How long a ramp the access needs. */
 int ramp_for(const writer *w, ptoc_address at, const ptoc_node *load);
 void prepare_store(writer *w, const ptoc_store *store);

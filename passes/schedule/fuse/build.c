@@ -28,6 +28,14 @@ static extent let(ptoc_builder *b, const char *name, extent value, int64_t min, 
     return ptoc_of(value->context, symbol);
 }
 
+/* Written as a multiple of the tiling's unit, if it is one. That shows that an index can be divided by the unit. */
+static extent let_along_inner(const region_builder *rb, ptoc_builder *b, const char *name, extent value, int64_t min,
+                              int64_t max)
+{
+    int64_t unit = ptoc_always_multiple(value, rb->c->inner_unit) ? rb->c->inner_unit : 1;
+    return ptoc_mul_int(let(b, name, ptoc_div_int(value, unit), (min + unit - 1) / unit, max / unit), unit);
+}
+
 static void enter_iteration(region_builder *rb)
 {
     const tiling *c = rb->c;
@@ -56,8 +64,8 @@ static void enter_iteration(region_builder *rb)
         end = ptoc_min(end, ptoc_add(first, step));
         first = c->first || c->end ? ptoc_min(first, length) : first;
     }
-    rb->first = let(b, "share_first", first, 0, length->max);
-    rb->end = let(b, "share_end", end, 0, length->max);
+    rb->first = let_along_inner(rb, b, "share_first", first, 0, length->max);
+    rb->end = let_along_inner(rb, b, "share_end", end, 0, length->max);
 }
 
 static void enter_tile(const region_builder *rb, scope *tile, extent start)
@@ -65,11 +73,13 @@ static void enter_tile(const region_builder *rb, scope *tile, extent start)
     extent total = rb->r->lengths[INNER];
     int64_t longest = rb->c->sizes.tile < rb->c->longest_span ? rb->c->sizes.tile : rb->c->longest_span;
     longest = longest < 1 ? 1 : longest;
-    start = tile->box.starts[INNER] = let(&tile->b, "first_column", start, 0, total->max - 1);
-    extent length = ptoc_max_int(ptoc_min_int(ptoc_sub(rb->end, start), longest), 1);
+    start = tile->box.starts[INNER] = let_along_inner(rb, &tile->b, "first_column", start, 0, total->max - 1);
+    extent length = ptoc_min_int(ptoc_sub(rb->end, start), longest);
+    length = ptoc_max_int(length, ptoc_always_multiple(length, rb->c->inner_unit) ? rb->c->inner_unit : 1);
     bool is_even = ptoc_always_multiple(rb->first, longest) && ptoc_always_multiple(rb->end, longest) &&
                    !rb->c->first && !rb->c->end;
-    tile->box.lengths[INNER] = is_even ? ptoc_int(rb->context, longest) : let(&tile->b, "columns", length, 1, longest);
+    tile->box.lengths[INNER] =
+        is_even ? ptoc_int(rb->context, longest) : let_along_inner(rb, &tile->b, "columns", length, 1, longest);
 }
 
 static bool is_written_in(const member *output, int inner_loop)

@@ -156,7 +156,7 @@ ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions)
         memcpy(&constant, &op->constant, sizeof constant);
         ptoc_print(&key, "%d %lld %lld %lld %d %d %d:", op->kind, (long long)(intptr_t)type, constant,
                    (long long)(intptr_t)op->extent, op->axis, (int)op->axes,
-                   op->tensor ? (int)op->tensor->role : op->flag);
+                   op->tensor ? 2 * (int)op->tensor->role + op->tensor->is_nz : op->flag);
         for (int i = 0; i < op->operand_count; i++)
             ptoc_print(&key, " %d", ptoc_operand(op, i)->id);
         for (int axis = 0; axis < type->rank && (op->order || op->steps); axis++)

@@ -1,4 +1,5 @@
 /* The forms that a region around one seed can take. */
+#include "passes/analysis/decoding.h"
 #include "passes/schedule/fuse/choose.h"
 
 enum { MAX_MATMULS = 4, MAX_BATCH_AXES = 2 };
@@ -9,7 +10,8 @@ static bool has_work_to_share(const region *r)
     int others = 0, adds = 0;
     ptoc_foreach (m, &r->members) {
         const ptoc_op *op = (*m)->op;
-        bool is_free = op == r->seed || op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE || ptoc_is_relu(op);
+        bool is_free = op == r->seed || ptoc_is_relu(op) ||
+                       ((op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE) && !ptoc_is_decoded(ptoc_result(op)));
         bool is_bias = op->kind == PTOC_OP_ADD && ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_EXPAND);
         others += !is_free && !(is_bias && !adds++);
     }

@@ -119,7 +119,8 @@ typedef struct {
     const ptoc_extent *share;
     const ptoc_extent *first, *end; /* of what the masks leave of the inner axis; NULL for no bound */
     PTOC_ARRAY(scalar_read) reads;
-    int64_t longest_span; /* of the inner axis, that an iteration covers */
+    int64_t row_unit, inner_unit; /* blocks and tiles start at multiples of these */
+    int64_t longest_span;         /* of the inner axis, that an iteration covers */
 } tiling;
 
 /* region.c */
@@ -161,6 +162,9 @@ void ptoc_select_additive_masks(ptoc_module *module, ptoc_block *block);
 bool ptoc_is_vector_work(const ptoc_op *op);
 bool ptoc_can_dissolve(const ptoc_op *seam);
 void ptoc_dissolve_seams(ptoc_block *block);
+
+/* units.c: cuts of the role's axis should lie at multiples of this. It divides `longest`, a power of two. */
+int64_t ptoc_unit_of_cuts(const region *r, int role, int64_t longest);
 
 /* tiling.c */
 static inline int64_t share_alignment(const tiling *c)

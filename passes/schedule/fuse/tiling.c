@@ -109,7 +109,8 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
                                                beside));
         else if (!c->sizes.splits)
             wanted = ptoc_max_int(ptoc_div(ptoc_round_up(all, r->chip->groups), beside), 1);
-        extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), block_alignment(r));
+        int64_t alignment = block_alignment(r) > c->row_unit ? block_alignment(r) : c->row_unit;
+        extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), alignment);
         c->block_rows =
             ptoc_min_int(ptoc_max_int(length, has_matmuls(r) ? FEWEST_ROWS : ROW_ALIGNMENT), c->sizes.max_rows);
         c->blocks = ptoc_max_int(ptoc_ceil_div(rows, c->block_rows), 1);
@@ -145,6 +146,17 @@ static extent back_and_forth(const region *r, const tiling *c, extent iteration)
 
 static void define_range(tiling *c, int role, const char *name, extent start, extent step, extent total)
 {
+    /* Written as multiples, the part's start and length show that an index can be divided by the unit. */
+    int64_t unit = role == ROWS ? c->row_unit : 1;
+    if (unit > ROW_ALIGNMENT) {
+        extent first = define(c, "first_unit", ptoc_div_int(start, unit), 0, (total->max - 1) / unit);
+        extent length = ptoc_min(step, ptoc_sub(total, c->box.starts[role] = ptoc_mul_int(first, unit)));
+        unit = ptoc_always_multiple(total, unit) ? unit : 1;
+        bool is_whole = ptoc_is_constant(step) && ptoc_always_multiple(total, step->min);
+        c->box.lengths[role] =
+            is_whole ? step : ptoc_mul_int(define(c, "units", ptoc_div_int(length, unit), 1, step->max / unit), unit);
+        return;
+    }
     start = c->box.starts[role] = define(c, ptoc_format(start->context, "first_%s", name), start, 0, total->max - 1);
     bool is_even = ptoc_is_constant(step) && ptoc_always_multiple(total, step->min);
     c->box.lengths[role] = is_even ? step
@@ -165,12 +177,13 @@ static void define_iteration(const region *r, tiling *c, bool is_uneven)
     position = ptoc_div(position, c->shares);
     if (r->lengths[ROWS]) {
         extent block = ptoc_mod(position, c->blocks);
-        /* In pairs, so that it shows that two vector cores can halve a block. */
-        extent step = c->sizes.max_rows == 1
-                          ? ptoc_int(context, 1)
-                          : ptoc_mul_int(define(c, "row_pairs", ptoc_div_int(c->block_rows, ROW_ALIGNMENT), 1,
-                                                c->sizes.max_rows / ROW_ALIGNMENT),
-                                         ROW_ALIGNMENT);
+        int64_t unit = c->row_unit > ROW_ALIGNMENT ? c->row_unit : ROW_ALIGNMENT;
+        /* In pairs at least, so that it shows that two vector cores can halve a block. */
+        extent step =
+            c->sizes.max_rows == 1
+                ? ptoc_int(context, 1)
+                : ptoc_mul_int(define(c, "row_pairs", ptoc_div_int(c->block_rows, unit), 1, c->sizes.max_rows / unit),
+                               unit);
         block = is_uneven ? ptoc_sub(ptoc_add_int(c->blocks, -1), block) : block;
         define_range(c, ROWS, "row", ptoc_mul(define(c, "block", block, 0, c->blocks->max - 1), step), step,
                      r->lengths[ROWS]);
@@ -207,6 +220,8 @@ tiling *ptoc_tile_region(const region *r, tile_sizes sizes)
     ptoc_context *context = r->module->context;
     tiling *c = ptoc_new(context, tiling);
     c->sizes = sizes;
+    c->row_unit = ptoc_unit_of_cuts(r, ROWS, sizes.max_rows);
+    c->inner_unit = ptoc_unit_of_cuts(r, INNER, share_alignment(c));
     define_iteration(r, c, false);
     if (moves_with_rows(c, c->first) != moves_with_rows(c, c->end) || (c->reads.count && (c->first || c->end)))
         define_iteration(r, c, true);
