@@ -1,11 +1,12 @@
 /* Walks a graph, keeping each value only until its last use. */
 #include "tools/lib/reference/operations.h"
 
+#include "ir/expr/sizes.h"
 #include "ptoc/graph_query.h"
+#include "tools/lib/tensors/strides.h"
 
 #include <assert.h>
 #include <math.h>
-#include <string.h>
 
 typedef struct {
     array_heap heap;
@@ -122,37 +123,35 @@ static void assign(evaluation *e, const ptoc_value *value, array contents)
         release(&e->values[value->id]);
 }
 
-/* An `input` or an `output` may see an i64 tensor as its words. */
+/* An `input` or an `output` may see its tensor as it lies in memory: in another type, or as fractals. */
+static bool sees_fractals(const ptoc_op *op)
+{
+    return op->tensor->is_nz && ptoc_result(op)->type->rank > op->tensor->type->rank;
+}
+
 static array read_input(evaluation *e, const ptoc_op *op)
 {
-    tensor_data tensor = {ptoc_result(op)->type->dtype, result_shape(e, op),
-                          e->arguments[tensor_index(e, op->tensor)].bytes};
-    array result = new_array(&e->heap, tensor.shape);
-    for (int64_t i = 0, count = element_count(&tensor.shape); i < count; i++)
-        result.elements[i] = load_exactly(&tensor, i);
-    return result;
+    const void *dense = e->arguments[tensor_index(e, op->tensor)].bytes;
+    tensor_data tensor = {ptoc_result(op)->type->dtype, result_shape(e, op), (void *)dense};
+    if (sees_fractals(op)) {
+        const memory_layout layout = layout_at(e->module, e->dims, op->tensor);
+        tensor.bytes = ptoc_allocate(e->heap.context, layout.bytes, 1);
+        lay_out(&layout, tensor.bytes, dense);
+    }
+    return load_array(&e->heap, &tensor);
 }
 
-static array reinterpret(evaluation *e, const ptoc_op *op)
+static array as_declared(evaluation *e, const ptoc_op *output, const array *stored)
 {
-    array from = densify(&e->heap, operand(e, op, 0)), room = new_array(&e->heap, from.shape);
-    array result = new_array(&e->heap, result_shape(e, op));
-    tensor_data bits = {ptoc_operand(op, 0)->type->dtype, from.shape, room.elements};
-    memset(bits.bytes, 0, byte_count(&bits));
-    for (int64_t i = 0, count = element_count(&from.shape); i < count; i++)
-        store_exactly(&bits, i, from.elements[i]);
-    bits.dtype = ptoc_result(op)->type->dtype;
-    for (int64_t i = 0, count = element_count(&result.shape); i < count; i++)
-        result.elements[i] = load_exactly(&bits, i);
-    release(&from);
-    release(&room);
+    const ptoc_type *declared = output->tensor->type;
+    const ptoc_type *lying = sees_fractals(output) ? ptoc_type_of_fractals(e->module->context, declared) : declared;
+    const ptoc_dtype dtype = ptoc_result(output)->type->dtype;
+    array typed = dtype == declared->dtype
+                      ? share(*stored)
+                      : reinterpreted(&e->heap, stored, dtype, declared->dtype, shape_of(e, lying));
+    array result = lying == declared ? share(typed) : rows_of_fractals(&e->heap, &typed, shape_of(e, declared));
+    release(&typed);
     return result;
-}
-
-static void join_words(element *words, int64_t count)
-{
-    for (int64_t i = 0; i < count / 2; i++)
-        words[i].whole = words[2 * i + 1].whole * ((int64_t)1 << 32) + (uint32_t)words[2 * i].whole;
 }
 
 static array constant(evaluation *e, const ptoc_op *op, double real, int64_t whole)
@@ -331,12 +330,11 @@ static array rounded(evaluation *e, const ptoc_value *value, bool rounds)
 
 static array store(evaluation *e, const ptoc_op *op)
 {
-    array result = rounded(e, ptoc_operand(op, 0), e->errors);
+    array stored = rounded(e, ptoc_operand(op, 0), e->errors), result = as_declared(e, op, &stored);
+    release(&stored);
     element *elements = ptoc_new_array(e->heap.context, element, element_count(&result.shape));
     array place = dense_view(elements, result.shape);
     copy_into(&place, &result);
-    if (ptoc_result(op)->type != op->tensor->type)
-        join_words(elements, element_count(&result.shape));
     e->results[tensor_index(e, op->tensor)] = elements;
     release(&result);
     return rounded(e, ptoc_operand(op, 0), e->errors && e->errors->round_seams);
@@ -443,7 +441,8 @@ static array compute(evaluation *e, const ptoc_op *op)
     case PTOC_OP_SLICE:
         return share(window(e, op, *operand(e, op, 0), result_shape(e, op)));
     case PTOC_OP_REINTERPRET:
-        return reinterpret(e, op);
+        return reinterpreted(&e->heap, operand(e, op, 0), ptoc_operand(op, 0)->type->dtype,
+                             ptoc_result(op)->type->dtype, result_shape(e, op));
     case PTOC_OP_CONCAT:
         return concatenate(e, op);
     case PTOC_OP_UPDATE:

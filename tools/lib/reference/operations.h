@@ -38,6 +38,11 @@ array evaluate_take(array_heap *heap, const array *table, const array *ids, tens
 array evaluate_gather(array_heap *heap, int axis, const array *x, const array *index);
 void scatter_into(const ptoc_op *op, const array *base, const array *index, const array *source);
 
+/* storage.c. `shape` is the result's. */
+array load_array(array_heap *heap, const tensor_data *tensor);
+array reinterpreted(array_heap *heap, const array *x, ptoc_dtype from, ptoc_dtype to, tensor_shape shape);
+array rows_of_fractals(array_heap *heap, const array *fractals, tensor_shape shape);
+
 /* errors.c: in place. `scale` is what float32's error is relative to, or NULL for each element itself. */
 void add_errors(const reference_errors *errors, const array *x, const array *scale, double last_places);
 
