@@ -2,6 +2,7 @@
 #include "passes/schedule/fuse/choose.h"
 
 #include "ir/schedule/schedule.h"
+#include "passes/analysis/operand_axis.h"
 #include "passes/schedule/fuse/cut_sizes.h"
 #include "passes/schedule/fuse/trial.h"
 
@@ -111,7 +112,8 @@ static double usual_blocks_at(const region *r, ptoc_sweep_point point)
     double blocks = r->peers ? (double)ptoc_extent_at(point, r->peers) : 1;
     for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
         if (r->lengths[role])
-            blocks *= ceil((double)ptoc_extent_at(point, r->lengths[role]) / (role == ROWS ? USUAL_BLOCK_ROWS : 1));
+            blocks *= ceil((double)ptoc_extent_at(point, r->lengths[role]) /
+                           (role == ROWS || role == side_role(r) ? USUAL_BLOCK_ROWS : 1));
     return blocks;
 }
 
@@ -131,6 +133,25 @@ static bool leaves_groups_idle(const chooser *c, const region *r)
     return blocks < 3 * r->chip->groups && blocks > r->chip->groups / 4.0;
 }
 
+/* The decoded operand is read in long bursts along K, or else along its rows, of which there are then too few blocks.
+ */
+static void try_first_depths(const chooser *c, int index)
+{
+    const region *r = c->regions.items[index];
+    const ptoc_value *decoded = ptoc_operand(r->seed, r->form.is_transposed);
+    bool lies_along_depth = ptoc_is_innermost(decoded, decoded->type->rank - 1 - r->form.is_transposed);
+    int64_t tile = lies_along_depth ? 2 * FIRST_TILE : FIRST_TILE / 2;
+    tile_sizes sizes = {lies_along_depth ? USUAL_BLOCK_ROWS : 4 * USUAL_BLOCK_ROWS,
+                        tile < longest_tile(r) ? tile : longest_tile(r), has_side(r) ? 2 * SHORTEST_SIDE : 1, false, 1};
+    try_sizes(c, index, sizes);
+    sizes.splits = true;
+    if (ptoc_can_split(r))
+        try_sizes(c, index, sizes);
+    sizes = (tile_sizes){sizes.max_rows, sizes.tile, LONGEST_SIDE / 2, false, 1};
+    if (has_side(r))
+        try_sizes(c, index, sizes);
+}
+
 static void try_first_sizes(const chooser *c, int index)
 {
     const region *r = c->regions.items[index];
@@ -139,6 +160,10 @@ static void try_first_sizes(const chooser *c, int index)
         return;
     }
     int64_t tile = longest_tile(r) < FIRST_TILE ? longest_tile(r) : FIRST_TILE;
+    if (r->form.tiles_depth) {
+        try_first_depths(c, index);
+        return;
+    }
     try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, false, 1});
     if (may_gain_by_split(c, r))
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tile, 1, true, 1});
@@ -199,7 +224,9 @@ static void refine(const chooser *c, int index)
     if (best_cut(c, index)->sizes.splits && r->reductions.count &&
         (leaves_groups_idle(c, r) || best_cut(c, index)->sizes.rounds > 1))
         climb(c, index, ROUNDS, 1, MOST_ROUNDS);
-    if (!r->lengths[ROWS] && (!r->lengths[INNER] || best_cut(c, index)->sizes.batch_step > 1))
+    if (has_side(r))
+        climb(c, index, BATCH_STEP, SHORTEST_SIDE, LONGEST_SIDE);
+    else if (!r->lengths[ROWS] && (!r->lengths[INNER] || best_cut(c, index)->sizes.batch_step > 1))
         climb(c, index, BATCH_STEP, 1, LONGEST_BATCH_STEP);
     size_limits heights = heights_of(r, best_cut(c, index)->sizes.batch_step);
     if (r->lengths[ROWS] && climb(c, index, HEIGHT, heights.min, heights.max) && r->lengths[INNER])

@@ -8,7 +8,8 @@
 bool can_step_batch(const region *r)
 {
     const ptoc_type *type = ptoc_result(r->seed)->type;
-    return has_matmuls(r) && !r->lengths[ROWS] && type->rank > 2 && r->lengths[FIRST_BATCH + type->rank - 3] &&
+    return has_matmuls(r) && !r->form.tiles_depth && !r->lengths[ROWS] && type->rank > 2 &&
+           r->lengths[FIRST_BATCH + type->rank - 3] &&
            type->shape[type->rank - 2 + r->form.is_transposed]->max <= USUAL_BLOCK_ROWS / 4;
 }
 
@@ -26,6 +27,8 @@ bool has_stacks(const region *r, int64_t stacks)
 
 size_limits heights_of(const region *r, int64_t batch_step)
 {
+    if (r->form.tiles_depth)
+        return (size_limits){USUAL_BLOCK_ROWS / 4, 8 * (int64_t)USUAL_BLOCK_ROWS};
     if (batch_step > 1 && can_stack(r))
         return (size_limits){1, USUAL_BLOCK_ROWS / 2};
     return (size_limits){has_matmuls(r) ? USUAL_BLOCK_ROWS / 2 : 2, 2 * (int64_t)USUAL_BLOCK_ROWS};
@@ -102,6 +105,9 @@ tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const char *na
         sizes.max_rows = choose_size(r, schedule, name, "rows", sizes.max_rows, heights_of(r, sizes.batch_step));
     if (r->lengths[INNER])
         sizes.tile = choose_size(r, schedule, name, "tile", sizes.tile, tiles_of(r));
+    if (has_side(r))
+        sizes.batch_step =
+            choose_size(r, schedule, name, "items", sizes.batch_step, (size_limits){SHORTEST_SIDE, LONGEST_SIDE});
     if (!r->lengths[ROWS] && (!r->lengths[INNER] || can_step_batch(r)))
         sizes.batch_step =
             choose_size(r, schedule, name, "items", sizes.batch_step, (size_limits){1, LONGEST_BATCH_STEP});

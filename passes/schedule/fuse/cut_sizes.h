@@ -9,6 +9,7 @@ enum {
     SHORTEST_TILE = 128,
     LONGEST_TILE = 2048,
     LONGEST_BATCH_STEP = 8,
+    LONGEST_SIDE = 512,
     MOST_ROUNDS = 8,
     STACKED_ROWS = 16,
     MOST_STACKS = 2 /* with more, a ragged batch has too few items to deal evenly */

@@ -63,6 +63,10 @@ static region_list around_matmul(ptoc_module *module, const ptoc_chip *chip, pto
             add_if_new(module->scratch, &regions, ptoc_grow_region(module, chip, seed, form, first, last));
         }
     }
+    for (int side = 0; side < 2; side++) {
+        region_form form = {side, .tiles_inner_axis = true, .tiles_depth = true};
+        add_if_new(module->scratch, &regions, ptoc_grow_region(module, chip, seed, form, first, last));
+    }
     return regions;
 }
 

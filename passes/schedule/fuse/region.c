@@ -1,5 +1,6 @@
 /* Grows a region: forward from its seed through whatever can be cut as the seed is, then backward through whatever
  * only the region uses. No path leaves the region and comes back, so it can be replaced by one op. */
+#include "passes/analysis/decoding.h"
 #include "passes/schedule/fuse/grower.h"
 
 /* What the members that use a value ask of it. */
@@ -79,7 +80,8 @@ bool ptoc_can_be_member(const grower *g, const member *m)
                     op->kind == PTOC_OP_GATHER || op->kind == PTOC_OP_INVERSE_UNIT_LOWER || op->kind == PTOC_OP_TAKE ||
                     (op->kind == PTOC_OP_SORT && !has_matmuls(g->r));
     for (int role = ROWS; role < PTOC_MAX_ROLES; role++)
-        is_known &= !g->r->lengths[role] || ptoc_axis_with_role(m->roles, role) != PTOC_NO_AXIS;
+        is_known &= !g->r->lengths[role] || (role == side_role(g->r) && has_inner_axis(m->roles)) ||
+                    ptoc_axis_with_role(m->roles, role) != PTOC_NO_AXIS;
     if (!is_known || g->member_count >= MAX_MEMBERS)
         return false;
 
@@ -222,6 +224,17 @@ static const demand *sole_demand(const grower *g, const ptoc_op *op)
     return uses == found->uses ? found : NULL;
 }
 
+static bool has_decoded_operand(const ptoc_op *op, region_form form)
+{
+    return op->kind == PTOC_OP_MATMUL && ptoc_shows_decoded(ptoc_operand(op, form.is_transposed));
+}
+
+static const ptoc_extent *depth_of(const ptoc_op *matmul)
+{
+    const ptoc_type *left = ptoc_operand(matmul, 0)->type;
+    return left->shape[left->rank - 1];
+}
+
 /* Returns the first member. */
 static ptoc_op *grow_backward(grower *g, const ptoc_op *first, ptoc_op *latest)
 {
@@ -242,7 +255,11 @@ static ptoc_op *grow_backward(grower *g, const ptoc_op *first, ptoc_op *latest)
         }
         if (wanted && !look_up(&g->r->member_of, ptoc_result(op))) {
             member joining = {.op = op, .roles = wanted->roles, .reduced_axis = PTOC_NO_AXIS};
-            if ((g->r->form.takes_prologue || has_inner_axis(joining.roles)) && ptoc_can_be_member(g, &joining))
+            if (g->r->form.tiles_depth && has_decoded_operand(op, g->r->form) && depth_of(op) == g->r->lengths[INNER] &&
+                !has_inner_axis(joining.roles))
+                joining.reduced_axis = ptoc_result(op)->type->rank - 1;
+            if ((g->r->form.takes_prologue || g->r->form.tiles_depth || has_inner_axis(joining.roles)) &&
+                ptoc_can_be_member(g, &joining))
                 ptoc_add_member(g, joining);
         }
         const member *m = look_up(&g->r->member_of, ptoc_result(op));
@@ -318,12 +335,18 @@ static member seed_member(region *r)
     const ptoc_type *type = ptoc_result(r->seed)->type;
     int row_axis = type->rank - 2 + r->form.is_transposed;
     for (int axis = 0; axis < type->rank; axis++) {
-        int role = axis < type->rank - 2 ? FIRST_BATCH + axis : axis == row_axis ? ROWS : INNER;
-        if (type->shape[axis]->max > (role == ROWS ? USUAL_BLOCK_ROWS : 1) &&
-            (role != INNER || r->form.tiles_inner_axis)) {
+        int other = r->form.tiles_depth ? side_role(r) : r->form.tiles_inner_axis ? INNER : PTOC_NO_ROLE;
+        int role = axis < type->rank - 2 ? FIRST_BATCH + axis : axis == row_axis ? ROWS : other;
+        if (role && type->shape[axis]->max > (role == ROWS           ? USUAL_BLOCK_ROWS
+                                              : role == side_role(r) ? SHORTEST_SIDE
+                                                                     : 1)) {
             m.roles.of[axis] = (uint8_t)role;
             r->lengths[role] = type->shape[axis];
         }
+    }
+    if (r->form.tiles_depth && has_decoded_operand(r->seed, r->form) && depth_of(r->seed)->max > USUAL_BLOCK_ROWS) {
+        m.reduced_axis = type->rank - 1;
+        r->lengths[INNER] = depth_of(r->seed);
     }
     return m;
 }

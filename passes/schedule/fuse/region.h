@@ -66,13 +66,16 @@ typedef struct {
     int max_matmuls;     /* after the seed */
     bool recomputes;     /* what other ops need along the inner axis is not stored: they keep their own copy of it */
     int batch_axes;      /* of a region with no matmul: how many axes come before its rows */
+    /* The inner axis is the seed's K, so that an operand is decoded in small tiles. The rows are that operand's, and
+     * the other side of the result is a batch axis. */
+    bool tiles_depth;
 } region_form;
 
 /* As a schedule names it. */
 static inline int ptoc_form_number(region_form form)
 {
     return form.tiles_inner_axis | form.takes_prologue << 1 | form.is_transposed << 2 |
-           (form.max_matmuls + form.batch_axes) << 3 | form.recomputes << 6;
+           (form.max_matmuls + form.batch_axes) << 3 | form.recomputes << 6 | form.tiles_depth << 7;
 }
 
 typedef struct {
@@ -124,7 +127,7 @@ typedef struct {
 } tiling;
 
 /* region.c */
-enum { USUAL_BLOCK_ROWS = 128 };
+enum { USUAL_BLOCK_ROWS = 128, SHORTEST_SIDE = 16 };
 /* The region around `seed`, within the stages from `first` through `last`. NULL where the form does not apply. */
 region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *seed, region_form form,
                          const ptoc_op *first, const ptoc_op *last);
@@ -135,6 +138,17 @@ static inline bool has_matmuls(const region *r)
 {
     return ptoc_is_product(r->seed);
 }
+/* The role of the result's other side, in a form that tiles K. */
+static inline int side_role(const region *r)
+{
+    return r->form.tiles_depth ? FIRST_BATCH + ptoc_result(r->seed)->type->rank - 2 : PTOC_NO_ROLE;
+}
+
+static inline bool has_side(const region *r)
+{
+    return r->form.tiles_depth && r->lengths[side_role(r)];
+}
+
 /* The same region among copies of its ops. Its reductions are not planned yet. */
 region *ptoc_copy_region(const region *model, ptoc_module *module, const ptoc_mapping *copies);
 bool ptoc_is_transparent(const ptoc_op *op);

@@ -45,7 +45,8 @@ int64_t ptoc_stackable_items(const region *r)
 {
     enum { MOST_ITEMS = 16 };
     int role = ptoc_innermost_batch_role(r), axis = role - FIRST_BATCH;
-    if (r->seed->kind != PTOC_OP_MATMUL || !r->lengths[ROWS] || !r->lengths[INNER] || axis < 0 || r->form.is_transposed)
+    if (r->seed->kind != PTOC_OP_MATMUL || !r->lengths[ROWS] || !r->lengths[INNER] || axis < 0 ||
+        r->form.is_transposed || r->form.tiles_depth)
         return 1;
     /* Follows the axis up the views, to where its neighbouring indices are copies of each other. */
     const ptoc_value *value = ptoc_operand(r->seed, 1);
@@ -195,7 +196,7 @@ static void define_iteration(const region *r, tiling *c, bool is_uneven)
         extent step = ptoc_int(context, step_of(r, c, role));
         extent count = ptoc_max_int(ptoc_ceil_div(r->lengths[role], step), 1);
         extent index = ptoc_mod(position, count);
-        if (r->lengths[ROWS] && step->min > 1) {
+        if (r->lengths[ROWS] && step->min > 1 && role != side_role(r)) {
             /* Written as a multiple, it shows that the items have one right operand. */
             c->box.starts[role] = ptoc_mul(define(c, "stack", index, 0, count->max - 1), step);
             c->box.lengths[role] = step;
