@@ -110,7 +110,9 @@ const ptoc_extent *ptoc_tile_address(const ptoc_tile *tile)
 {
     const ptoc_buffer *buffer = tile->buffer;
     const ptoc_extent *in_first_slot = ptoc_add_int(tile->offset, buffer->address);
-    return buffer->slot ? ptoc_add(in_first_slot, ptoc_mul_int(buffer->slot, buffer->bytes)) : in_first_slot;
+    const ptoc_extent *address =
+        buffer->slot ? ptoc_add(in_first_slot, ptoc_mul_int(buffer->slot, buffer->bytes)) : in_first_slot;
+    return ptoc_tile_memory(tile) == buffer->memory ? address : ptoc_div_int(address, PTOC_BYTES_PER_SCALE);
 }
 
 ptoc_signal_means ptoc_signal_means_of(ptoc_arch arch, const ptoc_step *step)

@@ -20,6 +20,8 @@ static bool shares_type_with_result(const ptoc_step *step, int index)
     case PTOC_TMATMUL_ACC:
     case PTOC_TGEMV_ACC:
         return step->argument_count == 4 && index < 2;
+    case PTOC_TMATMUL_MX_ACC:
+        return step->argument_count == 6 && index < 2;
     default:
         return false;
     }
@@ -94,13 +96,28 @@ static ptoc_argument argument_in_elements(const ptoc_step *step, int index)
                                                  : ptoc_constant_argument(2 * argument.constant);
 }
 
+/* PTO sees scales in global memory as [lines, pairs of groups, 2], in a layout that names the tile which they go to. */
+static const char *window_operand(const call *c, const ptoc_window *window)
+{
+    const ptoc_tile *to = &c->step->arguments[0].tile;
+    if (c->step->opcode != PTOC_TLOAD || to->layout < PTOC_ZZ)
+        return ptoc_cpp_window(c->w, window);
+    ptoc_window scales = *window;
+    scales.layout = to->layout;
+    scales.planes = window->layout == PTOC_ND ? window->rows : window->columns;
+    scales.plane_stride = window->stride;
+    scales.rows = ptoc_div_int(window->layout == PTOC_ND ? window->columns : window->rows, 2);
+    scales.columns = scales.stride = ptoc_int(c->w->context, 2);
+    return ptoc_cpp_window(c->w, &scales);
+}
+
 static const char *operand(const call *c, int index)
 {
     const ptoc_argument given = argument_in_elements(c->step, index), *argument = &given;
     if (argument->kind == PTOC_ARGUMENT_TILE)
         return tile_operand(c, index);
     if (argument->kind == PTOC_ARGUMENT_WINDOW)
-        return c->step->opcode == PTOC_GET_VALUE ? element_pointer(c) : ptoc_cpp_window(c->w, &argument->window);
+        return c->step->opcode == PTOC_GET_VALUE ? element_pointer(c) : window_operand(c, &argument->window);
     ptoc_dtype dtype = parameter_type(c->step, index);
     if (argument->kind == PTOC_ARGUMENT_EXTENT && !ptoc_is_float(dtype)) {
         const ptoc_extent *extent = argument->extent;
@@ -159,8 +176,9 @@ static void add_product_modes(call *c)
     const ptoc_step *step = c->step;
     if (step->modifiers.unit_flag)
         add_template(c, "AccPhase::", "Final");
-    /* The form that names the accumulator twice is the one that both instructions have. */
-    if ((step->opcode == PTOC_TMATMUL_ACC || step->opcode == PTOC_TGEMV_ACC) && step->argument_count == 3)
+    /* The form that names the accumulator twice is the one that all such instructions have. */
+    bool accumulates = ptoc_describe_opcode(step->opcode)->forms[0] == PTOC_ACCESS_UPDATE;
+    if (accumulates && step->arguments[1].tile.buffer->memory != PTOC_L0C)
         c->arguments.items[0] = ptoc_format(c->w->context, "%s, %s", c->arguments.items[0], c->arguments.items[0]);
 }
 
@@ -295,7 +313,8 @@ static void write_call(call *c)
 {
     add_modes(c);
     ptoc_text head = {.context = c->w->context};
-    ptoc_print(&head, "%s", ptoc_opcode_name(c->step->opcode));
+    ptoc_print(&head, "%s",
+               ptoc_opcode_name(ptoc_is_scaled_product(c->step->opcode) ? PTOC_TMATMUL_MX : c->step->opcode));
     for (int i = 0; i < c->templates.count; i++)
         ptoc_print(&head, "%s%s", i ? ", " : "<", c->templates.items[i]);
     ptoc_print(&head, "%s(", c->templates.count ? ">" : "");

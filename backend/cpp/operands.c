@@ -4,12 +4,12 @@
 
 #include <string.h>
 
-static const char *const layout_names[] = {"ND", "DN", "NZ", "ZN", "ZZ"};
+static const char *const layout_names[] = {"ND", "DN", "NZ", "ZN", "ZZ", "NN"};
 
 static const struct {
     const char *alias, *tile_type;
     bool is_in_library; /* PTO has the alias, in the layout of the chip */
-} memories[PTOC_MEMORY_COUNT] = {
+} memories[PTOC_ALL_MEMORY_COUNT] = {
     [PTOC_UB] = {"Ub", "Vec", false},
     [PTOC_L1] = {"L1", "Mat", false},
     [PTOC_L0A] = {"TileLeft", "Left", true},
@@ -17,6 +17,8 @@ static const struct {
     [PTOC_L0C] = {"TileAcc", "Acc", true},
     [PTOC_BIAS] = {"Bias", "Bias", false},
     [PTOC_SCALING] = {"Scaling", "Scaling", false},
+    [PTOC_L0A_SCALES] = {"TileLeftScale", "ScaleLeft", true},
+    [PTOC_L0B_SCALES] = {"TileRightScale", "ScaleRight", true},
 };
 
 /* A declared operand. It is out of date once a variable that it was made from has been assigned. */
@@ -79,7 +81,7 @@ ptoc_dynamic_extents ptoc_dynamic_extents_of(const ptoc_tile *tile)
 static const char *tile_type(ptoc_cpp_writer *w, const ptoc_tile *tile, ptoc_dynamic_extents dynamic)
 {
     static const char *const pads[] = {"Null", "Zero", "Max", "Min"};
-    ptoc_memory memory = tile->buffer->memory;
+    ptoc_memory memory = ptoc_tile_memory(tile);
     bool is_ours = !memories[memory].is_in_library;
     bool has_pad = is_ours && tile->pad != PTOC_PAD_NULL;
     w->needs.tiles[memory][tile->layout] = is_ours;
@@ -105,8 +107,11 @@ static const char *valid_arguments(ptoc_cpp_writer *w, const ptoc_tile *tile, pt
 }
 
 /* The memory's name, unless the buffer's ends in it already. */
-static const char *tile_suffix(const ptoc_buffer *buffer)
+static const char *tile_suffix(const ptoc_tile *tile)
 {
+    const ptoc_buffer *buffer = tile->buffer;
+    if (ptoc_tile_memory(tile) != buffer->memory)
+        return "scales";
     const char *suffix = ptoc_memory_words[buffer->memory], *last_word = strrchr(buffer->name, '_');
     return last_word && strcmp(last_word + 1, suffix) == 0 ? "" : suffix;
 }
@@ -145,7 +150,7 @@ const char *ptoc_cpp_tile(ptoc_cpp_writer *w, const ptoc_tile *tile, ptoc_dynami
     if (ptoc_cpp_name(w, known))
         return ptoc_cpp_name(w, known);
 
-    const char *name = ptoc_cpp_bind(w, known, tile->buffer->name, tile_suffix(tile->buffer));
+    const char *name = ptoc_cpp_bind(w, known, tile->buffer->name, tile_suffix(tile));
     ptoc_cpp_pair(w, ptoc_format(w->context, "%s %s%s;", type, name, valid),
                   ptoc_format(w->context, "TASSIGN(%s, %s);", name, address));
     if (ptoc_is_k_aligned(tile))
@@ -189,25 +194,26 @@ const char *ptoc_cpp_window(ptoc_cpp_writer *w, const ptoc_window *given)
 
 static void write_tile_alias(ptoc_cpp_writer *w, ptoc_memory memory, ptoc_layout layout)
 {
-    static const char *const outer[] = {"RowMajor", "ColMajor", "ColMajor", "RowMajor", "RowMajor"};
-    static const char *const inner[] = {"NoneBox", "NoneBox", "RowMajor", "ColMajor", "RowMajor"};
+    static const char *const outer[] = {"RowMajor", "ColMajor", "ColMajor", "RowMajor", "RowMajor", "ColMajor"};
+    static const char *const inner[] = {"NoneBox", "NoneBox", "RowMajor", "ColMajor", "RowMajor", "ColMajor"};
     ptoc_cpp_line(w,
                   "template <typename T, int R, int C, int ValidR = R, int ValidC = C, PadValue Pad = PadValue::Null>");
-    ptoc_cpp_line(w, "using %s%s = Tile<TileType::%s, T, R, C, BLayout::%s, ValidR, ValidC, SLayout::%s, 512, Pad>;",
+    ptoc_cpp_line(w, "using %s%s = Tile<TileType::%s, T, R, C, BLayout::%s, ValidR, ValidC, SLayout::%s, %d, Pad>;",
                   memories[memory].alias, layout_names[layout], memories[memory].tile_type, outer[layout],
-                  inner[layout]);
+                  inner[layout], layout >= PTOC_ZZ ? PTOC_BLOCK_BYTES : PTOC_BLOCK_BYTES * PTOC_FRACTAL_ROWS);
 }
 
 static void write_window_alias(ptoc_cpp_writer *w, ptoc_layout layout, bool has_planes)
 {
+    static const char *const orders[] = {"ND", "DN", [PTOC_ZZ] = "MX_A_ND", [PTOC_NN] = "MX_B_DN"};
     const char *planes = has_planes ? "DYNAMIC" : "1";
     ptoc_cpp_line(w, "template <typename T> // (pointer, {%srows, columns}, {%s%s stride})",
                   has_planes ? "planes, " : "", has_planes ? "plane stride, " : "",
-                  layout == PTOC_ND ? "row" : "column");
+                  layout == PTOC_DN ? "column" : "row");
     ptoc_words arguments = {0};
     ptoc_cpp_add(w, &arguments, "pto::Shape<1, 1, %s, DYNAMIC, DYNAMIC>", planes);
-    ptoc_cpp_add(w, &arguments, "pto::Stride<1, 1, %s, %s>", planes, layout == PTOC_ND ? "DYNAMIC, 1" : "1, DYNAMIC");
-    ptoc_cpp_add(w, &arguments, "Layout::%s", layout_names[layout]);
+    ptoc_cpp_add(w, &arguments, "pto::Stride<1, 1, %s, %s>", planes, layout == PTOC_DN ? "1, DYNAMIC" : "DYNAMIC, 1");
+    ptoc_cpp_add(w, &arguments, "Layout::%s", orders[layout]);
     const char *head =
         ptoc_format(w->context, "using Gm%s%s = GlobalTensor<T, ", layout_names[layout], has_planes ? "Planes" : "");
     ptoc_cpp_list(w, head, &arguments, ">;");

@@ -4,7 +4,7 @@
 
 #include "backend/lowering.h"
 
-enum { PTOC_LAYOUT_COUNT = PTOC_ZZ + 1 };
+enum { PTOC_LAYOUT_COUNT = PTOC_NN + 1 };
 
 typedef PTOC_ARRAY(const char *) ptoc_words;
 
@@ -36,7 +36,7 @@ typedef struct {
 
     /* What the top of the file has to declare. */
     struct {
-        bool tiles[PTOC_MEMORY_COUNT][PTOC_LAYOUT_COUNT];
+        bool tiles[PTOC_ALL_MEMORY_COUNT][PTOC_LAYOUT_COUNT];
         bool windows[PTOC_LAYOUT_COUNT][2]; /* without planes, and with */
         bool atoms[PTOC_ATOM_MAX + 1];
         bool check, promise, signal, ramp;

@@ -144,9 +144,17 @@ typedef struct {
 /* Kernels and plugins that were built with the first release hold this much of it, so it grows only at its end. */
 enum { PTOC_FIRST_CHIP_BYTES = offsetof(ptoc_chip, start) };
 
+static inline int64_t ptoc_memory_bytes(const ptoc_chip *chip, ptoc_memory memory)
+{
+    if (memory < PTOC_MEMORY_COUNT)
+        return chip->memory_bytes[memory];
+    const int64_t scaled = chip->memory_bytes[memory == PTOC_L0A_SCALES ? PTOC_L0A : PTOC_L0B];
+    return chip->arch == PTOC_ARCH_A5 ? scaled / PTOC_BYTES_PER_SCALE : 0;
+}
+
 static inline int64_t ptoc_usable_bytes(const ptoc_chip *chip, ptoc_memory memory)
 {
-    return chip->memory_bytes[memory] - (memory == PTOC_UB ? chip->ub_reserved_bytes : 0);
+    return ptoc_memory_bytes(chip, memory) - (memory == PTOC_UB ? chip->ub_reserved_bytes : 0);
 }
 
 static inline double ptoc_cycles_per_ns(const ptoc_chip *chip)
@@ -154,7 +162,7 @@ static inline double ptoc_cycles_per_ns(const ptoc_chip *chip)
     return chip->megahertz / 1000.0;
 }
 
-/* Of one cube core, for operands of this type. */
+/* Of one cube core, for operands of this type. The published times of fp4 show no more than the 8-bit rate. */
 static inline double ptoc_macs_per_cycle(const ptoc_chip *chip, ptoc_dtype dtype)
 {
     const int bytes = ptoc_dtype_bytes(dtype);

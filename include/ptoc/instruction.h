@@ -104,6 +104,32 @@ static inline bool ptoc_pairs_lie_in_rows(ptoc_layout layout)
     return layout != PTOC_DN && layout != PTOC_ZN;
 }
 
+/* Whether it is a tile in the fractals of a block-scaled product's scales: ZZ for the left operand, NN for the right.
+ */
+static inline bool ptoc_holds_scales(const ptoc_isa_operand *operand)
+{
+    return operand->kind == PTOC_ISA_TILE && operand->dtype == PTOC_E8M0 && operand->layout >= PTOC_ZZ;
+}
+
+static inline ptoc_memory ptoc_scale_memory(ptoc_memory of)
+{
+    return of == PTOC_L0A ? PTOC_L0A_SCALES : PTOC_L0B_SCALES;
+}
+
+static inline bool ptoc_is_scaled_product(ptoc_opcode opcode)
+{
+    return opcode >= PTOC_TMATMUL_MX && opcode <= PTOC_TMATMUL_MX_BIAS;
+}
+
+/* Which operand of a product is its left factor. */
+static inline int ptoc_left_factor(const ptoc_instruction *product)
+{
+    const ptoc_opcode opcode = product->opcode;
+    if (opcode == PTOC_TMATMUL_ACC || opcode == PTOC_TGEMV_ACC)
+        return product->count - 2;
+    return opcode == PTOC_TMATMUL_MX_ACC ? product->count - 4 : 1;
+}
+
 /* A `ptoc_access` for each operand (not terminated), or NULL if the instruction has no such form. The functions below
  * want an instruction that has one. */
 static inline const char *ptoc_instruction_form(const ptoc_instruction *instruction)

@@ -10,6 +10,7 @@ typedef enum { PTOC_ARCH_A2A3, PTOC_ARCH_A5 } ptoc_arch;
 
 /* Sets of types, a bit for each. */
 enum {
+    PTOC_TYPES_NONE = 0,
     PTOC_TYPES_8 = 1 << PTOC_I8 | 1 << PTOC_U8 | 1 << PTOC_BOOL,
     PTOC_TYPES_64 = 1 << PTOC_I64 | 1 << PTOC_U64,
     PTOC_TYPES_SHIFT = 1 << PTOC_I16 | 1 << PTOC_U16 | 1 << PTOC_I32 | 1 << PTOC_U32,
@@ -30,13 +31,30 @@ enum {
     PTOC_TYPES_ANY = PTOC_TYPES_NARROW | PTOC_TYPES_64,
     PTOC_TYPES_FP8 = 1 << PTOC_F8E4M3 | 1 << PTOC_F8E5M2,
     PTOC_TYPES_SMALL = PTOC_TYPES_FP8 | 1 << PTOC_F4E2M1 | 1 << PTOC_E8M0,
+    PTOC_TYPES_MX = PTOC_TYPES_FP8 | 1 << PTOC_F4E2M1,
     PTOC_TYPES_CUBE_FP8 = PTOC_TYPES_CUBE | PTOC_TYPES_FP8,
     PTOC_TYPES_NARROW_SMALL = PTOC_TYPES_NARROW | PTOC_TYPES_SMALL,
     PTOC_TYPES_ANY_SMALL = PTOC_TYPES_ANY | PTOC_TYPES_SMALL,
     PTOC_TYPES_ANY_I4 = PTOC_TYPES_ANY | 1 << PTOC_I4,
 };
 
-typedef enum { PTOC_UB, PTOC_L1, PTOC_L0A, PTOC_L0B, PTOC_L0C, PTOC_BIAS, PTOC_SCALING, PTOC_MEMORY_COUNT } ptoc_memory;
+typedef enum {
+    PTOC_UB,
+    PTOC_L1,
+    PTOC_L0A,
+    PTOC_L0B,
+    PTOC_L0C,
+    PTOC_BIAS,
+    PTOC_SCALING,
+    PTOC_MEMORY_COUNT, /* of those that have a size of their own, and are allocated */
+    /* On A5 a tile in L0A or L0B has its scales in one of these, at its own address over PTOC_BYTES_PER_SCALE. */
+    PTOC_L0A_SCALES = PTOC_MEMORY_COUNT,
+    PTOC_L0B_SCALES,
+} ptoc_memory;
+enum { PTOC_ALL_MEMORY_COUNT = PTOC_L0B_SCALES + 1, PTOC_BYTES_PER_SCALE = 16 };
+
+/* A block-scaled product has a scale for each group of elements along K, and takes the groups in pairs. */
+enum { PTOC_SCALE_GROUP = 32, PTOC_SCALED_DEPTH = 2 * PTOC_SCALE_GROUP };
 
 typedef enum {
     PTOC_PIPE_S,
@@ -50,7 +68,7 @@ typedef enum {
 } ptoc_pipe;
 enum { PTOC_PIPE_COUNT = PTOC_PIPE_ALL };
 
-typedef enum { PTOC_ND, PTOC_DN, PTOC_NZ, PTOC_ZN, PTOC_ZZ } ptoc_layout;
+typedef enum { PTOC_ND, PTOC_DN, PTOC_NZ, PTOC_ZN, PTOC_ZZ, PTOC_NN } ptoc_layout;
 typedef enum { PTOC_PAD_NULL, PTOC_PAD_ZERO, PTOC_PAD_MAX, PTOC_PAD_MIN } ptoc_pad;
 
 typedef enum {
@@ -123,7 +141,8 @@ typedef struct {
 } ptoc_isa_operand;
 
 /* One opcode per C++ name, PTOC_TADD for TADD. Operands come in the order of the C++ call. Besides the instructions
- * proper there are PTOC_GET_VALUE (tile, offset) and PTOC_SET_VALUE (tile, offset, value). */
+ * proper there are PTOC_GET_VALUE (tile, offset) and PTOC_SET_VALUE (tile, offset, value). TMATMUL_MX has an opcode for
+ * each of its overloads. */
 typedef enum {
 #define PTOC_INSTRUCTION(name, ...) PTOC_##name,
 #include "ptoc/instructions.def"

@@ -221,6 +221,8 @@ ptoc_instruction ptoc_describe_step(const ptoc_step *step, ptoc_isa_operand oper
 /* The type that a scalar argument is converted to; i64 for an index or a count. */
 ptoc_dtype ptoc_scalar_type(const ptoc_step *step, int argument);
 int64_t ptoc_tile_bytes(const ptoc_tile *tile);
+/* Its buffer's, except that an e8m0 tile of a buffer in L0A or L0B is that buffer's scales, which lie beside it. */
+ptoc_memory ptoc_tile_memory(const ptoc_tile *tile);
 /* Whether K is laid out in whole groups of 16, as a transposing load of f32 needs. PTO calls it SetKAligned. */
 bool ptoc_is_k_aligned(const ptoc_tile *tile);
 /* Each extent that the step itself reads, the slots of its tiles included. */

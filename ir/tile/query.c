@@ -8,6 +8,12 @@ int64_t ptoc_tile_bytes(const ptoc_tile *tile)
     return (int64_t)tile->rows * tile->columns * ptoc_dtype_bytes(tile->dtype);
 }
 
+ptoc_memory ptoc_tile_memory(const ptoc_tile *tile)
+{
+    ptoc_memory memory = tile->buffer->memory;
+    return tile->dtype == PTOC_E8M0 && (memory == PTOC_L0A || memory == PTOC_L0B) ? ptoc_scale_memory(memory) : memory;
+}
+
 bool ptoc_is_k_aligned(const ptoc_tile *tile)
 {
     return tile->compact && tile->dtype == PTOC_F32 && tile->buffer->memory == PTOC_L0A;
@@ -21,7 +27,7 @@ static ptoc_isa_operand describe_tile(const ptoc_tile *tile)
         .kind = PTOC_ISA_TILE,
         .dtype = tile->dtype,
         .layout = tile->layout,
-        .memory = tile->buffer->memory,
+        .memory = ptoc_tile_memory(tile),
         .pad = tile->pad,
         .compact = tile->compact,
         .k_aligned = ptoc_is_k_aligned(tile),

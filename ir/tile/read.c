@@ -90,7 +90,7 @@ static void read_tile_type(ptoc_reader *r, ptoc_tile *tile)
     ptoc_expect(r, "]");
     int layout = ptoc_accept_word(r, ptoc_layout_words);
     tile->layout =
-        layout >= 0 ? (ptoc_layout)layout : ptoc_usual_layout(r->module->program->chip.arch, tile->buffer->memory);
+        layout >= 0 ? (ptoc_layout)layout : ptoc_usual_layout(r->module->program->chip.arch, ptoc_tile_memory(tile));
     tile->pad = ptoc_accept(r, "pad") ? (ptoc_pad)ptoc_read_word(r, ptoc_pad_words, "zero, max or min") : PTOC_PAD_NULL;
     tile->compact = ptoc_accept(r, "compact");
 }

@@ -26,7 +26,7 @@ const char *const ptoc_step_words[] = {
 
 const char *const ptoc_memory_words[] = {"ub", "l1", "l0a", "l0b", "l0c", "bias", "scaling", NULL};
 const char *const ptoc_pipe_words[] = {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL", NULL};
-const char *const ptoc_layout_words[] = {"nd", "dn", "nz", "zn", "zz", NULL};
+const char *const ptoc_layout_words[] = {"nd", "dn", "nz", "zn", "zz", "nn", NULL};
 const char *const ptoc_pad_words[] = {"null", "zero", "max", "min", NULL};
 const char *const ptoc_route_words[] = {"cube_to_vectors", "vectors_to_cube", "among_vectors", NULL};
 
@@ -87,7 +87,8 @@ void ptoc_set_modifier(ptoc_modifiers *modifiers, const ptoc_modifier_word *word
 
 ptoc_layout ptoc_usual_layout(ptoc_arch arch, ptoc_memory memory)
 {
-    static const ptoc_layout layouts[PTOC_MEMORY_COUNT] = {
-        [PTOC_L1] = PTOC_NZ, [PTOC_L0A] = PTOC_ZZ, [PTOC_L0B] = PTOC_ZN, [PTOC_L0C] = PTOC_NZ};
+    static const ptoc_layout layouts[PTOC_ALL_MEMORY_COUNT] = {
+        [PTOC_L1] = PTOC_NZ,  [PTOC_L0A] = PTOC_ZZ,        [PTOC_L0B] = PTOC_ZN,
+        [PTOC_L0C] = PTOC_NZ, [PTOC_L0A_SCALES] = PTOC_ZZ, [PTOC_L0B_SCALES] = PTOC_NN};
     return memory == PTOC_L0A && arch == PTOC_ARCH_A5 ? PTOC_NZ : layouts[memory];
 }

@@ -59,6 +59,10 @@ static bool check_tile_shape(const checked_instruction *checked, const ptoc_tile
         row_unit = 1;
     if (tile->layout == PTOC_DN)
         column_unit = 1;
+    if (tile->dtype == PTOC_E8M0 && tile->layout >= PTOC_ZZ) {
+        row_unit = tile->layout == PTOC_ZZ ? PTOC_FRACTAL_ROWS : 2;
+        column_unit = PTOC_BLOCK_BYTES / row_unit;
+    }
 
     if (tile->rows < 1 || tile->columns < 1 || tile->rows % row_unit != 0 || tile->columns % column_unit != 0)
         return REJECT(checked, "'%s' is %d x %d, but the shape of an %s %s tile is a multiple of %d x %d",
@@ -88,7 +92,7 @@ static bool check_tile(const checked_instruction *checked, const ptoc_tile *tile
 {
     const ptoc_buffer *buffer = tile->buffer;
     bool is_in_l0 = buffer->memory == PTOC_L0A || buffer->memory == PTOC_L0B || buffer->memory == PTOC_L0C;
-    ptoc_layout usual = ptoc_usual_layout(checked->arch, buffer->memory);
+    ptoc_layout usual = ptoc_usual_layout(checked->arch, ptoc_tile_memory(tile));
     if (buffer->memory != PTOC_UB && buffer->memory != PTOC_L1 && tile->layout != usual)
         return REJECT(checked, "'%s' is %s, but on %s a tile in %s is %s", buffer->name,
                       ptoc_layout_words[tile->layout], arch_name(checked->arch), ptoc_memory_words[buffer->memory],
@@ -101,6 +105,9 @@ static bool check_tile(const checked_instruction *checked, const ptoc_tile *tile
         return REJECT(checked, "a tile starts %" PRId64 " bytes into '%s', which is no multiple of %d",
                       tile->offset->min, buffer->name, PTOC_BLOCK_BYTES);
     int64_t needed = least_bytes_needed(tile);
+    if (ptoc_tile_memory(tile) != buffer->memory && needed * PTOC_BYTES_PER_SCALE + tile->offset->max > buffer->bytes)
+        return REJECT(checked, "'%s' has room for one scale to every %d of its bytes", buffer->name,
+                      PTOC_BYTES_PER_SCALE);
     if (tile->offset->max < 0 || needed > buffer->bytes || tile->offset->min > buffer->bytes - needed)
         return REJECT(checked, "a tile of %" PRId64 " bytes at offset %s lies outside '%s', which has %" PRId64, needed,
                       ptoc_extent_string(tile->offset), buffer->name, buffer->bytes);
@@ -144,7 +151,9 @@ static int sources_of_move(ptoc_arch arch, ptoc_memory destination)
 
 static int places_in_product(const checked_instruction *checked, int index)
 {
-    static const int places[] = {IN_L0C, IN_L0A, IN_L0B, IN_BIAS};
+    static const int plain[] = {IN_L0C, IN_L0A, IN_L0B, IN_BIAS};
+    static const int scaled[] = {IN_L0C, IN_L0A, IN_L0A, IN_L0B, IN_L0B, IN_BIAS};
+    const int *places = ptoc_is_scaled_product(checked->step->opcode) ? scaled : plain;
     bool names_accumulator_twice = checked->form[1] == PTOC_ACCESS_IGNORED;
     return places[names_accumulator_twice && index > 0 ? index - 1 : index];
 }
@@ -225,7 +234,8 @@ static bool holds_data(const checked_instruction *checked, int index)
     if (is_product(opcode))
         return checked->operands[index].memory == PTOC_L0B;
     if (is_move(opcode))
-        return checked->operands[0].memory == PTOC_L0A || checked->operands[0].memory == PTOC_L0B;
+        return checked->step->arguments[0].tile.buffer->memory == PTOC_L0A ||
+               checked->step->arguments[0].tile.buffer->memory == PTOC_L0B;
     switch (opcode) {
     case PTOC_TLOAD:
     case PTOC_TSTORE:
@@ -281,6 +291,8 @@ static bool can_transfer(const checked_instruction *checked, const ptoc_isa_oper
         return tile->memory == PTOC_L0C ? global == PTOC_ND : tile->rows == 1 || tile->columns == 1;
     if (tile->memory != PTOC_L1)
         return false;
+    if (ptoc_holds_scales(tile))
+        return global == (tile->layout == PTOC_ZZ ? PTOC_ND : PTOC_DN);
     if (tile->layout == PTOC_NZ)
         return global == PTOC_ND || (checked->arch == PTOC_ARCH_A5 && !ptoc_is_packed(tile->dtype));
     return tile->layout == PTOC_ZN && global == PTOC_DN;
@@ -323,9 +335,26 @@ static bool check_alike(const checked_instruction *checked, int first, int secon
            REJECT(checked, "operands %d and %d must have the same declared shape", first + 1, second + 1);
 }
 
+/* The multiplier finds the scales by the address of their factor. */
+static bool check_scales(const checked_instruction *checked, int index)
+{
+    const ptoc_tile *factor = &checked->step->arguments[index].tile,
+                    *scales = &checked->step->arguments[index + 1].tile;
+    if (factor->dtype == PTOC_E8M0 || scales->dtype != PTOC_E8M0 || scales->buffer != factor->buffer ||
+        scales->offset != factor->offset)
+        return REJECT(checked, "operand %d must be the scales of operand %d: the same buffer, as e8m0", index + 2,
+                      index + 1);
+    int depth = factor->buffer->memory == PTOC_L0A ? factor->columns : factor->rows;
+    return depth * 8 / ptoc_dtype_bits(factor->dtype) % PTOC_SCALED_DEPTH == 0 ||
+           REJECT(checked, "operand %d must have a multiple of %d elements along K", index + 1, PTOC_SCALED_DEPTH);
+}
+
 static bool check_shapes(const checked_instruction *checked)
 {
     ptoc_opcode opcode = checked->step->opcode;
+    if (ptoc_is_scaled_product(opcode) &&
+        !(check_scales(checked, data_operand(checked)) && check_scales(checked, data_operand(checked) + 2)))
+        return false;
     if (opcode == PTOC_TLOAD || opcode == PTOC_TSTORE)
         return check_transfer(checked);
     if (opcode == PTOC_TSEL)

@@ -72,7 +72,7 @@ static void write_definition(ptoc_writer *w, const ptoc_symbol *symbol, ptoc_ran
 static void write_tile_type(const program_writer *p, const ptoc_tile *tile)
 {
     ptoc_write(p->w, "%s[%d, %d]", ptoc_dtype_name(tile->dtype), tile->rows, tile->columns);
-    if (tile->layout != ptoc_usual_layout(p->arch, tile->buffer->memory))
+    if (tile->layout != ptoc_usual_layout(p->arch, ptoc_tile_memory(tile)))
         ptoc_write(p->w, " %s", ptoc_layout_words[tile->layout]);
     if (tile->pad != PTOC_PAD_NULL)
         ptoc_write(p->w, " pad %s", ptoc_pad_words[tile->pad]);

@@ -18,7 +18,7 @@ static const ptoc_isa_operand *operand_in(const ptoc_instruction *instruction, p
 instruction_cost ptoc_matmul_cost(const ptoc_chip *chip, ptoc_dtype dtype, int64_t m, int64_t k, int64_t n)
 {
     const int64_t padded = round_up(m, PTOC_FRACTAL_ROWS) * round_up(n, PTOC_FRACTAL_ROWS) *
-                           round_up(k, PTOC_BLOCK_BYTES / ptoc_dtype_bytes(dtype));
+                           round_up(k, PTOC_BLOCK_BYTES * 8 / ptoc_dtype_bits(dtype));
     const double rate = ptoc_macs_per_cycle(chip, dtype);
     return (instruction_cost){.issue = chip->scalar.issue_cycles,
                               .busy = chip->cube.startup_cycles + (double)padded / rate,
@@ -32,7 +32,7 @@ static instruction_cost matmul_cost(const ptoc_chip *chip, const ptoc_instructio
     const bool is_gemv = opcode == PTOC_TGEMV || opcode == PTOC_TGEMV_ACC || opcode == PTOC_TGEMV_BIAS;
     const int64_t m = is_gemv ? 1 : left->valid_rows, n = right->valid_columns;
     const int64_t k = is_gemv ? right->valid_rows : left->valid_columns;
-    return ptoc_matmul_cost(chip, left->dtype, m, k, n);
+    return ptoc_matmul_cost(chip, left->dtype, m, ptoc_is_packed(left->dtype) ? 2 * k : k, n);
 }
 
 static int64_t declared_bytes(const ptoc_isa_operand *tile)
@@ -58,6 +58,9 @@ static instruction_cost move_cost(const ptoc_chip *chip, const ptoc_isa_operand 
 {
     if (to->memory == PTOC_L0A || to->memory == PTOC_L0B)
         return ptoc_dma_cost(chip, to->memory == PTOC_L0A ? PTOC_L1_TO_L0A : PTOC_L1_TO_L0B, extracted_bytes(to));
+    if (to->memory >= PTOC_L0A_SCALES)
+        return ptoc_dma_cost(chip, to->memory == PTOC_L0A_SCALES ? PTOC_L1_TO_L0A : PTOC_L1_TO_L0B,
+                             to->compact ? valid_bytes(to) : declared_bytes(to));
     if (from->memory == PTOC_L0C)
         return ptoc_dma_cost(chip, to->memory == PTOC_L1 ? PTOC_L0C_TO_L1 : PTOC_L0C_TO_UB,
                              from->valid_rows * from->valid_columns * ptoc_dtype_bytes(to->dtype));

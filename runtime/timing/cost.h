@@ -28,6 +28,7 @@ instruction_cost ptoc_intrinsic_cost(const ptoc_chip *chip, const ptoc_cce_call 
 /* Of an intrinsic that is neither the vector unit's nor the multiplier's. */
 ptoc_path ptoc_intrinsic_path(const ptoc_cce_call *call);
 
+/* `k` counts elements, also of a packed type. */
 instruction_cost ptoc_matmul_cost(const ptoc_chip *chip, ptoc_dtype dtype, int64_t m, int64_t k, int64_t n);
 
 /* Of one DMA, leaving aside the shared memory system. */

@@ -127,8 +127,10 @@ static void add_dma(recording *r, const ptoc_sim_event *event, ptoc_path path, u
                     double extra_issue)
 {
     const bool is_store = path != PTOC_GM_TO_UB && path != PTOC_GM_TO_L1;
-    /* Rows go into fractals one by one, even where they are adjacent. */
-    const int64_t unaligned = path == PTOC_GM_TO_L1 ? unaligned_rows(r->chip, address, shape) : 0;
+    /* Rows go into fractals one by one, even where they are adjacent. The published MXFP8 product shows no such cost
+     * for its scales. */
+    const bool is_of_scales = event->kind == PTOC_SIM_INSTRUCTION && ptoc_holds_scales(event->instruction.operands);
+    const int64_t unaligned = path == PTOC_GM_TO_L1 && !is_of_scales ? unaligned_rows(r->chip, address, shape) : 0;
     if (shape.stride == shape.row_bytes || shape.rows == 1)
         shape = (access_shape){0, 1, shape.rows * shape.row_bytes};
     instruction_cost cost = ptoc_dma_cost(r->chip, path, shape.rows * round_up(shape.row_bytes, PTOC_BLOCK_BYTES));

@@ -54,6 +54,9 @@ static area area_of_tile(const region *r, const ptoc_instruction *instruction, i
 {
     area result = {.offset = tile->offset, .span = ptoc_int(r->context, ptoc_touched_bytes(instruction, index))};
     const ptoc_isa_operand *operand = &instruction->operands[index];
+    /* A buffer's scales lie in another memory than its elements. */
+    if (operand->memory != tile->buffer->memory)
+        result.offset = ptoc_add_int(result.offset, tile->buffer->bytes);
     bool is_transfer = instruction->opcode == PTOC_TLOAD || instruction->opcode == PTOC_TSTORE;
     if (is_transfer && operand->memory == PTOC_UB && operand->layout == PTOC_ND) {
         int64_t size = ptoc_dtype_bytes(operand->dtype);
@@ -105,9 +108,9 @@ static bool can_be_overtaken(const region *r, const ptoc_step *step, ptoc_pipe p
     int64_t fractals = 1;
     for (int i = 0; i < step->argument_count; i++) {
         const ptoc_tile *tile = &step->arguments[i].tile;
-        if (tile->buffer->memory == PTOC_L0A)
+        if (ptoc_tile_memory(tile) == PTOC_L0A)
             fractals *= least_fractals(tile->valid_rows);
-        else if (tile->buffer->memory == PTOC_L0B)
+        else if (ptoc_tile_memory(tile) == PTOC_L0B)
             fractals *= least_fractals(tile->valid_columns);
     }
     return fractals < FRACTALS_THAT_KEEP_ORDER;

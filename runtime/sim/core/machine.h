@@ -66,7 +66,7 @@ typedef struct {
     sim_core_state state;
     ucontext_t context;
     uint8_t *storage; /* its stack and its memories */
-    sim_memory memories[PTOC_MEMORY_COUNT];
+    sim_memory memories[PTOC_ALL_MEMORY_COUNT];
     sim_history history;
     bool uses_top_of_ub;    /* for tiles of its own */
     sim_table cached_lines; /* of global memory: when the scalar unit fetched each */

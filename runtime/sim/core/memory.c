@@ -183,7 +183,7 @@ static void check_range(const sim_execution *x, int operand, sim_mode mode, sim_
     int64_t end = sim_footprint_end(footprint), usable = ptoc_usable_bytes(chip, memory);
     if (footprint.start >= 0 && end <= usable)
         return;
-    bool reserved = footprint.start >= 0 && end <= chip->memory_bytes[memory];
+    bool reserved = footprint.start >= 0 && end <= ptoc_memory_bytes(chip, memory);
     /* On A2/A3 the top of UB is the kernel's, except while one of a few instructions runs. */
     if (reserved && x->arch == PTOC_ARCH_A2A3) {
         x->core->uses_top_of_ub = true;
@@ -192,7 +192,7 @@ static void check_range(const sim_execution *x, int operand, sim_mode mode, sim_
     sim_reject(x, "is out of range: operand %d %s bytes %" PRId64 " to %" PRId64 " of %s, %s %" PRId64, operand + 1,
                verb(mode), footprint.start, end - 1, sim_memory_name(memory),
                reserved ? "which is reserved from byte" : "whose size is",
-               reserved ? usable : chip->memory_bytes[memory]);
+               reserved ? usable : ptoc_memory_bytes(chip, memory));
 }
 
 sim_view sim_access_tile_of(sim_execution *x, sim_core *owner, int operand, sim_mode mode, sim_footprint footprint)

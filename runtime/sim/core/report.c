@@ -35,7 +35,8 @@ const char *ptoc_sim_pipe_name(ptoc_pipe pipe)
 
 const char *sim_memory_name(ptoc_memory memory)
 {
-    static const char *const names[] = {"UB", "L1", "L0A", "L0B", "L0C", "the bias table", "the fixpipe buffer"};
+    static const char *const names[] = {
+        "UB", "L1", "L0A", "L0B", "L0C", "the bias table", "the fixpipe buffer", "L0A's scales", "L0B's scales"};
     return names[memory];
 }
 

@@ -12,13 +12,13 @@ enum { GUARD_BYTES = 1 << 16, STACK_BYTES = 1 << 20, ON_CHIP_PAGE_SHIFT = 12, GL
 
 static size_t padded_bytes(const ptoc_chip *chip, ptoc_memory memory)
 {
-    return (size_t)sim_round_up(chip->memory_bytes[memory], SIM_POISON_PAGE_BYTES);
+    return (size_t)sim_round_up(ptoc_memory_bytes(chip, memory), SIM_POISON_PAGE_BYTES);
 }
 
 static size_t memory_total(const ptoc_chip *chip)
 {
     size_t total = 0;
-    for (ptoc_memory memory = PTOC_UB; memory < PTOC_MEMORY_COUNT; memory++)
+    for (int memory = PTOC_UB; memory < PTOC_ALL_MEMORY_COUNT; memory++)
         total += padded_bytes(chip, memory);
     return total;
 }
@@ -54,7 +54,7 @@ static void lay_out_memories(sim_core *core)
     uint8_t *data = core->storage + GUARD_BYTES + STACK_BYTES;
     int32_t *pitches = memset(data + 2 * total, 0, bookkeeping_bytes(chip));
     bool *page_ready = (bool *)(pitches + total / SIM_STAMP_BYTES);
-    for (ptoc_memory memory = PTOC_UB; memory < PTOC_MEMORY_COUNT; memory++) {
+    for (int memory = PTOC_UB; memory < PTOC_ALL_MEMORY_COUNT; memory++) {
         core->memories[memory] =
             (sim_memory){data + offset, data + total + offset, page_ready + offset / SIM_POISON_PAGE_BYTES,
                          pitches + offset / SIM_STAMP_BYTES};

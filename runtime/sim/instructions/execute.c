@@ -6,7 +6,7 @@
 
 const char *sim_layout_name(ptoc_layout layout)
 {
-    static const char *const names[] = {"ND", "DN", "NZ", "ZN", "ZZ"};
+    static const char *const names[] = {"ND", "DN", "NZ", "ZN", "ZZ", "NN"};
     return names[layout];
 }
 
@@ -95,8 +95,11 @@ static void check_declared_shape(const sim_execution *x, int operand)
     enum { MAX_EXTENT = 1 << 24 };
     const ptoc_isa_operand *tile = &x->operands[operand];
     bool whole = tile->rows > 0 && tile->columns > 0 && tile->rows < MAX_EXTENT && tile->columns < MAX_EXTENT;
-    int64_t lines = tile->layout == PTOC_ZN ? tile->columns : tile->rows;
-    int64_t line_bytes = tile->layout == PTOC_ZN ? tile->rows * sim_size(tile) : sim_pitch(tile);
+    bool by_columns = tile->layout == PTOC_ZN || tile->layout == PTOC_NN;
+    int64_t lines = by_columns ? tile->columns : tile->rows;
+    int64_t line_bytes = by_columns ? tile->rows * sim_size(tile) : sim_pitch(tile);
+    if (ptoc_holds_scales(tile))
+        line_bytes *= PTOC_FRACTAL_ROWS;
     if (tile->layout != PTOC_ND && tile->layout != PTOC_DN && tile->memory != PTOC_UB)
         whole = whole && (lines == 1 || lines % PTOC_FRACTAL_ROWS == 0);
     sim_require(x, whole && line_bytes % PTOC_BLOCK_BYTES == 0,
@@ -132,7 +135,9 @@ static void check_tile(const sim_execution *x, int operand, ptoc_access access)
 /* The operand whose type the table speaks of. */
 static const ptoc_isa_operand *data_operand(const sim_execution *x)
 {
-    if (x->opcode == PTOC_TROWARGMAX || x->opcode == PTOC_TROWARGMIN || x->pipe == PTOC_PIPE_M)
+    if (x->pipe == PTOC_PIPE_M)
+        return &x->operands[ptoc_left_factor(x->instruction)];
+    if (x->opcode == PTOC_TROWARGMAX || x->opcode == PTOC_TROWARGMIN)
         return &x->operands[x->count - 2];
     return &x->operands[x->opcode == PTOC_TCMP || x->opcode == PTOC_TCMPS];
 }
@@ -182,6 +187,9 @@ static executor *executor_of(ptoc_opcode opcode)
         [PTOC_TGEMV] = sim_matmul,
         [PTOC_TGEMV_ACC] = sim_matmul,
         [PTOC_TGEMV_BIAS] = sim_matmul,
+        [PTOC_TMATMUL_MX] = sim_matmul,
+        [PTOC_TMATMUL_MX_ACC] = sim_matmul,
+        [PTOC_TMATMUL_MX_BIAS] = sim_matmul,
         [PTOC_TCVT] = sim_convert,
         [PTOC_TCMP] = sim_compare,
         [PTOC_TCMPS] = sim_compare,

@@ -16,8 +16,8 @@ static int64_t strip_width(const ptoc_isa_operand *tile)
 static strips access_strips(sim_execution *x, sim_core *owner, int operand, sim_mode mode, sim_rectangle part)
 {
     const ptoc_isa_operand *tile = &x->operands[operand];
-    sim_require(x, tile->layout != PTOC_ZN && tile->layout != PTOC_ZZ, "cannot take operand %d in the layout %s",
-                operand + 1, sim_layout_name(tile->layout));
+    sim_require(x, tile->layout <= PTOC_NZ, "cannot take operand %d in the layout %s", operand + 1,
+                sim_layout_name(tile->layout));
     sim_require(x,
                 part.row >= 0 && part.column >= 0 && part.row + part.rows <= tile->rows &&
                     part.column + part.columns <= tile->columns,

@@ -2,7 +2,7 @@
  *
  * They work on the fractals directly, with a small kernel of our own rather than a BLAS: the order of the sum is then
  * fixed, whatever the machine and its threads, and a kernel.so needs no library beside it. */
-#include "runtime/sim/instructions/layout.h"
+#include "runtime/sim/instructions/scales.h"
 #include "runtime/sim/numbers.h"
 
 #include <math.h>
@@ -50,27 +50,45 @@ DEFINE_KERNEL(multiply_with_avx512, 16, 16)
     return multiply_portably;
 }
 
+static void note_undefined_line(sim_execution *x, packed_operand *operand, int64_t line, int64_t lines)
+{
+    if (!operand->undefined)
+        operand->undefined = memset(sim_temporary(x, lines), 0, (size_t)lines);
+    operand->undefined[line] = true;
+}
+
 /* The multiplier ignores what lies beyond `depth` in the last fractal. */
 static void find_undefined_lines(sim_execution *x, packed_operand *operand, sim_view fractal, int64_t first_line,
                                  int64_t lines, int64_t bytes)
 {
     if (!sim_any_undefined(fractal.undefined, SIM_FRACTAL_BYTES))
         return;
-    for (int64_t line = first_line; line < sim_min(first_line + SIDE, lines); line++) {
-        if (!sim_any_undefined(fractal.undefined + (line - first_line) * PTOC_BLOCK_BYTES, bytes))
-            continue;
-        if (!operand->undefined)
-            operand->undefined = memset(sim_temporary(x, lines), 0, (size_t)lines);
-        operand->undefined[line] = true;
-    }
+    for (int64_t line = first_line; line < sim_min(first_line + SIDE, lines); line++)
+        if (sim_any_undefined(fractal.undefined + (line - first_line) * PTOC_BLOCK_BYTES, bytes))
+            note_undefined_line(x, operand, line, lines);
 }
 
+/* From a transposed fractal, in which each run of 16 is one byte of every line. Gives the end of the floats. */
+static float *widen_fractal(float *to, const uint8_t *elements, ptoc_dtype dtype)
+{
+    int64_t count = SIM_FRACTAL_BYTES / ptoc_dtype_bytes(dtype);
+    uint8_t halves[2 * SIM_FRACTAL_BYTES];
+    if (ptoc_is_packed(dtype)) {
+        count *= 2;
+        for (int i = 0; i < count; i++)
+            halves[i] = elements[i / (2 * SIDE) * SIDE + i % SIDE] >> (i / SIDE % 2 ? 4 : 0);
+    }
+    sim_widen_reals(to, ptoc_is_packed(dtype) ? halves : elements, dtype, count);
+    return to + count;
+}
+
+/* The depths count pairs of a packed type. */
 static packed_operand pack_matrix(sim_execution *x, int index, int64_t lines, int64_t depth, int64_t stored_depth)
 {
     ptoc_dtype dtype = x->operands[index].dtype;
     int size = ptoc_dtype_bytes(dtype), per_block = PTOC_BLOCK_BYTES / size;
     sim_fractals fractals = sim_access_packed(x, index, SIM_READ, lines, sim_divide_up(stored_depth, per_block));
-    packed_operand operand = {.panel_floats = sim_round_up(depth, per_block) * SIDE};
+    packed_operand operand = {.panel_floats = sim_round_up(depth, per_block) * SIDE * (ptoc_is_packed(dtype) ? 2 : 1)};
     float *next = sim_temporary(x, sim_divide_up(lines, SIDE) * operand.panel_floats * (int64_t)sizeof(float));
     operand.panels = next;
     for (int64_t line = 0; line < lines; line += SIDE)
@@ -79,8 +97,7 @@ static packed_operand pack_matrix(sim_execution *x, int index, int64_t lines, in
             _Alignas(PTOC_BLOCK_BYTES) uint8_t elements[SIM_FRACTAL_BYTES];
             memcpy(elements, fractal.data, sizeof elements);
             sim_transpose_lines(elements, SIDE, per_block, size);
-            sim_widen_reals(next, elements, dtype, (int64_t)SIDE * per_block);
-            next += (ptrdiff_t)SIDE * per_block;
+            next = widen_fractal(next, elements, dtype);
             find_undefined_lines(x, &operand, fractal, line, lines, sim_min(per_block, depth - k) * size);
         }
     return operand;
@@ -96,6 +113,26 @@ static packed_operand pack_vector(sim_execution *x, int index, int64_t depth)
         sim_widen_reals(&operand.panels[k * SIDE], sim_at(row, 0, k).data, row.dtype, 1);
     operand.undefined[0] = sim_any_undefined(row.undefined, bytes);
     return operand;
+}
+
+static void apply_scales(sim_execution *x, int index, packed_operand *operand, int64_t lines, int64_t depth)
+{
+    sim_require(x, depth % PTOC_SCALED_DEPTH == 0, "has a K of %" PRId64 ", which is no multiple of %d", depth,
+                PTOC_SCALED_DEPTH);
+    sim_view scales = sim_read_scales(x, index, lines, depth / PTOC_SCALE_GROUP);
+    for (int64_t first = 0; first < lines; first += SIDE)
+        for (int64_t k = 0; k < depth; k += PTOC_SCALE_GROUP) {
+            float factors[SIDE] = {0}, *group = operand->panels + first / SIDE * operand->panel_floats + k * SIDE;
+            for (int64_t line = first; line < sim_min(first + SIDE, lines); line++) {
+                sim_view scale = sim_scale_at(scales, line, k / PTOC_SCALE_GROUP);
+                factors[line - first] = sim_read_real(scale.data, PTOC_E8M0);
+                if (*scale.undefined)
+                    note_undefined_line(x, operand, line, lines);
+            }
+            for (ptrdiff_t i = 0; i < PTOC_SCALE_GROUP; i++)
+                for (int line = 0; line < SIDE; line++)
+                    group[i * SIDE + line] *= factors[line];
+        }
 }
 
 /* TF32 keeps 11 bits of the mantissa on A2/A3, and 10 on A5. */
@@ -171,9 +208,10 @@ static void spread_undefined(const product *p, packed_operand a, packed_operand 
 
 static void start_from_bias(sim_execution *x, const product *p)
 {
-    sim_require(x, ptoc_is_tile_in(&x->operands[3], PTOC_BIAS), "needs its bias in the bias table");
-    sim_require_same_type(x, 3, 0);
-    sim_view bias = sim_access_rows(x, 3, SIM_READ, 1, sim_round_up(p->n, SIDE) * (int64_t)sizeof(float));
+    int last = x->count - 1;
+    sim_require(x, ptoc_is_tile_in(&x->operands[last], PTOC_BIAS), "needs its bias in the bias table");
+    sim_require_same_type(x, last, 0);
+    sim_view bias = sim_access_rows(x, last, SIM_READ, 1, sim_round_up(p->n, SIDE) * (int64_t)sizeof(float));
     for (int64_t column = 0; column < p->n; column += SIDE)
         for (int64_t row = 0; row < p->m; row++)
             sim_copy(sum_at(p, row, column), sim_at(bias, 0, column), SIDE * sizeof(float));
@@ -198,9 +236,10 @@ static void open_accumulator(sim_execution *x, product *p, bool accumulates)
 void sim_matmul(sim_execution *x)
 {
     enum { ORDERED_FRACTALS = 10 }; /* a smaller product may still be in flight when the next one starts */
-    bool has_bias = x->opcode == PTOC_TMATMUL_BIAS || x->opcode == PTOC_TGEMV_BIAS;
+    bool has_bias = x->opcode == PTOC_TMATMUL_BIAS || x->opcode == PTOC_TGEMV_BIAS || x->opcode == PTOC_TMATMUL_MX_BIAS;
+    bool is_scaled = ptoc_is_scaled_product(x->opcode);
     bool is_vector = x->opcode == PTOC_TGEMV || x->opcode == PTOC_TGEMV_ACC || x->opcode == PTOC_TGEMV_BIAS;
-    int left = has_bias ? 1 : x->count - 2, right = left + 1;
+    int left = ptoc_left_factor(x->instruction), right = left + 1 + is_scaled;
     const ptoc_isa_operand *c = &x->operands[0], *a = &x->operands[left], *b = &x->operands[right];
     sim_require(x, c->memory == PTOC_L0C && a->memory == PTOC_L0A && b->memory == PTOC_L0B,
                 "needs its operands in L0C, L0A and L0B, not in %s, %s and %s", sim_memory_name(c->memory),
@@ -211,17 +250,24 @@ void sim_matmul(sim_execution *x)
                 ptoc_dtype_name(a->dtype), ptoc_dtype_name(c->dtype));
     product p = {
         .m = is_vector ? 1 : a->valid_rows, .n = b->valid_columns, .k = is_vector ? b->valid_rows : a->valid_columns};
-    sim_require(x, p.m <= MAX_EXTENT && p.n <= MAX_EXTENT && p.k <= MAX_EXTENT, "has an extent above %d", MAX_EXTENT);
+    int64_t elements = ptoc_is_packed(a->dtype) ? 2 * p.k : p.k;
+    sim_require(x, p.m <= MAX_EXTENT && p.n <= MAX_EXTENT && elements <= MAX_EXTENT, "has an extent above %d",
+                MAX_EXTENT);
 
     bool k_aligned = x->arch == PTOC_ARCH_A2A3 && (a->k_aligned || b->k_aligned);
     packed_operand rows = is_vector ? pack_vector(x, left, p.k)
                                     : pack_matrix(x, left, p.m, p.k, k_aligned ? sim_round_up(p.k, SIDE) : p.k);
     packed_operand columns = pack_matrix(x, right, p.n, p.k, p.k);
+    p.k = elements;
+    if (is_scaled) {
+        apply_scales(x, left, &rows, p.m, p.k);
+        apply_scales(x, right, &columns, p.n, p.k);
+    }
     if (a->dtype == PTOC_F32 && x->modifiers->rounding != PTOC_CAST_NONE) {
         round_to_tf32(x, rows, p.m);
         round_to_tf32(x, columns, p.n);
     }
-    open_accumulator(x, &p, x->opcode == PTOC_TMATMUL_ACC || x->opcode == PTOC_TGEMV_ACC);
+    open_accumulator(x, &p, ptoc_describe_opcode(x->opcode)->forms[0] == PTOC_ACCESS_UPDATE);
     if (has_bias)
         start_from_bias(x, &p);
     multiply_panels(&p, rows, columns);

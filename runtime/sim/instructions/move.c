@@ -1,5 +1,5 @@
 /* TMOV, TEXTRACT, TINSERT and TTRANS: moves between on-chip memories, and within UB. */
-#include "runtime/sim/instructions/layout.h"
+#include "runtime/sim/instructions/scales.h"
 #include "runtime/sim/numbers.h"
 
 /* The row and column are the last two operands, where there are any. */
@@ -108,10 +108,12 @@ static void move_to_l0(sim_execution *x)
 {
     const ptoc_isa_operand *to = &x->operands[0], *from = &x->operands[1];
     sim_require_same_type(x, 1, 0);
-    sim_require(x, ptoc_supports_type(x->arch, PTOC_TMATMUL, to->dtype), "cannot bring %s to the multiplier",
-                ptoc_dtype_name(to->dtype));
+    sim_require(x, ptoc_supports_type(x->arch, ptoc_is_packed(to->dtype) ? PTOC_TMATMUL_MX : PTOC_TMATMUL, to->dtype),
+                "cannot bring %s to the multiplier", ptoc_dtype_name(to->dtype));
     sim_require(x, x->opcode == PTOC_TEXTRACT || (to->rows == from->rows && to->columns == from->columns),
                 "needs equal declared shapes; TEXTRACT takes a part");
+    sim_require(x, !ptoc_is_packed(to->dtype) || from->layout == (to->memory == PTOC_L0A ? PTOC_NZ : PTOC_ZN),
+                "is modelled for %s only where the pairs lie along K", ptoc_dtype_name(to->dtype));
     if (to->memory == PTOC_L0A && from->layout == PTOC_ND && from->rows == 1)
         extract_vector(x);
     else
@@ -221,6 +223,8 @@ void sim_move(sim_execution *x)
     sim_require(x, from == PTOC_L0C || x->count % 2 == 0, "can scale only an accumulator");
     if (from == PTOC_L1 && (to == PTOC_L0A || to == PTOC_L0B) && x->opcode != PTOC_TINSERT)
         move_to_l0(x);
+    else if (from == PTOC_L1 && to >= PTOC_L0A_SCALES && x->opcode != PTOC_TINSERT)
+        sim_extract_scales(x, offset_part(x, 1, 1).row, offset_part(x, 1, 1).column);
     else if (from == PTOC_L1 && (to == PTOC_BIAS || to == PTOC_SCALING) && is_move)
         move_row(x, to == PTOC_BIAS ? 64 : 128);
     else if (from == PTOC_L0C && (to == PTOC_L1 || (to == PTOC_UB && is_a5)))

@@ -1,6 +1,6 @@
 /* TLOAD and TSTORE. */
 #include "runtime/sim/core/global.h"
-#include "runtime/sim/instructions/layout.h"
+#include "runtime/sim/instructions/scales.h"
 
 enum { MAX_BURSTS = 4095, MAX_GAP_BLOCKS = 65535, MAX_FRACTAL_LINES = 16384, MAX_FRACTAL_STRIDE = 65535 };
 
@@ -189,6 +189,24 @@ static void load_transposed(sim_execution *x)
     sim_place(x, x->core, 0, part, matrix);
 }
 
+static void load_scales(sim_execution *x)
+{
+    const ptoc_isa_operand *global = &x->operands[1];
+    bursts dma = describe_bursts(x, 1, global->layout);
+    require_matching_shape(x, 0, &dma, global->layout);
+    sim_require(x, dma.planes == 1, "makes fractals only of one plane");
+    sim_require(x, global->address % 2 == 0 && (dma.lines == 1 || dma.line_stride % 2 == 0),
+                "is misaligned: it loads scales in pairs, so their address and stride must be even");
+    sim_view to = sim_open_scales(x, dma.lines, dma.line_elements);
+    sim_view groups = sim_temporary_matrix(x, PTOC_E8M0, 1, dma.line_elements);
+    sim_window window = access_plane(x, &dma, 0);
+    for (int64_t line = 0; line < dma.lines; line++) {
+        sim_read_global(&window, line, groups);
+        for (int64_t group = 0; group < dma.line_elements; group += 2)
+            sim_copy(sim_scale_at(to, line, group), sim_at(groups, 0, group), 2);
+    }
+}
+
 static void require_same_size(const sim_execution *x)
 {
     sim_require(x, ptoc_dtype_bits(x->operands[0].dtype) == ptoc_dtype_bits(x->operands[1].dtype),
@@ -204,6 +222,8 @@ void sim_load(sim_execution *x)
     require_same_size(x);
     if (from == to && from <= PTOC_NZ && (to_l1 || tile->memory == PTOC_UB))
         load_lines(x);
+    else if (to_l1 && ptoc_holds_scales(tile) && from == (to == PTOC_ZZ ? PTOC_ND : PTOC_DN))
+        load_scales(x);
     else if (to_l1 && ((from == PTOC_ND && to == PTOC_NZ) || (from == PTOC_DN && to == PTOC_ZN)))
         load_fractals(x);
     else if (to_l1 && from == PTOC_DN && to == PTOC_NZ && x->arch == PTOC_ARCH_A5 && !ptoc_is_packed(tile->dtype))

@@ -63,6 +63,22 @@ def small_floats(kernel: Kernel) -> list[Array]:
     return outputs
 
 
+def block_scaled(kernel: Kernel) -> list[Array]:
+    results = []
+    for rows, depth in [(1, 64), (48, 448), (21, 320)]:
+        a8, b8 = encode(draw(rows, depth), E4M3), encode(draw(40, depth), E5M2)
+        a4, b4 = random_bytes(rows, depth // 2), random_bytes(40, depth // 2)
+        left, right = (124 + random_bytes(count, depth // 32) % 7 for count in (rows, 40))
+        right[7, -1] = 255
+        bias, y = draw(40), poisoned(2, rows, 40)
+        kernel.run([a8, b8, a4, b4, left, right, bias, y], [rows, depth])
+        left, right = (decode(scales, torch.float8_e8m0fnu).astype(float).repeat(32, 1) for scales in (left, right))
+        assert_allclose(y[0], (decode(a8, E4M3) * left) @ (decode(b8, E5M2) * right).T + bias, atol=2e-3)
+        assert_allclose(y[1], (FP4[nibbles(a4)] * left) @ (FP4[nibbles(b4)] * right).T, atol=2e-3)
+        results.append(y)
+    return results
+
+
 def halves(kernel: Kernel) -> list[Array]:
     h, s, r = 40 * draw(2, 16, 32, dtype=np.float16), random_bytes(2, 16, 64).view(np.int16) // 200, draw(16, 32)
     h[:, ::2] *= np.float16(2**-22)  # subnormals
@@ -100,4 +116,4 @@ def fractal_weights(kernel: Kernel) -> list[Array]:
 
 
 if __name__ == "__main__":
-    main([int4, small_floats, halves, fractal_weights])
+    main([int4, small_floats, block_scaled, halves, fractal_weights])

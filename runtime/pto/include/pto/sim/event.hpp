@@ -45,9 +45,9 @@ constexpr pipe_t pipe_of(pto::Op op)
 }
 
 inline pto::RecordEvent issue(Site site, ptoc_opcode opcode, const ptoc_modifiers &modifiers, Optional a, Optional b,
-                              Optional c = {}, Optional d = {}, Optional e = {})
+                              Optional c = {}, Optional d = {}, Optional e = {}, Optional f = {})
 {
-    execute(site, opcode, modifiers, a, b, c, d, e);
+    execute(site, opcode, modifiers, a, b, c, d, e, f);
     return {site};
 }
 

@@ -24,7 +24,7 @@ struct GlobalBase : Operand {
     GlobalBase(ptoc_dtype dtype, pto::Layout layout, const volatile void *data)
     {
         operand.kind = PTOC_ISA_GLOBAL;
-        operand.dtype = layout <= pto::Layout::NZ ? dtype : PTOC_DTYPE_COUNT;
+        operand.dtype = layout <= pto::Layout::MX_B_DN ? dtype : PTOC_DTYPE_COUNT;
         operand.layout = layout <= pto::Layout::NZ ? static_cast<ptoc_layout>(layout) : PTOC_ND;
         operand.address = reinterpret_cast<uint64_t>(data);
     }
@@ -115,6 +115,25 @@ struct BaseShape2D<Element, Rows, Cols, Layout::NZ>
     {
     }
 };
+
+// Scales are [lines, pairs of groups, 2].
+#define PTOC_SCALE_SHAPE(order, Lines, Groups, lines, groups)                                                          \
+    template <class Element, int64_t Rows, int64_t Cols>                                                               \
+    struct TileShape2D<Element, Rows, Cols, Layout::order> : Shape<1, 1, Lines, ptoc_sim::quotient(Groups, 2), 2> {    \
+        TileShape2D() = default;                                                                                       \
+        TileShape2D(int64_t rows, int64_t columns) : TileShape2D::Shape(1, 1, lines, (groups) / 2, 2) {}               \
+    };                                                                                                                 \
+    template <class Element, int64_t Rows, int64_t Cols>                                                               \
+    struct BaseShape2D<Element, Rows, Cols, Layout::order>                                                             \
+        : Stride<ptoc_sim::product(Rows, Cols), ptoc_sim::product(Rows, Cols), Groups, 2, 1> {                         \
+        BaseShape2D() = default;                                                                                       \
+        BaseShape2D(int64_t rows, int64_t columns) : BaseShape2D::Stride(rows * columns, rows * columns, groups, 2, 1) \
+        {                                                                                                              \
+        }                                                                                                              \
+    };
+PTOC_SCALE_SHAPE(MX_A_ND, Rows, Cols, rows, columns)
+PTOC_SCALE_SHAPE(MX_B_DN, Cols, Rows, columns, rows)
+#undef PTOC_SCALE_SHAPE
 
 template <class Element, class Extents, class Steps, Layout Order = Layout::ND>
 struct GlobalTensor : ptoc_sim::GlobalBase {

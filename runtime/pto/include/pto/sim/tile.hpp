@@ -52,7 +52,7 @@ constexpr ptoc_layout layout_of(pto::BLayout outer, pto::SLayout inner)
     if (inner == pto::SLayout::NoneBox)
         return by_rows ? PTOC_ND : PTOC_DN;
     if (inner == pto::SLayout::ColMajor)
-        return PTOC_ZN;
+        return by_rows ? PTOC_ZN : PTOC_NN;
     return by_rows ? PTOC_ZZ : PTOC_NZ;
 }
 
@@ -63,7 +63,7 @@ struct Operand {
 struct TileBase : Operand {
     TileBase(const Form &form, int64_t valid_rows, int64_t valid_columns)
     {
-        const bool is_modelled = form.place <= pto::TileType::Scaling && form.compact <= pto::CompactMode::Normal;
+        const bool is_modelled = form.compact <= pto::CompactMode::Normal;
         operand.kind = PTOC_ISA_TILE;
         operand.dtype = is_modelled ? form.dtype : PTOC_DTYPE_COUNT;
         operand.layout = form.layout;
@@ -170,7 +170,8 @@ struct Tile : ptoc_sim::TileBase {
                   "a fractal has 512 bytes, or 1024 in an accumulator");
     static_assert(isBoxedLayout || (isRowMajor ? Cols : Rows) * sizeof(Element) % BLOCK_BYTE_SIZE == 0,
                   "the rows of a row-major tile, and the columns of a column-major one, must be multiples of 32 bytes");
-    static_assert(Cols % InnerCols == 0 && (Rows % InnerRows == 0 || Rows == 1 || Place == TileType::Vec),
+    static_assert(Cols % InnerCols == 0 && (Rows % InnerRows == 0 || Rows == 1 || Place == TileType::Vec ||
+                                            FractalBytes == TileConfig::fractalMxSize),
                   "a tile with a fractal layout must be declared as whole fractals");
 
     Tile() : TileBase(form, RowValid, ColValid) {}
@@ -261,6 +262,12 @@ template <class Address> void TASSIGN(ptoc_sim::TileBase &tile, Address address)
 {
     static_assert(std::is_integral_v<Address> || std::is_enum_v<Address>, "a tile's address is a byte offset");
     tile.operand.address = ptoc_sim::offset_on_chip(static_cast<uint64_t>(address));
+}
+
+// Where the scales of a Left or Right tile belong.
+template <class Element> uint64_t GetScaleAddr(Element *data)
+{
+    return ptoc_sim::offset_on_chip(reinterpret_cast<uint64_t>(data)) / PTOC_BYTES_PER_SCALE;
 }
 
 template <std::size_t Address, class T> void TASSIGN(T &tile)

@@ -31,6 +31,35 @@ template <class T, class G> constexpr bool check_load()
     return true;
 }
 
+template <class G>
+constexpr bool is_scale_tensor = G::layout >= pto::Layout::MX_A_ND && G::layout <= pto::Layout::MX_B_NN;
+
+template <class T, class G> constexpr bool check_scale_load()
+{
+    constexpr Form tile = T::form;
+    constexpr bool is_left =
+        G::layout == pto::Layout::MX_A_ND || G::layout == pto::Layout::MX_A_DN || G::layout == pto::Layout::MX_A_ZZ;
+    static_assert(is_a5 && tile.dtype == PTOC_E8M0 && G::dtype == PTOC_E8M0, "scales are float8_e8m0_t, on A5");
+    static_assert(tile.is(TileType::Mat) && tile.layout == (is_left ? PTOC_ZZ : PTOC_NN) &&
+                      T::SFractalSize == pto::TileConfig::fractalMxSize,
+                  "scales go to a Mat tile with fractals of 32 bytes: ZZ for the left operand, and NN for the right");
+    return true;
+}
+
+// Of the tensor, the library heeds only the address and the stride between lines.
+inline Operand scale_window(const ptoc_isa_operand &tile, const ptoc_isa_operand &tensor)
+{
+    const bool by_rows = tile.layout == PTOC_ZZ;
+    ptoc_isa_operand window = tensor;
+    window.layout = by_rows ? PTOC_ND : PTOC_DN;
+    window.shape[0] = window.shape[1] = window.shape[2] = 1;
+    window.shape[3] = tile.valid_rows;
+    window.shape[4] = tile.valid_columns;
+    window.stride[3] = by_rows ? tensor.stride[2] : 1;
+    window.stride[4] = by_rows ? 1 : tensor.stride[2];
+    return {window};
+}
+
 template <class T, class G, bool IsScaled> constexpr bool check_store()
 {
     constexpr Form tile = T::form;
@@ -143,6 +172,12 @@ template <class D, class S> RecordEvent TRESHAPE(D &dst, S &src, PTOC_EVENTS)
     return {site};
 }
 
+template <class D, class S> RecordEvent TGET_SCALE_ADDR(D &scales, S &factor, PTOC_EVENTS)
+{
+    scales.operand.address = factor.operand.address / PTOC_BYTES_PER_SCALE;
+    return {site};
+}
+
 template <class D, class S> RecordEvent TSUBVIEW(D &dst, S &src, uint16_t row, uint16_t column, PTOC_EVENTS)
 {
     static_assert(D::Loc == S::Loc, "a view lies in the same memory");
@@ -152,8 +187,13 @@ template <class D, class S> RecordEvent TSUBVIEW(D &dst, S &src, uint16_t row, u
 
 template <class T, class G> RecordEvent TLOAD(T &dst, G &src, PTOC_EVENTS)
 {
-    static_assert(ptoc_sim::check_load<T, G>());
-    return ptoc_sim::issue(site, PTOC_TLOAD, {}, dst, src);
+    if constexpr (ptoc_sim::is_scale_tensor<G>) {
+        static_assert(ptoc_sim::check_scale_load<T, G>());
+        return ptoc_sim::issue(site, PTOC_TLOAD, {}, dst, ptoc_sim::scale_window(dst.operand, src.operand));
+    } else {
+        static_assert(ptoc_sim::check_load<T, G>());
+        return ptoc_sim::issue(site, PTOC_TLOAD, {}, dst, src);
+    }
 }
 
 // Each of these exists with and without a leading STPhase.

@@ -70,8 +70,24 @@ enum class SyncAllMode : uint8_t { Hard, Soft };
 enum class SyncCoreType : uint8_t { AIVOnly, AICOnly, Mix };
 enum class PrintFormat : uint8_t { Width8_Precision4, Width8_Precision2, Width10_Precision6 };
 
-// The simulator models the first three.
-enum class Layout { ND, DN, NZ, NCHW, NHWC, NC1HWC0, NDC1HWC0, FRACTAL_Z, FRACTAL_Z_3D };
+// The simulator models the first five.
+enum class Layout {
+    ND,
+    DN,
+    NZ,
+    MX_A_ND,
+    MX_B_DN,
+    MX_A_DN,
+    MX_B_ND,
+    MX_A_ZZ,
+    MX_B_NN,
+    NCHW,
+    NHWC,
+    NC1HWC0,
+    NDC1HWC0,
+    FRACTAL_Z,
+    FRACTAL_Z_3D
+};
 
 enum class DivAlgorithm : uint8_t { DEFAULT, HIGH_PRECISION };
 enum class ExpAlgorithm : uint8_t { DEFAULT, HIGH_PRECISION };
