@@ -138,6 +138,8 @@ typedef struct {
     ptoc_context *context;
     ptoc_location location;
     ptoc_map known;
+
+    int band; /* an axis of which a tile holds all, in a band of its rows for each index of `row`; or PTOC_NO_AXIS */
 } ptoc_nest;
 
 /* How the cube tiles a matmul. A block of the result is `rows` by `columns`; K moves by `depth` into L1 and by `slice`
@@ -147,6 +149,7 @@ typedef struct {
     int accumulators, left_slots, right_slots;
     int band; /* blocks are visited down bands of this many rows, so that those in flight share their operands */
     int shares_right; /* in a loop: one panel takes the batch's right operands, which are one or adjoin */
+    int keeps_left;   /* in a loop: the whole left operand stays in L1, until an iteration needs another */
 } ptoc_blocking;
 
 /* A stable sort of each of `rows` rows, of which the first `kept` elements are stored. */

@@ -320,3 +320,23 @@ void right_panel_shape(const matmul *m, const ptoc_blocking *b, int *rows, int *
     else
         *rows += (int)(others * m->right.rows->max);
 }
+
+static void note_write(const ptoc_task *by, ptoc_address at, bool writes, void *user)
+{
+    (void)by;
+    const ptoc_tensor **unwritten = user;
+    *unwritten = writes && at.buffer->tensor == *unwritten ? NULL : *unwritten;
+}
+
+bool can_keep_left(const matmul *m, const ptoc_blocking *b, const ptoc_task *loop)
+{
+    const ptoc_tensor *unwritten = m->left.first.buffer->tensor;
+    ptoc_visit_accesses(loop, note_write, (void *)&unwritten);
+    return unwritten && !m->left.first.buffer->loop && !m->batch.count && !m->left.pages && !m->left.later_count &&
+           m->left.rows->max <= b->rows && m->left.columns->min > 0 && m->left.columns->max <= UINT16_MAX / 2;
+}
+
+int left_depth(const matmul *m, const ptoc_blocking *b)
+{
+    return b->keeps_left ? (int)align_up(m->left.columns->max, b->slice) : b->depth;
+}

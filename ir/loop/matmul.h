@@ -48,6 +48,9 @@ bool append_piece(matrix *m, bool is_left, const matrix *piece);
 /* Whether the right operands of the batch continue each other's lines, as the heads of one token do. */
 bool can_share_right(const matmul *m);
 bool has_one_right(const matmul *m); /* for the whole batch */
+bool can_keep_left(const matmul *m, const ptoc_blocking *b, const ptoc_task *loop);
+/* How much of K its panel in L1 holds. */
+int left_depth(const matmul *m, const ptoc_blocking *b);
 /* All of them as one matrix. */
 matrix adjoined_rights(const matmul *m);
 

@@ -85,7 +85,7 @@ ptoc_nest *ptoc_new_nest(ptoc_context *context)
 {
     ptoc_nest *n = ptoc_new(context, ptoc_nest);
     n->context = context;
-    n->row = n->column = PTOC_NO_AXIS;
+    n->row = n->column = n->band = PTOC_NO_AXIS;
     return n;
 }
 
@@ -128,8 +128,9 @@ ptoc_node *ptoc_make_node(ptoc_nest *nest, ptoc_scalar_op is)
 ptoc_nest *empty_copy(ptoc_context *context, const ptoc_nest *n)
 {
     ptoc_nest *copy = ptoc_new(context, ptoc_nest);
-    *copy = (ptoc_nest){n->space,      n->parallel,         n->reduction,       .has_layout = n->has_layout,
-                        .row = n->row, .column = n->column, .context = context, .location = n->location};
+    *copy = (ptoc_nest){n->space,       n->parallel,         n->reduction,       .has_layout = n->has_layout,
+                        .row = n->row,  .column = n->column, .context = context, .location = n->location,
+                        .band = n->band};
     return copy;
 }
 

@@ -252,6 +252,10 @@ static ptoc_nest *read_space(ptoc_reader *r)
     if (n->has_layout) {
         n->row = read_tile_axis(r, &n->space, "[");
         n->column = read_tile_axis(r, &n->space, ",");
+        if (ptoc_looking_at(r, ",")) {
+            n->band = n->column;
+            n->column = read_tile_axis(r, &n->space, ",");
+        }
         ptoc_expect(r, "]");
     }
     return n;

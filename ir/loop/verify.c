@@ -279,6 +279,8 @@ static void check_nest(verifier *v, const ptoc_task *task)
     if (is_cube && v->is_sound && require(v, match_matmul(n, &found), "is not a matmul that the cube can run")) {
         const ptoc_blocking *b = &task->blocking;
         check_blocking(v, b, cube_alignment(found.dtype));
+        require(v, !b->keeps_left || (v->outermost && can_keep_left(&found, b, v->outermost)),
+                "can keep its left operand only in a loop that does not write it, and if it is one block of rows");
         require(v, !b->shares_right || (v->outermost && can_share_right(&found) && b->depth >= found.left.columns->max),
                 "can share its right panel only in a loop, where the matrices adjoin and one panel takes all of K");
     }

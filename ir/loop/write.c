@@ -160,9 +160,12 @@ static void write_space(ptoc_writer *w, const ptoc_nest *n)
         write_after(w, " < ", n->space.lengths[axis]);
     }
     ptoc_write(w, ")");
-    if (n->has_layout)
-        ptoc_write(w, " tile [%s, %s]", n->row == PTOC_NO_AXIS ? "_" : names[n->row],
-                   n->column == PTOC_NO_AXIS ? "_" : names[n->column]);
+    if (!n->has_layout)
+        return;
+    ptoc_write(w, " tile [%s, ", n->row == PTOC_NO_AXIS ? "_" : names[n->row]);
+    if (n->band != PTOC_NO_AXIS)
+        ptoc_write(w, "%s, ", names[n->band]);
+    ptoc_write(w, "%s]", n->column == PTOC_NO_AXIS ? "_" : names[n->column]);
 }
 
 static void write_nest_body(ptoc_writer *w, const ptoc_nest *n)

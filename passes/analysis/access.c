@@ -5,6 +5,9 @@ enum { LONGEST_PICKED_STEP = 16 };
 /* A table is gathered from on chip a piece at a time. Past this many pieces, a transfer for each element is faster. */
 enum { MAX_TABLE_PIECES = 128, LONGEST_PIECE_OF_VECTOR = 8192, LONGEST_PIECE_OF_ROWS = 1024, TALLEST_PIECE = 128 };
 
+/* Elements. Two bands make the smallest tile. */
+enum { WIDEST_BAND = 4096 };
+
 /* A transfer holds the gap between its rows in 32 bits. */
 static bool fits_transfer(ptoc_address at, extent stride)
 {
@@ -154,4 +157,44 @@ bool are_read_one_by_one(const ptoc_nest *n, const ptoc_node *ids, const ptoc_no
     return ids->is.kind == PTOC_NODE_LOAD && !ids->is.lookup && !ids->is.pages &&
            ids->is.from.buffer->tensor->role == PTOC_INPUT &&
            !(load && access_of(n, load->is.from, load, row, column) == ACCESS_TILE_LOOKUP);
+}
+
+int band_rows_of(const ptoc_nest *n)
+{
+    return n->band == PTOC_NO_AXIS ? 0 : (int)align_up(n->space.lengths[n->band]->max, FRACTAL);
+}
+
+/* A band of a full tile must be one burst. A value that lacks the columns is a small matrix. */
+static bool suits_bands(const ptoc_nest *n, ptoc_address at, const ptoc_node *load)
+{
+    ptoc_axes axes = ptoc_axes_of(&n->space, at.offset);
+    if (at.buffer->loop && compute_type_of(at.buffer->dtype) == at.buffer->dtype)
+        return false;
+    if (!has_axis(axes, n->row) && !has_axis(axes, n->band))
+        return access_of(n, at, load, n->row, n->column) == ACCESS_DIRECT;
+    if (!has_axis(axes, n->column))
+        return access_of(n, at, load, n->row, n->band) == ACCESS_DIRECT;
+    return access_of(n, at, load, n->row, n->column) == ACCESS_DIRECT &&
+           ptoc_equals_int(ptoc_stride_along(&n->space, at.offset, n->column), 1) &&
+           ptoc_stride_along(&n->space, at.offset, n->band) == n->space.lengths[n->column];
+}
+
+bool can_have_bands(const ptoc_nest *n)
+{
+    ptoc_axes three = ptoc_axis_bit(n->row) | ptoc_axis_bit(n->band) | ptoc_axis_bit(n->column);
+    if (__builtin_popcount(three) != 3 || n->reduction)
+        return false;
+    extent width = n->space.lengths[n->column];
+    bool can = ptoc_is_constant(width) && width->min % FRACTAL == 0 && width->min > 0 &&
+               n->space.lengths[n->band]->max <= WIDEST_BAND / width->min &&
+               band_rows_of(n) * width->min <= WIDEST_BAND;
+    ptoc_foreach (each, &n->nodes) {
+        const ptoc_scalar_op *is = &(*each)->is;
+        if (is->kind == PTOC_NODE_INDEX || is->pages || (is->lookup && is->operands[0]->axes))
+            can &= !((*each)->axes & three);
+        can = can && (is->kind != PTOC_NODE_LOAD || suits_bands(n, is->from, *each));
+    }
+    ptoc_foreach (store, &n->stores)
+        can = can && !store->index && suits_bands(n, store->to, NULL);
+    return can;
 }

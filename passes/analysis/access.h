@@ -35,4 +35,8 @@ extent lookup_stride(const ptoc_node *load);
 /* How many of the indices that a lookup can take are read at once, or 0 if its table cannot be read so. */
 int table_piece(const ptoc_nest *n, const ptoc_node *load, int row, int column);
 
+/* The rows of a tile that each band takes, with its padding; 0 in a nest without bands. */
+int band_rows_of(const ptoc_nest *n);
+bool can_have_bands(const ptoc_nest *n); /* along the axes that it names */
+
 #endif

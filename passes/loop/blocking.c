@@ -48,7 +48,8 @@ static panel_bytes panels_of(const ptoc_blocking *b, const matmul *p)
     int64_t bytes = ptoc_dtype_bytes(p->dtype);
     int rows = 0, columns = 0;
     right_panel_shape(p, b, &rows, &columns);
-    return (panel_bytes){bytes * b->rows * b->depth + overhang_bytes(&p->left, b->rows, b->depth),
+    return (panel_bytes){(bytes * b->rows * left_depth(p, b) + overhang_bytes(&p->left, b->rows, left_depth(p, b))) /
+                             (b->keeps_left ? SLOTS : 1),
                          bytes * rows * columns + overhang_bytes(&p->right, rows, columns),
                          p->bias.buffer ? align_up(b->columns * (int64_t)sizeof(float), L1_ALIGNMENT) : 0};
 }
@@ -100,6 +101,19 @@ static void share_right_panel(ptoc_blocking *b, const matmul *p, int64_t room)
         if (fits || of_rows || shared.columns <= NARROWEST)
             return;
     }
+}
+
+/* Few rows are loaded again for each block of columns, and would take as long as those do. */
+static void keep_left_operand(ptoc_blocking *b, const blocking_request *r)
+{
+    ptoc_blocking kept = *b;
+    kept.keeps_left = 1;
+    if (!r->distributed || !r->p->right.first.buffer->loop || !can_keep_left(r->p, b, r->distributed) ||
+        SLOTS * panels_of(&kept, r->p).left > r->l1_bytes / 2)
+        return;
+    while (kept.depth > kept.slice && spare_bytes(panels_of(&kept, r->p), r->l1_bytes) < 0)
+        kept.depth -= kept.slice;
+    *b = spare_bytes(panels_of(&kept, r->p), r->l1_bytes) >= 0 ? kept : *b;
 }
 
 ptoc_blocking choose_blocking(const blocking_request *r)
@@ -154,6 +168,7 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     shorten_to_fit(&b, p, r->l1_bytes);
     if (r->is_in_loop)
         share_right_panel(&b, p, r->l1_bytes);
+    keep_left_operand(&b, r);
     if (b.accumulators == 1 && !r->is_in_loop)
         add_spare_slots(&b, p, r->l1_bytes);
     if (!r->has_few_rows)

@@ -22,7 +22,8 @@ typedef struct {
     bool is_in_loop;   /* so that one core does all of it */
     bool has_few_rows; /* so that it does little but stream its right operand */
     block_sizes preferred;
-    int slice; /* of K, if it must be that of another variant; else 0 */
+    int slice;                    /* of K, if it must be that of another variant; else 0 */
+    const ptoc_task *distributed; /* the outermost loop, if the matmul lies directly in it and its iterations are so */
 } blocking_request;
 
 ptoc_blocking choose_blocking(const blocking_request *r);

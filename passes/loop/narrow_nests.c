@@ -60,7 +60,7 @@ static ptoc_node *as_half(ptoc_nest *n, const ptoc_node *x)
     case PTOC_NODE_CONVERT:
         if (is_conversion_from(x, PTOC_F16) && is->dtype == PTOC_F32)
             return is->operands[0];
-        if (!is_small_whole(x))
+        if (!is_small_whole(is->operands[0]))
             return NULL;
         return is_conversion_from(x, PTOC_F16) ? is->operands[0] : as_half(n, is->operands[0]);
     default:
@@ -83,7 +83,8 @@ static ptoc_node *computed_in_halves(ptoc_nest *n, const ptoc_node *x)
 {
     ptoc_scalar_op is = x->is;
     bool is_bitwise = is.kind == PTOC_NODE_SHIFT || (is.kind == PTOC_NODE_BINARY && is.opcode == PTOC_TAND);
-    if ((!is_bitwise && (is.kind != PTOC_NODE_BINARY || is.opcode == PTOC_TDIV)) || is.dtype != compute_type_of(is.dtype))
+    if ((!is_bitwise && (is.kind != PTOC_NODE_BINARY || is.opcode == PTOC_TDIV)) ||
+        is.dtype != compute_type_of(is.dtype))
         return NULL;
     for (int i = 0; i < 2 && is.operands[i]; i++) {
         is.operands[i] = as_half(n, is.operands[i]);
@@ -178,12 +179,14 @@ static ptoc_node *stored_value(const nest_copy *c, const ptoc_store *store)
     if (x->is.dtype != PTOC_F32)
         return x;
     if (ptoc_is_small_float(dtype)) {
-        bool has_code = (small_type_of(old) == dtype && old->is.kind != PTOC_NODE_NARROW) || old->is.kind == PTOC_NODE_CONSTANT;
+        bool has_code =
+            (small_type_of(old) == dtype && old->is.kind != PTOC_NODE_NARROW) || old->is.kind == PTOC_NODE_CONSTANT;
         return has_code || !is_converted_by_chip(c, dtype) ? code_of(c, old, dtype) : x;
     }
     if (dtype == PTOC_F16)
         half = rounded_in_halves(c, old);
-    else if (ptoc_is_small_integer(dtype) && is_small_whole(x) && (x->is.kind != PTOC_NODE_LOAD || x->is.from.buffer->dtype != dtype))
+    else if (ptoc_is_small_integer(dtype) && is_small_whole(x) &&
+             (x->is.kind != PTOC_NODE_LOAD || x->is.from.buffer->dtype != dtype))
         half = as_half(c->n, x);
     return half ? half : x;
 }
@@ -194,8 +197,9 @@ static ptoc_node *share_halves(ptoc_nest *n, ptoc_scalar_op is, void *user)
     const ptoc_nest *all = user;
     ptoc_foreach (each, &all->nodes) {
         const ptoc_scalar_op *other = &(*each)->is;
-        if (is.kind == PTOC_NODE_LOAD && is.dtype == PTOC_F32 && other->kind == PTOC_NODE_LOAD && other->dtype == PTOC_F16 &&
-            other->from.buffer == is.from.buffer && other->from.offset == is.from.offset && other->from.age == is.from.age)
+        if (is.kind == PTOC_NODE_LOAD && is.dtype == PTOC_F32 && other->kind == PTOC_NODE_LOAD &&
+            other->dtype == PTOC_F16 && other->from.buffer == is.from.buffer && other->from.offset == is.from.offset &&
+            other->from.age == is.from.age)
             return from_half(n, load_as(n, is, PTOC_F16), PTOC_F32);
     }
     return NULL;

@@ -20,11 +20,13 @@ typedef struct {
     const ptoc_options *options;
 } matmul_tiler;
 
-static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *task, int64_t l1_bytes)
+static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *task, const ptoc_task *loop,
+                                      int64_t l1_bytes)
 {
     matmul p = matmul_of(task);
-    return choose_blocking(
-        &(blocking_request){&t->facts, t->options->schedule, task->name, &p, l1_bytes, .is_in_loop = true});
+    return choose_blocking(&(blocking_request){&t->facts, t->options->schedule, task->name, &p, l1_bytes,
+                                               .is_in_loop = true,
+                                               .distributed = loop && loop->is_distributed ? loop : NULL});
 }
 
 /* The matmuls of an innermost loop lie side by side in L1, so that one can load while another multiplies. */
@@ -43,7 +45,7 @@ static void tile_within(const matmul_tiler *t, const ptoc_task *loop, int64_t l1
         /* A panel for a whole batch may need what the earlier matmuls have left. */
         matmul p = matmul_of(*each);
         int64_t room = share + (can_share_right(&p) && share < l1_bytes ? unused : 0);
-        (*each)->blocking = blocking_in_loop(t, *each, room);
+        (*each)->blocking = blocking_in_loop(t, *each, loop, room);
         unused += share - l1_bytes_of(&(*each)->blocking, &p);
     }
 }
@@ -55,7 +57,7 @@ static void tile_loop(const matmul_tiler *t, const ptoc_task *outermost)
     ptoc_foreach (path, &paths) {
         if (path->m.first.buffer->placement != PTOC_IN_L1)
             continue;
-        ptoc_blocking b = blocking_in_loop(t, path->cube_task, whole);
+        ptoc_blocking b = blocking_in_loop(t, path->cube_task, NULL, whole);
         left -= direct_bytes(path, &b);
     }
     tile_within(t, outermost, max64(left, 0));

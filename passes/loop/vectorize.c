@@ -105,7 +105,10 @@ static void vectorize(ptoc_task *task, void *user)
     ptoc_nest *n = unroll_short_axes(v, task, choose_layout(&v->facts, task->nest));
     if (v->is_at_launches && n->reduction)
         refine_layout(&v->facts, v->options, task, n);
+    int row = n->row, column = n->column;
     reorder(v, task->name, n);
+    if (n->row == row && n->column == column)
+        choose_bands(&v->facts, n);
     if (n != task->nest)
         task->nest = ptoc_rewrite_nest(v->facts.module->context, n, NULL, NULL);
 }

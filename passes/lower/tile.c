@@ -32,7 +32,7 @@ static void check_schedule(ptoc_task *task, void *user)
     else if (n && (!n->has_layout || !task->ub_percent || !task->buffers))
         ptoc_error(t->context, task->location, "'%s' has no tile yet; the passes vectorize and tile-nests choose it",
                    task->name);
-    else if (n && !isfinite(layout_cycles(&t->facts, n, n->row, n->column)))
+    else if (n && !isfinite(cycles_as_laid_out(&t->facts, n)))
         ptoc_error(t->context, task->location, "the loads, stores or scans of '%s' do not allow its tile's axes",
                    task->name);
 }

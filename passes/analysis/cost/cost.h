@@ -43,6 +43,7 @@ enum { USUAL_UB_PERCENT = 100, USUAL_BUFFERS = 2 };
 bool can_hold_whole_rows(const loop_facts *facts, ptoc_nest *n);
 /* A quick first estimate of a vector nest in this layout, at typical sizes. Infinite if it cannot be lowered so. */
 double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column);
+double cycles_as_laid_out(const loop_facts *facts, const ptoc_nest *n); /* with its bands too */
 /* The most workspace that any one launch wrote, in the last estimate. */
 double estimated_workspace_bytes(const estimator *e);
 

@@ -118,17 +118,25 @@ static bool suits_scans(const ptoc_nest *n, int row, int column)
     return !n->has_scan || !has_axis(n->reduction, along) || (is_innermost && (along == row || row == PTOC_NO_AXIS));
 }
 
-double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column)
+enum { TILE_ELEMENTS = 8192 };
+
+static void usual_lengths(const loop_facts *facts, const ptoc_nest *n, double *lengths)
 {
-    enum { TILE_ELEMENTS = 8192, TALLEST = 240, WIDEST_WITH_ROWS = 4096 };
-    if (!suits_scans(n, row, column) || (has_folds(n) && !has_axis(n->parallel, column)))
-        return INFINITY;
-    double lengths[PTOC_MAX_AXES] = {0};
     for (int axis = 0; axis < n->space.count; axis++) {
         /* What usually has no elements is laid out for when it has. */
         int64_t usual = typical(facts, n->space.lengths[axis]);
         lengths[axis] = (double)max64(usual > 0 ? usual : min64(n->space.lengths[axis]->max, TILE_ELEMENTS), 2);
     }
+}
+
+double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int column)
+{
+    enum { TALLEST = 240, WIDEST_WITH_ROWS = 4096 };
+    if (!suits_scans(n, row, column) || (has_folds(n) && !has_axis(n->parallel, column)))
+        return INFINITY;
+    double lengths[PTOC_MAX_AXES] = {0};
+    usual_lengths(facts, n, lengths);
+
     trial tile = {row, column, 1, 1};
     if (column != PTOC_NO_AXIS)
         tile.columns = fmin(lengths[column], row == PTOC_NO_AXIS ? TILE_ELEMENTS : WIDEST_WITH_ROWS);
@@ -157,4 +165,34 @@ double layout_cycles(const loop_facts *facts, const ptoc_nest *n, int row, int c
     double cores = n->has_scan ? fmax(fmin(lanes, outer_tiles), lanes / 4) : lanes;
     return tile_cycles(facts, n, tile) * outer_tiles * inner_tiles * (inner_tiles > 1 ? reduction_loops_of(n) : 1) /
            cores;
+}
+
+/* A tile is priced as an ordinary one of all its rows, but its transfers as those of its bands. */
+static double banded_cycles(const loop_facts *facts, const ptoc_nest *n)
+{
+    double lengths[PTOC_MAX_AXES], band_rows = band_rows_of(n), tiles = 1;
+    usual_lengths(facts, n, lengths);
+    double bands = fmin(lengths[n->row], fmax(floor(2 * TILE_ELEMENTS / (band_rows * lengths[n->column])), 1)),
+           cycles = 0;
+    trial whole = {n->row, n->column, bands * band_rows, lengths[n->column]};
+    for (int i = 0; i < n->nodes.count + n->stores.count; i++) {
+        const ptoc_store *store = i < n->nodes.count ? NULL : &n->stores.items[i - n->nodes.count];
+        ptoc_node each = store ? *store->value : *n->nodes.items[i];
+        bool is_full = has_axis(store ? ~0U : each.axes, n->column);
+        trial moved = {n->row, is_full ? n->column : n->band, bands, lengths[n->band] * (is_full ? whole.columns : 1)};
+        if (store || each.is.kind == PTOC_NODE_LOAD)
+            cycles += access_cycles(facts, n, moved, store ? NULL : &each, store);
+        each.axes |= has_axis(each.axes, n->band) ? ptoc_axis_bit(n->row) : 0;
+        cycles += store || each.is.kind == PTOC_NODE_CONSTANT ? 0 : node_cycles(facts, n, whole, &each);
+    }
+    ptoc_foreach_axis (axis, &n->space, ~ptoc_axis_bit(n->band) & ~ptoc_axis_bit(n->column))
+        tiles *= lengths[axis] / (axis == n->row ? bands : 1);
+    return cycles * tiles / (facts->chip->groups * facts->chip->vectors_per_group);
+}
+
+double cycles_as_laid_out(const loop_facts *facts, const ptoc_nest *n)
+{
+    if (n->band == PTOC_NO_AXIS)
+        return layout_cycles(facts, n, n->row, n->column);
+    return can_have_bands(n) ? banded_cycles(facts, n) : INFINITY;
 }

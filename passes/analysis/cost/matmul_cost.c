@@ -116,7 +116,7 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task 
            element = ptoc_dtype_bytes(p->dtype);
     double slice = all.depth / slices, count = all.matrices * all.down * all.across;
     /* On one core, a row of blocks keeps its left operand in L1 where that fits. */
-    double left_loads = is_in_loop && p->left.columns->max <= b->depth ? 1 / all.across : panels;
+    double left_loads = b->keeps_left ? 0 : is_in_loop && p->left.columns->max <= b->depth ? 1 / all.across : panels;
     task_work reads = {0};
     double left = read_operand(
         facts, p, (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels, 1}, at, &reads);

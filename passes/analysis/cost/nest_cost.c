@@ -79,6 +79,8 @@ static access_plan plan_access(const nest_profile *profile, geometry g, const pt
 {
     const ptoc_nest *n = profile->n;
     ptoc_address at = load ? load->is.from : store->to;
+    if (g.band_rows)
+        return (access_plan){ACCESS_DIRECT};
     access_plan plan = {load ? access_of(n, at, load, g.row, g.column) : access_of_store(n, store, g.row, g.column)};
     if (plan.kind == ACCESS_PICKED)
         plan.span = span_of(n, at, load, g.column);
@@ -322,10 +324,11 @@ static tiling tile_space(const sizer *s, geometry g, const valuation *at)
     tiling t = {.looped = n->parallel | n->reduction, .shares = 1};
     for (int axis = 0; axis < n->space.count; axis++) {
         t.lengths[axis] = value_at(at, n->space.lengths[axis]);
-        t.steps[axis] = axis == g.row ? g.rows : axis == g.column ? g.columns : 1;
+        t.steps[axis] = step_along(g, axis);
     }
     t.looped &=
         ~((g.holds_all_columns ? ptoc_axis_bit(g.column) : 0) | (loops_over_reduction(s, g) ? 0 : n->reduction));
+    t.looped &= g.band_rows ? ~ptoc_axis_bit(g.band) : ~0U;
     t.tiles = tiles_along(&t, &n->space, n->reduction);
     if (s->cores->is_group) {
         extent share = NULL;
@@ -439,6 +442,10 @@ task_work nest_work(const sizer *s, const variant_list *variants, const valuatio
     geometry g = chosen->g;
     tiling t = tile_space(s, g, at);
     tile_pricer p = {chip, g, mean_length(&t, g.row), mean_length(&t, g.column)};
+    if (g.band_rows) {
+        p.band_share = (double)mean_length(&t, g.band) / g.band_rows;
+        p.rows *= g.band_rows;
+    }
     p.is_full = s->columns && ptoc_always_multiple(s->columns, g.columns) && t.steps[g.column] == g.columns;
     task_work w = {.busy_cores = t.busy_cores, .full_cores = t.full_cores};
     price_nodes(s, &t, at, &p, &w);

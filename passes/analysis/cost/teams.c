@@ -24,7 +24,7 @@ static double weight_of(const loop_facts *facts, const ptoc_task *task)
     const ptoc_nest *n = vector_nest_of(task);
     if (!runs_on(task, VECTORS))
         return 0;
-    return n ? pow(layout_cycles(facts, n, n->row, n->column) * frequency_in_loop(task), 0.75) : 1;
+    return n ? pow(cycles_as_laid_out(facts, n) * frequency_in_loop(task), 0.75) : 1;
 }
 
 typedef struct {

@@ -334,7 +334,10 @@ static ptoc_isa_operand price_transfers(tile_pricer *p, ptoc_dtype dtype, tile_s
     ptoc_isa_operand tile = lanes(p, shape, PTOC_F32), exact = shaped(p, shape, PTOC_F32), all = flat(exact);
     double elements = (double)(exact.valid_rows * exact.valid_columns), transfers = 1;
     double bursts = plan->has_adjacent_rows && p->is_full ? 1 : (double)exact.valid_rows;
-    if (plan->kind == ACCESS_TRANSPOSED) {
+    if (p->g.band_rows && (shape & BY_ROW)) {
+        bursts = (double)p->rows / p->g.band_rows;
+        elements *= p->band_share;
+    } else if (plan->kind == ACCESS_TRANSPOSED) {
         bursts = (double)exact.valid_columns;
         transpose(p, exact.columns, exact.rows);
         tile = flat(

@@ -12,7 +12,8 @@ typedef struct {
     int64_t rows, columns; /* that are valid */
     bool is_full;          /* the columns are known to be all that it declares */
     double times;
-    ptoc_dtype dtype; /* of the node or the store in hand */
+    ptoc_dtype dtype;  /* of the node or the store in hand */
+    double band_share; /* of a band's rows that are no padding */
     double vector, issue, load, store;
 } tile_pricer;
 

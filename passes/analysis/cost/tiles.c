@@ -89,12 +89,37 @@ static int64_t length_for_core(const sizer *s, int axis)
                                                                              : s->n->space.lengths[axis]->max;
 }
 
+/* Only a column broadcast limits a tile of independent elements, whose rows may be very short. */
+static int64_t tallest_tile(const ptoc_nest *n, geometry g)
+{
+    enum { MOST_ROWS = 2048 };
+    bool is_limited = n->reduction || g.column == PTOC_NO_AXIS;
+    ptoc_foreach (each, &n->nodes)
+        is_limited |=
+            shape_in(g, (*each)->axes) == BY_COLUMN || (*each)->is.kind == PTOC_NODE_INDEX || (*each)->is.lookup;
+    return is_limited || demands_of(n, g).column_alignment > PER_BLOCK ? TALLEST_TILE : MOST_ROWS;
+}
+
+static geometry fit_bands(const sizer *s)
+{
+    const ptoc_nest *n = s->n;
+    int band_rows = band_rows_of(n);
+    geometry g = {n->row, n->column,        0,       (int)n->space.lengths[n->column]->max,
+                  true,   s->task->buffers, n->band, band_rows};
+    int64_t length = length_for_core(s, n->row), fitting = budget_of(s) / ((int64_t)band_rows * g.columns);
+    g.rows =
+        band_rows * (int)max64(min64(min64(length, fitting), min64(tallest_tile(n, g) / band_rows, TALLEST_TILE)), 1);
+    shrink_to_fit(s, &g, &g.rows, band_rows, band_rows);
+    g.rows = band_rows * (int)((length - 1) / ((length - 1) / step_along(g, n->row) + 1) + 1);
+    return g;
+}
+
 static bool fit_rows(const sizer *s, geometry *g)
 {
     const ptoc_nest *n = s->n;
     int alignment = demands_of(n, *g).row_alignment;
     int64_t length = length_for_core(s, g->row);
-    int64_t tallest = min64(min64(length, TALLEST_TILE),
+    int64_t tallest = min64(min64(length, tallest_tile(s->n, *g)),
                             (budget_of(s) + s->cores->borrowed_bytes) / (g->columns * (int64_t)sizeof(float)));
     g->rows = (int)align_up(max64(tallest, 2), alignment);
     if (!shrink_to_fit(s, g, &g->rows, (int)max64(alignment, 2), alignment))
@@ -111,7 +136,7 @@ static bool fit_rows(const sizer *s, geometry *g)
         n->reduction & ptoc_axis_bit(g->column) ? (int)ptoc_fast_reduction_rows(s->facts->chip->arch, g->columns) : 0;
     if (band && g->rows >= band && band % alignment == 0)
         g->rows = g->rows / band * band;
-    else if (length <= TALLEST_TILE) /* equal tiles, where the length is known */
+    else if (length <= tallest_tile(n, *g)) /* equal tiles, where the length is known */
         g->rows = (int)align_up(max64((length - 1) / ((length - 1) / g->rows + 1) + 1, 2), alignment);
     /* A shorter tile can need more, if its rows then take a loop and running values. */
     if (g->rows != fitted && bytes_needed(s, *g) > budget_of(s))
@@ -192,8 +217,8 @@ static variant_list fastest_variants(const sizer *s)
         return variants;
     }
 
-    if (has_folds(n)) {
-        ptoc_push(context, &variants, (variant){fit_for_folds(s), INT64_MAX});
+    if (has_folds(n) || n->band != PTOC_NO_AXIS) {
+        ptoc_push(context, &variants, (variant){has_folds(n) ? fit_for_folds(s) : fit_bands(s), INT64_MAX});
         return variants;
     }
 
@@ -283,7 +308,8 @@ nest_fit try_fit(const sizer *s)
     int64_t columns = n->column == PTOC_NO_AXIS ? 1 : length_for_core(s, n->column);
     bool is_reduced = n->reduction & ptoc_axis_bit(n->column);
     int64_t band = is_reduced ? ptoc_fast_reduction_rows(s->facts->chip->arch, widest.columns) : 0;
-    fit.tiles = ceil((double)rows / widest.rows) * ceil((double)columns / widest.columns);
+    fit.tiles = ceil((double)rows / (widest.band_rows ? step_along(widest, n->row) : widest.rows)) *
+                ceil((double)columns / widest.columns);
     fit.is_cramped = n->row != PTOC_NO_AXIS && (is_reduced || s->has_resident_rows) &&
                      widest.rows < min64(rows, max64(band, PER_BLOCK));
     return fit;

@@ -27,12 +27,31 @@ typedef struct {
     int row, column; /* axes, or NO_AXIS */
     int rows, columns;
     bool holds_all_columns;
-    int slots; /* of a buffer that is loaded or stored */
+    int slots;           /* of a buffer that is loaded or stored */
+    int band, band_rows; /* where `band_rows` is not 0, each index of the row axis takes that many of the rows */
 } geometry;
 
 static inline tile_shape shape_in(geometry g, ptoc_axes axes)
 {
-    return (has_axis(axes, g.row) ? BY_ROW : UNIFORM) | (has_axis(axes, g.column) ? BY_COLUMN : UNIFORM);
+    bool by_row = has_axis(axes, g.row) || (g.band_rows && has_axis(axes, g.band));
+    return (by_row ? BY_ROW : UNIFORM) | (has_axis(axes, g.column) ? BY_COLUMN : UNIFORM);
+}
+
+/* How far a tile reaches along an axis. */
+static inline int step_along(geometry g, int axis)
+{
+    if (g.band_rows && (axis == g.row || axis == g.band))
+        return axis == g.row ? g.rows / g.band_rows : g.band_rows;
+    return axis == g.row ? g.rows : axis == g.column ? g.columns : 1;
+}
+
+/* A tile with bands as the transfers of a value see it: with a band in each row. */
+static inline geometry transfer_geometry(geometry g, ptoc_axes axes)
+{
+    bool is_full = has_axis(axes, g.column);
+    return (geometry){
+        g.row,  is_full ? g.column : g.band, step_along(g, g.row), g.band_rows * (is_full ? g.columns : 1), true,
+        g.slots};
 }
 
 static inline ptoc_footprint larger_footprint(ptoc_footprint a, ptoc_footprint b)

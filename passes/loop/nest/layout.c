@@ -13,7 +13,7 @@ double choose_layout(const loop_facts *facts, ptoc_nest *n)
     tidy_nest(n);
     /* With no axis at all, a tile is one element: slow, but always possible. */
     n->has_layout = true;
-    n->row = n->column = PTOC_NO_AXIS;
+    n->row = n->column = n->band = PTOC_NO_AXIS;
     double best = layout_cycles(facts, n, PTOC_NO_AXIS, PTOC_NO_AXIS);
     for (int column = n->space.count - 1; column >= PTOC_NO_AXIS; column--) {
         for (int row = n->space.count - 1; row >= PTOC_NO_AXIS; row--) {
@@ -26,6 +26,25 @@ double choose_layout(const loop_facts *facts, ptoc_nest *n)
         }
     }
     return best;
+}
+
+void choose_bands(const loop_facts *facts, ptoc_nest *n)
+{
+    const double least_gain = 1.2; /* a band's padding is computed too, which the estimate sees only roughly */
+    double best = cycles_as_laid_out(facts, n);
+    ptoc_nest trial = *n;
+    ptoc_foreach_axis (column, &n->space, n->parallel) {
+        ptoc_foreach_axis (band, &n->space, n->parallel) {
+            ptoc_foreach_axis (row, &n->space, n->parallel) {
+                trial.row = row, trial.band = band, trial.column = column;
+                double cycles = cycles_as_laid_out(facts, &trial);
+                if (cycles * (n->band == PTOC_NO_AXIS ? least_gain : 1) < best) {
+                    best = cycles;
+                    *n = trial;
+                }
+            }
+        }
+    }
 }
 
 /* Whether the rows alone decide a split, and are fixed. A scan's shares are contiguous, so they move with its length.

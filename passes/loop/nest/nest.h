@@ -39,6 +39,8 @@ ptoc_nest *without_reduction_axes(ptoc_context *context, const ptoc_nest *n);
 /* layout.c */
 /* Tidies the nest, picks the tile's axes, and gives the cycles that it then takes. */
 double choose_layout(const loop_facts *facts, ptoc_nest *n);
+/* Gives its tiles a third axis, where two would leave them small or their bursts short. */
+void choose_bands(const loop_facts *facts, ptoc_nest *n);
 /* Gives the nest of a launch another layout, if the cost function finds one clearly faster. `choose_layout` does not
  * see what a reduction's layout means for sharing it among the cores. */
 void refine_layout(const loop_facts *facts, const ptoc_options *options, const ptoc_task *task, ptoc_nest *n);

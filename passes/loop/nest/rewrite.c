@@ -40,7 +40,7 @@ static bool is_whole_number(const ptoc_node *each)
     if (is_limit(each, PTOC_TMAX) || is_limit(each, PTOC_TMIN))
         return each->is.operands[1]->is.constant == floor(each->is.operands[1]->is.constant) &&
                is_whole_number(each->is.operands[0]);
-    return each->is.kind == PTOC_NODE_CONVERT;
+    return each->is.kind == PTOC_NODE_CONVERT && each->is.rounding != PTOC_CAST_NONE;
 }
 
 /* A store to i8 or u8 saturates, so a cast of whole numbers is left to it. */

@@ -191,7 +191,7 @@ static void put_node(encoder *e, const ptoc_scalar_op *is)
 
 static void put_nest(encoder *e, const ptoc_nest *n)
 {
-    int64_t fields[] = {n->space.count, n->parallel, n->reduction,   n->has_layout,
+    int64_t fields[] = {n->space.count, n->parallel, n->reduction,   n->has_layout,  n->band,
                         n->row,         n->column,   n->nodes.count, n->stores.count};
     for (int i = 0; i < PTOC_COUNT(fields); i++)
         put(e, fields[i]);

@@ -200,10 +200,11 @@ extent begin_steps(cube_writer *w, const char *name, extent total, int step, boo
     return *opened ? ptoc_emit_for(w->e, name, tiler_int(w->t, 0), total, tiler_int(w->t, step)) : tiler_int(w->t, 0);
 }
 
-/* Where a panel starts in its tile, which for a direct buffer holds the whole operand. */
+/* Where a panel starts in its tile, which for a direct buffer or a kept operand holds the whole operand. */
 static ptoc_argument start_in(cube_writer *w, const matrix *m, extent of_panel, extent within)
 {
-    return ptoc_extent_argument(state_of(w->t, m->first.buffer)->direct ? ptoc_add(of_panel, within) : within);
+    bool is_whole = state_of(w->t, m->first.buffer)->direct || (m == &w->p->left && w->b.keeps_left);
+    return ptoc_extent_argument(is_whole ? ptoc_add(of_panel, within) : within);
 }
 
 /* A K tail needs no padding: the multiplier stops at the valid extent. */
@@ -300,6 +301,48 @@ ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth)
 {
     bool is_kept = w->cores->is_group && depth == resolve(w->t, w->p->left.columns);
     return load_panel(w, (operand_part){true, at.row, at.rows, k, depth, is_kept ? tiler_int(w->t, 1) : at.across});
+}
+
+static ptoc_step *outermost_loop(const ptoc_emitter *e)
+{
+    ptoc_step *found = NULL;
+    for (ptoc_step *step = e->block->owner; step; step = step->block->owner)
+        found = step->kind == PTOC_STEP_FOR ? step : found;
+    return found;
+}
+
+ptoc_tile keep_left(cube_writer *w)
+{
+    tiler *t = w->t;
+    const matrix *m = &w->p->left;
+    extent zero = tiler_int(t, 0), changed = zero;
+    ptoc_window window = window_of(w, m, zero, zero, resolve(t, m->rows), resolve(t, m->columns));
+    ptoc_tile panel = {.dtype = window.dtype,
+                       .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
+                       .rows = w->b.rows,
+                       .columns = left_depth(w->p, &w->b),
+                       .valid_rows = window.rows,
+                       .valid_columns = window.columns};
+    cube_writer outside = *w;
+    ptoc_emitter before = ptoc_emitter_before(t->module, outermost_loop(w->e));
+    outside.e = &before;
+    panel =
+        claim_matrix(&outside, window.tensor->name, PTOC_L1, panel, 1, overhang_bytes(m, panel.rows, panel.columns));
+
+    /* What tells one operand from another. Rows are never 0, so the first iteration loads. */
+    extent wanted[] = {window.offset, window.rows, window.columns}, kept[PTOC_COUNT(wanted)];
+    for (int i = 0; i < PTOC_COUNT(wanted); i++) {
+        kept[i] =
+            i == 1 || !ptoc_is_constant(wanted[i]) ? new_variable(&before, "kept", zero, wanted[i]->max) : wanted[i];
+        changed = ptoc_add(changed, ptoc_max(ptoc_sub(wanted[i], kept[i]), ptoc_sub(kept[i], wanted[i])));
+    }
+    ptoc_emit_if(w->e, zero, PTOC_IS_LESS, changed);
+    fill_panel(w, m, panel, window, NULL);
+    for (int i = 0; i < PTOC_COUNT(wanted); i++)
+        if (kept[i] != wanted[i])
+            assign(w->e, kept[i], wanted[i]);
+    ptoc_emit_end(w->e);
+    return panel;
 }
 
 ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns)

@@ -78,7 +78,9 @@ static void walk_blocks(cube_writer *w, block_writer *write)
     result_block at = {.down = ptoc_ceil_div_int(rows, b->rows), .across = ptoc_ceil_div_int(columns, b->columns)};
     at.row = begin_steps(w, "row", rows, b->rows, &loops[1]);
     at.rows = piece_length(w, "rows", at.row, tiler_int(t, b->rows), rows);
-    if (depth->min >= 1 && depth->max <= b->depth)
+    if (b->keeps_left)
+        at.left = keep_left(w);
+    else if (depth->min >= 1 && depth->max <= b->depth)
         at.left = load_left(w, at, tiler_int(t, 0), depth);
     at.column = begin_steps(w, "column", columns, b->columns, &loops[2]);
     at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);

@@ -31,6 +31,7 @@ extent piece_length(cube_writer *w, const char *name, extent start, extent step,
 /* A loop from 0 by `step`, unless it would have one iteration. */
 extent begin_steps(cube_writer *w, const char *name, extent total, int step, bool *opened);
 ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth);
+ptoc_tile keep_left(cube_writer *w); /* loads it unless an earlier iteration has */
 /* The batch's right operands: all their columns if those adjoin, and else these. */
 ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns);
 void write_block(cube_writer *w, result_block at);

@@ -57,8 +57,8 @@ static void cut_axes(writer *w, tiling *c, const team *cores, bool is_split)
     const ptoc_nest *n = w->n;
     const geometry *g = &w->g;
     ptoc_foreach_axis (axis, &n->space, n->parallel | n->reduction) {
-        int64_t step = axis == g->row ? g->rows : axis == g->column ? g->columns : 1;
-        bool is_covered = (axis == g->column && g->holds_all_columns) ||
+        int64_t step = step_along(*g, axis);
+        bool is_covered = (axis == g->column && g->holds_all_columns) || (g->band_rows && axis == g->band) ||
                           (axis == g->row && (n->reduction & ptoc_axis_bit(axis)) && c->length[axis]->max <= step);
         w->looped |= is_covered ? 0 : ptoc_axis_bit(axis);
         c->step[axis] = tiler_int(w->t, step);
@@ -69,6 +69,16 @@ static void cut_axes(writer *w, tiling *c, const team *cores, bool is_split)
         balance(w, c, g->row, 1, 1);
     else if (!cores->is_group && !is_split && (distributed & ptoc_axis_bit(g->column)))
         balance(w, c, g->column, n->has_scan ? PER_BLOCK : SHORTEST_PIECE, columns_worth_a_core(n));
+}
+
+static void set_valid(writer *w, int axis, extent length)
+{
+    if (axis == w->g.column) {
+        w->valid_columns = length;
+        return;
+    }
+    w->valid_bands = length;
+    w->valid_rows = ptoc_mul_int(length, max64(w->g.band_rows, 1));
 }
 
 /* Binds the axes to where a tile starts, and sets its valid extents. */
@@ -90,8 +100,7 @@ static void enter_tile(writer *w, const tiling *c, ptoc_axes axes, extent positi
         extent step = c->step[axis], valid = ptoc_min(step, ptoc_sub(c->length[axis], done));
         if (ptoc_is_constant(step) && ptoc_always_multiple(c->length[axis], step->min))
             valid = step;
-        *(axis == w->g.row ? &w->valid_rows : &w->valid_columns) =
-            ptoc_emit_let_within(w->e, axis == w->g.row ? "rows" : "columns", valid, 1, step->max);
+        set_valid(w, axis, ptoc_emit_let_within(w->e, axis == w->g.row ? "rows" : "columns", valid, 1, step->max));
     }
 }
 
@@ -102,12 +111,10 @@ static void leave_tile(writer *w, const tiling *c, ptoc_axes axes)
         bind_symbol(w->t, w->n->space.symbols[axis], c->first[axis]);
         if (axis != w->g.row && axis != w->g.column)
             continue;
-        extent *valid = axis == w->g.row ? &w->valid_rows : &w->valid_columns;
-        if (w->looped & ptoc_axis_bit(axis))
-            *valid = ptoc_min(c->step[axis], c->length[axis]);
-        else
-            *valid = ptoc_emit_let_within(w->e, axis == w->g.row ? "rows" : "columns", c->length[axis], 1,
-                                          c->step[axis]->max);
+        const char *name = axis == w->g.row ? "rows" : "columns";
+        set_valid(w, axis,
+                  has_axis(w->looped, axis) ? ptoc_min(c->step[axis], c->length[axis])
+                                            : ptoc_emit_let_within(w->e, name, c->length[axis], 1, c->step[axis]->max));
     }
 }
 
@@ -339,6 +346,7 @@ void write_loops(tiler *t, ptoc_emitter *e, const ptoc_nest *n, geometry g, cons
             c.length[axis] = let_positive(e, "length", c.length[axis]);
     }
     bool opened = cores->is_group && take_share(&w, &c, cores);
+    w.band_length = g.band_rows ? c.length[g.band] : NULL;
     cut_axes(&w, &c, cores, phase != NOT_SPLIT);
     if (t->lanes_dealt && !cores->is_group && phase == NOT_SPLIT && !t->is_measuring)
         assign(e, t->lanes_dealt,

@@ -1,4 +1,5 @@
 /* Loads and stores of a vector nest, for every pattern of strides. */
+#include "passes/lower/vector/bands.h"
 #include "passes/lower/vector/direct.h"
 #include "passes/lower/vector/nibbles.h"
 #include "passes/lower/vector/resident.h"
@@ -212,6 +213,10 @@ static held load_as(writer *w, const ptoc_node *load, purpose use, access_kind k
 
 held load_node_tile(writer *w, const ptoc_node *load, purpose use)
 {
+    if (has_bands(w, load->axes)) {
+        writer by_bands = with_bands_as_rows(w, load->axes);
+        return as_bands(w, broadcast(&by_bands, use, load_node_tile(&by_bands, load, use), FULL), load->axes);
+    }
     access_kind kind = access_of(w->n, load->is.from, load, w->g.row, w->g.column);
     bool is_as_it_lies = kind == ACCESS_DIRECT || (kind == ACCESS_ROW_LOOKUP && shape_of(w, load->axes) == FULL);
     if (is_as_it_lies || use.dtype == compute_type_of(use.dtype))
@@ -384,6 +389,17 @@ static void write_span(writer *w, const ptoc_store *store, tile_shape shape)
     emit_store(w, narrowed(w, store, mixed, all.window.dtype), store, all.window);
 }
 
+static void store_bands(writer *w, const ptoc_store *store)
+{
+    writer by_bands = with_bands_as_rows(w, ~0U);
+    ptoc_window window = direct_transfer(&by_bands, store->to, FULL).window;
+    purpose use = {window.tensor->name, store->value->is.dtype,
+                   window.dtype == store->value->is.dtype ? w->g.slots : 1};
+    held value = as_transfer(&by_bands, broadcast(w, use, take(w, store->value), FULL));
+    load_before_writing(w, store);
+    store_tile(w, narrowed(w, store, value.tile, window.dtype), window);
+}
+
 void write_store(writer *w, const ptoc_store *store)
 {
     w->e->location = store->location;
@@ -392,6 +408,10 @@ void write_store(writer *w, const ptoc_store *store)
         bind_symbol(w->t, store->lookup, tiler_int(w->t, 0));
     } else if (is_picked(w, store->to, NULL)) {
         write_span(w, store, shape);
+        return;
+    }
+    if (w->g.band_rows) {
+        store_bands(w, store);
         return;
     }
     if (write_transposing_copy(w, store, shape))

@@ -42,6 +42,7 @@ typedef struct {
     geometry g;
     ptoc_axes looped; /* the axes that one tile does not cover */
     extent valid_rows, valid_columns;
+    extent valid_bands, band_length; /* of a tile with bands; `valid_rows` then counts their padding too */
     frequency frequency;
     node_state *states;
     held ramps[2];            /* 0, 1, 2, ... in i32 and in f32 */

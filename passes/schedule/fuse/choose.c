@@ -140,16 +140,19 @@ static void try_first_depths(const chooser *c, int index)
     const region *r = c->regions.items[index];
     const ptoc_value *decoded = ptoc_operand(r->seed, r->form.is_transposed);
     bool lies_along_depth = ptoc_is_innermost(decoded, decoded->type->rank - 1 - r->form.is_transposed);
-    int64_t tile = lies_along_depth ? 2 * FIRST_TILE : FIRST_TILE / 2;
-    tile_sizes sizes = {lies_along_depth ? USUAL_BLOCK_ROWS : 4 * USUAL_BLOCK_ROWS,
-                        tile < longest_tile(r) ? tile : longest_tile(r), has_side(r) ? 2 * SHORTEST_SIDE : 1, false, 1};
-    try_sizes(c, index, sizes);
-    sizes.splits = true;
-    if (ptoc_can_split(r))
-        try_sizes(c, index, sizes);
-    sizes = (tile_sizes){sizes.max_rows, sizes.tile, LONGEST_SIDE / 2, false, 1};
-    if (has_side(r))
-        try_sizes(c, index, sizes);
+    int64_t tile = lies_along_depth ? 2 * LONGEST_TILE : FIRST_TILE / 2;
+    tile_sizes sizes = {lies_along_depth ? USUAL_BLOCK_ROWS / 4 : 4 * USUAL_BLOCK_ROWS,
+                        tile < longest_tile(r) ? tile : longest_tile(r), has_side(r) ? SHORTEST_SIDE : 1, false,
+                        lies_along_depth ? 1 : MOST_ROUNDS / 2};
+    for (; sizes.batch_step <= (has_side(r) ? LONGEST_SIDE / 2 : 1); sizes.batch_step *= 4) {
+        for (int splits = 0; splits <= (ptoc_can_split(r) && sizes.tile < r->lengths[INNER]->max); splits++) {
+            sizes.splits = splits;
+            try_sizes(c, index, sizes);
+        }
+        /* More rows on the other side need taller blocks, which then take less of K. */
+        sizes.max_rows *= lies_along_depth ? 2 : 1;
+        sizes.tile /= lies_along_depth && sizes.tile > FIRST_TILE ? 2 : 1;
+    }
 }
 
 static void try_first_sizes(const chooser *c, int index)
@@ -222,7 +225,7 @@ static void refine(const chooser *c, int index)
     if (r->lengths[INNER])
         climb(c, index, TILE, tiles_of(r).min, longest_tile(r));
     if (best_cut(c, index)->sizes.splits && r->reductions.count &&
-        (leaves_groups_idle(c, r) || best_cut(c, index)->sizes.rounds > 1))
+        (leaves_groups_idle(c, r) || r->form.tiles_depth || best_cut(c, index)->sizes.rounds > 1))
         climb(c, index, ROUNDS, 1, MOST_ROUNDS);
     if (has_side(r))
         climb(c, index, BATCH_STEP, SHORTEST_SIDE, LONGEST_SIDE);

@@ -28,7 +28,7 @@ bool has_stacks(const region *r, int64_t stacks)
 size_limits heights_of(const region *r, int64_t batch_step)
 {
     if (r->form.tiles_depth)
-        return (size_limits){USUAL_BLOCK_ROWS / 4, 8 * (int64_t)USUAL_BLOCK_ROWS};
+        return (size_limits){USUAL_BLOCK_ROWS / 8, 8 * (int64_t)USUAL_BLOCK_ROWS};
     if (batch_step > 1 && can_stack(r))
         return (size_limits){1, USUAL_BLOCK_ROWS / 2};
     return (size_limits){has_matmuls(r) ? USUAL_BLOCK_ROWS / 2 : 2, 2 * (int64_t)USUAL_BLOCK_ROWS};
@@ -36,7 +36,8 @@ size_limits heights_of(const region *r, int64_t batch_step)
 
 size_limits tiles_of(const region *r)
 {
-    return (size_limits){SHORTEST_TILE / (can_step_batch(r) || can_stack(r) ? 2 : 1), LONGEST_TILE};
+    return (size_limits){SHORTEST_TILE / (can_step_batch(r) || can_stack(r) ? 2 : 1),
+                         LONGEST_TILE * (r->form.tiles_depth ? 4 : 1)};
 }
 
 int64_t longest_tile(const region *r)

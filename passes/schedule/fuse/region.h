@@ -105,7 +105,7 @@ typedef struct {
     int64_t max_rows, tile;
     int64_t batch_step; /* how many indices of the innermost batch axis an iteration takes */
     bool splits;        /* the inner axis is shared among the groups too, */
-    int64_t rounds;     /* in about as many shares as give each group this many */
+    int64_t rounds;     /* in about as many shares as give each group this many; or shares of K, of this many tiles */
 } tile_sizes;
 
 typedef struct {
@@ -193,7 +193,7 @@ tiling *ptoc_tile_region(const region *r, tile_sizes sizes);
 
 static inline bool needs_inner_loop(const region *r, const tiling *c)
 {
-    return c->longest_span > c->sizes.tile || (c->sizes.splits && r->reductions.count) ||
+    return c->longest_span > c->sizes.tile || (c->sizes.splits && r->reductions.count && !r->form.tiles_depth) ||
            (r->lengths[INNER] && ptoc_may_be_zero(r->lengths[INNER]));
 }
 

@@ -114,6 +114,8 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
         extent length = ptoc_round_up(ptoc_ceil_div(rows, wanted), alignment);
         c->block_rows =
             ptoc_min_int(ptoc_max_int(length, has_matmuls(r) ? FEWEST_ROWS : ROW_ALIGNMENT), c->sizes.max_rows);
+        /* Sums stay in UB only at a fixed pitch. */
+        c->block_rows = r->form.tiles_depth ? ptoc_int(context, c->sizes.max_rows) : c->block_rows;
         c->blocks = ptoc_max_int(ptoc_ceil_div(rows, c->block_rows), 1);
     }
     extent whole_iterations = ptoc_mul(c->batch, c->blocks), inner = r->lengths[INNER];
@@ -125,8 +127,9 @@ static void count_iterations(const region *r, tiling *c, bool is_uneven)
         c->share_length = r->reductions.count
                               ? ptoc_max_int(ptoc_round_up(even, share_alignment(c)), share_alignment(c))
                               : ptoc_int(context, c->sizes.tile);
+        c->share_length = r->form.tiles_depth ? ptoc_int(context, c->sizes.tile * c->sizes.rounds) : c->share_length;
         c->shares = ptoc_max_int(ptoc_ceil_div(inner, c->share_length), 1);
-        if (r->reductions.count)
+        if (r->reductions.count && !r->form.tiles_depth)
             c->shares = ptoc_min(c->shares, groups);
     }
     c->iterations = ptoc_mul(whole_iterations, c->shares);
