@@ -36,10 +36,15 @@ def compile(
     target: str = "auto",
     dynamic_shapes: Any = None,
     batch_invariant: bool = False,
+    *,
+    nz_weights: bool = False,
 ) -> CompiledModel:
-    """Compiles all of the model, or raises `ptoc.Error`. The target "auto" is "npu" for inputs that are on one."""
+    """Compiles all of the model, or raises `ptoc.Error`. The target "auto" is "npu" for inputs that are on one.
+
+    With `nz_weights`, the weights that only matmuls read are copied once into the cube's own layout.
+    """
     if target not in TARGETS:
         raise Error(f'the target must be "auto", "npu" or "sim", not {target!r}')
     return CompiledModel(
-        module_or_function, as_arguments(example_inputs), dynamic_shapes, fuse, target, batch_invariant
+        module_or_function, as_arguments(example_inputs), dynamic_shapes, fuse, target, batch_invariant, nz_weights
     )

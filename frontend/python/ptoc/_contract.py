@@ -12,7 +12,7 @@ import torch
 
 from ._errors import Error
 from ._strides import has_strides, is_writable
-from ._tensors import DTYPES
+from ._tensors import DTYPES, PACKED
 
 Extent = int | str
 OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
@@ -32,11 +32,35 @@ class Argument:
     shape: Sequence[Extent]
     is_weight: bool
     strides: Sequence[Extent] = ()  # none if it is dense
+    holders: Sequence[torch.dtype] = ()  # of a 4-bit type: the tensors that may hold it, of which `dtype` is the first
+    is_nz: bool = False
 
     @staticmethod
     def from_manifest(entry: Mapping[str, Any]) -> "Argument":
-        dtype, strides = DTYPES[entry["dtype"]], entry.get("stride", ())
-        return Argument(entry["name"], entry["role"], dtype, entry["shape"], "weight" in entry, strides)
+        name, holders, layout = entry["name"], PACKED.get(entry["dtype"], ()), entry.get("layout")
+        if not holders and entry["dtype"] not in DTYPES:
+            raise Error(f"{name} is {entry['dtype']}, which PyTorch {torch.__version__} has no type for")
+        if layout not in (None, "nz"):
+            raise Error(f"{name} has the layout {layout}, which this ptoc does not know")
+        dtype, strides = holders[0] if holders else DTYPES[entry["dtype"]], entry.get("stride", ())
+        return Argument(name, entry["role"], dtype, entry["shape"], "weight" in entry, strides, holders, layout == "nz")
+
+    @property
+    def unit(self) -> str:
+        """For a message that gives a shape or strides."""
+        return ", counted in 4-bit elements" if self.holders else ""
+
+    def per_item(self, dtype: torch.dtype) -> int:
+        """How many of its elements one item of such a tensor holds."""
+        return 2 * dtype.itemsize if self.holders else 1
+
+    def unpacked(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A tensor whose shape and strides count elements, as the contract does."""
+        if not self.holders or not tensor.ndim:
+            return tensor
+        count, (*shape, last), (*strides, step) = self.per_item(tensor.dtype), tensor.shape, tensor.stride()
+        strides = [stride * count for stride in strides]
+        return torch.empty_strided([*shape, last * count], [*strides, step if last > 1 else 1], device="meta")
 
 
 @cache
@@ -132,6 +156,7 @@ def solve_dims(
 ) -> dict[str, Any]:
     """Checks every shape too. Sizes may be symbolic where each dim is the length of some axis."""
     by_name = {dim["name"]: dim for dim in declared}
+    tensors = [(argument, argument.unpacked(tensor)) for argument, tensor in tensors]
     if unknown := sorted(given.keys() - by_name.keys()):
         raise Error(f"the kernel has no dim {unknown[0]}")
     dims: dict[str, Any] = dict(given)
@@ -144,7 +169,8 @@ def solve_dims(
     for argument, tensor in tensors:
         wanted = [value_of(parse(each), dims) if dims_in(each) <= dims.keys() else each for each in argument.shape]
         if len(wanted) != tensor.ndim or any(a != b for a, b in zip(wanted, tensor.shape, strict=True)):
-            raise Error(f"{argument.name} must have the shape [{', '.join(map(str, wanted))}], not {[*tensor.shape]}")
+            shape = ", ".join(map(str, wanted))
+            raise Error(f"{argument.name} must have the shape [{shape}], not {[*tensor.shape]}{argument.unit}")
     for name in by_name.keys() - dims.keys():
         raise Error(f"the dim {name} does not follow from the shapes; pass dims={{'{name}': ...}}")
     return {name: dims[name] for name in by_name}
@@ -157,12 +183,13 @@ def range_text(dim: Mapping[str, Any]) -> str:
 def check_strides(
     declared: Sequence[Mapping[str, Any]], argument: Argument, tensor: torch.Tensor, dims: Mapping[str, int]
 ) -> None:
+    tensor = argument.unpacked(tensor)
     if not argument.strides or has_strides(tensor, wanted := shape_at(argument.strides, dims)):
         return
     used = [dim for dim in declared if any(dim["name"] in dims_in(each) for each in argument.strides)]
     ranges = ", ".join(f"{dim['name']} in {range_text(dim)}" for dim in used)
     formula = f" ([{', '.join(map(str, argument.strides))}] with {ranges})" if used else ""
-    raise Error(f"{argument.name} must have the strides {wanted}{formula}, not {[*tensor.stride()]}")
+    raise Error(f"{argument.name} must have the strides {wanted}{formula}, not {[*tensor.stride()]}{argument.unit}")
 
 
 def check_ranges(declared: Sequence[Mapping[str, Any]], dims: Mapping[str, int]) -> None:

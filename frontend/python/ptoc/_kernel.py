@@ -15,6 +15,7 @@ import torch
 from ._command import SEAL, SEAL_BYTES, is_sealed
 from ._contract import Argument, check_ranges, check_strides, shape_at, solve_dims
 from ._errors import Error, LaunchFailed, warn
+from ._fractals import copy_to_fractals, empty_fractals, from_fractals, in_fractals
 from ._memory import (
     check_addressable,
     copied,
@@ -26,7 +27,7 @@ from ._memory import (
     strided,
     write_back,
 )
-from ._tensors import read_weights
+from ._tensors import FLOAT4_PAIRS, read_weights
 
 KNOWN_ABI = 1
 LIBRARIES: dict[bytes, ctypes.CDLL] = {}
@@ -68,6 +69,40 @@ def warn_if_detached(inputs: Iterable[tuple[str, Any]]) -> None:
         )
 
 
+def placed(
+    argument: Argument, tensor: torch.Tensor, dims: Mapping[str, int], device: torch.device, is_copy: bool = False
+) -> torch.Tensor:
+    """The tensor as the kernel takes it. That is a copy with `is_copy`, or where the tensor lies in another way."""
+    name = argument.name
+    if argument.is_nz:
+        return (copy_to_fractals if is_copy else in_fractals)(name, tensor, device)
+    if not argument.strides:
+        tensor = dense(name, tensor, device)
+        return tensor.detach().clone() if is_copy else tensor
+    *strides, last = shape_at(argument.strides, dims)
+    count = argument.per_item(tensor.dtype)
+    if any(size > 1 and stride % count for size, stride in zip(tensor.shape, strides, strict=False)):
+        tensor, count = dense(name, tensor, device).view(torch.uint8), 2  # rows may start inside a word
+    strides = [*(stride // count for stride in strides), last]
+    tensor = strided(name, tensor, device, strides)
+    return copied(name, tensor, strides) if is_copy else tensor
+
+
+def layout_of_output(argument: Argument, dims: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
+    """The shape and the strides of the tensor that holds it."""
+    shape, strides = shape_at(argument.shape, dims), shape_at(argument.strides, dims)
+    if argument.holders:
+        return [*shape[:-1], shape[-1] // 2], [*(stride // 2 for stride in strides[:-1]), *strides[-1:]]
+    return shape, strides
+
+
+def allocate(argument: Argument, dims: Mapping[str, Any], device: torch.device) -> torch.Tensor:
+    shape, strides = layout_of_output(argument, dims)
+    if strides:
+        return torch.empty_strided(shape, strides, dtype=argument.dtype, device=device)
+    return torch.empty(shape, dtype=argument.dtype, device=device)
+
+
 class Kernel:
     """A compiled kernel. Call it with its inputs, in order or by name; it returns its outputs."""
 
@@ -85,6 +120,7 @@ class Kernel:
         self._outputs = arguments[len(self._inputs) :]
         self._passed = [argument for argument in self._inputs if not argument.is_weight]
         self._weights: dict[torch.device, dict[str, torch.Tensor]] = {}
+        self._laid_out: dict[torch.device, dict[str, torch.Tensor]] = {}  # in `_weights` these have only their shapes
 
     def __call__(self, *tensors: Any, dims: Mapping[str, int] | None = None, **named: Any) -> Any:
         if len(tensors) > len(self._passed):
@@ -97,7 +133,7 @@ class Kernel:
 
     def _call_with(self, given: dict[str, Any], known: Mapping[str, int], exact: Collection[str]) -> Any:
         """The tensors in `exact` are refused unless they have the declared strides."""
-        are_dense = {argument.name for argument in self._inputs if not argument.strides}
+        are_dense = {argument.name for argument in self._inputs if not argument.strides and not argument.is_nz}
         for name, tensor in given.items():
             if isinstance(tensor, torch.Tensor):
                 check_addressable(name, tensor)
@@ -105,9 +141,12 @@ class Kernel:
                     raise Error(f"{name} is not contiguous; pass {name}.contiguous()")
         warn_if_detached(given.items())
         device = self._device_of(given)
+        laid_out = {}
         if any(argument.is_weight and argument.name not in given for argument in self._inputs):
-            given = self._weights_on(device) | given
-        outputs = self._run(given, known, device, exact)
+            weights = self._weights_on(device)
+            laid_out = {name: fractals for name, fractals in self._laid_out[device].items() if name not in given}
+            given = weights | given
+        outputs = self._run(given, known, device, exact, laid_out)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def _device_of(self, given: Mapping[str, Any]) -> torch.device:
@@ -129,8 +168,15 @@ class Kernel:
     def _weights_on(self, device: torch.device) -> dict[str, torch.Tensor]:
         if device not in self._weights:
             weights = read_weights(self.path.with_suffix(".safetensors"))
-            names = [argument.name for argument in self._inputs if argument.is_weight and argument.name in weights]
-            self._weights[device] = {name: moved(name, weights[name], device) for name in names}
+            stored = [argument for argument in self._inputs if argument.is_weight and argument.name in weights]
+            names = [
+                each.name for each in stored if each.is_nz and each.role == "input" and weights[each.name].ndim > 1
+            ]
+            self._laid_out[device] = {name: copy_to_fractals(name, weights[name], device) for name in names}
+            self._weights[device] = {
+                name: weights[name].to("meta") if name in names else moved(name, weights[name], device)
+                for name in (argument.name for argument in stored)
+            }
         return self._weights[device]
 
     def _checked(self, argument: Argument, tensor: Any, device: torch.device) -> torch.Tensor:
@@ -139,45 +185,64 @@ class Kernel:
             tensor = from_number(name, tensor, argument.dtype, device)
         if not isinstance(tensor, torch.Tensor):
             raise Error(f"the input {name} is missing" if tensor is None else f"{name} must be a tensor")
-        if tensor.dtype != argument.dtype:
+        if argument.holders and tensor.dtype not in argument.holders:
+            holders = " or ".join(map(str, argument.holders))
+            raise Error(f"{name} has 4-bit elements, so it must be packed into {holders}, not {tensor.dtype}")
+        if not argument.holders and tensor.dtype != argument.dtype:
             raise Error(f"{name} must be {argument.dtype}, not {tensor.dtype}")
-        return tensor
+        return tensor.view(torch.uint8) if tensor.dtype in FLOAT4_PAIRS else tensor  # which PyTorch can copy
 
     def _run(
-        self, given: Mapping[str, Any], known: Mapping[str, int], device: torch.device, exact: Collection[str] = ()
+        self,
+        given: Mapping[str, Any],
+        known: Mapping[str, int],
+        device: torch.device,
+        exact: Collection[str],
+        laid_out: Mapping[str, torch.Tensor],
     ) -> list[torch.Tensor]:
-        """`given` holds the weights too. Its tensors are copied where they need to be."""
+        """`given` holds the weights too. Its tensors are copied where they need to be, unless `laid_out` has them."""
         inputs = [(argument, self._checked(argument, given.get(argument.name), device)) for argument in self._inputs]
         dims = solve_dims(self.manifest["dims"], inputs, known)
         check_ranges(self.manifest["dims"], dims)
         sizes = (ctypes.c_int64 * (len(dims) + 1))(*dims.values())
 
-        used, strides = {}, {argument.name: shape_at(argument.strides, dims) for argument in self._inputs}
+        used = {}
         for argument, tensor in inputs:
             if (name := argument.name) in exact:
                 check_strides(self.manifest["dims"], argument, tensor, dims)
-            used[name] = strided(name, tensor, device, strides[name]) if strides[name] else dense(name, tensor, device)
+            used[name] = laid_out[name] if name in laid_out else placed(argument, tensor, dims, device)
         updated = {argument.name: tensor for argument, tensor in inputs if argument.role == "inout"}
         for written, other in overlapping(updated, {argument.name: tensor for argument, tensor in inputs}):
             if other in updated:
                 raise Error(f"{written} and {other} are both updated in place, and share memory")
-            used[other] = copied(other, used[other], strides[other]) if strides[other] else used[other].detach().clone()
-        outputs = self._allocate(dims, device)
+            used[other] = placed(*next(pair for pair in inputs if pair[0].name == other), dims, device, is_copy=True)
+        outputs, to_convert = self._allocate(dims, device)
         workspace = torch.empty(self._library.ptoc_workspace_bytes(sizes), dtype=torch.uint8, device=device)
         self._launch([*used.values(), *outputs], workspace, sizes)
-        for name, tensor in updated.items():
-            write_back(tensor, used[name])
+        for argument, tensor in inputs:
+            if argument.role == "inout":
+                new = used[argument.name]
+                is_converted = argument.is_nz and new is not tensor
+                write_back(tensor, from_fractals(new, tensor.shape, tensor.dtype) if is_converted else new)
+        for at, shape in to_convert.items():
+            outputs[at] = from_fractals(outputs[at], shape, self._outputs[at].dtype)
         return outputs
 
-    def _allocate(self, dims: Mapping[str, Any], device: torch.device) -> list[torch.Tensor]:
-        return [
-            torch.empty_strided(
-                shape_at(each.shape, dims), shape_at(each.strides, dims), dtype=each.dtype, device=device
-            )
-            if each.strides
-            else torch.empty(shape_at(each.shape, dims), dtype=each.dtype, device=device)
-            for each in self._outputs
-        ]
+    def _allocate(
+        self, dims: Mapping[str, Any], device: torch.device
+    ) -> tuple[list[torch.Tensor], dict[int, list[int]]]:
+        """The outputs, and by place the plain shapes of those whose fractals PyTorch does not know of."""
+        outputs, to_convert = [], {}
+        for at, argument in enumerate(self._outputs):
+            if not argument.is_nz:
+                outputs.append(allocate(argument, dims, device))
+                continue
+            shape, _ = layout_of_output(argument, dims)
+            fractals, has_format = empty_fractals(shape, argument.dtype, device)
+            outputs.append(fractals)
+            if not has_format:
+                to_convert[at] = shape
+        return outputs, to_convert
 
     def _launch(self, tensors: Sequence[torch.Tensor], workspace: torch.Tensor, sizes: Any) -> None:
         pointers = (ctypes.c_void_p * len(tensors))(*(tensor.data_ptr() for tensor in tensors))
@@ -210,7 +275,7 @@ class Kernel:
 
         def fake(*tensors: torch.Tensor) -> Any:
             dims = solve_dims(self.manifest["dims"], list(zip(self._passed, tensors, strict=True)), {})
-            outputs = self._allocate(dims, tensors[0].device)
+            outputs = [allocate(each, dims, tensors[0].device) for each in self._outputs]
             return outputs[0] if count == 1 else tuple(outputs) or None
 
         schema = f"({', '.join(parameters)}) -> {results}"

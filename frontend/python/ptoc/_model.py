@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 from ._aliases import OnViews, Views, merge_aliases
 from ._capture import Axes, Capture, capture, describe_inputs, in_own_thread, is_open, signature_of
 from ._errors import Error, Untraceable, warn
+from ._fractals import LaidOutWeights
 from ._kernel import Kernel, warn_if_detached
 from ._memory import check_addressable, from_number, overlapping
 from ._program import write_program
@@ -44,9 +45,17 @@ class CompiledModel(Kernel):
     """Its `source`, `path` and `manifest` are those of the first trace."""
 
     def __init__(
-        self, model: Any, examples: tuple[Any, ...], dynamic_shapes: Any, fuse: bool, target: str, batch_invariant: bool
+        self,
+        model: Any,
+        examples: tuple[Any, ...],
+        dynamic_shapes: Any,
+        fuse: bool,
+        target: str,
+        batch_invariant: bool,
+        nz_weights: bool,
     ) -> None:
         self._model, self._fuse, self._target, self._batch_invariant = model, fuse, target, batch_invariant
+        self._nz_weights, self._copies = nz_weights, LaidOutWeights()
         self._signature = signature_of(model)
         self._names, self._asked = describe_inputs(model, examples, dynamic_shapes)
         leaves, self._structure = pytree.tree_flatten(examples)
@@ -95,14 +104,14 @@ class CompiledModel(Kernel):
         given, device = trace.bind(leaves, state)
         if pairs := [*overlapping({name: given[name] for name in trace.updated}, given)]:
             return self._call_on_views(*merge_aliases(leaves, trace.inputs, pairs))
-        return trace.run(given, device), trace.result_structure
+        return trace.run(given, device, self._copies), trace.result_structure
 
     def _call_on_views(self, leaves: list[Any], views: Views) -> tuple[list[Any], Any]:
         key = views, tuple((leaf.shape, leaf.dtype) if torch.is_tensor(leaf) else None for leaf in leaves)
         if key not in self._on_views:
             model = OnViews(self._model, self._structure, views)
             self._on_views[key] = CompiledModel(
-                model, tuple(leaves), None, self._fuse, self._target, self._batch_invariant
+                model, tuple(leaves), None, self._fuse, self._target, self._batch_invariant, self._nz_weights
             )
         return self._on_views[key]._call(leaves)
 
@@ -180,7 +189,7 @@ class CompiledModel(Kernel):
             narrow_ranges(captured, self._model, pytree.tree_unflatten(leaves, self._structure))
             captured.guards = []
         state = State(self._model)
-        program = write_program(captured, leaves if is_first else None, keeps_strides=True)
+        program = write_program(captured, leaves if is_first else None, keeps_strides=True, nz_weights=self._nz_weights)
         path = build_for(program.text, leaves, self._fuse, self._target, self._batch_invariant)
         trace = Trace(path, captured, program, state)
         self._traces.setdefault(self._key(leaves, state), []).append(trace)

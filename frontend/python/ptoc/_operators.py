@@ -9,9 +9,12 @@ from itertools import zip_longest
 from typing import Any, TypeVar
 
 import torch
+from torch.utils import _pytree as pytree
 
+from ._casts import as_float, converted, is_mask, is_small_float, wrapped
 from ._errors import Unsupported
 from ._phrases import Phrase, Value, call, infix, method, phrase, prefix, subscript
+from ._quantised import QUANTISED
 from ._writes import VIEW_OF
 
 # A list has a phrase for each result. One phrase for several results is unpacked.
@@ -30,10 +33,19 @@ SAME = frozenset(
 )
 # These arguments do not change a result.
 IGNORED = frozenset({"cudnn_enable", "cudnn_enabled", "sparse_grad", "stable"})
+# These only move or make elements, which the language does for the small floats too.
+MOVES = frozenset(
+    """_to_copy _unsafe_view alias cat clone constant_pad_nd copy detach embedding empty empty_like empty_strided expand
+    flip full full_like gather index index_select lift_fresh_copy new_empty new_full new_ones new_zeros ones ones_like
+    permute repeat repeat_interleave reshape scalar_tensor select slice split split_with_sizes squeeze stack t transpose
+    unsqueeze view zeros zeros_like""".split()  # noqa: SIM905
+)
 
 SIGNS = {"mul": "*", "pow": "**", "matmul": "@", "mm": "@", "bmm": "@", "mv": "@", "dot": "@", "_int_mm": "@"}
 SIGNS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "floor_divide": "//", "remainder": "%"}
 SIGNS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
+SIGNS |= {"bitwise_left_shift": "<<", "bitwise_right_shift": ">>", "__lshift__": "<<", "__rshift__": ">>"}
+BIT_SIGNS = ("&", "|", "^", "<<", ">>")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -45,22 +57,17 @@ def translates(names: str) -> Callable[[AnyTranslation], AnyTranslation]:
     return register
 
 
-def wrapped_for(x: Any, number: Any) -> Any:
-    """PyTorch brings an integer into a narrow tensor's type before it compares, so 259 equals the i8 that is 3."""
-    if type(number) is not int or not isinstance(x, Value) or x.dtype not in (torch.int8, torch.int32):
-        return number
-    half = 1 << (8 * x.dtype.itemsize - 1)
-    return (number + half) % (2 * half) - half
-
-
 def with_sign(sign: str) -> Translation:
     def translation(result: Value, left: Any, right: Any) -> Phrase:
         is_integer = not result.dtype.is_floating_point
         if sign == "@" and is_integer and (left.dtype, result.dtype) != (torch.int8, torch.int32):
             raise Unsupported("integers are multiplied only by torch._int_mm")
-        if sign in ("&", "|", "^") and result.dtype != torch.bool:
-            raise Unsupported("it takes only bool")
-        return infix(left, sign, wrapped_for(left, right) if sign in COMPARISONS else right)
+        if sign in BIT_SIGNS and not is_integer:
+            raise Unsupported("it takes only integers")
+        if sign in BIT_SIGNS:
+            return infix(wrapped(left, result.dtype), sign, wrapped(right, result.dtype))
+        is_comparison = sign in COMPARISONS and isinstance(left, Value)
+        return infix(left, sign, wrapped(right, left.dtype) if is_comparison else right)
 
     return translation
 
@@ -74,10 +81,6 @@ def scaled(x: Any, factor: Any) -> Any:
 
 def reshaped(x: Any, shape: Sequence[Any]) -> Phrase:
     return x if isinstance(x, Value) and [*x.shape] == [*shape] else method(x, "reshape", *(shape or [[]]))
-
-
-def converted(x: Value, dtype: torch.dtype) -> Phrase:
-    return x if x.dtype == dtype else method(x, "to", dtype)
 
 
 # Arithmetic
@@ -124,7 +127,18 @@ def negate(_: Value, x: Value) -> Phrase:
 
 @translates("bitwise_not")
 def invert(_: Value, x: Value) -> Phrase:
-    return prefix("~", x) if x.dtype == torch.bool else infix(-1, "-", x)
+    return prefix("~", x)
+
+
+@translates("ldexp")
+def load_exponent(result: Value, x: Value, exponent: Value) -> Phrase:
+    """An integer's power of two may leave the range of f32 where the product does not, so it is applied in halves."""
+    if exponent.dtype.is_floating_point:
+        return infix(x, "*", call("exp2", exponent))
+    whole = call("clamp", as_float(exponent), -252, 254)
+    half = call("floor", infix(whole, "*", 0.5))
+    product = infix(infix(as_float(x), "*", call("exp2", half)), "*", call("exp2", infix(whole, "-", half)))
+    return call("promote", product, result.dtype)
 
 
 @translates("elu")
@@ -311,7 +325,7 @@ def eye(result: Value, *_: Any) -> Phrase:
 @translates("view _unsafe_view reshape squeeze")
 def view(result: Value, x: Value, *shape: Any) -> Phrase:
     if shape and isinstance(shape[0], torch.dtype):
-        raise Unsupported("bits cannot be viewed as another type")
+        return x if x.dtype == result.dtype else method(x, "view", result.dtype)
     return reshaped(x, result.shape)
 
 
@@ -413,7 +427,7 @@ def from_start(index: Phrase, size: Any) -> Phrase:
 
 def indexed_axes(indices: list[Any]) -> range:
     axes = [axis for axis, index in enumerate(indices) if index is not None]
-    if any(indices[axis].dtype == torch.bool for axis in axes):
+    if any(is_mask(indices[axis].dtype) for axis in axes):
         raise Unsupported("a mask as an index gives a shape that depends on its values; use where()")
     if axes != [*range(axes[0], axes[-1] + 1)]:
         raise Unsupported("the axes that tensors index must be adjacent")
@@ -435,7 +449,7 @@ def joint_index(x: Value, indices: list[Any], axes: range) -> Phrase:
 @translates("index")
 def take(result: Value, x: Value, indices: list[Any]) -> Phrase:
     is_indexed = "".join(" " if index is None else "x" for index in indices)
-    if " " in is_indexed.strip() and all(index is None or index.dtype != torch.bool for index in indices):
+    if " " in is_indexed.strip() and all(index is None or not is_mask(index.dtype) for index in indices):
         return subscript(x, 0, ", ".join(":" if index is None else index.text for index in indices))
     axes = indexed_axes(indices)
     table, index = merged(x, axes), indices[axes[0]] if len(axes) == 1 else joint_index(x, indices, axes)
@@ -463,8 +477,19 @@ def put(_: Value, x: Value, indices: list[Any], rows: Value, accumulates: bool) 
 
 
 def is_translated(operator: Any) -> bool:
-    is_aten = isinstance(operator, torch._ops.OpOverload) and operator.namespace == "aten"
-    return is_aten and (operator._opname in SAME or operator._opname in TRANSLATIONS or operator in VIEW_OF)
+    if not isinstance(operator, torch._ops.OpOverload):
+        return False
+    is_known = operator._opname in SAME or operator._opname in TRANSLATIONS or operator in VIEW_OF
+    return (is_known and operator.namespace == "aten") or operator._schema.name in QUANTISED
+
+
+def translate_in_f32(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase:
+    """The language computes on a small float only after a cast."""
+    if not isinstance(result, Value):
+        raise Unsupported("cast its float8 operand first")
+    wide, *given = pytree.tree_map(lambda x: as_float(x) if is_small_float(x) else x, (result, arguments, keywords))
+    value = phrase(translate(operator, wide, *given))
+    return converted(Value(value.text, value.binds, wide.dtype), result.dtype)
 
 
 def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase | list[Phrase]:
@@ -472,10 +497,13 @@ def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: di
         raise Unsupported
     parameters = operator._schema.arguments
     given = dict(zip((each.name for each in parameters), arguments, strict=False)) | keywords
+    in_order = [given.get(each.name, each.default_value) for each in parameters]
+    if operator._schema.name in QUANTISED:
+        return QUANTISED[operator._schema.name](result, *in_order)
+    if operator._opname not in MOVES and any(map(is_small_float, pytree.tree_leaves(in_order))):
+        return translate_in_f32(operator, result, arguments, keywords)
     if operator._opname in TRANSLATIONS:
-        return TRANSLATIONS[operator._opname](
-            result, *(given.get(each.name, each.default_value) for each in parameters)
-        )
+        return TRANSLATIONS[operator._opname](result, *in_order)
     required, optional = [], {}
     for each in parameters:
         value = given.get(each.name, each.default_value)

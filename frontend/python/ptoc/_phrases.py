@@ -11,9 +11,9 @@ import torch
 from ._errors import Unsupported
 from ._tensors import DTYPE_NAMES
 
-PRIMARY, SIGN = 9, 7
-BINDING = {"==": 1, "!=": 1, "<": 1, "<=": 1, ">": 1, ">=": 1, "|": 2, "^": 3, "&": 4, "+": 5, "-": 5}
-BINDING |= {"*": 6, "/": 6, "//": 6, "%": 6, "@": 6, "**": 8}
+PRIMARY, SIGN = 10, 8
+BINDING = {"==": 1, "!=": 1, "<": 1, "<=": 1, ">": 1, ">=": 1, "|": 2, "^": 3, "&": 4, "<<": 5, ">>": 5}
+BINDING |= {"+": 6, "-": 6, "*": 7, "/": 7, "//": 7, "%": 7, "@": 7, "**": 9}
 SIZE_OPERATORS = {"Add": "+", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%"}
 SIZE_OPERATORS |= {"Pow": "**", "PowByNatural": "**", "FloatPow": "**", "FloatTrueDiv": "/", "IntTrueDiv": "/"}
 SIZE_FUNCTIONS = {"Min": "min", "Max": "max", "ToFloat": "float", "TruncToInt": "int", "OpaqueUnaryFn_sqrt": "sqrt"}

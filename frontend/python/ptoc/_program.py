@@ -17,6 +17,7 @@ from torch.utils import _pytree as pytree
 from ._capture import Capture
 from ._dims import Dimension, Dimensions
 from ._errors import Error, Unsupported
+from ._matmuls import is_only_multiplied
 from ._memory import is_addressable
 from ._operators import translate
 from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, is_ragged, phrase
@@ -153,7 +154,7 @@ class Writer:
         except Unsupported as reason:
             raise Error(f"{name} is not supported: {reason}") from None
 
-    def declare_inputs(self, keeps_strides: bool) -> None:
+    def declare_inputs(self, keeps_strides: bool, nz_weights: bool) -> None:
         captured = self.captured
         given = [node.meta.get("val") for node in captured.inputs]
         tensors = [(leaf, value) for leaf, value in enumerate(given) if isinstance(value, torch.Tensor)]
@@ -178,7 +179,9 @@ class Writer:
             name = self.claim(wish)
             value = self.values[node] = self.typed(Phrase(name), weight)
             typical = "" if self.examples is None else distribution(weight)
-            self.declare("inout" if node in captured.updates else "input", name, value, value.shape, typical)
+            is_nz = nz_weights and node not in captured.updates and is_only_multiplied(node)
+            clauses = " layout nz" * is_nz + typical
+            self.declare("inout" if node in captured.updates else "input", name, value, value.shape, clauses)
             self.program.weights[name] = weight
 
     def argument(self, node: Node) -> Any:
@@ -309,15 +312,17 @@ def write_program(
     examples: list[Any] | None = None,
     settled: Mapping[str, int] | None = None,
     keeps_strides: bool = False,
+    nz_weights: bool = False,
 ) -> Program:
     """With `examples`, the leaves of the example inputs, each tensor's typical values are declared.
 
     With `settled`, a size that is known only from the example is marked as assumed, unless its dim is in there.
     With `keeps_strides`, arguments that are not contiguous are declared as they lie.
+    With `nz_weights`, the weights that only matmuls read are declared `layout nz`.
     """
     unify_writes(captured.graph)
     writer = Writer(captured, examples, settled)
-    writer.declare_inputs(keeps_strides)
+    writer.declare_inputs(keeps_strides, nz_weights)
     writer.write_nodes()
     writer.write_results()
     name = re.sub(r"\W", "", captured.name, flags=re.ASCII)

@@ -14,11 +14,21 @@ DTYPES = {
     "bf16": torch.bfloat16,
     "f32": torch.float32,
     "i8": torch.int8,
+    "u8": torch.uint8,
     "i32": torch.int32,
     "i64": torch.int64,
     "bool": torch.bool,
+    "f8e4m3": torch.float8_e4m3fn,
+    "f8e5m2": torch.float8_e5m2,
 }
+# Older versions of PyTorch lack these two.
+DTYPES |= {"e8m0": torch.float8_e8m0fnu} if hasattr(torch, "float8_e8m0fnu") else {}
+FLOAT4_PAIRS = [torch.float4_e2m1fn_x2] if hasattr(torch, "float4_e2m1fn_x2") else []
+# The 4-bit types, each with the tensors that may hold its elements.
+PACKED = {"i4": [torch.uint8, torch.int32], "f4e2m1": [torch.uint8, torch.int32, *FLOAT4_PAIRS]}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+STORED_NAMES = {name: name.upper() for name in DTYPES} | {"f8e4m3": "F8_E4M3", "f8e5m2": "F8_E5M2", "e8m0": "F8_E8M0"}
+STORED_TYPES = {STORED_NAMES[name]: dtype for name, dtype in DTYPES.items()}
 LENGTH_BYTES = 8
 
 
@@ -27,7 +37,8 @@ def write_weights(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
     size = 0
     for name, weight in weights.items():
         offsets = [size, size := size + weight.nbytes]
-        header[name] = {"dtype": DTYPE_NAMES[weight.dtype].upper(), "shape": [*weight.shape], "data_offsets": offsets}
+        stored = STORED_NAMES[DTYPE_NAMES[weight.dtype]]
+        header[name] = {"dtype": stored, "shape": [*weight.shape], "data_offsets": offsets}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % LENGTH_BYTES)
     with path.open("wb") as file:
@@ -38,6 +49,14 @@ def write_weights(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
             file.write(contents)
 
 
+def read_entry(data: torch.Tensor, entry: Mapping[str, Any]) -> torch.Tensor:
+    """The shape of an F4 counts its elements, and it is read as bytes."""
+    contents, shape = data[slice(*entry["data_offsets"])].clone(), entry["shape"]
+    if entry["dtype"].upper() == "F4":
+        return contents.view(*shape[:-1], shape[-1] // 2)
+    return contents.view(STORED_TYPES[entry["dtype"].upper()]).view(shape)
+
+
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
     try:
         contents = bytearray(path.read_bytes())
@@ -45,9 +64,6 @@ def read_weights(path: Path) -> dict[str, torch.Tensor]:
         header = json.loads(contents[LENGTH_BYTES:start])
         header.pop("__metadata__", None)
         data = torch.frombuffer(contents, dtype=torch.uint8)[start:]
-        return {
-            name: data[slice(*entry["data_offsets"])].clone().view(DTYPES[entry["dtype"].lower()]).view(entry["shape"])
-            for name, entry in header.items()
-        }
+        return {name: read_entry(data, entry) for name, entry in header.items()}
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise Error(f"cannot read the weights in {path}: {error}") from error

@@ -11,6 +11,7 @@ from ._capture import Capture
 from ._command import build
 from ._contract import check_ranges, check_strides, solve_dims
 from ._errors import Error
+from ._fractals import LaidOutWeights
 from ._kernel import Kernel
 from ._memory import check_addressable, moved
 from ._program import Constant, Program
@@ -89,9 +90,13 @@ class Trace:
             self.moved_constants[device] = {name: moved(name, each, device) for name, each in self.constants.items()}
         return given | weights | self.moved_constants[device], device
 
-    def run(self, given: Mapping[str, torch.Tensor], device: torch.device) -> list[Any]:
-        """The leaves of the result."""
-        outputs = iter(self.kernel._run(given, {}, device))
+    def run(
+        self, given: Mapping[str, torch.Tensor], device: torch.device, copies: LaidOutWeights | None = None
+    ) -> list[Any]:
+        """The leaves of the result. `copies` keeps the weights that the kernel takes as NZ."""
+        names = [each.name for each in self.kernel._inputs if each.is_nz]
+        laid_out = {name: copies.get(name, given[name], device) for name in names} if copies else {}
+        outputs = iter(self.kernel._run(given, {}, device, (), laid_out))
         return [
             place.value if isinstance(place, Constant) else next(outputs).to(wanted)
             for place, wanted in zip(self.outputs, self.result_devices, strict=True)

@@ -10,6 +10,8 @@ import torch
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from ._casts import is_mask
+
 aten = torch.ops.aten
 WHOLE = slice(None, None, 1)
 BEYOND_ANY_AXIS = 2**62
@@ -124,5 +126,5 @@ def unify_writes(graph: Graph) -> None:
                 rewrite(node, along(x, dim, ids), value, False)
         elif node.target is aten.index_put.default:
             x, ids, value, accumulates = arguments_of(node)
-            if not accumulates and all(each is None or value_of(each).dtype != torch.bool for each in ids):
+            if not accumulates and all(each is None or not is_mask(value_of(each).dtype) for each in ids):
                 rewrite(node, [each or WHOLE for each in [*ids, *[None] * (value_of(x).ndim - len(ids))]], value, True)

@@ -10,11 +10,11 @@ from unittest import mock
 
 import ptoc
 import torch
-from ptoc._tensors import write_weights
+from ptoc._tensors import DTYPE_NAMES, write_weights
 from torch.testing import assert_close
 
 sys.path.append(str(Path(__file__).parent / "Inputs"))
-from torch_npu import FRACTAL_NZ, Devices, OnDevice, state
+from torch_npu import FRACTAL_NZ, ND, Devices, OnDevice, state
 
 Path("kernel.pto").write_text("""input x: f32[16, 16]
 input factor: f32[]
@@ -79,6 +79,47 @@ a = a * b
         self.call(1, torch.tensor(4.0))
         with self.assertRaisesRegex(ptoc.Error, "w cannot be copied to npu:0 while a graph is captured"):
             self.call(0)
+
+
+class Fractals(unittest.TestCase):
+    def call(self, dtype, hold=lambda values: OnDevice.holding(values, 1, FRACTAL_NZ)):
+        """Checks the results, and gives the output and whether each argument was passed where it lies."""
+        name = DTYPE_NAMES[dtype]
+        if not Path(f"{name}.so").exists():
+            Path(f"{name}.pto").write_text(f"""input a: {name}[24, 40] layout nz
+inout total: {name}[24, 40] layout nz
+output y: {name}[40, 24] layout nz
+y = a.T
+total = total + a * arange(40).to({name})
+""")
+            subprocess.run(["ptoc", f"{name}.pto", "-o", f"{name}.so", "--target", "sim"], check=True)
+        kernel = ptoc.load(f"{name}.so")
+        kernel.manifest["target"] = "npu"
+        a, total = torch.randint(-3, 4, (2, 24, 40)).to(dtype)
+        given = hold(a.clone()), hold(total.clone())
+        with Devices(), mock.patch.object(kernel, "_launch", side_effect=kernel._launch) as launch:
+            y = kernel(*given)
+        assert_close((y.cpu(), given[1].cpu()), (a.T, total + a * torch.arange(40).to(dtype)))
+        passed = launch.call_args.args[0]
+        return y, [ours.data_ptr() == theirs.data_ptr() for ours, theirs in zip([*given, y], passed, strict=True)]
+
+    def test_they_are_passed_where_they_lie(self):
+        for dtype in torch.float16, torch.int8:
+            y, are_passed = self.call(dtype)
+            self.assertEqual((y.format, are_passed), (FRACTAL_NZ, [True] * 3))
+
+    def test_those_of_four_bytes_are_another_layout(self):
+        self.assertEqual(self.call(torch.float32)[1], [False] * 3)
+
+    def test_those_of_a_view_are_its_bases(self):
+        def as_view(values):
+            return OnDevice.holding(values.view(40, 24), 1, FRACTAL_NZ).viewed_as(24, 40)
+
+        self.assertEqual(self.call(torch.float16, as_view)[1], [False, False, True])
+
+    def test_without_internal_formats(self):
+        with mock.patch.object(state, "allows_formats", False):
+            self.assertEqual(self.call(torch.float16, lambda values: OnDevice.holding(values, 1, ND))[1], [False] * 3)
 
 
 unittest.main()

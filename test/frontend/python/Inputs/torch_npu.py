@@ -1,5 +1,6 @@
 """A stand-in for torch_npu, with two devices whose memory is the host's. Device 0 is current."""
 
+import math
 import types
 from contextlib import contextmanager
 
@@ -7,7 +8,18 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 ND, FRACTAL_NZ = 2, 29
-state = types.SimpleNamespace(device=0, is_capturing=False, copies_from_host=0)
+state = types.SimpleNamespace(device=0, is_capturing=False, copies_from_host=0, allows_formats=True)
+bases = {}  # the FRACTAL_NZ tensors, by the address of their memory
+
+
+def places_in_fractals(shape, itemsize):
+    """Of each element, and how many places there are. Types of four bytes have 16 columns to a block too."""
+    width, (rows, columns) = 32 // min(itemsize, 2), shape[-2:]
+    height = math.ceil(rows / 16) * 16
+    size = height * math.ceil(columns / width) * width
+    row, column, matrix = torch.arange(rows)[:, None], torch.arange(columns), torch.arange(math.prod(shape[:-2]))
+    places = matrix[:, None, None] * size + (column // width * height + row) * width + column % width
+    return places.view(shape), len(matrix) * size
 
 
 class OnDevice(torch.Tensor):
@@ -18,13 +30,30 @@ class OnDevice(torch.Tensor):
 
     @staticmethod
     def holding(values, index, format=ND):
-        tensor = (values if format == ND else values.flatten().flip(0).view(values.shape)).as_subclass(OnDevice)
+        if format == FRACTAL_NZ:
+            places, count = places_in_fractals(values.shape, values.element_size())
+            memory = values.new_zeros(count).index_put_((places,), values)
+            values = bases[memory.data_ptr()] = memory[: values.numel()].view(values.shape)
+        return OnDevice.over(values, index, format)
+
+    @staticmethod
+    def over(memory, index, format):
+        tensor = memory.as_subclass(OnDevice)
         tensor.index, tensor.format = index, format
         return tensor
 
+    def viewed_as(self, *shape):
+        """A view keeps the format of its base."""
+        return OnDevice.over(self.view(shape), self.index, self.format)
+
+    def memory(self):
+        return torch.empty(0, dtype=self.dtype).set_(self.untyped_storage())
+
+    def places(self):
+        return places_in_fractals(bases[self.data_ptr()].shape, self.element_size())[0].view(self.shape)
+
     def cpu(self):
-        memory = self.as_subclass(torch.Tensor)
-        return memory if self.format == ND else memory.flatten().flip(0).view(self.shape)
+        return self.as_subclass(torch.Tensor) if self.format == ND else self.memory()[self.places()]
 
     def detach(self):
         return self
@@ -33,7 +62,10 @@ class OnDevice(torch.Tensor):
         return OnDevice.holding(self.cpu().clone(), self.index, self.format)
 
     def copy_(self, source):
-        self.as_subclass(torch.Tensor).copy_(OnDevice.holding(source.cpu(), self.index, self.format))
+        if self.format == ND:
+            self.cpu().copy_(source.cpu())
+        else:
+            self.memory()[self.places()] = source.cpu()
         return self
 
 
@@ -43,6 +75,17 @@ def get_npu_format(tensor):
 
 def npu_format_cast(tensor, format):
     return OnDevice.holding(tensor.cpu().clone(), tensor.index, format)
+
+
+def get_storage_size(tensor):
+    return len(tensor.memory())
+
+
+def empty_with_format(shape, dtype, device, acl_format):
+    return OnDevice.holding(torch.ones(shape, dtype=dtype), device.index, acl_format if state.allows_formats else ND)
+
+
+_C = types.SimpleNamespace(_tensor_construct_from_storage=lambda storage: bases[storage.data_ptr()])
 
 
 @contextmanager
