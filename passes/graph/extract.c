@@ -107,8 +107,10 @@ static void import_operands(extractor *e, ptoc_builder *b, const ptoc_op *op)
         if (value->is_carried || value->op->block->owner || e->is_inside[value->id])
             continue;
         b->location = value->op->location;
-        ptoc_map_value(b->module->context, &e->copies, value,
-                       ptoc_build_input(b, argument_for(e, value->op, PTOC_INPUT)));
+        ptoc_value *input = ptoc_build_input(b, argument_for(e, value->op, PTOC_INPUT));
+        input->op->is_in_words = input->type != value->type;
+        input->type = value->type;
+        ptoc_map_value(b->module->context, &e->copies, value, input);
         e->is_inside[value->id] = true;
     }
     if (op->body)

@@ -283,7 +283,7 @@ def validate(name: str, reference: Any, stage: Stage) -> None:
         inputs, wanted = evaluate(reference, stage, dims)
         tensors, launch = kernel.bind(dims, inputs, wanted)
         launch()
-        refilled = stage(dims, inputs | {FILLER: torch.tensor(1)}) if FILLER in inputs else wanted
+        refilled = stage(dims, inputs | {FILLER: torch.tensor(0x11)}) if FILLER in inputs else wanted
         for entry in (entry for entry in kernel.arguments if entry["role"] != "input"):
             memory, exact = tensors[entry["name"]].cpu(), wanted[entry["name"]].double()
             argument = Argument(entry, dims, exact.shape)

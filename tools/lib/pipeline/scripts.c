@@ -92,11 +92,20 @@ static const char *joined(script *s, const ptoc_op *op)
     return ptoc_text_string(&text);
 }
 
+static const char *reinterpreted_text(script *s, const char *value, const ptoc_type *from, const ptoc_type *to)
+{
+    if (from == to)
+        return value;
+    return ptoc_format(s->context, "harness.from_bytes(harness.to_bytes(%s, \"%s\"), \"%s\").reshape(%s)", value,
+                       ptoc_dtype_name(from->dtype), ptoc_dtype_name(to->dtype), list_text(s, to->rank, to->shape));
+}
+
 static const char *source_text(script *s, const ptoc_op *op, const char *shape, const char *dtype)
 {
     const ptoc_type *type = ptoc_result(op)->type;
     if (op->kind == PTOC_OP_INPUT)
-        return ptoc_format(s->context, "tensors[\"%s\"]", op->tensor->name);
+        return reinterpreted_text(s, ptoc_format(s->context, "tensors[\"%s\"]", op->tensor->name), op->tensor->type,
+                                  type);
     if (op->kind == PTOC_OP_EMPTY && op->is_unspecified)
         return ptoc_format(s->context, "harness.unspecified(tensors, \"%s\").expand(%s)", dtype, shape);
     if (op->kind == PTOC_OP_IOTA)
@@ -137,9 +146,9 @@ static const char *expression_of(script *s, const ptoc_op *op)
     case PTOC_OP_SHIFT_LEFT:
     case PTOC_OP_SHIFT_RIGHT:
         return ptoc_format(context, "%s %s %s", a, op->kind == PTOC_OP_SHIFT_LEFT ? "<<" : ">>", b);
+    case PTOC_OP_BITCAST:
     case PTOC_OP_REINTERPRET:
-        return ptoc_format(context, "harness.from_bytes(harness.to_bytes(%s, \"%s\"), \"%s\").reshape(%s)", a,
-                           ptoc_dtype_name(ptoc_operand(op, 0)->type->dtype), dtype, shape);
+        return reinterpreted_text(s, a, ptoc_operand(op, 0)->type, type);
     case PTOC_OP_SELECT:
         return ptoc_format(context, "torch.where(%s)", joined(s, op));
     case PTOC_OP_RESHAPE:
@@ -317,7 +326,7 @@ static void write_stage(script *s, const ptoc_module *part, const char *stem, pt
         if (op->kind != PTOC_OP_OUTPUT)
             continue;
         ptoc_print(&results, "%s\"%s\": %s", results.length ? ", " : "", op->tensor->name,
-                   name_of_value(s, ptoc_result(op)));
+                   reinterpreted_text(s, name_of_value(s, ptoc_result(op)), ptoc_result(op)->type, op->tensor->type));
         ptoc_print(types, "    \"%s\": \"%s\",\n", op->tensor->name, ptoc_dtype_name(op->tensor->type->dtype));
     }
     write_line(s, "return {%s}", ptoc_text_string(&results));

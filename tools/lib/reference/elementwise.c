@@ -195,6 +195,22 @@ array evaluate_elementwise(array_heap *heap, const ptoc_op *op, const array *ope
         return convert(heap, op, operands);
     element_function *function = function_of(op->kind, ptoc_operand(op, 0)->type->dtype);
     array result = map_elements(heap, function, op->operand_count, operands);
-    wrap_in_place(&result, ptoc_result(op)->type->dtype);
+    if (op->kind != PTOC_OP_SELECT)
+        wrap_in_place(&result, ptoc_result(op)->type->dtype);
     return result;
+}
+
+static element unless_unspecified(element result, element operand, element unused)
+{
+    (void)unused;
+    return is_unspecified(operand) ? operand : result;
+}
+
+void inherit_unspecified(array_heap *heap, const ptoc_op *op, const array *operands, array *result)
+{
+    for (int i = 0; i < (op->kind == PTOC_OP_SELECT ? 1 : op->operand_count); i++) {
+        array marked = map_elements(heap, unless_unspecified, 2, (array[]){*result, operands[i]});
+        release(result);
+        *result = marked;
+    }
 }

@@ -20,6 +20,7 @@ typedef struct {
     element **results;
     const bool *is_wanted; /* by id; NULL if all are */
     size_totals *totals;   /* by id, or NULL */
+    bool has_unspecified;  /* whether any value so far has had such elements */
 } evaluation;
 
 enum { MOST_FIXED_OPERANDS = 3 };
@@ -167,6 +168,7 @@ static array constant(evaluation *e, const ptoc_op *op, double real, int64_t who
 static array unspecified(evaluation *e, const ptoc_op *op)
 {
     array one = filled_array(&e->heap, (tensor_shape){0}, UNSPECIFIED_ELEMENT);
+    e->has_unspecified = true;
     one.shape = result_shape(e, op);
     return one;
 }
@@ -419,7 +421,10 @@ static array compute(evaluation *e, const ptoc_op *op)
         array operands[MOST_FIXED_OPERANDS];
         for (int i = 0; i < op->operand_count; i++)
             operands[i] = *operand(e, op, i);
-        return evaluate_elementwise(&e->heap, op, operands);
+        array result = evaluate_elementwise(&e->heap, op, operands);
+        if (e->has_unspecified)
+            inherit_unspecified(&e->heap, op, operands, &result);
+        return result;
     }
     switch (op->kind) {
     case PTOC_OP_INPUT:

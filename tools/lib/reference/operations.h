@@ -18,6 +18,8 @@ array map_elements(array_heap *heap, element_function *function, int count, cons
 void wrap_in_place(const array *x, ptoc_dtype dtype); /* into the range of an integer type; leaves others alone */
 array as_reals(array_heap *heap, const array *x, ptoc_dtype dtype);
 array evaluate_elementwise(array_heap *heap, const ptoc_op *op, const array *operands);
+/* What is computed from an unspecified element is unspecified, as when half a byte of an output is written. */
+void inherit_unspecified(array_heap *heap, const ptoc_op *op, const array *operands, array *result);
 
 /* reductions.c */
 array evaluate_reduction(array_heap *heap, const ptoc_op *op, const array *x, tensor_shape shape);

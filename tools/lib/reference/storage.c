@@ -19,6 +19,11 @@ array reinterpreted(array_heap *heap, const array *x, ptoc_dtype from, ptoc_dtyp
     for (int64_t i = 0, count = element_count(&x->shape); i < count; i++)
         store_exactly(&bits, i, dense.elements[i]);
     array result = load_array(heap, &(tensor_data){to, shape, bits.bytes});
+    const int64_t from_bits = ptoc_dtype_bits(from), to_bits = ptoc_dtype_bits(to);
+    for (int64_t i = element_count(&x->shape) - 1; i >= 0; i--)
+        for (int64_t bit = i * from_bits; is_unspecified(dense.elements[i]) && bit < (i + 1) * from_bits;
+             bit += to_bits)
+            result.elements[bit / to_bits] = UNSPECIFIED_ELEMENT;
     release(&dense);
     release(&room);
     return result;
