@@ -6,6 +6,7 @@
 #include "ir/graph/stages.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/graph/roles.h"
+#include "passes/graph/shorthand.h"
 #include "passes/passes.h"
 
 typedef const ptoc_extent *extent;
@@ -19,6 +20,7 @@ typedef struct {
     const ptoc_options *options;
     ptoc_op *seed;
     value_list members; /* the seed, and what follows from it */
+    value_list outputs; /* of members, among them */
 
     /* Of the rows in hand. */
     ptoc_builder b;
@@ -57,19 +59,39 @@ static bool can_follow(const expander *e, const ptoc_op *op)
     return can && ptoc_result(op)->type->shape[0] == ptoc_result(e->seed)->type->shape[0];
 }
 
-/* It stops at the first user that cannot follow, so all other users come after the last member. */
+/* The stage goes on with the rounded value, so that storing it can wait until the loop has ended. */
+static void bypass_output(expander *e, ptoc_op *output)
+{
+    ptoc_builder b = ptoc_builder_before(e->module, output);
+    b.before = output->next;
+    ptoc_value *rounded = NULL;
+    for (ptoc_use *use = ptoc_result(output)->uses, *next = NULL; use; use = next) {
+        next = use->next;
+        if (use->user->stage != output->stage)
+            continue;
+        rounded = rounded ? rounded : ptoc_build_cast(&b, ptoc_operand(output, 0), ptoc_result(output)->type->dtype);
+        ptoc_set_operand(use->user, (int)(use - use->user->operands), rounded);
+    }
+    ptoc_push(e->module->scratch, &e->outputs, ptoc_result(output));
+}
+
+/* It stops at the first user that cannot follow, so all other users but outputs come after the last member. */
 static void find_members(expander *e)
 {
     ptoc_push(e->module->scratch, &e->members, ptoc_result(e->seed));
     int worthwhile = 1, gap = 0;
     for (ptoc_op *op = e->seed->next; op && !op->body && op->result_count && gap++ < LONGEST_GAP; op = op->next) {
         const ptoc_stage *before = op->previous->stage;
-        if (op->stage != before &&
-            (!op->stage || e->options->no_fusion || !(e->options->fuse_all || before->fuse_with_next)))
+        if (op->stage != before && (!op->stage || e->outputs.count || e->options->no_fusion ||
+                                    !(e->options->fuse_all || before->fuse_with_next)))
             break;
         bool follows = false;
         for (int i = 0; i < op->operand_count; i++)
             follows |= is_member(e, ptoc_operand(op, i));
+        if (follows && op->kind == PTOC_OP_OUTPUT && op->next && op->next->stage == op->stage) {
+            bypass_output(e, op);
+            continue;
+        }
         if (follows && !can_follow(e, op))
             break;
         if (!follows)
@@ -129,32 +151,67 @@ static ptoc_value *piece_of(expander *e, ptoc_value *value, ptoc_roles roles)
     return piece;
 }
 
+/* The ends, counted from the first row and within the rows, along the second axis of `count` rows. */
+static ptoc_value *build_ends(ptoc_builder *b, const ptoc_op *op, extent count)
+{
+    ptoc_context *context = b->module->context;
+    ptoc_value *ends = ptoc_operand(op, 2);
+    extent groups = ends->type->shape[0];
+    extent first = op->extent ? op->extent : ptoc_int(context, 0),
+           end = ptoc_add(first, ptoc_result(op)->type->shape[0]);
+    ends = ends->type->dtype == PTOC_I64 ? ends : ptoc_build_promote(b, ends, PTOC_I32);
+    ends = BINARY(MAXIMUM, ends, ptoc_build_extent(b, ends->type, first));
+    ends = ptoc_build_promote(b, BINARY(MINIMUM, ends, ptoc_build_extent(b, ends->type, end)), PTOC_I32);
+    ends = BINARY(SUB, ends, ptoc_build_extent(b, ends->type, first));
+    return ptoc_build_expand(b, ptoc_build_reshape(b, ends, 2, (extent[]){ptoc_int(context, 1), groups}),
+                             (extent[]){count, groups});
+}
+
+static ptoc_value *list_of(ptoc_builder *b, const char *name, ptoc_op_kind reduction, ptoc_value *x)
+{
+    ptoc_value *list = ptoc_build_reshape(b, ptoc_build_reduce(b, reduction, x, 1U << 1), 1, x->type->shape);
+    list->name = name;
+    return list;
+}
+
 /* Where each group starts, and the last one ends. A group starts no earlier than any before it ended, so no two overlap
  * whatever the ends are. */
 static ptoc_value *build_boundaries(ptoc_builder *b, const ptoc_op *op)
 {
-    ptoc_context *context = b->module->context;
-    ptoc_value *ends = ptoc_operand(op, 2);
-    extent groups = ends->type->shape[0], one = ptoc_int(context, 1), shape[] = {ptoc_add_int(groups, 1), groups};
-    extent first = op->extent ? op->extent : ptoc_int(context, 0),
-           end = ptoc_add(first, ptoc_result(op)->type->shape[0]);
-    ends = ends->type->dtype == PTOC_I64 ? ends : ptoc_build_promote(b, ends, PTOC_I32);
-    ends = ptoc_build_binary(b, PTOC_OP_MAXIMUM, ends, ptoc_build_extent(b, ends->type, first));
-    ends = ptoc_build_binary(b, PTOC_OP_MINIMUM, ends, ptoc_build_extent(b, ends->type, end));
-    ends = ptoc_build_promote(b, ends, PTOC_I32);
-    ends = ptoc_build_binary(b, PTOC_OP_SUB, ends, ptoc_build_extent(b, ends->type, first));
-    ends = ptoc_build_expand(b, ptoc_build_reshape(b, ends, 2, (extent[]){one, groups}), shape);
-    ptoc_value *is_earlier =
-        ptoc_build_binary(b, PTOC_OP_LT, ptoc_build_iota(b, ends->type, 1), ptoc_build_iota(b, ends->type, 0));
-    ptoc_value *earlier = ptoc_build_select(b, is_earlier, ends, ptoc_build_constant(b, ends->type, 0));
-    ptoc_value *boundaries = ptoc_build_reshape(b, ptoc_build_reduce(b, PTOC_OP_AMAX, earlier, 1U << 1), 1, shape);
-    boundaries->name = "boundaries";
-    return boundaries;
+    ptoc_value *ends = build_ends(b, op, ptoc_add_int(ptoc_operand(op, 2)->type->shape[0], 1));
+    ptoc_value *is_earlier = BINARY(LT, ptoc_build_iota(b, ends->type, 1), ptoc_build_iota(b, ends->type, 0));
+    return list_of(b, "boundaries", PTOC_OP_AMAX, ptoc_build_select(b, is_earlier, ends, FILLED(ends, 0)));
 }
 
-static ptoc_symbol *new_row_count(const expander *e, const char *name, extent usual)
+/* The rows of a chunk, or 0 if the groups are not cut. What follows the product needs it in the workspace, and chunks
+ * keep that small however long a group is. */
+static int64_t chunk_length(const expander *e)
+{
+    enum { CHUNK_BYTES = 32 << 20, SHORTEST_CHUNK = 1024 };
+    const ptoc_type *type = ptoc_result(e->seed)->type;
+    bool is_stored_as_it_is = true;
+    ptoc_foreach (each, &e->members)
+        is_stored_as_it_is &= (*each)->op == e->seed || (*each)->op->kind == PTOC_OP_SEAM ||
+                              ((*each)->op->kind == PTOC_OP_CAST && ptoc_is_float(type->dtype));
+    int64_t rows = SHORTEST_CHUNK;
+    while (rows < type->shape[0]->max && 2 * rows * type->shape[1]->max * (int64_t)sizeof(float) <= CHUNK_BYTES)
+        rows *= 2;
+    return is_stored_as_it_is || type->shape[0]->max <= rows || ptoc_is_ragged(type->shape[0]) ? 0 : rows;
+}
+
+/* A segment is the rows that a group has in a chunk. Each starts another group or another chunk, so the number of a
+ * segment is the sum of those two. */
+static ptoc_value *build_groups_of_segments(ptoc_builder *b, const ptoc_op *op, extent segments, int64_t chunk)
+{
+    ptoc_value *ends = build_ends(b, op, segments);
+    ptoc_value *earliest = BINARY(SUB, ptoc_build_iota(b, ends->type, 0), SCALAR(FLOOR_DIV, ends, (double)chunk));
+    return list_of(b, "owners", PTOC_OP_AMIN, BINARY(MAXIMUM, ptoc_build_iota(b, ends->type, 1), earliest));
+}
+
+static ptoc_symbol *new_row_count(const expander *e, const char *name, extent usual, int64_t chunk)
 {
     extent rows = ptoc_result(e->seed)->type->shape[0];
+    rows = chunk ? ptoc_min_int(rows, chunk) : rows;
     ptoc_symbol *symbol = ptoc_new_symbol(e->module->context, name, 0, rows->max, 1);
     symbol->at_most = ptoc_bound_over_dims(e->module, rows);
     symbol->usual = ptoc_bound_over_dims(e->module, ptoc_usual_value(usual));
@@ -166,13 +223,24 @@ static extent read_boundary(expander *e, ptoc_value *boundaries, extent position
     extent one = ptoc_int(e->module->context, 1);
     ptoc_value *element = ptoc_build_slice(&e->b, boundaries, &position, &one, NULL);
     ptoc_op *read = ptoc_build_op(&e->b, PTOC_OP_READ, 1, &element, 0, NULL);
-    read->symbol = new_row_count(e, name, usual);
+    read->symbol = new_row_count(e, name, usual, 0);
     return ptoc_of(e->module->context, read->symbol);
 }
 
-static extent name_rows(expander *e, const char *name, extent value)
+static extent read_group(expander *e, ptoc_value *owners, extent segment)
 {
-    const ptoc_symbol *symbol = new_row_count(e, name, value);
+    extent one = ptoc_int(e->module->context, 1), groups = ptoc_operand(e->seed, 2)->type->shape[0];
+    ptoc_value *element = ptoc_build_slice(&e->b, owners, &segment, &one, NULL);
+    ptoc_op *read = ptoc_build_op(&e->b, PTOC_OP_READ, 1, &element, 0, NULL);
+    ptoc_symbol *group = ptoc_new_symbol(e->module->context, "group", 0, groups->max, 1);
+    read->symbol = group;
+    return ptoc_min(ptoc_of(e->module->context, group), ptoc_add_int(groups, -1));
+}
+
+/* The caller vouches for a `chunk` that is not 0 as a bound. */
+static extent name_rows(expander *e, const char *name, extent value, extent usual, int64_t chunk)
+{
+    const ptoc_symbol *symbol = new_row_count(e, name, usual, chunk);
     ptoc_build_let(&e->b, symbol, value);
     return ptoc_of(e->module->context, symbol);
 }
@@ -230,29 +298,47 @@ static void expand(expander *e)
     if (ptoc_may_be_zero(groups))
         write_rows(e, zero, ptoc_mul(rows, ptoc_sub(some_groups, groups)), &results, wholes);
 
-    const ptoc_symbol *group = ptoc_new_symbol(context, "group", 0, groups->max > 1 ? groups->max - 1 : 1, 1);
-    ptoc_op *loop = ptoc_build_loop(&outside, group, zero, groups, results.count, wholes);
+    int64_t chunk = ptoc_may_be_zero(groups) ? 0 : chunk_length(e);
+    extent count = chunk ? ptoc_add(groups, ptoc_div_int(ptoc_max_int(ptoc_add_int(rows, -1), 0), chunk)) : groups;
+    ptoc_value *owners = chunk ? build_groups_of_segments(&e->b, e->seed, count, chunk) : NULL;
+    const ptoc_symbol *position =
+        ptoc_new_symbol(context, chunk ? "segment" : "group", 0, count->max > 1 ? count->max - 1 : 1, 1);
+    ptoc_op *loop = ptoc_build_loop(&outside, position, zero, count, results.count, wholes);
     loop->is_parallel = true;
     for (int i = 0; i < results.count; i++) {
         wholes[i] = &loop->carried[i];
         loop->carried[i].name = loop->results[i].name = results.items[i]->name;
     }
     e->b = ptoc_builder_at_end(e->module, loop->body);
-    extent own = ptoc_of(context, group), last_end = read_boundary(e, boundaries, groups, "last_end", rows);
-    extent start = read_boundary(e, boundaries, own, "start", zero);
-    extent end = read_boundary(e, boundaries, ptoc_add_int(own, 1), "end", ptoc_ceil_div(rows, some_groups));
-    /* Each group takes its share of the rows that belong to none. */
-    extent share = ptoc_ceil_div(ptoc_max_int(ptoc_sub(rows, last_end), 0), some_groups);
-    extent rest = name_rows(e, "rest", ptoc_min(ptoc_add(last_end, ptoc_mul(own, share)), rows));
-    write_rows(e, rest, name_rows(e, "rest_length", ptoc_max_int(ptoc_min(share, ptoc_sub(rows, rest)), 0)), &results,
-               wholes);
-    e->group = own;
-    write_rows(e, start, name_rows(e, "length", ptoc_max_int(ptoc_sub(end, start), 0)), &results, wholes);
+    extent own = ptoc_of(context, position), last_end = read_boundary(e, boundaries, groups, "last_end", rows);
+    extent group = chunk ? read_group(e, owners, own) : own, some = ptoc_max_int(count, 1);
+    extent start = read_boundary(e, boundaries, group, "start", zero);
+    extent end = read_boundary(e, boundaries, ptoc_add_int(group, 1), "end", ptoc_ceil_div(rows, some));
+
+    /* Each iteration takes its share of the rows that belong to no group. */
+    extent share = ptoc_ceil_div(ptoc_max_int(ptoc_sub(rows, last_end), 0), some);
+    extent rest = name_rows(e, "rest", ptoc_min(ptoc_add(last_end, ptoc_mul(own, share)), rows), rows, 0);
+    extent rest_length = ptoc_max_int(ptoc_min(share, ptoc_sub(rows, rest)), 0);
+    write_rows(e, rest, name_rows(e, "rest_length", rest_length, zero, chunk), &results, wholes);
+    if (chunk) {
+        extent first = ptoc_mul_int(ptoc_sub(own, group), chunk);
+        start = name_rows(e, "first", ptoc_min(ptoc_max(start, first), rows), zero, 0);
+        end = ptoc_min(end, ptoc_add_int(first, chunk));
+    }
+    e->group = group;
+    extent length = name_rows(e, "length", ptoc_max_int(ptoc_sub(end, start), 0), ptoc_ceil_div(rows, some), chunk);
+    write_rows(e, start, length, &results, wholes);
     ptoc_build_yield(&e->b, results.count, wholes);
 
     e->b = outside;
     for (int i = 0; i < results.count; i++)
         replace_result(e, results.items[i], &loop->results[i]);
+    for (ptoc_op *op = e->seed, *next = NULL; op != last; op = next) {
+        next = op->next;
+        ptoc_foreach (output, &e->outputs)
+            if (*output == ptoc_result(op))
+                ptoc_move_op(&e->b, op);
+    }
 }
 
 static void expand_block(ptoc_module *module, const ptoc_options *options, ptoc_block *block)
@@ -271,9 +357,11 @@ static void expand_block(ptoc_module *module, const ptoc_options *options, ptoc_
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
+    int count = module->graph->value_count;
     expand_block(module, options, &module->graph->body);
     ptoc_remove_dead_ops(module);
-    return true;
+    /* Each group's product is a plain matmul now, which a gate's two slices can cut in two. */
+    return count == module->graph->value_count || ptoc_pass_push_slices.run(module, options);
 }
 
 const ptoc_pass ptoc_pass_expand_groups = {

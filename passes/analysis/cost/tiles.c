@@ -21,6 +21,9 @@ static void add_demands(const ptoc_nest *n, geometry g, ptoc_address at, const p
     access_kind kind = access_of(n, at, load, g.row, g.column);
     ptoc_axes axes = load ? load->axes : ptoc_axes_of(&n->space, at.offset);
     bool has_rows = axes & ptoc_axis_bit(g.row), has_columns = axes & ptoc_axis_bit(g.column);
+    /* Wide rows of nibbles are converted as one long row, for which their bytes must fill whole blocks. */
+    if (ptoc_is_packed(at.buffer->dtype) && has_columns && n->space.lengths[g.column]->max > 2 * PTOC_BLOCK_BYTES)
+        d->column_alignment = (int)max64(d->column_alignment, 2 * PTOC_BLOCK_BYTES);
     if (at.buffer->placement == PTOC_IN_L1 && !load)
         d->column_alignment = (int)max64(d->column_alignment, FRACTAL);
     if (kind == ACCESS_DIRECT || !has_columns || (kind == ACCESS_ROW_LOOKUP && has_rows))
@@ -97,7 +100,7 @@ static int64_t tallest_tile(const ptoc_nest *n, geometry g)
     ptoc_foreach (each, &n->nodes)
         is_limited |=
             shape_in(g, (*each)->axes) == BY_COLUMN || (*each)->is.kind == PTOC_NODE_INDEX || (*each)->is.lookup;
-    return is_limited || demands_of(n, g).column_alignment > PER_BLOCK ? TALLEST_TILE : MOST_ROWS;
+    return is_limited || demands_of(n, g).widest < WIDEST_TILE ? TALLEST_TILE : MOST_ROWS;
 }
 
 static geometry fit_bands(const sizer *s)

@@ -337,6 +337,8 @@ ptoc_tile keep_left(cube_writer *w)
         changed = ptoc_add(changed, ptoc_max(ptoc_sub(wanted[i], kept[i]), ptoc_sub(kept[i], wanted[i])));
     }
     ptoc_emit_if(w->e, zero, PTOC_IS_LESS, changed);
+    /* With flags, every iteration's loads would wait for the last one's use of the panel. */
+    ptoc_emit_step(w->e, PTOC_STEP_BARRIER)->pipe = PTOC_PIPE_ALL;
     fill_panel(w, m, panel, window, NULL);
     for (int i = 0; i < PTOC_COUNT(wanted); i++)
         if (kept[i] != wanted[i])

@@ -1,5 +1,7 @@
 #include "passes/lower/vector/nibbles.h"
 
+enum { REPEAT = PTOC_REPEAT_BYTES / 2, LONGEST = 255 * REPEAT }; /* elements of f16 */
+
 extent byte_margin(const ptoc_window *window)
 {
     extent odd = ptoc_mod_int(window->offset, 2);
@@ -37,6 +39,25 @@ static void unpack_by_shifts(writer *w, ptoc_tile to, ptoc_tile bytes)
     convert_tile(w, to, halves, PTOC_CAST_RINT);
 }
 
+/* pto-isa converts a row rightly only if it is one repeat at most, or up to 255 whole ones. */
+static void convert_nibbles(writer *w, ptoc_tile to, ptoc_tile from)
+{
+    if (to.valid_columns->max > REPEAT) {
+        to.valid_columns = ptoc_round_up(to.valid_columns, REPEAT);
+        to.columns = (int)align_up(to.columns, REPEAT);
+        from.columns = to.rows == 1 ? to.columns / 2 : from.columns;
+    }
+    extent zero = tiler_int(w->t, 0);
+    for (int first = 0; first < to.valid_columns->max; first += LONGEST) {
+        bool opened = begin_if(w->e, tiler_int(w->t, first), PTOC_IS_LESS, to.valid_columns);
+        extent count = ptoc_max_int(ptoc_min_int(ptoc_add_int(to.valid_columns, -first), LONGEST), 1);
+        ptoc_emit(w->e, PTOC_TCVT, ptoc_tile_argument(tile_part(to, zero, first, to.rows, to.valid_rows, count)),
+                  ptoc_tile_argument(
+                      tile_part(from, zero, first / 2, from.rows, from.valid_rows, ptoc_ceil_div_int(count, 2))));
+        end_if(w->e, opened);
+    }
+}
+
 void unpack_nibbles(writer *w, ptoc_tile to, ptoc_tile bytes)
 {
     if (!ptoc_can_convert(w->t->chip->arch, PTOC_I4, PTOC_F16)) {
@@ -44,10 +65,18 @@ void unpack_nibbles(writer *w, ptoc_tile to, ptoc_tile bytes)
         return;
     }
     bytes.dtype = PTOC_I4;
-    bool is_flat = to.columns == 2 * bytes.columns &&
-                   (ptoc_equals_int(to.valid_columns, to.columns) || to.columns > WIDEST_STRIDED);
-    ptoc_emit(w->e, PTOC_TCVT, ptoc_tile_argument(is_flat ? flat_tile(to) : to),
-              ptoc_tile_argument(is_flat ? flat_tile(bytes) : bytes));
+    if (to.columns == 2 * bytes.columns || to.rows == 1) {
+        convert_nibbles(w, flat_tile(to), flat_tile(bytes));
+        return;
+    }
+    /* The pitches differ, so the repeats go one at a time down the rows. */
+    extent step = tiler_int(w->t, REPEAT),
+           first = ptoc_emit_for(w->e, "first", tiler_int(w->t, 0), to.valid_columns, step);
+    extent count = ptoc_emit_let_within(w->e, "count", ptoc_min(step, ptoc_sub(to.valid_columns, first)), 1,
+                                        min64(REPEAT, to.columns));
+    convert_nibbles(w, columns_of(to, first, count),
+                    columns_of(bytes, ptoc_div_int(first, 2), ptoc_ceil_div_int(count, 2)));
+    ptoc_emit_end(w->e);
 }
 
 void load_row_of_nibbles(writer *w, const ptoc_node *load, ptoc_tile to, ptoc_window window)

@@ -122,7 +122,7 @@ void convert_tile(writer *w, ptoc_tile to, ptoc_tile from, ptoc_rounding roundin
     ptoc_step *step = ptoc_emit(w->e, PTOC_TCVT, ptoc_tile_argument(to), ptoc_tile_argument(from));
     step->modifiers.rounding = rounding;
     /* Left to wrap, a narrowing takes a slow path. */
-    if (!ptoc_is_float(to.dtype) && ptoc_dtype_bytes(to.dtype) < widest)
+    if (!ptoc_is_float(to.dtype) && (ptoc_dtype_bytes(to.dtype) < widest || to.dtype == PTOC_I16))
         step->modifiers.saturation = PTOC_SATURATE_ON;
     if (ptoc_is_fp8(to.dtype))
         step->modifiers.saturation = to.dtype == PTOC_F8E5M2 ? PTOC_SATURATE_OFF : PTOC_SATURATE_ON;

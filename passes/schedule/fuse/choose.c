@@ -2,6 +2,7 @@
 #include "passes/schedule/fuse/choose.h"
 
 #include "ir/schedule/schedule.h"
+#include "passes/analysis/decoding.h"
 #include "passes/analysis/operand_axis.h"
 #include "passes/schedule/fuse/cut_sizes.h"
 #include "passes/schedule/fuse/trial.h"
@@ -55,6 +56,13 @@ static bool are_equal(tile_sizes a, tile_sizes b)
            a.rounds == b.rounds;
 }
 
+/* The estimate takes ragged sizes as equal. That misleads where one item of a loop grows with its size. */
+static double doubt_of(const chooser *c, const region *r, tile_sizes sizes)
+{
+    bool has_small_items = r->form.tiles_depth || (sizes.splits && !r->reductions.count);
+    return c->x.peers && !has_small_items ? log(1.2 / 1.03) : 0;
+}
+
 /* Gives the cut's number. A negative form is the chain. */
 static int add_cut(const chooser *c, int form, tile_sizes sizes)
 {
@@ -69,7 +77,8 @@ static int add_cut(const chooser *c, int form, tile_sizes sizes)
         /* A loop waits for the slots that L2 has lost, and the estimate counts only their bandwidth. */
         bool outgrows_l2 =
             sizes.tile > FIRST_TILE && prices[i].workspace_bytes > (double)c->regions.items[form]->chip->l2_bytes;
-        losses[i] = loss_of(prices[i]) + (outgrows_l2 ? log(2) : 0);
+        losses[i] = loss_of(prices[i]) + (outgrows_l2 ? log(2) : 0) +
+                    (form < 0 ? 0 : doubt_of(c, c->regions.items[form], sizes));
     }
     ptoc_push(c->context, &s->cuts, (cut){form, sizes, prices});
     ptoc_push(c->context, &s->losses, losses);
@@ -178,6 +187,11 @@ static void try_first_sizes(const chooser *c, int index)
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true, 1});
     if (r->lengths[INNER] && can_step_batch(r))
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tiles_of(r).min, LONGEST_BATCH_STEP / 2, false, 1});
+    /* A decoded operand needs no room in L1 for several items at once, but their bursts are all the shorter. */
+    if (r->lengths[INNER] && can_step_batch(r) && ptoc_shows_decoded(ptoc_operand(r->seed, !r->form.is_transposed)))
+        try_sizes(
+            c, index,
+            (tile_sizes){USUAL_BLOCK_ROWS, tile > SHORTEST_TILE ? tile / 2 : tile, LONGEST_BATCH_STEP / 2, false, 1});
     if (can_stack(r))
         try_sizes(c, index, (tile_sizes){STACKED_ROWS, tile, ptoc_stackable_items(r), false, 1});
     /* Single rows of a stack are one matrix. The right operands of several may adjoin, and be read in longer bursts. */
@@ -231,6 +245,14 @@ static void refine(const chooser *c, int index)
         climb(c, index, BATCH_STEP, SHORTEST_SIDE, LONGEST_SIDE);
     else if (!r->lengths[ROWS] && (!r->lengths[INNER] || best_cut(c, index)->sizes.batch_step > 1))
         climb(c, index, BATCH_STEP, 1, LONGEST_BATCH_STEP);
+    /* Several items to an iteration make long bursts, and shares make up for the iterations that are lost. */
+    tile_sizes shared = best_cut(c, index)->sizes;
+    if (can_step_batch(r) && shared.batch_step > 1 && ptoc_can_split(r) && r->reductions.count) {
+        shared.splits = true;
+        shared.rounds = MOST_ROUNDS;
+        for (; shared.batch_step <= LONGEST_BATCH_STEP; shared.batch_step *= 2)
+            try_sizes(c, index, shared);
+    }
     size_limits heights = heights_of(r, best_cut(c, index)->sizes.batch_step);
     if (r->lengths[ROWS] && climb(c, index, HEIGHT, heights.min, heights.max) && r->lengths[INNER])
         climb(c, index, TILE, tiles_of(r).min, longest_tile(r));
@@ -252,11 +274,10 @@ static bool is_unaffordable(double bytes, double bytes_of_other)
     return bytes > fmax(MOST_BLAMED * fmax(bytes_of_other, 1 << 20), 1 << 30);
 }
 
-/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more.
- * Ragged sizes make it less sure still: the estimate takes them as equal, and only a chain's items stay small. */
+/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more. */
 static void judge_chain(const chooser *c)
 {
-    const double least_gain = log(c->x.peers ? 1.2 : 1.03);
+    const double least_gain = log(1.03);
     search *s = c->found;
     for (int i = 0; i < s->probes.all.count; i++) {
         price chain = s->cuts.items[0].prices[i];

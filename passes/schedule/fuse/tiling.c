@@ -21,9 +21,12 @@ static extent define(tiling *c, const char *name, extent value, int64_t min, int
 {
     min = value->min > min ? value->min : min;
     max = value->max < max ? value->max : max;
+    int64_t step = ptoc_known_divisor(value) > 0 && min >= 0 ? ptoc_known_divisor(value) : 1;
+    min = (min + step - 1) / step * step;
+    max = max / step * step;
     if (min >= max)
         return ptoc_int(value->context, max);
-    const ptoc_symbol *symbol = ptoc_new_symbol(value->context, name, min, max, 1);
+    const ptoc_symbol *symbol = ptoc_new_symbol(value->context, name, min, max, step);
     ptoc_push(value->context, &c->definitions, (definition){symbol, value});
     return ptoc_of(value->context, symbol);
 }
