@@ -91,7 +91,7 @@ typedef struct {
 ptoc_dynamic_extents ptoc_dynamic_extents_of(const ptoc_tile *tile);
 const char *ptoc_cpp_tile(ptoc_cpp_writer *w, const ptoc_tile *tile, ptoc_dynamic_extents dynamic);
 const char *ptoc_cpp_window_pointer(ptoc_cpp_writer *w, const ptoc_window *window);
-const char *ptoc_cpp_window(ptoc_cpp_writer *w, const ptoc_window *window);
+const char *ptoc_cpp_window(ptoc_cpp_writer *w, const ptoc_window *given);
 void ptoc_cpp_note_assignment(ptoc_cpp_writer *w, const ptoc_symbol *variable);
 void ptoc_cpp_operand_aliases(ptoc_cpp_writer *w);
 

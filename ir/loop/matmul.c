@@ -86,6 +86,29 @@ ptoc_address element_of(const matrix *m, extent row, extent column)
     return at;
 }
 
+matrix scales_of(const matrix *m, bool is_left)
+{
+    matrix lines = is_left ? *m : transposed(*m);
+    matrix scales = {m->scales.first, lines.rows, ptoc_div_int(lines.columns, PTOC_SCALE_GROUP), m->scales.line_stride,
+                     ptoc_int(m->rows->context, 1)};
+    return is_left ? scales : transposed(scales);
+}
+
+void narrow_depth(matrix *m, bool is_left, extent start, extent length)
+{
+    extent zero = ptoc_int(start->context, 0);
+    m->first = element_of(m, is_left ? zero : start, is_left ? start : zero);
+    *(is_left ? &m->columns : &m->rows) = length;
+    if (has_scales(m))
+        m->scales.first.offset = ptoc_add(m->scales.first.offset, ptoc_div_int(start, PTOC_SCALE_GROUP));
+}
+
+static ptoc_address scale_of_element(const matrix *m, extent across, extent k)
+{
+    matrix scales = scales_of(m, true);
+    return element_of(&scales, across, ptoc_div_int(k, PTOC_SCALE_GROUP));
+}
+
 static ptoc_node *binary(ptoc_nest *n, ptoc_node_kind kind, ptoc_opcode opcode, ptoc_node *a, ptoc_node *b)
 {
     return append_node(n, (ptoc_scalar_op){kind, a->is.dtype, .opcode = opcode, .operands = {a, b}});
@@ -115,6 +138,8 @@ static ptoc_node *load_pieces(ptoc_nest *n, const matrix *m, bool is_left, int i
 static ptoc_node *load_factor(ptoc_nest *n, const matrix *m, bool is_left, extent across, extent k)
 {
     ptoc_node *x = load_pieces(n, m, is_left, 0, across, k);
+    if (has_scales(m))
+        return binary(n, PTOC_NODE_BINARY, PTOC_TMUL, x, load(n, scale_of_element(m, across, k), NULL));
     if (m->first.buffer->dtype != PTOC_I8)
         return x;
     return append_node(n, (ptoc_scalar_op){PTOC_NODE_CONVERT, PTOC_I32, .rounding = PTOC_CAST_TRUNC, .operands = {x}});
@@ -198,8 +223,29 @@ static extent end_of_piece(const ptoc_nest *n, const ptoc_node *x)
     return ptoc_is_constant(end) ? end : NULL;
 }
 
+static bool match_scaled_factor(const ptoc_nest *n, const ptoc_node *factor, int row, int column, matrix *m)
+{
+    const ptoc_node *code = factor->is.operands[0], *scale = factor->is.operands[1];
+    if (!is_plain_load(code) || !is_plain_load(scale) || scale->is.pages ||
+        !match_matrix(n, code->is.from, row, column, m))
+        return false;
+    const ptoc_space *in = &n->space;
+    int k = in->count - 1, across = row == k ? column : row;
+    ptoc_dtype dtype = m->first.buffer->dtype;
+    m->pages = code->is.pages;
+    m->scales = (block_scales){scale->is.from, ptoc_stride_along(in, scale->is.from.offset, across)};
+    m->scales.first.offset = without_axes(in, scale->is.from.offset, 7U << (unsigned)n->row);
+    ptoc_address rebuilt =
+        scale_of_element(m, ptoc_of(n->context, in->symbols[across]), ptoc_of(n->context, in->symbols[k]));
+    return rebuilt.offset == scale->is.from.offset && rebuilt.buffer->dtype == PTOC_E8M0 &&
+           ptoc_always_multiple(in->lengths[k], PTOC_SCALED_DEPTH) && !(m->block_stride && m->pages) &&
+           (ptoc_is_fp8(dtype) || (dtype == PTOC_F4E2M1 && is_row_major(m) == (column == k)));
+}
+
 static bool match_factor(const ptoc_nest *n, const ptoc_node *factor, int row, int column, matrix *m)
 {
+    if (is_op(factor, PTOC_NODE_BINARY, PTOC_TMUL))
+        return match_scaled_factor(n, factor, row, column, m);
     bool is_converted = factor->is.kind == PTOC_NODE_CONVERT && factor->is.dtype == PTOC_I32, is_left = row == n->row;
     extent zero = ptoc_int(n->context, 0), start = zero;
     for (const ptoc_node *rest = is_converted ? factor->is.operands[0] : factor; rest;) {
@@ -254,9 +300,8 @@ bool match_matmul(const ptoc_nest *n, matmul *found)
         return false;
     found->dtype = found->left.first.buffer->dtype;
     ptoc_dtype stored = found->result.first.buffer->dtype;
-    ptoc_dtype right = found->right.first.buffer->dtype;
-    return (right == found->dtype || (ptoc_is_fp8(right) && ptoc_is_fp8(found->dtype))) &&
-           !found->result.block_stride &&
+    return ptoc_are_factors_alike(found->dtype, found->right.first.buffer->dtype) &&
+           has_scales(&found->left) == has_scales(&found->right) && !found->result.block_stride &&
            (found->dtype == PTOC_I8 ? stored == PTOC_I32 && !found->relu : is_wide_float(stored));
 }
 
@@ -287,7 +332,7 @@ bool has_one_right(const matmul *m)
 bool can_share_right(const matmul *m)
 {
     bool has_runs = m->batch.count == 2 && ptoc_axes_of(&m->batch, m->right.first.offset) == 1;
-    if ((m->batch.count != 1 && !has_runs) || m->right.later_count || m->left.columns->min < 1)
+    if ((m->batch.count != 1 && !has_runs) || m->right.later_count || has_scales(&m->right) || m->left.columns->min < 1)
         return false;
     if (has_one_right(m))
         return true;
@@ -333,7 +378,8 @@ bool can_keep_left(const matmul *m, const ptoc_blocking *b, const ptoc_task *loo
     const ptoc_tensor *unwritten = m->left.first.buffer->tensor;
     ptoc_visit_accesses(loop, note_write, (void *)&unwritten);
     return unwritten && !m->left.first.buffer->loop && !m->batch.count && !m->left.pages && !m->left.later_count &&
-           m->left.rows->max <= b->rows && m->left.columns->min > 0 && m->left.columns->max <= UINT16_MAX / 2;
+           !has_scales(&m->left) && m->left.rows->max <= b->rows && m->left.columns->min > 0 &&
+           m->left.columns->max <= UINT16_MAX / 2;
 }
 
 int left_depth(const matmul *m, const ptoc_blocking *b)

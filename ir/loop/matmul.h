@@ -14,6 +14,12 @@ typedef struct {
     const ptoc_pages *pages;
 } later_piece;
 
+/* An e8m0 factor for each PTOC_SCALE_GROUP elements along K. Those of a line follow each other, from an even place. */
+typedef struct {
+    ptoc_address first;
+    extent line_stride;
+} block_scales;
+
 /* One of the two strides is 1, or its axis has one element. */
 typedef struct {
     ptoc_address first; /* over the batch's symbols */
@@ -25,6 +31,7 @@ typedef struct {
     later_piece later[MAX_PIECES - 1];
     /* An operand in the NZ layout has its lines cut into blocks of 32 bytes, which lie this far apart. Else NULL. */
     extent block_stride;
+    block_scales scales; /* if they have a buffer. Both operands then have them, and neither has pieces. */
 } matrix;
 
 typedef struct {
@@ -38,6 +45,16 @@ typedef struct {
 bool is_row_major(const matrix *m);
 matrix transposed(matrix m);
 bool is_dense_along_an_axis(matrix m);
+
+static inline bool has_scales(const matrix *m)
+{
+    return m->scales.first.buffer;
+}
+
+/* An operand's scales, as a matrix that lies like it and has groups along K. */
+matrix scales_of(const matrix *m, bool is_left);
+/* Has an operand start further along K, and have this length there. */
+void narrow_depth(matrix *m, bool is_left, extent start, extent length);
 
 /* A piece of an operand as a matrix of its own, from 0 through `later_count`. */
 matrix piece_of(const matrix *m, bool is_left, int index);
@@ -78,6 +95,12 @@ int64_t overhang_bytes(const matrix *m, int rows, int columns);
 static inline int cube_alignment(ptoc_dtype dtype)
 {
     return (int)max64(FRACTAL, PTOC_BLOCK_BYTES / ptoc_dtype_bytes(dtype));
+}
+
+/* The same along K. */
+static inline int depth_alignment(const matmul *m)
+{
+    return has_scales(&m->left) ? PTOC_SCALED_DEPTH : cube_alignment(m->dtype);
 }
 
 #endif

@@ -246,12 +246,13 @@ static void check_store(verifier *v, const ptoc_nest *n, const ptoc_store *store
             "stores a value of the wrong type");
 }
 
-static void check_blocking(verifier *v, const ptoc_blocking *b, int alignment)
+static void check_blocking(verifier *v, const ptoc_blocking *b, const matmul *p)
 {
+    int alignment = cube_alignment(p->dtype);
     require(v,
             !b->rows || (b->columns && b->slice && b->depth && b->accumulators && b->left_slots && b->right_slots &&
-                         b->band && !(b->rows % alignment) && !(b->columns % alignment) && !(b->slice % alignment) &&
-                         !(b->depth % b->slice)),
+                         b->band && !(b->rows % alignment) && !(b->columns % alignment) &&
+                         !(b->slice % depth_alignment(p)) && !(b->depth % b->slice)),
             "needs its whole blocking or none, with sides that are whole fractals and a depth of whole slices");
 }
 
@@ -278,7 +279,7 @@ static void check_nest(verifier *v, const ptoc_task *task)
     matmul found;
     if (is_cube && v->is_sound && require(v, match_matmul(n, &found), "is not a matmul that the cube can run")) {
         const ptoc_blocking *b = &task->blocking;
-        check_blocking(v, b, cube_alignment(found.dtype));
+        check_blocking(v, b, &found);
         require(v, !b->keeps_left || (v->outermost && can_keep_left(&found, b, v->outermost)),
                 "can keep its left operand only in a loop that does not write it, and if it is one block of rows");
         require(v, !b->shares_right || (v->outermost && can_share_right(&found) && b->depth >= found.left.columns->max),

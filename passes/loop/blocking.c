@@ -43,14 +43,22 @@ typedef struct {
     int64_t left, right, bias;
 } panel_bytes;
 
+static int64_t scale_bytes(const matmul *p, int64_t lines, int64_t depth)
+{
+    return has_scales(&p->left) ? align_up(lines * depth / PTOC_SCALE_GROUP, L1_ALIGNMENT) : 0;
+}
+
 static panel_bytes panels_of(const ptoc_blocking *b, const matmul *p)
 {
-    int64_t bytes = ptoc_dtype_bytes(p->dtype);
+    int64_t bits = ptoc_dtype_bits(p->dtype);
     int rows = 0, columns = 0;
     right_panel_shape(p, b, &rows, &columns);
-    return (panel_bytes){(bytes * b->rows * left_depth(p, b) + overhang_bytes(&p->left, b->rows, left_depth(p, b))) /
-                             (b->keeps_left ? SLOTS : 1),
-                         bytes * rows * columns + overhang_bytes(&p->right, rows, columns),
+    int depth = left_depth(p, b);
+    int64_t left =
+        bits * b->rows * depth / 8 + overhang_bytes(&p->left, b->rows, depth) + scale_bytes(p, b->rows, depth);
+    return (panel_bytes){left / (b->keeps_left ? SLOTS : 1),
+                         bits * rows * columns / 8 + overhang_bytes(&p->right, rows, columns) +
+                             scale_bytes(p, columns, rows),
                          p->bias.buffer ? align_up(b->columns * (int64_t)sizeof(float), L1_ALIGNMENT) : 0};
 }
 
@@ -67,7 +75,7 @@ int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p)
 /* An overhang grows with the depth too, and can be larger than a narrow panel. */
 static void shorten_to_fit(ptoc_blocking *b, const matmul *p, int64_t room)
 {
-    while (b->depth > cube_alignment(p->dtype) && spare_bytes(panels_of(b, p), room) < 0) {
+    while (b->depth > depth_alignment(p) && spare_bytes(panels_of(b, p), room) < 0) {
         b->depth = power_of_two_below(b->depth - 1);
         b->slice = (int)min64(power_of_two_below(b->slice), b->depth);
     }
@@ -122,6 +130,7 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     const matmul *p = r->p;
     const int64_t *room = r->facts->chip->memory_bytes;
     int64_t bytes = ptoc_dtype_bytes(p->dtype), alignment = cube_alignment(p->dtype);
+    int64_t bits = ptoc_dtype_bits(p->dtype), depth_unit = depth_alignment(p);
     int64_t results = room[PTOC_L0C] / (int64_t)sizeof(float), rows = FEW_ROWS, columns = 0, band = 1;
     /* Lines that lie too far apart for one transfer are loaded one by one, and only a few can be in flight. */
     bool has_far_lines = !is_row_major(&p->right) && typical(r->facts, p->right.column_stride) > LONGEST_STRIDE;
@@ -141,25 +150,25 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     }
     rows = min64(rows, align_up(p->result.rows->max, alignment));
     columns = min64(min64(columns, align_up(p->result.columns->max, alignment)), power_of_two_below(results / rows));
-    columns = min64(columns, room[PTOC_L0B] / (SLOTS * bytes * max64(r->slice, alignment)));
+    columns = min64(columns, room[PTOC_L0B] * 8 / (SLOTS * bits * max64(r->slice, depth_unit)));
     if (p->bias.buffer)
         columns = min64(columns, room[PTOC_BIAS] / (int64_t)sizeof(float));
 
-    int64_t depth = align_up(p->left.columns->max, alignment);
-    int64_t in_l1 = r->l1_bytes * 15 / 16 / (SLOTS * bytes * (rows + columns));
+    int64_t depth = align_up(p->left.columns->max, depth_unit);
+    int64_t in_l1 = r->l1_bytes * 15 / 16 * 8 / (SLOTS * bits * (rows + columns));
     int64_t slice =
-        min64(min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) / (SLOTS * bytes), max64(in_l1, alignment));
+        min64(min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) * 8 / (SLOTS * bits), max64(in_l1, depth_unit));
     slice = r->slice ? r->slice : min64(power_of_two_below(slice), depth);
     /* Within a loop the left operand stays in L1 if one panel takes all of K, which is worth shorter slices. */
-    bool holds_all = r->is_in_loop && depth <= min64(in_l1, LONG_BURST / bytes);
+    bool holds_all = r->is_in_loop && depth <= min64(in_l1, LONG_BURST * 8 / bits);
     while (holds_all && align_up(depth, slice) > in_l1)
-        slice -= alignment;
+        slice -= depth_unit;
     int64_t fitting = holds_all ? align_up(depth, slice) : power_of_two_below(in_l1 / slice) * slice;
     ptoc_blocking b = {
         .rows = (int)rows,
         .columns = (int)columns,
         .depth =
-            (int)(holds_all ? fitting : min64(min64(fitting, max64(slice, burst / bytes)), align_up(depth, slice))),
+            (int)(holds_all ? fitting : min64(min64(fitting, max64(slice, burst * 8 / bits)), align_up(depth, slice))),
         .slice = (int)slice,
         .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
         .left_slots = SLOTS,

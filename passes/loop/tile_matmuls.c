@@ -99,10 +99,10 @@ static matmul with_shares(const matmul_tiler *t, const matmul *p, ptoc_blocking 
     extent length = ptoc_max_int(ptoc_round_up(ptoc_ceil_div(depth, wanted), b.depth), b.depth);
     matmul split = {p->dtype, p->batch, p->left, p->right, p->result};
     extent shares = ptoc_max_int(ptoc_min_int(ptoc_ceil_div(depth, length), t->facts.chip->groups), 1);
-    extent first = ptoc_mul(ptoc_add_axis(&split.batch, shares), length), zero = ptoc_int(t->context, 0);
-    split.left.first = element_of(&p->left, zero, first);
-    split.right.first = element_of(&p->right, first, zero);
-    split.left.columns = split.right.rows = ptoc_min(length, ptoc_sub(depth, first));
+    extent first = ptoc_mul(ptoc_add_axis(&split.batch, shares), length),
+           own = ptoc_min(length, ptoc_sub(depth, first));
+    narrow_depth(&split.left, true, first, own);
+    narrow_depth(&split.right, false, first, own);
 
     extent size = ptoc_int(t->context, (int64_t)t->facts.chip->groups * b.rows * b.columns);
     const ptoc_type *type = ptoc_tensor_type(t->context, p->dtype == PTOC_I8 ? PTOC_I32 : PTOC_F32, 1, &size);
@@ -240,7 +240,7 @@ static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *
 {
     const matmul p = matmul_of(task);
     double streamed = (double)size_of(t->context, &p.batch, ~0U)->max * (double)p.right.rows->max *
-                      (double)p.right.columns->max * ptoc_dtype_bytes(p.dtype);
+                      (double)p.right.columns->max * element_bytes(p.dtype);
     extent margin = streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), p.result.rows);
     if (t->facts.module->is_batch_invariant && margin && margin->min < 0 && margin->max >= 0) {
         add_equal_variants(t, to, task, margin);

@@ -48,7 +48,7 @@ static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, dou
     if (m->first.buffer->placement != PTOC_IN_GLOBAL)
         return (panel){0};
     bool of_rows = is_row_major(m);
-    double element = ptoc_dtype_bytes(m->first.buffer->dtype), lines = of_rows ? rows : columns;
+    double element = element_bytes(m->first.buffer->dtype), lines = of_rows ? rows : columns;
     double stride = value_at(at, of_rows ? m->row_stride : m->column_stride), bytes = rows * columns * element;
     if (m->block_stride)
         return (panel){ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, bytes), bytes, ceil(bytes / lines / PTOC_BLOCK_BYTES)};
@@ -57,7 +57,8 @@ static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, dou
                                                : 1;
     double cycles = transfers * ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, bytes / transfers);
     double line = chip->gm.l2_line_bytes, aligned = (double)ptoc_gcd((int64_t)(stride * element), (int64_t)line) / line;
-    cycles += lines * (1 - aligned) * chip->unaligned_row_cycles;
+    if (m->first.buffer->dtype != PTOC_E8M0)
+        cycles += lines * (1 - aligned) * chip->unaligned_row_cycles;
     return (panel){cycles, bytes, stride == (of_rows ? columns : rows) ? transfers : lines};
 }
 
@@ -79,28 +80,40 @@ typedef struct {
     bool returns;                   /* to the same lines, after all the others */
 } reading;
 
-/* Gives the cycles of one panel. Each piece has its share of every panel. */
+/* Gives the cycles of one panel. */
+static double read_matrix(const loop_facts *facts, const matmul *p, const matrix *m, reading r, const valuation *at,
+                          task_work *w)
+{
+    panel each = load_panel(facts->chip, m, r.is_left ? r.across : r.depth, r.is_left ? r.depth : r.across, at);
+    each.bursts /= r.together;
+    double matrices = fmin(matrices_of(p, m, at), r.panels / r.distinct_panels);
+    double span =
+        element_bytes(m->first.buffer->dtype) * fmax(value_at(at, m->rows) * value_at(at, m->row_stride),
+                                                     value_at(at, m->columns) * value_at(at, m->column_stride));
+    if (each.bytes > 0)
+        ptoc_push(facts->context, &w->moved,
+                  (traffic){m->first, false, each.bytes * r.panels, each.bursts * r.panels,
+                            each.bytes * r.distinct_panels * matrices, r.returns ? 1 / matrices : 0, span});
+    return each.cycles;
+}
+
+/* The same with an operand's pieces, each of which has its share of every panel, and its scales. */
 static double read_operand(const loop_facts *facts, const matmul *p, reading r, const valuation *at, task_work *w)
 {
     const matrix *whole = r.is_left ? &p->left : &p->right;
     double cycles = 0;
     for (int i = 0; i <= whole->later_count; i++) {
         matrix m = piece_of(whole, r.is_left, i);
-        double depth = !whole->later_count
-                           ? r.depth
-                           : r.depth * (double)(r.is_left ? m.columns : m.rows)->max / (double)p->left.columns->max;
-        panel each = load_panel(facts->chip, &m, r.is_left ? r.across : depth, r.is_left ? depth : r.across, at);
-        each.bursts /= r.together;
-        double matrices = fmin(matrices_of(p, &m, at), r.panels / r.distinct_panels);
-        double span = ptoc_dtype_bytes(p->dtype) * fmax(value_at(at, m.rows) * value_at(at, m.row_stride),
-                                                        value_at(at, m.columns) * value_at(at, m.column_stride));
-        cycles += each.cycles;
-        if (each.bytes > 0)
-            ptoc_push(facts->context, &w->moved,
-                      (traffic){m.first, false, each.bytes * r.panels, each.bursts * r.panels,
-                                each.bytes * r.distinct_panels * matrices, r.returns ? 1 / matrices : 0, span});
+        reading own = r;
+        if (whole->later_count)
+            own.depth = r.depth * (double)(r.is_left ? m.columns : m.rows)->max / (double)p->left.columns->max;
+        cycles += read_matrix(facts, p, &m, own, at, w);
     }
-    return cycles;
+    if (!has_scales(whole))
+        return cycles;
+    matrix scales = scales_of(whole, r.is_left);
+    r.depth /= PTOC_SCALE_GROUP;
+    return cycles + read_matrix(facts, p, &scales, r, at, w);
 }
 
 task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task *task, bool is_in_loop,
@@ -112,8 +125,7 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task 
     if (all.down == 0)
         return (task_work){0};
     all.depth = fmax(all.depth, 1);
-    double panels = ceil(all.depth / b->depth), slices = ceil(all.depth / b->slice),
-           element = ptoc_dtype_bytes(p->dtype);
+    double panels = ceil(all.depth / b->depth), slices = ceil(all.depth / b->slice), element = element_bytes(p->dtype);
     double slice = all.depth / slices, count = all.matrices * all.down * all.across;
     /* On one core, a row of blocks keeps its left operand in L1 where that fits. */
     double left_loads = b->keeps_left ? 0 : is_in_loop && p->left.columns->max <= b->depth ? 1 / all.across : panels;
@@ -133,6 +145,9 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task 
     double extract =
         ptoc_transfer_cycles(chip, PTOC_L1_TO_L0A, in_fractals(all.rows) * in_fractals(slice) * element) +
         ptoc_transfer_cycles(chip, PTOC_L1_TO_L0B, in_fractals(all.columns) * in_fractals(slice) * element);
+    if (has_scales(&p->left))
+        extract += ptoc_transfer_cycles(chip, PTOC_L1_TO_L0A, all.rows * slice / PTOC_SCALE_GROUP) +
+                   ptoc_transfer_cycles(chip, PTOC_L1_TO_L0B, all.columns * slice / PTOC_SCALE_GROUP);
     const ptoc_loop_buffer *to = p->result.first.buffer;
     double result_bytes = all.rows * all.columns * ptoc_dtype_bytes(to->dtype);
     double store =

@@ -183,6 +183,14 @@ ptoc_nest *try_nest(bufferizer *t, const root *roots, int count);
 /* The same for roots that reduce along the first one's last axis, and others that reduce along all its other axes. */
 ptoc_nest *try_nest_with_folds(bufferizer *t, const root *roots, int count);
 
+/* block_scales.c */
+typedef struct {
+    ptoc_value *value;
+    extent index[PTOC_MAX_RANK];
+} indexed_value;
+/* Whether the element is one of fp8 or fp4 times one of e8m0, and which those are. */
+bool is_scaled_code(index_mapper *in, indexed_value element, indexed_value *code, indexed_value *scale);
+
 /* matmuls.c */
 bool cube_can_store(const ptoc_value *result, const ptoc_view *to);
 /* The nest of a matmul whose result is stored. Its operands are stored too, where they are not yet. */

@@ -169,12 +169,16 @@ static bool read_from_fractals(const bufferizer *t, const ptoc_value *base, matr
     return true;
 }
 
+static ptoc_address stored_address(bufferizer *t, ptoc_value *base, extent offset)
+{
+    const ptoc_view *stored = strided_view_of(t, base) ? strided_view_of(t, base) : store_rounded(t, base);
+    return (ptoc_address){stored->buffer, stored->age, ptoc_add(stored->offset, offset)};
+}
+
 static void read_from(bufferizer *t, ptoc_value *base, matrix *m)
 {
-    if (read_from_table(t, base, m) || read_from_fractals(t, base, m))
-        return;
-    const ptoc_view *stored = strided_view_of(t, base) ? strided_view_of(t, base) : store_rounded(t, base);
-    m->first = (ptoc_address){stored->buffer, stored->age, ptoc_add(stored->offset, m->first.offset)};
+    if (!read_from_table(t, base, m) && !read_from_fractals(t, base, m))
+        m->first = stored_address(t, base, m->first.offset);
 }
 
 /* The concatenation that the value shows, if that is not stored, and the index in it. Else NULL. */
@@ -240,6 +244,89 @@ static matrix plan_operand(bufferizer *t, ptoc_value *value, const extent *batch
     return m;
 }
 
+/* An operand of a block-scaled product, with its lines as rows. The offsets are in those two values, as if dense. */
+typedef struct {
+    matrix m;
+    ptoc_value *codes, *scales;
+} scaled_operand;
+
+/* Whether lines that start here each start at a whole pair of elements. */
+static bool starts_at_pairs(const bufferizer *t, const ptoc_value *base, extent offset, extent line_stride)
+{
+    const ptoc_view *stored = plan_of(t, base)->stored;
+    return ptoc_always_multiple(offset, 2) && ptoc_always_multiple(line_stride, 2) &&
+           (!stored || ptoc_always_multiple(stored->offset, 2));
+}
+
+/* No nest stores a packed type, so such codes must lie in an argument. */
+static bool can_read_packed(bufferizer *t, const ptoc_value *base, matrix m)
+{
+    const ptoc_view *stored = plan_of(t, base)->stored;
+    return is_one(m.column_stride) && starts_at_pairs(t, base, m.first.offset, m.row_stride) &&
+           (read_from_table(t, base, &m) || read_from_fractals(t, base, &m) ||
+            (stored && stored->buffer->dtype == base->type->dtype));
+}
+
+static bool find_scaled(bufferizer *t, ptoc_value *value, const extent *batch_index, bool is_left,
+                        scaled_operand *found)
+{
+    enum { LINE, GROUP, WITHIN };
+    const int line_dim = value->type->rank - 1 - is_left, k_dim = value->type->rank - 2 + is_left;
+    extent lines = value->type->shape[line_dim], depth = value->type->shape[k_dim], zero = ptoc_int(t->context, 0);
+    if (!ptoc_always_multiple(depth, PTOC_SCALED_DEPTH))
+        return false;
+    ptoc_space in = {0};
+    index_mapper mapper = {&in};
+    indexed_value element = {value}, code, scale;
+    for (int dim = 0; dim < value->type->rank - 2; dim++)
+        element.index[dim] = batch_index[dim];
+    extent line = ptoc_add_axis(&in, lines), group = ptoc_add_axis(&in, ptoc_div_int(depth, PTOC_SCALE_GROUP));
+    extent within = ptoc_add_axis(&in, ptoc_int(t->context, PTOC_SCALE_GROUP)), of_code = NULL, of_scale = NULL;
+    element.index[line_dim] = is_one(lines) ? zero : line;
+    element.index[k_dim] = ptoc_add(ptoc_mul_int(group, PTOC_SCALE_GROUP), within);
+    if (!is_scaled_code(&mapper, element, &code, &scale))
+        return false;
+    found->codes = locate(t, &mapper, code.value, code.index, &of_code);
+    found->scales = locate(t, &mapper, scale.value, scale.index, &of_scale);
+    if (!found->codes || !found->scales)
+        return false;
+
+    matrix *m = &found->m;
+    *m = (matrix){{.offset = without_axes(&in, of_code, ~0U)},
+                  lines,
+                  depth,
+                  ptoc_stride_along(&in, of_code, LINE),
+                  ptoc_stride_along(&in, of_code, WITHIN)};
+    m->scales = (block_scales){{.offset = without_axes(&in, of_scale, ~0U)}, ptoc_stride_along(&in, of_scale, LINE)};
+    matrix scales = scales_of(m, true);
+    return of_code == element_of(m, element.index[line_dim], element.index[k_dim]).offset &&
+           of_scale == element_of(&scales, element.index[line_dim], group).offset && is_dense_along_an_axis(*m) &&
+           !has_overlapping_lines(m) && is_row_major(&scales) && !has_overlapping_lines(&scales) &&
+           starts_at_pairs(t, found->scales, scales.first.offset, scales.row_stride) &&
+           (!ptoc_is_packed(found->codes->type->dtype) || can_read_packed(t, found->codes, *m));
+}
+
+static matrix read_scaled(bufferizer *t, scaled_operand operand)
+{
+    read_from(t, operand.codes, &operand.m);
+    operand.m.scales.first = stored_address(t, operand.scales, operand.m.scales.first.offset);
+    return operand.m;
+}
+
+/* Where both operands are small floats with a power of two for each group along K, A5's cube takes them as they are. */
+static bool plan_scaled_operands(bufferizer *t, const ptoc_op *op, const extent *batch_index, matmul *p)
+{
+    scaled_operand left, right;
+    if (t->facts.chip->arch != PTOC_ARCH_A5 || !find_scaled(t, ptoc_operand(op, 0), batch_index, true, &left) ||
+        !find_scaled(t, ptoc_operand(op, 1), batch_index, false, &right) ||
+        !ptoc_are_factors_alike(left.codes->type->dtype, right.codes->type->dtype))
+        return false;
+    p->dtype = left.codes->type->dtype;
+    p->left = read_scaled(t, left);
+    p->right = transposed(read_scaled(t, right));
+    return true;
+}
+
 /* Whether the batch axis continues the matrix's rows. If so, `merged` is the taller matrix. */
 static bool continues_piece(const ptoc_space *batch, int axis, const matrix *m, matrix *merged)
 {
@@ -264,12 +351,18 @@ static bool continues_rows(const ptoc_space *batch, int axis, const matrix *m, m
                     (!i || append_piece(merged, true, &taller));
         *merged = i || !continues ? *merged : taller;
     }
+    if (!continues || !has_scales(m))
+        return continues;
+    matrix scales = scales_of(m, true), taller;
+    continues = continues_piece(batch, axis, &scales, &taller) && is_row_major(&taller);
+    merged->scales = (block_scales){taller.first, taller.row_stride};
     return continues;
 }
 
 static bool varies_with(const matrix *m, const ptoc_symbol *symbol)
 {
-    bool varies = ptoc_mentions(m->first.offset, symbol);
+    bool varies =
+        ptoc_mentions(m->first.offset, symbol) || (has_scales(m) && ptoc_mentions(m->scales.first.offset, symbol));
     for (int i = 0; i < m->later_count; i++)
         varies |= ptoc_mentions(m->later[i].first.offset, symbol);
     return varies;
@@ -329,9 +422,11 @@ static matmul *plan_batched(bufferizer *t, const ptoc_op *op)
             is_one(type->shape[dim]) ? ptoc_int(t->context, 0) : ptoc_add_axis(&p->batch, type->shape[dim]);
     if (ptoc_is_in_kernel_loop(op) && p->batch.count == 1)
         split_by_right_operand(t, op, &p->batch, batch_index);
-    p->dtype = ptoc_operand(op, 0)->type->dtype;
-    p->left = plan_operand(t, ptoc_operand(op, 0), batch_index, true);
-    p->right = plan_operand(t, ptoc_operand(op, 1), batch_index, false);
+    if (!plan_scaled_operands(t, op, batch_index, p)) {
+        p->dtype = ptoc_operand(op, 0)->type->dtype;
+        p->left = plan_operand(t, ptoc_operand(op, 0), batch_index, true);
+        p->right = plan_operand(t, ptoc_operand(op, 1), batch_index, false);
+    }
     p->result = matrix_in(plan_of(t, ptoc_result(op))->stored, type, batch_index);
     const epilogue *then = plan_of(t, ptoc_result(op))->then;
     p->relu = then && then->relu;

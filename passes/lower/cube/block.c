@@ -5,11 +5,43 @@
 static ptoc_tile claim_matrix(cube_writer *w, const char *name, ptoc_memory memory, ptoc_tile tile, int slots,
                               int64_t slack)
 {
-    int64_t bytes = (int64_t)tile.rows * tile.columns * ptoc_dtype_bytes(tile.dtype) + slack;
+    int64_t bytes = (int64_t)tile.rows * tile.columns * ptoc_dtype_bits(tile.dtype) / 8 + slack;
     tile.buffer = ptoc_emit_claim(w->e, name, memory, bytes, slots);
     tile.offset = tiler_int(w->t, 0);
     tile.compact = memory != PTOC_L1 && memory != PTOC_BIAS;
     return tile;
+}
+
+/* A tile that has one element for each `count` along its rows, or along its columns. */
+static ptoc_tile coarser(ptoc_tile tile, bool along_rows, int count)
+{
+    extent *valid = along_rows ? &tile.valid_columns : &tile.valid_rows;
+    *valid = ptoc_div_int(*valid, count);
+    *(along_rows ? &tile.columns : &tile.rows) /= count;
+    return tile;
+}
+
+static ptoc_tile in_pairs(ptoc_tile tile)
+{
+    return ptoc_is_packed(tile.dtype) ? coarser(tile, ptoc_pairs_lie_in_rows(tile.layout), 2) : tile;
+}
+
+static ptoc_tile scale_tile_of(ptoc_tile tile, bool is_left)
+{
+    tile.dtype = PTOC_E8M0;
+    tile.layout = is_left ? PTOC_ZZ : PTOC_NN;
+    return coarser(tile, is_left, PTOC_SCALE_GROUP);
+}
+
+static void load_from(cube_writer *w, const matrix *m, ptoc_tile tile, ptoc_window window, extent passes)
+{
+    if (ptoc_is_packed(window.dtype)) {
+        extent *length = window.layout == PTOC_ND ? &window.columns : &window.rows;
+        *length = ptoc_div_int(*length, 2);
+        window.offset = ptoc_div_int(window.offset, 2);
+        window.stride = ptoc_div_int(window.stride, 2);
+    }
+    emit_load(w->t, w->e, in_pairs(tile), window, m->first.buffer, passes);
 }
 
 static ptoc_window window_of(cube_writer *w, const matrix *m, extent row, extent column, extent rows, extent columns)
@@ -49,7 +81,7 @@ static void load_line_by_line(cube_writer *w, const matrix *m, ptoc_tile tile, p
     extent one = tiler_int(w->t, 1);
     take_lines(&tile, &window, ptoc_emit_for(w->e, "line", tiler_int(w->t, 0), line_count(window), one), one);
     window.stride = window.layout == PTOC_ND ? window.columns : window.rows;
-    emit_load(w->t, w->e, tile, window, m->first.buffer, passes);
+    load_from(w, m, tile, window, passes);
     ptoc_emit_end(w->e);
 }
 
@@ -57,7 +89,7 @@ static void load_page_by_page(cube_writer *w, const matrix *m, ptoc_tile tile, p
 {
     page_part part = begin_pages(w->t, w->e, m->first, m->pages, &window, line_count(window));
     take_lines(&tile, &window, part.first, part.count);
-    emit_load(w->t, w->e, tile, window, m->first.buffer, passes);
+    load_from(w, m, tile, window, passes);
     ptoc_emit_end(w->e);
 }
 
@@ -84,7 +116,7 @@ static void load_fractals(cube_writer *w, const matrix *m, ptoc_tile panel, ptoc
     }
     panel.valid_rows = window.rows;
     panel.valid_columns = window.columns;
-    emit_load(w->t, w->e, panel, window, m->first.buffer, passes);
+    load_from(w, m, panel, window, passes);
     end_if(w->e, is_far);
 }
 
@@ -101,7 +133,7 @@ static void fill_panel(cube_writer *w, const matrix *m, ptoc_tile panel, ptoc_wi
     if (opened)
         ptoc_emit_else(w->e);
     if (opened || !may_be_long)
-        emit_load(w->t, w->e, panel, window, m->first.buffer, passes);
+        load_from(w, m, panel, window, passes);
     end_if(w->e, opened);
 }
 
@@ -164,11 +196,24 @@ static void fill_from_pieces(cube_writer *w, const matrix *m, ptoc_tile panel, o
     }
 }
 
-static ptoc_tile load_panel(cube_writer *w, operand_part part)
+/* They go through L2, since a line of it holds the scales of several panels. */
+static ptoc_tile load_scales(cube_writer *w, const matrix *m, ptoc_tile panel, operand_part part)
+{
+    matrix scales = scales_of(m, part.is_left);
+    part.k = ptoc_div_int(part.k, PTOC_SCALE_GROUP);
+    part.depth = ptoc_div_int(part.depth, PTOC_SCALE_GROUP);
+    ptoc_window window = window_of_part(w, &scales, part);
+    ptoc_tile tile =
+        claim_matrix(w, window.tensor->name, PTOC_L1, scale_tile_of(panel, part.is_left), panel.buffer->slots, 0);
+    ptoc_emit(w->e, PTOC_TLOAD, ptoc_tile_argument(tile), ptoc_window_argument(window));
+    return tile;
+}
+
+static panel_tiles load_panel(cube_writer *w, operand_part part)
 {
     const matrix *m = part.is_left ? &w->p->left : &w->p->right;
     if (state_of(w->t, m->first.buffer)->direct)
-        return direct_slot(w->t, m->first.buffer);
+        return (panel_tiles){direct_slot(w->t, m->first.buffer)};
     ptoc_window window = window_of_part(w, m, part);
     ptoc_tile panel = {.dtype = window.dtype,
                        .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
@@ -182,7 +227,7 @@ static ptoc_tile load_panel(cube_writer *w, operand_part part)
         fill_from_pieces(w, m, panel, part);
     else
         fill_panel(w, m, panel, window, part.passes);
-    return panel;
+    return (panel_tiles){panel, has_scales(m) ? load_scales(w, m, panel, part) : (ptoc_tile){0}};
 }
 
 extent piece_length(cube_writer *w, const char *name, extent start, extent step, extent total)
@@ -201,29 +246,52 @@ extent begin_steps(cube_writer *w, const char *name, extent total, int step, boo
 }
 
 /* Where a panel starts in its tile, which for a direct buffer or a kept operand holds the whole operand. */
-static ptoc_argument start_in(cube_writer *w, const matrix *m, extent of_panel, extent within)
+static extent start_in(cube_writer *w, const matrix *m, extent of_panel, extent within)
 {
     bool is_whole = state_of(w->t, m->first.buffer)->direct || (m == &w->p->left && w->b.keeps_left);
-    return ptoc_extent_argument(is_whole ? ptoc_add(of_panel, within) : within);
+    return is_whole ? ptoc_add(of_panel, within) : within;
+}
+
+/* Takes a slice of the panel to L0, from this row and column on. Adds it and its scales to a product's operands. */
+static int extract_slice(cube_writer *w, ptoc_tile slice, panel_tiles from, extent row, extent column,
+                         ptoc_argument *operands)
+{
+    bool is_left = slice.buffer->memory == PTOC_L0A;
+    extent corner[] = {row, column}, *k = &corner[is_left], start = *k;
+    *k = ptoc_div_int(start, ptoc_is_packed(slice.dtype) ? 2 : 1);
+    operands[0] = ptoc_tile_argument(in_pairs(slice));
+    ptoc_emit(w->e, PTOC_TEXTRACT, operands[0], ptoc_tile_argument(in_pairs(from.elements)),
+              ptoc_extent_argument(corner[0]), ptoc_extent_argument(corner[1]));
+    if (!from.scales.buffer)
+        return 1;
+    *k = ptoc_div_int(start, PTOC_SCALE_GROUP);
+    operands[1] = ptoc_tile_argument(scale_tile_of(slice, is_left));
+    ptoc_emit(w->e, PTOC_TEXTRACT, operands[1], ptoc_tile_argument(from.scales), ptoc_extent_argument(corner[0]),
+              ptoc_extent_argument(corner[1]));
+    return 2;
 }
 
 /* A K tail needs no padding: the multiplier stops at the valid extent. */
-static void multiply_panels(cube_writer *w, result_block block, ptoc_tile sum, const ptoc_tile *panels, ptoc_tile bias,
-                            extent depth_done, extent depth)
+static void multiply_panels(cube_writer *w, result_block block, ptoc_tile sum, const panel_tiles *panels,
+                            ptoc_tile bias, extent depth_done, extent depth)
 {
-    ptoc_tile left = panels[0], right = panels[1];
+    static const struct {
+        ptoc_opcode first, biased, later;
+    } products[] = {{PTOC_TMATMUL, PTOC_TMATMUL_BIAS, PTOC_TMATMUL_ACC},
+                    {PTOC_TMATMUL_MX, PTOC_TMATMUL_MX_BIAS, PTOC_TMATMUL_MX_ACC}};
+    panel_tiles left = panels[0], right = panels[1];
     const ptoc_blocking *b = &w->b;
-    bool loops = false;
+    bool loops = false, is_scaled = left.scales.buffer, is_shared = block.right.elements.buffer;
     extent zero = tiler_int(w->t, 0), at = begin_steps(w, "k_slice", depth, b->slice, &loops);
     extent length = piece_length(w, "slice", at, tiler_int(w->t, b->slice), depth);
     ptoc_layout left_layout = w->t->chip->arch == PTOC_ARCH_A5 ? PTOC_NZ : PTOC_ZZ;
-    ptoc_tile a = {.dtype = left.dtype,
+    ptoc_tile a = {.dtype = left.elements.dtype,
                    .layout = left_layout,
                    .rows = b->rows,
                    .columns = b->slice,
                    .valid_rows = sum.valid_rows,
                    .valid_columns = length};
-    ptoc_tile x = {.dtype = right.dtype,
+    ptoc_tile x = {.dtype = right.elements.dtype,
                    .layout = PTOC_ZN,
                    .rows = b->slice,
                    .columns = b->columns,
@@ -231,19 +299,21 @@ static void multiply_panels(cube_writer *w, result_block block, ptoc_tile sum, c
                    .valid_columns = sum.valid_columns};
     a = claim_matrix(w, "left", PTOC_L0A, a, SLOTS, 0);
     x = claim_matrix(w, "right", PTOC_L0B, x, SLOTS, 0);
-    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(a), ptoc_tile_argument(left),
-              start_in(w, &w->p->left, block.row, zero), start_in(w, &w->p->left, depth_done, at));
-    ptoc_emit(w->e, PTOC_TEXTRACT, ptoc_tile_argument(x), ptoc_tile_argument(right),
-              start_in(w, &w->p->right, depth_done, block.right.buffer ? ptoc_add(block.right_row, at) : at),
-              start_in(w, &w->p->right, block.column, block.right.buffer ? block.right_column : zero));
+    ptoc_argument operands[PTOC_MAX_OPERANDS] = {ptoc_tile_argument(sum)};
+    int count = 1;
+    count += extract_slice(w, a, left, start_in(w, &w->p->left, block.row, zero),
+                           start_in(w, &w->p->left, depth_done, at), &operands[count]);
+    count += extract_slice(
+        w, x, right, start_in(w, &w->p->right, depth_done, is_shared ? ptoc_add(block.right_row, at) : at),
+        start_in(w, &w->p->right, block.column, is_shared ? block.right_column : zero), &operands[count]);
+    operands[count] = ptoc_tile_argument(bias);
 
     bool opened = begin_if(w->e, ptoc_add(depth_done, at), PTOC_IS_EQUAL, zero);
-    ptoc_argument first[] = {ptoc_tile_argument(sum), ptoc_tile_argument(a), ptoc_tile_argument(x),
-                             ptoc_tile_argument(bias)};
-    ptoc_emit_instruction(w->e, bias.buffer ? PTOC_TMATMUL_BIAS : PTOC_TMATMUL, bias.buffer ? 4 : 3, first);
+    ptoc_emit_instruction(w->e, bias.buffer ? products[is_scaled].biased : products[is_scaled].first,
+                          count + (bias.buffer != NULL), operands);
     if (opened) {
         ptoc_emit_else(w->e);
-        ptoc_emit(w->e, PTOC_TMATMUL_ACC, ptoc_tile_argument(sum), ptoc_tile_argument(a), ptoc_tile_argument(x));
+        ptoc_emit_instruction(w->e, products[is_scaled].later, count, operands);
     }
     end_if(w->e, opened);
     end_if(w->e, loops);
@@ -297,7 +367,7 @@ static ptoc_tile load_bias(cube_writer *w, result_block at)
     return table;
 }
 
-ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth)
+panel_tiles load_left(cube_writer *w, result_block at, extent k, extent depth)
 {
     bool is_kept = w->cores->is_group && depth == resolve(w->t, w->p->left.columns);
     return load_panel(w, (operand_part){true, at.row, at.rows, k, depth, is_kept ? tiler_int(w->t, 1) : at.across});
@@ -347,7 +417,7 @@ ptoc_tile keep_left(cube_writer *w)
     return panel;
 }
 
-ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns)
+panel_tiles load_shared_right(cube_writer *w, extent column, extent columns)
 {
     matrix all = adjoined_rights(w->p);
     ptoc_window window = window_of(w, &all, tiler_int(w->t, 0), column, resolve(w->t, all.rows),
@@ -360,7 +430,7 @@ ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns)
     panel = claim_matrix(w, window.tensor->name, PTOC_L1, panel, w->b.right_slots,
                          overhang_bytes(&all, panel.rows, panel.columns));
     fill_panel(w, &all, panel, window, tiler_int(w->t, 1));
-    return panel;
+    return (panel_tiles){panel};
 }
 
 void write_block(cube_writer *w, result_block at)
@@ -374,32 +444,39 @@ void write_block(cube_writer *w, result_block at)
     extent k = begin_steps(w, "k", depth, b->depth, &loops);
     extent length = piece_length(w, "depth", k, tiler_int(w->t, b->depth), depth);
     /* Loads are done in order, so the one that can run further ahead goes first. */
-    ptoc_tile left = at.left.buffer || b->right_slots > b->left_slots ? at.left : load_left(w, at, k, length);
-    ptoc_tile right =
-        at.right.buffer ? at.right : load_panel(w, (operand_part){false, at.column, at.columns, k, length, at.down});
-    if (!left.buffer)
+    panel_tiles left =
+        at.left.elements.buffer || b->right_slots > b->left_slots ? at.left : load_left(w, at, k, length);
+    panel_tiles right = at.right.elements.buffer
+                            ? at.right
+                            : load_panel(w, (operand_part){false, at.column, at.columns, k, length, at.down});
+    if (!left.elements.buffer)
         left = load_left(w, at, k, length);
-    multiply_panels(w, at, sum, (ptoc_tile[]){left, right}, bias, k, length);
+    multiply_panels(w, at, sum, (panel_tiles[]){left, right}, bias, k, length);
     end_if(w->e, loops);
     store_sums(w, at, sum);
 }
 
-/* An accumulator can start from nothing but a matmul. */
+/* An accumulator can start from nothing but a matmul. Zeros need no scales, so fp8 stands in for every small float. */
 void write_zeros(cube_writer *w, result_block at)
 {
-    const ptoc_blocking *b = &w->b;
+    cube_writer plain = *w;
+    const ptoc_blocking *b = &plain.b;
+    bool is_small = ptoc_is_small_float(w->p->dtype);
+    plain.b.slice = is_small ? w->alignment : b->slice;
     extent alignment = tiler_int(w->t, w->alignment);
     ptoc_tile sum = claim_sums(w, at);
-    ptoc_tile panels[] = {{.layout = PTOC_NZ, .rows = b->rows, .columns = b->slice},
-                          {.layout = PTOC_NZ, .rows = b->slice, .columns = b->columns}};
-    for (ptoc_tile *panel = panels; panel < panels + PTOC_COUNT(panels); panel++) {
-        panel->dtype = w->p->dtype;
+    panel_tiles panels[] = {{{.layout = PTOC_NZ, .rows = b->rows, .columns = b->slice}},
+                            {{.layout = PTOC_NZ, .rows = b->slice, .columns = b->columns}}};
+    for (int i = 0; i < PTOC_COUNT(panels); i++) {
+        ptoc_tile *panel = &panels[i].elements;
+        panel->dtype = is_small ? PTOC_I8 : w->p->dtype;
         panel->valid_rows = tiler_int(w->t, panel->rows);
         panel->valid_columns = tiler_int(w->t, panel->columns);
         *panel = claim_matrix(w, "zeros", PTOC_L1, *panel, 1, 0);
         ptoc_emit(w->e, PTOC_TEXPANDS, ptoc_tile_argument(*panel), ptoc_constant_argument(0));
+        panel->dtype = is_small ? PTOC_F8E4M3 : panel->dtype;
     }
-    panels[0].valid_columns = alignment;
-    multiply_panels(w, at, sum, panels, (ptoc_tile){0}, tiler_int(w->t, 0), alignment);
+    panels[0].elements.valid_columns = alignment;
+    multiply_panels(&plain, at, sum, panels, (ptoc_tile){0}, tiler_int(w->t, 0), alignment);
     store_sums(w, at, sum);
 }

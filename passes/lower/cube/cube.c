@@ -79,7 +79,7 @@ static void walk_blocks(cube_writer *w, block_writer *write)
     at.row = begin_steps(w, "row", rows, b->rows, &loops[1]);
     at.rows = piece_length(w, "rows", at.row, tiler_int(t, b->rows), rows);
     if (b->keeps_left)
-        at.left = keep_left(w);
+        at.left.elements = keep_left(w);
     else if (depth->min >= 1 && depth->max <= b->depth)
         at.left = load_left(w, at, tiler_int(t, 0), depth);
     at.column = begin_steps(w, "column", columns, b->columns, &loops[2]);

@@ -14,12 +14,18 @@ typedef struct {
     bool has_peers; /* the other iterations of a parallel task keep the cores busy too */
 } cube_writer;
 
+/* A part of an operand in L1. The tile of a packed type counts elements, until an instruction takes it. */
+typedef struct {
+    ptoc_tile elements;
+    ptoc_tile scales; /* if it has a buffer */
+} panel_tiles;
+
 /* The block in hand. */
 typedef struct {
     extent row, column, rows, columns;
     extent down, across; /* how many blocks there are, and so how often the right and the left operand are read */
-    ptoc_tile left;      /* its whole left operand, if that is in L1 already */
-    ptoc_tile right;     /* the same for a panel that the batch shares, */
+    panel_tiles left;    /* its whole left operand, if that is in L1 already */
+    panel_tiles right;   /* the same for a panel that the batch shares, */
     extent right_row, right_column; /* and where its own part starts in that */
 } result_block;
 
@@ -30,10 +36,10 @@ enum { SLOTS = 2 }; /* of a buffer that one pipe fills while another reads it */
 extent piece_length(cube_writer *w, const char *name, extent start, extent step, extent total);
 /* A loop from 0 by `step`, unless it would have one iteration. */
 extent begin_steps(cube_writer *w, const char *name, extent total, int step, bool *opened);
-ptoc_tile load_left(cube_writer *w, result_block at, extent k, extent depth);
+panel_tiles load_left(cube_writer *w, result_block at, extent k, extent depth);
 ptoc_tile keep_left(cube_writer *w); /* loads it unless an earlier iteration has */
 /* The batch's right operands: all their columns if those adjoin, and else these. */
-ptoc_tile load_shared_right(cube_writer *w, extent column, extent columns);
+panel_tiles load_shared_right(cube_writer *w, extent column, extent columns);
 void write_block(cube_writer *w, result_block at);
 void write_zeros(cube_writer *w, result_block at);
 

@@ -148,7 +148,7 @@ void sim_merge_undefined(uint8_t *to, const uint8_t *a, const uint8_t *b, int64_
 /* For `count` elements that change their size. */
 void sim_convert_undefined(sim_view to, sim_view from, int64_t count);
 /* From one view's type to the other's. The result may be exactly the source. `count` is of elements, not pairs. */
-void sim_convert_row(sim_execution *x, sim_view to, sim_view from, int64_t count, ptoc_rounding rounding,
+void sim_convert_row(sim_execution *x, sim_view result, sim_view from, int64_t count, ptoc_rounding rounding,
                      bool saturates);
 /* Stores `count` copies of an element's bits. */
 void sim_fill(sim_view view, uint64_t bits, int64_t count);
