@@ -230,6 +230,7 @@ static held binary_tile(writer *w, const ptoc_node *each, purpose use)
     held a = take(w, each->is.operands[0]), b = take(w, each->is.operands[1]);
     if (each->is.kind == PTOC_NODE_BINARY)
         return each->is.opcode == PTOC_TAND ? masked_tile(w, use, a, b) : combine(w, use, each->is.opcode, a, b);
+    a.is_spent |= each->is.operands[0] == each->is.operands[1] && b.is_spent;
     if (add_multiple(w, use, a, b, each->is.constant))
         return a;
     /* Both operands may be one tile, which is then still needed. */

@@ -2,7 +2,6 @@
 #include "passes/schedule/fuse/choose.h"
 
 #include "ir/schedule/schedule.h"
-#include "passes/analysis/decoding.h"
 #include "passes/analysis/operand_axis.h"
 #include "passes/schedule/fuse/cut_sizes.h"
 #include "passes/schedule/fuse/trial.h"
@@ -187,11 +186,6 @@ static void try_first_sizes(const chooser *c, int index)
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, SHORTEST_TILE, 1, true, 1});
     if (r->lengths[INNER] && can_step_batch(r))
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, tiles_of(r).min, LONGEST_BATCH_STEP / 2, false, 1});
-    /* A decoded operand needs no room in L1 for several items at once, but their bursts are all the shorter. */
-    if (r->lengths[INNER] && can_step_batch(r) && ptoc_shows_decoded(ptoc_operand(r->seed, !r->form.is_transposed)))
-        try_sizes(
-            c, index,
-            (tile_sizes){USUAL_BLOCK_ROWS, tile > SHORTEST_TILE ? tile / 2 : tile, LONGEST_BATCH_STEP / 2, false, 1});
     if (can_stack(r))
         try_sizes(c, index, (tile_sizes){STACKED_ROWS, tile, ptoc_stackable_items(r), false, 1});
     /* Single rows of a stack are one matrix. The right operands of several may adjoin, and be read in longer bursts. */

@@ -1,5 +1,7 @@
 #include "passes/schedule/fuse/cut_sizes.h"
 
+#include "passes/analysis/decoding.h"
+
 #include "ir/expr/sizes.h"
 #include "ir/schedule/schedule.h"
 
@@ -34,10 +36,18 @@ size_limits heights_of(const region *r, int64_t batch_step)
     return (size_limits){has_matmuls(r) ? USUAL_BLOCK_ROWS / 2 : 2, 2 * (int64_t)USUAL_BLOCK_ROWS};
 }
 
+static bool decodes_along_inner_axis(const region *r)
+{
+    return r->lengths[INNER] && r->seed->kind == PTOC_OP_MATMUL &&
+           ptoc_shows_decoded(ptoc_operand(r->seed, !r->form.is_transposed));
+}
+
+/* Tiles are shortest where the right operands of several items have to fit L1 together. Decoded ones come from L2, and
+ * need not. */
 size_limits tiles_of(const region *r)
 {
-    return (size_limits){SHORTEST_TILE / (can_step_batch(r) || can_stack(r) ? 2 : 1),
-                         LONGEST_TILE * (r->form.tiles_depth ? 4 : 1)};
+    bool shares_l1 = (can_step_batch(r) || can_stack(r)) && !decodes_along_inner_axis(r);
+    return (size_limits){SHORTEST_TILE / (shares_l1 ? 2 : 1), LONGEST_TILE * (r->form.tiles_depth ? 4 : 1)};
 }
 
 int64_t longest_tile(const region *r)

@@ -27,6 +27,7 @@ void ptoc_note_bank_use(ptoc_context *context, bank_uses *uses, const ptoc_step 
     case PTOC_TSUB:
     case PTOC_TMAX:
     case PTOC_TMIN:
+    case PTOC_TAND:
     case PTOC_TCOLEXPANDADD:
     case PTOC_TCOLEXPANDSUB:
         break;
