@@ -8,6 +8,7 @@ import torch
 from ._phrases import Phrase, Value, call, infix, method
 from ._tensors import DTYPES
 
+NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int32)
 E8M0_OVERFLOW = 1.5 * 2.0**127
 
 
@@ -38,7 +39,16 @@ def as_float(x: Value) -> Value:
 
 def wrapped(number: Any, dtype: torch.dtype) -> Any:
     """PyTorch brings an integer into a narrow type before it computes, so 259 equals the i8 that is 3."""
-    if type(number) is not int or dtype not in (torch.uint8, torch.int8, torch.int32):
+    if type(number) is not int or dtype not in NARROW_INTEGERS:
         return number
     limits = torch.iinfo(dtype)
     return (number - limits.min) % (1 << limits.bits) + limits.min
+
+
+def compared_with(x: Any, other: Any) -> Any:
+    """`other` as PyTorch compares it with `x`. An integer without axes wraps as a number does."""
+    if not isinstance(x, Value) or x.dtype not in NARROW_INTEGERS:
+        return other
+    if isinstance(other, Value) and x.shape and not other.shape and not other.dtype.is_floating_point:
+        return converted(other, x.dtype)
+    return wrapped(other, x.dtype)

@@ -20,6 +20,7 @@ from torch.utils import _pytree as pytree
 from ptoc._capture import Axes, Capture, capture, capture_facts, describe_inputs
 from ptoc._errors import Error
 from ptoc._program import Program, write_program
+from ptoc._quantised import QUANTISED
 from ptoc._ranges import narrow_ranges, resized
 from ptoc._state import State
 from ptoc._tensors import DTYPES, write_weights
@@ -27,6 +28,7 @@ from ptoc._trace import Trace
 
 USUAL_SIZE = 64
 LEAST_FOR_NORM = 256
+WITHOUT_FLOAT64 = {name.partition("::")[2] for name in QUANTISED}
 Places = list[tuple[int, int]]
 
 
@@ -123,15 +125,21 @@ def prepare(arguments: argparse.Namespace) -> Subject:
 
 
 def widened(value: Any) -> Any:
-    if isinstance(value, torch.Tensor):
-        return value.double() if value.is_floating_point() else value
-    return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
+    """The small floats stay, since nothing is computed in them, and some operators need them."""
+    is_widened = isinstance(value, torch.Tensor) and value.is_floating_point() and value.element_size() > 1
+    return value.double() if is_widened else value
+
+
+def narrowed(value: Any) -> Any:
+    return value.float() if isinstance(value, torch.Tensor) and value.dtype == torch.float64 else value
 
 
 class InFloat64(TorchFunctionMode):
     """Whatever types the model names: a cast still rounds, and its result is widened again."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(func, "__name__", "").partition(".")[0] in WITHOUT_FLOAT64:
+            args, kwargs = pytree.tree_map(narrowed, (args, kwargs))
         result = func(*args, **(kwargs or {}))
         return widened(result) if isinstance(result, torch.Tensor) else result
 
@@ -157,7 +165,7 @@ def compare(subject: Subject, path: Path) -> dict[str, Any]:
     original = copy.deepcopy(subject.model)
     wide = pytree.tree_map(widened, copy.deepcopy(subject.inputs))
     with torch.no_grad(), InFloat64():
-        wanted = (original.double() if isinstance(original, torch.nn.Module) else original)(*wide)
+        wanted = (original._apply(widened) if isinstance(original, torch.nn.Module) else original)(*wide)
     inputs = pytree.tree_map_only(torch.Tensor, torch.clone, pytree.tree_leaves(subject.inputs))
     results = zip(
         subject.program.outputs, trace.run(*trace.bind(inputs, state)), pytree.tree_leaves(wanted), strict=True

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import torch
 from torch.utils import _pytree as pytree
 
-from ._casts import as_float, converted, is_mask, is_small_float, wrapped
+from ._casts import as_float, compared_with, converted, is_mask, is_small_float, wrapped
 from ._errors import Unsupported
 from ._phrases import Phrase, Value, call, infix, method, phrase, prefix, subscript
 from ._quantised import QUANTISED
@@ -41,7 +41,7 @@ MOVES = frozenset(
     unsqueeze view zeros zeros_like""".split()  # noqa: SIM905
 )
 
-SIGNS = {"mul": "*", "pow": "**", "matmul": "@", "mm": "@", "bmm": "@", "mv": "@", "dot": "@", "_int_mm": "@"}
+SIGNS = {"mul": "*", "pow": "**", "matmul": "@", "mm": "@", "bmm": "@", "mv": "@", "dot": "@"}
 SIGNS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "floor_divide": "//", "remainder": "%"}
 SIGNS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
 SIGNS |= {"bitwise_left_shift": "<<", "bitwise_right_shift": ">>", "__lshift__": "<<", "__rshift__": ">>"}
@@ -60,14 +60,15 @@ def translates(names: str) -> Callable[[AnyTranslation], AnyTranslation]:
 def with_sign(sign: str) -> Translation:
     def translation(result: Value, left: Any, right: Any) -> Phrase:
         is_integer = not result.dtype.is_floating_point
-        if sign == "@" and is_integer and (left.dtype, result.dtype) != (torch.int8, torch.int32):
+        if sign == "@" and is_integer:
             raise Unsupported("integers are multiplied only by torch._int_mm")
         if sign in BIT_SIGNS and not is_integer:
             raise Unsupported("it takes only integers")
         if sign in BIT_SIGNS:
             return infix(wrapped(left, result.dtype), sign, wrapped(right, result.dtype))
-        is_comparison = sign in COMPARISONS and isinstance(left, Value)
-        return infix(left, sign, wrapped(right, left.dtype) if is_comparison else right)
+        if sign in COMPARISONS:
+            return infix(compared_with(right, left), sign, compared_with(left, right))
+        return infix(left, sign, right)
 
     return translation
 

@@ -68,7 +68,7 @@ class Line:
 
 def distribution(tensor: torch.Tensor) -> str:
     """Of a sample, which is enough for test data and for the precision warnings."""
-    if tensor.is_meta or not tensor.numel() or not is_addressable(tensor):
+    if tensor.is_meta or not tensor.numel() or not is_addressable(tensor) or tensor.dtype not in DTYPES.values():
         return ""
     flat = tensor.detach().flatten()
     sample = flat[:: max(len(flat) // 4099, 1)].cpu().double()

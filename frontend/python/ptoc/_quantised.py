@@ -1,4 +1,4 @@
-"""PyTorch's products with scales, and its quantising operators. They are translated as those of `_operators` are."""
+"""PyTorch's quantised products and quantising operators. They are translated as those of `_operators` are."""
 
 import math
 from collections.abc import Callable
@@ -29,6 +29,8 @@ def scaled_outside(product: Phrase, scale_a: Value, scale_b: Value) -> Phrase:
 
 def scaled_by_blocks(x: Phrase, shape: list[Any], scale: Phrase, scale_rows: Any, dtype: torch.dtype) -> Phrase:
     """`x` is [rows, K]. A row of `scale` serves one of its rows or a block of them, and a column a block of K."""
+    if scale_rows != shape[0] and not isinstance(scale_rows + shape[0], int):
+        raise Unsupported("scales for blocks of 128 rows need a fixed number of rows")
     blocks = [1 if scale_rows == shape[0] else BLOCK, BLOCK]
     for axis, (size, block) in enumerate(zip(shape, blocks, strict=True)):
         if size % block != 0:  # the last block is short, or may be
@@ -76,6 +78,14 @@ def scaled_grouped_product(result: Value, a: Value, b: Value, scale_a: Value, sc
     group = method(method(has_ended, "sum", 1), "clamp_max", b.shape[0] - 1)
     product = infix(call("grouped_matmul", a, b, ends), "*", method(scale_a, "unsqueeze", 1))
     return rounded(infix(product, "*", subscript(scale_b, 0, group.text)), result)
+
+
+def integer_product(_: Value, a: Value, b: Value) -> Phrase:
+    """The cube takes signed bytes, so 128 is taken from an unsigned one, and its share is added back."""
+    if a.dtype != torch.uint8:
+        return infix(a, "@", b)
+    share = method(infix(method(b, "sum", 0), "*", 128), "to", torch.int32)
+    return infix(infix(method(infix(a, "^", 128), "to", torch.int8), "@", b), "+", share)
 
 
 def product_with_int8(_: Value, x: Value, weights: Value, scales: Value) -> Phrase:
@@ -147,6 +157,7 @@ def dequantise_groups(result: Value, x: Value, scales: Value, zeros: Any, *rest:
 
 
 QUANTISED: dict[str, Callable[..., Phrase]] = {
+    "aten::_int_mm": integer_product,
     "aten::_scaled_mm": scaled_product,
     "aten::_scaled_mm_v2": scaled_product_by_recipe,
     "aten::_scaled_grouped_mm": scaled_grouped_product,

@@ -53,7 +53,8 @@ class Operators(unittest.TestCase):
 
     def test_bytes(self) -> None:
         def wrap(u: Tensor) -> Any:
-            return u + 200, -u, u == -1, u > u.char(), u.sum(0), (u - 128.5).byte()
+            comparisons = u == -1, u > u.char(), u[0, 3].long() - 6 == u
+            return u + 200, -u, *comparisons, u.sum(0), (u - 128.5).byte(), torch._int_mm(u.repeat(2, 1), u.char())
 
         check(wrap, BYTES)
 
@@ -80,6 +81,7 @@ class Operators(unittest.TestCase):
         for message, function, *inputs in [
             ("no torch.int16", lambda u: u + u.char(), BYTES),
             ("a mask as an index", lambda u: u.index_put((u[0],), u[1]), BYTES),
+            ("no torch.float4_e2m1fn_x2", lambda u: u.view(torch.uint8), BYTES.view(torch.float4_e2m1fn_x2)),
             ("scale_result", lambda a, s: torch._scaled_mm(a, a.T, s, s, scale_result=s), a, one),
         ]:
             with self.assertRaisesRegex(ptoc.Error, message):
