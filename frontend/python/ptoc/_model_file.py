@@ -138,9 +138,12 @@ class InFloat64(TorchFunctionMode):
     """Whatever types the model names: a cast still rounds, and its result is widened again."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "").partition(".")[0] in WITHOUT_FLOAT64:
+        name, kwargs = getattr(func, "__name__", "").partition(".")[0], kwargs or {}
+        if name == "view" and isinstance(kwargs.get("dtype", args[-1]), torch.dtype) and args[0].dtype == torch.float64:
+            raise Error("it views the bits of a float, so it has no float64 form; validate its --emit program instead")
+        if name in WITHOUT_FLOAT64:
             args, kwargs = pytree.tree_map(narrowed, (args, kwargs))
-        result = func(*args, **(kwargs or {}))
+        result = func(*args, **kwargs)
         return widened(result) if isinstance(result, torch.Tensor) else result
 
 

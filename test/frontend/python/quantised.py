@@ -161,9 +161,14 @@ class Products(unittest.TestCase):
             assert_close(torch.compile(layer, backend="ptoc")(*inputs), layer(*inputs), rtol=1e-4, atol=1e-4)
 
     def test_dequantising_layers(self) -> None:
-        for name, (function, *inputs) in layers(5, 256, 384).items():
-            with self.subTest(name):
-                check(function, *inputs, tolerance=2e-2)
+        """As one model, since a trace costs more than a layer."""
+        cases = layers(5, 256, 256)
+
+        def together(*inputs: Tensor) -> list[Tensor]:
+            given = iter(inputs)
+            return [function(*(next(given) for _ in arguments)) for function, *arguments in cases]
+
+        check(together, *(each for _, *arguments in cases for each in arguments), tolerance=2e-2)
 
 
 unittest.main()

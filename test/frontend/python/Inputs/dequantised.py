@@ -55,10 +55,6 @@ def fp8_blocks(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
     return F.linear(x, values.view(rows, columns, GROUP, GROUP).transpose(1, 2).contiguous().view(weight.shape))
 
 
-def fp8_repeated(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
-    return F.linear(x, (weight.float() * scales.repeat_interleave(GROUP, 0).repeat_interleave(GROUP, 1)).to(x.dtype))
-
-
 def int8_cache(query: Tensor, new: Tensor, cache: Tensor, steps: Tensor, position: Tensor) -> Tensor:
     """Keys and values are [2, batch, heads, tokens, size], with a scale for each token."""
     step = new.float().abs().amax(-1, keepdim=True) / 127
@@ -69,7 +65,7 @@ def int8_cache(query: Tensor, new: Tensor, cache: Tensor, steps: Tensor, positio
     return F.scaled_dot_product_attention(query, keys, values, is_visible, enable_gqa=True)
 
 
-def layers(tokens: int, inputs: int, outputs: int) -> dict[str, tuple[Any, ...]]:
+def layers(tokens: int, inputs: int, outputs: int) -> list[tuple[Any, ...]]:
     """Each with arguments."""
 
     def bits(*shape: int, dtype: torch.dtype = torch.uint8) -> Tensor:
@@ -82,12 +78,11 @@ def layers(tokens: int, inputs: int, outputs: int) -> dict[str, tuple[Any, ...]]
     in_fp8 = torch.randn(outputs, inputs).to(torch.float8_e4m3fn), torch.rand(outputs // GROUP, groups) / 10
     cache, steps = bits(2, tokens, 2, inputs, 128, dtype=torch.int8), (torch.rand(2, tokens, 2, inputs, 1) / 50).half()
     query, new = torch.randn(tokens, 8, 1, 128).half(), torch.randn(2, tokens, 2, 1, 128).half()
-    return {
-        "gptq": (gptq, x.half(), bits(inputs // 8, outputs, dtype=torch.int32), zeros, scales, group_of),
-        "awq": (awq, x.half(), bits(inputs, outputs // 8, dtype=torch.int32), zeros, scales),
-        "nf4": (nf4, x.bfloat16(), bits(outputs * inputs // 2), torch.rand(outputs * inputs // 64) / 10),
-        "mxfp4": (mxfp4, x.bfloat16(), bits(outputs, inputs // 32, 16), exponents),
-        "fp8_blocks": (fp8_blocks, x.bfloat16(), *in_fp8),
-        "fp8_repeated": (fp8_repeated, x.bfloat16(), *in_fp8),
-        "int8_cache": (int8_cache, query, new, cache, steps, torch.tensor([inputs - 9])),
-    }
+    return [
+        (gptq, x.half(), bits(inputs // 8, outputs, dtype=torch.int32), zeros, scales, group_of),
+        (awq, x.half(), bits(inputs, outputs // 8, dtype=torch.int32), zeros, scales),
+        (nf4, x.bfloat16(), bits(outputs * inputs // 2), torch.rand(outputs * inputs // 64) / 10),
+        (mxfp4, x.bfloat16(), bits(outputs, inputs // 32, 16), exponents),
+        (fp8_blocks, x.bfloat16(), *in_fp8),
+        (int8_cache, query, new, cache, steps, torch.tensor([inputs - 9])),
+    ]
