@@ -87,6 +87,11 @@ def is_tensor_node(node: Node) -> bool:
     return not isinstance(node.meta.get("val"), int | float | torch.SymInt | torch.SymFloat | torch.SymBool)
 
 
+def is_empty(node: Node) -> bool:
+    value = node.meta.get("val")
+    return isinstance(value, torch.Tensor) and any(isinstance(size, int) and not size for size in value.shape)
+
+
 def reads_in(node: Node) -> set[sympy.Symbol]:
     values = pytree.tree_leaves(node.meta.get("val"))
     sizes = [
@@ -127,9 +132,7 @@ class Writer:
         for node in self.captured.graph.nodes:
             sources = dict.fromkeys(reads_in(node), node) | sources if node.op == "call_function" else sources
         for node in reversed(self.captured.graph.nodes):
-            value = node.meta.get("val")
-            is_empty = isinstance(value, torch.Tensor) and any(isinstance(n, int) and not n for n in value.shape)
-            if node in needed and (is_tensor_node(node) or is_read(node)) and not is_empty:
+            if node in needed and (is_tensor_node(node) or is_read(node)) and not is_empty(node):
                 needed.update(node.all_input_nodes)
             if node in needed:
                 needed.update(sources[symbol] for symbol in reads_in(node))
@@ -271,7 +274,7 @@ class Writer:
                 if is_read(node):
                     self.sizes.read(node.meta["val"], self.values[node.all_input_nodes[0]], self.wish_for("item", True))
                     self.values[node] = None
-                elif node.target is indexed_write:
+                elif node.target is indexed_write and not is_empty(node):
                     self.write_indexed(node)
                 else:
                     self.write_node(node)

@@ -93,6 +93,7 @@ CASES = {
     ),
     "ordering": (lambda x: (x.topk(3), x.sort(1, descending=True), x.argsort(), x.repeat_interleave(2, 1)), x),
     "assignments": (assigned, x, y),
+    "empty": (lambda x: (F.pad(x[:0], (0, 1), "circular"), x + 1), x),
     "norms": (batch_norm(), x),
     "triangular": (lambda s: torch.linalg.solve_triangular(s, s, upper=False, unitriangular=True), square),
     "quantised": (lambda n: torch._int_mm(n.char().repeat(4, 1), n.char().repeat(4, 1).T), whole),
