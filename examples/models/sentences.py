@@ -1,4 +1,4 @@
-"""What the two MiniLM examples share."""
+"""What the MiniLM examples share."""
 
 from typing import Any
 

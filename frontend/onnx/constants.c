@@ -128,7 +128,10 @@ static onnx_value *import_range(onnx_importer *im)
 }
 
 const onnx_operator onnx_constant_operators[] = {
-    {"Constant", import_constant, 0, 0},      {"ConstantOfShape", import_constant_of_shape, ONNX_INTEGERS, 1},
-    {"Shape", import_shape, ONNX_ANY, 1},     {"Size", import_size, ONNX_ANY, 1},
-    {"Range", import_range, ONNX_NUMBERS, 3}, {0},
+    {"Constant", import_constant, 0, 0},
+    {"ConstantOfShape", import_constant_of_shape, ONNX_INTEGERS, 1},
+    {"Shape", import_shape, ONNX_ANY, 1},
+    {"Size", import_size, ONNX_ANY, 1},
+    {"Range", import_range, ONNX_NUMBERS & ~(1U << ONNX_U8), 3},
+    {0},
 };

@@ -127,9 +127,9 @@ static onnx_value *import_clip(onnx_importer *im)
     return onnx_define(im, x->type, &x->shape, "clamp(%s, %s, %s)", x->text, low ? low : "None", high ? high : "None");
 }
 
-static onnx_value *import_where(onnx_importer *im)
+onnx_value *onnx_where(onnx_importer *im, onnx_value *condition, onnx_value *a, onnx_value *b)
 {
-    onnx_value *operands[] = {onnx_input(im, 0), onnx_expect(im, onnx_input(im, 1), ONNX_ANY), onnx_input(im, 2)};
+    onnx_value *operands[] = {condition, a, b};
     expect_same_type(im, operands[1], operands[2]);
     onnx_shape shape = onnx_broadcast(im, &operands[1]->shape, &operands[2]->shape);
     shape = onnx_broadcast(im, &operands[0]->shape, &shape);
@@ -139,32 +139,28 @@ static onnx_value *import_where(onnx_importer *im)
     return onnx_fold(im, result, PTOC_OP_SELECT, 3, operands);
 }
 
+static onnx_value *import_where(onnx_importer *im)
+{
+    return onnx_where(im, onnx_input(im, 0), onnx_expect(im, onnx_input(im, 1), ONNX_ANY), onnx_input(im, 2));
+}
+
 static onnx_value *import_is_nan(onnx_importer *im)
 {
     const onnx_value *x = onnx_input(im, 0);
-    return onnx_define(im, ONNX_BOOL, &x->shape, "isnan(%s)", x->text);
+    return onnx_define(im, ONNX_BOOL, &x->shape, onnx_is_among(x->type, ONNX_FP8) ? "isnan(%s.to(f32))" : "isnan(%s)",
+                       x->text);
 }
 
-onnx_value *onnx_cast(onnx_importer *im, onnx_value *x, onnx_type type)
+static onnx_value *import_bit_shift(onnx_importer *im)
 {
-    if (x->type == type)
-        return x;
-    if (!onnx_is_among(type, ONNX_NUMBERS | ONNX_BOOLS))
-        onnx_fail(im, "a cast to %s is not supported", onnx_type_name(im->context, type));
-    onnx_value *result = x->type == ONNX_U8 ? onnx_define(im, type, &x->shape, "(%s.to(i32) + %d).to(%s)", x->text,
-                                                          ONNX_U8_OFFSET, onnx_dtype(type))
-                                            : onnx_define(im, type, &x->shape, "%s.to(%s)", x->text, onnx_dtype(type));
-    result->drawn_from = x->drawn_from;
-    return onnx_fold(im, result, PTOC_OP_CAST, 1, &x);
-}
-
-/* The attributes that this passes over concern only 8-bit floats. */
-static onnx_value *import_cast(onnx_importer *im)
-{
-    onnx_attribute(im, "saturate");
-    onnx_attribute(im, "round_mode");
-    int64_t type = im->op->most_inputs == 2 ? onnx_input(im, 1)->type : onnx_integer(im, "to", 0);
-    return onnx_cast(im, onnx_input(im, 0), type < 0 || type > INT_MAX ? 0 : (onnx_type)type);
+    const char *direction = onnx_string(im, "direction", "");
+    if (strcmp(direction, "LEFT") != 0 && strcmp(direction, "RIGHT") != 0)
+        onnx_fail(im, "'direction' must be LEFT or RIGHT");
+    const onnx_value *a = onnx_input(im, 0), *b = onnx_input(im, 1);
+    expect_same_type(im, a, b);
+    onnx_shape shape = onnx_broadcast(im, &a->shape, &b->shape);
+    return onnx_define(im, a->type, &shape, "%s %s %s", a->text, *direction == 'L' ? "<<" : ">>",
+                       onnx_operand(im, b, a));
 }
 
 static onnx_value *import_identity(onnx_importer *im)
@@ -190,7 +186,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     {"Softplus", import_function, ONNX_FLOATS, 1, "softplus"},
     {"Sqrt", import_function, ONNX_FLOATS, 1, "sqrt", PTOC_OP_SQRT},
     {"Tanh", import_function, ONNX_FLOATS, 1, "tanh"},
-    {"IsNaN", import_is_nan, ONNX_FLOATS, 1},
+    {"IsNaN", import_is_nan, ONNX_FLOATS | ONNX_FP8, 1},
     {"LeakyRelu", import_leaky_relu, ONNX_FLOATS, 1},
     {"Gelu", import_gelu, ONNX_FLOATS, 1},
     {"Add", import_combination, ONNX_NUMBERS, 2, "+", PTOC_OP_ADD},
@@ -202,19 +198,22 @@ const onnx_operator onnx_elementwise_operators[] = {
     {"And", import_combination, ONNX_BOOLS, 2, "&", PTOC_OP_AND},
     {"Or", import_combination, ONNX_BOOLS, 2, "|", PTOC_OP_OR},
     {"Xor", import_combination, ONNX_BOOLS, 2, "^", PTOC_OP_NE},
+    {"BitwiseNot", import_function, ONNX_INTEGERS, 1, "bitwise_not"},
+    {"BitwiseAnd", import_combination, ONNX_INTEGERS, 2, "&"},
+    {"BitwiseOr", import_combination, ONNX_INTEGERS, 2, "|"},
+    {"BitwiseXor", import_combination, ONNX_INTEGERS, 2, "^"},
+    {"BitShift", import_bit_shift, ONNX_INTEGERS, 2},
     {"Max", import_combination, ONNX_NUMBERS, INT_MAX, "maximum", PTOC_OP_MAXIMUM},
     {"Min", import_combination, ONNX_NUMBERS, INT_MAX, "minimum", PTOC_OP_MINIMUM},
     {"Sum", import_combination, ONNX_FLOATS, INT_MAX, "+", PTOC_OP_ADD},
     {"Mean", import_mean, ONNX_FLOATS, INT_MAX, "+", PTOC_OP_ADD},
-    {"Equal", import_comparison, ONNX_ANY, 2, "==", PTOC_OP_EQ},
+    {"Equal", import_comparison, ONNX_NUMBERS | ONNX_BOOLS, 2, "==", PTOC_OP_EQ},
     {"Less", import_comparison, ONNX_NUMBERS, 2, "<", PTOC_OP_LT},
     {"LessOrEqual", import_comparison, ONNX_NUMBERS, 2, "<=", PTOC_OP_LE},
     {"Greater", import_comparison, ONNX_NUMBERS, 2, ">", PTOC_OP_LT},
     {"GreaterOrEqual", import_comparison, ONNX_NUMBERS, 2, ">=", PTOC_OP_LE},
     {"Clip", import_clip, ONNX_NUMBERS, 3},
     {"Where", import_where, ONNX_BOOLS, 3},
-    {"Cast", import_cast, ONNX_ANY, 1},
-    {"CastLike", import_cast, ONNX_ANY, 2},
     {"Identity", import_identity, ONNX_ANY, 1},
     {0},
 };

@@ -24,9 +24,11 @@ onnx_value *onnx_set_elements(onnx_importer *im, onnx_value *result, const onnx_
         same++;
     result->elements = elements;
     /* A weight stays one, even if it starts out as all ones. */
-    if (same == count && (!result->stored || count == 1))
+    if (same == count && (!result->stored || count == 1)) {
+        result->centered = NULL; /* it would still read the source */
         result->expression = ptoc_format(im->context, "full(%s, %s, %s)", onnx_shape_text(im, &result->shape),
                                          onnx_element_text(im, result->type, elements[0]), onnx_dtype(result->type));
+    }
     return result;
 }
 
@@ -162,10 +164,10 @@ static bool fold_constants(ptoc_op_kind kind, int64_t a, int64_t b, int64_t *res
 
 static bool fits(const ptoc_extent *integer, onnx_type type)
 {
-    if (type == ONNX_U8)
-        return integer->min >= 0 && integer->max <= UINT8_MAX;
-    int64_t largest = type == ONNX_I8 ? INT8_MAX : type == ONNX_I32 ? INT32_MAX : INT64_MAX;
-    return integer->min >= -largest - 1 && integer->max <= largest;
+    if (type == ONNX_BOOL)
+        return true;
+    ptoc_dtype dtype = onnx_language_type(type);
+    return integer->min >= ptoc_integer_min(dtype) && integer->max <= (type == ONNX_U4 ? 15 : ptoc_integer_max(dtype));
 }
 
 static bool from_real(ptoc_context *context, double real, onnx_type type, onnx_element *result)

@@ -14,7 +14,7 @@
 
 enum { ONNX_MAX_RANK = 8, ONNX_MAX_KNOWN = 1024, ONNX_MAX_SIZE_BITS = 48 };
 
-/* ONNX's own codes. The language has no u8, so a program holds one as the i8 that is ONNX_U8_OFFSET less. */
+/* ONNX's own codes. The language has no uint4, so a program computes with one as a u8. */
 typedef enum {
     ONNX_F32 = 1,
     ONNX_U8 = 2,
@@ -25,17 +25,28 @@ typedef enum {
     ONNX_F16 = 10,
     ONNX_F64 = 11,
     ONNX_BF16 = 16,
+    ONNX_F8E4M3 = 17,
+    ONNX_F8E5M2 = 19,
+    ONNX_U4 = 21,
+    ONNX_I4 = 22,
+    ONNX_F4E2M1 = 23,
+    ONNX_E8M0 = 24,
 } onnx_type;
 enum { ONNX_U8_OFFSET = 128 };
 
 /* Sets of types. */
 enum {
     ONNX_FLOATS = 1 << ONNX_F32 | 1 << ONNX_F16 | 1 << ONNX_BF16 | 1 << ONNX_F64,
-    ONNX_INTEGERS = 1 << ONNX_I8 | 1 << ONNX_I32 | 1 << ONNX_I64,
     ONNX_BYTES = 1 << ONNX_I8 | 1 << ONNX_U8,
+    ONNX_INTEGERS = ONNX_BYTES | 1 << ONNX_I32 | 1 << ONNX_I64,
     ONNX_BOOLS = 1 << ONNX_BOOL,
     ONNX_NUMBERS = ONNX_FLOATS | ONNX_INTEGERS,
-    ONNX_ANY = ONNX_NUMBERS | ONNX_BYTES | ONNX_BOOLS,
+    ONNX_NIBBLES = 1 << ONNX_I4 | 1 << ONNX_U4,
+    ONNX_PACKED = ONNX_NIBBLES | 1 << ONNX_F4E2M1,
+    ONNX_FP8 = 1 << ONNX_F8E4M3 | 1 << ONNX_F8E5M2,
+    ONNX_SMALL_FLOATS = ONNX_FP8 | 1 << ONNX_F4E2M1 | 1 << ONNX_E8M0,
+    ONNX_QUANTIZED = ONNX_BYTES | ONNX_PACKED | ONNX_FP8,
+    ONNX_ANY = ONNX_NUMBERS | ONNX_BOOLS | ONNX_NIBBLES | ONNX_SMALL_FLOATS,
 };
 
 typedef struct {
@@ -52,10 +63,9 @@ typedef struct {
 
 typedef struct onnx_value onnx_value;
 
-/* Integers, and what turns them into real numbers. */
+/* A tensor, and the parameters that map its elements to real numbers or back. Either parameter may be NULL. */
 typedef struct {
-    onnx_value *integers;
-    onnx_value *scale, *zero_point; /* they broadcast against the integers; either may be NULL */
+    onnx_value *tensor, *scale, *zero_point;
 } onnx_quantized;
 
 struct onnx_value {
@@ -71,6 +81,8 @@ struct onnx_value {
     onnx_value *drawn_from;            /* the input whose elements it has */
     const ptoc_extent *index_limit;    /* of an input: the shortest axis that it indexes */
     const onnx_quantized *dequantized; /* what it is made from */
+    onnx_value *centered;              /* of a u8: the i8 that is ONNX_U8_OFFSET less, where that is as cheap */
+    bool holds_bits;                   /* of a u8 weight: an operator unpacks it */
 };
 typedef PTOC_ARRAY(onnx_value *) onnx_values;
 
@@ -105,7 +117,7 @@ typedef struct {
         ptoc_map by_name;
         ptoc_quantizations quantizations;
         ptoc_map quantized_names;
-        bool needs_requantize;
+        PTOC_ARRAY(const char *) functions; /* the sources of those that expressions call */
     } values;
 
     const Onnx__Node *node; /* being imported, or NULL */
@@ -124,7 +136,11 @@ struct onnx_operator {
     ptoc_op_kind kind;    /* how it is folded; PTOC_OP_INPUT if it is not */
 };
 extern const onnx_operator onnx_elementwise_operators[], onnx_constant_operators[], onnx_view_operators[],
-    onnx_indexing_operators[], onnx_reduction_operators[], onnx_layer_operators[], onnx_quantized_operators[];
+    onnx_indexing_operators[], onnx_reduction_operators[], onnx_layer_operators[], onnx_cast_operators[],
+    onnx_quantization_operators[], onnx_integer_product_operators[];
+/* Those of the domain com.microsoft. */
+extern const onnx_operator onnx_microsoft_quantization_operators[], onnx_microsoft_product_operators[],
+    onnx_qlinear_operators[], onnx_block_operators[];
 
 /* nodes.c: the node that is being imported. */
 _Noreturn void onnx_fail(onnx_importer *im, const char *format, ...) PTOC_PRINTF(2, 3);
@@ -153,13 +169,19 @@ int64_t onnx_fixed(onnx_importer *im, const ptoc_extent *extent, const char *wha
 int onnx_axis(onnx_importer *im, int64_t axis, int rank);
 unsigned onnx_axis_set(onnx_importer *im, onnx_list axes, int rank);
 
-/* values.c */
+/* types.c */
 bool onnx_is_among(onnx_type type, unsigned types);
 const char *onnx_type_name(ptoc_context *context, onnx_type type); /* for messages */
+ptoc_dtype onnx_language_type(onnx_type type);                     /* of one in ONNX_ANY, but not float64 */
 const char *onnx_dtype(onnx_type type);                            /* in the program */
+onnx_type onnx_type_attribute(onnx_importer *im, const char *name, onnx_type otherwise, unsigned allowed);
+
+/* values.c */
 onnx_value *onnx_new_value(onnx_importer *im, onnx_type type, const onnx_shape *shape);
 onnx_value *onnx_define(onnx_importer *im, onnx_type type, const onnx_shape *shape, const char *format, ...)
     PTOC_PRINTF(4, 5);
+onnx_value *onnx_number(onnx_importer *im, onnx_type type, int64_t integer);
+void onnx_use_function(onnx_importer *im, const char *source);
 void onnx_append_axis(onnx_importer *im, onnx_shape *shape, const ptoc_extent *size);
 onnx_shape onnx_axes_between(const onnx_shape *shape, int first, int end);
 const ptoc_extent *onnx_count(const onnx_importer *im, const onnx_shape *shape);
@@ -201,8 +223,20 @@ bool onnx_require_at_most(onnx_importer *im, const ptoc_extent *a, int64_t limit
 
 /* tensors.c */
 onnx_value *onnx_stored_value(onnx_importer *im, const Onnx__Tensor *tensor);
-const void *onnx_contents(onnx_importer *im, const onnx_value *stored); /* as the kernel takes them */
+const void *onnx_contents(onnx_importer *im, const onnx_value *value);
 onnx_element onnx_stored_element(ptoc_context *context, onnx_type type, const void *bytes, int64_t index);
+
+/* arguments.c: how an argument of the kernel holds a value. */
+typedef struct {
+    onnx_type type;
+    onnx_shape shape;
+    bool is_flat, is_centered;
+} onnx_argument;
+onnx_argument onnx_argument_for(onnx_importer *im, const onnx_value *value, bool is_weight);
+const void *onnx_weight_contents(onnx_importer *im, const onnx_value *stored);
+/* The value as an expression over the argument, and the reverse. Each is NULL where the two are the same. */
+const char *onnx_load_text(onnx_importer *im, const onnx_value *value, const onnx_argument *argument, const char *name);
+const char *onnx_store_text(onnx_importer *im, const onnx_value *value, const onnx_argument *argument);
 
 /* external.c */
 const void *onnx_read_external(onnx_importer *im, const Onnx__Tensor *tensor, size_t size);
@@ -213,12 +247,15 @@ onnx_value *onnx_swap_last_axes(onnx_importer *im, onnx_value *x);
 onnx_value *onnx_truncated_quotient(onnx_importer *im, const onnx_shape *shape, const onnx_value *a, const char *b);
 onnx_value *onnx_slice_axis(onnx_importer *im, onnx_value *x, int axis, const ptoc_extent *start,
                             const ptoc_extent *length, int64_t step);
+onnx_value *onnx_concat(onnx_importer *im, const onnx_values *all, int64_t given_axis);
+onnx_value *onnx_gather(onnx_importer *im, onnx_value *x, int axis); /* by the node's input 1 */
+onnx_value *onnx_where(onnx_importer *im, onnx_value *condition, onnx_value *a, onnx_value *b);
+onnx_value *onnx_softmax(onnx_importer *im, onnx_value *whole, int64_t opset);
 onnx_value *onnx_cast(onnx_importer *im, onnx_value *x, onnx_type type);
+onnx_value *onnx_center(onnx_importer *im, const onnx_value *x); /* a u8 as the i8 that is ONNX_U8_OFFSET less */
+onnx_value *onnx_cast_to_small_float(onnx_importer *im, onnx_value *x, onnx_type type, bool saturates);
+onnx_value *onnx_add_bias(onnx_importer *im, onnx_value *x, onnx_value *bias); /* which may be NULL */
 onnx_shape onnx_product_shape(onnx_importer *im, const onnx_value *a, const onnx_value *b);
-/* The product of two dequantised tensors, made on their integers; NULL where that cannot be done. */
-onnx_value *onnx_dequantized_product(onnx_importer *im, const onnx_value *a, const onnx_value *b);
-
-extern const char onnx_requantize_source[];
 
 /* program.c */
 const ptoc_onnx_model *onnx_write_program(onnx_importer *im);

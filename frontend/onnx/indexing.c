@@ -37,10 +37,8 @@ static onnx_value *fold_gather(onnx_importer *im, onnx_value *result, const onnx
     return onnx_set_elements(im, result, elements);
 }
 
-static onnx_value *import_gather(onnx_importer *im)
+onnx_value *onnx_gather(onnx_importer *im, onnx_value *x, int axis)
 {
-    onnx_value *x = onnx_input(im, 0);
-    int axis = onnx_axis(im, onnx_integer(im, "axis", 0), x->shape.rank);
     const onnx_value *indices = indices_into(im, x->shape.sizes[axis]);
     onnx_shape shape = onnx_axes_between(&x->shape, 0, axis);
     for (int i = 0; i < indices->shape.rank; i++)
@@ -55,6 +53,16 @@ static onnx_value *import_gather(onnx_importer *im)
                                             x->text, axis, indices->text, onnx_shape_text(im, &shape))
                               : onnx_define(im, x->type, &shape, "%s[%s]", x->text, indices->text);
     return fold_gather(im, result, x, indices);
+}
+
+static onnx_value *import_gather(onnx_importer *im)
+{
+    onnx_value *x = onnx_input(im, 0);
+    int axis = onnx_axis(im, onnx_integer(im, "axis", 0), x->shape.rank);
+    onnx_value *result = onnx_gather(im, x, axis);
+    if (x->centered && !result->elements)
+        result->centered = onnx_gather(im, x->centered, axis);
+    return result;
 }
 
 static onnx_value *import_gather_elements(onnx_importer *im)

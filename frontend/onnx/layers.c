@@ -1,5 +1,5 @@
 /* Products, softmaxes and norms. */
-#include "frontend/onnx/importer.h"
+#include "frontend/onnx/quantization.h"
 
 onnx_shape onnx_product_shape(onnx_importer *im, const onnx_value *a, const onnx_value *b)
 {
@@ -28,11 +28,6 @@ static onnx_value *import_matmul(onnx_importer *im)
     return product_of(im, onnx_input(im, 0), onnx_input(im, 1));
 }
 
-static onnx_value *transposed_part(onnx_importer *im, onnx_value *part)
-{
-    return part && part->shape.rank == 2 ? onnx_swap_last_axes(im, part) : part;
-}
-
 static onnx_value *matrix_of_gemm(onnx_importer *im, int input, const char *transposes)
 {
     onnx_value *x = onnx_input(im, input);
@@ -44,9 +39,7 @@ static onnx_value *matrix_of_gemm(onnx_importer *im, int input, const char *tran
     onnx_value *turned = onnx_swap_last_axes(im, x);
     if (x->dequantized && x->shape.rank == 2) {
         onnx_quantized *parts = ptoc_new(im->context, onnx_quantized);
-        *parts =
-            (onnx_quantized){transposed_part(im, x->dequantized->integers), transposed_part(im, x->dequantized->scale),
-                             transposed_part(im, x->dequantized->zero_point)};
+        *parts = onnx_transposed(im, *x->dequantized);
         turned->dequantized = parts;
     }
     return turned;
@@ -57,6 +50,14 @@ static onnx_value *scaled(onnx_importer *im, onnx_value *x, double factor)
     return factor == 1 ? x : onnx_define(im, x->type, &x->shape, "%s * %s", x->text, onnx_real_text(im, factor));
 }
 
+onnx_value *onnx_add_bias(onnx_importer *im, onnx_value *x, onnx_value *bias)
+{
+    if (!onnx_expect(im, bias, 1U << x->type))
+        return x;
+    onnx_check_broadcasts_to(im, bias, &x->shape);
+    return onnx_define(im, x->type, &x->shape, "%s + %s", x->text, bias->text);
+}
+
 static onnx_value *import_gemm(onnx_importer *im)
 {
     onnx_value *product = product_of(im, matrix_of_gemm(im, 0, "transA"), matrix_of_gemm(im, 1, "transB"));
@@ -65,17 +66,16 @@ static onnx_value *import_gemm(onnx_importer *im)
     product = scaled(im, product, onnx_real(im, "alpha", 1));
     if (!bias || beta == 0)
         return product;
-    onnx_check_broadcasts_to(im, bias, &product->shape);
-    return onnx_define(im, product->type, &product->shape, "%s + %s", product->text, scaled(im, bias, beta)->text);
+    return onnx_add_bias(im, product, scaled(im, bias, beta));
 }
 
 /* Before opset 13 it runs over all the axes from the one named. */
-static onnx_value *import_softmax(onnx_importer *im)
+onnx_value *onnx_softmax(onnx_importer *im, onnx_value *whole, int64_t opset)
 {
     enum { ONE_AXIS_FROM = 13 };
-    onnx_value *whole = onnx_input(im, 0), *x = whole;
-    int axis = onnx_axis(im, onnx_integer(im, "axis", im->opset < ONE_AXIS_FROM ? 1 : -1), x->shape.rank);
-    if (im->opset < ONE_AXIS_FROM) {
+    onnx_value *x = whole;
+    int axis = onnx_axis(im, onnx_integer(im, "axis", opset < ONE_AXIS_FROM ? 1 : -1), x->shape.rank);
+    if (opset < ONE_AXIS_FROM) {
         onnx_shape shape = onnx_axes_between(&x->shape, 0, axis),
                    rest = onnx_axes_between(&x->shape, axis, x->shape.rank);
         onnx_append_axis(im, &shape, onnx_count(im, &rest));
@@ -83,6 +83,11 @@ static onnx_value *import_softmax(onnx_importer *im)
     }
     return onnx_reshape(im, onnx_define(im, x->type, &x->shape, "%s(%s, dim=%d)", im->op->spelling, x->text, axis),
                         &whole->shape);
+}
+
+static onnx_value *import_softmax(onnx_importer *im)
+{
+    return onnx_softmax(im, onnx_input(im, 0), im->opset);
 }
 
 static onnx_value *with_parameter(onnx_importer *im, onnx_value *x, const char *sign, int input)

@@ -28,15 +28,28 @@ void onnx_fail(onnx_importer *im, const char *format, ...)
 
 static const onnx_operator *find_operator(const Onnx__Node *node)
 {
-    static const onnx_operator *const tables[] = {
-        onnx_elementwise_operators, onnx_constant_operators, onnx_view_operators,      onnx_indexing_operators,
-        onnx_reduction_operators,   onnx_layer_operators,    onnx_quantized_operators,
+    static const struct {
+        const char *domain;
+        const onnx_operator *operators;
+    } tables[] = {
+        {"ai.onnx", onnx_elementwise_operators},
+        {"ai.onnx", onnx_cast_operators},
+        {"ai.onnx", onnx_constant_operators},
+        {"ai.onnx", onnx_view_operators},
+        {"ai.onnx", onnx_indexing_operators},
+        {"ai.onnx", onnx_reduction_operators},
+        {"ai.onnx", onnx_layer_operators},
+        {"ai.onnx", onnx_quantization_operators},
+        {"ai.onnx", onnx_integer_product_operators},
+        {"com.microsoft", onnx_microsoft_quantization_operators},
+        {"com.microsoft", onnx_microsoft_product_operators},
+        {"com.microsoft", onnx_qlinear_operators},
+        {"com.microsoft", onnx_block_operators},
     };
-    if (*node->domain && strcmp(node->domain, "ai.onnx") != 0)
-        return NULL;
+    const char *domain = *node->domain ? node->domain : "ai.onnx";
     for (int i = 0; i < PTOC_COUNT(tables); i++)
-        for (const onnx_operator *op = tables[i]; op->name; op++)
-            if (strcmp(op->name, node->op) == 0)
+        for (const onnx_operator *op = tables[i].operators; op->name; op++)
+            if (strcmp(op->name, node->op) == 0 && strcmp(tables[i].domain, domain) == 0)
                 return op;
     return NULL;
 }

@@ -9,7 +9,7 @@
 
 typedef struct {
     int uses;
-    const char *name;
+    const char *name; /* or an expression that reads its argument */
 } value_state;
 
 typedef struct {
@@ -28,13 +28,19 @@ static const char *claim(const program_writer *w, const char *wish)
     return pto_claim_identifier(w->im->context, &w->im->identifiers, wish + (wish[0] == '/'));
 }
 
-static void check_storable(onnx_importer *im, const onnx_value *value, bool is_argument)
+static void check_storable(onnx_importer *im, const onnx_value *value)
 {
     im->node = value->node;
-    if (!onnx_is_among(value->type, ONNX_ANY & ~(1U << ONNX_F64)) || (is_argument && value->type == ONNX_U8))
-        onnx_fail(im, "the type of %s is not supported%s", onnx_describe(im, value),
-                  value->type == ONNX_U8 ? " in an input or output" : "");
+    if (!onnx_is_among(value->type, ONNX_ANY & ~(1U << ONNX_F64)))
+        onnx_fail(im, "the type of %s is not supported", onnx_describe(im, value));
     im->node = NULL;
+}
+
+/* This may narrow a dim and start the import again, so it comes before any name is claimed. */
+static void check_argument(onnx_importer *im, const onnx_value *value)
+{
+    check_storable(im, value);
+    onnx_argument_for(im, value, false);
 }
 
 /* A value comes after all that it mentions. */
@@ -44,7 +50,7 @@ static void count_uses(const program_writer *w)
         const onnx_value *value = w->im->values.all.items[i];
         if (!w->states[i].uses)
             continue;
-        check_storable(w->im, value, false);
+        check_storable(w->im, value);
         for (const char *at = value->expression; at && (at = strchr(at, '$')); at++)
             w->states[strtol(at + 1, NULL, 10)].uses++;
     }
@@ -72,23 +78,22 @@ static void write_dims(const program_writer *w)
 }
 
 /* From a sample. It serves the precision warnings, and stands in for the weight where the program goes without it. */
-static const char *distribution_of_weight(onnx_importer *im, const onnx_value *value, const void *contents)
+static const char *distribution_of_weight(onnx_importer *im, const onnx_argument *weight, const void *contents)
 {
     enum { MOST_SAMPLES = 1021 };
-    int64_t count = onnx_count(im, &value->shape)->min, samples = count < MOST_SAMPLES ? count : MOST_SAMPLES;
+    int64_t count = onnx_count(im, &weight->shape)->min, samples = count < MOST_SAMPLES ? count : MOST_SAMPLES;
     double sum = 0, squares = 0, low = INFINITY, high = -INFINITY;
     for (int64_t i = 0; i < samples; i++) {
-        onnx_element element = onnx_stored_element(im->context, value->type == ONNX_U8 ? ONNX_I8 : value->type,
-                                                   contents, i * count / samples);
+        onnx_element element = onnx_stored_element(im->context, weight->type, contents, i * count / samples);
         double x = element.integer ? (double)element.integer->min : element.real;
         sum += x / (double)samples;
         squares += x * x / (double)samples;
         low = fmin(low, x);
         high = fmax(high, x);
     }
-    if (value->type == ONNX_BOOL || !isfinite(squares))
+    if (weight->type == ONNX_BOOL || !isfinite(squares))
         return "";
-    if (!onnx_is_among(value->type, ONNX_FLOATS))
+    if (!onnx_is_among(weight->type, ONNX_FLOATS | ONNX_SMALL_FLOATS))
         return fmax(-low, high) < 0x1p53 ? ptoc_format(im->context, " ~ randint(%.0f, %.0f)", low, high + 1) : "";
     if (low > 0 && low < high)
         return ptoc_format(im->context, " ~ uniform(%.9g, %.9g)", low, high);
@@ -104,33 +109,38 @@ static const char *distribution_of_input(const onnx_importer *im, const onnx_val
                        value->index_limit ? ptoc_extent_string(value->index_limit) : "2");
 }
 
-static const char *declare(const program_writer *w, const char *role, const char *label, const onnx_value *value,
-                           const void *contents)
+static const char *declare(const program_writer *w, const char *role, const char *label, const onnx_argument *argument,
+                           const char *typical, const void *contents)
 {
     onnx_importer *im = w->im;
     const char *name = claim(w, label);
-    const char *typical = contents       ? distribution_of_weight(im, value, contents)
-                          : *role == 'i' ? distribution_of_input(im, value)
-                                         : "";
-    ptoc_print(&w->model->program, "%s %s: %s%s%s\n", role, name, onnx_dtype(value->type),
-               onnx_shape_text(im, &value->shape), typical);
+    ptoc_print(&w->model->program, "%s %s: %s%s%s\n", role, name, onnx_dtype(argument->type),
+               onnx_shape_text(im, &argument->shape), typical);
     ptoc_push(im->context, &w->model->arguments, (ptoc_onnx_argument){label, contents});
     return name;
 }
 
-static void declare_inputs(const program_writer *w)
+static void declare_input(const program_writer *w, const onnx_value *value)
 {
     onnx_importer *im = w->im;
-    ptoc_foreach (input, &im->values.inputs) {
-        check_storable(im, *input, true);
-        state_of(w, *input)->name = declare(w, "input", (*input)->name, *input, NULL);
-    }
-    ptoc_foreach (each, &im->values.all) {
-        value_state *state = state_of(w, *each);
-        if (state->uses && !state->name && !(*each)->expression)
-            state->name = declare(w, "input", (*each)->name ? (*each)->name : claim(w, "constant"), *each,
-                                  onnx_contents(im, *each));
-    }
+    onnx_argument argument = onnx_argument_for(im, value, value->stored);
+    const void *contents = value->stored ? onnx_weight_contents(im, value) : NULL;
+    const char *typical = contents ? distribution_of_weight(im, &argument, contents) : distribution_of_input(im, value);
+    const char *name =
+        declare(w, "input", value->name ? value->name : claim(w, "constant"), &argument, typical, contents);
+    const char *loaded = onnx_load_text(im, value, &argument, name);
+    state_of(w, value)->name = loaded ? loaded : name;
+    if (argument.is_centered)
+        *state_of(w, value->centered) = (value_state){.name = name};
+}
+
+static void declare_inputs(const program_writer *w)
+{
+    ptoc_foreach (input, &w->im->values.inputs)
+        declare_input(w, *input);
+    ptoc_foreach (each, &w->im->values.all)
+        if (state_of(w, *each)->uses && !state_of(w, *each)->name && !(*each)->expression)
+            declare_input(w, *each);
 }
 
 static bool needs_parentheses(const char *expression)
@@ -184,7 +194,7 @@ static onnx_value *find_output(onnx_importer *im, size_t index)
     onnx_value *value = onnx_find(im, name);
     if (!value)
         onnx_fail(im, "nothing defines the output '%s'", name);
-    check_storable(im, value, true);
+    check_argument(im, value);
     return value;
 }
 
@@ -197,19 +207,27 @@ const ptoc_onnx_model *onnx_write_program(onnx_importer *im)
     size_t output_count = im->graph->n_outputs;
     for (size_t i = 0; i < output_count; i++)
         state_of(&w, find_output(im, i))->uses++;
+    ptoc_foreach (input, &im->values.inputs)
+        check_argument(im, *input);
     count_uses(&w);
     write_dims(&w);
     declare_inputs(&w);
 
     const char **outputs = ptoc_new_array(context, const char *, output_count);
+    const char **stores = ptoc_new_array(context, const char *, output_count); /* NULL where the value is the output */
     for (size_t i = 0; i < output_count; i++) {
         const onnx_value *value = find_output(im, i);
-        outputs[i] = declare(&w, "output", im->graph->outputs[i]->name, value, NULL);
-        if (!state_of(&w, value)->name)
+        onnx_argument argument = onnx_argument_for(im, value, false);
+        outputs[i] = declare(&w, "output", im->graph->outputs[i]->name, &argument, "", NULL);
+        stores[i] = onnx_store_text(im, value, &argument);
+        if (!stores[i] && state_of(&w, value)->name)
+            stores[i] = value->text;
+        if (!stores[i])
             state_of(&w, value)->name = outputs[i];
     }
-    ptoc_print(&w.model->program, "\n%s%s", im->values.needs_requantize ? onnx_requantize_source : "",
-               im->values.needs_requantize ? "\n" : "");
+    ptoc_print(&w.model->program, "\n");
+    ptoc_foreach (source, &im->values.functions)
+        ptoc_print(&w.model->program, "%s\n", *source);
     ptoc_foreach (each, &im->values.all) {
         value_state *state = state_of(&w, *each);
         if (!state->uses || !(*each)->expression || is_inlined(&w, *each))
@@ -218,7 +236,7 @@ const ptoc_onnx_model *onnx_write_program(onnx_importer *im)
         write_statement(&w, state->name, (*each)->expression);
     }
     for (size_t i = 0; i < output_count; i++)
-        if (state_of(&w, find_output(im, i))->name != outputs[i])
-            write_statement(&w, outputs[i], find_output(im, i)->text);
+        if (stores[i])
+            write_statement(&w, outputs[i], stores[i]);
     return w.model;
 }

@@ -15,7 +15,7 @@ static onnx_shape reduced_shape(onnx_importer *im, const onnx_shape *whole, unsi
 /* The language sums all integers in i64. */
 static onnx_value *narrowed_again(onnx_importer *im, onnx_value *sum)
 {
-    bool was_widened = sum->type == ONNX_I8 || sum->type == ONNX_I32;
+    bool was_widened = onnx_is_among(sum->type, ONNX_BYTES | 1 << ONNX_I32);
     return was_widened ? onnx_define(im, sum->type, &sum->shape, "%s.to(%s)", sum->text, onnx_dtype(sum->type)) : sum;
 }
 
@@ -86,11 +86,11 @@ static onnx_value *import_cumsum(onnx_importer *im)
 const onnx_operator onnx_reduction_operators[] = {
     {"ReduceSum", import_reduction, ONNX_NUMBERS, 2, "sum"},
     {"ReduceMean", import_reduction, ONNX_NUMBERS, 2, "mean"},
-    {"ReduceMax", import_reduction, ONNX_ANY, 2, "amax"},
-    {"ReduceMin", import_reduction, ONNX_ANY, 2, "amin"},
+    {"ReduceMax", import_reduction, ONNX_NUMBERS | ONNX_BOOLS, 2, "amax"},
+    {"ReduceMin", import_reduction, ONNX_NUMBERS | ONNX_BOOLS, 2, "amin"},
     {"ReduceLogSumExp", import_reduction, ONNX_FLOATS, 2, "logsumexp"},
-    {"ArgMax", import_arg_extreme, ONNX_NUMBERS | ONNX_BYTES, 1, "argmax"},
-    {"ArgMin", import_arg_extreme, ONNX_NUMBERS | ONNX_BYTES, 1, "argmin"},
+    {"ArgMax", import_arg_extreme, ONNX_NUMBERS, 1, "argmax"},
+    {"ArgMin", import_arg_extreme, ONNX_NUMBERS, 1, "argmin"},
     {"CumSum", import_cumsum, ONNX_NUMBERS, 2},
     {0},
 };

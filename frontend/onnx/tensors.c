@@ -1,16 +1,13 @@
 /* The tensors that a file holds: initializers and the values of Constant nodes. */
 #include "frontend/onnx/importer.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { STORED_EXTERNALLY = 1 };
 
 static size_t width_of(onnx_type type)
 {
-    if (type == ONNX_I64 || type == ONNX_F64)
-        return 8;
-    return type == ONNX_F32 || type == ONNX_I32 ? 4 : type == ONNX_F16 || type == ONNX_BF16 ? 2 : 1;
+    return type == ONNX_F64 ? sizeof(double) : (size_t)ptoc_dtype_bytes(onnx_language_type(type));
 }
 
 static void check_count(onnx_importer *im, const Onnx__Tensor *tensor, size_t found, size_t wanted, const char *unit)
@@ -19,7 +16,7 @@ static void check_count(onnx_importer *im, const Onnx__Tensor *tensor, size_t fo
         onnx_fail(im, "the tensor '%s' has %zu %s, but its shape needs %zu", tensor->name, found, unit, wanted);
 }
 
-/* A file holds the types that are narrower than 32 bits as raw bytes, or each element in an int32. */
+/* A file holds the types that are narrower than 32 bits as raw bytes, or in an int32 for each element or pair. */
 static const void *read_typed(onnx_importer *im, const Onnx__Tensor *tensor, size_t count)
 {
     onnx_type type = (onnx_type)tensor->type;
@@ -28,7 +25,7 @@ static const void *read_typed(onnx_importer *im, const Onnx__Tensor *tensor, siz
                 : type == ONNX_F64 ? tensor->n_doubles
                 : type == ONNX_I64 ? tensor->n_int64s
                                    : tensor->n_int32s,
-                count, "elements");
+                count, onnx_is_among(type, ONNX_PACKED) ? "pairs of elements" : "elements");
     if (type == ONNX_F32)
         return tensor->floats;
     if (type == ONNX_F64 || type == ONNX_I64)
@@ -40,10 +37,12 @@ static const void *read_typed(onnx_importer *im, const Onnx__Tensor *tensor, siz
     return bytes;
 }
 
-static const void *read_bytes(onnx_importer *im, const onnx_value *value)
+const void *onnx_contents(onnx_importer *im, const onnx_value *value)
 {
     const Onnx__Tensor *tensor = value->stored;
-    size_t count = (size_t)onnx_count(im, &value->shape)->min, size = count * width_of(value->type);
+    size_t count = (size_t)onnx_count(im, &value->shape)->min;
+    count = onnx_is_among(value->type, ONNX_PACKED) ? (count + 1) / 2 : count;
+    size_t size = count * width_of(value->type);
     const void *bytes = ptoc_map_get(&im->contents, (const void *)&tensor, sizeof tensor);
     if (bytes || !count)
         return bytes;
@@ -59,15 +58,14 @@ static const void *read_bytes(onnx_importer *im, const onnx_value *value)
     return bytes;
 }
 
-static double decode_narrow_float(uint16_t bits, int fraction_bits)
+static onnx_element narrow_element(ptoc_context *context, onnx_type type, const uint8_t *bytes, int64_t index)
 {
-    int largest_exponent = (1 << (15 - fraction_bits)) - 1;
-    int exponent = bits >> fraction_bits & largest_exponent, fraction = bits & ((1 << fraction_bits) - 1);
-    double size = exponent == largest_exponent
-                      ? (fraction ? NAN : INFINITY)
-                      : ldexp(fraction + (exponent ? 1 << fraction_bits : 0),
-                              (exponent ? exponent : 1) - largest_exponent / 2 - fraction_bits);
-    return bits >> 15 ? -size : size;
+    int code = onnx_is_among(type, ONNX_PACKED) ? bytes[index / 2] >> index % 2 * 4 & 15 : bytes[index];
+    if (onnx_is_among(type, ONNX_SMALL_FLOATS))
+        return (onnx_element){.real = ptoc_decode_float(onnx_language_type(type), (uint32_t)code)};
+    return (onnx_element){.integer = ptoc_int(context, type == ONNX_BOOL ? code != 0
+                                                       : type == ONNX_I4 ? (code ^ 8) - 8
+                                                                         : code)};
 }
 
 onnx_element onnx_stored_element(ptoc_context *context, onnx_type type, const void *bytes, int64_t index)
@@ -79,17 +77,15 @@ onnx_element onnx_stored_element(ptoc_context *context, onnx_type type, const vo
         return (onnx_element){.real = ((const double *)bytes)[index]};
     case ONNX_F16:
     case ONNX_BF16:
-        return (onnx_element){.real = decode_narrow_float(((const uint16_t *)bytes)[index], type == ONNX_F16 ? 10 : 7)};
+        return (onnx_element){.real = ptoc_decode_float(onnx_language_type(type), ((const uint16_t *)bytes)[index])};
     case ONNX_I64:
         return onnx_integer_element(context, ((const int64_t *)bytes)[index]);
     case ONNX_I32:
         return (onnx_element){.integer = ptoc_int(context, ((const int32_t *)bytes)[index])};
     case ONNX_I8:
         return (onnx_element){.integer = ptoc_int(context, ((const int8_t *)bytes)[index])};
-    default: {
-        uint8_t byte = ((const uint8_t *)bytes)[index];
-        return (onnx_element){.integer = ptoc_int(context, type == ONNX_BOOL ? byte != 0 : byte)};
-    }
+    default:
+        return narrow_element(context, type, bytes, index);
     }
 }
 
@@ -101,26 +97,14 @@ onnx_value *onnx_stored_value(onnx_importer *im, const Onnx__Tensor *tensor)
     onnx_value *value = onnx_new_value(im, (onnx_type)tensor->type, &shape);
     value->expression = onnx_empty_text(im, value);
     value->stored = tensor;
+    if (value->type == ONNX_U8)
+        value->centered = onnx_center(im, value);
     int count = onnx_known_count(im, &shape);
     if (count < 0 || !onnx_is_among(value->type, ONNX_ANY))
         return value;
-    const void *bytes = read_bytes(im, value);
+    const void *bytes = onnx_contents(im, value);
     onnx_element *elements = ptoc_new_array(im->context, onnx_element, count + 1);
     for (int i = 0; i < count; i++)
         elements[i] = onnx_stored_element(im->context, value->type, bytes, i);
     return onnx_set_elements(im, value, elements);
-}
-
-const void *onnx_contents(onnx_importer *im, const onnx_value *stored)
-{
-    const void *bytes = read_bytes(im, stored);
-    size_t count = (size_t)onnx_count(im, &stored->shape)->min;
-    if (stored->type != ONNX_U8 && stored->type != ONNX_BOOL)
-        return bytes;
-    int8_t *converted = ptoc_new_array(im->context, int8_t, count);
-    for (size_t i = 0; i < count; i++) {
-        uint8_t byte = ((const uint8_t *)bytes)[i];
-        converted[i] = (int8_t)(stored->type == ONNX_U8 ? byte - ONNX_U8_OFFSET : byte != 0);
-    }
-    return converted;
 }

@@ -6,28 +6,6 @@
 
 #include <string.h>
 
-bool onnx_is_among(onnx_type type, unsigned types)
-{
-    return (unsigned)type <= ONNX_BF16 && types >> type & 1;
-}
-
-static const char *const type_names[] = {
-    "undefined", "f32",        "uint8",      "i8",           "uint16",         "int16",      "i32",
-    "i64",       "string",     "bool",       "f16",          "float64",        "uint32",     "uint64",
-    "complex64", "complex128", "bf16",       "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz",
-    "uint4",     "int4",       "float4e2m1",
-};
-
-const char *onnx_type_name(ptoc_context *context, onnx_type type)
-{
-    return (unsigned)type < PTOC_COUNT(type_names) ? type_names[type] : ptoc_format(context, "type%d", (int)type);
-}
-
-const char *onnx_dtype(onnx_type type)
-{
-    return type_names[type == ONNX_U8 ? ONNX_I8 : onnx_is_among(type, ONNX_ANY) ? type : 0];
-}
-
 onnx_value *onnx_new_value(onnx_importer *im, onnx_type type, const onnx_shape *shape)
 {
     /* With axes of 0 left out, so that no part of a shape can overflow either. */
@@ -63,6 +41,21 @@ onnx_value *onnx_define(onnx_importer *im, onnx_type type, const onnx_shape *sha
     va_end(arguments);
     value->expression = onnx_is_empty(shape) ? onnx_empty_text(im, value) : ptoc_text_string(&expression);
     return value;
+}
+
+onnx_value *onnx_number(onnx_importer *im, onnx_type type, int64_t integer)
+{
+    onnx_element *element = ptoc_new(im->context, onnx_element);
+    *element = onnx_integer_element(im->context, integer);
+    return onnx_set_elements(im, onnx_new_value(im, type, &(onnx_shape){0}), element);
+}
+
+void onnx_use_function(onnx_importer *im, const char *source)
+{
+    ptoc_foreach (used, &im->values.functions)
+        if (*used == source)
+            return;
+    ptoc_push(im->context, &im->values.functions, source);
 }
 
 const char *onnx_empty_text(const onnx_importer *im, const onnx_value *value)
@@ -173,7 +166,7 @@ const char *onnx_element_text(const onnx_importer *im, onnx_type type, onnx_elem
 {
     if (!element.integer)
         return onnx_real_text(im, element.real);
-    const ptoc_extent *integer = ptoc_add_int(element.integer, type == ONNX_U8 ? -ONNX_U8_OFFSET : 0);
+    const ptoc_extent *integer = element.integer;
     if (ptoc_is_constant(integer) && type == ONNX_BOOL)
         return integer->min ? "True" : "False";
     if (ptoc_is_constant(integer))
@@ -188,7 +181,7 @@ bool onnx_is_one_number(const onnx_importer *im, const onnx_value *value)
 
 const char *onnx_operand(const onnx_importer *im, const onnx_value *value, const onnx_value *beside)
 {
-    bool is_bare = onnx_is_one_number(im, value) && !onnx_is_one_number(im, beside) && value->type != ONNX_BOOL &&
-                   value->shape.rank <= beside->shape.rank;
+    bool is_bare = onnx_is_one_number(im, value) && !onnx_is_one_number(im, beside) &&
+                   onnx_is_among(value->type, ONNX_NUMBERS) && value->shape.rank <= beside->shape.rank;
     return is_bare ? onnx_element_text(im, value->type, value->elements[0]) : value->text;
 }

@@ -16,6 +16,7 @@ onnx_value *onnx_reshape(onnx_importer *im, onnx_value *x, const onnx_shape *sha
         onnx_fail(im, "cannot reshape %s to %s", onnx_describe(im, x), onnx_shape_text(im, shape));
     onnx_value *result = onnx_define(im, x->type, shape, "%s.reshape(%s)", x->text, onnx_shape_text(im, shape));
     result->drawn_from = x->drawn_from;
+    result->centered = x->centered ? onnx_reshape(im, x->centered, shape) : NULL;
     return x->elements ? onnx_set_elements(im, result, x->elements) : result;
 }
 
@@ -99,8 +100,9 @@ static onnx_value *permuted(onnx_importer *im, onnx_value *x, const int *order)
         axes.sizes[axis] = ptoc_int(im->context, order[axis]);
         strides[axis] = old_strides[order[axis]];
     }
-    return onnx_fold_view(im, onnx_define(im, x->type, &shape, "%s.permute(%s)", x->text, onnx_shape_text(im, &axes)),
-                          x, 0, strides);
+    onnx_value *result = onnx_define(im, x->type, &shape, "%s.permute(%s)", x->text, onnx_shape_text(im, &axes));
+    result->centered = x->centered ? permuted(im, x->centered, order) : NULL;
+    return onnx_fold_view(im, result, x, 0, strides);
 }
 
 onnx_value *onnx_swap_last_axes(onnx_importer *im, onnx_value *x)
@@ -108,7 +110,9 @@ onnx_value *onnx_swap_last_axes(onnx_importer *im, onnx_value *x)
     onnx_shape shape = x->shape;
     shape.sizes[shape.rank - 1] = x->shape.sizes[shape.rank - 2];
     shape.sizes[shape.rank - 2] = x->shape.sizes[shape.rank - 1];
-    return onnx_define(im, x->type, &shape, "%s.mT", x->text);
+    onnx_value *result = onnx_define(im, x->type, &shape, "%s.mT", x->text);
+    result->centered = x->centered ? onnx_swap_last_axes(im, x->centered) : NULL;
+    return result;
 }
 
 static onnx_value *import_transpose(onnx_importer *im)
@@ -156,16 +160,16 @@ static onnx_value *fold_concat(onnx_importer *im, onnx_value *result, const onnx
     return onnx_set_elements(im, result, elements);
 }
 
-static onnx_value *import_concat(onnx_importer *im)
+onnx_value *onnx_concat(onnx_importer *im, const onnx_values *all, int64_t given_axis)
 {
-    onnx_value *first = onnx_input(im, 0);
+    const onnx_value *first = all->items[0];
     onnx_shape shape = first->shape;
-    int axis = onnx_axis(im, onnx_integer(im, "axis", 0), shape.rank);
+    int axis = onnx_axis(im, given_axis, shape.rank);
     shape.sizes[axis] = ptoc_int(im->context, 0);
     onnx_values pieces = {0};
     ptoc_text list = {.context = im->context};
-    for (int i = 0; (size_t)i < im->node->n_inputs; i++) {
-        onnx_value *piece = onnx_input(im, i);
+    ptoc_foreach (each, all) {
+        onnx_value *piece = *each;
         bool fits = piece->type == first->type && piece->shape.rank == shape.rank;
         for (int other = 0; fits && other < shape.rank; other++)
             fits = other == axis || onnx_require_equal(im, shape.sizes[other], piece->shape.sizes[other]);
@@ -181,6 +185,14 @@ static onnx_value *import_concat(onnx_importer *im)
         return pieces.items[0];
     return fold_concat(im, onnx_define(im, first->type, &shape, "cat([%s], dim=%d)", ptoc_text_string(&list), axis),
                        &pieces, axis);
+}
+
+static onnx_value *import_concat(onnx_importer *im)
+{
+    onnx_values pieces = {0};
+    for (int i = 0; (size_t)i < im->node->n_inputs; i++)
+        ptoc_push(im->context, &pieces, onnx_input(im, i));
+    return onnx_concat(im, &pieces, onnx_integer(im, "axis", 0));
 }
 
 static onnx_value *slice_between(onnx_importer *im, onnx_value *x, int axis, extent start, extent stop, int64_t step)

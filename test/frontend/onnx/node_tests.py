@@ -13,11 +13,13 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 sys.path.append(str(Path(__file__).parent / "Inputs"))
-from running import RefusedError, run
+from running import RefusedError, comparable, run
 
 SOURCES = (Path(__file__).parents[3] / "frontend" / "onnx").glob("*.c")
 OPERATORS = {name for source in SOURCES for name in re.findall(r'{"(\w+)", import_', source.read_text())}
 TYPES = {getattr(TensorProto, name) for name in ("FLOAT", "FLOAT16", "BFLOAT16", "INT8", "INT32", "INT64", "BOOL")}
+TYPES |= {getattr(TensorProto, name) for name in ("UINT8", "INT4", "UINT4", "FLOAT4E2M1")}
+TYPES |= {getattr(TensorProto, f"FLOAT8{name}") for name in ("E4M3FN", "E5M2", "E8M0")}
 # The first input from which an operator's inputs are shapes or axes.
 FIRST_CONSTANT = {"ConstantOfShape": 0, "Range": 0}
 FIRST_CONSTANT |= dict.fromkeys(("Reshape", "Expand", "Slice", "Split", "Squeeze", "Unsqueeze", "CumSum"), 1)
@@ -41,15 +43,16 @@ def check(case):
         for name in node.input[FIRST_CONSTANT.get(node.op_type, len(node.input)) :]:
             if name in given:
                 graph.initializer.append(numpy_helper.from_array(given.pop(name), name))
-    for got, want in zip(run(case.model, given), wanted, strict=True):
+    for output, expected in zip(run(case.model, given), wanted, strict=True):
+        got, want = comparable(output, expected)
         assert got.shape == want.shape, f"the shape is {got.shape}, not {want.shape}"
-        assert got.dtype.name == want.dtype.name.replace("bfloat16", "float32"), f"the type is {got.dtype}"
-        if got.dtype.kind != "f":
+        assert got.dtype == want.dtype, f"the type is {got.dtype}"
+        if got.dtype.kind != "f" or expected.dtype.itemsize == 1:
             np.testing.assert_array_equal(got, want)
             continue
         # The expected values of a narrow type were rounded at each step.
-        rtol, atol = (2e-2, 2e-2) if want.dtype.itemsize == 2 else (case.rtol, max(case.atol, 1e-6))
-        np.testing.assert_allclose(got, want.astype(got.dtype), rtol, atol)
+        rtol, atol = (2e-2, 2e-2) if expected.dtype.itemsize == 2 else (case.rtol, max(case.atol, 1e-6))
+        np.testing.assert_allclose(got, want, rtol, atol)
 
 
 with warnings.catch_warnings(action="ignore"):
