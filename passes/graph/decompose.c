@@ -165,8 +165,7 @@ static void note_uses(const cutter *c, ptoc_op *op)
 static void free_decoding(const cutter *c, const ptoc_value *value)
 {
     const ptoc_op *op = ptoc_defining_op(value);
-    bool is_broadcast = op && op->kind == PTOC_OP_EXPAND;
-    if (!op || placement_of(c, value)->is_free || !ptoc_shows_decoded(is_broadcast ? ptoc_operand(op, 0) : value))
+    if (!op || placement_of(c, value)->is_free || (ptoc_class_of(op) != PTOC_CLASS_VIEW && !ptoc_shows_decoded(value)))
         return;
     placement_of(c, value)->is_free = true;
     for (int i = 0; i < op->operand_count; i++)

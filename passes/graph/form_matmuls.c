@@ -118,12 +118,17 @@ static ptoc_value *from_matrices(ptoc_builder *b, ptoc_value *matrices, const pt
     return ptoc_build_reshape(b, permuted, type->rank, type->shape);
 }
 
-/* A matmul rounds its operands to their type, which the product did not. So 16 bits are used only if nothing is lost.
- */
+/* A matmul rounds its operands to their type, which the product did not. So a narrow one is used only if nothing is
+ * lost. */
+static ptoc_dtype operand_dtype(const ptoc_value *value)
+{
+    ptoc_dtype dtype = value->type->dtype;
+    return ptoc_is_rounded(value) && (ptoc_is_narrow_float(dtype) || ptoc_is_fp8(dtype)) ? dtype : PTOC_F32;
+}
+
 static ptoc_dtype exact_dtype(const factors *side)
 {
-    const ptoc_value *only = side->items[0].value;
-    return side->count == 1 && ptoc_is_rounded(only) ? only->type->dtype : PTOC_F32;
+    return side->count == 1 ? operand_dtype(side->items[0].value) : PTOC_F32;
 }
 
 static ptoc_value *build_matmul(ptoc_builder *b, const ptoc_op *sum, const factors *left, const factors *right)
@@ -219,12 +224,14 @@ static ptoc_value *as_vector_work(ptoc_builder *b, const ptoc_op *matmul)
         return NULL;
     bool is_row = ptoc_equals_int(type->shape[last - 1], 1), is_column = ptoc_equals_int(type->shape[last], 1);
     const ptoc_extent *depth = left->type->shape[last];
+    if (!ptoc_equals_int(depth, 1) && !(is_row && is_column) && !((is_row || is_column) && depth->max < BLOCK_SIDE))
+        return NULL;
+    left = ptoc_build_promote(b, left, type->dtype);
+    right = ptoc_build_promote(b, right, type->dtype);
     if (ptoc_equals_int(depth, 1)) {
         ptoc_value *column = ptoc_build_expand(b, left, type->shape);
         return BINARY(MUL, column, ptoc_build_expand(b, right, type->shape));
     }
-    if (!(is_row && is_column) && !((is_row || is_column) && depth->max < BLOCK_SIDE))
-        return NULL;
     ptoc_value *matrix = is_column ? left : right;
     ptoc_value *vector =
         ptoc_build_expand(b, ptoc_build_move_axis(b, is_column ? right : left, last, last - 1), matrix->type->shape);
@@ -235,7 +242,7 @@ static ptoc_value *as_vector_work(ptoc_builder *b, const ptoc_op *matmul)
 static ptoc_dtype dtype_before_widening(const ptoc_op *matmul, const ptoc_value *value)
 {
     if (value->type->dtype != PTOC_F32)
-        return ptoc_is_rounded(value) ? value->type->dtype : PTOC_F32;
+        return operand_dtype(value);
     const ptoc_op *op = ptoc_defining_op(value);
     bool keeps_values = op && op->stage == matmul->stage && op->kind != PTOC_OP_SEAM &&
                         (ptoc_only_widens(op) || ptoc_class_of(op) == PTOC_CLASS_VIEW);

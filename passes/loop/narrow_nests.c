@@ -147,8 +147,11 @@ static ptoc_node *copy_small_float(const nest_copy *c, const ptoc_node *old, pto
                       : is.kind == PTOC_NODE_NARROW ? code_of(c, old->is.operands[0], dtype)
                                                     : code_of_integer(c->n, is.operands[0], dtype);
     c->codes[old->id] = code;
-    return is.kind != PTOC_NODE_BITCAST && is_converted_by_chip(c, dtype) ? ptoc_make_node(c->n, is)
-                                                                          : decoded_node(c->n, code, dtype);
+    if (is.kind == PTOC_NODE_BITCAST || !is_converted_by_chip(c, dtype))
+        return decoded_node(c->n, code, dtype);
+    if (is.kind == PTOC_NODE_NARROW)
+        is.operands[0] = saturated_node(c->n, is.operands[0], dtype);
+    return ptoc_make_node(c->n, is);
 }
 
 static ptoc_node *copy_node(const nest_copy *c, const ptoc_node *old)
@@ -181,7 +184,8 @@ static ptoc_node *stored_value(const nest_copy *c, const ptoc_store *store)
     if (ptoc_is_small_float(dtype)) {
         bool has_code =
             (small_type_of(old) == dtype && old->is.kind != PTOC_NODE_NARROW) || old->is.kind == PTOC_NODE_CONSTANT;
-        return has_code || !is_converted_by_chip(c, dtype) ? code_of(c, old, dtype) : x;
+        return has_code || !is_converted_by_chip(c, dtype) ? code_of(c, old, dtype)
+ : small_type_of(old) == dtype ? x : saturated_node(c->n, x, dtype);
     }
     if (dtype == PTOC_F16)
         half = rounded_in_halves(c, old);
@@ -205,10 +209,13 @@ static ptoc_node *share_halves(ptoc_nest *n, ptoc_scalar_op is, void *user)
     return NULL;
 }
 
-static bool has_narrow_nodes(const ptoc_nest *n)
+static bool has_narrow_values(const ptoc_nest *n)
 {
     ptoc_foreach (each, &n->nodes)
-        if ((*each)->is.dtype != compute_type_of((*each)->is.dtype))
+        if ((*each)->is.dtype != compute_type_of((*each)->is.dtype) || small_type_of(*each) != PTOC_F32)
+            return true;
+    ptoc_foreach (store, &n->stores)
+        if (ptoc_is_small_float(store->to.buffer->dtype))
             return true;
     return false;
 }
@@ -238,7 +245,7 @@ static void narrow(ptoc_task *task, void *user)
         ptoc_push(w->context, &c.n->stores, copy);
     }
     ptoc_nest *used = ptoc_rewrite_nest(w->context, c.n, NULL, NULL);
-    if (has_narrow_nodes(used))
+    if (has_narrow_values(used))
         task->nest = ptoc_rewrite_nest(old->context, used, share_halves, used);
 }
 

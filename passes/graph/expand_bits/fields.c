@@ -71,13 +71,21 @@ static ptoc_value *same_bits(ptoc_value *x)
     return x;
 }
 
+static ptoc_value *same_low_bits(ptoc_value *x, int count)
+{
+    x = same_bits(x);
+    bool wraps = ptoc_defined_by(x, PTOC_OP_CAST) && is_integer(ptoc_operand(x->op, 0)->type->dtype) &&
+                 ptoc_dtype_bits(x->type->dtype) >= count;
+    return wraps ? same_low_bits(ptoc_operand(x->op, 0), count) : x;
+}
+
 static field field_at(ptoc_value *x, int64_t position)
 {
     field f = {.source = same_bits(x)};
     const ptoc_op *op = ptoc_defining_op(f.source);
     if (op && (op->kind == PTOC_OP_BIT_AND || op->kind == PTOC_OP_MOD)) {
         f.width = exponent_at(op, position, op->kind == PTOC_OP_BIT_AND);
-        f.source = same_bits(ptoc_operand(op, 0));
+        f.source = same_low_bits(ptoc_operand(op, 0), f.width);
         op = ptoc_defining_op(f.source);
     }
     if (op && (op->kind == PTOC_OP_SHIFT_RIGHT || op->kind == PTOC_OP_FLOOR_DIV)) {

@@ -71,7 +71,7 @@ static ptoc_node *encoded_exponent(ptoc_nest *n, ptoc_node *x)
                         PTOC_CAST_NONE);
 }
 
-static ptoc_node *saturated_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype)
+ptoc_node *saturated_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype)
 {
     double largest = ptoc_decode_float(dtype, ptoc_largest_float_code(dtype));
     if (ptoc_describe_dtype(dtype)->dtype_class == PTOC_DTYPE_IS_IEEE_FLOAT)
