@@ -1,5 +1,6 @@
-/* Matrix products, and the inverse that is made of them. */
+/* Matrix products, convolutions and their windows, and the inverse that is made of products. */
 #include "frontend/pto/lowering.h"
+#include "ir/expr/sizes.h"
 
 /* As the cube takes it. */
 static pto_item *as_factor(pto_lowering *l, pto_item *x, const char *what)
@@ -104,6 +105,84 @@ static pto_item *call_grouped_matmul(pto_lowering *l, pto_item *const *arguments
                       &shape);
 }
 
+static int64_t expect_positive(pto_lowering *l, pto_item *item, const char *what)
+{
+    int64_t value = pto_expect_fixed(l, item, what);
+    pto_check_at_least(l, pto_fixed(l, value), 1, what);
+    return value;
+}
+
+static pto_size count_windows(pto_lowering *l, pto_item *x, int axis, pto_size size, int64_t step, int64_t dilation)
+{
+    const ptoc_extent *length = x->sizes[axis].extent, *span = ptoc_window_span(size.extent, dilation);
+    if (!pto_shown_le(l, span, length))
+        pto_fail(l, "a window that spans %s does not always fit in axis %d of %s%s", ptoc_extent_string(span), axis,
+                 pto_describe(l, x), pto_advice_for_le(l, span, length));
+    return (pto_size){.extent = ptoc_window_count(length, size.extent, step, dilation)};
+}
+
+static pto_item *call_windows(pto_lowering *l, pto_item *const *arguments)
+{
+    pto_item *x = pto_expect_tensor(l, arguments[0], "the input");
+    bool is_scalar = !pto_rank(x);
+    x = pto_with_an_axis(l, x);
+    int axis = pto_expect_axis(l, arguments[1], pto_rank(x));
+    pto_size size = pto_expect_size(l, arguments[2], "a window's size");
+    pto_check_length(l, size, "a window's size");
+    int64_t step = expect_positive(l, arguments[3], "a window's step");
+    int64_t dilation = expect_positive(l, arguments[4], "a dilation");
+    pto_shape shape = pto_shape_of(x);
+    shape.sizes[axis] = count_windows(l, x, axis, size, step, dilation);
+    pto_insert_axis(l, &shape, shape.rank, size);
+    pto_type(l, pto_dtype_of(x), &shape);
+    pto_item *windows =
+        pto_tensor(l, ptoc_build_window(&l->builder, x->value, axis, size.extent, step, dilation), &shape);
+    return is_scalar ? pto_reshape(l, windows, &(pto_shape){1, {size}}) : windows;
+}
+
+/* One number for all spatial axes, or a list with one for each. */
+static void expect_per_axis(pto_lowering *l, pto_item *item, int count, const char *what, int64_t *values)
+{
+    bool is_list = item->kind == PTO_ITEM_LIST;
+    if (is_list && item->count != 1 && item->count != count)
+        pto_fail(l, "%s must be one number or a list of %d, but is %s", what, count, pto_describe(l, item));
+    for (int i = 0; i < count; i++)
+        values[i] = expect_positive(l, is_list ? item->elements[i % item->count] : item, what);
+}
+
+static pto_item *call_convolution(pto_lowering *l, pto_item *const *arguments)
+{
+    pto_item *x = as_factor(l, arguments[0], "the input"), *w = as_factor(l, arguments[1], "the weight");
+    check_factor_types(l, pto_dtype_of(x), pto_dtype_of(w));
+    pto_shape shape = pto_shape_of(x);
+    if (shape.rank < 3 || shape.rank > 5 || pto_rank(w) != shape.rank)
+        pto_fail(
+            l, "the shapes must be [B, C, ...] and [F, C / groups, ...], with 1 to 3 more axes each, but are %s and %s",
+            pto_describe(l, x), pto_describe(l, w));
+    pto_size groups = pto_expect_size(l, arguments[4], "'groups'");
+    pto_check_at_least(l, groups, 1, "'groups'");
+    pto_size channels = {.extent = ptoc_mul(w->sizes[1].extent, groups.extent)};
+    if (!pto_same_size(x->sizes[1], channels))
+        pto_fail(l, "with groups=%s, the weight %s takes %s channels, but the input %s has %s",
+                 pto_size_string(l, groups), pto_describe(l, w), pto_size_string(l, channels), pto_describe(l, x),
+                 pto_size_string(l, x->sizes[1]));
+    if (!ptoc_exact_div(w->sizes[0].extent, groups.extent))
+        pto_fail(l, "the %s output channels are not always a multiple of groups=%s%s", pto_size_string(l, w->sizes[0]),
+                 pto_size_string(l, groups), pto_advice_for_multiple(l, w->sizes[0].extent, groups.extent));
+
+    int64_t strides[PTOC_MAX_RANK], dilations[PTOC_MAX_RANK];
+    expect_per_axis(l, arguments[2], shape.rank - 2, "'stride'", strides);
+    expect_per_axis(l, arguments[3], shape.rank - 2, "'dilation'", dilations);
+    shape.sizes[1] = w->sizes[0];
+    for (int axis = 2; axis < shape.rank; axis++) {
+        pto_check_at_least(l, w->sizes[axis], 1, "a kernel's size");
+        shape.sizes[axis] = count_windows(l, x, axis, w->sizes[axis], strides[axis - 2], dilations[axis - 2]);
+    }
+    pto_type(l, ptoc_product_dtype(pto_dtype_of(x)), &shape);
+    return pto_tensor(l, ptoc_build_convolution(&l->builder, x->value, w->value, strides, dilations, groups.extent),
+                      &shape);
+}
+
 static pto_item *call_inverse_unit_lower(pto_lowering *l, pto_item *const *arguments)
 {
     pto_item *a = pto_computable(l, pto_expect_tensor(l, arguments[0], "the input"), "arithmetic");
@@ -117,6 +196,8 @@ static pto_item *call_inverse_unit_lower(pto_lowering *l, pto_item *const *argum
 
 const pto_native pto_product_natives[] = {
     {"grouped_matmul", call_grouped_matmul},
+    {"_windows", call_windows},
+    {"_convolution", call_convolution},
     {"inverse_unit_lower", call_inverse_unit_lower},
     {0},
 };

@@ -2,6 +2,7 @@
  * that shapes can still be compared. Equal reads and equal formulas share one symbol. */
 #include "frontend/pto/lowering.h"
 #include "ir/expr/sizes.h"
+#include "ptoc/graph_query.h"
 
 #include <math.h>
 
@@ -153,6 +154,8 @@ static void index_in_operand(ptoc_context *context, const ptoc_op *view, const e
             rest = ptoc_div(rest, ptoc_max_int(from->shape[axis], 1));
         } else if (view->kind == PTOC_OP_PERMUTE) {
             before[view->order[axis]] = index[axis];
+        } else if (view->kind == PTOC_OP_WINDOW) {
+            before[axis] = ptoc_index_under_window(view, index, axis);
         } else if (view->kind == PTOC_OP_SLICE) {
             before[axis] = ptoc_add(view->starts[axis], ptoc_mul_int(index[axis], view->steps[axis]));
         } else {

@@ -104,6 +104,7 @@ struct ptoc_op {
     bool is_parallel;    /* loop */
     bool is_shared;      /* a loop that is one launch, in which all cores share the work of each of the body's ops */
     bool is_unique;      /* scatter */
+    const int64_t *dilations;
 };
 
 typedef struct ptoc_graph {
@@ -210,12 +211,18 @@ ptoc_value *ptoc_build_expand(ptoc_builder *b, ptoc_value *x, const ptoc_extent 
 ptoc_value *ptoc_build_permute(ptoc_builder *b, ptoc_value *x, const int *order);
 ptoc_value *ptoc_build_slice(ptoc_builder *b, ptoc_value *x, const ptoc_extent *const *starts,
                              const ptoc_extent *const *shape, const int64_t *steps); /* NULL steps: all 1 */
+/* As many windows as fit. */
+ptoc_value *ptoc_build_window(ptoc_builder *b, ptoc_value *x, int axis, const ptoc_extent *size, int64_t step,
+                              int64_t dilation);
 ptoc_value *ptoc_build_concat(ptoc_builder *b, int count, ptoc_value *const *pieces, int axis);
 ptoc_value *ptoc_build_update(ptoc_builder *b, ptoc_value *base, ptoc_value *piece, const ptoc_extent *const *starts);
 ptoc_value *ptoc_build_reduce(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, unsigned axes);
 ptoc_value *ptoc_build_cumsum(ptoc_builder *b, ptoc_value *x, int axis);
 ptoc_value *ptoc_build_reinterpret(ptoc_builder *b, ptoc_value *x, ptoc_dtype dtype);
 ptoc_value *ptoc_build_matmul(ptoc_builder *b, ptoc_value *x, ptoc_value *y);
+/* With a stride and a dilation for each spatial axis. */
+ptoc_value *ptoc_build_convolution(ptoc_builder *b, ptoc_value *x, ptoc_value *w, const int64_t *strides,
+                                   const int64_t *dilations, const ptoc_extent *groups);
 /* The body is empty; end it with a `yield`. */
 ptoc_op *ptoc_build_loop(ptoc_builder *b, const ptoc_symbol *variable, const ptoc_extent *start,
                          const ptoc_extent *limit, int carried_count, ptoc_value *const *initial);

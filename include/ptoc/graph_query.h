@@ -26,6 +26,24 @@ static inline bool ptoc_is_product(const ptoc_op *op)
     return op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_GROUPED_MATMUL;
 }
 
+/* Where the element of a `window` at this index lies along an axis of its operand. */
+static inline const ptoc_extent *ptoc_index_under_window(const ptoc_op *op, const ptoc_extent *const *index, int axis)
+{
+    int last = ptoc_operand(op, 0)->type->rank;
+    const ptoc_extent *start = ptoc_mul_int(index[axis], op->steps[axis]);
+    return axis == op->axis ? ptoc_add(start, ptoc_mul_int(index[last], op->steps[last])) : start;
+}
+
+/* How many products each element of a convolution sums. */
+static inline const ptoc_extent *ptoc_convolution_depth(const ptoc_op *op)
+{
+    const ptoc_type *w = ptoc_operand(op, 1)->type;
+    const ptoc_extent *depth = w->shape[1];
+    for (int axis = 2; axis < w->rank; axis++)
+        depth = ptoc_mul(depth, w->shape[axis]);
+    return depth;
+}
+
 static inline bool ptoc_is_reduction(const ptoc_op *op)
 {
     return op->kind == PTOC_OP_SUM || op->kind == PTOC_OP_AMAX || op->kind == PTOC_OP_AMIN ||
@@ -52,7 +70,8 @@ static inline bool ptoc_is_rounded(const ptoc_value *value)
     const ptoc_op *op = ptoc_defining_op(value);
     while (op && (ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER))
         op = ptoc_defining_op(ptoc_operand(op, 0));
-    return !ptoc_is_float(value->type->dtype) || ptoc_is_small_float(value->type->dtype) || (op && (op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_CAST));
+    return !ptoc_is_float(value->type->dtype) || ptoc_is_small_float(value->type->dtype) ||
+           (op && (op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_CAST));
 }
 
 #endif

@@ -30,4 +30,16 @@ const ptoc_type *ptoc_reinterpreted_type(ptoc_context *context, const ptoc_type 
 /* Negative at the sizes where the tensor's axes are interleaved or share memory, so that it must not be written. */
 const ptoc_extent *ptoc_overlap_margin(ptoc_context *context, const ptoc_tensor *tensor);
 
+/* How much of an axis one window covers, and how many of them fit in `length`. */
+static inline const ptoc_extent *ptoc_window_span(const ptoc_extent *size, int64_t dilation)
+{
+    return ptoc_add_int(ptoc_mul_int(ptoc_add_int(size, -1), dilation), 1);
+}
+
+static inline const ptoc_extent *ptoc_window_count(const ptoc_extent *length, const ptoc_extent *size, int64_t step,
+                                                   int64_t dilation)
+{
+    return ptoc_add_int(ptoc_div_int(ptoc_sub(length, ptoc_window_span(size, dilation)), step), 1);
+}
+
 #endif

@@ -148,6 +148,22 @@ ptoc_value *ptoc_build_slice(ptoc_builder *b, ptoc_value *x, const ptoc_extent *
     return ptoc_result(op);
 }
 
+ptoc_value *ptoc_build_window(ptoc_builder *b, ptoc_value *x, int axis, const ptoc_extent *size, int64_t step,
+                              int64_t dilation)
+{
+    ptoc_type windows = *x->type;
+    windows.shape[axis] = ptoc_window_count(windows.shape[axis], size, step, dilation);
+    windows.shape[windows.rank++] = size;
+    int64_t *steps = ptoc_new_array(b->module->context, int64_t, windows.rank);
+    for (int i = 0; i < windows.rank; i++)
+        steps[i] = i == axis ? step : i == x->type->rank ? dilation : 1;
+    ptoc_op *op = build_from(b, PTOC_OP_WINDOW, x,
+                             ptoc_tensor_type(b->module->context, windows.dtype, windows.rank, windows.shape));
+    op->axis = axis;
+    op->steps = steps;
+    return ptoc_result(op);
+}
+
 ptoc_value *ptoc_build_concat(ptoc_builder *b, int count, ptoc_value *const *pieces, int axis)
 {
     ptoc_type joined = *pieces[0]->type;
@@ -198,6 +214,27 @@ ptoc_value *ptoc_build_matmul(ptoc_builder *b, ptoc_value *x, ptoc_value *y)
     ptoc_dtype dtype = ptoc_product_dtype(product.dtype);
     const ptoc_type *type = ptoc_tensor_type(b->module->context, dtype, product.rank, product.shape);
     return ptoc_result(ptoc_build_op(b, PTOC_OP_MATMUL, 2, (ptoc_value *[]){x, y}, 1, &type));
+}
+
+ptoc_value *ptoc_build_convolution(ptoc_builder *b, ptoc_value *x, ptoc_value *w, const int64_t *strides,
+                                   const int64_t *dilations, const ptoc_extent *groups)
+{
+    ptoc_type result = *x->type;
+    int64_t all_strides[PTOC_MAX_RANK] = {1, 1}, all_dilations[PTOC_MAX_RANK] = {1, 1};
+    result.shape[1] = w->type->shape[0];
+    for (int axis = 2; axis < result.rank; axis++) {
+        all_strides[axis] = strides[axis - 2];
+        all_dilations[axis] = dilations[axis - 2];
+        result.shape[axis] =
+            ptoc_window_count(result.shape[axis], w->type->shape[axis], all_strides[axis], all_dilations[axis]);
+    }
+    const ptoc_type *type =
+        ptoc_tensor_type(b->module->context, ptoc_product_dtype(result.dtype), result.rank, result.shape);
+    ptoc_op *op = ptoc_build_op(b, PTOC_OP_CONVOLUTION, 2, (ptoc_value *[]){x, w}, 1, &type);
+    op->extent = groups;
+    op->steps = copy_per_axis(b, x, all_strides, sizeof *all_strides);
+    op->dilations = copy_per_axis(b, x, all_dilations, sizeof *all_dilations);
+    return ptoc_result(op);
 }
 
 void ptoc_build_yield(ptoc_builder *b, int count, ptoc_value *const *values)

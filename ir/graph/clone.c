@@ -66,6 +66,7 @@ ptoc_op *ptoc_build_like(ptoc_builder *b, const ptoc_op *model, ptoc_value *cons
     op->order = model->order;
     op->starts = model->starts;
     op->steps = model->steps;
+    op->dilations = model->dilations;
     for (int i = 0; i < op->result_count; i++)
         op->results[i].name = model->results[i].name;
     return op;

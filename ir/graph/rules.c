@@ -130,8 +130,8 @@ static bool never_runs(const ptoc_op *op)
     return loop && (ptoc_always_le(loop->limit, loop->extent) || never_runs(loop));
 }
 
-/* Bounds may rest on what a `let` vouches for, so only a window that is always outside is refused. */
-static const char *check_window(const ptoc_op *op, const ptoc_type *whole, const ptoc_type *part)
+/* Bounds may rest on what a `let` vouches for, so only a part that is always outside is refused. */
+static const char *check_part(const ptoc_op *op, const ptoc_type *whole, const ptoc_type *part)
 {
     if (whole->rank != part->rank || whole->dtype != part->dtype)
         return "keeps the rank and the element type";
@@ -156,6 +156,27 @@ static const char *check_permute(ptoc_context *context, const ptoc_op *op)
     return seen == (1U << from->rank) - 1 ? expect_result(context, op, &expected) : "must name each axis once";
 }
 
+/* Whether the last of so many windows always ends beyond the axis. */
+static bool overruns(const ptoc_op *op, const ptoc_extent *length, const ptoc_extent *count, int64_t step,
+                     const ptoc_extent *span)
+{
+    return count->min > 0 && span->min > 0 && !never_runs(op) &&
+           ptoc_always_le(ptoc_add_int(length, 1), ptoc_add(ptoc_mul_int(ptoc_add_int(count, -1), step), span));
+}
+
+static const char *check_window(const ptoc_op *op, const ptoc_type *from, const ptoc_type *to)
+{
+    if (op->axis >= from->rank || to->rank != from->rank + 1)
+        return "takes an axis of its operand, and adds a last one";
+    for (int axis = 0; axis < from->rank; axis++)
+        if (axis != op->axis && (from->shape[axis] != to->shape[axis] || op->steps[axis] != 1))
+            return "keeps its other axes";
+    return overruns(op, from->shape[op->axis], to->shape[op->axis], op->steps[op->axis],
+                    ptoc_window_span(to->shape[from->rank], op->steps[from->rank]))
+               ? "reaches outside its operand"
+               : NULL;
+}
+
 static const char *check_view(ptoc_context *context, const ptoc_op *op)
 {
     const ptoc_type *from = operand_type(op, 0);
@@ -166,12 +187,14 @@ static const char *check_view(ptoc_context *context, const ptoc_op *op)
         return always_equal(ptoc_element_count(context, from), ptoc_element_count(context, to))
                    ? NULL
                    : "keeps the number of elements";
+    if (op->kind == PTOC_OP_WINDOW)
+        return check_window(op, from, to);
     if (from->rank != to->rank)
         return "keeps the rank";
     if (op->kind == PTOC_OP_PERMUTE)
         return check_permute(context, op);
     if (op->kind == PTOC_OP_SLICE)
-        return check_window(op, from, to);
+        return check_part(op, from, to);
     for (int axis = 0; axis < from->rank; axis++)
         if (from->shape[axis] != to->shape[axis] && !ptoc_equals_int(from->shape[axis], 1))
             return "stretches only axes of 1";
@@ -208,6 +231,26 @@ static const char *check_reduction(ptoc_context *context, const ptoc_op *op)
     return expect_result(context, op, &expected);
 }
 
+static const char *check_convolution(ptoc_context *context, const ptoc_op *op)
+{
+    const ptoc_type *x = operand_type(op, 0), *w = operand_type(op, 1), *result = ptoc_result(op)->type;
+    if (x->rank < 3 || x->rank > 5 || w->rank != x->rank || result->rank != x->rank ||
+        !always_equal(x->shape[1], ptoc_mul(w->shape[1], op->extent)) || op->extent->min < 1 ||
+        !ptoc_exact_div(w->shape[0], op->extent))
+        return "takes x [B, C, ...] and w [F, C / groups, ...] with 1 to 3 more axes, and groups that divide F";
+    ptoc_type expected = *x;
+    expected.dtype = ptoc_product_dtype(x->dtype);
+    expected.shape[1] = w->shape[0];
+    for (int axis = 0; axis < x->rank; axis++) {
+        if (axis < 2 && (op->steps[axis] != 1 || op->dilations[axis] != 1))
+            return "has strides and dilations only along its spatial axes";
+        if (axis >= 2)
+            expected.shape[axis] =
+                ptoc_window_count(x->shape[axis], w->shape[axis], op->steps[axis], op->dilations[axis]);
+    }
+    return expect_result(context, op, &expected);
+}
+
 static const char *check_product(ptoc_context *context, const ptoc_op *op)
 {
     const ptoc_type *x = operand_type(op, 0);
@@ -215,6 +258,8 @@ static const char *check_product(ptoc_context *context, const ptoc_op *op)
     bool is_usual = (ptoc_is_float(x->dtype) && !is_only_stored(x->dtype)) || x->dtype == PTOC_I8;
     if (!(is_usual && x->dtype == y->dtype) && !(ptoc_is_fp8(x->dtype) && ptoc_is_fp8(y->dtype)))
         return "takes operands of one type, a float or i8, or any two of fp8";
+    if (op->kind == PTOC_OP_CONVOLUTION)
+        return check_convolution(context, op);
     if (op->kind == PTOC_OP_MATMUL) {
         if (x->rank < 2 || !agree_except(x, y, 3U << (x->rank - 2)))
             return "takes matrices with equal batch axes";
@@ -283,9 +328,10 @@ static const char *check_compute(ptoc_context *context, const ptoc_op *op)
     case PTOC_OP_CONCAT:
         return check_concat(context, op);
     case PTOC_OP_UPDATE:
-        return result == operand_type(op, 0) ? check_window(op, result, operand_type(op, 1)) : "keeps the base's type";
+        return result == operand_type(op, 0) ? check_part(op, result, operand_type(op, 1)) : "keeps the base's type";
     case PTOC_OP_MATMUL:
     case PTOC_OP_GROUPED_MATMUL:
+    case PTOC_OP_CONVOLUTION:
         return check_product(context, op);
     case PTOC_OP_INVERSE_UNIT_LOWER:
         if (result->rank < 2 || result->shape[result->rank - 1] != result->shape[result->rank - 2] ||

@@ -23,6 +23,7 @@ enum {
     HAS_STARTS = 1 << 6,
     HAS_STEPS = 1 << 7,
     HAS_SYMBOL = 1 << 8,
+    HAS_DILATIONS = 1 << 9,
 };
 
 typedef struct {
@@ -51,6 +52,8 @@ static const op_syntax syntax_of[PTOC_OP_COUNT] = {
     [PTOC_OP_LET] = {HAS_SYMBOL | HAS_EXTENT, NULL},
     [PTOC_OP_READ] = {HAS_SYMBOL, NULL},
     [PTOC_OP_OUTPUT] = {HAS_TENSOR, "words"},
+    [PTOC_OP_WINDOW] = {HAS_AXIS | HAS_STEPS, NULL},
+    [PTOC_OP_CONVOLUTION] = {HAS_STEPS | HAS_DILATIONS, NULL},
 };
 
 typedef struct {
@@ -99,8 +102,10 @@ static void write_axis_attributes(ptoc_writer *w, const ptoc_op *op, unsigned ha
         ptoc_write(w, " at ");
         ptoc_write_extents(w, rank, op->starts);
     }
-    if (has_stride)
+    if (has_stride || ((has & HAS_STEPS) && !(has & HAS_STARTS)))
         write_integers(w, "steps", rank, op->steps);
+    if (has & HAS_DILATIONS)
+        write_integers(w, "dilations", rank, op->dilations);
 }
 
 static void write_attributes(ptoc_writer *w, const ptoc_op *op)
@@ -120,6 +125,10 @@ static void write_attributes(ptoc_writer *w, const ptoc_op *op)
     }
     if ((op->kind == PTOC_OP_GROUPED_MATMUL || op->kind == PTOC_OP_READ) && op->extent) {
         ptoc_write(w, op->kind == PTOC_OP_READ ? " below " : " from ");
+        ptoc_write_extent(w, op->extent);
+    }
+    if (op->kind == PTOC_OP_CONVOLUTION) {
+        ptoc_write(w, " groups ");
         ptoc_write_extent(w, op->extent);
     }
     if (op->result_count)
@@ -280,9 +289,21 @@ static int read_axis_attributes(ptoc_reader *r, ptoc_op *op, unsigned has)
         for (int axis = 0; axis < rank; axis++)
             steps[axis] = 1;
         bool has_steps = ptoc_accept(r, "steps");
-        if (has_steps && read_integers(r, 1, INT64_MAX, steps) != rank)
+        int count = has_steps ? read_integers(r, 1, INT64_MAX, steps) : rank;
+        if (!(has & HAS_STARTS) && !has_steps)
+            ptoc_fail_expected(r, "'steps'");
+        else if (!(has & HAS_STARTS))
+            rank = count;
+        else if (count != rank)
             ptoc_fail(r, op->location, "expected a step for each of the %d axes", rank);
         op->steps = has_steps || op->kind == PTOC_OP_SLICE ? steps : NULL;
+    }
+    if (has & HAS_DILATIONS) {
+        int64_t *dilations = ptoc_new_array(r->context, int64_t, PTOC_MAX_RANK);
+        ptoc_expect(r, "dilations");
+        if (read_integers(r, 1, INT64_MAX, dilations) != rank)
+            ptoc_fail(r, op->location, "expected a dilation for each of the %d axes", rank);
+        op->dilations = dilations;
     }
     return rank;
 }
@@ -298,6 +319,10 @@ static void read_attributes(ptoc_reader *r, ptoc_op *op)
         op->constant = ptoc_read_float(r);
     if (op->kind == PTOC_OP_GROUPED_MATMUL && ptoc_accept(r, "from"))
         op->extent = ptoc_read_extent(r);
+    if (op->kind == PTOC_OP_CONVOLUTION) {
+        ptoc_expect(r, "groups");
+        op->extent = ptoc_read_extent(r);
+    }
     if (has & HAS_SYMBOL)
         op->symbol = ptoc_read_symbol_definition(r);
     if (op->kind == PTOC_OP_READ && ptoc_accept(r, "below"))

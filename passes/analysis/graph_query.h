@@ -64,7 +64,8 @@ static inline bool ptoc_are_alike(const ptoc_op *a, const ptoc_op *b)
            a->tensor == b->tensor && a->extent == b->extent && a->axis == b->axis && a->axes == b->axes &&
            a->flag == b->flag && a->is_unique == b->is_unique &&
            ptoc_same_items(&a->constant, &b->constant, 1, sizeof a->constant) &&
-           ptoc_same_items(a->order, b->order, rank, sizeof *a->order);
+           ptoc_same_items(a->order, b->order, rank, sizeof *a->order) &&
+           ptoc_same_items(a->dilations, b->dilations, rank, sizeof *a->dilations);
 }
 
 /* The x of an op that is exp(rate * x) with a positive rate, as a power of a constant above 1 is; else NULL. */

@@ -18,6 +18,8 @@ int ptoc_operand_axis(const ptoc_op *op, int operand, int axis)
     case PTOC_OP_CONCAT:
     case PTOC_OP_CUMSUM:
         return axis == op->axis ? PTOC_AXIS_IS_MIXED : axis;
+    case PTOC_OP_WINDOW:
+        return axis == op->axis || axis == last ? PTOC_AXIS_IS_MIXED : axis;
     case PTOC_OP_MATMUL:
         return axis == last - operand ? PTOC_AXIS_IS_ABSENT : axis;
     case PTOC_OP_INVERSE_UNIT_LOWER:
@@ -56,6 +58,8 @@ bool ptoc_is_innermost(const ptoc_value *value, int axis)
         return ptoc_is_innermost(ptoc_operand(op, 0), axis);
     int before =
         op && ptoc_class_of(op) == PTOC_CLASS_VIEW && op->kind != PTOC_OP_SLICE ? ptoc_operand_axis(op, 0, axis) : -1;
+    if (op && op->kind == PTOC_OP_WINDOW && before < 0)
+        return op->steps[axis] == 1 && ptoc_is_innermost(ptoc_operand(op, 0), op->axis);
     if (op && op->kind == PTOC_OP_SLICE)
         return op->steps[axis] == 1 && ptoc_is_innermost(ptoc_operand(op, 0), axis);
     return before >= 0 ? ptoc_is_innermost(ptoc_operand(op, 0), before) : axis == value->type->rank - 1;

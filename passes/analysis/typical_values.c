@@ -1,4 +1,5 @@
 #include "passes/analysis/typical_values.h"
+#include "ptoc/graph_query.h"
 
 #include <math.h>
 
@@ -228,6 +229,8 @@ static ptoc_typical of_two(const ptoc_op *op, ptoc_typical a, ptoc_typical b, pt
     case PTOC_OP_MATMUL:
     case PTOC_OP_GROUPED_MATMUL:
         return total(product(a, b), length_at(point, op, 1U << (ptoc_operand(op, 0)->type->rank - 1)));
+    case PTOC_OP_CONVOLUTION:
+        return total(product(a, b), (double)ptoc_extent_at(point, ptoc_convolution_depth(op)));
     case PTOC_OP_CONCAT:
     case PTOC_OP_UPDATE:
         return either(a, b);

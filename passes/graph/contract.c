@@ -119,7 +119,7 @@ static rounding rounding_of(const checker *c, const ptoc_op *op)
     if (reference_rounds || !ptoc_is_float(ptoc_result(op)->type->dtype))
         return worst;
     bool stores = op->kind == PTOC_OP_SEAM || op->kind == PTOC_OP_OUTPUT;
-    bool multiplies = op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_GROUPED_MATMUL;
+    bool multiplies = ptoc_is_product(op) || op->kind == PTOC_OP_CONVOLUTION;
     for (int i = 0; i < op->operand_count; i++) {
         const ptoc_value *operand = ptoc_operand(op, i);
         worst = coarser(worst, c->roundings[operand->id]);
@@ -151,7 +151,7 @@ static void check_tolerance(const checker *c, const ptoc_op *op)
 static void check_op(checker *c, const ptoc_op *op)
 {
     const ptoc_value *result = ptoc_result(op);
-    if (op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_GROUPED_MATMUL)
+    if (ptoc_is_product(op) || op->kind == PTOC_OP_CONVOLUTION)
         for (int i = 0; i < 2; i++)
             check_fits_f16(c, op, ptoc_operand(op, i), "this product's operand");
     c->values[result->id] = ptoc_estimate_result(op, c->values, c->point);

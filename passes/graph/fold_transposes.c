@@ -132,7 +132,7 @@ static bool is_column_major(const ptoc_value *value)
             if (axis < 0)
                 return false;
         }
-        axis = op->kind == PTOC_OP_PERMUTE ? op->order[axis] : axis;
+        axis = op->kind == PTOC_OP_PERMUTE ? op->order[axis] : axis == from->rank ? op->axis : axis;
         rank = from->rank;
     }
     return axis == rank - 1;

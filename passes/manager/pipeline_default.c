@@ -42,12 +42,14 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_sink_decoding,
     &ptoc_pass_expand_layouts,
     &ptoc_pass_narrow_nests,
+    &ptoc_pass_expand_convolutions,
     NULL,
 };
 
 static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_contract, /* first, so that warnings speak of what the user wrote */
     &ptoc_pass_simplify,
+    &ptoc_pass_expand_convolutions,
     &ptoc_pass_expand_bits, /* once it shows which counts and masks are constants */
     &ptoc_pass_batch_loops,
     &ptoc_pass_unroll, /* before stages are cut, so that they are those of the unrolled spelling */

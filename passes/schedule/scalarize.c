@@ -40,7 +40,8 @@ static bool can_take_apart(const scalarizer *s, const ptoc_op *op)
 {
     bool is_known = ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE ||
                     (ptoc_is_reduction(op) && op->kind != PTOC_OP_ARGMAX) ||
-                    (ptoc_class_of(op) == PTOC_CLASS_VIEW && (op->kind != PTOC_OP_SLICE || has_constant_starts(op)));
+                    (ptoc_class_of(op) == PTOC_CLASS_VIEW && op->kind != PTOC_OP_WINDOW &&
+                     (op->kind != PTOC_OP_SLICE || has_constant_starts(op)));
     is_known = is_known && op->stage == s->loop->stage && elements_of(ptoc_result(op)->type, s->batch);
     for (int i = 0; is_known && i < op->operand_count; i++)
         is_known = elements_of(ptoc_operand(op, i)->type, s->batch) && ptoc_operand_axis(op, i, 0) == 0;

@@ -221,7 +221,7 @@ static void shift_attributes(ptoc_context *context, ptoc_op *op)
 {
     int rank = ptoc_result(op)->type->rank;
     op->axis += op->kind == PTOC_OP_IOTA || op->kind == PTOC_OP_CONCAT || op->kind == PTOC_OP_CUMSUM ||
-                op->kind == PTOC_OP_GATHER;
+                op->kind == PTOC_OP_GATHER || op->kind == PTOC_OP_WINDOW;
     op->axes <<= 1;
     int *order = op->order ? ptoc_new_array(context, int, rank) : NULL;
     extent *starts = op->starts ? ptoc_new_array(context, extent, rank) : NULL;
@@ -378,7 +378,8 @@ static ptoc_value *join_ops(ptoc_joiner *j, ptoc_family family, int axis, const 
     if (op->kind == PTOC_OP_LOOP)
         return j->loop && is_stacked && stack_loop(j, op, b) ? joins_of(j, family)->along[0] : NULL;
     if (ptoc_class_of(op) == PTOC_CLASS_STRUCTURE || op->kind == PTOC_OP_SCATTER ||
-        op->kind == PTOC_OP_GROUPED_MATMUL || (op->kind == PTOC_OP_UPDATE && op->steps))
+        op->kind == PTOC_OP_GROUPED_MATMUL || op->kind == PTOC_OP_CONVOLUTION ||
+        (op->kind == PTOC_OP_UPDATE && op->steps))
         return NULL;
     if (op->kind == PTOC_OP_MATMUL && is_stacked)
         return stack_matmuls(j, family, type);

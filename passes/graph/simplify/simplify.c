@@ -14,7 +14,7 @@ typedef struct {
     const ptoc_value *operands[MAX_KEYED_OPERANDS];
     const ptoc_tensor *tensor;
     const ptoc_extent *extent;
-    const void *order, *starts, *steps;
+    const void *order, *starts, *steps, *dilations;
     double constant;
     int kind, axis;
     unsigned axes, flag;
@@ -45,6 +45,7 @@ static ptoc_value *find_equal(ptoc_context *context, ptoc_map *seen, ptoc_op *op
                   .order = intern_per_axis(context, op, op->order, sizeof(int)),
                   .starts = intern_per_axis(context, op, op->starts, sizeof(const ptoc_extent *)),
                   .steps = intern_per_axis(context, op, op->steps, sizeof(int64_t)),
+                  .dilations = intern_per_axis(context, op, op->dilations, sizeof(int64_t)),
                   .constant = op->constant,
                   .kind = (int)op->kind,
                   .axis = op->axis,

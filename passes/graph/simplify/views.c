@@ -1,4 +1,5 @@
 /* Views of views and of constants. An `expand` moves as late as it can, so that work is done on its small side. */
+#include "passes/graph/axes.h"
 #include "passes/graph/simplify/rules.h"
 
 static ptoc_value *fold_reshape(ptoc_builder *b, const ptoc_op *op, const ptoc_op *inner)
@@ -110,6 +111,27 @@ static ptoc_value *fold_slice(ptoc_builder *b, const ptoc_op *op, const ptoc_op 
     return ptoc_build_expand(b, ptoc_build_slice(b, source, starts, shape, steps), type->shape);
 }
 
+/* Windows that do not overlap and leave no gaps are a reshape, and those of one element a slice. */
+static ptoc_value *fold_window(ptoc_builder *b, const ptoc_op *op)
+{
+    ptoc_value *x = ptoc_operand(op, 0);
+    const ptoc_type *type = ptoc_result(op)->type;
+    int last = type->rank - 1;
+    const ptoc_extent *count = type->shape[op->axis], *size = type->shape[last];
+    bool is_single = ptoc_equals_int(count, 1), is_point = ptoc_equals_int(size, 1);
+    if (!is_single && !is_point && !(op->steps[last] == 1 && ptoc_equals_int(size, op->steps[op->axis])))
+        return NULL;
+    const ptoc_extent *starts[PTOC_MAX_RANK];
+    int64_t steps[PTOC_MAX_RANK];
+    for (int axis = 0; axis < last; axis++) {
+        starts[axis] = ptoc_int(b->module->context, 0);
+        steps[axis] = axis != op->axis ? 1 : op->steps[is_point ? axis : last];
+    }
+    x = ptoc_build_slice(b, x, starts, ptoc_with_length(x->type, op->axis, ptoc_mul(count, size))->shape, steps);
+    x = ptoc_build_reshape_as(b, x, ptoc_with_new_axis(ptoc_with_length(x->type, op->axis, count), op->axis + 1, size));
+    return ptoc_build_move_axis(b, x, op->axis + 1, last);
+}
+
 static bool moves_only_unit_axes(const ptoc_op *permute)
 {
     const ptoc_type *type = ptoc_result(permute)->type;
@@ -139,6 +161,8 @@ ptoc_value *ptoc_fold_view(ptoc_builder *b, const ptoc_op *op)
     const ptoc_op *inner = ptoc_defining_op(x);
     if (changes_nothing(op))
         return x;
+    if (op->kind == PTOC_OP_WINDOW && !ptoc_is_uniform(x))
+        return fold_window(b, op);
     if (op->kind == PTOC_OP_PERMUTE && moves_only_unit_axes(op) && !ptoc_defined_by(x, PTOC_OP_EXPAND))
         return ptoc_build_reshape(b, x, type->rank, type->shape);
     if (!inner)

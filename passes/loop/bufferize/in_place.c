@@ -355,7 +355,7 @@ static bool picks_in_time(const bufferizer *t, const ptoc_use *use, const ptoc_o
     if (user->block != write->block || use != user->operands || search.latest >= position_of(t, write))
         return false;
     if (user->kind != PTOC_OP_TAKE)
-        return ptoc_class_of(user) == PTOC_CLASS_VIEW && user->kind != PTOC_OP_EXPAND;
+        return ptoc_class_of(user) == PTOC_CLASS_VIEW && user->kind != PTOC_OP_EXPAND && user->kind != PTOC_OP_WINDOW;
     const ptoc_value *ids = ptoc_operand(user, 1);
     if (position_of(t, user) < position_of(t, write) || position_of_value(t, ids) < position_of(t, write))
         return true;

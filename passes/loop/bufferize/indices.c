@@ -1,5 +1,6 @@
 /* How an index over the axes of a nest passes through views. */
 #include "passes/loop/bufferize/bufferize.h"
+#include "ptoc/graph_query.h"
 
 /* Finds `quotient` and `remainder` of `flat` by `length`. Each axis must fall wholly in one of them. */
 static bool divide_index(index_mapper *mapper, extent flat, extent length, extent *quotient, extent *remainder)
@@ -82,9 +83,11 @@ bool index_through_view(index_mapper *mapper, const ptoc_op *view, const extent 
     ptoc_context *context = from->shape[0]->context;
     if (view->kind == PTOC_OP_RESHAPE)
         return index_through_reshape(mapper, from, to, index, operand_index, context);
-    for (int axis = 0; axis < to->rank; axis++) {
+    for (int axis = 0; axis < from->rank; axis++) {
         if (view->kind == PTOC_OP_PERMUTE)
             operand_index[view->order[axis]] = index[axis];
+        else if (view->kind == PTOC_OP_WINDOW)
+            operand_index[axis] = ptoc_index_under_window(view, index, axis);
         else if (view->kind == PTOC_OP_SLICE)
             operand_index[axis] =
                 ptoc_add(view->starts[axis], ptoc_mul_int(index[axis], view->steps ? view->steps[axis] : 1));

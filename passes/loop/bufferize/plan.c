@@ -261,6 +261,8 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         break;
     case PTOC_OP_GROUPED_MATMUL:
         ptoc_abandon(t->context, op->location, "a grouped matmul needs the pass expand-groups before bufferize");
+    case PTOC_OP_CONVOLUTION:
+        ptoc_abandon(t->context, op->location, "a convolution needs the pass expand-convolutions before bufferize");
     case PTOC_OP_SORT:
         plan_sort(t, tasks, op);
         break;

@@ -25,6 +25,7 @@ static const char *reason_of_producer(const ptoc_op *op)
     switch (op->kind) {
     case PTOC_OP_MATMUL:
     case PTOC_OP_GROUPED_MATMUL:
+    case PTOC_OP_CONVOLUTION:
         return "it is the result of a matmul";
     case PTOC_OP_UPDATE:
     case PTOC_OP_SCATTER:

@@ -66,6 +66,11 @@ bool view_of_result(const ptoc_op *view, const ptoc_view *operand, ptoc_view *re
     if (view->kind == PTOC_OP_RESHAPE)
         return reshaped_view(operand, from, to, result);
     *result = view->kind == PTOC_OP_SLICE ? window_of(operand, view) : *operand;
+    if (view->kind == PTOC_OP_WINDOW) {
+        extent stride = operand->strides[view->axis];
+        result->strides[view->axis] = ptoc_mul_int(stride, view->steps[view->axis]);
+        result->strides[from->rank] = ptoc_mul_int(stride, view->steps[from->rank]);
+    }
     for (int axis = 0; axis < to->rank; axis++) {
         if (view->kind == PTOC_OP_PERMUTE)
             result->strides[axis] = operand->strides[view->order[axis]];

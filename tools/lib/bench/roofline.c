@@ -3,6 +3,7 @@
  * model the count is then lowered to what the kernel was seen to touch. */
 #include "tools/lib/bench/bench.h"
 
+#include "ptoc/graph_query.h"
 #include "tools/lib/reference/reference.h"
 #include "tools/lib/tensors/draw.h"
 
@@ -37,8 +38,10 @@ static double depth_of(const demand *d, const ptoc_op *product)
 {
     const ptoc_type *first = ptoc_operand(product, 0)->type;
     const int id = ptoc_result(product)->id;
+    const ptoc_extent *depth =
+        product->kind == PTOC_OP_CONVOLUTION ? ptoc_convolution_depth(product) : first->shape[first->rank - 1];
     return d->totals ? d->totals[id].terms / fmax(1, d->totals[id].elements)
-                     : (double)extent_at(d->module, d->dims, first->shape[first->rank - 1]);
+                     : (double)extent_at(d->module, d->dims, depth);
 }
 
 static double iterations_of(const demand *d, const ptoc_op *loop)
@@ -132,7 +135,7 @@ static double demand_on_operand(const demand *d, const ptoc_op *op, int index, d
 
 static double multiply_adds(const demand *d, const ptoc_op *op)
 {
-    if (op->kind == PTOC_OP_MATMUL || op->kind == PTOC_OP_GROUPED_MATMUL)
+    if (ptoc_is_product(op) || op->kind == PTOC_OP_CONVOLUTION)
         return needed_of(d, ptoc_result(op)) * depth_of(d, op);
     /* Forward substitution takes n^3 / 6. */
     if (op->kind == PTOC_OP_INVERSE_UNIT_LOWER)

@@ -134,6 +134,18 @@ def grouped_matmul(x: torch.Tensor, w: torch.Tensor, ends: torch.Tensor) -> torc
     return result
 
 
+def windows(x: torch.Tensor, axis: int, shape: Sequence[int], steps: Sequence[int]) -> torch.Tensor:
+    strides = [stride * step for stride, step in zip([*x.stride(), x.stride(axis)], steps, strict=True)]
+    return x.as_strided(shape, strides)
+
+
+def convolution(
+    x: torch.Tensor, w: torch.Tensor, strides: Sequence[int], dilations: Sequence[int], groups: int
+) -> torch.Tensor:
+    zeros = [0] * len(strides)
+    return torch.convolution(x.double(), w.double(), None, strides, zeros, dilations, False, zeros, groups).to(x.dtype)
+
+
 def inverse_unit_lower(a: torch.Tensor) -> torch.Tensor:
     eye = torch.eye(a.shape[-1], dtype=a.dtype).expand_as(a)
     inverse: torch.Tensor = torch.linalg.solve_triangular(a, eye, upper=False, unitriangular=True)

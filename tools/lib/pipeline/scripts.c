@@ -51,6 +51,14 @@ static const char *list_text(script *s, int count, const ptoc_extent *const *siz
     return ptoc_format(s->context, "[%s]", ptoc_text_string(&text));
 }
 
+static const char *integers_text(script *s, int count, const int64_t *integers)
+{
+    const ptoc_extent *sizes[PTOC_MAX_RANK];
+    for (int i = 0; i < count; i++)
+        sizes[i] = ptoc_int(s->context, integers[i]);
+    return list_text(s, count, sizes);
+}
+
 static const char *real_text(script *s, double value)
 {
     return ptoc_format(s->context, isfinite(value) ? "%s" : "float(\"%s\")", pto_float_text(s->context, value));
@@ -158,6 +166,13 @@ static const char *expression_of(script *s, const ptoc_op *op)
         return ptoc_format(context, "%s.permute([%s])", a, joined(s, op));
     case PTOC_OP_SLICE:
         return ptoc_format(context, "%s[%s]", a, slice_text(s, op, type));
+    case PTOC_OP_WINDOW:
+        return ptoc_format(context, "harness.windows(%s, %d, %s, %s)", a, op->axis, shape,
+                           integers_text(s, type->rank, op->steps));
+    case PTOC_OP_CONVOLUTION:
+        return ptoc_format(context, "harness.convolution(%s, %s, %s, %s, %s)", a, b,
+                           integers_text(s, type->rank - 2, op->steps + 2),
+                           integers_text(s, type->rank - 2, op->dilations + 2), size_text(s, op->extent));
     case PTOC_OP_CONCAT:
         return ptoc_format(context, "torch.cat([%s], %d)", joined(s, op), op->axis);
     case PTOC_OP_UPDATE:

@@ -1,6 +1,7 @@
 /* How large an evaluation is, found from the shapes alone. */
 #include "tools/lib/reference/reference.h"
 
+#include "ptoc/graph_query.h"
 #include "tools/lib/tensors/strides.h"
 
 #include <math.h>
@@ -54,6 +55,12 @@ static double operations_of(const ptoc_module *module, const int64_t *dims, cons
     case PTOC_OP_GROUPED_MATMUL:
     case PTOC_OP_INVERSE_UNIT_LOWER:
         return results * (1 + (double)extent_at(module, dims, first->shape[first->rank - 1]) / PRODUCTS_PER_OPERATION);
+    case PTOC_OP_CONVOLUTION: {
+        double depth = (double)extent_at(module, dims, ptoc_convolution_depth(op));
+        double filters = (double)extent_at(module, dims, ptoc_result(op)->type->shape[1]);
+        double unfolded = results * depth * (double)extent_at(module, dims, op->extent) / fmax(filters, 1);
+        return results * (1 + depth / PRODUCTS_PER_OPERATION) + unfolded;
+    }
     case PTOC_OP_SORT:
         return elements_of(module, dims, first) * SORT_OPERATIONS;
     case PTOC_OP_UPDATE:

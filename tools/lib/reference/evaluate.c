@@ -75,7 +75,10 @@ static void count_definition(evaluation *e, const ptoc_value *value)
     size_totals *totals = &e->totals[value->id];
     totals->times++;
     totals->elements += elements;
-    totals->terms += first->rank ? elements * (double)size_of(e, first->shape[first->rank - 1]) : elements;
+    if (ptoc_defined_by(value, PTOC_OP_CONVOLUTION))
+        totals->terms += elements * (double)size_of(e, ptoc_convolution_depth(value->op));
+    else
+        totals->terms += first->rank ? elements * (double)size_of(e, first->shape[first->rank - 1]) : elements;
 }
 
 static array *operand(const evaluation *e, const ptoc_op *op, int index)
@@ -217,7 +220,7 @@ static array permute(const array *x, const int *order)
     return result;
 }
 
-static array window(evaluation *e, const ptoc_op *op, array of, tensor_shape shape)
+static array part_of(evaluation *e, const ptoc_op *op, array of, tensor_shape shape)
 {
     for (int axis = 0; axis < shape.rank; axis++) {
         int64_t start = size_of(e, op->starts[axis]), step = op->steps ? op->steps[axis] : 1;
@@ -228,6 +231,21 @@ static array window(evaluation *e, const ptoc_op *op, array of, tensor_shape sha
         of.strides[axis] *= step;
     }
     return of;
+}
+
+static array windows(evaluation *e, const ptoc_op *op)
+{
+    array result = *operand(e, op, 0);
+    int last = result.shape.rank;
+    int64_t length = result.shape.sizes[op->axis];
+    result.shape = result_shape(e, op);
+    int64_t reach =
+        (result.shape.sizes[op->axis] - 1) * op->steps[op->axis] + (result.shape.sizes[last] - 1) * op->steps[last];
+    if (element_count(&result.shape) > 0 && reach >= length)
+        ptoc_abandon(e->heap.context, op->location, "this window reaches outside axis %d of its tensor", op->axis);
+    result.strides[last] = result.strides[op->axis] * op->steps[last];
+    result.strides[op->axis] *= op->steps[op->axis];
+    return result;
 }
 
 static array concatenate(evaluation *e, const ptoc_op *op)
@@ -280,11 +298,11 @@ static array writable_base(evaluation *e, const ptoc_op *op)
 static array update(evaluation *e, const ptoc_op *op)
 {
     const array *piece = operand(e, op, 1);
-    array place = window(e, op, *operand(e, op, 0), piece->shape);
+    array place = part_of(e, op, *operand(e, op, 0), piece->shape);
     if (is_same_view(&place, piece))
         return share(*operand(e, op, 0));
     array result = writable_base(e, op);
-    place = window(e, op, result, piece->shape);
+    place = part_of(e, op, result, piece->shape);
     copy_into(&place, piece);
     return result;
 }
@@ -353,8 +371,10 @@ static array accumulate(evaluation *e, const ptoc_op *op, const array *terms)
     ptoc_dtype dtype = ptoc_operand(op, 0)->type->dtype;
     array x = as_reals(&e->heap, &terms[0], dtype), y = as_reals(&e->heap, &terms[1], dtype);
     array result = op->kind == PTOC_OP_MATMUL ? evaluate_matmul(&e->heap, &x, &y, shape)
-                                              : evaluate_grouped_matmul(&e->heap, &x, &y, operand(e, op, 2),
-                                                                        op->extent ? size_of(e, op->extent) : 0, shape);
+                   : op->kind == PTOC_OP_CONVOLUTION
+                       ? evaluate_convolution(&e->heap, op, &x, &y, size_of(e, op->extent), shape)
+                       : evaluate_grouped_matmul(&e->heap, &x, &y, operand(e, op, 2),
+                                                 op->extent ? size_of(e, op->extent) : 0, shape);
     release(&x);
     release(&y);
     if (!ptoc_is_float(dtype))
@@ -444,7 +464,9 @@ static array compute(evaluation *e, const ptoc_op *op)
     case PTOC_OP_PERMUTE:
         return share(permute(operand(e, op, 0), op->order));
     case PTOC_OP_SLICE:
-        return share(window(e, op, *operand(e, op, 0), result_shape(e, op)));
+        return share(part_of(e, op, *operand(e, op, 0), result_shape(e, op)));
+    case PTOC_OP_WINDOW:
+        return share(windows(e, op));
     case PTOC_OP_REINTERPRET:
         return reinterpreted(&e->heap, operand(e, op, 0), ptoc_operand(op, 0)->type->dtype,
                              ptoc_result(op)->type->dtype, result_shape(e, op));
@@ -456,6 +478,7 @@ static array compute(evaluation *e, const ptoc_op *op)
     case PTOC_OP_CUMSUM:
     case PTOC_OP_MATMUL:
     case PTOC_OP_GROUPED_MATMUL:
+    case PTOC_OP_CONVOLUTION:
         return add_up(e, op);
     case PTOC_OP_AMAX:
     case PTOC_OP_AMIN:

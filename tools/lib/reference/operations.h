@@ -32,6 +32,8 @@ void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_s
 array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_shape shape);
 array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends,
                               int64_t first_row, tensor_shape shape);
+array evaluate_convolution(array_heap *heap, const ptoc_op *op, const array *x, const array *weights, int64_t groups,
+                           tensor_shape shape);
 array evaluate_inverse_unit_lower(array_heap *heap, const array *x);
 
 /* indexing.c */

@@ -76,6 +76,51 @@ array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *wei
     return result;
 }
 
+/* The windows of one image and one group, as [channels, *kernel, *positions]. */
+static array patches_of(const ptoc_op *op, const array *x, const array *weights, tensor_shape shape)
+{
+    int spatial = shape.rank - 2;
+    array patches = *x;
+    patches.shape = (tensor_shape){1 + 2 * spatial, {weights->shape.sizes[1]}};
+    patches.strides[0] = x->strides[1];
+    for (int axis = 2; axis < shape.rank; axis++) {
+        patches.shape.sizes[axis - 1] = weights->shape.sizes[axis];
+        patches.strides[axis - 1] = x->strides[axis] * op->dilations[axis];
+        patches.shape.sizes[axis - 1 + spatial] = shape.sizes[axis];
+        patches.strides[axis - 1 + spatial] = x->strides[axis] * op->steps[axis];
+    }
+    return patches;
+}
+
+/* Unfolds a few rows of one image at a time, so that the copy stays small. */
+array evaluate_convolution(array_heap *heap, const ptoc_op *op, const array *x, const array *weights, int64_t groups,
+                           tensor_shape shape)
+{
+    enum { UNFOLDED_ELEMENTS = 1 << 18 };
+    array result = filled_array(heap, shape, (element){0});
+    if (!element_count(&shape) || !element_count(&weights->shape))
+        return result;
+    array dense = densify(heap, weights), patches = patches_of(op, x, weights, shape);
+    int64_t filters = shape.sizes[1] / groups, depth = element_count(&weights->shape) / shape.sizes[1];
+    int64_t pixels = result.strides[1], rows = shape.sizes[2], per_row = pixels / rows;
+    int64_t step = clamped(UNFOLDED_ELEMENTS / depth / per_row, 1, rows);
+    for (int64_t each = 0; each < shape.sizes[0] * groups; each++) {
+        int64_t group = each % groups;
+        patches.elements = x->elements + each / groups * x->strides[0] + group * patches.shape.sizes[0] * x->strides[1];
+        for (int64_t row = 0; row < rows; row += step) {
+            int64_t count = clamped(rows - row, 1, step);
+            array part = narrow(patches, shape.rank - 1, row, count), unfolded = dense_copy(heap, &part);
+            cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)filters, (int)(count * per_row), (int)depth, 1,
+                        &dense.elements[group * filters * depth].real, (int)depth, &unfolded.elements->real,
+                        (int)(count * per_row), 0, &result.elements[each * filters * pixels + row * per_row].real,
+                        (int)pixels);
+            release(&unfolded);
+        }
+    }
+    release(&dense);
+    return result;
+}
+
 array evaluate_inverse_unit_lower(array_heap *heap, const array *x)
 {
     array lower = densify(heap, x), result = filled_array(heap, x->shape, (element){0});
