@@ -192,14 +192,24 @@ static int assign_levels(const cutter *c)
 }
 
 /* A seam rounds, and the program did not ask for that, so a narrow float crosses as f32 where someone could tell. */
+static bool crosses_widened(const cutter *c, const ptoc_value *value)
+{
+    const placement *place = placement_of(c, value);
+    return ptoc_is_narrow_float(value->type->dtype) && !ptoc_is_rounded(value) && place->last_exact_use > place->level;
+}
+
+/* What was written in place is in memory already. */
 static ptoc_value *seam_for(const cutter *c, ptoc_value *value)
 {
     placement *place = placement_of(c, value);
+    bool widens = crosses_widened(c, value);
+    ptoc_foreach_use (use, value)
+        if (ptoc_is_written(value) && !widens && use->user->kind == PTOC_OP_OUTPUT &&
+            use->user->stage == value->op->stage)
+            return ptoc_result(use->user);
     if (!place->seam) {
         ptoc_builder b = ptoc_builder_before(c->module, value->op);
         b.before = value->op->next;
-        bool widens =
-            ptoc_is_narrow_float(value->type->dtype) && !ptoc_is_rounded(value) && place->last_exact_use > place->level;
         place->seam = ptoc_build_seam(&b, widens ? ptoc_build_promote(&b, value, PTOC_F32) : value);
         place->seam->name = value->name;
     }
