@@ -6,8 +6,13 @@ add_flex_bison_dependency(scanner grammar)
 set_source_files_properties(${BISON_grammar_OUTPUT_SOURCE} PROPERTIES COMPILE_OPTIONS -Wno-unused-but-set-variable)
 
 # The prelude is built into the compiler as an array of bytes.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pto/prelude.pto)
-file(READ pto/prelude.pto prelude HEX)
+file(GLOB parts CONFIGURE_DEPENDS pto/prelude/*.pto)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${parts})
+set(prelude "")
+foreach(part ${parts})
+  file(READ ${part} bytes HEX)
+  string(APPEND prelude ${bytes})
+endforeach()
 string(REGEX REPLACE "(..)" "0x\\1," prelude "${prelude}")
 file(CONFIGURE OUTPUT prelude_text.c CONTENT "const char pto_prelude_text[] = {${prelude}0};\n")
 

@@ -46,22 +46,21 @@ static void check_definition(pto_lowering *l, const pto_function *function)
         pto_fail(l, "function '%s' must end in 'return'", definition->text);
 }
 
-pto_function *pto_define_function(pto_lowering *l, const pto_node *definition, bool is_builtin)
+void pto_define_function(pto_lowering *l, const pto_node *definition)
 {
     const char *name = definition->text;
-    void **slot = ptoc_map_slot(l->context, is_builtin ? &l->builtins : &l->functions, name, strlen(name));
+    void **slot = ptoc_map_slot(l->context, &l->functions, name, strlen(name));
     const pto_function *old = *slot;
     if (old)
         pto_fail(l, "function '%s' is already defined, on line %d", name, old->definition->location.line);
 
     pto_function *function = ptoc_new(l->context, pto_function);
-    *function = (pto_function){.definition = definition, .is_builtin = is_builtin, .order = l->all_functions.count};
+    *function = (pto_function){.name = name, .definition = definition, .order = l->all_functions.count};
     *slot = function;
     ptoc_push(l->context, &l->all_functions, function);
     function->is_spoiled = true;
     check_definition(l, function);
     function->is_spoiled = false;
-    return function;
 }
 
 static _Noreturn void fail_unknown(pto_lowering *l, const char *name)
@@ -73,16 +72,26 @@ static _Noreturn void fail_unknown(pto_lowering *l, const char *name)
         pto_fail(l, "'range' is only for 'for' loops; the tensor is 'arange'");
     pto_guess guess = {.wrong = name};
     ptoc_foreach (function, &l->all_functions)
-        if (!(*function)->is_builtin || (*function)->definition->text[0] != '_')
-            pto_consider(&guess, (*function)->definition->text);
+        if (!(*function)->is_builtin || (*function)->name[0] != '_')
+            pto_consider(&guess, (*function)->name);
     pto_fail(l, "unknown function '%s'%s", name, pto_did_you_mean(l, &guess));
+}
+
+static const pto_function *find_builtin(pto_lowering *l, const char *name, bool through_module)
+{
+    /* The one name that means two things in PyTorch: `x.unfold` slides a window, and `F.unfold` is im2col. */
+    name = through_module && strcmp(name, "unfold") == 0 ? "im2col" : name;
+    pto_function *builtin = ptoc_map_get(&l->builtins, name, strlen(name));
+    if (builtin && !builtin->definition)
+        pto_parse_builtin(l, builtin);
+    return builtin;
 }
 
 /* A user's function hides a built-in one from there on. The prelude's helpers, named `_...`, are its own. */
 static const pto_function *find_function(pto_lowering *l, const char *name, bool through_module)
 {
     const pto_function *caller = l->at.scope->function;
-    const pto_function *builtin = ptoc_map_get(&l->builtins, name, strlen(name));
+    const pto_function *builtin = find_builtin(l, name, through_module);
     if (caller && caller->is_builtin && builtin)
         return builtin;
     builtin = name[0] == '_' ? NULL : builtin;

@@ -386,7 +386,7 @@ void pto_lower_declaration(pto_lowering *l, const pto_node *declaration)
         lower_tolerance(l, declaration);
         break;
     default:
-        pto_define_function(l, declaration, false);
+        pto_define_function(l, declaration);
     }
     l->at.declaring = NULL;
 }

@@ -107,8 +107,10 @@ typedef struct {
 } pto_native;
 
 typedef struct {
-    const pto_node *definition;
-    const pto_native *native; /* or NULL */
+    const char *name;
+    const pto_node *definition; /* of a built-in one, NULL until it is called */
+    const char *text;           /* where a built-in one starts in the prelude */
+    const pto_native *native;   /* or NULL */
     bool is_builtin;
     bool is_spoiled; /* by an error already reported */
     int order;       /* of definition: a function sees only earlier ones */
@@ -356,12 +358,13 @@ pto_item *pto_evaluate(pto_lowering *l, const pto_node *node);
 void pto_evaluate_into(pto_lowering *l, const pto_node *node, pto_items *items);
 bool pto_is_module(const pto_lowering *l, const pto_node *node); /* `torch`, `F` and the like */
 pto_item *pto_call(pto_lowering *l, const pto_node *call);
-pto_function *pto_define_function(pto_lowering *l, const pto_node *definition, bool is_builtin);
+void pto_define_function(pto_lowering *l, const pto_node *definition);
 void pto_load_prelude(pto_lowering *l);
+void pto_parse_builtin(pto_lowering *l, pto_function *function);
 
 /* Each ends with a zeroed entry. */
 extern const pto_native pto_elementwise_natives[], pto_reduction_natives[], pto_product_natives[], pto_view_natives[],
-    pto_constant_natives[], pto_indexing_natives[];
+    pto_constant_natives[], pto_indexing_natives[], pto_size_natives[];
 
 /* statements.c and declarations.c */
 

@@ -373,6 +373,19 @@ static void lower_loop(pto_lowering *l, const pto_node *node)
     leave_loop(l, loop, &carried);
 }
 
+/* The prelude has no use for loops of the graph. Its own are unrolled, and may also run over a list. */
+static void unroll_loop(pto_lowering *l, const pto_node *node)
+{
+    bool is_range = node->first->kind == PTO_NODE_CALL && strcmp(node->first->text, "range") == 0;
+    pto_item *over = pto_evaluate(l, is_range ? node->first->items.items[0] : node->first);
+    int64_t count = is_range ? pto_expect_fixed(l, over, "the number of steps") : over->count;
+    for (int64_t i = 0; i < count; i++) {
+        assign_name(l, node->text, is_range ? pto_whole(l, i) : over->elements[i]);
+        ptoc_foreach (statement, &node->items)
+            pto_lower_statement(l, *statement);
+    }
+}
+
 void pto_lower_statement(pto_lowering *l, const pto_node *statement)
 {
     pto_locate(l, statement);
@@ -384,7 +397,7 @@ void pto_lower_statement(pto_lowering *l, const pto_node *statement)
         lower_augmented(l, statement);
         break;
     case PTO_NODE_FOR:
-        lower_loop(l, statement);
+        (l->at.builtin ? unroll_loop : lower_loop)(l, statement);
         break;
     case PTO_NODE_ASSERT:
         lower_assertion(l, statement);

@@ -1,4 +1,4 @@
-# RUN: %{python} %s %{root}/frontend/pto/prelude.pto %t
+# RUN: %{python} %s %{root}/frontend/pto/prelude %t
 """Every function of the prelude against PyTorch itself, since the reference of `validate` shares the prelude.
 
 Each expression is both a line of a .pto program and Python. Its type and shape must be eager PyTorch's.
@@ -18,7 +18,12 @@ import torch.nn.functional as F
 TYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 TYPES |= {"i8": torch.int8, "i32": torch.int32, "i64": torch.int64, "bool": torch.bool, "u8": torch.uint8}
 NAMES = {dtype: name for name, dtype in TYPES.items()}
-PRELUDE = set(re.findall(r"^fn ([a-z]\w*)\(", Path(sys.argv[1]).read_text(), re.M))
+PRELUDE = {
+    name for part in Path(sys.argv[1]).iterdir() for name in re.findall(r"^fn ([a-z]\w*)\(", part.read_text(), re.M)
+}
+# These are left to composites.py, which writes a family such as conv1d, conv2d and conv3d as one pattern.
+COMPOSITES = {name for name in PRELUDE if re.search(r"\dd$", name)} | {"im2col"}
+COMPOSITES |= set(re.findall(r"\.(\w+)\(", Path(__file__).with_name("composites.py").read_text()))
 FOLDER = Path(sys.argv[2])
 FOLDER.mkdir(exist_ok=True)
 called, failures = set(), []
@@ -254,5 +259,5 @@ check(
     i=torch.zeros(0, dtype=torch.int64),
 )
 
-failures += [f"{name} is not tested" for name in sorted(PRELUDE - called)]
+failures += [f"{name} is not tested" for name in sorted(PRELUDE - called - COMPOSITES)]
 sys.exit("\n".join(failures) or 0)
