@@ -411,6 +411,7 @@ MATH_NATIVE(tanh, float_function, PTOC_OP_TANH, tanh)
 MATH_NATIVE(erf, float_function, PTOC_OP_ERF, erf)
 MATH_NATIVE(sin, float_function, PTOC_OP_SIN, sin)
 MATH_NATIVE(cos, float_function, PTOC_OP_COS, cos)
+MATH_NATIVE(atan, float_function, PTOC_OP_ATAN, atan)
 MATH_NATIVE(floor, rounding_function, PTOC_OP_FLOOR, floor)
 MATH_NATIVE(round, rounding_function, PTOC_OP_ROUND, nearbyint)
 
@@ -503,6 +504,7 @@ const pto_native pto_elementwise_natives[] = {
     {"erf", call_erf},
     {"sin", call_sin},
     {"cos", call_cos},
+    {"atan", call_atan},
     {"floor", call_floor},
     {"_round", call_round},
     {"abs", call_abs},

@@ -24,7 +24,7 @@ double ptoc_compute(ptoc_op_kind kind, double x, double y)
         [PTOC_OP_ABS] = fabs,    [PTOC_OP_EXP] = exp,         [PTOC_OP_LOG] = log,     [PTOC_OP_SQRT] = sqrt,
         [PTOC_OP_FLOOR] = floor, [PTOC_OP_ROUND] = nearbyint, [PTOC_OP_LOG1P] = log1p, [PTOC_OP_TANH] = tanh,
         [PTOC_OP_ERF] = erf,     [PTOC_OP_SIN] = sin,         [PTOC_OP_COS] = cos,     [PTOC_OP_LOG2] = log2,
-        [PTOC_OP_LOG10] = log10};
+        [PTOC_OP_LOG10] = log10, [PTOC_OP_ATAN] = atan};
     switch (kind) {
     case PTOC_OP_CAST:
     case PTOC_OP_PROMOTE:

@@ -193,6 +193,8 @@ static ptoc_typical of_one(const ptoc_op *op, ptoc_typical x, ptoc_sweep_point p
     case PTOC_OP_LOG2:
     case PTOC_OP_LOG10:
         return x.low > 0 ? mapped(x, op->kind == PTOC_OP_LOG2 ? log2 : log10) : unknown;
+    case PTOC_OP_ATAN:
+        return mapped(x, atan);
     case PTOC_OP_LOG1P:
         return x.low > -1 ? mapped(x, log1p) : unknown;
     case PTOC_OP_SUM:

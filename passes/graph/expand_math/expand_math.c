@@ -247,6 +247,8 @@ static ptoc_value *expand(const expander *e, ptoc_builder *b, const ptoc_op *op)
     case PTOC_OP_SIN:
     case PTOC_OP_COS:
         return ptoc_expand_sine(b, wide_operand(b, op, 0), op->kind == PTOC_OP_COS);
+    case PTOC_OP_ATAN:
+        return ptoc_expand_atan(b, wide_operand(b, op, 0));
     case PTOC_OP_LOG1P:
         return ptoc_expand_log1p(b, wide_operand(b, op, 0));
     case PTOC_OP_LOG2:

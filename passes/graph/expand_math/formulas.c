@@ -100,3 +100,15 @@ ptoc_value *ptoc_expand_log1p(ptoc_builder *b, ptoc_value *x)
     ptoc_value *correction = BINARY(DIV, BINARY(SUB, small, SCALAR(ADD, sum, -1)), sum);
     return BINARY(ADD, UNARY(LOG, SCALAR(ADD, x, 1)), correction);
 }
+
+/* Beyond 1, atan(x) is pi / 2 - atan(1 / x). */
+ptoc_value *ptoc_expand_atan(ptoc_builder *b, ptoc_value *x)
+{
+    static const double cubic_and_up[] = {0.00292068779, -0.0163679116, 0.0432118364, -0.0755221241,
+                                          0.106660039,   -0.142110551,  0.199937728,  -0.333331527};
+    ptoc_value *size = UNARY(ABS, x), *within = CLAMP(x, -1, 1);
+    ptoc_value *ratio = BINARY(DIV, within, SCALAR(MAXIMUM, size, 1));
+    ptoc_value *square = BINARY(MUL, ratio, ratio);
+    ptoc_value *angle = BINARY(MUL, SCALAR(ADD, BINARY(MUL, POLYNOMIAL(square, cubic_and_up), square), 1), ratio);
+    return ptoc_build_select(b, SCALAR(LE, size, 1), angle, BINARY(SUB, SCALAR(MUL, within, M_PI_2), angle));
+}

@@ -15,6 +15,7 @@ ptoc_value *ptoc_expand_tanh_divisor(ptoc_builder *b, ptoc_value *x, double fact
 ptoc_value *ptoc_expand_erf_divisor(ptoc_builder *b, ptoc_value *x, double factor, bool roughly);
 ptoc_value *ptoc_expand_sine(ptoc_builder *b, ptoc_value *x, bool is_cosine);
 ptoc_value *ptoc_expand_log1p(ptoc_builder *b, ptoc_value *x);
+ptoc_value *ptoc_expand_atan(ptoc_builder *b, ptoc_value *x);
 
 /* powers.c. `roughly` allows an error of 1e-5, at powers of the base too. */
 ptoc_value *ptoc_expand_pow(ptoc_builder *b, ptoc_value *x, ptoc_value *y, bool roughly);

@@ -73,17 +73,9 @@ static ptoc_tasks publish(const bufferizer *t, const ptoc_tasks *tasks, ptoc_map
 /* ptoc-opt can run this pass without those before it. */
 static bool check_expanded(ptoc_context *context, const ptoc_block *block)
 {
-    static const ptoc_op_kind lacking[] = {PTOC_OP_TANH,
-                                           PTOC_OP_ERF,
-                                           PTOC_OP_SIN,
-                                           PTOC_OP_COS,
-                                           PTOC_OP_LOG1P,
-                                           PTOC_OP_LOG2,
-                                           PTOC_OP_LOG10,
-                                           PTOC_OP_POW,
-                                           PTOC_OP_FLOOR_DIV,
-                                           PTOC_OP_MOD,
-                                           PTOC_OP_INVERSE_UNIT_LOWER};
+    static const ptoc_op_kind lacking[] = {PTOC_OP_TANH,  PTOC_OP_ERF,       PTOC_OP_SIN,   PTOC_OP_COS,
+                                           PTOC_OP_LOG1P, PTOC_OP_LOG2,      PTOC_OP_LOG10, PTOC_OP_ATAN,
+                                           PTOC_OP_POW,   PTOC_OP_FLOOR_DIV, PTOC_OP_MOD,   PTOC_OP_INVERSE_UNIT_LOWER};
     ptoc_foreach_op (op, block) {
         for (int i = 0; i < PTOC_COUNT(lacking); i++) {
             if (op->kind == lacking[i] && !(op->kind == PTOC_OP_FLOOR_DIV && ptoc_shift_of(op))) {

@@ -214,6 +214,85 @@ def check_norms() -> None:
     )
 
 
+def check_contractions() -> None:
+    equations = """'ij,jk->ik', a, a.T; 'ij,kj', a, a; 'ij->ji', a; 'ij,ij->i', a, a; 'i,j->ji', a[0], a[:, 0]
+        'ii', s; 'ii->i', s; 'iji->j', s[:, None].expand(-1, 2, -1); 'bij,kj->bki', x, a; '...j,kj->...k', x, a
+        '...ij,...kj', x, a[None]; 'i...->...', x; 'b...,b...->b', x, x; 'bij,bij,ij,ii->jb', [x, x, a, s]
+        'Ba,aA', s, a; 'ij->', a
+        'ij,ij->ij', a[:1], a[:, :1]; 'ij,jk->ik', a[:, :1], a.T; 'bij,ik->k', x, s; ',ij', a[0, 0], a
+        'ij,kj->ik', n, n; 'bij, cij -> cb', x.half(), x.half(); 'ij,kj->ki', a[:1], a; 'iii->i', s * s[..., None]"""
+    check(
+        combined("torch.einsum({})", re.split(r";\s|\n\s*", equations))
+        + combined("x.diagonal({}, {})", [0, 2, -3, 9, 50], ["1, 2", "-1, 0"]),
+        IMAGE,
+        x=torch.randn(3, 9, 11),
+        a=torch.randn(9, 11),
+        s=torch.randn(9, 9),
+        n=torch.randint(-9, 9, (9, 11), dtype=torch.int32),
+    )
+
+
+def check_scans() -> None:
+    for length, span in [(11, "1..40"), (100, "1..300")]:
+        x = torch.randn(9, length).exp() * torch.randn(9, length).sign()
+        x[1, 3], x[1, 4:7], x[2, 5], x[3, 2], x[4, 1], x[4, 9] = 0, 1e30, torch.nan, -torch.inf, 0, torch.inf
+        check(
+            combined(
+                "{}.{}",
+                ["x[2:]", "n", "(x[5:].sign() * (1 + (x[5:] > 3))).half()"],
+                ["prod(1)", "prod(0, True)", "cumprod(0)"],
+            )
+            + combined(
+                "{}", ["x.cumprod(-1)", "n.cumprod(1)", "x[5:7].prod()", "x[0, 0].cumprod(0)", "x[:, :0].prod(1)"]
+            )
+            + combined("{}.{}(1)[{}]", ["t", "n"], ["cummax", "cummin"], [0, 1]),
+            {length: span},
+            atol=0,
+            x=x,
+            n=torch.randint(1, 4, (9, length)) * torch.randn(9, length).sign().long() // 2 | 1,
+            t=with_ties_and_nans(9, length),
+        )
+
+
+def check_scatters() -> None:
+    reductions = ["sum", "mean", "amax", "amin"]
+    check(
+        combined("x.{}(1, {}, x.flip(1))", ["scatter", "scatter_add"], ["i", "i[:, :3]", "i[:4, :2]"])
+        + combined("x.scatter({})", ["0, i % 9, 2.5", "-1, i[:, :1], value=-inf", "1, i, 2, reduce='add'"])
+        + combined("{0}.scatter_reduce(1, i, -{0}, {1!r}, include_self={2})", "xi", reductions, [False, True])
+        + combined("i[0].bincount({}minlength=11)", ["", "x[0], "])
+        + ["x[0, 0].scatter(0, i[0, 0] * 0, x[1, 1])"],
+        IMAGE,
+        x=torch.randn(9, 11),
+        i=torch.randint(11, (9, 11)),
+    )
+    for length in (11, 300):
+        check(
+            combined("torch.searchsorted({}, {})", ["s, v", "s[0], v", "s[0], 2"], ["right=False", "side='right'"])
+            + combined("torch.searchsorted({})", ["s.flip(1), v, sorter=o", "s.nan_to_num().long(), v, out_int32=True"])
+            + ["torch.bucketize(v, s[1], right=True)"],
+            {length: f"1..{2 * length}"},
+            s=torch.randint(-9, 9, (2, length)).float().sort().values,
+            o=torch.arange(length).flip(0).repeat(2, 1),
+            v=torch.cat([with_ties_and_nans(2, 20), torch.randn(2, 20) * 9], 1),
+        )
+
+
+def check_losses() -> None:
+    operands = ["x, t", "x[..., 0], t[:, 0], w", "x[0, :, 0], t[0, 0]"]
+    options = ["reduction='none'", "reduction='sum', ignore_index=2", "ignore_index=1"]
+    check(
+        combined("F.cross_entropy({}, {}, label_smoothing={})", operands, options, [0.0, 0.2])
+        + combined("F.nll_loss({}, {})", operands, options)
+        + combined("F.cross_entropy(x, (-x).softmax(1), {})", ["", "w, label_smoothing=0.1", "reduction='none'"])
+        + combined("F.cross_entropy({})", ["x, t.masked_fill(t > 5, -100), w", "x.half(), t", "x, t * 0 - 100"]),
+        IMAGE,
+        x=torch.randn(9, 11, 4) * 3,
+        t=torch.randint(11, (9, 4)),
+        w=torch.rand(11),
+    )
+
+
 IMAGE = {9: "8..40", 11: "8..40"}
 warnings.filterwarnings("ignore", "Using padding=.same.")
 torch.manual_seed(0)

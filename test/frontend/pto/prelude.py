@@ -23,7 +23,7 @@ PRELUDE = {
 }
 # These are left to composites.py, which writes a family such as conv1d, conv2d and conv3d as one pattern.
 COMPOSITES = {name for name in PRELUDE if re.search(r"\dd$", name)} | {"im2col"}
-COMPOSITES |= set(re.findall(r"\.(\w+)\(", Path(__file__).with_name("composites.py").read_text()))
+COMPOSITES |= set(re.findall(r"[.\"](\w+)[(\"]", Path(__file__).with_name("composites.py").read_text()))
 FOLDER = Path(sys.argv[2])
 FOLDER.mkdir(exist_ok=True)
 called, failures = set(), []
@@ -108,6 +108,12 @@ for dtype in (torch.float32, torch.float16, torch.bfloat16):
         F.hardswish(x); x.clamp(-99, 99).round(decimals=1)""",
         x=x,
     )
+    near_one = 1 + torch.cat([torch.randn(100) * 1e-2, torch.randn(100) * 1e-6])
+    check(
+        "x.asin(); x.acos(); x.atan(); x.sinh(); x.cosh(); x.asinh(); x.acosh(); x.atanh()",
+        atol=1e-44,
+        x=torch.cat([x, any_floats(500), near_one, -near_one, torch.tensor([89.4, -89.4])]).to(dtype),
+    )
     check(
         """x.abs(); x.sign(); x.floor(); x.ceil(); x.trunc(); x.round(); x.neg(); x.clamp(-1, 2); x.clip(min=0.5)
         x.clamp_min(1); x.clamp_max(1); x.isnan(); x.isinf(); x.isfinite(); x.nan_to_num(); x.nan_to_num(1.0, 2.0, -3.0)
@@ -120,6 +126,7 @@ for dtype in (torch.float32, torch.float16, torch.bfloat16):
         x=x,
     )
     both = pairs(SPECIAL.to(dtype))
+    check("a.atan2(b)", atol=1e-44, **both)
     check("a.logaddexp(b); a.pow(b); a.add(b, alpha=2); a.sub(b, alpha=0.5); a.lerp(b, 0.25); a.div(b)", **both)
     check(
         """a.maximum(b); a.minimum(b); a.max(b); a.min(b); a.mul(b)

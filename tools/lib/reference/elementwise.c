@@ -54,6 +54,7 @@ REAL(of_exp, exp(a))
 REAL(of_log, log(a))
 REAL(of_log2, log2(a))
 REAL(of_log10, log10(a))
+REAL(of_atan, atan(a))
 REAL(of_sqrt, sqrt(a))
 REAL(of_floor, floor(a))
 REAL(of_round, nearbyint(a))
@@ -124,7 +125,7 @@ static element_function *const real_functions[PTOC_OP_COUNT] = {
     [PTOC_OP_TANH] = of_tanh,       [PTOC_OP_ERF] = of_erf,         [PTOC_OP_SIN] = of_sin,
     [PTOC_OP_COS] = of_cos,         [PTOC_OP_EQ] = of_eq,           [PTOC_OP_NE] = of_ne,
     [PTOC_OP_LT] = of_lt,           [PTOC_OP_LE] = of_le,           [PTOC_OP_FLOOR_DIV] = of_floor_div,
-    [PTOC_OP_MOD] = of_mod,         [PTOC_OP_LOG2] = of_log2,       [PTOC_OP_LOG10] = of_log10,
+    [PTOC_OP_MOD] = of_mod,         [PTOC_OP_LOG2] = of_log2,       [PTOC_OP_LOG10] = of_log10, [PTOC_OP_ATAN] = of_atan,
     [PTOC_OP_SELECT] = of_select,   [PTOC_OP_BITCAST] = of_bitcast,
 };
 

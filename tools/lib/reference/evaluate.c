@@ -422,6 +422,7 @@ static double last_places_of(const ptoc_op *op)
     case PTOC_OP_LOG:
     case PTOC_OP_LOG2:
     case PTOC_OP_LOG10:
+    case PTOC_OP_ATAN:
     case PTOC_OP_POW:
     case PTOC_OP_LOG1P:
     case PTOC_OP_TANH:
