@@ -56,7 +56,7 @@ typedef struct {
     const ptoc_extent *strides[PTOC_MAX_RANK];
 } ptoc_view;
 
-enum { PTOC_MAX_AXES = 32, PTOC_NO_AXIS = -1, PTOC_NODE_OPERANDS = 4 };
+enum { PTOC_MAX_AXES = 32, PTOC_NO_AXIS = -1, PTOC_NODE_OPERANDS = 4, PTOC_LOAD_BOUNDS = 3 };
 
 typedef unsigned ptoc_axes; /* a bit for each */
 
@@ -84,6 +84,11 @@ typedef enum {
     PTOC_NODE_FOLD,         /* over the one parallel axis, by `opcode`. A tile then holds all of that axis. */
 } ptoc_node_kind;
 
+/* Holds where `index` lies from 0 up to `limit`. */
+typedef struct {
+    const ptoc_extent *index, *limit;
+} ptoc_bound;
+
 /* What a node computes. Its type is f32 or i32: a bool is 0 or 1 and an i8 a whole number, both in f32.
  * After `narrow-nests`, elementwise nodes may have types of 16 bits too.
  * It is hashed as bytes, so it has no padding. */
@@ -99,7 +104,11 @@ typedef struct {
     const ptoc_pages *pages;
     const ptoc_symbol *lookup;
     ptoc_node *operands[PTOC_NODE_OPERANDS];
+    ptoc_bound bounds[PTOC_LOAD_BOUNDS]; /* of a load, which gives `constant` unless all hold */
 } ptoc_scalar_op;
+
+#define ptoc_foreach_bound(bound, is) \
+    for (const ptoc_bound *bound = (is)->bounds; bound < (is)->bounds + PTOC_LOAD_BOUNDS && bound->index; bound++)
 
 struct ptoc_node {
     ptoc_scalar_op is;

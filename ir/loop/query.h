@@ -4,6 +4,8 @@
 
 #include "ptoc/graph.h"
 #include "ptoc/loop.h"
+
+#include <math.h>
 #include "ptoc/tile.h"
 
 typedef const ptoc_extent *extent;
@@ -69,6 +71,25 @@ static inline ptoc_axes axes_of_store(const ptoc_nest *n, const ptoc_store *stor
 }
 
 /* Whether the node loads from the tensor that the store writes, and not from another slot of it. */
+static inline bool has_bounds(const ptoc_node *load)
+{
+    return load && load->is.bounds[0].index;
+}
+
+static inline bool is_read_with_bounds(const ptoc_nest *n, const ptoc_loop_buffer *in)
+{
+    ptoc_foreach (each, &n->nodes)
+        if (has_bounds(*each) && (*each)->is.from.buffer == in)
+            return true;
+    return false;
+}
+
+/* The values that the chips pad with. */
+static inline bool can_fill_with(ptoc_dtype dtype, double value)
+{
+    return (value == 0 && !signbit(value)) || (isinf(value) && ptoc_is_float(dtype));
+}
+
 static inline bool reads_target_of(const ptoc_node *each, const ptoc_store *store)
 {
     ptoc_address from = each->is.from;

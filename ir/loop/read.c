@@ -135,6 +135,14 @@ static void read_load(ptoc_reader *r, ptoc_scalar_op *is, bool is_lookup)
     if (is_lookup)
         is->lookup = read_lookup(r, &is->index);
     is->from = read_address(r);
+    for (int i = 0; i < PTOC_LOAD_BOUNDS && ptoc_accept(r, "if"); i++) {
+        is->bounds[i].index = ptoc_read_extent(r);
+        is->bounds[i].limit = read_after(r, "below");
+    }
+    if (is->bounds[0].index) {
+        ptoc_expect(r, "else");
+        is->constant = ptoc_read_float(r);
+    }
     if (!ptoc_accept(r, "pages"))
         return;
     ptoc_pages *pages = ptoc_new(r->context, ptoc_pages);

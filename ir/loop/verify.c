@@ -116,8 +116,25 @@ static void check_affine(verifier *v, extent index)
             "has an index that is not affine in its axes");
 }
 
+static void check_bounds(verifier *v, const ptoc_scalar_op *is)
+{
+    const ptoc_space *in = &v->task->nest->space;
+    ptoc_dtype stored = is->from.buffer->dtype;
+    ptoc_foreach_bound (bound, is) {
+        check_extent(v, bound->index);
+        check_extent(v, bound->limit);
+        check_affine(v, bound->index);
+        require(v, !ptoc_axes_of(in, bound->limit) && !(ptoc_axes_of(in, bound->index) & ~ptoc_axes_of(in, is->from.offset)),
+                "has a bound that moves while its load does not");
+        require(v, v->task->kind == PTOC_TASK_VECTOR && !is->lookup && !is->pages && !ptoc_is_packed(stored) && !ptoc_is_small_float(stored) &&
+                       can_fill_with(stored, is->constant),
+                "has bounds on a load that is not plain, or gives neither 0 nor an infinity beyond them");
+    }
+}
+
 static void check_load(verifier *v, const ptoc_scalar_op *is)
 {
+    check_bounds(v, is);
     show_symbol(v, is->lookup, true);
     check_address(v, is->from, false);
     check_affine(v, is->from.offset);

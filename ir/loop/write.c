@@ -113,6 +113,14 @@ static void write_load(ptoc_writer *w, const ptoc_scalar_op *is)
     if (is->lookup)
         write_lookup(w, is->lookup, is->index);
     write_address(w, " ", is->from);
+    ptoc_foreach_bound (bound, is) {
+        write_after(w, " if ", bound->index);
+        write_after(w, " below ", bound->limit);
+    }
+    if (is->bounds[0].index) {
+        ptoc_write(w, " else ");
+        ptoc_write_float(w, is->constant);
+    }
     if (is->pages) {
         write_address(w, " pages ", is->pages->ids);
         write_after(w, " size ", is->pages->size);

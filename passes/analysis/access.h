@@ -4,6 +4,9 @@
 
 #include "ir/loop/query.h"
 
+/* Past this step, moving elements one to a burst is no slower than moving what lies between them too. */
+enum { LONGEST_PICKED_STEP = 16 };
+
 typedef enum {
     ACCESS_DIRECT,
     ACCESS_TRANSPOSED,  /* moved with the tile's axes exchanged; a strided vector is a case of this */
@@ -20,6 +23,13 @@ typedef struct {
     int leader;          /* the first, among the nodes or the stores */
 } access_span;
 
+/* The loads that lie a few rows below each other, as those of a window do, and so share one taller tile. */
+typedef struct {
+    const ptoc_node *top;
+    int members;
+    int row, extra_rows; /* below the top: of the one asked about, and of the lowest */
+} access_halo;
+
 /* `load` is NULL for a store. */
 access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column);
 access_kind access_of_store(const ptoc_nest *n, const ptoc_store *store, int row, int column);
@@ -27,6 +37,8 @@ access_kind access_of_store(const ptoc_nest *n, const ptoc_store *store, int row
  * spares it the wait for a tile of them. */
 bool are_read_one_by_one(const ptoc_nest *n, const ptoc_node *ids, const ptoc_node *load, int row, int column);
 access_span span_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int column);
+access_halo halo_of(const ptoc_nest *n, const ptoc_node *load, int row, int column);
+bool can_load_as_number(const ptoc_node *each); /* by the scalar unit */
 /* False unless it is a constant. */
 bool constant_distance(ptoc_address from, ptoc_address to, int64_t *distance);
 /* Whether a paged load stays within one page while only these axes change. */

@@ -93,7 +93,7 @@ static void check_access(const ptoc_task *by, ptoc_address at, bool writes, void
     c->vector_stores += n && writes;
     if (by != c->path.cube_task)
         c->is_possible &= n && n->band == PTOC_NO_AXIS && writes != c->path.is_result && !n->has_scan &&
-                          !may_reduce_nothing(n) && walks_by_rows(c->facts, &c->path, n, at);
+                          !may_reduce_nothing(n) && !is_read_with_bounds(n, at.buffer) && walks_by_rows(c->facts, &c->path, n, at);
 }
 
 static bool can_be_direct(const loop_facts *facts, const ptoc_task *outermost, const ptoc_task *loop, const matmul *p,

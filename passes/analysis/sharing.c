@@ -33,7 +33,7 @@ int shared_axis(const loop_facts *facts, const ptoc_nest *n, extent *share)
 extent half_of(const loop_facts *facts, const ptoc_nest *n, ptoc_address at)
 {
     /* What then stands in for the nest may be divided along another axis. */
-    if (may_reduce_nothing(n))
+    if (may_reduce_nothing(n) || is_read_with_bounds(n, at.buffer))
         return NULL;
     ptoc_foreach (store, &n->stores)
         if (store->index && store->to.buffer == at.buffer)

@@ -54,7 +54,7 @@ static ptoc_node *as_half(ptoc_nest *n, const ptoc_node *x)
                    ? constant_node(n, PTOC_F16, is->constant)
                    : NULL;
     case PTOC_NODE_LOAD:
-        return is->from.buffer->dtype == PTOC_F16 || is_small_whole(x) ? load_as(n, *is, PTOC_F16) : NULL;
+        return !has_bounds(x) && (is->from.buffer->dtype == PTOC_F16 || is_small_whole(x)) ? load_as(n, *is, PTOC_F16) : NULL;
     case PTOC_NODE_NARROW:
         return is->narrow == PTOC_F16 ? convert_node(n, is->operands[0], PTOC_F16, PTOC_CAST_RINT) : NULL;
     case PTOC_NODE_CONVERT:
@@ -203,7 +203,7 @@ static ptoc_node *share_halves(ptoc_nest *n, ptoc_scalar_op is, void *user)
         const ptoc_scalar_op *other = &(*each)->is;
         if (is.kind == PTOC_NODE_LOAD && is.dtype == PTOC_F32 && other->kind == PTOC_NODE_LOAD &&
             other->dtype == PTOC_F16 && other->from.buffer == is.from.buffer && other->from.offset == is.from.offset &&
-            other->from.age == is.from.age)
+            other->from.age == is.from.age && !has_bounds(*each) && !is.bounds[0].index)
             return from_half(n, load_as(n, is, PTOC_F16), PTOC_F32);
     }
     return NULL;

@@ -100,10 +100,10 @@ static double tile_cycles(const loop_facts *facts, const ptoc_nest *n, trial til
 {
     double cycles = 0;
     ptoc_foreach (each, &n->nodes) {
-        if ((*each)->is.kind == PTOC_NODE_LOAD)
-            cycles += access_cycles(facts, n, tile, *each, NULL);
-        if ((*each)->is.kind != PTOC_NODE_CONSTANT)
-            cycles += node_cycles(facts, n, tile, *each);
+        bool is_load = (*each)->is.kind == PTOC_NODE_LOAD;
+        double own = is_load ? access_cycles(facts, n, tile, *each, NULL) : 0;
+        own += (*each)->is.kind == PTOC_NODE_CONSTANT ? 0 : node_cycles(facts, n, tile, *each);
+        cycles += is_load && isfinite(own) ? own / halo_of(n, *each, tile.row, tile.column).members : own;
     }
     ptoc_foreach (store, &n->stores)
         cycles += access_cycles(facts, n, tile, NULL, store);

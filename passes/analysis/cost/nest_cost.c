@@ -82,6 +82,8 @@ static access_plan plan_access(const nest_profile *profile, geometry g, const pt
     if (g.band_rows)
         return (access_plan){ACCESS_DIRECT};
     access_plan plan = {load ? access_of(n, at, load, g.row, g.column) : access_of_store(n, store, g.row, g.column)};
+    if (load)
+        plan.halo = halo_of(n, load, g.row, g.column);
     if (plan.kind == ACCESS_PICKED)
         plan.span = span_of(n, at, load, g.column);
     if (load && plan.kind == ACCESS_TILE_LOOKUP) {
@@ -216,8 +218,16 @@ static ptoc_footprint estimate_footprint(const sizer *s, geometry g)
         profile->homes[id] = NOWHERE;
         if (!profile->users[id] || each->is.kind == PTOC_NODE_CONSTANT)
             continue;
+        const access_halo *halo = &plans->loads[id].halo;
+        if (is_loaded_as_number(g, each) || (halo->members > 1 && halo->top != each))
+            continue;
         if (each->is.kind == PTOC_NODE_LOAD)
             held += staging_bytes(g, each->is.from.buffer, shape, &plans->loads[id]);
+        if (halo->members > 1) {
+            running += each->is.dtype == each->is.from.buffer->dtype && plans->loads[id].kind == ACCESS_DIRECT
+                           ? 0 : elements_in(g, shape) * ptoc_dtype_bytes(each->is.dtype);
+            continue;
+        }
         if (each->is.kind == PTOC_NODE_REDUCE && has_running_values)
             running += elements_in(g, shape_in(g, ~0U)) * (int64_t)sizeof(float);
         int64_t before = live;
@@ -380,7 +390,7 @@ static bool is_plain_copy(const nest_profile *profile, const access_plans *plans
 {
     const ptoc_store *each = &profile->n->stores.items[store];
     const ptoc_node *load = each->value;
-    return load->is.kind == PTOC_NODE_LOAD && profile->users[load->id] == 1 &&
+    return load->is.kind == PTOC_NODE_LOAD && !has_bounds(load) && profile->users[load->id] == 1 &&
            load->is.from.buffer->dtype == each->to.buffer->dtype &&
            (plans->loads[load->id].kind == ACCESS_DIRECT || plans->loads[load->id].kind == ACCESS_ROW_LOOKUP) &&
            (plans->stores[store].kind == ACCESS_DIRECT || plans->stores[store].kind == ACCESS_ROW_LOOKUP);

@@ -107,7 +107,7 @@ static tile_shape shape_of_node(const tile_pricer *p, const ptoc_node *each)
 
 bool is_number(geometry g, const ptoc_node *each)
 {
-    return (!each->axes && !each->level) || (each->is.kind == PTOC_NODE_INDEX && shape_in(g, each->axes) == UNIFORM);
+    return (!each->axes && !each->level) || is_loaded_as_number(g, each) || (each->is.kind == PTOC_NODE_INDEX && shape_in(g, each->axes) == UNIFORM);
 }
 
 static void broadcast(tile_pricer *p, const ptoc_node *each, tile_shape shape)
@@ -387,9 +387,21 @@ moved_tile price_load(tile_pricer *p, const ptoc_node *load, const access_plan *
         spend_on(p, PTOC_TMULS, lanes(p, shape, PTOC_F32), &NUMBER);
     if (from->placement != PTOC_IN_GLOBAL)
         return moved;
+    if (is_loaded_as_number(p->g, load)) {
+        p->issue += p->times * p->chip->scalar.access_cycles;
+        return moved;
+    }
+    if (plan->halo.members > 1 && plan->halo.top != load)
+        return moved;
+    p->rows += plan->halo.extra_rows;
+    p->g.rows += plan->halo.extra_rows;
     ptoc_isa_operand tile = price_transfers(p, from->dtype, shape, plan, false, &moved);
     if (!is_only_copied)
         convert_stored(p, tile, from->dtype);
+    if (has_bounds(load))
+        spend(p, PTOC_TEXPANDS, tile_of(p->g.rows, p->g.columns, p->rows, 1, PTOC_F32), NUMBER, NULL);
+    p->rows -= plan->halo.extra_rows;
+    p->g.rows -= plan->halo.extra_rows;
     return moved;
 }
 

@@ -24,6 +24,7 @@ typedef struct {
     double table_bytes; /* that a gather on chip reads for each tile, and in how many pieces */
     double table_pieces;
     bool has_adjacent_rows;
+    access_halo halo; /* of a load */
 } access_plan;
 
 /* What one tile moves to or from global memory. */

@@ -5,6 +5,7 @@
 #ifndef PTOC_PASSES_ANALYSIS_COST_TILES_H
 #define PTOC_PASSES_ANALYSIS_COST_TILES_H
 
+#include "passes/analysis/access.h"
 #include "passes/analysis/footprint.h"
 #include "passes/analysis/loop_facts.h"
 #include "passes/analysis/vector_limits.h"
@@ -35,6 +36,12 @@ static inline tile_shape shape_in(geometry g, ptoc_axes axes)
 {
     bool by_row = has_axis(axes, g.row) || (g.band_rows && has_axis(axes, g.band));
     return (by_row ? BY_ROW : UNIFORM) | (has_axis(axes, g.column) ? BY_COLUMN : UNIFORM);
+}
+
+/* An element of an input that is the same for a whole tile, such as a filter's weight, is read by the scalar unit. */
+static inline bool is_loaded_as_number(geometry g, const ptoc_node *each)
+{
+    return each->axes && g.column != PTOC_NO_AXIS && shape_in(g, each->axes) == UNIFORM && can_load_as_number(each);
 }
 
 /* How far a tile reaches along an axis. */

@@ -183,6 +183,18 @@ ptoc_nest *try_nest(bufferizer *t, const root *roots, int count);
 /* The same for roots that reduce along the first one's last axis, and others that reduce along all its other axes. */
 ptoc_nest *try_nest_with_folds(bufferizer *t, const root *roots, int count);
 
+/* padding.c */
+typedef struct {
+    ptoc_value *value; /* that is padded */
+    extent index[PTOC_MAX_RANK];
+    ptoc_bound bounds[PTOC_LOAD_BOUNDS];
+    double fill;
+} padded_element;
+bool is_padding_of_windows(const ptoc_op *concat);
+/* False unless the concatenation, with those inside it, only puts one constant around a value. */
+bool find_padded_element(const ptoc_op *concat, const extent *index, padded_element *found);
+bool can_load_with_bounds(const bufferizer *t, const ptoc_value *value, const ptoc_view *at);
+
 /* block_scales.c */
 typedef struct {
     ptoc_value *value;

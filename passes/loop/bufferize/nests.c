@@ -206,6 +206,30 @@ static bool try_cut(builder *b, extent index, extent boundary)
     return false;
 }
 
+/* NULL unless one load can read the concatenation, as a value with bounds. */
+static ptoc_node *padded_load(builder *b, const ptoc_op *concat, const extent *index)
+{
+    padded_element element;
+    if (!is_padding_of_windows(concat) || !find_padded_element(concat, index, &element))
+        return NULL;
+    ptoc_view from;
+    ptoc_value *value = ptoc_without_widening(element.value);
+    if (!stored_view_of(b->t, value, false, &from)) {
+        const ptoc_view *stored = require_stored(b, value, "windows read it many times");
+        if (!stored)
+            return placeholder(b, value);
+        from = *stored;
+    }
+    ptoc_scalar_op is = {PTOC_NODE_LOAD, compute_type_of(from.buffer->dtype), .constant = element.fill,
+                         .from = address_in(&from, value->type->rank, element.index)};
+    memcpy(is.bounds, element.bounds, sizeof is.bounds);
+    bool can_load = can_load_with_bounds(b->t, value, &from);
+    ptoc_foreach_bound (bound, &is)
+        can_load &= !(ptoc_axes_of(&b->n->space, bound->index) & ~ptoc_axes_of(&b->n->space, is.from.offset));
+    b->loads += can_load;
+    return can_load ? ptoc_make_node(b->n, is) : NULL;
+}
+
 static ptoc_node *concat_at(builder *b, ptoc_op *concat, const extent *index)
 {
     const ptoc_space *in = &b->n->space;
@@ -226,7 +250,8 @@ static ptoc_node *concat_at(builder *b, ptoc_op *concat, const extent *index)
             break;
         start = end;
     }
-    return load_stored(b, ptoc_result(concat), index);
+    ptoc_node *padded = b->state == BUILDING ? padded_load(b, concat, index) : NULL;
+    return padded ? padded : load_stored(b, ptoc_result(concat), index);
 }
 
 /* Makes `inner` the nest's reduction axes, if they are not chosen yet. False if others are. */

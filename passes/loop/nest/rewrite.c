@@ -97,6 +97,8 @@ static index_list indices_of(const ptoc_nest *n)
         ptoc_scalar_op *is = &(*each)->is;
         if (is->kind == PTOC_NODE_LOAD || is->kind == PTOC_NODE_INDEX)
             ptoc_push(n->context, &indices, is->kind == PTOC_NODE_LOAD ? &is->from.offset : &is->index);
+        for (int i = 0; i < PTOC_LOAD_BOUNDS && is->bounds[i].index; i++)
+            ptoc_push(n->context, &indices, &is->bounds[i].index);
     }
     ptoc_foreach (store, &n->stores)
         ptoc_push(n->context, &indices, &store->to.offset);
@@ -227,6 +229,8 @@ static ptoc_node *copy_at(const unrolling *u, const ptoc_node *each, int positio
         return index_node(u->copy, is.dtype, at_position(u, is.index, position));
     if (is.kind == PTOC_NODE_LOAD)
         is.from.offset = at_position(u, is.from.offset, position);
+    for (int i = 0; i < PTOC_LOAD_BOUNDS && is.bounds[i].index; i++)
+        is.bounds[i].index = at_position(u, is.bounds[i].index, position);
     return ptoc_make_node(u->copy, is);
 }
 

@@ -178,6 +178,10 @@ static void put_node(encoder *e, const ptoc_scalar_op *is)
     if (is->kind != PTOC_NODE_LOAD)
         return;
     define(e, is->lookup);
+    for (int i = 0; i < PTOC_LOAD_BOUNDS; i++) {
+        put_extent(e, is->bounds[i].index);
+        put_extent(e, is->bounds[i].limit);
+    }
     if (!is->pages) {
         put_address(e, is->from);
         return;

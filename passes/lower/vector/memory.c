@@ -1,5 +1,6 @@
 /* Loads and stores of a vector nest, for every pattern of strides. */
 #include "passes/lower/vector/bands.h"
+#include "passes/lower/vector/bounds.h"
 #include "passes/lower/vector/direct.h"
 #include "passes/lower/vector/nibbles.h"
 #include "passes/lower/vector/resident.h"
@@ -168,13 +169,19 @@ static transfer span_transfer(writer *w, ptoc_address at, access_span s)
     return all;
 }
 
+static ptoc_tile load_widened(writer *w, const ptoc_node *load, purpose use, const transfer *of, int skipped)
+{
+    return has_bounds(load) ? load_within_bounds(w, load, use, of, skipped)
+                            : widened(w, load, use, load_transfer(w, load, of), of->columns);
+}
+
 static held load_picked(writer *w, const ptoc_node *load, purpose use, tile_shape shape)
 {
     access_span s = span_of(w->n, load->is.from, load, w->g.column);
     node_state *leader = &w->states[s.leader];
-    if (!leader->has_span) {
-        transfer all = span_transfer(w, load->is.from, s);
-        leader->span = widened(w, load, (purpose){use.name, use.dtype, 1}, load_transfer(w, load, &all), all.columns);
+    transfer all = span_transfer(w, load->is.from, s);
+    if (!leader->has_span || leader->span.rows != all.rows || leader->span.valid_rows != all.window.rows) {
+        leader->span = load_widened(w, load, (purpose){use.name, use.dtype, 1}, &all, s.position);
         leader->has_span = true;
         leader->span_read = w->frequency;
     }
@@ -208,7 +215,47 @@ static held load_as(writer *w, const ptoc_node *load, purpose use, access_kind k
         return turned_back(w, load, use, load_transfer(w, load, &turned), &turned, shape);
     }
     transfer direct = direct_transfer(w, at, shape);
-    return (held){.tile = widened(w, load, use, load_transfer(w, load, &direct), direct.columns), .shape = shape};
+    return (held){.tile = load_widened(w, load, use, &direct, 0), .shape = shape};
+}
+
+static held load_alone(writer *w, const ptoc_node *load, purpose use)
+{
+    access_kind kind = access_of(w->n, load->is.from, load, w->g.row, w->g.column);
+    bool is_as_it_lies = kind == ACCESS_DIRECT || (kind == ACCESS_ROW_LOOKUP && shape_of(w, load->axes) == FULL);
+    if (is_as_it_lies || use.dtype == compute_type_of(use.dtype))
+        return load_as(w, load, use, kind);
+    return in_type(w, use, load_as(w, load, (purpose){use.name, PTOC_F32, 1}, kind));
+}
+
+/* Some instructions read whole repeats, so the lowest member may need spare rows below it. */
+static writer with_halo(const writer *w, access_halo halo)
+{
+    writer taller = *w;
+    taller.g.rows += halo.extra_rows + (w->g.columns % PER_REPEAT ? (PER_REPEAT - 1) / w->g.columns + 1 : 0);
+    taller.valid_rows = ptoc_add_int(w->valid_rows, halo.extra_rows);
+    return taller;
+}
+
+static held load_from_halo(writer *w, const ptoc_node *load, purpose use, access_halo halo)
+{
+    node_state *top = &w->states[halo.top->id];
+    if (!top->has_halo) {
+        writer taller = with_halo(w, halo);
+        top->halo = load_alone(&taller, halo.top, (purpose){use.name, use.dtype, 1}).tile;
+        top->has_halo = true;
+        top->halo_read = w->frequency;
+    }
+    w->states[load->id].is_borrowed = true;
+    return (held){tile_part(top->halo, tiler_int(w->t, halo.row), 0, w->g.rows, w->valid_rows, w->valid_columns), FULL};
+}
+
+static held load_number(writer *w, const ptoc_node *load, purpose use)
+{
+    ptoc_window element = window_at(w->t, load->is.from);
+    ptoc_register *reg = ptoc_new(w->e->module->context, ptoc_register);
+    *reg = (ptoc_register){ptoc_intern_string(w->t->context, use.name), element.dtype};
+    ptoc_emit(w->e, PTOC_GET_VALUE, ptoc_window_argument(element), ptoc_extent_argument(tiler_int(w->t, 0)))->reg = reg;
+    return number((ptoc_argument){.kind = PTOC_ARGUMENT_REGISTER, .reg = reg});
 }
 
 held load_node_tile(writer *w, const ptoc_node *load, purpose use)
@@ -217,11 +264,10 @@ held load_node_tile(writer *w, const ptoc_node *load, purpose use)
         writer by_bands = with_bands_as_rows(w, load->axes);
         return as_bands(w, broadcast(&by_bands, use, load_node_tile(&by_bands, load, use), FULL), load->axes);
     }
-    access_kind kind = access_of(w->n, load->is.from, load, w->g.row, w->g.column);
-    bool is_as_it_lies = kind == ACCESS_DIRECT || (kind == ACCESS_ROW_LOOKUP && shape_of(w, load->axes) == FULL);
-    if (is_as_it_lies || use.dtype == compute_type_of(use.dtype))
-        return load_as(w, load, use, kind);
-    return in_type(w, use, load_as(w, load, (purpose){use.name, PTOC_F32, 1}, kind));
+    if (is_loaded_as_number(w->g, load))
+        return load_number(w, load, use);
+    access_halo halo = halo_of(w->n, load, w->g.row, w->g.column);
+    return halo.members > 1 ? load_from_halo(w, load, use, halo) : load_alone(w, load, use);
 }
 
 void store_tile(writer *w, ptoc_tile tile, ptoc_window window)
@@ -249,7 +295,7 @@ static bool copies_directly(writer *w, const ptoc_store *store, tile_shape shape
 {
     const ptoc_node *load = store->value;
     const node_state *state = &w->states[load->id];
-    return load->is.kind == PTOC_NODE_LOAD && !state->is_held && state->uses == 1 && shape_of(w, load->axes) == shape &&
+    return load->is.kind == PTOC_NODE_LOAD && !has_bounds(load) && !state->is_held && state->uses == 1 && shape_of(w, load->axes) == shape &&
            load->is.from.buffer->dtype == store->to.buffer->dtype && (!load->is.lookup || shape == FULL) &&
            access_of(w->n, load->is.from, load, w->g.row, w->g.column) ==
                (load->is.lookup ? ACCESS_ROW_LOOKUP : ACCESS_DIRECT);
@@ -274,10 +320,13 @@ int ramp_for(const writer *w, ptoc_address at, const ptoc_node *load)
 {
     if (load && access_of(w->n, at, load, w->g.row, w->g.column) == ACCESS_TILE_LOOKUP)
         return shape_of(w, ptoc_axes_of(&w->n->space, at.offset)) != UNIFORM;
+    int shifted = has_bounds(load) ? w->g.columns : 0; /* a row at a time */
     if (!is_picked(w, at, load))
-        return 0;
-    int size = (shape_of(w, ptoc_axes_of(&w->n->space, at.offset)) == FULL ? w->g.rows : 1) * w->g.columns;
-    return load ? size : size * span_of(w->n, at, NULL, w->g.column).step;
+        return shifted;
+    access_halo halo = load ? halo_of(w->n, load, w->g.row, w->g.column) : (access_halo){0};
+    int rows = halo.members > 1 ? with_halo(w, halo).g.rows : w->g.rows, step = span_of(w->n, at, load, w->g.column).step;
+    int size = (shape_of(w, ptoc_axes_of(&w->n->space, at.offset)) == FULL ? rows : 1) * w->g.columns;
+    return load ? (int)max64(size, (int64_t)shifted * step) : size * step;
 }
 
 /* Whether `other` belongs to the span of the picked store, and if so where. */
@@ -347,7 +396,7 @@ static bool write_transposing_copy(writer *w, const ptoc_store *store, tile_shap
     const ptoc_node *load = store->value;
     const ptoc_loop_buffer *from = load->is.from.buffer, *to = store->to.buffer;
     node_state *state = &w->states[load->id];
-    if (load->is.kind != PTOC_NODE_LOAD || load->is.lookup || store->index || state->is_held || state->uses != 1 ||
+    if (load->is.kind != PTOC_NODE_LOAD || load->is.lookup || has_bounds(load) || store->index || state->is_held || state->uses != 1 ||
         shape != FULL || shape_of(w, load->axes) != FULL || from->dtype != to->dtype ||
         ptoc_dtype_bytes(to->dtype) != 2 || from->placement != PTOC_IN_GLOBAL || to->placement != PTOC_IN_GLOBAL)
         return false;

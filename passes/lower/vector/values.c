@@ -36,6 +36,7 @@ void forget(writer *w, frequency from)
     for (node_state *state = w->states; state < w->states + w->n->nodes.count; state++) {
         state->is_held &= state->computed < from;
         state->has_span &= state->span_read < from;
+        state->has_halo &= state->halo_read < from;
     }
 }
 

@@ -31,6 +31,9 @@ typedef struct {
     ptoc_tile span;   /* what a span's leader read, while `has_span` */
     bool has_span;
     frequency span_read;
+    ptoc_tile halo; /* the taller tile of a halo's top, while `has_halo` */
+    bool has_halo;
+    frequency halo_read;
     ptoc_loop_buffer
         *partials; /* a reduction's results, share by share, when the reduction axes are split among cores */
 } node_state;

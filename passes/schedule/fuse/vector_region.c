@@ -119,7 +119,16 @@ static bool assign_roles(region *r, member *m)
     return false;
 }
 
-/* A guess: each sort is a launch, each table that is made here, and each kind of reduction. */
+static bool is_read_through_windows(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value)
+        if (use->user->kind == PTOC_OP_WINDOW ||
+            (ptoc_class_of(use->user) == PTOC_CLASS_VIEW && is_read_through_windows(ptoc_result(use->user))))
+            return true;
+    return false;
+}
+
+/* A guess: each sort is a launch, each table or operand of windows that is made here, and each kind of reduction. */
 static bool takes_several_launches(const region *r)
 {
     const ptoc_op *reduction = NULL;
@@ -134,7 +143,7 @@ static bool takes_several_launches(const region *r)
                             ptoc_operand(reduction, 0)->type->shape[__builtin_ctz(op->axes)] ||
                         ptoc_element_count(r->module->context, ptoc_operand(op, 0)->type) !=
                             ptoc_element_count(r->module->context, ptoc_operand(reduction, 0)->type));
-        if (looks_up || differs)
+        if (looks_up || differs || (op->kind != PTOC_OP_CONCAT && is_read_through_windows(value_of(*m))))
             return true;
         reduction = ptoc_is_reduction(op) && op->axes ? op : reduction;
         has_sort |= op->kind == PTOC_OP_SORT;

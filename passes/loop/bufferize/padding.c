@@ -1,0 +1,76 @@
+/* Finds the constant padding under a window. A load can fill that in itself, which spares a padded copy. */
+#include "passes/analysis/access.h"
+#include "passes/analysis/graph_query.h"
+#include "passes/loop/bufferize/bufferize.h"
+
+static bool is_read_in_short_steps(const ptoc_value *value)
+{
+    bool has_window = false;
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        if (user->kind == PTOC_OP_WINDOW && user->steps[user->axis] > LONGEST_PICKED_STEP)
+            return false;
+        has_window |= user->kind == PTOC_OP_WINDOW || ((ptoc_class_of(user) == PTOC_CLASS_VIEW || ptoc_only_widens(user)) &&
+                                                       is_read_in_short_steps(ptoc_result(user)));
+    }
+    return has_window;
+}
+
+/* Adds the bound of the one piece that is no filler, and moves on to that. */
+static bool enter_piece(const ptoc_op *concat, padded_element *found, int count)
+{
+    extent start = ptoc_int(found->index[0]->context, 0), first = NULL;
+    ptoc_value *core = NULL;
+    double fill = count ? found->fill : NAN;
+    for (int i = 0; i < concat->operand_count; i++) {
+        ptoc_value *piece = ptoc_operand(concat, i);
+        const ptoc_op *filler = ptoc_defined_by(piece, PTOC_OP_CONSTANT);
+        if (filler ? !can_fill_with(piece->type->dtype, filler->constant) || (!isnan(fill) && fill != filler->constant)
+                   : core != NULL)
+            return false;
+        fill = filler ? filler->constant : fill;
+        core = filler ? core : piece;
+        first = filler ? first : start;
+        start = ptoc_add(start, piece->type->shape[concat->axis]);
+    }
+    if (!core || isnan(fill))
+        return false;
+    found->index[concat->axis] = ptoc_sub(found->index[concat->axis], first);
+    found->bounds[count] = (ptoc_bound){found->index[concat->axis], core->type->shape[concat->axis]};
+    found->value = core;
+    found->fill = fill;
+    return true;
+}
+
+bool find_padded_element(const ptoc_op *concat, const extent *index, padded_element *found)
+{
+    *found = (padded_element){ptoc_result(concat)};
+    memcpy((void *)found->index, (const void *)index, (size_t)found->value->type->rank * sizeof *index);
+    int count = 0;
+    unsigned padded = 0;
+    while (count < PTOC_LOAD_BOUNDS && concat && !(padded >> concat->axis & 1) && enter_piece(concat, found, count)) {
+        count++;
+        padded |= 1U << concat->axis;
+        concat = ptoc_defined_by(found->value, PTOC_OP_CONCAT);
+    }
+    return count && !concat;
+}
+
+bool is_padding_of_windows(const ptoc_op *concat)
+{
+    return is_read_in_short_steps(ptoc_result(concat));
+}
+
+/* A load with bounds may read a few elements before a row, so those must be the tensor's own, and at rest. */
+bool can_load_with_bounds(const bufferizer *t, const ptoc_value *value, const ptoc_view *at)
+{
+    const ptoc_tensor *tensor = at->buffer->tensor;
+    bool is_plain = !ptoc_is_small_float(at->buffer->dtype) && !ptoc_is_packed(at->buffer->dtype), has_lines = false;
+    for (int axis = 0; axis < value->type->rank; axis++) {
+        is_plain &= !ptoc_equals_int(at->strides[axis], 0) || ptoc_equals_int(value->type->shape[axis], 1);
+        has_lines |= ptoc_equals_int(at->strides[axis], 1);
+    }
+    if (!is_plain || !has_lines || version_of(t, at->buffer) || at->buffer->function)
+        return false;
+    return tensor->role == PTOC_INPUT ? !tensor->strides : ptoc_equals_int(at->offset, 0) && tensor->role != PTOC_INOUT;
+}
