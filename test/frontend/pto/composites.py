@@ -195,6 +195,13 @@ def check_resizing() -> None:
         x=torch.randn(1, 2, 9, 12),
     )
     check(
+        combined(
+            "F.interpolate(x, {}, mode={!r}, align_corners={}, antialias=True)", scales[2:7], modes[2:], [False, True]
+        ),
+        IMAGE,
+        x=torch.randn(1, 2, 9, 11),
+    )
+    check(
         """F.pixel_shuffle(x, 2); F.pixel_shuffle(x[0], 1); F.pixel_unshuffle(F.pixel_shuffle(x, 2).mT, 2)
         F.interpolate(x, scale_factor=2, mode='bilinear'); F.interpolate(x.abs().byte(), size=[4, 20])""",
         IMAGE,
@@ -261,7 +268,8 @@ def check_scatters() -> None:
         + combined("x.scatter({})", ["0, i % 9, 2.5", "-1, i[:, :1], value=-inf", "1, i, 2, reduce='add'"])
         + combined("{0}.scatter_reduce(1, i, -{0}, {1!r}, include_self={2})", "xi", reductions, [False, True])
         + combined("i[0].bincount({}minlength=11)", ["", "x[0], "])
-        + ["x[0, 0].scatter(0, i[0, 0] * 0, x[1, 1])"],
+        + combined("x.scatter_reduce(1, i, x.floor(), 'prod', include_self={})", [False, True])
+        + ["x[0, 0].scatter(0, i[0, 0] * 0, x[1, 1])", "x.scatter(1, i, -2, reduce='multiply')"],
         IMAGE,
         x=torch.randn(9, 11),
         i=torch.randint(11, (9, 11)),
@@ -290,6 +298,22 @@ def check_losses() -> None:
         x=torch.randn(9, 11, 4) * 3,
         t=torch.randint(11, (9, 4)),
         w=torch.rand(11),
+    )
+
+
+def check_empty_and_small() -> None:
+    check(
+        """F.conv2d(e, w); F.conv_transpose2d(e, w, stride=2); F.max_pool2d(e, 2); F.avg_pool2d(e, 3, 2, 1, True)
+        F.adaptive_avg_pool2d(e, 2); F.interpolate(e, 7, mode='bilinear'); F.pad(e, [1, 1, 1, 1], 'reflect')
+        e.prod(0); e.cumprod(0); e.cummax(0)[1]; e.diagonal(); F.pixel_shuffle(e[:, :1], 1); F.unfold(e, 2); e.roll(1)
+        torch.einsum('abcd,aefg->be', e, e); w.scatter(0, w[:0].long(), w); torch.searchsorted(e.flatten(), w)
+        e.roll(1, 0)
+        F.adaptive_avg_pool2d(w, 0); F.pad(w, [-1, -1]); F.pad(w, [-2, 3]); F.batch_norm(e, w[0, 0, 0], w[0, 0, 0])
+        F.conv_transpose2d(w, w[..., :1, :1], stride=3, padding=1); F.interpolate(w[..., :1], 3, mode='bicubic')
+        w[0, 0, 0, 0].prod(0, True); w[0, 0, 0, 0].roll(1); w[0, 0, 0, 0].cummin(0)[0]
+        F.conv_transpose1d(w[..., 0], w[..., 0], None, 1, 3, 3, 1, 4); F.max_pool2d(w, 3, 2, ceil_mode=True)""",
+        e=torch.randn(0, 2, 3, 3),
+        w=torch.randn(2, 2, 2, 2),
     )
 
 
