@@ -73,7 +73,7 @@ typedef enum {
     PTOC_NODE_LOAD,         /* `from`, `pages`. With an operand, the symbol `lookup` is its value, below `index`. */
     PTOC_NODE_UNARY,        /* `opcode` */
     PTOC_NODE_BINARY,       /* `opcode` */
-    PTOC_NODE_ADD_MULTIPLE, /* a + `constant` * b */
+    PTOC_NODE_ADD_MULTIPLE, /* a + `constant` * b; or a + c * b */
     PTOC_NODE_CONVERT,      /* to `dtype`, with `rounding` */
     PTOC_NODE_NARROW,       /* rounds to `narrow`, and stays f32 */
     PTOC_NODE_SHIFT,        /* to the right by `constant`, keeping the sign */
@@ -107,7 +107,7 @@ typedef struct {
     ptoc_bound bounds[PTOC_LOAD_BOUNDS]; /* of a load, which gives `constant` unless all hold */
 } ptoc_scalar_op;
 
-#define ptoc_foreach_bound(bound, is) \
+#define ptoc_foreach_bound(bound, is)                                                                                  \
     for (const ptoc_bound *bound = (is)->bounds; bound < (is)->bounds + PTOC_LOAD_BOUNDS && bound->index; bound++)
 
 struct ptoc_node {

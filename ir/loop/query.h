@@ -5,8 +5,8 @@
 #include "ptoc/graph.h"
 #include "ptoc/loop.h"
 
-#include <math.h>
 #include "ptoc/tile.h"
+#include <math.h>
 
 typedef const ptoc_extent *extent;
 
@@ -71,6 +71,12 @@ static inline ptoc_axes axes_of_store(const ptoc_nest *n, const ptoc_store *stor
 }
 
 /* Whether the node loads from the tensor that the store writes, and not from another slot of it. */
+static inline bool has_constant(const ptoc_scalar_op *is)
+{
+    return is->kind == PTOC_NODE_CONSTANT || is->kind == PTOC_NODE_SHIFT ||
+           (is->kind == PTOC_NODE_ADD_MULTIPLE && !is->operands[2]);
+}
+
 static inline bool has_bounds(const ptoc_node *load)
 {
     return load && load->is.bounds[0].index;

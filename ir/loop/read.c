@@ -156,7 +156,7 @@ static void read_load(ptoc_reader *r, ptoc_scalar_op *is, bool is_lookup)
 
 static void read_node_attributes(ptoc_reader *r, ptoc_scalar_op *is, int operands)
 {
-    if (is->kind == PTOC_NODE_CONSTANT || is->kind == PTOC_NODE_ADD_MULTIPLE || is->kind == PTOC_NODE_SHIFT) {
+    if (has_constant(is)) {
         if (operands)
             ptoc_expect(r, "by");
         is->constant = ptoc_read_float(r);

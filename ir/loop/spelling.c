@@ -24,6 +24,7 @@ const ptoc_node_word ptoc_node_words[] = {
     {"min", PTOC_NODE_BINARY, 2, true, PTOC_TMIN},
     {"and", PTOC_NODE_BINARY, 2, true, PTOC_TAND},
     {"add_multiple", PTOC_NODE_ADD_MULTIPLE, 2},
+    {"add_product", PTOC_NODE_ADD_MULTIPLE, 3},
     {"convert", PTOC_NODE_CONVERT, 1},
     {"narrow", PTOC_NODE_NARROW, 1},
     {"shift_right", PTOC_NODE_SHIFT, 1},

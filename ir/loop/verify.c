@@ -120,14 +120,18 @@ static void check_bounds(verifier *v, const ptoc_scalar_op *is)
 {
     const ptoc_space *in = &v->task->nest->space;
     ptoc_dtype stored = is->from.buffer->dtype;
-    ptoc_foreach_bound (bound, is) {
+    ptoc_foreach_bound(bound, is)
+    {
         check_extent(v, bound->index);
         check_extent(v, bound->limit);
         check_affine(v, bound->index);
-        require(v, !ptoc_axes_of(in, bound->limit) && !(ptoc_axes_of(in, bound->index) & ~ptoc_axes_of(in, is->from.offset)),
+        require(v,
+                !ptoc_axes_of(in, bound->limit) &&
+                    !(ptoc_axes_of(in, bound->index) & ~ptoc_axes_of(in, is->from.offset)),
                 "has a bound that moves while its load does not");
-        require(v, v->task->kind == PTOC_TASK_VECTOR && !is->lookup && !is->pages && !ptoc_is_packed(stored) && !ptoc_is_small_float(stored) &&
-                       can_fill_with(stored, is->constant),
+        require(v,
+                v->task->kind == PTOC_TASK_VECTOR && !is->lookup && !is->pages && !ptoc_is_packed(stored) &&
+                    !ptoc_is_small_float(stored) && can_fill_with(stored, is->constant),
                 "has bounds on a load that is not plain, or gives neither 0 nor an infinity beyond them");
     }
 }
@@ -179,7 +183,7 @@ static bool has_right_types(const ptoc_scalar_op *is)
         return suits_buffer(is->dtype, is->from.buffer->dtype) && (!operands[0] || operands[0]->is.dtype == PTOC_I32);
     case PTOC_NODE_UNARY:
     case PTOC_NODE_ADD_MULTIPLE:
-        return keeps_type && is_float;
+        return keeps_type && is_float && (!operands[2] || operands[2]->is.dtype == is->dtype);
     case PTOC_NODE_NARROW:
         return keeps_type && is_float && ptoc_is_float(is->narrow) && is->narrow != PTOC_F32 &&
                !ptoc_is_packed(is->narrow);

@@ -113,7 +113,8 @@ static void write_load(ptoc_writer *w, const ptoc_scalar_op *is)
     if (is->lookup)
         write_lookup(w, is->lookup, is->index);
     write_address(w, " ", is->from);
-    ptoc_foreach_bound (bound, is) {
+    ptoc_foreach_bound(bound, is)
+    {
         write_after(w, " if ", bound->index);
         write_after(w, " below ", bound->limit);
     }
@@ -140,7 +141,7 @@ static void write_node(ptoc_writer *w, const ptoc_node *each)
         ptoc_write(w, " %s", ptoc_comparison_words[is->comparison]);
     for (int i = 0; i < PTOC_NODE_OPERANDS && is->operands[i]; i++)
         write_value(w, i ? ", " : " ", is->operands[i]);
-    if (is->kind == PTOC_NODE_CONSTANT || is->kind == PTOC_NODE_ADD_MULTIPLE || is->kind == PTOC_NODE_SHIFT) {
+    if (has_constant(is)) {
         ptoc_write(w, "%s", is->operands[0] ? " by " : " ");
         ptoc_write_float(w, is->constant);
     }

@@ -49,6 +49,30 @@ static ptoc_nest *with_an_axis_unrolled(const loop_facts *facts, const ptoc_nest
     return NULL;
 }
 
+/* The taps of a window share their loads only once they are all unrolled. NULL if that gains nothing. */
+static ptoc_nest *with_reductions_unrolled(const loop_facts *facts, const ptoc_nest *n, double *cycles)
+{
+    extent taps = size_of(facts->context, &n->space, n->reduction);
+    int64_t nodes = 0;
+    ptoc_foreach (each, &n->nodes)
+        nodes += (*each)->axes & n->reduction ? min64(taps->max, MAX_UNROLLED_NODES) : 1;
+    ptoc_foreach (store, &n->stores)
+        nodes += axes_of_store(n, store) & n->reduction ? MAX_UNROLLED_NODES : 0;
+    if (__builtin_popcount(n->reduction) < 2 || nodes > MAX_UNROLLED_NODES)
+        return NULL;
+    ptoc_nest *all = NULL;
+    ptoc_foreach_axis (axis, &n->space, n->reduction) {
+        if (!may_unroll(n, axis))
+            return NULL;
+        all = unrolled(facts->context, all ? all : n, axis);
+    }
+    double its_cycles = choose_layout(facts, all);
+    if (its_cycles >= *cycles)
+        return NULL;
+    *cycles = its_cycles;
+    return all;
+}
+
 static ptoc_nest *unroll_short_axes(const vectorizer *v, const ptoc_task *task, double cycles)
 {
     static const int64_t switches[] = {0, 1};
@@ -58,7 +82,8 @@ static ptoc_nest *unroll_short_axes(const vectorizer *v, const ptoc_task *task, 
         can_unroll |= may_unroll(n, axis);
     if (!can_unroll)
         return n;
-    ptoc_nest *next = with_an_axis_unrolled(&v->facts, n, &cycles, false);
+    ptoc_nest *next = with_reductions_unrolled(&v->facts, n, &cycles);
+    next = next ? next : with_an_axis_unrolled(&v->facts, n, &cycles, false);
     /* The first estimate does not see that the cores may have nothing left to share. */
     bool gains = next && !(v->is_at_launches && is_slower_nest(&v->facts, v->options, task, next));
     if (!ptoc_choose(v->facts.context, v->options->schedule, task->name, "unroll", gains, PTOC_COUNT(switches),
@@ -109,8 +134,8 @@ static void vectorize(ptoc_task *task, void *user)
     reorder(v, task->name, n);
     if (n->row == row && n->column == column)
         choose_bands(&v->facts, n);
-    if (n != task->nest)
-        task->nest = ptoc_rewrite_nest(v->facts.module->context, n, NULL, NULL);
+    absorb_products(n);
+    task->nest = ptoc_rewrite_nest(v->facts.module->context, n, NULL, NULL);
 }
 
 static bool run(ptoc_module *module, const ptoc_options *options)

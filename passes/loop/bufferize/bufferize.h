@@ -193,6 +193,8 @@ typedef struct {
 bool is_padding_of_windows(const ptoc_op *concat);
 /* False unless the concatenation, with those inside it, only puts one constant around a value. */
 bool find_padded_element(const ptoc_op *concat, const extent *index, padded_element *found);
+/* Whether it only adds a few constants to each row of what is stored. Stored apart, they would each take a burst. */
+bool is_copy_with_margins(const bufferizer *t, const ptoc_op *concat);
 bool can_load_with_bounds(const bufferizer *t, const ptoc_value *value, const ptoc_view *at);
 
 /* block_scales.c */

@@ -210,7 +210,8 @@ static bool try_cut(builder *b, extent index, extent boundary)
 static ptoc_node *padded_load(builder *b, const ptoc_op *concat, const extent *index)
 {
     padded_element element;
-    if (!is_padding_of_windows(concat) || !find_padded_element(concat, index, &element))
+    if (!(is_padding_of_windows(concat) || is_copy_with_margins(b->t, concat)) ||
+        !find_padded_element(concat, index, &element))
         return NULL;
     ptoc_view from;
     ptoc_value *value = ptoc_without_widening(element.value);
@@ -224,8 +225,8 @@ static ptoc_node *padded_load(builder *b, const ptoc_op *concat, const extent *i
                          .from = address_in(&from, value->type->rank, element.index)};
     memcpy(is.bounds, element.bounds, sizeof is.bounds);
     bool can_load = can_load_with_bounds(b->t, value, &from);
-    ptoc_foreach_bound (bound, &is)
-        can_load &= !(ptoc_axes_of(&b->n->space, bound->index) & ~ptoc_axes_of(&b->n->space, is.from.offset));
+    ptoc_foreach_bound(bound, &is) can_load &=
+        !(ptoc_axes_of(&b->n->space, bound->index) & ~ptoc_axes_of(&b->n->space, is.from.offset));
     b->loads += can_load;
     return can_load ? ptoc_make_node(b->n, is) : NULL;
 }

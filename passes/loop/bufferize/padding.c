@@ -10,8 +10,9 @@ static bool is_read_in_short_steps(const ptoc_value *value)
         const ptoc_op *user = use->user;
         if (user->kind == PTOC_OP_WINDOW && user->steps[user->axis] > LONGEST_PICKED_STEP)
             return false;
-        has_window |= user->kind == PTOC_OP_WINDOW || ((ptoc_class_of(user) == PTOC_CLASS_VIEW || ptoc_only_widens(user)) &&
-                                                       is_read_in_short_steps(ptoc_result(user)));
+        has_window |=
+            user->kind == PTOC_OP_WINDOW || ((ptoc_class_of(user) == PTOC_CLASS_VIEW || ptoc_only_widens(user)) &&
+                                             is_read_in_short_steps(ptoc_result(user)));
     }
     return has_window;
 }
@@ -59,6 +60,23 @@ bool find_padded_element(const ptoc_op *concat, const extent *index, padded_elem
 bool is_padding_of_windows(const ptoc_op *concat)
 {
     return is_read_in_short_steps(ptoc_result(concat));
+}
+
+bool is_copy_with_margins(const bufferizer *t, const ptoc_op *concat)
+{
+    const ptoc_type *type = ptoc_result(concat)->type;
+    extent origin[PTOC_MAX_RANK];
+    for (int axis = 0; axis < PTOC_MAX_RANK; axis++)
+        origin[axis] = ptoc_int(t->context, 0);
+    padded_element element;
+    ptoc_view from;
+    if (type->rank < 2 || !find_padded_element(concat, origin, &element))
+        return false;
+    const ptoc_value *core = ptoc_without_widening(element.value);
+    extent margins = ptoc_sub(type->shape[type->rank - 1], core->type->shape[type->rank - 1]);
+    return margins->min > 0 && margins->max <= PTOC_BLOCK_BYTES &&
+           !ptoc_may_be_zero(ptoc_element_count(t->context, core->type)) && stored_view_of(t, core, false, &from) &&
+           can_load_with_bounds(t, core, &from) && ptoc_equals_int(from.strides[type->rank - 1], 1);
 }
 
 /* A load with bounds may read a few elements before a row, so those must be the tensor's own, and at rest. */

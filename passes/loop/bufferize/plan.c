@@ -238,6 +238,14 @@ static void plan_update(planner *p, ptoc_tasks *tasks, ptoc_op *op, const ptoc_v
     plan_overwrite(p, tasks, op, piece, &part);
 }
 
+static root defining_root(const bufferizer *t, ptoc_value *value)
+{
+    root definition = whole_root(t, value, plan_of(t, value)->stored);
+    definition.defines = true;
+    definition.stands_for = value;
+    return definition;
+}
+
 static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
 {
     bufferizer *t = p->t;
@@ -251,7 +259,10 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         plan_fill(p, tasks, op, ptoc_operand(op, 0), to, value);
         break;
     case PTOC_OP_CONCAT:
-        plan_concat(p, tasks, op, *to);
+        if (is_copy_with_margins(t, op))
+            add_root(p, tasks, op, defining_root(t, value), 0);
+        else
+            plan_concat(p, tasks, op, *to);
         break;
     case PTOC_OP_UPDATE:
         plan_update(p, tasks, op, to);
@@ -272,12 +283,8 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         plan_scatter_into(p, tasks, op, to, false);
         break;
     default:
-        if (!forward_through(t, op, *to)) {
-            root definition = whole_root(t, value, to);
-            definition.defines = true;
-            definition.stands_for = value;
-            add_root(p, tasks, op, definition, DEEPEST_CUT);
-        }
+        if (!forward_through(t, op, *to))
+            add_root(p, tasks, op, defining_root(t, value), DEEPEST_CUT);
     }
 }
 

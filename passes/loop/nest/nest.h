@@ -28,6 +28,8 @@ bool whole_range(const ptoc_node *x, ptoc_interval *range);
 /* rewrite.c. The copies are made in `context`. */
 /* Drops dead nodes, and merges axes that are contiguous everywhere. Axes get new numbers. */
 void tidy_nest(ptoc_nest *n);
+/* Makes one node of a sum and a product by a number that is the same for a whole tile. The nest must then be copied. */
+void absorb_products(ptoc_nest *n);
 /* A copy without the axis, whose length is constant: what varies along it is there once for each position. */
 ptoc_nest *unrolled(ptoc_context *context, const ptoc_nest *n, int axis);
 /* A copy, in the same layout, in which each scan has the sum of its operand as a second operand. */

@@ -24,6 +24,24 @@ static void absorb_multiple(ptoc_node *sum, const int *users)
     }
 }
 
+void absorb_products(ptoc_nest *n)
+{
+    const int *users = count_users(n->context, n);
+    ptoc_axes of_tile = ptoc_axis_bit(n->row) | ptoc_axis_bit(n->band) | ptoc_axis_bit(n->column);
+    ptoc_foreach (each, &n->nodes) {
+        ptoc_scalar_op *sum = &(*each)->is;
+        for (int i = 3; i >= 0 && sum->kind == PTOC_NODE_BINARY && sum->opcode == PTOC_TADD; i--) {
+            ptoc_node *term = sum->operands[i / 2], *other = sum->operands[1 - i / 2];
+            if (term->is.kind != PTOC_NODE_BINARY || term->is.opcode != PTOC_TMUL || users[term->id] > 1 ||
+                term->axes != other->axes || other->is.kind == PTOC_NODE_LOAD)
+                continue;
+            ptoc_node *factor = term->is.operands[i % 2], *scaled = term->is.operands[1 - i % 2];
+            if (can_load_as_number(factor) && !(factor->axes & of_tile) && (scaled->axes & of_tile))
+                *sum = (ptoc_scalar_op){PTOC_NODE_ADD_MULTIPLE, PTOC_F32, .operands = {other, scaled, factor}};
+        }
+    }
+}
+
 static bool is_conversion(const ptoc_node *each, ptoc_dtype from, ptoc_dtype to)
 {
     return each->is.kind == PTOC_NODE_CONVERT && each->is.dtype == to && each->is.operands[0]->is.dtype == from;

@@ -197,14 +197,14 @@ static held select_tile(writer *w, const ptoc_node *select, purpose use)
 }
 
 /* Adds a multiple of a tile to one that is spent, in one instruction. */
-static bool add_multiple(writer *w, purpose use, held sum, held term, double factor)
+static bool add_multiple(writer *w, purpose use, held sum, held term, held factor)
 {
     /* A chip may round once here, and whether a tile is spent can differ between a nest's variants. */
     if (w->t->module->is_batch_invariant)
         return false;
-    if (!sum.is_spent || use.slots > 1 || term.is_number || term.shape != sum.shape)
+    if (!sum.is_spent || use.slots > 1 || term.is_number || term.shape != sum.shape || !factor.is_number)
         return false;
-    ptoc_emit(w->e, PTOC_TAXPY, lanes_of(sum), lanes_of(term), ptoc_constant_argument(factor));
+    ptoc_emit(w->e, PTOC_TAXPY, lanes_of(sum), lanes_of(term), factor.number);
     return true;
 }
 
@@ -231,12 +231,13 @@ static held binary_tile(writer *w, const ptoc_node *each, purpose use)
     if (each->is.kind == PTOC_NODE_BINARY)
         return each->is.opcode == PTOC_TAND ? masked_tile(w, use, a, b) : combine(w, use, each->is.opcode, a, b);
     a.is_spent |= each->is.operands[0] == each->is.operands[1] && b.is_spent;
-    if (add_multiple(w, use, a, b, each->is.constant))
+    held factor =
+        each->is.operands[2] ? take(w, each->is.operands[2]) : number(ptoc_constant_argument(each->is.constant));
+    if (add_multiple(w, use, a, b, factor))
         return a;
     /* Both operands may be one tile, which is then still needed. */
     b.is_spent &= a.is_number || b.tile.buffer != a.tile.buffer;
-    return combine(w, use, PTOC_TADD, a,
-                   combine(w, temporary(use), PTOC_TMUL, b, number(ptoc_constant_argument(each->is.constant))));
+    return combine(w, use, PTOC_TADD, a, combine(w, temporary(use), PTOC_TMUL, b, factor));
 }
 
 static held unary_tile(writer *w, const ptoc_node *each, purpose use)
