@@ -206,8 +206,7 @@ static access_kind bounded_access(const ptoc_nest *n, const ptoc_node *load, int
 static bool lines_overlap(const ptoc_nest *n, extent apart, int along)
 {
     extent length = n->space.lengths[along];
-    return apart->max > 0 &&
-           (ptoc_is_constant(apart) ? apart->max < length->max : ptoc_always_le(ptoc_add_int(apart, 1), length));
+    return apart->max > 0 && apart->max < length->max && !ptoc_always_le(length, apart);
 }
 
 access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load, int row, int column)
