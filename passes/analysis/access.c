@@ -122,11 +122,13 @@ access_halo halo_of(const ptoc_nest *n, const ptoc_node *load, int row, int colu
     return kind == ACCESS_DIRECT || kind == ACCESS_PICKED ? found : alone;
 }
 
+/* The scalar unit waits for each load, so it takes only those of small tensors, which are soon in L2. */
 bool can_load_as_number(const ptoc_node *each)
 {
+    enum { MOST_ELEMENTS = 1 << 18 };
     const ptoc_scalar_op *is = &each->is;
     return is->kind == PTOC_NODE_LOAD && is->dtype == PTOC_F32 && !is->lookup && !is->pages && !has_bounds(each) &&
-           is->from.buffer->tensor->role == PTOC_INPUT &&
+           is->from.buffer->tensor->role == PTOC_INPUT && is->from.buffer->size->max <= MOST_ELEMENTS &&
            (is->from.buffer->dtype == PTOC_F32 || is->from.buffer->dtype == PTOC_F16);
 }
 

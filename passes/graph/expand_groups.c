@@ -5,6 +5,7 @@
 #include "ir/expr/sizes.h"
 #include "ir/graph/stages.h"
 #include "passes/analysis/graph_query.h"
+#include "passes/analysis/largest_point.h"
 #include "passes/graph/roles.h"
 #include "passes/graph/shorthand.h"
 #include "passes/passes.h"
@@ -183,6 +184,15 @@ static ptoc_value *build_boundaries(ptoc_builder *b, const ptoc_op *op)
     return list_of(b, "boundaries", PTOC_OP_AMAX, ptoc_build_select(b, is_earlier, ends, FILLED(ends, 0)));
 }
 
+/* A shorter group takes as long as its weights take to load, whatever follows its product. */
+static bool has_long_groups(const ptoc_module *module, const ptoc_op *op)
+{
+    enum { LONG_GROUP = 512 };
+    ptoc_sweep_point point = ptoc_largest_point(module);
+    return ptoc_extent_at(point, ptoc_result(op)->type->shape[0]) >=
+           LONG_GROUP * ptoc_extent_at(point, ptoc_operand(op, 2)->type->shape[0]);
+}
+
 /* The rows of a chunk, or 0 if the groups are not cut. What follows the product needs it in the workspace, and chunks
  * keep that small however long a group is. */
 static int64_t chunk_length(const expander *e)
@@ -298,7 +308,7 @@ static void expand(expander *e)
     if (ptoc_may_be_zero(groups))
         write_rows(e, zero, ptoc_mul(rows, ptoc_sub(some_groups, groups)), &results, wholes);
 
-    int64_t chunk = ptoc_may_be_zero(groups) ? 0 : chunk_length(e);
+    int64_t chunk = ptoc_may_be_zero(groups) || !has_long_groups(e->module, e->seed) ? 0 : chunk_length(e);
     extent count = chunk ? ptoc_add(groups, ptoc_div_int(ptoc_max_int(ptoc_add_int(rows, -1), 0), chunk)) : groups;
     ptoc_value *owners = chunk ? build_groups_of_segments(&e->b, e->seed, count, chunk) : NULL;
     const ptoc_symbol *position =
@@ -341,27 +351,30 @@ static void expand(expander *e)
     }
 }
 
-static void expand_block(ptoc_module *module, const ptoc_options *options, ptoc_block *block)
+/* Returns whether any had long groups. */
+static bool expand_block(ptoc_module *module, const ptoc_options *options, ptoc_block *block)
 {
+    bool has_long = false;
     ptoc_foreach_op (op, block) {
         if (op->body)
-            expand_block(module, options, op->body);
+            has_long |= expand_block(module, options, op->body);
         if (op->kind != PTOC_OP_GROUPED_MATMUL || !ptoc_result(op)->uses)
             continue;
+        has_long |= has_long_groups(module, op);
         expander e = {module, options, op};
         expand(&e);
         for (int i = e.members.count - 1; i > 0; i--)
             ptoc_erase_op(e.members.items[i]->op);
     }
+    return has_long;
 }
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    int count = module->graph->value_count;
-    expand_block(module, options, &module->graph->body);
+    bool has_long = expand_block(module, options, &module->graph->body);
     ptoc_remove_dead_ops(module);
-    /* Each group's product is a plain matmul now, which a gate's two slices can cut in two. */
-    return count == module->graph->value_count || ptoc_pass_push_slices.run(module, options);
+    /* Each group's product is a plain matmul now, which a gate's two slices can cut in two, for `fuse` to join them. */
+    return !has_long || ptoc_pass_push_slices.run(module, options);
 }
 
 const ptoc_pass ptoc_pass_expand_groups = {
