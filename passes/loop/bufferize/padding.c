@@ -74,7 +74,7 @@ bool is_copy_with_margins(const bufferizer *t, const ptoc_op *concat)
         return false;
     const ptoc_value *core = ptoc_without_widening(element.value);
     extent margins = ptoc_sub(type->shape[type->rank - 1], core->type->shape[type->rank - 1]);
-    return margins->min > 0 && margins->max <= PTOC_BLOCK_BYTES &&
+    return margins->min > 0 && margins->max * ptoc_dtype_bytes(type->dtype) < PTOC_BLOCK_BYTES &&
            !ptoc_may_be_zero(ptoc_element_count(t->context, core->type)) && stored_view_of(t, core, false, &from) &&
            can_load_with_bounds(t, core, &from) && ptoc_equals_int(from.strides[type->rank - 1], 1);
 }
