@@ -21,6 +21,12 @@ find_program(PTOC_PROTOC_C protoc-c REQUIRED)
 add_custom_command(OUTPUT model.pb-c.c model.pb-c.h DEPENDS onnx/model.proto
                    COMMAND ${PTOC_PROTOC_C} --c_out=. -I ${CMAKE_CURRENT_SOURCE_DIR}/onnx model.proto)
 
+# The functions that the ONNX importer copies into its programs.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS onnx/functions.pto)
+file(READ onnx/functions.pto functions HEX)
+string(REGEX REPLACE "(..)" "0x\\1," functions "${functions}")
+file(CONFIGURE OUTPUT functions_text.c CONTENT "const char onnx_functions_text[] = {${functions}0};\n")
+
 # `ptoc model.py` runs the Python package from beside the compiler.
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/ptoc/*.py python/ptoc/py.typed)
 foreach(module ${modules})
@@ -31,4 +37,5 @@ include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR})
 ptoc_library(ptoc_frontend LINK ptoc_ir PkgConfig::PROTOBUF_C)
 target_sources(ptoc_frontend.pto PRIVATE ${BISON_grammar_OUTPUTS} ${FLEX_scanner_OUTPUTS}
                                          ${CMAKE_CURRENT_BINARY_DIR}/prelude_text.c)
-target_sources(ptoc_frontend.onnx PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/model.pb-c.c)
+target_sources(ptoc_frontend.onnx PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/model.pb-c.c
+                                          ${CMAKE_CURRENT_BINARY_DIR}/functions_text.c)

@@ -3,23 +3,12 @@
 
 #include <string.h>
 
-/* The language rounds to the nearest power of two only. Here `carry` is added to an f32's fraction before it is cut. */
-static const char power_of_two_source[] =
-    "fn to_power_of_two(x, carry, saturates) {\n"
-    "  bits = abs(x).view(i32)\n"
-    "  code = where(bits < 0x800000, (bits + carry // 2 >= 0x800000).to(i32), (minimum(bits, 0x7f800000) + carry) >> "
-    "23)\n"
-    "  code = minimum(code, 254) if saturates else where(bits < 0x400000, 255, minimum(code, 255))\n"
-    "  return where(isnan(x), 255, code).to(u8).view(e8m0)\n"
-    "}\n";
-
 static onnx_value *cast_to_power_of_two(onnx_importer *im, const onnx_value *x, bool saturates)
 {
     const char *mode = onnx_string(im, "round_mode", "up");
     const char *carry = !strcmp(mode, "up") ? "0x7fffff" : !strcmp(mode, "nearest") ? "0x400000" : "0";
     if (!carry[1] && strcmp(mode, "down") != 0)
         onnx_fail(im, "'round_mode' must be up, down or nearest");
-    onnx_use_function(im, power_of_two_source);
     return onnx_define(im, ONNX_E8M0, &x->shape, "to_power_of_two(%s, %s, %s)", x->text, carry,
                        saturates ? "True" : "False");
 }

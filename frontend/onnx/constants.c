@@ -55,6 +55,15 @@ static onnx_value *import_constant_of_shape(onnx_importer *im)
     return onnx_fold_view(im, result, filler, 0, (int64_t[ONNX_MAX_RANK]){0});
 }
 
+static onnx_value *import_eye_like(onnx_importer *im)
+{
+    const onnx_value *x = onnx_expect_rank(im, onnx_input(im, 0), 2, 2);
+    onnx_type type = onnx_type_attribute(im, "dtype", x->type, ONNX_NUMBERS | ONNX_BOOLS);
+    return onnx_define(im, type, &x->shape, "(arange(%s)[:, None] + %d == arange(%s)).to(%s)",
+                       ptoc_extent_string(x->shape.sizes[0]), (int)onnx_bounded(im, "k", 0, -INT32_MAX, INT32_MAX),
+                       ptoc_extent_string(x->shape.sizes[1]), onnx_dtype(type));
+}
+
 static int clamped_axis(int64_t axis, int rank)
 {
     return (int)(axis < -rank ? 0 : axis < 0 ? axis + rank : axis > rank ? rank : axis);
@@ -130,6 +139,7 @@ static onnx_value *import_range(onnx_importer *im)
 const onnx_operator onnx_constant_operators[] = {
     {"Constant", import_constant, 0, 0},
     {"ConstantOfShape", import_constant_of_shape, ONNX_INTEGERS, 1},
+    {"EyeLike", import_eye_like, ONNX_ANY, 1},
     {"Shape", import_shape, ONNX_ANY, 1},
     {"Size", import_size, ONNX_ANY, 1},
     {"Range", import_range, ONNX_NUMBERS & ~(1U << ONNX_U8), 3},

@@ -92,22 +92,6 @@ static onnx_value *import_pow(onnx_importer *im)
     return onnx_reshape(im, onnx_define(im, base->type, &base->shape, "%s ** %d", base->text, (int)power->min), &shape);
 }
 
-static onnx_value *import_leaky_relu(onnx_importer *im)
-{
-    const onnx_value *x = onnx_input(im, 0);
-    return onnx_define(im, x->type, &x->shape, "leaky_relu(%s, %s)", x->text,
-                       onnx_real_text(im, onnx_real(im, "alpha", 0.01F)));
-}
-
-static onnx_value *import_gelu(onnx_importer *im)
-{
-    const onnx_value *x = onnx_input(im, 0);
-    const char *form = onnx_string(im, "approximate", "none");
-    if (strcmp(form, "none") != 0 && strcmp(form, "tanh") != 0)
-        onnx_fail(im, "'approximate' must be none or tanh");
-    return onnx_define(im, x->type, &x->shape, "gelu(%s%s)", x->text, *form == 't' ? ", approximate=\"tanh\"" : "");
-}
-
 static const char *bound_of_clip(onnx_importer *im, const char *name, int input)
 {
     const onnx_value *x = onnx_input(im, 0), *bound = onnx_optional_input(im, input);
@@ -151,6 +135,18 @@ static onnx_value *import_is_nan(onnx_importer *im)
                        x->text);
 }
 
+static onnx_value *import_is_inf(onnx_importer *im)
+{
+    onnx_value *x = onnx_input(im, 0);
+    x = onnx_is_among(x->type, ONNX_FP8) ? onnx_cast(im, x, ONNX_F32) : x;
+    bool low = onnx_integer(im, "detect_negative", 1), high = onnx_integer(im, "detect_positive", 1);
+    return low && high ? onnx_define(im, ONNX_BOOL, &x->shape, "isinf(%s)", x->text)
+                       : onnx_define(im, ONNX_BOOL, &x->shape, "%s == %s", x->text,
+                                     low    ? "-inf"
+                                     : high ? "inf"
+                                            : "nan");
+}
+
 static onnx_value *import_bit_shift(onnx_importer *im)
 {
     const char *direction = onnx_string(im, "direction", "");
@@ -168,6 +164,23 @@ static onnx_value *import_identity(onnx_importer *im)
     return onnx_input(im, 0);
 }
 
+static bool is_known_zero(const onnx_importer *im, const onnx_value *value)
+{
+    return onnx_is_one_number(im, value) &&
+           (value->elements->integer ? ptoc_equals_int(value->elements->integer, 0) : value->elements->real == 0);
+}
+
+static onnx_value *import_dropout(onnx_importer *im)
+{
+    onnx_value *x = onnx_input(im, 0), *ratio = onnx_optional_input(im, 1), *trains = onnx_optional_input(im, 2);
+    onnx_attribute(im, "seed");
+    onnx_attribute(im, "ratio");
+    if (trains && !is_known_zero(im, trains) && !(ratio && is_known_zero(im, ratio)))
+        onnx_fail(im, "'training_mode' must be the constant false, as kernels draw no random numbers");
+    onnx_bind_output(im, 1, onnx_define(im, ONNX_BOOL, &x->shape, "ones(%s, bool)", onnx_shape_text(im, &x->shape)));
+    return x;
+}
+
 const onnx_operator onnx_elementwise_operators[] = {
     {"Abs", import_function, ONNX_NUMBERS, 1, "abs", PTOC_OP_ABS},
     {"Ceil", import_function, ONNX_FLOATS, 1, "ceil"},
@@ -179,16 +192,24 @@ const onnx_operator onnx_elementwise_operators[] = {
     {"Neg", import_function, ONNX_NUMBERS, 1, "neg", PTOC_OP_NEG},
     {"Not", import_function, ONNX_BOOLS, 1, "logical_not", PTOC_OP_NOT},
     {"Reciprocal", import_function, ONNX_FLOATS, 1, "reciprocal"},
-    {"Relu", import_function, ONNX_NUMBERS, 1, "relu"},
     {"Round", import_function, ONNX_FLOATS, 1, "round"},
-    {"Sigmoid", import_function, ONNX_FLOATS, 1, "sigmoid"},
     {"Sin", import_function, ONNX_FLOATS, 1, "sin"},
-    {"Softplus", import_function, ONNX_FLOATS, 1, "softplus"},
     {"Sqrt", import_function, ONNX_FLOATS, 1, "sqrt", PTOC_OP_SQRT},
     {"Tanh", import_function, ONNX_FLOATS, 1, "tanh"},
+    {"Expm1", import_function, ONNX_FLOATS, 1, "expm1"},
+    {"Log1p", import_function, ONNX_FLOATS, 1, "log1p"},
+    {"Tan", import_function, ONNX_FLOATS, 1, "tan"},
+    {"Asin", import_function, ONNX_FLOATS, 1, "asin"},
+    {"Acos", import_function, ONNX_FLOATS, 1, "acos"},
+    {"Atan", import_function, ONNX_FLOATS, 1, "atan"},
+    {"Sinh", import_function, ONNX_FLOATS, 1, "sinh"},
+    {"Cosh", import_function, ONNX_FLOATS, 1, "cosh"},
+    {"Asinh", import_function, ONNX_FLOATS, 1, "asinh"},
+    {"Acosh", import_function, ONNX_FLOATS, 1, "acosh"},
+    {"Atanh", import_function, ONNX_FLOATS, 1, "atanh"},
+    {"Sign", import_function, ONNX_NUMBERS, 1, "sign"},
+    {"IsInf", import_is_inf, ONNX_FLOATS | ONNX_FP8, 1},
     {"IsNaN", import_is_nan, ONNX_FLOATS | ONNX_FP8, 1},
-    {"LeakyRelu", import_leaky_relu, ONNX_FLOATS, 1},
-    {"Gelu", import_gelu, ONNX_FLOATS, 1},
     {"Add", import_combination, ONNX_NUMBERS, 2, "+", PTOC_OP_ADD},
     {"Sub", import_combination, ONNX_NUMBERS, 2, "-", PTOC_OP_SUB},
     {"Mul", import_combination, ONNX_NUMBERS, 2, "*", PTOC_OP_MUL},
@@ -214,6 +235,7 @@ const onnx_operator onnx_elementwise_operators[] = {
     {"GreaterOrEqual", import_comparison, ONNX_NUMBERS, 2, ">=", PTOC_OP_LE},
     {"Clip", import_clip, ONNX_NUMBERS, 3},
     {"Where", import_where, ONNX_BOOLS, 3},
+    {"Dropout", import_dropout, ONNX_FLOATS, 3},
     {"Identity", import_identity, ONNX_ANY, 1},
     {0},
 };

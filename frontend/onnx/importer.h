@@ -117,7 +117,7 @@ typedef struct {
         ptoc_map by_name;
         ptoc_quantizations quantizations;
         ptoc_map quantized_names;
-        PTOC_ARRAY(const char *) functions; /* the sources of those that expressions call */
+        ptoc_text functions; /* those that are written for one node */
     } values;
 
     const Onnx__Node *node; /* being imported, or NULL */
@@ -137,7 +137,9 @@ struct onnx_operator {
 };
 extern const onnx_operator onnx_elementwise_operators[], onnx_constant_operators[], onnx_view_operators[],
     onnx_indexing_operators[], onnx_reduction_operators[], onnx_layer_operators[], onnx_cast_operators[],
-    onnx_quantization_operators[], onnx_integer_product_operators[];
+    onnx_quantization_operators[], onnx_integer_product_operators[], onnx_activation_operators[], onnx_norm_operators[],
+    onnx_attention_operators[], onnx_scatter_operators[], onnx_recurrent_operators[], onnx_resize_operators[],
+    onnx_layout_operators[], onnx_einsum_operators[], onnx_convolution_operators[], onnx_pool_operators[];
 /* Those of the domain com.microsoft. */
 extern const onnx_operator onnx_microsoft_quantization_operators[], onnx_microsoft_product_operators[],
     onnx_qlinear_operators[], onnx_block_operators[];
@@ -156,6 +158,14 @@ const Onnx__Attribute *onnx_attribute(onnx_importer *im, const char *name);
 int64_t onnx_integer(onnx_importer *im, const char *name, int64_t otherwise);
 double onnx_real(onnx_importer *im, const char *name, double otherwise);
 const char *onnx_string(onnx_importer *im, const char *name, const char *otherwise);
+const char *onnx_real_attribute_text(onnx_importer *im, const char *name, float otherwise);
+/* Where the attribute stands among the choices, which end with NULL. The first is the default. */
+int onnx_choice(onnx_importer *im, const char *name, const char *const *choices);
+/* An attribute that lies in a range. It is required if `otherwise` does not. */
+int64_t onnx_bounded(onnx_importer *im, const char *name, int64_t otherwise, int64_t min, int64_t max);
+bool onnx_has_output(const onnx_importer *im, int index);
+onnx_value *onnx_expect_rank(onnx_importer *im, onnx_value *value, int min, int max);
+onnx_value *onnx_expect_shape(onnx_importer *im, onnx_value *value, const onnx_shape *shape); /* passes NULL on */
 
 /* A list of integers that older opsets give as an attribute, and newer ones as an input. */
 typedef struct {
@@ -165,6 +175,9 @@ typedef struct {
 } onnx_list;
 onnx_list onnx_optional_list(onnx_importer *im, const char *name, int input);
 onnx_list onnx_required_list(onnx_importer *im, const char *name, int input);
+enum { ONNX_ABSENT = -1 }; /* for the position of an input that the operator does not have */
+/* `size / parts`, which must be whole. `what` names the attribute. */
+const ptoc_extent *onnx_divide(onnx_importer *im, const ptoc_extent *size, int64_t parts, const char *what);
 int64_t onnx_fixed(onnx_importer *im, const ptoc_extent *extent, const char *what);
 int onnx_axis(onnx_importer *im, int64_t axis, int rank);
 unsigned onnx_axis_set(onnx_importer *im, onnx_list axes, int rank);
@@ -181,7 +194,6 @@ onnx_value *onnx_new_value(onnx_importer *im, onnx_type type, const onnx_shape *
 onnx_value *onnx_define(onnx_importer *im, onnx_type type, const onnx_shape *shape, const char *format, ...)
     PTOC_PRINTF(4, 5);
 onnx_value *onnx_number(onnx_importer *im, onnx_type type, int64_t integer);
-void onnx_use_function(onnx_importer *im, const char *source);
 void onnx_append_axis(onnx_importer *im, onnx_shape *shape, const ptoc_extent *size);
 onnx_shape onnx_axes_between(const onnx_shape *shape, int first, int end);
 const ptoc_extent *onnx_count(const onnx_importer *im, const onnx_shape *shape);
@@ -193,6 +205,7 @@ const char *onnx_shape_text(const onnx_importer *im, const onnx_shape *shape); /
 const char *onnx_axes_text(const onnx_importer *im, unsigned axes);
 const char *onnx_describe(const onnx_importer *im, const onnx_value *value);
 const char *onnx_real_text(const onnx_importer *im, double real);
+const char *onnx_extreme_text(const onnx_importer *im, onnx_type type, bool is_largest);
 onnx_element onnx_integer_element(ptoc_context *context, int64_t value);
 int64_t onnx_constant_of(onnx_element element); /* of an integer that depends on no dim */
 const char *onnx_element_text(const onnx_importer *im, onnx_type type, onnx_element element);
@@ -243,12 +256,18 @@ const void *onnx_read_external(onnx_importer *im, const Onnx__Tensor *tensor, si
 
 /* Operators that others are made of. */
 onnx_value *onnx_reshape(onnx_importer *im, onnx_value *x, const onnx_shape *shape);
+onnx_value *onnx_permute(onnx_importer *im, onnx_value *x, const int *order);
 onnx_value *onnx_swap_last_axes(onnx_importer *im, onnx_value *x);
 onnx_value *onnx_truncated_quotient(onnx_importer *im, const onnx_shape *shape, const onnx_value *a, const char *b);
 onnx_value *onnx_slice_axis(onnx_importer *im, onnx_value *x, int axis, const ptoc_extent *start,
                             const ptoc_extent *length, int64_t step);
 onnx_value *onnx_concat(onnx_importer *im, const onnx_values *all, int64_t given_axis);
-onnx_value *onnx_gather(onnx_importer *im, onnx_value *x, int axis); /* by the node's input 1 */
+/* The node's input, which holds indices into an axis of this size. */
+onnx_value *onnx_indices(onnx_importer *im, int input, const ptoc_extent *size);
+void onnx_require_indexable(onnx_importer *im, const ptoc_extent *size);
+onnx_value *onnx_along_channels(onnx_importer *im, onnx_value *vector, int rank);   /* as [C, 1, 1] for a rank of 4 */
+onnx_value *onnx_element_indices(onnx_importer *im, const onnx_value *x, int axis); /* input 1, as in GatherElements */
+onnx_value *onnx_gather(onnx_importer *im, onnx_value *x, int axis);                /* by the node's input 1 */
 onnx_value *onnx_where(onnx_importer *im, onnx_value *condition, onnx_value *a, onnx_value *b);
 onnx_value *onnx_softmax(onnx_importer *im, onnx_value *whole, int64_t opset);
 onnx_value *onnx_cast(onnx_importer *im, onnx_value *x, onnx_type type);
@@ -256,6 +275,22 @@ onnx_value *onnx_center(onnx_importer *im, const onnx_value *x); /* a u8 as the 
 onnx_value *onnx_cast_to_small_float(onnx_importer *im, onnx_value *x, onnx_type type, bool saturates);
 onnx_value *onnx_add_bias(onnx_importer *im, onnx_value *x, onnx_value *bias); /* which may be NULL */
 onnx_shape onnx_product_shape(onnx_importer *im, const onnx_value *a, const onnx_value *b);
+
+/* layouts.c: what is added at each end of each axis. A negative amount cuts. */
+typedef struct {
+    const ptoc_extent *before[ONNX_MAX_RANK], *after[ONNX_MAX_RANK];
+} onnx_margins;
+onnx_margins onnx_no_margins(const onnx_importer *im);
+onnx_value *onnx_pad(onnx_importer *im, onnx_value *x, const onnx_margins *margins, const char *filler);
+onnx_value *onnx_pad_with(onnx_importer *im, onnx_value *x, const onnx_margins *margins, onnx_value *filler); /* or 0 */
+
+/* activations.c: the formula of an activation, over the text `x`. `read` gives its first and second parameter. */
+typedef double onnx_parameter_reader(void *user, int index, const char *name, double otherwise);
+const char *onnx_activation_text(onnx_importer *im, const char *name, const char *x, onnx_parameter_reader *read,
+                                 void *user);
+
+/* functions.c: writes those of functions.pto that the expressions call. */
+void onnx_write_functions(ptoc_text *program, const char *expressions);
 
 /* program.c */
 const ptoc_onnx_model *onnx_write_program(onnx_importer *im);

@@ -4,13 +4,21 @@
 typedef const ptoc_extent *extent;
 
 /* Test data for an input must stay within every axis that it indexes. */
-static onnx_value *indices_into(onnx_importer *im, extent size)
+onnx_value *onnx_indices(onnx_importer *im, int input, extent size)
 {
-    onnx_value *indices = onnx_expect(im, onnx_input(im, 1), 1 << ONNX_I32 | 1 << ONNX_I64),
-               *input = indices->drawn_from;
-    if (input)
-        input->index_limit = input->index_limit && input->index_limit->min < size->min ? input->index_limit : size;
+    onnx_value *indices = onnx_expect(im, onnx_input(im, input), 1 << ONNX_I32 | 1 << ONNX_I64),
+               *source = indices->drawn_from;
+    if (size->max < 1 && !onnx_is_empty(&indices->shape))
+        onnx_fail(im, "%s indexes an empty axis", onnx_describe(im, indices));
+    if (source)
+        source->index_limit = source->index_limit && source->index_limit->min < size->min ? source->index_limit : size;
     return indices;
+}
+
+void onnx_require_indexable(onnx_importer *im, extent size)
+{
+    if (!onnx_require_at_most(im, size, INT32_MAX))
+        onnx_fail(im, "indices have 32 bits, but there can be %lld positions", (long long)size->max);
 }
 
 static extent position_within(onnx_importer *im, extent index, extent size)
@@ -39,7 +47,7 @@ static onnx_value *fold_gather(onnx_importer *im, onnx_value *result, const onnx
 
 onnx_value *onnx_gather(onnx_importer *im, onnx_value *x, int axis)
 {
-    const onnx_value *indices = indices_into(im, x->shape.sizes[axis]);
+    const onnx_value *indices = onnx_indices(im, 1, x->shape.sizes[axis]);
     onnx_shape shape = onnx_axes_between(&x->shape, 0, axis);
     for (int i = 0; i < indices->shape.rank; i++)
         onnx_append_axis(im, &shape, indices->shape.sizes[i]);
@@ -65,17 +73,83 @@ static onnx_value *import_gather(onnx_importer *im)
     return result;
 }
 
-static onnx_value *import_gather_elements(onnx_importer *im)
+onnx_value *onnx_element_indices(onnx_importer *im, const onnx_value *x, int axis)
 {
-    const onnx_value *x = onnx_input(im, 0);
-    int axis = onnx_axis(im, onnx_integer(im, "axis", 0), x->shape.rank);
-    const onnx_value *indices = indices_into(im, x->shape.sizes[axis]);
+    onnx_value *indices = onnx_indices(im, 1, x->shape.sizes[axis]);
     bool fits = indices->shape.rank == x->shape.rank;
     for (int other = 0; fits && other < x->shape.rank; other++)
         fits = other == axis || onnx_require_le(im, indices->shape.sizes[other], x->shape.sizes[other]);
     if (!fits)
         onnx_fail(im, "%s cannot index %s", onnx_describe(im, indices), onnx_describe(im, x));
+    return indices;
+}
+
+static onnx_value *import_gather_elements(onnx_importer *im)
+{
+    const onnx_value *x = onnx_input(im, 0);
+    int axis = onnx_axis(im, onnx_integer(im, "axis", 0), x->shape.rank);
+    const onnx_value *indices = onnx_element_indices(im, x, axis);
     return onnx_define(im, x->type, &indices->shape, "gather(%s, %d, %s)", x->text, axis, indices->text);
+}
+
+static onnx_value *import_gather_nd(onnx_importer *im)
+{
+    const onnx_value *x = onnx_expect_rank(im, onnx_input(im, 0), 1, ONNX_MAX_RANK);
+    const onnx_value *indices = onnx_expect_rank(im, onnx_input(im, 1), 1, ONNX_MAX_RANK);
+    int last = indices->shape.rank - 1, batch = (int)onnx_bounded(im, "batch_dims", 0, 0, last);
+    int64_t depth = onnx_fixed(im, indices->shape.sizes[last], "the length of an index");
+    bool fits = depth >= 1 && depth <= x->shape.rank - batch;
+    for (int axis = 0; fits && axis < batch; axis++)
+        fits = onnx_require_equal(im, x->shape.sizes[axis], indices->shape.sizes[axis]);
+    if (!fits)
+        onnx_fail(im, "%s cannot index %s", onnx_describe(im, indices), onnx_describe(im, x));
+    onnx_shape shape = onnx_axes_between(&indices->shape, 0, last),
+               indexed = onnx_axes_between(&x->shape, 0, batch + (int)depth);
+    onnx_require_indexable(im, onnx_count(im, &indexed));
+    ptoc_text subscript = {.context = im->context};
+    for (int axis = 0; axis < batch; axis++)
+        ptoc_print(&subscript, "arange(%s)[:%.*s], ", ptoc_extent_string(x->shape.sizes[axis]), 6 * (last - 1 - axis),
+                   ", None, None, None, None, None, None");
+    for (int i = 0; i < depth; i++)
+        ptoc_print(&subscript, "%s%s[..., %d]", i ? ", " : "", onnx_indices(im, 1, x->shape.sizes[batch + i])->text, i);
+    for (int axis = indexed.rank; axis < x->shape.rank; axis++)
+        onnx_append_axis(im, &shape, x->shape.sizes[axis]);
+    return onnx_define(im, x->type, &shape, "%s[%s]", x->text, subscript.data);
+}
+
+static onnx_value *import_one_hot(onnx_importer *im)
+{
+    onnx_value *x = onnx_cast(im, onnx_input(im, 0), ONNX_I64), *depth = onnx_input(im, 1);
+    const onnx_value *values = onnx_expect_shape(im, onnx_expect(im, onnx_input(im, 2), ONNX_NUMBERS | ONNX_BOOLS),
+                                                 &(onnx_shape){1, {ptoc_int(im->context, 2)}});
+    const onnx_value *count = onnx_cast(im, onnx_expect(im, depth, ONNX_NUMBERS), ONNX_I64);
+    if (!onnx_is_one_number(im, count))
+        onnx_fail(im, "'depth' must follow from constants and shapes, but is %s", onnx_describe(im, depth));
+    int axis = onnx_axis(im, onnx_integer(im, "axis", -1), x->shape.rank + 1);
+    onnx_shape shape = onnx_axes_between(&x->shape, 0, axis);
+    onnx_append_axis(im, &shape, count->elements[0].integer);
+    for (int later = axis; later < x->shape.rank; later++)
+        onnx_append_axis(im, &shape, x->shape.sizes[later]);
+    return onnx_define(im, values->type, &shape, "movedim(mark_class(%s, %s, %s), -1, %d)", x->text,
+                       ptoc_extent_string(shape.sizes[axis]), values->text, axis);
+}
+
+static onnx_value *import_top_k(onnx_importer *im)
+{
+    const onnx_value *x = onnx_input(im, 0);
+    int axis = onnx_axis(im, onnx_integer(im, "axis", -1), x->shape.rank);
+    onnx_list k = onnx_required_list(im, "K", 1);
+    if (k.count != 1 || k.items[0]->max < 0 || !onnx_require_le(im, k.items[0], x->shape.sizes[axis]))
+        onnx_fail(im, "'K' must be one number, from 0 up to %s", ptoc_extent_string(x->shape.sizes[axis]));
+    onnx_require_indexable(im, x->shape.sizes[axis]);
+    onnx_integer(im, "sorted", 1); /* where any order will do, this one does */
+    onnx_shape shape = x->shape;
+    shape.sizes[axis] = k.items[0];
+    const onnx_value *pair =
+        onnx_define(im, x->type, &shape, "topk(%s, %s, dim=%d%s)", x->text, ptoc_extent_string(k.items[0]), axis,
+                    onnx_integer(im, "largest", 1) ? "" : ", largest=False");
+    onnx_bind_output(im, 1, onnx_define(im, ONNX_I64, &shape, "%s[1]", pair->text));
+    return onnx_define(im, x->type, &shape, "%s[0]", pair->text);
 }
 
 static onnx_value *import_trilu(onnx_importer *im)
@@ -98,6 +172,9 @@ static onnx_value *import_trilu(onnx_importer *im)
 const onnx_operator onnx_indexing_operators[] = {
     {"Gather", import_gather, ONNX_ANY, 2},
     {"GatherElements", import_gather_elements, ONNX_ANY, 2},
+    {"GatherND", import_gather_nd, ONNX_ANY, 2},
+    {"OneHot", import_one_hot, ONNX_NUMBERS, 3},
+    {"TopK", import_top_k, ONNX_NUMBERS, 2},
     {"Trilu", import_trilu, ONNX_NUMBERS | ONNX_BOOLS, 2},
     {0},
 };

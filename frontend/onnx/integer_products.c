@@ -2,27 +2,6 @@
  */
 #include "frontend/onnx/quantization.h"
 
-/* The reference multiplies in float64. An f32 product rounds the same way unless it lands on a half, and there the sign
- * of its error decides. Dekker's method gives that error exactly. */
-static const char requantize_source[] =
-    "fn upper_half(x) {\n"
-    "  spread = (x * 4097).to(f32)\n"
-    "  return spread - (spread - x).to(f32)\n"
-    "}\n"
-    "\n"
-    "# round(sums * factor), as if the product were exact.\n"
-    "fn requantize(sums, factor) {\n"
-    "  x = sums.to(f32)\n"
-    "  rough = (x * factor).to(f32)\n"
-    "  a, b = upper_half(x), upper_half(factor)\n"
-    "  error = a * b - rough + a * (factor - b) + (x - a) * b + (x - a) * (factor - b)\n"
-    "  error = error + (sums - x.to(i32)).to(f32) * factor\n"
-    "  near = (rough + error).to(f32)\n"
-    "  error = rough - near + error\n"
-    "  on_half = (abs(near - round(near)) == 0.5) & (error != 0)\n"
-    "  return where(on_half, floor(near) + (error > 0), round(near))\n"
-    "}\n";
-
 onnx_value *onnx_subtract_zero_points(onnx_importer *im, onnx_integer_sums sums, const onnx_value *left_zero_point,
                                       const onnx_value *right_zero_point)
 {
@@ -43,7 +22,6 @@ onnx_value *onnx_requantize(onnx_importer *im, onnx_value *sums, const onnx_valu
     const char *dtype = onnx_dtype(result.scale->type);
     const onnx_value *steps = onnx_define(im, ONNX_F32, &sums->shape, "requantize(%s, (%s.to(%s) / %s).to(%s).to(f32))",
                                           sums->text, unit->text, dtype, result.scale->text, dtype);
-    onnx_use_function(im, requantize_source);
     return onnx_saturate(im, steps, result.zero_point, result.zero_point->type);
 }
 
@@ -90,14 +68,13 @@ static onnx_value *integer_product(onnx_importer *im, onnx_quantized left, onnx_
     return onnx_subtract_zero_points(im, sums, left.zero_point, right.zero_point);
 }
 
-/* What one step of the sums stands for. */
-static onnx_value *unit_of(onnx_importer *im, const onnx_quantized *left, const onnx_quantized *right)
+onnx_value *onnx_unit_of_sums(onnx_importer *im, const onnx_value *left_scale, const onnx_value *right_scale)
 {
-    onnx_shape shape = onnx_broadcast(im, &left->scale->shape, &right->scale->shape);
-    return onnx_define(im, ONNX_F32, &shape, "%s.to(f32) * %s.to(f32)", left->scale->text, right->scale->text);
+    onnx_shape shape = onnx_broadcast(im, &left_scale->shape, &right_scale->shape);
+    return onnx_define(im, ONNX_F32, &shape, "%s.to(f32) * %s.to(f32)", left_scale->text, right_scale->text);
 }
 
-static onnx_value *in_reals(onnx_importer *im, const onnx_value *sums, const onnx_value *unit, onnx_type type)
+onnx_value *onnx_sums_in_reals(onnx_importer *im, const onnx_value *sums, const onnx_value *unit, onnx_type type)
 {
     return onnx_define(im, type, &sums->shape, "promote(%s.to(f32) * %s, %s)", sums->text, unit->text,
                        onnx_dtype(type));
@@ -121,7 +98,7 @@ onnx_value *onnx_dequantized_product(onnx_importer *im, const onnx_value *a, con
     else if (onnx_is_among(left->tensor->type, ONNX_BYTES | ONNX_NIBBLES) &&
              onnx_is_among(right->tensor->type, ONNX_BYTES | ONNX_NIBBLES))
         sums = integer_product(im, *left, *right);
-    return sums ? in_reals(im, sums, unit_of(im, left, right), a->type) : NULL;
+    return sums ? onnx_sums_in_reals(im, sums, onnx_unit_of_sums(im, left->scale, right->scale), a->type) : NULL;
 }
 
 static onnx_value *import_matmul_integer(onnx_importer *im)
@@ -135,14 +112,15 @@ static onnx_value *import_qlinear_matmul(onnx_importer *im)
     onnx_quantized left = onnx_read_operand(im, 0, 1, 2, -2), right = onnx_read_operand(im, 3, 4, 5, -1);
     onnx_input(im, 7); /* its type is the result's */
     onnx_value *sums = integer_product(im, left, right);
-    return onnx_requantize(im, sums, unit_of(im, &left, &right), 6, -2);
+    return onnx_requantize(im, sums, onnx_unit_of_sums(im, left.scale, right.scale), 6, -2);
 }
 
 static onnx_value *real_product(onnx_importer *im, onnx_quantized left, onnx_quantized right, int bias)
 {
     const onnx_value *sums = integer_product(im, left, right);
-    return onnx_add_bias(im, in_reals(im, sums, unit_of(im, &left, &right), right.scale->type),
-                         onnx_optional_input(im, bias));
+    return onnx_add_bias(
+        im, onnx_sums_in_reals(im, sums, onnx_unit_of_sums(im, left.scale, right.scale), right.scale->type),
+        onnx_optional_input(im, bias));
 }
 
 static onnx_value *import_matmul_integer_to_float(onnx_importer *im)
@@ -171,12 +149,12 @@ static onnx_value *import_qgemm(onnx_importer *im)
 {
     onnx_quantized left = matrix_of_qgemm(im, 0, "transA"), right = matrix_of_qgemm(im, 3, "transB");
     onnx_value *sums = onnx_add_bias(im, integer_product(im, left, right), onnx_optional_input(im, 6));
-    const onnx_value *unit = unit_of(im, &left, &right);
+    const onnx_value *unit = onnx_unit_of_sums(im, left.scale, right.scale);
     double alpha = onnx_real(im, "alpha", 1);
     if (alpha != 1)
         unit = onnx_define(im, ONNX_F32, &unit->shape, "%s * %s", unit->text, onnx_real_text(im, alpha));
     if (!onnx_optional_input(im, 7) && !onnx_optional_input(im, 8))
-        return in_reals(im, sums, unit, ONNX_F32);
+        return onnx_sums_in_reals(im, sums, unit, ONNX_F32);
     return onnx_requantize(im, sums, unit, 7, -2);
 }
 

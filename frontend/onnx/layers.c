@@ -1,4 +1,4 @@
-/* Products, softmaxes and norms. */
+/* Products and softmaxes. */
 #include "frontend/onnx/quantization.h"
 
 onnx_shape onnx_product_shape(onnx_importer *im, const onnx_value *a, const onnx_value *b)
@@ -90,38 +90,12 @@ static onnx_value *import_softmax(onnx_importer *im)
     return onnx_softmax(im, onnx_input(im, 0), im->opset);
 }
 
-static onnx_value *with_parameter(onnx_importer *im, onnx_value *x, const char *sign, int input)
+static onnx_value *import_hardmax(onnx_importer *im)
 {
-    const onnx_value *parameter = onnx_expect(im, onnx_optional_input(im, input), 1U << x->type);
-    if (parameter)
-        onnx_check_broadcasts_to(im, parameter, &x->shape);
-    return parameter ? onnx_define(im, x->type, &x->shape, "%s %s %s", x->text, sign, parameter->text) : x;
-}
-
-static void bind_statistics(onnx_importer *im, const onnx_value *x, int axis, const char *epsilon, onnx_type type)
-{
-    onnx_shape shape = x->shape;
-    for (int i = axis; i < shape.rank; i++)
-        shape.sizes[i] = ptoc_int(im->context, 1);
-    const char *axes = onnx_axes_text(im, (1U << shape.rank) - (1U << axis)), *dtype = onnx_dtype(type);
-    onnx_bind_output(im, 1, onnx_define(im, type, &shape, "promote(mean(%s, %s, True), %s)", x->text, axes, dtype));
-    onnx_bind_output(im, 2,
-                     onnx_define(im, type, &shape, "promote(rsqrt(var(%s, %s, False, True) + %s), %s)", x->text, axes,
-                                 epsilon, dtype));
-}
-
-static onnx_value *import_norm(onnx_importer *im)
-{
-    const onnx_value *x = onnx_input(im, 0), *scale = onnx_expect(im, onnx_input(im, 1), ONNX_FLOATS);
-    int axis = onnx_axis(im, onnx_integer(im, "axis", -1), x->shape.rank);
-    const char *epsilon = onnx_real_text(im, onnx_real(im, "epsilon", 1e-5F));
-    onnx_type of_statistics = onnx_integer(im, "stash_type", ONNX_F32) == ONNX_BF16 ? ONNX_BF16 : ONNX_F32;
-    onnx_shape normed = onnx_axes_between(&x->shape, axis, x->shape.rank);
-    onnx_value *y = onnx_define(im, x->type, &x->shape, "%s(%s, %s, eps=%s)", im->op->spelling, x->text,
-                                onnx_shape_text(im, &normed), epsilon);
-    if (im->op->most_inputs > 2)
-        bind_statistics(im, x, axis, epsilon, of_statistics);
-    return with_parameter(im, with_parameter(im, onnx_cast(im, y, scale->type), "*", 1), "+", 2);
+    if (onnx_is_empty(&onnx_input(im, 0)->shape) ||
+        onnx_require_le(im, ptoc_int(im->context, 1), onnx_count(im, &onnx_input(im, 0)->shape)))
+        return import_softmax(im);
+    onnx_fail(im, "%s can be empty", onnx_describe(im, onnx_input(im, 0)));
 }
 
 const onnx_operator onnx_layer_operators[] = {
@@ -129,7 +103,6 @@ const onnx_operator onnx_layer_operators[] = {
     {"Gemm", import_gemm, ONNX_FLOATS, 3},
     {"Softmax", import_softmax, ONNX_FLOATS, 1, "softmax"},
     {"LogSoftmax", import_softmax, ONNX_FLOATS, 1, "log_softmax"},
-    {"LayerNormalization", import_norm, ONNX_FLOATS, 3, "layer_norm"},
-    {"RMSNormalization", import_norm, ONNX_FLOATS, 2, "rms_norm"},
+    {"Hardmax", import_hardmax, ONNX_FLOATS, 1, "hardmax"},
     {0},
 };

@@ -107,6 +107,7 @@ static void import_input(onnx_importer *im, const Onnx__Port *input)
 static void import_graph(onnx_importer *im, const port_list *inputs)
 {
     memset(&im->values, 0, sizeof im->values);
+    im->values.functions.context = im->context;
     im->node = NULL;
     onnx_start_dims(im);
     ptoc_foreach (input, inputs)

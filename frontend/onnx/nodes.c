@@ -39,6 +39,16 @@ static const onnx_operator *find_operator(const Onnx__Node *node)
         {"ai.onnx", onnx_indexing_operators},
         {"ai.onnx", onnx_reduction_operators},
         {"ai.onnx", onnx_layer_operators},
+        {"ai.onnx", onnx_activation_operators},
+        {"ai.onnx", onnx_norm_operators},
+        {"ai.onnx", onnx_attention_operators},
+        {"ai.onnx", onnx_scatter_operators},
+        {"ai.onnx", onnx_recurrent_operators},
+        {"ai.onnx", onnx_resize_operators},
+        {"ai.onnx", onnx_layout_operators},
+        {"ai.onnx", onnx_einsum_operators},
+        {"ai.onnx", onnx_convolution_operators},
+        {"ai.onnx", onnx_pool_operators},
         {"ai.onnx", onnx_quantization_operators},
         {"ai.onnx", onnx_integer_product_operators},
         {"com.microsoft", onnx_microsoft_quantization_operators},
@@ -116,9 +126,14 @@ void onnx_name(onnx_importer *im, const char *name, onnx_value *value)
     value->name = value->name ? value->name : name;
 }
 
+bool onnx_has_output(const onnx_importer *im, int index)
+{
+    return (size_t)index < im->node->n_outputs && *im->node->outputs[index];
+}
+
 void onnx_bind_output(onnx_importer *im, int index, onnx_value *value)
 {
-    if ((size_t)index < im->node->n_outputs && *im->node->outputs[index])
+    if (onnx_has_output(im, index))
         onnx_name(im, im->node->outputs[index], value);
 }
 
@@ -144,6 +159,28 @@ onnx_value *onnx_expect(onnx_importer *im, onnx_value *value, unsigned types)
 {
     if (value && !onnx_is_among(value->type, types))
         onnx_fail(im, "the type of %s is not supported here", onnx_describe(im, value));
+    return value;
+}
+
+onnx_value *onnx_expect_rank(onnx_importer *im, onnx_value *value, int min, int max)
+{
+    int rank = value->shape.rank, nearest = rank < min ? min : max;
+    if (rank < min || rank > max)
+        onnx_fail(im, "%s must have %s%d ax%s", onnx_describe(im, value),
+                  min == max   ? ""
+                  : rank < min ? "at least "
+                               : "at most ",
+                  nearest, nearest == 1 ? "is" : "es");
+    return value;
+}
+
+onnx_value *onnx_expect_shape(onnx_importer *im, onnx_value *value, const onnx_shape *shape)
+{
+    bool fits = !value || value->shape.rank == shape->rank;
+    for (int axis = 0; value && fits && axis < shape->rank; axis++)
+        fits = onnx_require_equal(im, value->shape.sizes[axis], shape->sizes[axis]);
+    if (!fits)
+        onnx_fail(im, "%s must have the shape %s", onnx_describe(im, value), onnx_shape_text(im, shape));
     return value;
 }
 
@@ -184,6 +221,33 @@ const char *onnx_string(onnx_importer *im, const char *name, const char *otherwi
     return attribute ? attribute->text : otherwise;
 }
 
+const char *onnx_real_attribute_text(onnx_importer *im, const char *name, float otherwise)
+{
+    return onnx_real_text(im, onnx_real(im, name, otherwise));
+}
+
+int onnx_choice(onnx_importer *im, const char *name, const char *const *choices)
+{
+    const char *given = onnx_string(im, name, choices[0]);
+    ptoc_text all = {.context = im->context};
+    for (int i = 0; choices[i]; i++) {
+        if (strcmp(given, choices[i]) == 0)
+            return i;
+        ptoc_print(&all, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    }
+    onnx_fail(im, "'%s' must be %s, but is '%s'", name, all.data, given);
+}
+
+int64_t onnx_bounded(onnx_importer *im, const char *name, int64_t otherwise, int64_t min, int64_t max)
+{
+    int64_t given = onnx_integer(im, name, otherwise);
+    if (given >= min && given <= max)
+        return given;
+    if (!onnx_attribute(im, name))
+        onnx_fail(im, "'%s' is missing", name);
+    onnx_fail(im, "'%s' must lie in %lld..%lld, but is %lld", name, (long long)min, (long long)max, (long long)given);
+}
+
 onnx_list onnx_optional_list(onnx_importer *im, const char *name, int input)
 {
     const onnx_value *value = onnx_expect(im, onnx_optional_input(im, input), ONNX_INTEGERS);
@@ -214,6 +278,15 @@ int64_t onnx_fixed(onnx_importer *im, const ptoc_extent *extent, const char *wha
     if (!ptoc_is_constant(extent))
         onnx_fail(im, "%s must be fixed, but is %s; set the dim with -D", what, ptoc_extent_string(extent));
     return extent->min;
+}
+
+const ptoc_extent *onnx_divide(onnx_importer *im, const ptoc_extent *size, int64_t parts, const char *what)
+{
+    const ptoc_extent *part = ptoc_div_int(size, parts);
+    if (!onnx_require_equal(im, ptoc_mul_int(part, parts), size))
+        onnx_fail(im, "'%s' is %lld, which does not divide an axis of %s", what, (long long)parts,
+                  ptoc_extent_string(size));
+    return part;
 }
 
 int onnx_axis(onnx_importer *im, int64_t axis, int rank)

@@ -188,6 +188,18 @@ static void write_statement(const program_writer *w, const char *name, const cha
     ptoc_print(&w->model->program, "\n");
 }
 
+static void write_functions(const program_writer *w)
+{
+    const char *own = ptoc_text_string(&w->im->values.functions);
+    ptoc_text needed = {.context = w->im->context};
+    ptoc_print(&needed, "%s", own);
+    ptoc_foreach (value, &w->im->values.all)
+        if (state_of(w, *value)->uses && (*value)->expression)
+            ptoc_print(&needed, "%s\n", (*value)->expression);
+    onnx_write_functions(&w->model->program, ptoc_text_string(&needed));
+    ptoc_print(&w->model->program, "%s", own);
+}
+
 static onnx_value *find_output(onnx_importer *im, size_t index)
 {
     const char *name = im->graph->outputs[index]->name;
@@ -226,8 +238,7 @@ const ptoc_onnx_model *onnx_write_program(onnx_importer *im)
             state_of(&w, value)->name = outputs[i];
     }
     ptoc_print(&w.model->program, "\n");
-    ptoc_foreach (source, &im->values.functions)
-        ptoc_print(&w.model->program, "%s\n", *source);
+    write_functions(&w);
     ptoc_foreach (each, &im->values.all) {
         value_state *state = state_of(&w, *each);
         if (!state->uses || !(*each)->expression || is_inlined(&w, *each))

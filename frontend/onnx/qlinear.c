@@ -1,5 +1,6 @@
 /* onnxruntime's QLinear operators: each dequantises its operands, works in f32, and quantises the result. */
 #include "frontend/onnx/quantization.h"
+#include "frontend/onnx/windows.h"
 
 #include <limits.h>
 
@@ -55,6 +56,25 @@ static onnx_value *import_softmax(onnx_importer *im)
     return result_at(im, onnx_softmax(im, operand_at(im, 0), opset), PER_OPERAND, 0);
 }
 
+static onnx_value *with_axis_moved(onnx_importer *im, onnx_value *x, int from, int to)
+{
+    int order[ONNX_MAX_RANK];
+    for (int axis = 0, next = 0; axis < x->shape.rank; axis++) {
+        next += next == from;
+        order[axis] = axis == to ? from : next++;
+    }
+    return from == to ? x : onnx_permute(im, x, order);
+}
+
+static onnx_value *import_average_pool(onnx_importer *im)
+{
+    onnx_value *x = onnx_expect_rank(im, operand_at(im, 0), ONNX_FIRST_SPATIAL + 1, ONNX_MAX_RANK);
+    int channels = onnx_integer(im, "channels_last", 0) ? x->shape.rank - 1 : 1;
+    x = with_axis_moved(im, x, channels, 1);
+    x = im->op->spelling ? onnx_global_pool(im, x, im->op->spelling) : onnx_average_pool(im, x);
+    return result_at(im, with_axis_moved(im, x, 1, channels), PER_OPERAND, 0);
+}
+
 static onnx_value *import_where(onnx_importer *im)
 {
     onnx_value *a = operand_at(im, 1), *b = operand_at(im, 1 + PER_OPERAND);
@@ -78,6 +98,8 @@ const onnx_operator onnx_qlinear_operators[] = {
     {"QLinearSigmoid", import_sigmoid, ONNX_BYTES, 5},
     {"QLinearLeakyRelu", import_leaky_relu, ONNX_BYTES, 5},
     {"QLinearSoftmax", import_softmax, ONNX_BYTES, 5, "softmax"},
+    {"QLinearAveragePool", import_average_pool, ONNX_BYTES, 5},
+    {"QLinearGlobalAveragePool", import_average_pool, ONNX_BYTES, 5, "mean"},
     {"QLinearWhere", import_where, ONNX_BOOLS, 9},
     {"QLinearConcat", import_concat, ONNX_FLOATS, INT_MAX},
     {0},

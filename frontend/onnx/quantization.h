@@ -4,8 +4,6 @@
 
 #include "frontend/onnx/importer.h"
 
-enum { ONNX_ABSENT = -1 }; /* for the position of an input that the operator does not have */
-
 /* parameters.c: scales and zero points. */
 bool onnx_is_one_element(const onnx_importer *im, const onnx_value *value); /* or NULL */
 /* Lists the parameters of the tensor with this name in the manifest. */
@@ -40,6 +38,9 @@ typedef struct {
 } onnx_integer_sums;
 onnx_value *onnx_subtract_zero_points(onnx_importer *im, onnx_integer_sums sums, const onnx_value *left_zero_point,
                                       const onnx_value *right_zero_point);
+/* What one step of the sums stands for, and the real numbers that they stand for. */
+onnx_value *onnx_unit_of_sums(onnx_importer *im, const onnx_value *left_scale, const onnx_value *right_scale);
+onnx_value *onnx_sums_in_reals(onnx_importer *im, const onnx_value *sums, const onnx_value *unit, onnx_type type);
 /* The node's output, from sums in i32 that count in units of `unit`. Its scale is the input at `scale`. */
 onnx_value *onnx_requantize(onnx_importer *im, onnx_value *sums, const onnx_value *unit, int scale, int axis);
 /* The product of two dequantised tensors, made on their narrow elements; NULL where that cannot be done. */

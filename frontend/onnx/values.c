@@ -3,6 +3,7 @@
 
 #include "frontend/pto/proofs.h"
 #include "frontend/writer/phrases.h"
+#include "ir/graph/arithmetic.h"
 
 #include <string.h>
 
@@ -48,14 +49,6 @@ onnx_value *onnx_number(onnx_importer *im, onnx_type type, int64_t integer)
     onnx_element *element = ptoc_new(im->context, onnx_element);
     *element = onnx_integer_element(im->context, integer);
     return onnx_set_elements(im, onnx_new_value(im, type, &(onnx_shape){0}), element);
-}
-
-void onnx_use_function(onnx_importer *im, const char *source)
-{
-    ptoc_foreach (used, &im->values.functions)
-        if (*used == source)
-            return;
-    ptoc_push(im->context, &im->values.functions, source);
 }
 
 const char *onnx_empty_text(const onnx_importer *im, const onnx_value *value)
@@ -149,6 +142,15 @@ const char *onnx_real_text(const onnx_importer *im, double real)
 {
     const char *text = pto_float_text(im->context, real);
     return strpbrk(text, ".en") ? text : ptoc_format(im->context, "%s.0", text);
+}
+
+const char *onnx_extreme_text(const onnx_importer *im, onnx_type type, bool is_largest)
+{
+    if (onnx_is_among(type, ONNX_FLOATS))
+        return is_largest ? "inf" : "-inf";
+    ptoc_dtype dtype = onnx_language_type(type);
+    return ptoc_format(im->context, "%lld",
+                       (long long)(is_largest ? ptoc_integer_max(dtype) : ptoc_integer_min(dtype)));
 }
 
 onnx_element onnx_integer_element(ptoc_context *context, int64_t value)

@@ -90,7 +90,7 @@ static onnx_value *import_unsqueeze(onnx_importer *im)
     return onnx_reshape(im, x, &shape);
 }
 
-static onnx_value *permuted(onnx_importer *im, onnx_value *x, const int *order)
+onnx_value *onnx_permute(onnx_importer *im, onnx_value *x, const int *order)
 {
     int64_t old_strides[ONNX_MAX_RANK], strides[ONNX_MAX_RANK] = {0};
     onnx_strides(x, x->shape.rank, old_strides);
@@ -101,7 +101,7 @@ static onnx_value *permuted(onnx_importer *im, onnx_value *x, const int *order)
         strides[axis] = old_strides[order[axis]];
     }
     onnx_value *result = onnx_define(im, x->type, &shape, "%s.permute(%s)", x->text, onnx_shape_text(im, &axes));
-    result->centered = x->centered ? permuted(im, x->centered, order) : NULL;
+    result->centered = x->centered ? onnx_permute(im, x->centered, order) : NULL;
     return onnx_fold_view(im, result, x, 0, strides);
 }
 
@@ -124,7 +124,7 @@ static onnx_value *import_transpose(onnx_importer *im)
         onnx_fail(im, "'perm' must name each of the %d axes", rank);
     for (int axis = 0; axis < rank; axis++)
         order[axis] = given.is_given ? onnx_axis(im, given.items[axis]->min, rank) : rank - 1 - axis;
-    return rank < 2 ? x : permuted(im, x, order);
+    return rank < 2 ? x : onnx_permute(im, x, order);
 }
 
 static onnx_value *import_expand(onnx_importer *im)

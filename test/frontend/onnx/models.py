@@ -79,8 +79,8 @@ class Models(unittest.TestCase):
             ptoc("check", "external.onnx")
 
     def test_all_unsupported_operators_are_listed(self):
-        nodes = [make_node(op, [f"x{i}"], [f"x{i + 1}"]) for i, op in enumerate(["Det", "Relu", "Sinh", "Det"])]
-        with self.assertRaisesRegex(RefusedError, r"operators: Det \(2 nodes\), Sinh \(1 node\)"):
+        nodes = [make_node(op, [f"x{i}"], [f"x{i + 1}"]) for i, op in enumerate(["Det", "Relu", "NonZero", "Det"])]
+        with self.assertRaisesRegex(RefusedError, r"operators: Det \(2 nodes\), NonZero \(1 node\)"):
             run(make_model(nodes, {"x0": (f32, [2, 2])}, ["x4"], {}), {})
 
     def test_quantised_layers_are_bit_exact(self):

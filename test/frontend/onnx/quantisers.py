@@ -9,17 +9,18 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import onnx
-import onnxruntime
 from onnx.helper import make_node
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 sys.path.append(str(Path(__file__).parent / "Inputs"))
-from running import RefusedError, make_model, ptoc, run
+from draws import Draws
+from running import RefusedError, make_model, of_onnxruntime, ptoc, run
 
 logging.disable(logging.WARNING)
 random = np.random.default_rng(0)
+pictures = Draws(2)
 f32 = np.float32
 
 
@@ -33,15 +34,6 @@ def scales(*shape):
 
 def integers(dtype, *shape):
     return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
-
-
-def of_onnxruntime(model, inputs):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    # Without it, sums of u8 times i8 saturate at 16 bits on some processors.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
 
 
 def network():
@@ -73,9 +65,30 @@ def sample():
     return {"x": normal(33, 72), "ids": random.integers(0, 50, 33), "mask": normal(33, 48) > 0}
 
 
+def convolutional():
+    normal = Draws(1).normal
+    nodes = [
+        make_node("Conv", ["x", "w1", "b1"], ["features"], pads=[1, 1, 1, 1]),
+        make_node("MaxPool", ["features"], ["pooled"], kernel_shape=[2, 2], strides=[2, 2]),
+        make_node("Conv", ["pooled", "w2"], ["grouped"], group=2, auto_pad="SAME_UPPER", strides=[1, 2]),
+        # The mean of an odd number of steps is never a tie.
+        make_node("AveragePool", ["grouped"], ["y"], kernel_shape=[3, 3], pads=[1, 1, 0, 0], count_include_pad=1),
+        make_node("GlobalAveragePool", ["y"], ["means"]),
+    ]
+    weights = {"w1": normal(16, 3, 3, 3) / 5, "b1": normal(16), "w2": normal(24, 8, 2, 3) / 7}
+    model = make_model(nodes, {"x": (f32, ["N", 3, 12, 16])}, ["y", "means"], weights)
+    for port in model.graph.output:
+        port.CopyFrom(onnx.helper.make_tensor_value_info(port.name, onnx.TensorProto.FLOAT, ["N", 24, None, None]))
+    return onnx.shape_inference.infer_shapes(model)
+
+
+def images():
+    return {"x": pictures.normal(4, 3, 12, 16)}
+
+
 class Samples(quantization.CalibrationDataReader):
-    def __init__(self):
-        self.samples = iter([sample(), sample()])
+    def __init__(self, draw=sample):
+        self.samples = iter([draw(), draw()])
 
     def get_next(self):
         return next(self.samples, None)
@@ -102,10 +115,10 @@ class Quantisers(unittest.TestCase):
         for got, want in zip(run(model, inputs), of_onnxruntime(model, inputs), strict=True):
             np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)
 
-    def check_steps(self, model, operators):
+    def check_steps(self, model, operators, draw=sample):
         """A last bit can tip a rounding, so a few elements may differ by a step or two of their 255."""
         self.assertLessEqual(operators, {node.op_type for node in model.graph.node})
-        inputs = sample()
+        inputs = draw()
         for got, want in zip(run(model, inputs), of_onnxruntime(model, inputs), strict=True):
             steps = np.abs(got - want) / np.ptp(want) * 255
             self.assertLess(steps.max(), 3)
@@ -130,6 +143,17 @@ class Quantisers(unittest.TestCase):
             options = {"activation_type": activations, "weight_type": weights, "per_channel": True}
             quantization.quantize_static(network(), "pairs.onnx", Samples(), QuantFormat.QDQ, **options)
             self.check_steps(onnx.load("pairs.onnx"), {"QuantizeLinear", "DequantizeLinear"})
+
+    def test_convolutions(self):
+        quantization.quantize_dynamic(convolutional(), "conv.onnx", weight_type=QuantType.QUInt8)
+        self.check_steps(onnx.load("conv.onnx"), {"ConvInteger"}, images)
+        operators = {"QLinearConv", "QLinearAveragePool", "QLinearGlobalAveragePool"}
+        for form, names in (QuantFormat.QOperator, operators), (QuantFormat.QDQ, {"Conv", "QuantizeLinear"}):
+            for activations, per_channel in (QuantType.QUInt8, True), (QuantType.QInt8, False):
+                options = {"activation_type": activations, "per_channel": per_channel}
+                quantization.quantize_static(convolutional(), "conv.onnx", Samples(images), form, **options)
+                self.check_steps(onnx.load("conv.onnx"), names, images)
+                self.assertRegex(ptoc("conv.onnx", "--emit", "graph"), r"= convolution .*: i32\[")
 
     def test_weights_in_blocks(self):
         for form, symmetric in (QuantFormat.QOperator, True), (QuantFormat.QOperator, False), (QuantFormat.QDQ, False):

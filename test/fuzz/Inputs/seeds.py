@@ -11,6 +11,7 @@ from onnx.helper import make_node
 
 ROOT = Path(__file__).resolve().parents[3]
 sys.path.append(str(ROOT / "test/frontend/onnx/Inputs"))
+from draws import KINDS, Draws, model_of  # noqa: E402
 from running import make_model  # noqa: E402
 
 folder = Path(sys.argv[1])
@@ -67,3 +68,5 @@ for op, *inputs in map(str.split, NODES.replace("\n", ";").split(";")):
     used = {name: value for name, value in CONSTANTS.items() if name in inputs}
     model = make_model(nodes, {"x": ("f4", ["N", 4]), "ids": ("i8", ["N", 4])}, ["out"], used)
     save("onnx", op, model.SerializeToString())
+for kind in KINDS:
+    save("onnx", kind, model_of(getattr(Draws(0), kind)())[0].SerializeToString())

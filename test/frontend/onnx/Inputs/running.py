@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
 FOUR_BITS = "int4", "uint4", "float4_e2m1fn"
@@ -58,6 +59,15 @@ def run(model, inputs, *options):
             words.append(f"{name}={folder}/{i}.npy")
         report = json.loads(ptoc("run", folder / "kernel.so", *words, "-o", folder / "out", "--json"))
         return [np.load(output["path"]) for output in report["outputs"]]
+
+
+def of_onnxruntime(model, inputs):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    # Without it, sums of u8 times i8 saturate at 16 bits on some processors.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
 
 
 def make_model(nodes, inputs, outputs, weights, opset=21):
