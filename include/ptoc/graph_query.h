@@ -71,7 +71,7 @@ static inline bool ptoc_is_rounded(const ptoc_value *value)
     while (op && (ptoc_class_of(op) == PTOC_CLASS_VIEW || op->kind == PTOC_OP_TAKE || op->kind == PTOC_OP_GATHER))
         op = ptoc_defining_op(ptoc_operand(op, 0));
     return !ptoc_is_float(value->type->dtype) || ptoc_is_small_float(value->type->dtype) ||
-           (op && (op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_CAST));
+           (op && (op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_COPY));
 }
 
 #endif

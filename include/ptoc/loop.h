@@ -158,7 +158,8 @@ typedef struct {
     int accumulators, left_slots, right_slots;
     int band; /* blocks are visited down bands of this many rows, so that those in flight share their operands */
     int shares_right; /* in a loop: one panel takes the batch's right operands, which are one or adjoin */
-    int keeps_left;   /* in a loop: the whole left operand stays in L1, until an iteration needs another */
+    int keeps_left;   /* the whole left operand stays in L1, until a block needs another */
+    int joins;        /* matrices of the batch that share an operand lie side by side in the blocks */
 } ptoc_blocking;
 
 /* A stable sort of each of `rows` rows, of which the first `kept` elements are stored. */

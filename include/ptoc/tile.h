@@ -48,6 +48,7 @@ typedef struct {
     const ptoc_extent *planes, *plane_stride; /* NULL for one window; planes fold into the tile's rows */
     bool uncached;                            /* read through the alias that bypasses L2, where there is one */
     bool is_in_place; /* no other such window, in another iteration of any loop around both, has any of its elements */
+    bool is_part;     /* the loads of such windows fill different bytes of their buffer, until it is claimed again */
 } ptoc_window;
 
 /* A float that `GET_VALUE` read. */

@@ -338,6 +338,10 @@ static const char *check_compute(ptoc_context *context, const ptoc_op *op)
             !ptoc_is_float(result->dtype))
             return "takes square matrices of floats";
         return expect_result(context, op, operand_type(op, 0));
+    case PTOC_OP_COPY:
+        return result->dtype == PTOC_I64 || ptoc_is_packed(result->dtype)
+                   ? "takes no i64 and no packed type"
+                   : expect_result(context, op, operand_type(op, 0));
     case PTOC_OP_TAKE:
     case PTOC_OP_GATHER:
     case PTOC_OP_SCATTER:

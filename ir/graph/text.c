@@ -54,6 +54,7 @@ static const op_syntax syntax_of[PTOC_OP_COUNT] = {
     [PTOC_OP_OUTPUT] = {HAS_TENSOR, "words"},
     [PTOC_OP_WINDOW] = {HAS_AXIS | HAS_STEPS, NULL},
     [PTOC_OP_CONVOLUTION] = {HAS_STEPS | HAS_DILATIONS, NULL},
+    [PTOC_OP_COPY] = {HAS_STEPS, NULL},
 };
 
 typedef struct {

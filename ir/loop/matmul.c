@@ -16,11 +16,14 @@ matrix transposed(matrix m)
     turned.columns = m.rows;
     turned.row_stride = m.column_stride;
     turned.column_stride = m.row_stride;
+    turned.segments.run_down = !m.segments.run_down;
     return turned;
 }
 
 bool is_row_major(const matrix *m)
 {
+    if (has_segments(m))
+        return m->segments.run_down == m->segments.are_lines;
     bool rows_are_apart = is_one(m->rows) || !ptoc_equals_int(m->row_stride, 0);
     if (is_one(m->columns))
         return rows_are_apart && (is_one(m->rows) || !is_one(m->row_stride));
@@ -40,8 +43,14 @@ int64_t start_of_piece(const matrix *m, int index)
 
 matrix piece_of(const matrix *m, bool is_left, int index)
 {
-    matrix piece = {
-        m->first, m->rows, m->columns, m->row_stride, m->column_stride, m->pages, .block_stride = m->block_stride};
+    matrix piece = {m->first,
+                    m->rows,
+                    m->columns,
+                    m->row_stride,
+                    m->column_stride,
+                    m->pages,
+                    .block_stride = m->block_stride,
+                    .segments = m->segments};
     extent *depth = is_left ? &piece.columns : &piece.rows;
     if (m->later_count)
         *depth = ptoc_int((*depth)->context,
@@ -59,9 +68,9 @@ bool append_piece(matrix *m, bool is_left, const matrix *piece)
     extent *depth = is_left ? &m->columns : &m->rows, more = is_left ? piece->columns : piece->rows;
     ptoc_dtype dtype = m->first.buffer->dtype;
     if (m->later_count == MAX_PIECES - 1 || piece->later_count || m->block_stride || piece->block_stride ||
-        !ptoc_is_constant(*depth) || !ptoc_is_constant(more) || (*depth)->min < 1 ||
-        (*depth)->min % cube_alignment(dtype) || more->min < 2 || piece->first.buffer->dtype != dtype ||
-        is_row_major(m) != is_row_major(piece))
+        has_segments(m) || has_segments(piece) || !ptoc_is_constant(*depth) || !ptoc_is_constant(more) ||
+        (*depth)->min < 1 || (*depth)->min % cube_alignment(dtype) || more->min < 2 ||
+        piece->first.buffer->dtype != dtype || is_row_major(m) != is_row_major(piece))
         return false;
     m->later[m->later_count++] = (later_piece){
         (*depth)->min, piece->first, is_row_major(m) ? piece->row_stride : piece->column_stride, piece->pages};
@@ -71,6 +80,10 @@ bool append_piece(matrix *m, bool is_left, const matrix *piece)
 
 extent offset_in(const matrix *m, extent row, extent column)
 {
+    const k_segments *s = &m->segments;
+    if (s->length)
+        return ptoc_add(ptoc_substitute(s->offset, s->k, s->run_down ? row : column),
+                        s->run_down ? ptoc_mul(column, m->column_stride) : ptoc_mul(row, m->row_stride));
     if (!m->block_stride)
         return ptoc_add(ptoc_mul(row, m->row_stride), ptoc_mul(column, m->column_stride));
     bool of_rows = is_one(m->column_stride);
@@ -212,6 +225,19 @@ static bool match_matrix(const ptoc_nest *n, ptoc_address at, int row, int colum
             (!ptoc_axes_of(in, m->block_stride) && ptoc_always_multiple(m->block_stride, block->min)));
 }
 
+static bool match_segmented(const ptoc_nest *n, ptoc_address at, int row, int column, matrix *m)
+{
+    const ptoc_space *in = &n->space;
+    int k = in->count - 1, across = row == k ? column : row;
+    extent stride = ptoc_stride_along(in, at.offset, across);
+    *m = (matrix){at, in->lengths[row], in->lengths[column], stride, stride};
+    m->first.offset = without_axes(in, at.offset, 7U << (unsigned)n->row);
+    extent along_k =
+        ptoc_sub(ptoc_sub(at.offset, m->first.offset), ptoc_mul(ptoc_of(n->context, in->symbols[across]), stride));
+    return !ptoc_axes_of(in, stride) && ptoc_axes_of(in, along_k) == ptoc_axis_bit(k) &&
+           match_segments(m, column == k, at.buffer->dtype, in->symbols[k], along_k);
+}
+
 /* Where the first of a select's two pieces ends along K, or NULL. */
 static extent end_of_piece(const ptoc_nest *n, const ptoc_node *x)
 {
@@ -252,7 +278,8 @@ static bool match_factor(const ptoc_nest *n, const ptoc_node *factor, int row, i
         extent end = end_of_piece(n, rest);
         const ptoc_node *x = end ? rest->is.operands[2] : rest;
         matrix piece;
-        if (!is_plain_load(x) || !match_matrix(n, x->is.from, row, column, &piece))
+        if (!is_plain_load(x) || !(match_matrix(n, x->is.from, row, column, &piece) ||
+                                   (!x->is.pages && match_segmented(n, x->is.from, row, column, &piece))))
             return false;
         extent *depth = is_left ? &piece.columns : &piece.rows;
         *depth = ptoc_sub(end ? end : *depth, start);
@@ -319,7 +346,7 @@ int64_t overhang_bytes(const matrix *m, int rows, int columns)
     bool of_rows = is_row_major(m);
     extent lines = of_rows ? m->rows : m->columns, line = of_rows ? m->columns : m->rows;
     extent stride = ptoc_equals_int(lines, 1) ? line : of_rows ? m->row_stride : m->column_stride;
-    bool is_in_parts = stride->max > LONGEST_STRIDE || m->pages || m->later_count;
+    bool is_in_parts = stride->max > LONGEST_STRIDE || m->pages || m->later_count || has_segments(m);
     return is_in_parts ? (int64_t)(of_rows ? rows : columns) * PTOC_BLOCK_BYTES : 0;
 }
 
@@ -332,7 +359,8 @@ bool has_one_right(const matmul *m)
 bool can_share_right(const matmul *m)
 {
     bool has_runs = m->batch.count == 2 && ptoc_axes_of(&m->batch, m->right.first.offset) == 1;
-    if ((m->batch.count != 1 && !has_runs) || m->right.later_count || has_scales(&m->right) || m->left.columns->min < 1)
+    if ((m->batch.count != 1 && !has_runs) || m->right.later_count || has_scales(&m->right) ||
+        has_segments(&m->right) || m->left.columns->min < 1)
         return false;
     if (has_one_right(m))
         return true;
@@ -376,9 +404,10 @@ static void note_write(const ptoc_task *by, ptoc_address at, bool writes, void *
 bool can_keep_left(const matmul *m, const ptoc_blocking *b, const ptoc_task *loop)
 {
     const ptoc_tensor *unwritten = m->left.first.buffer->tensor;
-    ptoc_visit_accesses(loop, note_write, (void *)&unwritten);
-    return unwritten && !m->left.first.buffer->loop && !m->batch.count && !m->left.pages && !m->left.later_count &&
-           !has_scales(&m->left) && m->left.rows->max <= b->rows && m->left.columns->min > 0 &&
+    if (loop)
+        ptoc_visit_accesses(loop, note_write, (void *)&unwritten);
+    return unwritten && !m->left.first.buffer->loop && !has_segments(&m->left) && !m->left.pages &&
+           !m->left.later_count && !has_scales(&m->left) && m->left.rows->max <= b->rows && m->left.columns->min > 0 &&
            m->left.columns->max <= UINT16_MAX / 2;
 }
 

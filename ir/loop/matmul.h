@@ -20,6 +20,15 @@ typedef struct {
     extent line_stride;
 } block_scales;
 
+/* An operand's K in segments, as a convolution's taps are. Within one, the matrix's stride along K holds. */
+typedef struct {
+    extent length; /* NULL if K is not in segments */
+    const ptoc_symbol *k;
+    extent offset;  /* of element `k` along K, from the first */
+    bool run_down;  /* K is along the rows */
+    bool are_lines; /* each element along K starts a line; else lines run along K, and a segment is whole blocks */
+} k_segments;
+
 /* One of the two strides is 1, or its axis has one element. */
 typedef struct {
     ptoc_address first; /* over the batch's symbols */
@@ -32,6 +41,7 @@ typedef struct {
     /* An operand in the NZ layout has its lines cut into blocks of 32 bytes, which lie this far apart. Else NULL. */
     extent block_stride;
     block_scales scales; /* if they have a buffer. Both operands then have them, and neither has pieces. */
+    k_segments segments; /* Such an operand has no pages, pieces, fractals or scales. */
 } matrix;
 
 typedef struct {
@@ -45,6 +55,15 @@ typedef struct {
 bool is_row_major(const matrix *m);
 matrix transposed(matrix m);
 bool is_dense_along_an_axis(matrix m);
+
+static inline bool has_segments(const matrix *m)
+{
+    return m->segments.length;
+}
+
+/* Takes `offset`, which is how far element `k` along K lies from the first, as segments. The matrix has all but its
+ * stride along K. False if the cube cannot read it so. */
+bool match_segments(matrix *m, bool is_left, ptoc_dtype dtype, const ptoc_symbol *k, extent offset);
 
 static inline bool has_scales(const matrix *m)
 {
@@ -65,6 +84,7 @@ bool append_piece(matrix *m, bool is_left, const matrix *piece);
 /* Whether the right operands of the batch continue each other's lines, as the heads of one token do. */
 bool can_share_right(const matmul *m);
 bool has_one_right(const matmul *m); /* for the whole batch */
+/* `loop` is the outermost one around it, or NULL. */
 bool can_keep_left(const matmul *m, const ptoc_blocking *b, const ptoc_task *loop);
 /* How much of K its panel in L1 holds. */
 int left_depth(const matmul *m, const ptoc_blocking *b);

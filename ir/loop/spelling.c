@@ -75,6 +75,7 @@ const ptoc_task_attribute ptoc_task_attributes[] = {
     {"band", offsetof(ptoc_task, blocking.band), LONGEST_SIDE, OF_CUBE},
     {"shares_right", offsetof(ptoc_task, blocking.shares_right), 1, OF_CUBE},
     {"keeps_left", offsetof(ptoc_task, blocking.keeps_left), 1, OF_CUBE},
+    {"joins", offsetof(ptoc_task, blocking.joins), 1, OF_CUBE},
     {"lag", offsetof(ptoc_task, lag), LONGEST_LAG, OF_WORK},
     {"distributed", offsetof(ptoc_task, is_distributed), 0, OF_LOOP},
     {"parallel", offsetof(ptoc_task, is_parallel), 0, OF_LOOP | 1 << PTOC_TASK_SHARED},

@@ -1,5 +1,5 @@
 /* The loop IR's rules. Those that depend on the chip are checked when it is lowered. */
-#include "ir/loop/matmul.h"
+#include "ir/loop/joining.h"
 #include "ir/loop/spelling.h"
 #include "ir/text/text.h"
 
@@ -301,8 +301,12 @@ static void check_nest(verifier *v, const ptoc_task *task)
     if (is_cube && v->is_sound && require(v, match_matmul(n, &found), "is not a matmul that the cube can run")) {
         const ptoc_blocking *b = &task->blocking;
         check_blocking(v, b, &found);
-        require(v, !b->keeps_left || (v->outermost && can_keep_left(&found, b, v->outermost)),
-                "can keep its left operand only in a loop that does not write it, and if it is one block of rows");
+        joining joined = joining_of(&found, b);
+        require(v, !b->keeps_left || can_keep_left(&joined.whole, b, v->outermost),
+                "can keep its left operand only if no loop around it writes that, and if it is one block of rows");
+        require(v, !b->joins || (joined.items.count && !b->shares_right),
+                "can join its batch only where the matrices along its last axis share an operand, and not with "
+                "shares_right");
         require(v, !b->shares_right || (v->outermost && can_share_right(&found) && b->depth >= found.left.columns->max),
                 "can share its right panel only in a loop, where the matrices adjoin and one panel takes all of K");
     }

@@ -129,7 +129,7 @@ static ptoc_tile read_tile(program_reader *p)
 }
 
 /* window-clause: "as" dtype | layout | "at" extent | "stride" extent | "planes" extent "by" extent | "uncached" |
- * "in_place" */
+ * "in_place" | "part" */
 static bool accept_window_clause(ptoc_reader *r, ptoc_window *window)
 {
     int layout = ptoc_accept_word(r, ptoc_layout_words);
@@ -146,6 +146,8 @@ static bool accept_window_clause(ptoc_reader *r, ptoc_window *window)
         window->plane_stride = read_after(r, "by");
     } else if (ptoc_accept(r, "in_place")) {
         window->is_in_place = true;
+    } else if (ptoc_accept(r, "part")) {
+        window->is_part = true;
     } else if (ptoc_accept(r, "uncached")) {
         window->uncached = true;
     } else {

@@ -119,6 +119,8 @@ static void write_window(ptoc_writer *w, const ptoc_window *window)
         ptoc_write(w, " uncached");
     if (window->is_in_place)
         ptoc_write(w, " in_place");
+    if (window->is_part)
+        ptoc_write(w, " part");
 }
 
 /* Digits alone would read back as an extent. */

@@ -10,6 +10,7 @@ typedef struct {
     ptoc_address at;
     bool writes;
     extent first, last;
+    bool is_affine; /* in the axes of a vector nest */
 } task_access;
 
 typedef PTOC_ARRAY(task_access) access_list;

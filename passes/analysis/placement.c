@@ -93,7 +93,8 @@ static void check_access(const ptoc_task *by, ptoc_address at, bool writes, void
     c->vector_stores += n && writes;
     if (by != c->path.cube_task)
         c->is_possible &= n && n->band == PTOC_NO_AXIS && writes != c->path.is_result && !n->has_scan &&
-                          !may_reduce_nothing(n) && !is_read_with_bounds(n, at.buffer) && walks_by_rows(c->facts, &c->path, n, at);
+                          !may_reduce_nothing(n) && !is_read_with_bounds(n, at.buffer) &&
+                          walks_by_rows(c->facts, &c->path, n, at);
 }
 
 static bool can_be_direct(const loop_facts *facts, const ptoc_task *outermost, const ptoc_task *loop, const matmul *p,
@@ -105,7 +106,7 @@ static bool can_be_direct(const loop_facts *facts, const ptoc_task *outermost, c
     path->columns = is_transposed ? m->rows : m->columns;
     ptoc_dtype dtype = m->first.buffer->dtype;
     bool is_dense = ptoc_equals_int(m->first.offset, 0) && !m->first.age && !m->pages && !m->later_count &&
-                    (is_transposed ? m->column_stride : m->row_stride) == path->columns &&
+                    !has_segments(m) && (is_transposed ? m->column_stride : m->row_stride) == path->columns &&
                     min64(path->rows->max, path->columns->max) > 1 &&
                     max64(path->rows->max, path->columns->max) <= facts->chip->memory_bytes[PTOC_L1];
     if (m->first.buffer->loop != loop || !is_dense || ptoc_may_be_zero(p->left.columns) ||

@@ -1,5 +1,6 @@
 #include "passes/loop/blocking.h"
 
+#include "ir/loop/joining.h"
 #include "ir/schedule/schedule.h"
 
 /* A stream from memory needs bursts of about this many bytes to come near its full rate. */
@@ -69,7 +70,8 @@ static int64_t spare_bytes(panel_bytes panels, int64_t room)
 
 int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p)
 {
-    return -spare_bytes(panels_of(b, p), 0);
+    const joining j = joining_of(p, b);
+    return -spare_bytes(panels_of(b, &j.whole), 0);
 }
 
 /* An overhang grows with the depth too, and can be larger than a narrow panel. */
@@ -111,20 +113,24 @@ static void share_right_panel(ptoc_blocking *b, const matmul *p, int64_t room)
     }
 }
 
-/* Few rows are loaded again for each block of columns, and would take as long as those do. */
+/* Few rows are loaded again for each block of columns, and would take as long as those do. A convolution
+ * has the same weights in all its blocks. */
 static void keep_left_operand(ptoc_blocking *b, const blocking_request *r)
 {
     ptoc_blocking kept = *b;
     kept.keeps_left = 1;
-    if (!r->distributed || !r->p->right.first.buffer->loop || !can_keep_left(r->p, b, r->distributed) ||
-        SLOTS * panels_of(&kept, r->p).left > r->l1_bytes / 2)
+    bool is_reused = b->joins || has_segments(&r->p->right);
+    bool pays = is_reused ? r->distributed || !r->is_in_loop
+                          : r->distributed && r->p->right.first.buffer->loop && !r->p->batch.count;
+    if (!pays || !can_keep_left(r->p, b, r->distributed) ||
+        SLOTS * panels_of(&kept, r->p).left > r->l1_bytes * (is_reused ? 3 : 2) / 4)
         return;
     while (kept.depth > kept.slice && spare_bytes(panels_of(&kept, r->p), r->l1_bytes) < 0)
         kept.depth -= kept.slice;
     *b = spare_bytes(panels_of(&kept, r->p), r->l1_bytes) >= 0 ? kept : *b;
 }
 
-ptoc_blocking choose_blocking(const blocking_request *r)
+static ptoc_blocking block_whole(const blocking_request *r, bool joins)
 {
     static const int64_t bands[] = {1, 2, 4, 8, 16};
     const matmul *p = r->p;
@@ -173,9 +179,10 @@ ptoc_blocking choose_blocking(const blocking_request *r)
         .accumulators = rows * columns * SLOTS <= results ? SLOTS : 1,
         .left_slots = SLOTS,
         .right_slots = SLOTS,
-        .band = (int)band};
+        .band = (int)band,
+        .joins = joins};
     shorten_to_fit(&b, p, r->l1_bytes);
-    if (r->is_in_loop)
+    if (r->is_in_loop && !joins)
         share_right_panel(&b, p, r->l1_bytes);
     keep_left_operand(&b, r);
     if (b.accumulators == 1 && !r->is_in_loop)
@@ -183,4 +190,19 @@ ptoc_blocking choose_blocking(const blocking_request *r)
     if (!r->has_few_rows)
         report_blocking(r, &b, !r->is_in_loop);
     return b;
+}
+
+/* Joined matrices fill their blocks, and load the operand that they share less often. Where K is long enough for the
+ * cores to share it, that is done instead. */
+ptoc_blocking choose_blocking(const blocking_request *r)
+{
+    enum { FULL_WIDTH = 256 };
+    const joining j = join_batch(r->p);
+    bool joins =
+        j.items.count && (has_segments(j.along_rows ? &r->p->left : &r->p->right) ||
+                          (!j.along_rows && typical(r->facts, j.width) < FULL_WIDTH && is_row_major(&r->p->right) &&
+                           r->p->left.columns->max * ptoc_dtype_bytes(r->p->dtype) < SHORTEST_SPLIT_BYTES));
+    blocking_request whole = *r;
+    whole.p = joins ? &j.whole : r->p;
+    return block_whole(&whole, joins);
 }

@@ -151,7 +151,8 @@ static extent split_margin(const matmul_tiler *t, const matmul *p, ptoc_blocking
     bool shares_vary = !ptoc_is_constant(is_long) || !ptoc_is_constant(spare_cores);
     if (shares_vary && t->facts.module->is_batch_invariant)
         return NULL;
-    return p->left.later_count || p->right.later_count ? NULL : ptoc_min(is_long, spare_cores);
+    bool is_in_parts = p->left.later_count || p->right.later_count || has_segments(&p->left) || has_segments(&p->right);
+    return is_in_parts || b.joins ? NULL : ptoc_min(is_long, spare_cores);
 }
 
 typedef struct {

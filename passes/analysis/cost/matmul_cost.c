@@ -1,6 +1,8 @@
 /* How long a matmul takes on one cube core. */
 #include "passes/analysis/cost/work.h"
 
+#include "ir/loop/joining.h"
+#include "passes/analysis/cost/loads.h"
 #include "runtime/timing/cost.h"
 
 #include <math.h>
@@ -56,9 +58,8 @@ static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, dou
                        : m->pages              ? ceil(lines * stride / value_at(at, m->pages->size))
                                                : 1;
     double cycles = transfers * ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, bytes / transfers);
-    double line = chip->gm.l2_line_bytes, aligned = (double)ptoc_gcd((int64_t)(stride * element), (int64_t)line) / line;
     if (m->first.buffer->dtype != PTOC_E8M0)
-        cycles += lines * (1 - aligned) * chip->unaligned_row_cycles;
+        cycles += ptoc_unaligned_cycles(chip, lines, stride * element);
     return (panel){cycles, bytes, stride == (of_rows ? columns : rows) ? transfers : lines};
 }
 
@@ -78,22 +79,50 @@ typedef struct {
     double panels, distinct_panels; /* of all matrices, and of one */
     double together;                /* matrices that one panel takes */
     bool returns;                   /* to the same lines, after all the others */
+    double run;                     /* how much one transfer can take across K, if matrices are joined; else 0 */
 } reading;
+
+/* Parts of this length that a range meets, on average. */
+static double parts_in(double range, double length)
+{
+    return length > 0 ? fmax(range / length, 1) : 1;
+}
+
+static panel load_in_parts(const ptoc_chip *chip, const matrix *m, reading r, const valuation *at)
+{
+    double runs = parts_in(r.across, r.run), element = element_bytes(m->first.buffer->dtype);
+    double segments = parts_in(r.depth, has_segments(m) ? value_at(at, m->segments.length) : 0);
+    bool runs_along_k = is_row_major(m) == r.is_left;
+    double lines = runs_along_k ? r.across / runs : r.depth / segments, transfers = runs * segments;
+    double bytes = r.across * r.depth * element,
+           stride = value_at(at, is_row_major(m) ? m->row_stride : m->column_stride);
+    double bursts = transfers * lines, at_once = stride > LONGEST_STRIDE ? 1 : lines;
+    return (panel){bursts / at_once * ptoc_streamed_load_cycles(chip, at_once, bytes / bursts, stride * element), bytes,
+                   bursts};
+}
 
 /* Gives the cycles of one panel. */
 static double read_matrix(const loop_facts *facts, const matmul *p, const matrix *m, reading r, const valuation *at,
                           task_work *w)
 {
-    panel each = load_panel(facts->chip, m, r.is_left ? r.across : r.depth, r.is_left ? r.depth : r.across, at);
+    panel each = has_segments(m) || r.run > 0
+                     ? load_in_parts(facts->chip, m, r, at)
+                     : load_panel(facts->chip, m, r.is_left ? r.across : r.depth, r.is_left ? r.depth : r.across, at);
     each.bursts /= r.together;
     double matrices = fmin(matrices_of(p, m, at), r.panels / r.distinct_panels);
     double span =
         element_bytes(m->first.buffer->dtype) * fmax(value_at(at, m->rows) * value_at(at, m->row_stride),
                                                      value_at(at, m->columns) * value_at(at, m->column_stride));
+    double distinct = each.bytes * r.distinct_panels * matrices;
+    if (has_segments(m)) {
+        /* Windows show each element several times. */
+        span = element_bytes(m->first.buffer->dtype) * value_at(at, m->first.buffer->size);
+        distinct = fmin(distinct, span);
+    }
     if (each.bytes > 0)
         ptoc_push(facts->context, &w->moved,
-                  (traffic){m->first, false, each.bytes * r.panels, each.bursts * r.panels,
-                            each.bytes * r.distinct_panels * matrices, r.returns ? 1 / matrices : 0, span});
+                  (traffic){m->first, false, each.bytes * r.panels, each.bursts * r.panels, distinct,
+                            r.returns ? 1 / matrices : 0, span});
     return each.cycles;
 }
 
@@ -116,11 +145,20 @@ static double read_operand(const loop_facts *facts, const matmul *p, reading r, 
     return cycles + read_matrix(facts, p, &scales, r, at, w);
 }
 
-task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task *task, bool is_in_loop,
+static double run_of(const joining *j, bool is_left, const valuation *at)
+{
+    if (!j->items.count || j->along_rows != is_left)
+        return 0;
+    return value_at(at, ptoc_mul(run_length(j, is_left ? &j->whole.left : &j->whole.right, false), j->spacing));
+}
+
+task_work matmul_work(const loop_facts *facts, const matmul *each_item, const ptoc_task *task, bool is_in_loop,
                       const valuation *at)
 {
     const ptoc_blocking *b = &task->blocking;
     const ptoc_chip *chip = facts->chip;
+    const joining joined = joining_of(each_item, b);
+    const matmul *p = &joined.whole;
     blocks all = blocks_of(chip, p, b, !is_in_loop && !task->within, at);
     if (all.down == 0)
         return (task_work){0};
@@ -130,14 +168,17 @@ task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task 
     /* On one core, a row of blocks keeps its left operand in L1 where that fits. */
     double left_loads = b->keeps_left ? 0 : is_in_loop && p->left.columns->max <= b->depth ? 1 / all.across : panels;
     task_work reads = {0};
-    double left = read_operand(
-        facts, p, (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels, 1}, at, &reads);
+    double left = read_operand(facts, p,
+                               (reading){true, all.rows, all.depth / panels, count * left_loads, all.down * panels, 1,
+                                         false, run_of(&joined, true, at)},
+                               at, &reads);
     double rights = b->shares_right ? matrices_of(p, &p->right, at) : all.matrices;
     double right_loads = rights < all.matrices ? rights / (all.matrices * all.down) : panels;
-    double right = read_operand(facts, p,
-                                (reading){false, all.columns, all.depth / panels, count * right_loads,
-                                          all.across * panels, b->shares_right ? rights : 1, all.down > b->band},
-                                at, &reads);
+    double right =
+        read_operand(facts, p,
+                     (reading){false, all.columns, all.depth / panels, count * right_loads, all.across * panels,
+                               b->shares_right ? rights : 1, all.down > b->band, run_of(&joined, false, at)},
+                     at, &reads);
 
     double multiply =
         ptoc_matmul_cost(chip, p->dtype, (int64_t)ceil(all.rows), (int64_t)ceil(slice), (int64_t)ceil(all.columns))

@@ -195,6 +195,9 @@ bool is_padding_of_windows(const ptoc_op *concat);
 bool find_padded_element(const ptoc_op *concat, const extent *index, padded_element *found);
 /* Whether it only adds a few constants to each row of what is stored. Stored apart, they would each take a burst. */
 bool is_copy_with_margins(const bufferizer *t, const ptoc_op *concat);
+/* Whether a `copy` pads a value that lies in memory anyway. One nest then writes whole rows, where the pieces of the
+ * concatenation would each touch every row. */
+bool is_best_padded_by_loads(const ptoc_op *copy);
 bool can_load_with_bounds(const bufferizer *t, const ptoc_value *value, const ptoc_view *at);
 
 /* block_scales.c */

@@ -117,11 +117,17 @@ static matrix_part part_of(const bufferizer *t, ptoc_value *value, const extent 
     return part;
 }
 
-/* As the windows of `unfold` have. One transfer cannot read those. */
+/* As the windows of an argument with strides can have. Only `plan_windows` takes those. */
 static bool has_overlapping_lines(const matrix *m)
 {
     matrix lines = is_row_major(m) ? *m : transposed(*m);
     return !is_one(lines.rows) && ptoc_is_constant(lines.row_stride) && lines.row_stride->max < lines.columns->max;
+}
+
+static bool shows_windows(const bufferizer *t, const ptoc_value *value)
+{
+    return is_looked_through(t, value) &&
+           (value->op->kind == PTOC_OP_WINDOW || shows_windows(t, ptoc_operand(value->op, 0)));
 }
 
 /* Gives the value of which the part is a view, and the part's place in that as if it were dense. NULL unless the cube
@@ -231,9 +237,40 @@ static bool plan_pieces(bufferizer *t, ptoc_value *value, const extent *batch_in
     return true;
 }
 
+/* Windows overlap, so a copy of them would be far larger than what they show. K is no axis of the space here, so its
+ * index may be divided. */
+static bool plan_windows(bufferizer *t, ptoc_value *value, const extent *batch_index, bool is_left, matrix *m)
+{
+    const ptoc_type *type = value->type;
+    const int line_dim = type->rank - 1 - is_left, k_dim = type->rank - 2 + is_left;
+    ptoc_space in = {0}, depth = {0};
+    extent index[PTOC_MAX_RANK], offset = NULL, zero = ptoc_int(t->context, 0);
+    memcpy((void *)index, (const void *)batch_index, (size_t)(type->rank - 2) * sizeof *index);
+    extent line = ptoc_add_axis(&in, type->shape[line_dim]), k = ptoc_add_axis(&depth, type->shape[k_dim]);
+    index[line_dim] = is_one(type->shape[line_dim]) ? zero : line;
+    index[k_dim] = is_one(type->shape[k_dim]) ? zero : k;
+    ptoc_value *base = locate(t, &(index_mapper){&in}, value, index, &offset);
+    if (!base || ptoc_is_packed(base->type->dtype))
+        return false;
+    extent across = ptoc_stride_along(&in, offset, 0), first = without_axes(&depth, without_axes(&in, offset, 1), 1);
+    extent along_k = ptoc_sub(without_axes(&in, offset, 1), first);
+    *m = (matrix){{.offset = first}, type->shape[type->rank - 2], type->shape[type->rank - 1], across, across};
+    for (int dim = 0; dim < type->rank - 2; dim++)
+        if (ptoc_as_symbol(batch_index[dim]) && ptoc_mentions(along_k, ptoc_as_symbol(batch_index[dim])))
+            return false;
+    if (ptoc_axes_of(&depth, across) || !match_segments(m, is_left, type->dtype, depth.symbols[0], along_k))
+        return false;
+    m->first = stored_address(t, base, first);
+    return true;
+}
+
 static matrix plan_operand(bufferizer *t, ptoc_value *value, const extent *batch_index, bool is_left)
 {
     matrix m;
+    if (shows_windows(t, value))
+        return plan_windows(t, value, batch_index, is_left, &m)
+                   ? m
+                   : matrix_in(store_rounded(t, value), value->type, batch_index);
     if (plan_pieces(t, value, batch_index, is_left, &m))
         return m;
     matrix_part whole = part_of(t, value, batch_index, PTOC_MAX_RANK, NULL, NULL);
@@ -338,8 +375,9 @@ static bool continues_piece(const ptoc_space *batch, int axis, const matrix *m, 
     merged->rows = ptoc_mul(m->rows, batch->lengths[axis]);
     if (is_one(m->rows))
         merged->row_stride = stride;
-    return !ptoc_axes_of(batch, stride) && offset == ptoc_add(rest, ptoc_mul(stride, position)) &&
-           stride == ptoc_mul(merged->row_stride, m->rows) && is_dense_along_an_axis(*merged);
+    return (!has_segments(m) || !is_one(m->rows)) && !ptoc_axes_of(batch, stride) &&
+           offset == ptoc_add(rest, ptoc_mul(stride, position)) && stride == ptoc_mul(merged->row_stride, m->rows) &&
+           is_dense_along_an_axis(*merged);
 }
 
 static bool continues_rows(const ptoc_space *batch, int axis, const matrix *m, matrix *merged)

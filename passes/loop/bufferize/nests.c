@@ -444,6 +444,7 @@ static ptoc_node *compute(builder *b, ptoc_value *value, const extent *index)
     case PTOC_OP_EXTENT:
     case PTOC_OP_IOTA:
         return index_node(b->n, compute_type, op->kind == PTOC_OP_IOTA ? index[op->axis] : op->extent);
+    case PTOC_OP_COPY:
     case PTOC_OP_SEAM:
     case PTOC_OP_OUTPUT:
         return rounded_node(b->n, node_at(b, ptoc_operand(op, 0), index), value->type->dtype);

@@ -10,9 +10,12 @@ static bool is_read_in_short_steps(const ptoc_value *value)
         const ptoc_op *user = use->user;
         if (user->kind == PTOC_OP_WINDOW && user->steps[user->axis] > LONGEST_PICKED_STEP)
             return false;
-        has_window |=
-            user->kind == PTOC_OP_WINDOW || ((ptoc_class_of(user) == PTOC_CLASS_VIEW || ptoc_only_widens(user)) &&
-                                             is_read_in_short_steps(ptoc_result(user)));
+        for (int axis = 0; user->kind == PTOC_OP_SLICE && axis < value->type->rank; axis++)
+            if (user->steps[axis] > LONGEST_PICKED_STEP)
+                return false;
+        has_window |= user->kind == PTOC_OP_WINDOW || user->kind == PTOC_OP_COPY ||
+                      ((ptoc_class_of(user) == PTOC_CLASS_VIEW || ptoc_only_widens(user)) &&
+                       is_read_in_short_steps(ptoc_result(user)));
     }
     return has_window;
 }
@@ -91,4 +94,22 @@ bool can_load_with_bounds(const bufferizer *t, const ptoc_value *value, const pt
     if (!is_plain || !has_lines || version_of(t, at->buffer) || at->buffer->function)
         return false;
     return tensor->role == PTOC_INPUT ? !tensor->strides : ptoc_equals_int(at->offset, 0) && tensor->role != PTOC_INOUT;
+}
+
+bool is_best_padded_by_loads(const ptoc_op *copy)
+{
+    const ptoc_value *value = ptoc_operand(copy, 0);
+    bool is_padded = false, can_forward = true;
+    for (const ptoc_op *op; (op = ptoc_defining_op(value));
+         value = ptoc_operand(op, op->kind == PTOC_OP_CONCAT && ptoc_is_uniform(ptoc_operand(op, 0)))) {
+        if (op->kind != PTOC_OP_CONCAT && ptoc_class_of(op) != PTOC_CLASS_VIEW && op->kind != PTOC_OP_CAST &&
+            op->kind != PTOC_OP_PROMOTE)
+            break;
+        is_padded |= op->kind == PTOC_OP_CONCAT;
+        can_forward &= op->kind != PTOC_OP_RESHAPE && op->kind != PTOC_OP_SLICE && ptoc_has_one_use(value);
+    }
+    const ptoc_op *source = ptoc_defining_op(value);
+    bool is_computed =
+        source && source->operand_count && ptoc_class_of(source) != PTOC_CLASS_STRUCTURE && !needs_own_task(source);
+    return is_padded && !is_computed && !(source && needs_own_task(source) && can_forward);
 }

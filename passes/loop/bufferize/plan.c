@@ -48,6 +48,8 @@ bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view 
     switch (value->op->kind) {
     case PTOC_OP_MATMUL:
         return cube_can_store(value, to);
+    case PTOC_OP_COPY:
+        return to->buffer->dtype == value->type->dtype;
     case PTOC_OP_SORT:
         return sort_can_store(t, value, to);
     case PTOC_OP_SCATTER:
@@ -65,6 +67,8 @@ bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view 
 /* Whether storing the op's operand in `dtype` gives what storing its result would. */
 bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype)
 {
+    if (op->kind == PTOC_OP_COPY)
+        return ptoc_result(op)->type->dtype == dtype && !is_best_padded_by_loads(op);
     if (op->kind != PTOC_OP_PROMOTE && op->kind != PTOC_OP_CAST)
         return false;
     ptoc_dtype to = ptoc_result(op)->type->dtype;
@@ -284,7 +288,8 @@ static void plan_stored(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         break;
     default:
         if (!forward_through(t, op, *to))
-            add_root(p, tasks, op, defining_root(t, value), DEEPEST_CUT);
+            add_root(p, tasks, op, defining_root(t, value),
+                     op->kind == PTOC_OP_COPY && is_best_padded_by_loads(op) ? 0 : DEEPEST_CUT);
     }
 }
 
@@ -340,10 +345,13 @@ static ptoc_task *plan_size(planner *p, ptoc_op *op)
 
 static void store_seams(bufferizer *t, const ptoc_block *block)
 {
-    ptoc_foreach_op (op, block)
+    ptoc_foreach_op (op, block) {
+        if (op->kind == PTOC_OP_COPY && ptoc_reaches_product(ptoc_result(op)))
+            store_value(t, ptoc_result(op), "the cube reads it in this layout");
         if (op->kind == PTOC_OP_SEAM && !plan_of(t, ptoc_result(op))->stored)
             plan_of(t, ptoc_result(op))->stored = new_view(t, ptoc_result(op), ptoc_result(op)->type->dtype,
                                                            block->owner, "it passes between stages that are not fused");
+    }
 }
 
 typedef struct {

@@ -54,6 +54,7 @@ bool is_exact(const ptoc_value *value)
     case PTOC_OP_SEAM:
     case PTOC_OP_OUTPUT:
     case PTOC_OP_CAST:
+    case PTOC_OP_COPY:
     case PTOC_OP_EMPTY:
         return true;
     case PTOC_OP_CONCAT:
@@ -189,6 +190,22 @@ static const ptoc_type *room_for(const bufferizer *t, const ptoc_type *type, ext
     return ptoc_tensor_type(t->context, type->dtype, 1, &size);
 }
 
+/* Where a `copy` wants its strides rounded up, this gives them, and the type of a dense tensor that is as large. */
+static const ptoc_type *lay_out(const bufferizer *t, const ptoc_value *value, const ptoc_type *type, ptoc_view *view)
+{
+    const ptoc_op *copy =
+        ptoc_defined_by(ptoc_defined_by(value, PTOC_OP_SEAM) ? ptoc_operand(value->op, 0) : value, PTOC_OP_COPY);
+    *view = row_major_view(t->context, NULL, type);
+    if (!copy)
+        return type;
+    extent size = ptoc_int(t->context, 1);
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        view->strides[axis] = ptoc_round_up(size, copy->steps[axis]);
+        size = ptoc_mul(view->strides[axis], type->shape[axis]);
+    }
+    return size == ptoc_element_count(t->context, type) ? type : ptoc_tensor_type(t->context, type->dtype, 1, &size);
+}
+
 /* `within` is the loop in whose body the value lives, or NULL. */
 ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, const ptoc_op *within, const char *reason)
 {
@@ -199,8 +216,12 @@ ptoc_view *new_view(bufferizer *t, const ptoc_value *value, ptoc_dtype dtype, co
     for (; outer && !outer->is_shared; outer = outer->block->owner)
         runs = ptoc_is_branch(outer) ? ptoc_min(runs, ptoc_max_int(outer->limit, 0)) : runs;
     ptoc_view *fresh = ptoc_new(t->context, ptoc_view);
+    if (plan_of(t, value)->stored)
+        *fresh = row_major_view(t->context, NULL, type);
+    else
+        type = lay_out(t, value, type, fresh);
     const ptoc_type *room = room_for(t, type, runs, loop ? NULL : outer);
-    *fresh = row_major_view(t->context, ptoc_new_loop_buffer(t->module, name_of(value), room, loop, reason), type);
+    fresh->buffer = ptoc_new_loop_buffer(t->module, name_of(value), room, loop, reason);
     fresh->buffer->tensor->location = value->op->location;
     while (within && ptoc_is_branch(within))
         within = within->block->owner;

@@ -196,6 +196,32 @@ static void fill_from_pieces(cube_writer *w, const matrix *m, ptoc_tile panel, o
     }
 }
 
+static bool is_joined(const cube_writer *w, bool is_left)
+{
+    return w->joined->items.count && w->joined->along_rows == is_left;
+}
+
+/* Each transfer takes what one run of joined items has of one segment. */
+static void fill_in_parts(cube_writer *w, const matrix *m, ptoc_tile panel, operand_part part)
+{
+    range_part across = begin_runs(w, m, is_joined(w, part.is_left), part.first, part.count);
+    range_part along = begin_segments(w, m, part.k, part.depth);
+    ptoc_window window =
+        window_of_part(w, m, (operand_part){part.is_left, across.first, across.count, along.first, along.count});
+    bool of_rows = window.layout == PTOC_ND, runs_along_k = part.is_left == of_rows;
+    extent lines = (runs_along_k ? across : along).skipped, elements = (runs_along_k ? along : across).skipped;
+    int64_t column_bytes = (int64_t)(of_rows ? panel.rows : panel.columns) * ptoc_dtype_bytes(panel.dtype);
+    panel.offset = ptoc_add(ptoc_mul_int(lines, PTOC_BLOCK_BYTES), ptoc_mul_int(elements, column_bytes));
+    *(of_rows ? &panel.columns : &panel.rows) =
+        (int)align_up((of_rows ? window.columns : window.rows)->max, w->alignment);
+    panel.valid_rows = window.rows;
+    panel.valid_columns = window.columns;
+    window.is_part = true;
+    fill_panel(w, m, panel, window, has_segments(m) ? NULL : part.passes);
+    end_if(w->e, along.loops);
+    end_if(w->e, across.loops);
+}
+
 /* They go through L2, since a line of it holds the scales of several panels. */
 static ptoc_tile load_scales(cube_writer *w, const matrix *m, ptoc_tile panel, operand_part part)
 {
@@ -214,6 +240,7 @@ static panel_tiles load_panel(cube_writer *w, operand_part part)
     const matrix *m = part.is_left ? &w->p->left : &w->p->right;
     if (state_of(w->t, m->first.buffer)->direct)
         return (panel_tiles){direct_slot(w->t, m->first.buffer)};
+    bool is_in_parts = has_segments(m) || is_joined(w, part.is_left);
     ptoc_window window = window_of_part(w, m, part);
     ptoc_tile panel = {.dtype = window.dtype,
                        .layout = window.layout == PTOC_ND ? PTOC_NZ : PTOC_ZN,
@@ -225,6 +252,8 @@ static panel_tiles load_panel(cube_writer *w, operand_part part)
                          overhang_bytes(m, panel.rows, panel.columns));
     if (m->later_count)
         fill_from_pieces(w, m, panel, part);
+    else if (is_in_parts)
+        fill_in_parts(w, m, panel, part);
     else
         fill_panel(w, m, panel, window, part.passes);
     return (panel_tiles){panel, has_scales(m) ? load_scales(w, m, panel, part) : (ptoc_tile){0}};
@@ -327,6 +356,9 @@ static ptoc_tile claim_sums(cube_writer *w, result_block at)
                      .columns = w->b.columns,
                      .valid_rows = at.rows,
                      .valid_columns = at.columns};
+    /* Rows that are stored in several parts need fractals that lie a fixed distance apart. */
+    if (is_joined(w, true) && !is_one_run(w->joined, &w->p->result, true))
+        sum.valid_rows = tiler_int(w->t, w->b.rows);
     /* The vector cores' shares do not move with the rows that are valid. */
     const direct_path *path = state_of(w->t, w->p->result.first.buffer)->direct;
     if (path)
@@ -344,8 +376,20 @@ static void store_sums(cube_writer *w, result_block at, ptoc_tile sum)
             PTOC_SPLIT_ROWS;
         return;
     }
-    ptoc_window window = window_of(w, &w->p->result, at.row, at.column, at.rows, at.columns);
+    range_part rows = begin_runs(w, &w->p->result, is_joined(w, true), at.row, at.rows);
+    range_part columns = begin_runs(w, &w->p->result, is_joined(w, false), at.column, at.columns);
+    if (rows.loops || columns.loops) {
+        extent before =
+            ptoc_add(ptoc_mul_int(rows.skipped, FRACTAL), ptoc_mul(columns.skipped, ptoc_round_up(at.rows, FRACTAL)));
+        sum.offset = ptoc_mul_int(before, sizeof(float));
+        sum.compact = !rows.loops;
+        sum.columns = (int)align_up(columns.count->max, FRACTAL);
+        sum.valid_rows = rows.count;
+        sum.valid_columns = columns.count;
+    }
+    ptoc_window window = window_of(w, &w->p->result, rows.first, columns.first, rows.count, columns.count);
     ptoc_emit(w->e, PTOC_TSTORE, ptoc_window_argument(window), ptoc_tile_argument(sum))->modifiers.relu = w->p->relu;
+    end_if(w->e, rows.loops || columns.loops);
 }
 
 static ptoc_tile load_bias(cube_writer *w, result_block at)

@@ -8,17 +8,6 @@ static extent step_for(cube_writer *w, const char *name, extent total, extent pi
     return ptoc_emit_let_within(w->e, name, step, w->alignment, longest);
 }
 
-static void bind_batch(cube_writer *w, extent position)
-{
-    const ptoc_space *batch = &w->p->batch;
-    for (int axis = batch->count - 1; axis >= 0; axis--) {
-        extent length = resolve(w->t, batch->lengths[axis]);
-        bind_symbol(w->t, batch->symbols[axis],
-                    ptoc_emit_let(w->e, "batch", axis ? ptoc_mod(position, length) : position));
-        position = ptoc_div(position, length);
-    }
-}
-
 /* Puts the result_block at a position in the order of the bands. */
 static void enter_block(cube_writer *w, result_block *at, extent position, extent row_step, extent column_step)
 {
@@ -59,9 +48,11 @@ static void distribute_blocks(cube_writer *w, block_writer *write)
 
     extent each = ptoc_mul(at.down, at.across);
     extent position = ptoc_emit_for(w->e, "block", w->cores->index, ptoc_mul(batch, each), w->cores->count);
-    bind_batch(w, ptoc_div(position, each));
+    bind_axes(w, &w->p->batch, ptoc_div(position, each));
     position = ptoc_equals_int(batch, 1) ? position : ptoc_emit_let(w->e, "within", ptoc_mod(position, each));
     enter_block(w, &at, position, row_step, column_step);
+    if (b->keeps_left && write == write_block)
+        at.left.elements = keep_left(w);
     write(w, at);
     ptoc_emit_end(w->e);
 }
@@ -74,7 +65,8 @@ static void walk_blocks(cube_writer *w, block_writer *write)
     extent rows = resolve(t, w->p->result.rows), columns = resolve(t, w->p->result.columns);
     extent depth = resolve(t, w->p->left.columns);
     bool loops[3];
-    bind_batch(w, begin_steps(w, "matrix", resolve(t, size_of(t->context, &w->p->batch, ~0U)), 1, &loops[0]));
+    bind_axes(w, &w->p->batch,
+              begin_steps(w, "matrix", resolve(t, size_of(t->context, &w->p->batch, ~0U)), 1, &loops[0]));
     result_block at = {.down = ptoc_ceil_div_int(rows, b->rows), .across = ptoc_ceil_div_int(columns, b->columns)};
     at.row = begin_steps(w, "row", rows, b->rows, &loops[1]);
     at.rows = piece_length(w, "rows", at.row, tiler_int(t, b->rows), rows);
@@ -104,7 +96,7 @@ static void walk_shared_blocks(cube_writer *w, block_writer *write)
     at.columns = piece_length(w, "columns", at.column, tiler_int(t, b->columns), columns);
     at.right = load_shared_right(w, at.column, at.columns);
     extent item = begin_steps(w, "matrix", resolve(t, size_of(t->context, &w->p->batch, ~0U)), 1, &loops[1]);
-    bind_batch(w, item);
+    bind_axes(w, &w->p->batch, item);
     item = resolve(t, ptoc_of(t->context, w->p->batch.symbols[0]));
     at.row = begin_steps(w, "row", rows, b->rows, &loops[2]);
     at.rows = piece_length(w, "rows", at.row, tiler_int(t, b->rows), rows);
@@ -145,24 +137,29 @@ static bool begin_unless_no_result(tiler *t, ptoc_emitter *e, const matmul *p)
 
 void write_matmul(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores)
 {
-    const matmul p = matmul_of(task);
+    const matmul each_item = matmul_of(task);
+    const joining joined = joining_of(&each_item, &task->blocking);
+    const matmul *p = &joined.whole;
     e->location = task->location;
-    bool opened = begin_unless_no_result(t, e, &p);
-    write_blocks(&(cube_writer){t, e, &p, cores, task->blocking, cube_alignment(p.dtype)});
+    bool opened = begin_unless_no_result(t, e, p);
+    write_blocks(&(cube_writer){t, e, p, cores, task->blocking, cube_alignment(p->dtype), false, &joined});
     end_if(e, opened);
 }
 
 void launch_matmul(tiler *t, ptoc_emitter *host, const ptoc_task *task)
 {
-    const matmul p = matmul_of(task);
+    const matmul each_item = matmul_of(task);
+    const joining joined = joining_of(&each_item, &task->blocking);
+    const matmul *p = &joined.whole;
     team cores = whole_launch(t, true);
-    bool opened = begin_unless_no_result(t, host, &p);
+    bool opened = begin_unless_no_result(t, host, p);
     ptoc_kernel *kernel = add_launch(t, host, task, "");
     ptoc_emitter e = {t->module, &kernel->cube, NULL, task->location};
-    write_blocks(&(cube_writer){t, &e, &p, &cores, task->blocking, cube_alignment(p.dtype), task->within != NULL});
-    extent each = ptoc_mul(ptoc_ceil_div_int(p.result.rows, task->blocking.rows),
-                           ptoc_ceil_div_int(p.result.columns, task->blocking.columns));
+    write_blocks(
+        &(cube_writer){t, &e, p, &cores, task->blocking, cube_alignment(p->dtype), task->within != NULL, &joined});
+    extent each = ptoc_mul(ptoc_ceil_div_int(p->result.rows, task->blocking.rows),
+                           ptoc_ceil_div_int(p->result.columns, task->blocking.columns));
     if (task->within)
-        note_dealt(t, kernel, resolve(t, ptoc_mul(each, size_of(t->context, &p.batch, ~0U))));
+        note_dealt(t, kernel, resolve(t, ptoc_mul(each, size_of(t->context, &p->batch, ~0U))));
     end_if(host, opened);
 }

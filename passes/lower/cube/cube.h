@@ -2,6 +2,7 @@
 #ifndef PTOC_PASSES_LOWER_CUBE_CUBE_H
 #define PTOC_PASSES_LOWER_CUBE_CUBE_H
 
+#include "ir/loop/joining.h"
 #include "passes/lower/core/tiler.h"
 
 typedef struct {
@@ -10,8 +11,9 @@ typedef struct {
     const matmul *p;
     const team *cores;
     ptoc_blocking b;
-    int alignment;  /* of declared extents and offsets */
-    bool has_peers; /* the other iterations of a parallel task keep the cores busy too */
+    int alignment;         /* of declared extents and offsets */
+    bool has_peers;        /* the other iterations of a parallel task keep the cores busy too */
+    const joining *joined; /* `p` is the whole of this */
 } cube_writer;
 
 /* A part of an operand in L1. The tile of a packed type counts elements, until an instruction takes it. */
@@ -30,6 +32,20 @@ typedef struct {
 } result_block;
 
 enum { SLOTS = 2 }; /* of a buffer that one pipe fills while another reads it */
+
+/* What one transfer takes along one side of a block or a panel. */
+typedef struct {
+    extent first, count; /* in the matrix */
+    extent skipped;      /* how much of the block or panel comes before */
+    bool loops;
+} range_part;
+
+/* parts.c. Each opens a loop if it says so. */
+void bind_axes(cube_writer *w, const ptoc_space *axes, extent position);
+/* The runs of joined items that these rows or columns of a matrix of `p` lie in. It binds the symbols of a run's first
+ * item, and counts from there. */
+range_part begin_runs(cube_writer *w, const matrix *m, bool is_joined, extent first, extent count);
+range_part begin_segments(cube_writer *w, const matrix *m, extent k, extent depth);
 
 /* block.c */
 /* The length of the piece at `start`, when `total` is cut into pieces of `step`. */

@@ -193,6 +193,8 @@ static void try_first_sizes(const chooser *c, int index)
         try_sizes(c, index,
                   (tile_sizes){1, stacks > 1 ? 2 * SHORTEST_TILE / stacks : tile, stacks * ptoc_stackable_items(r),
                                false, 1});
+    if (joins_items(r))
+        try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, LONGEST_BATCH_STEP, false, 1});
     /* Vector cores that each get whole items can keep them in UB, which makes it quite another loop. */
     if (!r->lengths[ROWS] && !r->lengths[INNER])
         try_sizes(c, index, (tile_sizes){USUAL_BLOCK_ROWS, 1, r->chip->vectors_per_group, false, 1});
@@ -238,7 +240,7 @@ static void refine(const chooser *c, int index)
     if (has_side(r))
         climb(c, index, BATCH_STEP, SHORTEST_SIDE, LONGEST_SIDE);
     else if (!r->lengths[ROWS] && (!r->lengths[INNER] || best_cut(c, index)->sizes.batch_step > 1))
-        climb(c, index, BATCH_STEP, 1, LONGEST_BATCH_STEP);
+        climb(c, index, BATCH_STEP, 1, longest_batch_step(r));
     /* Several items to an iteration make long bursts, and shares make up for the iterations that are lost. */
     tile_sizes shared = best_cut(c, index)->sizes;
     if (can_step_batch(r) && shared.batch_step > 1 && ptoc_can_split(r) && r->reductions.count) {

@@ -15,6 +15,24 @@ bool can_step_batch(const region *r)
            type->shape[type->rank - 2 + r->form.is_transposed]->max <= USUAL_BLOCK_ROWS / 4;
 }
 
+static bool shows_windows(const ptoc_value *value)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    return op && ptoc_class_of(op) == PTOC_CLASS_VIEW &&
+           (op->kind == PTOC_OP_WINDOW || shows_windows(ptoc_operand(op, 0)));
+}
+
+bool joins_items(const region *r)
+{
+    return r->seed->kind == PTOC_OP_MATMUL && !r->lengths[ROWS] && !r->lengths[INNER] &&
+           (shows_windows(ptoc_operand(r->seed, 0)) || shows_windows(ptoc_operand(r->seed, 1)));
+}
+
+int64_t longest_batch_step(const region *r)
+{
+    return LONGEST_BATCH_STEP * (joins_items(r) ? 4 : 1);
+}
+
 /* A block of few rows does little with its right operand, unless it has them from all the items that share that. */
 bool can_stack(const region *r)
 {
@@ -121,7 +139,7 @@ tile_sizes choose_sizes(const region *r, ptoc_schedule *schedule, const char *na
             choose_size(r, schedule, name, "items", sizes.batch_step, (size_limits){SHORTEST_SIDE, LONGEST_SIDE});
     if (!r->lengths[ROWS] && (!r->lengths[INNER] || can_step_batch(r)))
         sizes.batch_step =
-            choose_size(r, schedule, name, "items", sizes.batch_step, (size_limits){1, LONGEST_BATCH_STEP});
+            choose_size(r, schedule, name, "items", sizes.batch_step, (size_limits){1, longest_batch_step(r)});
     if (ptoc_can_split(r))
         sizes.splits =
             ptoc_choose(r->module->scratch, schedule, name, "split", sizes.splits, PTOC_COUNT(switches), switches);

@@ -21,6 +21,9 @@ typedef struct {
 } size_limits;
 
 bool can_step_batch(const region *r);
+/* Whether the items of an iteration are rows of an image, which the cube takes side by side. */
+bool joins_items(const region *r);
+int64_t longest_batch_step(const region *r);
 bool can_stack(const region *r);
 bool has_stacks(const region *r, int64_t stacks);
 size_limits heights_of(const region *r, int64_t batch_step);

@@ -4,7 +4,14 @@
 
 enum { MAX_MATMULS = 4, MAX_BATCH_AXES = 2 };
 
-/* A bias and a ReLU are the cube's own business. */
+static bool is_constant_along_rows(const ptoc_op *expand)
+{
+    const ptoc_type *small = ptoc_operand(expand, 0)->type;
+    int last = small->rank - 1;
+    return last > 0 && small->shape[last] != ptoc_result(expand)->type->shape[last] && small->shape[last - 1]->max > 1;
+}
+
+/* A bias along the rows and a ReLU are the cube's own business. */
 static bool has_work_to_share(const region *r)
 {
     int others = 0, adds = 0;
@@ -12,7 +19,8 @@ static bool has_work_to_share(const region *r)
         const ptoc_op *op = (*m)->op;
         bool is_free = op == r->seed || ptoc_is_relu(op) ||
                        ((op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE) && !ptoc_is_decoded(ptoc_result(op)));
-        bool is_bias = op->kind == PTOC_OP_ADD && ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_EXPAND);
+        bool is_bias = op->kind == PTOC_OP_ADD && ptoc_defined_by(ptoc_operand(op, 1), PTOC_OP_EXPAND) &&
+                       !is_constant_along_rows(ptoc_operand(op, 1)->op);
         others += !is_free && !(is_bias && !adds++);
     }
     return others > 0;

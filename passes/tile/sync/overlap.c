@@ -112,15 +112,21 @@ static bool may_meet(comparison *c, const access *earlier, const access *later)
     return !is_clear_above(a, b) && !is_clear_above(b, a);
 }
 
+/* Whether both fill parts of a buffer, and a run of the scope lies within one claim of that. */
+static bool are_parts(const access *a, const access *b, const scope *s)
+{
+    return a->filled_claim && a->filled_claim == b->filled_claim && a->filled_claim->parent->depth <= s->depth;
+}
+
 bool ptoc_may_meet_within(region *r, const access *earlier, const access *later, const scope *shared)
 {
     comparison c = {.region = r, .shared_depth = shared->depth, .between = shared};
-    return may_meet(&c, earlier, later);
+    return !are_parts(earlier, later, shared) && may_meet(&c, earlier, later);
 }
 
 bool ptoc_may_meet_across(region *r, const access *earlier, const access *later, const node *loop)
 {
     comparison c = {.region = r, .shared_depth = loop->parent->depth, .between = &loop->body, .loop = loop};
     bool are_in_place = earlier->window && earlier->window->is_in_place && later->window->is_in_place;
-    return !are_in_place && may_meet(&c, earlier, later);
+    return !are_in_place && !are_parts(earlier, later, loop->parent) && may_meet(&c, earlier, later);
 }

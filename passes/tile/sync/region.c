@@ -122,6 +122,9 @@ static void add_access_on_chip(region *r, access added, const ptoc_buffer *buffe
     added.buffer->pipes |= 1U << added.pipe;
     added.low = buffer->address;
     added.high = buffer->address + buffer->bytes * buffer->slots;
+    const ptoc_step *step = added.node->step;
+    if (step->opcode == PTOC_TLOAD && step->arguments[1].window.is_part)
+        added.filled_claim = added.buffer->claim;
     ptoc_push(r->context, &added.buffer->accesses, r->accesses.count);
     ptoc_push(r->context, &r->accesses, added);
 }

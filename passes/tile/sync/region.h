@@ -73,6 +73,7 @@ typedef struct {
     bool needs_barrier;   /* its pipe may overtake it */
     buffer_facts *buffer; /* on chip, or */
     const ptoc_window *window;
+    const node *filled_claim; /* of which it loads a part that no other such access does; or NULL */
     area area;
     int64_t low, high; /* on chip: the addresses of the whole buffer */
     int column;        /* among the accesses that others depend on, or -1 */

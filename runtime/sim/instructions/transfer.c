@@ -36,7 +36,10 @@ static bursts describe_bursts(const sim_execution *x, int operand, ptoc_layout l
                     inner);
         dma = (bursts){global, operand, 3, shape[0] * shape[1] * shape[2], shape[outer], shape[inner], stride[outer]};
     }
-    sim_require(x, dma.lines == 1 || dma.line_stride >= dma.line_elements,
+    /* Other transfers are given the gap between their rows, but one that makes fractals the stride itself. */
+    const ptoc_isa_operand *tile = &x->operands[0];
+    bool makes_fractals = operand == 1 && tile->layout == (layout == PTOC_ND ? PTOC_NZ : PTOC_ZN) && layout != PTOC_NZ;
+    sim_require(x, dma.lines == 1 || dma.line_stride >= (makes_fractals ? 1 : dma.line_elements),
                 "has a stride of %" PRId64 " below its row length of %" PRId64 ", which gives wild addresses",
                 dma.line_stride, dma.line_elements);
     return dma;

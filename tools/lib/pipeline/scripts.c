@@ -166,6 +166,8 @@ static const char *expression_of(script *s, const ptoc_op *op)
         return ptoc_format(context, "%s.permute([%s])", a, joined(s, op));
     case PTOC_OP_SLICE:
         return ptoc_format(context, "%s[%s]", a, slice_text(s, op, type));
+    case PTOC_OP_COPY:
+        return a;
     case PTOC_OP_WINDOW:
         return ptoc_format(context, "harness.windows(%s, %d, %s, %s)", a, op->axis, shape,
                            integers_text(s, type->rank, op->steps));

@@ -494,6 +494,8 @@ static array compute(evaluation *e, const ptoc_op *op)
         return evaluate_gather(&e->heap, op->axis, operand(e, op, 0), operand(e, op, 1));
     case PTOC_OP_SCATTER:
         return scatter(e, op);
+    case PTOC_OP_COPY:
+        return rounded(e, ptoc_operand(op, 0), e->errors);
     case PTOC_OP_SEAM:
         return rounded(e, ptoc_operand(op, 0), e->errors && e->errors->round_seams);
     default:
