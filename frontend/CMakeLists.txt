@@ -28,7 +28,8 @@ string(REGEX REPLACE "(..)" "0x\\1," functions "${functions}")
 file(CONFIGURE OUTPUT functions_text.c CONTENT "const char onnx_functions_text[] = {${functions}0};\n")
 
 # `ptoc model.py` runs the Python package from beside the compiler.
-file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/ptoc/*.py python/ptoc/py.typed)
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} python/ptoc/*.py python/ptoc/py.typed
+     python/ptoc/library/*.pto)
 foreach(module ${modules})
   configure_file(${module} ${PROJECT_BINARY_DIR}/share/ptoc/${module} COPYONLY)
 endforeach()

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import dropwhile
 from traceback import StackSummary
 from typing import Any, TypeVar
@@ -21,9 +20,10 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
+from ._decompositions import decompositions
 from ._errors import Error, Untraceable, warn
-from ._operators import is_translated
 from ._watch import Watch, sources_of_numbers
+from ._writes import arguments_of
 
 Result = TypeVar("Result")
 TRACING = threading.RLock()  # PyTorch's tracers patch global state
@@ -65,6 +65,7 @@ class Capture:
     axes: Axes = Axes.NONE
     result_structure: Any = None
     read: list[torch.Tensor] = field(default_factory=list)  # whose values the trace fixed
+    counts_from_storage: bool = False  # whether it takes each tensor to start where its storage does
     changed: str | None = None  # a Python value that the model changes
 
     def warn_of_side_effects(self) -> None:
@@ -86,12 +87,6 @@ def whole_stack_traces() -> AbstractContextManager[Any]:
         return StackSummary.from_list(frames)
 
     return mock.patch.object(torch.fx.proxy.TracerBase, "_filter_traceback_frames", keep, create=True)
-
-
-@cache
-def decompositions() -> dict[Any, Any]:
-    table = torch.export.default_decompositions().materialize()
-    return {operator: rule for operator, rule in table.items() if not is_translated(operator)}
 
 
 def leaves_with_shapes(name: str, value: Any, shapes: Any) -> Iterator[tuple[str, Any, dict[int, Any]]]:
@@ -158,6 +153,25 @@ def guards_of(inputs: Sequence[Node]) -> list[sympy.Basic]:
     return [guard for guard in dict.fromkeys(guards) if guard.free_symbols and guard.free_symbols <= symbols]
 
 
+def gives_storage_offset(node: Node) -> bool:
+    name = getattr(node.target, "_opname", "")
+    return name.startswith("as_strided") and arguments_of(node)[-1] is not None
+
+
+def drop_error_checks(exported: ExportedProgram) -> None:
+    """A kernel cannot raise because a matrix is singular. The trace orders such checks with a token."""
+    graph, signature = exported.graph, exported.graph_signature
+    checks = graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects)
+    if not checks or any(each.args[1] is not torch.ops.aten._linalg_check_errors.default for each in checks):
+        return
+    returned: Any = graph.output_node().args[0]
+    graph.output_node().args = (returned[1:],)
+    for node in reversed([graph.find_nodes(op="placeholder")[0], *checks]):
+        for each in [*node.users, node]:
+            graph.erase_node(each)
+    del signature.input_specs[0], signature.output_specs[0]
+
+
 def read_exported(
     name: str, exported: ExportedProgram, input_names: list[str], asked: list[dict[int, Any]], axes: Axes
 ) -> Capture:
@@ -201,16 +215,20 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
                     Axes.NONE: {},
                 }[axes]
         arguments = pytree.tree_unflatten(examples, structure)
+        shapes = collection if leaves else None  # torch.export fails on the shapes of no arguments
         with TRACING, torch.no_grad(), whole_stack_traces(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=FutureWarning)  # of PyTorch's own use of itself
+            warnings.filterwarnings("ignore", r"The tensor attributes? self[\w.]*\._flat_weights")  # a cache of nn.LSTM
             with watch.over(module):
-                exported = torch.export.export(module, arguments, dynamic_shapes=collection, strict=False)
+                exported = torch.export.export(module, arguments, dynamic_shapes=shapes, strict=False)
             read = watch.read + sources_of_numbers(exported)
+            counts_from_storage = any(map(gives_storage_offset, exported.graph.nodes))
             exported = exported.run_decompositions(dict(decompositions()))
+            drop_error_checks(exported)
     except Exception as error:
         raise Untraceable(f"torch.export cannot trace the model: {error}") from error
     captured = read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
-    captured.read, captured.changed = read, watch.changed
+    captured.read, captured.changed, captured.counts_from_storage = read, watch.changed, counts_from_storage
     return captured
 
 

@@ -9,37 +9,15 @@ from itertools import zip_longest
 from typing import Any, TypeVar
 
 import torch
-from torch.utils import _pytree as pytree
 
-from ._casts import as_float, compared_with, converted, is_mask, is_small_float, wrapped
+from ._casts import as_float, compared_with, converted, is_mask, wrapped
 from ._errors import Unsupported
 from ._phrases import Phrase, Value, call, infix, method, phrase, prefix, subscript
-from ._quantised import QUANTISED
-from ._writes import VIEW_OF
 
 # A list has a phrase for each result. One phrase for several results is unpacked.
 Translation = Callable[..., Phrase | list[Phrase]]
 AnyTranslation = TypeVar("AnyTranslation", bound=Translation)
 TRANSLATIONS: dict[str, Translation] = {}
-
-# The language has these under the same names, with the same arguments.
-SAME = frozenset(
-    """abs all amax amin any argmax argmin argsort ceil clamp clamp_max clamp_min cos cumsum erf exp exp2 expm1
-    flip floor fmod gather gelu glu group_norm hardsigmoid hardswish hardtanh index_add index_copy index_select
-    isfinite isinf isnan layer_norm leaky_relu lerp linear log log10 log1p log2 log_softmax logaddexp
-    logical_and logical_not logical_or logical_xor logsumexp masked_fill max maximum mean min minimum mish
-    nan_to_num outer reciprocal relu relu6 repeat rms_norm round rsqrt scaled_dot_product_attention sigmoid sign
-    silu sin softmax softplus sort sqrt square stack std sum tan tanh topk tril triu trunc var where""".split()  # noqa: SIM905
-)
-# These arguments do not change a result.
-IGNORED = frozenset({"cudnn_enable", "cudnn_enabled", "sparse_grad", "stable"})
-# These only move or make elements, which the language does for the small floats too.
-MOVES = frozenset(
-    """_to_copy _unsafe_view alias cat clone constant_pad_nd copy detach embedding empty empty_like empty_strided expand
-    flip full full_like gather index index_select lift_fresh_copy new_empty new_full new_ones new_zeros ones ones_like
-    permute repeat repeat_interleave reshape scalar_tensor select slice split split_with_sizes squeeze stack t transpose
-    unsqueeze view zeros zeros_like""".split()  # noqa: SIM905
-)
 
 SIGNS = {"mul": "*", "pow": "**", "matmul": "@", "mm": "@", "bmm": "@", "mv": "@", "dot": "@"}
 SIGNS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "floor_divide": "//", "remainder": "%"}
@@ -166,9 +144,7 @@ def log_sigmoid_forward(results: list[Value], x: Value) -> list[Phrase]:
 
 @translates("linalg_vector_norm")
 def vector_norm(result: Value, x: Value, order: Any, dim: Any, keepdim: bool, _: Any) -> Phrase:
-    if not order > 0:
-        raise Unsupported("its order must be positive")
-    return call("norm", converted(x, result.dtype), order, dim, keepdim)
+    return call("norm", converted(x, result.dtype), order, dim or None, keepdim)
 
 
 # Layers
@@ -233,6 +209,14 @@ def instance_norm(_: Value, x: Value, weight: Any, bias: Any, *rest: Any) -> Phr
     return call("group_norm", x, x.shape[1], weight, bias, eps)
 
 
+@translates("cross_entropy_loss")
+def cross_entropy(
+    _: Value, x: Value, target: Value, weight: Any, reduction: int, ignored: int, smoothing: float
+) -> Phrase:
+    how = ("none", "mean", "sum")[reduction]
+    return call("cross_entropy", x, target, weight, ignore_index=ignored, reduction=how, label_smoothing=smoothing)
+
+
 @translates("native_dropout")
 def dropout(results: list[Value], x: Value, share: float, is_training: bool | None) -> list[Phrase]:
     if share and is_training is not False:
@@ -265,15 +249,6 @@ def grouped_product(result: Value, x: Value, weights: Value, ends: Any, bias: An
     if ends is None or bias is not None or (len(x.shape), len(weights.shape)) != (2, 3):
         raise Unsupported("it takes a matrix, a batch of matrices and offsets, and no bias")
     return call("promote", call("grouped_matmul", x, weights, ends), result.dtype)
-
-
-@translates("linalg_solve_triangular")
-def solve_triangular(_: Value, a: Value, b: Value, is_upper: bool, is_left: bool, is_unit: bool) -> Phrase:
-    if not is_unit:
-        raise Unsupported("it needs unitriangular=True")
-    inverse = call("inverse_unit_lower", method(a, "transpose", -1, -2) if is_upper else a)
-    inverse = method(inverse, "transpose", -1, -2) if is_upper else inverse
-    return infix(inverse, "@", b) if is_left else infix(b, "@", inverse)
 
 
 # Constants and copies
@@ -391,20 +366,9 @@ def concatenate(result: Value, pieces: list[Value], dim: int) -> Phrase:
     return kept[0] if len(kept) == 1 else call("cat", kept, dim=dim)
 
 
-@translates("constant_pad_nd")
-def pad(_: Value, x: Value, widths: list[Any], filler: Any) -> Phrase:
-    for dim, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True), 1):
-        if any(isinstance(width, int) and width < 0 for width in (before, after)):
-            raise Unsupported("it cannot crop")
-        shape = [*x.shape]
-        sides = [
-            [call("full", [*shape[:-dim], w, *shape[len(shape) - dim + 1 :]], filler, x.dtype)] * (w != 0)
-            for w in (before, after)
-        ]
-        shape[-dim] += before + after
-        if sides[0] or sides[1]:
-            x = Value(call("cat", [*sides[0], x, *sides[1]], dim=-dim).text, dtype=x.dtype, shape=shape)
-    return x
+@translates("unfold")
+def unfold(result: Value, x: Value, dim: int, size: Any, step: Any) -> Phrase:
+    return method(x, "unfold", dim, size, step) if x.shape else reshaped(x, result.shape)
 
 
 @translates("repeat_interleave")
@@ -475,45 +439,3 @@ def put(_: Value, x: Value, indices: list[Any], rows: Value, accumulates: bool) 
         index, source = method(index, "reshape", -1), method(source, "reshape", *before, math.prod(of_index), *after)
     added = call("index_add", merged(x, axes), axes.start, index, source)
     return added if len(axes) == 1 else method(added, "reshape", x.shape)
-
-
-def is_translated(operator: Any) -> bool:
-    if not isinstance(operator, torch._ops.OpOverload):
-        return False
-    is_known = operator._opname in SAME or operator._opname in TRANSLATIONS or operator in VIEW_OF
-    return (is_known and operator.namespace == "aten") or operator._schema.name in QUANTISED
-
-
-def translate_in_f32(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase:
-    """The language computes on a small float only after a cast."""
-    if not isinstance(result, Value):
-        raise Unsupported("cast its float8 operand first")
-    wide, *given = pytree.tree_map(lambda x: as_float(x) if is_small_float(x) else x, (result, arguments, keywords))
-    value = phrase(translate(operator, wide, *given))
-    return converted(Value(value.text, value.binds, wide.dtype), result.dtype)
-
-
-def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase | list[Phrase]:
-    if not is_translated(operator):
-        raise Unsupported
-    parameters = operator._schema.arguments
-    given = dict(zip((each.name for each in parameters), arguments, strict=False)) | keywords
-    in_order = [given.get(each.name, each.default_value) for each in parameters]
-    if operator._schema.name in QUANTISED:
-        return QUANTISED[operator._schema.name](result, *in_order)
-    if operator._opname not in MOVES and any(map(is_small_float, pytree.tree_leaves(in_order))):
-        return translate_in_f32(operator, result, arguments, keywords)
-    if operator._opname in TRANSLATIONS:
-        return TRANSLATIONS[operator._opname](result, *in_order)
-    required, optional = [], {}
-    for each in parameters:
-        value = given.get(each.name, each.default_value)
-        if each.name in IGNORED or (each.name == "dim" and value in (None, [])):
-            continue
-        if not each.has_default_value() and each.name not in ("dim", "keepdim", "decimals", "correction"):
-            required.append(value)
-        elif not each.has_default_value() or value != each.default_value:
-            optional[each.name] = value
-    if "dim" in optional and len(required) > 1 and parameters[1].name == "dim":
-        required.insert(1, optional.pop("dim"))
-    return call(operator._opname, *required, **optional)

@@ -9,7 +9,8 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from ._capture import TRACING, Capture, decompositions, in_own_thread
+from ._capture import TRACING, Capture, in_own_thread
+from ._decompositions import decompositions
 from ._errors import Error, LaunchFailed, warn
 from ._memory import check_addressable
 from ._program import Program, write_program

@@ -13,12 +13,13 @@ from torch.fx import Graph, GraphModule, Node, map_arg
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
-from ._capture import decompositions, in_own_thread
+from ._capture import in_own_thread
+from ._decompositions import decompositions
 from ._errors import Error, warn
-from ._operators import is_translated
 from ._part import Part, translate
 from ._subscripts import is_read
 from ._tensors import DTYPE_NAMES
+from ._translate import is_translated
 
 aten = torch.ops.aten
 USUAL_SIZE = 2  # stands in for a size that depends on a tensor's values
@@ -99,7 +100,8 @@ class Support:
             return False
         if any(each.dtype not in DTYPE_NAMES or each.layout != torch.strided for each in tensors):
             return False
-        if target._schema.is_mutable:
+        # A part sees only the elements of its arguments, and not their storage.
+        if target._schema.is_mutable or target._opname.startswith(("as_strided", "resize")):
             return False
         examples = [example_of(each.meta.get("val")) for each in operands]
         used = [user.args[1] for user in node.users if user.target is operator.getitem]

@@ -84,7 +84,7 @@ def phrase(item: Any) -> Phrase:
         return Phrase(dtype_name(item))
     if isinstance(item, list | tuple):
         return Phrase(f"[{', '.join(phrase(each).text for each in item)}]")
-    if isinstance(item, str) and item.isidentifier():
+    if isinstance(item, str) and item.replace("-", "_").isidentifier():
         return Phrase(f'"{item}"')
     if item is None or isinstance(item, int | float):
         return Phrase(repr(item), SIGN if item is not None and math.copysign(1, item) < 0 else PRIMARY)

@@ -3,7 +3,7 @@
 import keyword
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,15 @@ from torch.utils import _pytree as pytree
 from ._capture import Capture
 from ._dims import Dimension, Dimensions
 from ._errors import Error, Unsupported
+from ._library import definitions_for
 from ._matmuls import is_only_multiplied
 from ._memory import is_addressable
-from ._operators import translate
 from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, is_ragged, phrase
 from ._reads import Sizes
+from ._strides import channels_last_strides, is_channels_last
 from ._subscripts import is_read, ragged_views, with_fitted_operands, write_parts
 from ._tensors import DTYPES
+from ._translate import translate
 from ._writes import indexed_write, unify_writes
 
 LONGEST_INLINED = 70
@@ -81,6 +83,10 @@ def distribution(tensor: torch.Tensor) -> str:
         return f" ~ uniform({sample.min():.3g}, {sample.max():.3g})"
     mean, deviation = float(sample.mean()), float(sample.std(correction=0))
     return f" ~ normal({mean if abs(mean) > deviation / 4 else 0:.2g}, {deviation:.2g})"
+
+
+def channels_last_clause(tensor: torch.Tensor, shape: Sequence[Any]) -> str:
+    return f" stride {phrase(channels_last_strides(shape)).text}" if is_channels_last(tensor) else ""
 
 
 def is_tensor_node(node: Node) -> bool:
@@ -183,7 +189,8 @@ class Writer:
             value = self.values[node] = self.typed(Phrase(name), weight)
             typical = "" if self.examples is None else distribution(weight)
             is_nz = nz_weights and node not in captured.updates and is_only_multiplied(node)
-            clauses = " layout nz" * is_nz + typical
+            layout = " layout nz" if is_nz else channels_last_clause(weight, value.shape) * keeps_strides
+            clauses = layout + typical
             self.declare("inout" if node in captured.updates else "input", name, value, value.shape, clauses)
             self.program.weights[name] = weight
 
@@ -202,6 +209,8 @@ class Writer:
             if arguments[1] >= len(arguments[0]):
                 raise Unsupported("only its first result is")
             return operator.getitem(*arguments)
+        if isinstance(result, list) and all(isinstance(each, Value) and 0 in each.shape for each in result):
+            return [call("zeros", each.shape, each.dtype) for each in result]
         if isinstance(result, Value):
             dtype_name(result.dtype)
         return translate(node.target, result, with_fitted_operands(node.target, result, arguments), dict(keywords))
@@ -250,7 +259,9 @@ class Writer:
         users = [user for user in node.users if user in self.needed or user.op == "output"]
         stays_on_line = [user.op != "output" and Line.of(user).place == line.place for user in users]
         if isinstance(value, list | tuple) and isinstance(written, Phrase):
-            names = [self.claim(f"{line.module}_{node.name}_{part}") for part in ("values", "indices")]
+            is_indexed = len(value) == 2 and value[1].dtype == torch.int64
+            parts = ("values", "indices") if is_indexed else range(len(value))
+            names = [self.claim(f"{line.module}_{node.name}_{part}") for part in parts]
             self.assign(", ".join(names), written)
             written = [Phrase(name) for name in names]
         if isinstance(written, list):
@@ -289,13 +300,16 @@ class Writer:
         if refusals:
             raise Error("\n".join(refusals))
 
-    def write_results(self) -> None:
+    def write_results(self, keeps_strides: bool) -> None:
         """Updates come last, as they hide what their tensors held."""
+        given = (node.meta.get("val") for node in (*self.captured.inputs, *self.captured.weights))
+        keeps_format = keeps_strides and any(map(is_channels_last, given))
         self.statements.append("")
         for node in self.captured.results:
             if isinstance(node, Node) and isinstance(node.meta.get("val"), torch.Tensor):
                 name, value = self.claim("output"), self.values[node]
-                self.declare("output", name, value, value.shape)
+                layout = channels_last_clause(node.meta["val"], value.shape) if keeps_format else ""
+                self.declare("output", name, value, value.shape, layout)
                 self.statements.append(f"{name} = {value.text}")
                 self.program.outputs.append(name)
             else:
@@ -306,7 +320,8 @@ class Writer:
                     raise Error(f"the model returns the size {constant}, and a kernel can return only tensors")
                 self.program.outputs.append(Constant(constant))
         updates = {self.values[tensor].text: self.values[value].text for tensor, value in self.captured.updates.items()}
-        if updates := {name: value for name, value in updates.items() if name != value}:
+        written = {statement.partition("[")[0] for statement in self.statements}
+        if updates := {name: value for name, value in updates.items() if name != value or name not in written}:
             self.statements.append(f"{', '.join(updates)} = {', '.join(updates.values())}")
 
 
@@ -320,16 +335,18 @@ def write_program(
     """With `examples`, the leaves of the example inputs, each tensor's typical values are declared.
 
     With `settled`, a size that is known only from the example is marked as assumed, unless its dim is in there.
-    With `keeps_strides`, arguments that are not contiguous are declared as they lie.
+    With `keeps_strides`, arguments that are not contiguous are declared as they lie, and a model that has
+    channels-last arguments or weights keeps that format in its weights and results.
     With `nz_weights`, the weights that only matmuls read are declared `layout nz`.
     """
     unify_writes(captured.graph)
     writer = Writer(captured, examples, settled)
     writer.declare_inputs(keeps_strides, nz_weights)
     writer.write_nodes()
-    writer.write_results()
+    writer.write_results(keeps_strides)
     name = re.sub(r"\W", "", captured.name, flags=re.ASCII)
     heading = f"kernel {name if name.isidentifier() and name not in RESERVED else 'model'}"
-    parts = [heading], [dim.declaration for dim in writer.dims.by_name.values()], writer.declarations, writer.statements
+    dims = [dim.declaration for dim in writer.dims.by_name.values()]
+    parts = [heading], definitions_for(writer.statements), dims, writer.declarations, writer.statements
     writer.program.text = "\n\n".join("\n".join(part).strip() for part in parts if part) + "\n"
     return writer.program

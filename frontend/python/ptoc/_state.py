@@ -8,7 +8,7 @@ import numbers
 import sys
 import types
 import zlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -135,7 +135,7 @@ class State:
     starts with the name of the nearest attribute or variable.
     """
 
-    def __init__(self, model: Any, skipped: str | None = None) -> None:
+    def __init__(self, model: Any, skipped: Container[str] = ()) -> None:
         self.tensors: list[torch.Tensor] = []
         self.places: dict[Hashable, int] = {}  # in `tensors`, by `memory_of`
         self._skipped = skipped
@@ -152,7 +152,7 @@ class State:
         label = name if isinstance(name, str) else label
         if value is None or isinstance(value, bool | str | bytes):
             entry: Hashable = value
-        elif (isinstance(value, dict | set) and not value and not attributes_of(value)) or label == self._skipped:
+        elif (isinstance(value, dict | set) and not value and not attributes_of(value)) or label in self._skipped:
             return  # most of a module's tables are empty
         elif isinstance(value, torch.Tensor):
             entry = self._describe_tensor(value)

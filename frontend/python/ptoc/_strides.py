@@ -1,6 +1,8 @@
 """Questions about shapes and strides, which are counted in elements."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -14,6 +16,22 @@ def has_strides(tensor: torch.Tensor, strides: Sequence[int]) -> bool:
     """A stride that is never taken does not count."""
     axes = zip(tensor.shape, tensor.stride(), strides, strict=True)
     return not tensor.numel() or all(size == 1 or own == wanted for size, own, wanted in axes)
+
+
+def is_channels_last(tensor: Any) -> bool:
+    """And not contiguous as well. Open sizes count as in the example, and get no guard."""
+    if not torch.is_tensor(tensor) or tensor.ndim not in (4, 5) or tensor.layout != torch.strided or tensor.is_nested:
+        return False
+    sizes = [each.node.hint if isinstance(each, torch.SymInt) else each for each in (*tensor.shape, *tensor.stride())]
+    if None in sizes:
+        return False
+    example = torch.empty_strided(sizes[: tensor.ndim], sizes[tensor.ndim :], device="meta")
+    return not example.is_contiguous() and has_strides(example, channels_last_strides(example.shape))
+
+
+def channels_last_strides(shape: Sequence[Any]) -> list[Any]:
+    _, channels, *space = shape
+    return [channels * math.prod(space), 1, *(channels * math.prod(space[at + 1 :]) for at in range(len(space)))]
 
 
 def is_writable(shape: Sequence[int], strides: Sequence[int]) -> bool:

@@ -44,6 +44,7 @@ class Trace:
         self.kernel, self.source = Kernel(path), program.text
         self.inputs, self.outputs, self.result_structure = program.inputs, program.outputs, captured.result_structure
         self.guards, self.symbols = captured.guards, program.symbols
+        self.counts_from_storage = captured.counts_from_storage
         self.updated = [each.name for each in self.kernel._inputs if each.role == "inout"]
         values = [each.meta.get("val") if isinstance(each, torch.fx.Node) else None for each in captured.results]
         self.result_devices = [value.device if isinstance(value, torch.Tensor) else None for value in values]
@@ -85,6 +86,9 @@ class Trace:
         weights = {name: state.tensors[place] for name, place in self.places.items()}
         for name, weight in weights.items():
             check_addressable(name, weight)
+        for name, tensor in (given | weights).items() if self.counts_from_storage else ():
+            if tensor.storage_offset():
+                raise Error(f"as_strided is given an offset into the storage, so {name} must start where that does")
         device = self.kernel._device_of(given if any(each.ndim for each in given.values()) else given | weights)
         if device not in self.moved_constants:
             self.moved_constants[device] = {name: moved(name, each, device) for name, each in self.constants.items()}

@@ -12,12 +12,14 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._errors import Error
+from ._recurrent import AsLoops
 from ._state import State
 
 aten = torch.ops.aten
 READING_OPERATORS = (aten.item.default, aten._local_scalar_dense.default, aten.is_nonzero.default, aten.equal.default)
 READING_FUNCTIONS = frozenset({"item", "tolist", "__bool__", "__float__", "__index__", "__int__", "equal", "allclose"})
 FROM_LISTS = frozenset({"tensor", "as_tensor", "asarray", "new_tensor"})
+NO_SIDE_EFFECTS = ("_buffers", "_flat_weights", "_flat_weight_refs")  # the last two are a cache of nn.LSTM
 DATA: Any = torch.Tensor.data
 
 
@@ -99,12 +101,13 @@ class Watch:
     @staticmethod
     def _state_of(module: torch.nn.Module, arguments: Any) -> State:
         with torch._C.DisableTorchFunction():
-            return State({"model": module, "an argument": arguments}, skipped="_buffers")
+            return State({"model": module, "an argument": arguments}, skipped=NO_SIDE_EFFECTS)
 
     def _start(self, module: torch.nn.Module, arguments: Any) -> None:
         self._depth += 1  # a module may call itself
         if self._depth == 1:
             self._arguments, self._before = arguments, self._state_of(module, arguments)
+            self._modes.enter_context(AsLoops())
             self._modes.enter_context(Functions(self.read))
             self._modes.enter_context(Operators(self.read))
             self._buffer_types = {name: buffer.dtype for name, buffer in module.named_buffers()}

@@ -92,10 +92,10 @@ class Backend(unittest.TestCase):
     def test_only_what_is_refused_is_left_and_random_numbers_keep_their_order(self):
         def model(x):
             y = F.dropout(x.exp(), 0.5)
-            return y + torch.rand(4), torch.linalg.vector_norm(y, -1) * 2
+            return y + torch.rand(4), y.igamma(x) * 2
 
         x, compiled = torch.rand(4), torch.compile(model, backend="ptoc")
-        with self.expect(launches=2, left="aten.linalg_vector_norm.default, aten.native_dropout.default, aten.rand"):
+        with self.expect(launches=2, left="aten.igamma.default, aten.native_dropout.default, aten.rand"):
             torch.manual_seed(1)
             got = compiled(x)
         torch.manual_seed(1)

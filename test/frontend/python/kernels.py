@@ -70,10 +70,10 @@ class Calls(unittest.TestCase):
 
     def test_unsupported_operations_are_named_with_their_lines(self):
         def model(x):
-            y = torch.lgamma(x)
-            return y.cumprod(0)
+            y = x.igamma(x)
+            return y.igammac(x)
 
-        with self.assertRaisesRegex(ptoc.Error, r"(?s)aten.lgamma.*kernels.py:\d+: y = torch.lgamma\(x\).*cumprod"):
+        with self.assertRaisesRegex(ptoc.Error, r"(?s)aten.igamma.*kernels.py:\d+: y = x.igamma\(x\).*igammac"):
             ptoc.compile(model, [torch.rand(4)])
         with self.assertRaisesRegex(ptoc.Error, r"call .eval\(\) first"):
             ptoc.compile(nn.Dropout(), [torch.rand(4)])
@@ -131,7 +131,13 @@ class Calls(unittest.TestCase):
         layer = nn.Sequential(nn.Linear(16, 32), nn.LayerNorm(32), nn.GELU())
 
         def model(x):
-            return torch.lgamma(layer(x).transpose(0, 1) + 2).transpose(0, 1).contiguous().view(-1).softmax(0)
+            return (
+                torch.igamma(torch.ones(()), layer(x).transpose(0, 1) + 2)
+                .transpose(0, 1)
+                .contiguous()
+                .view(-1)
+                .softmax(0)
+            )
 
         compiled = torch.compile(model, backend=backend)
         launch = mock.patch.object(ptoc.Kernel, "_launch", autospec=True, side_effect=ptoc.Kernel._launch)
@@ -144,7 +150,7 @@ class Calls(unittest.TestCase):
                 assert_close(torch.autograd.grad(got[0], x), torch.autograd.grad(wanted[0], x))
         self.assertEqual(launches.call_count, 4)
         said = {str(warning.message) for warning in caught if "ptoc" in str(warning.message)}
-        self.assertEqual(said, {"ptoc leaves these operations to PyTorch: aten.lgamma.default"})
+        self.assertEqual(said, {"ptoc leaves these operations to PyTorch: aten.igamma.default"})
 
 
 unittest.main()

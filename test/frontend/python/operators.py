@@ -29,6 +29,11 @@ def batch_norm():
 
 ACTIVATIONS = F.relu, F.relu6, F.gelu, F.silu, F.mish, F.elu, F.selu, F.celu, F.softplus, F.softsign, F.leaky_relu
 ACTIVATIONS += F.hardtanh, F.hardswish, F.hardsigmoid, F.logsigmoid, F.glu, F.tanhshrink, F.normalize
+SPECIAL = [
+    getattr(torch.special, name)
+    for name in """gammaln digamma erfc log_ndtr i0 i1 bessel_j0 bessel_j1 bessel_y0 bessel_y1 modified_bessel_k0
+    modified_bessel_k1 spherical_bessel_j0""".split()  # noqa: SIM905
+]
 CASES = {
     "activations": (lambda x: [f(x) for f in ACTIVATIONS] + [F.gelu(x, approximate="tanh"), F.threshold(x, 0.1, 2)], x),
     "arithmetic": (
@@ -96,6 +101,38 @@ CASES = {
     "empty": (lambda x: (F.pad(x[:0], (0, 1), "circular"), x + 1), x),
     "norms": (batch_norm(), x),
     "triangular": (lambda s: torch.linalg.solve_triangular(s, s, upper=False, unitriangular=True), square),
+    "inverses": (lambda x: (x.tanh().acos(), x.atan2(x[0]), x.asinh(), x.cosh(), x.hypot(x[0]), x.frexp()), x),
+    "signs": (lambda x, y: (x.copysign(y), x.signbit(), x.log().fmax(y), x.nextafter(y) - x != 0, x.angle()), x, y),
+    "special": (
+        lambda t: [f(t) for f in SPECIAL] + [t.polygamma(2), torch.special.zeta(t + 13, 1.5), (t / 12).erfinv()],
+        torch.linspace(-11.9, 11.9, 96),
+    ),
+    "tails": (lambda p: (torch.special.ndtri(p), p.lgamma()), torch.tensor([0, 1e-30, 1e-3, 0.5, 0.9, 1, torch.nan])),
+    "scans": (lambda x: (x.prod(1), x.cumprod(1), x.round().cummax(2), x.logcumsumexp(1), torch.var_mean(x, 1)), x),
+    "ranks": (lambda x: (x.median(1), x.log().nanmedian(), x.kthvalue(3), x.round().mode(1)[0], x.histc(5)), x),
+    "diagonals": (
+        lambda x: (x.diagonal(1, 2, 1), x.diagonal_scatter(x[:3, 0].T, -1), x.as_strided((3, 2), (5, 1), 2)),
+        x,
+    ),
+    "reducing scatters": (
+        lambda x, y, i: (
+            [x.scatter_reduce(1, i, y, how, include_self=False) for how in ("mean", "prod", "amin")]
+            + [x.scatter_add(1, i, y), x.scatter(1, i, 2.0), x.masked_scatter(x > 0, y)]
+        ),
+        *(x, y, torch.randint(6, (4, 5, 16))),
+    ),
+    "searches": (
+        lambda x: (torch.bucketize(x, x[0, 0].sort()[0]), (x > 2).nonzero_static(size=12), F.pdist(x[0], 1)),
+        x,
+    ),
+    "bags": (
+        lambda x, i: [F.embedding_bag(i.abs(), x[0], torch.tensor([0, 2, 2]), mode=mode) for mode in ("mean", "max")],
+        *(x, ids),
+    ),
+    "factorisations": (
+        lambda a: (a.inverse(), a.slogdet(), torch.linalg.lu(a[:, :3]), torch.linalg.cholesky(a @ a.mT, upper=True)),
+        square[:, :5, :5] + torch.eye(5).flip(0),
+    ),
     "quantised": (lambda n: torch._int_mm(n.char().repeat(4, 1), n.char().repeat(4, 1).T), whole),
     "grouped": (
         lambda x, s, ends: torch._grouped_mm(x.flatten(0, 1), s, ends),
@@ -108,8 +145,9 @@ for name, (function, *inputs) in CASES.items():
     try:
         tolerance = 2e-2 if inputs[0].dtype == torch.bfloat16 else 1e-4
         got, wanted = ptoc.compile(function, inputs)(*inputs), function(*inputs)
-        torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance)
+        torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
     except (ptoc.Error, AssertionError) as error:
         failures += 1
         print(f"{name}: error: {error}")
 assert not failures
+assert torch.equal(ptoc.compile(lambda _: torch.arange(3), [[]])([]), torch.arange(3))

@@ -89,12 +89,12 @@ class Writes(Case):
 
     def test_pytorch_reads_what_the_back_end_wrote(self):
         def model(pool, slots, x):
-            before = pool.lgamma()
+            before = pool.igamma(pool)
             pool[slots] = x + before[:4]
-            return pool.digamma() * 2, before
+            return pool.igammac(pool) * 2, before
 
         arguments = torch.rand(400, 16) + 3, SLOTS, torch.rand(4, 16) + 1
-        with self.assertWarnsRegex(UserWarning, "to PyTorch: aten.digamma.default, aten.lgamma.default$"):
+        with self.assertWarnsRegex(UserWarning, "to PyTorch: aten.igamma.default, aten.igammac.default$"):
             self.check(torch.compile(model, backend="ptoc"), model, *arguments)
 
     def test_updates_while_training_and_at_any_size(self):

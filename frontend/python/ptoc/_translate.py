@@ -1,0 +1,79 @@
+"""Picks the translation of an operator."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from . import _functions, _windows  # noqa: F401
+from ._casts import as_float, converted, is_small_float
+from ._errors import Unsupported
+from ._operators import TRANSLATIONS
+from ._phrases import Phrase, Value, call, phrase
+from ._quantised import QUANTISED
+from ._recurrent import NAMESPACE
+from ._writes import VIEW_OF
+
+# The language has these under the same names, with the same arguments.
+SAME = frozenset(
+    """abs acos acosh all amax amin any argmax argmin argsort asin asinh atan atan2 atanh bucketize ceil clamp
+    clamp_max clamp_min cos cosh cummax cummin cumprod cumsum diagonal erf exp exp2 expm1 flip floor fmod
+    gather gelu glu group_norm hardsigmoid hardswish hardtanh index_add index_copy index_select isfinite
+    isinf isnan layer_norm leaky_relu lerp linear log log10 log1p log2 log_softmax logaddexp logical_and
+    logical_not logical_or logical_xor logsumexp masked_fill max maximum mean min minimum mish nan_to_num
+    outer prod reciprocal relu relu6 repeat rms_norm roll round rsqrt scaled_dot_product_attention scatter
+    scatter_add scatter_reduce searchsorted sigmoid sign silu sin sinh softmax softplus sort sqrt square
+    stack std sum tan tanh topk tril triu trunc var where""".split()  # noqa: SIM905
+)
+# These arguments do not change a result.
+IGNORED = frozenset({"cudnn_enable", "cudnn_enabled", "sparse_grad", "stable"})
+# These only move or make elements, which the language does for the small floats too.
+MOVES = frozenset(
+    """_to_copy _unsafe_view alias cat clone constant_pad_nd copy detach embedding empty empty_like empty_strided expand
+    flip full full_like gather index index_select lift_fresh_copy new_empty new_full new_ones new_zeros ones ones_like
+    permute repeat repeat_interleave reshape scalar_tensor select slice split split_with_sizes squeeze stack t transpose
+    unsqueeze view zeros zeros_like""".split()  # noqa: SIM905
+)
+
+
+def is_translated(operator: Any) -> bool:
+    if not isinstance(operator, torch._ops.OpOverload):
+        return False
+    is_known = operator._opname in SAME or operator._opname in TRANSLATIONS or operator in VIEW_OF
+    return (is_known and operator.namespace in ("aten", NAMESPACE)) or operator._schema.name in QUANTISED
+
+
+def translate_in_f32(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase:
+    """The language computes on a small float only after a cast."""
+    if not isinstance(result, Value):
+        raise Unsupported("cast its float8 operand first")
+    wide, *given = pytree.tree_map(lambda x: as_float(x) if is_small_float(x) else x, (result, arguments, keywords))
+    value = phrase(translate(operator, wide, *given))
+    return converted(Value(value.text, value.binds, wide.dtype), result.dtype)
+
+
+def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase | list[Phrase]:
+    if not is_translated(operator):
+        raise Unsupported
+    parameters = operator._schema.arguments
+    given = dict(zip((each.name for each in parameters), arguments, strict=False)) | keywords
+    in_order = [given.get(each.name, each.default_value) for each in parameters]
+    if operator._schema.name in QUANTISED:
+        return QUANTISED[operator._schema.name](result, *in_order)
+    if operator._opname not in MOVES and any(map(is_small_float, pytree.tree_leaves(in_order))):
+        return translate_in_f32(operator, result, arguments, keywords)
+    if operator._opname in TRANSLATIONS:
+        return TRANSLATIONS[operator._opname](result, *in_order)
+    required, optional = [], {}
+    for each in parameters:
+        value = given.get(each.name, each.default_value)
+        if each.name in IGNORED or (each.name == "dim" and value in (None, [])):
+            continue
+        if not each.has_default_value() and each.name not in ("dim", "keepdim", "decimals", "correction"):
+            required.append(value)
+        elif not each.has_default_value() or value != each.default_value:
+            optional[each.name] = value
+    if "dim" in optional and len(required) > 1 and parameters[1].name == "dim":
+        required.insert(1, optional.pop("dim"))
+    return call(operator._opname, *required, **optional)
