@@ -189,9 +189,7 @@ def check_resizing() -> None:
         )
     modes = ["nearest", "nearest-exact", "bilinear", "bicubic"]
     check(
-        combined(
-            "F.interpolate(x, {}, mode={!r})", ["None, [1.7, 0.3]", "[3, 4]", "[82, 94]", "None, [2.05, 1.05]"], modes
-        ),
+        combined("F.interpolate(x, {}, mode={!r})", ["None, [1.7, 0.3]", "[3, 4]", "[82, 94]"], modes),
         x=torch.randn(1, 2, 9, 12),
     )
     check(
@@ -201,6 +199,7 @@ def check_resizing() -> None:
         IMAGE,
         x=torch.randn(1, 2, 9, 11),
     )
+    check(combined("F.interpolate(x, None, {}, {!r})", [1.05, 2.05], [*modes[:2], "linear"]), x=torch.randn(1, 2, 12))
     check(
         """F.pixel_shuffle(x, 2); F.pixel_shuffle(x[0], 1); F.pixel_unshuffle(F.pixel_shuffle(x, 2).mT, 2)
         F.interpolate(x, scale_factor=2, mode='bilinear'); F.interpolate(x.abs().byte(), size=[4, 20])""",
