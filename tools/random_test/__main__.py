@@ -50,14 +50,17 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SHARE",
         help="of the programs that get narrow, bits, dequantised or nz",
     )
+    parser.add_argument(
+        "--vision", type=float, default=0.25, metavar="SHARE", help="of the programs that get windows or composites"
+    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--shrink", type=int, default=2, help="this many failures of each cause")
     parser.add_argument("--failures", type=Path, help="a folder to write the failing programs to")
     parser.add_argument("--show", action="store_true", help="print the programs instead of running them")
     arguments = parser.parse_args()
     arguments.families = arguments.only - arguments.without
-    for name, share in (("serving", arguments.serving), ("quantised", arguments.quantised)):
-        if not 0 <= share <= 1:
+    for name in ("serving", "quantised", "vision"):
+        if not 0 <= (share := getattr(arguments, name)) <= 1:
             parser.error(f"--{name} is a share between 0 and 1, not {share}")
     if ("schedules" in arguments.families or not arguments.show) and not shutil.which(arguments.ptoc):
         parser.error(f"{arguments.ptoc} is not a program")
@@ -92,7 +95,7 @@ def main() -> int:
     run = partial(check, ptoc)
 
     def draw(seed: int) -> Program:
-        program = generate(seed, arguments.families, arguments.serving, arguments.quantised)
+        program = generate(seed, arguments.families, arguments.serving, arguments.quantised, arguments.vision)
         return with_random_schedule(ptoc, program, seed) if "schedules" in arguments.families else program
 
     def draw_and_run(seed: int) -> tuple[Program, Outcome]:

@@ -2,6 +2,7 @@
 
 from random import Random
 
+import composites  # noqa: F401
 import dequantised  # noqa: F401
 import extremes  # noqa: F401
 import layers  # noqa: F401
@@ -10,6 +11,7 @@ import narrow  # noqa: F401
 import patterns  # noqa: F401
 import ragged  # noqa: F401
 import spellings  # noqa: F401
+import windows  # noqa: F401
 import writes  # noqa: F401
 from builder import Builder
 from moves import MOVES, make_move
@@ -19,6 +21,7 @@ from strides import add_layouts, add_strides
 CHIPS = ("910b2", "910b2", "910b1", "910b3", "910b4", "a3", "a5", "a5")
 SERVING = frozenset({"ragged", "writes", "strides"})
 QUANTISED = frozenset({"narrow", "bits", "dequantised", "nz"})
+VISION = frozenset({"windows", "composites"})
 FAMILIES = (
     SERVING
     | QUANTISED
@@ -46,11 +49,14 @@ def choose_options(b: Builder) -> tuple[str, ...]:
     return tuple(options)
 
 
-def generate(seed: int, families: frozenset[str], serving_share: float, quantised_share: float) -> Program:
+def generate(
+    seed: int, families: frozenset[str], serving_share: float, quantised_share: float, vision_share: float
+) -> Program:
     # Each choice has its own generator, so that its share does not change the other programs.
     serving = families & SERVING if Random(f"serving {seed}").random() < serving_share else frozenset()
     quantised = families & QUANTISED if Random(f"quantised {seed}").random() < quantised_share else frozenset()
-    families = families - QUANTISED | quantised
+    vision = families & VISION if Random(f"vision {seed}").random() < vision_share else frozenset()
+    families = families - QUANTISED - VISION | quantised | vision
     b = Builder(seed, families)
     b.staged = b.chance(0.6, "stages")
     count = b.pick([1, 1, 2, 2, 3, 4, 5] if serving else [1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
@@ -59,6 +65,8 @@ def generate(seed: int, families: frozenset[str], serving_share: float, quantise
         b.stage += b.staged and b.chance(0.3)
         if at in serving_moves:
             make_move(b, serving, attempts=10)
+        elif vision and (at == 0 or b.chance(0.5)):
+            make_move(b, vision, attempts=10)
         elif quantised - {"nz"} and (at == 0 or b.chance(0.5)):
             make_move(b, quantised, attempts=10)
         else:
