@@ -11,7 +11,7 @@ from spellings import along
 
 # The families whose moves need no fixed sizes, and declare no results.
 INNER = {"casts", "integers", "views", "reductions", "products", "indexing", "sort", "loops", "inverse", "writes"}
-INNER |= {"narrow", "bits", "dequantised"}
+INNER |= {"narrow", "bits", "dequantised", "windows", "composites"}
 Bounds = Callable[[str], tuple[str, str]]  # from a sequence's number to its start and its end
 
 

@@ -107,6 +107,7 @@ def check_padding() -> None:
         x=torch.randn(2, 30),
         i=torch.arange(5),
     )
+    check("x.flip(1); x[:, :700].flip(0, -1)", {8320: "8192..9216 step 128"}, x=torch.randn(2, 8320))
 
 
 def check_convolutions() -> None:
@@ -119,7 +120,7 @@ def check_convolutions() -> None:
     ]
     transposed = ["", "stride=2", "stride=2, padding=1, output_padding=1", "stride=3, dilation=2, padding=2"]
     transposed += ["stride=2, dilation=2, output_padding=1", "dilation=3, output_padding=2, padding=4"]
-    transposed += ["stride=4, dilation=6, padding=5", "stride=5", "stride=2, dilation=3, padding=3"]
+    transposed += ["stride=4, dilation=6, padding=5", "stride=5, padding=4", "stride=2, dilation=3, padding=3"]
     for axes, shape, kernel in [(1, [11], [4]), (2, [9, 11], [3, 2]), (3, [5, 9, 11], [2, 1, 3])]:
         check(
             combined(f"F.conv{axes}d(x, w, b, {{}})", options)
