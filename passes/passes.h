@@ -18,6 +18,7 @@ extern const ptoc_pass ptoc_pass_split_concats;
 extern const ptoc_pass ptoc_pass_scalarize;
 extern const ptoc_pass ptoc_pass_join_matmuls;
 extern const ptoc_pass ptoc_pass_expand_convolutions;
+extern const ptoc_pass ptoc_pass_differentiate;
 extern const ptoc_pass ptoc_pass_form_matmuls;
 extern const ptoc_pass ptoc_pass_fold_transposes;
 extern const ptoc_pass ptoc_pass_regroup_rows;

@@ -364,7 +364,7 @@ void pto_parse_builtin(pto_lowering *l, pto_function *function);
 
 /* Each ends with a zeroed entry. */
 extern const pto_native pto_elementwise_natives[], pto_reduction_natives[], pto_product_natives[], pto_view_natives[],
-    pto_constant_natives[], pto_indexing_natives[], pto_size_natives[], pto_einsum_natives[];
+    pto_constant_natives[], pto_indexing_natives[], pto_size_natives[], pto_einsum_natives[], pto_gradient_natives[];
 
 /* statements.c and declarations.c */
 

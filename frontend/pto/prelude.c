@@ -41,7 +41,7 @@ void pto_load_prelude(pto_lowering *l)
 {
     static const pto_native *const tables[] = {pto_elementwise_natives, pto_reduction_natives, pto_product_natives,
                                                pto_view_natives,        pto_constant_natives,  pto_indexing_natives,
-                                               pto_size_natives,        pto_einsum_natives};
+                                               pto_size_natives,        pto_einsum_natives,    pto_gradient_natives};
     for (const char *line = pto_prelude_text; *line; line = next_line(line)) {
         if (!starts_function(line))
             continue;

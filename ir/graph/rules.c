@@ -392,6 +392,17 @@ static const char *check_yield(const ptoc_op *op)
     return fits ? NULL : "must give the types that its loop carries";
 }
 
+static const char *check_grad(const ptoc_op *op)
+{
+    int first_input = op->operand_count - op->result_count;
+    bool fits = op->result_count > 0 && first_input > 0 && first_input % 2 == 0;
+    for (int i = 0; fits && i < op->operand_count; i++)
+        fits = ptoc_is_float(operand_type(op, i)->dtype) &&
+               (i < first_input ? agree_except(operand_type(op, i), operand_type(op, i ^ 1), 0)
+                                : operand_type(op, i) == op->results[i - first_input].type);
+    return fits ? NULL : "takes floats: pairs of one shape, and then one of each result's type";
+}
+
 static const char *check_structure(ptoc_context *context, const ptoc_op *op)
 {
     switch (op->kind) {
@@ -405,6 +416,12 @@ static const char *check_structure(ptoc_context *context, const ptoc_op *op)
     case PTOC_OP_OUTPUT:
         if (op->tensor->role == PTOC_INPUT || operand_type(op, 0) != argument_type(context, op))
             return "takes an output or an inout, and a value of its type";
+        return expect_result(context, op, operand_type(op, 0));
+    case PTOC_OP_GRAD:
+        return check_grad(op);
+    case PTOC_OP_SURROGATE:
+        if (operand_type(op, 0) != operand_type(op, 1) || !ptoc_is_float(operand_type(op, 0)->dtype))
+            return "takes two floats of one type";
         return expect_result(context, op, operand_type(op, 0));
     case PTOC_OP_SEAM:
         return expect_result(context, op, operand_type(op, 0));

@@ -6,6 +6,7 @@
 #include "ir/graph/stages.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/largest_point.h"
+#include "passes/graph/groups.h"
 #include "passes/graph/roles.h"
 #include "passes/graph/shorthand.h"
 #include "passes/passes.h"
@@ -175,9 +176,7 @@ static ptoc_value *list_of(ptoc_builder *b, const char *name, ptoc_op_kind reduc
     return list;
 }
 
-/* Where each group starts, and the last one ends. A group starts no earlier than any before it ended, so no two overlap
- * whatever the ends are. */
-static ptoc_value *build_boundaries(ptoc_builder *b, const ptoc_op *op)
+ptoc_value *ptoc_build_boundaries(ptoc_builder *b, const ptoc_op *op)
 {
     ptoc_value *ends = build_ends(b, op, ptoc_add_int(ptoc_operand(op, 2)->type->shape[0], 1));
     ptoc_value *is_earlier = BINARY(LT, ptoc_build_iota(b, ends->type, 1), ptoc_build_iota(b, ends->type, 0));
@@ -298,7 +297,7 @@ static void expand(expander *e)
     e->b = outside;
 
     extent rows = ptoc_result(e->seed)->type->shape[0], groups = ptoc_operand(e->seed, 2)->type->shape[0];
-    ptoc_value *boundaries = build_boundaries(&e->b, e->seed);
+    ptoc_value *boundaries = ptoc_build_boundaries(&e->b, e->seed);
     ptoc_value **wholes = ptoc_new_array(context, ptoc_value *, results.count);
     for (int i = 0; i < results.count; i++) {
         wholes[i] = ptoc_build_empty(&e->b, results.items[i]->type);

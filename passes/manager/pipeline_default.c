@@ -43,11 +43,13 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_expand_layouts,
     &ptoc_pass_narrow_nests,
     &ptoc_pass_expand_convolutions,
+    &ptoc_pass_differentiate,
     NULL,
 };
 
 static const ptoc_pass *const default_pipeline[] = {
-    &ptoc_pass_contract, /* first, so that warnings speak of what the user wrote */
+    &ptoc_pass_differentiate, /* while each value is still the one that the user named */
+    &ptoc_pass_contract,      /* early, so that warnings speak of what the user wrote */
     &ptoc_pass_simplify,
     &ptoc_pass_expand_convolutions,
     &ptoc_pass_expand_bits, /* once it shows which counts and masks are constants */

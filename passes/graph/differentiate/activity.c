@@ -1,0 +1,49 @@
+/* Which values depend on the inputs of a `grad`, through floats alone. */
+#include "passes/graph/differentiate/sweep.h"
+
+bool is_active(const derivation *d, const ptoc_value *value)
+{
+    return ptoc_map_get(&d->active, &value->id, sizeof value->id) != NULL;
+}
+
+bool is_wanted(const derivation *d, const ptoc_value *value)
+{
+    ptoc_foreach (input, &d->inputs)
+        if (*input == value)
+            return true;
+    return false;
+}
+
+void mark_active(derivation *d, const ptoc_value *value)
+{
+    if (ptoc_is_float(value->type->dtype))
+        *ptoc_map_slot(d->context, &d->active, &value->id, sizeof value->id) = d;
+}
+
+static void spread_through_loop(derivation *d, const ptoc_op *loop)
+{
+    for (bool has_changed = true, is_first = true; has_changed; is_first = false) {
+        has_changed = is_first;
+        for (int i = 0; i < loop->operand_count; i++) {
+            bool is_fed = is_active(d, ptoc_operand(loop, i)) || is_active(d, ptoc_operand(loop->body->last, i));
+            if (!is_fed || is_active(d, &loop->carried[i]))
+                continue;
+            mark_active(d, &loop->carried[i]);
+            mark_active(d, &loop->results[i]);
+            has_changed = true;
+        }
+        for (const ptoc_op *op = loop->body->first; has_changed && op; op = op->next)
+            spread_activity(d, op);
+    }
+}
+
+void spread_activity(derivation *d, const ptoc_op *op)
+{
+    if (op->body) {
+        spread_through_loop(d, op);
+        return;
+    }
+    for (int i = op->kind == PTOC_OP_SURROGATE; op->result_count && i < op->operand_count; i++)
+        if (is_active(d, ptoc_operand(op, i)))
+            mark_active(d, ptoc_result(op));
+}
