@@ -13,6 +13,7 @@ typedef struct {
     ptoc_builder b;
     ptoc_map inside, downstream; /* the ids of values: of the excerpt, and of others that depend on it */
     int upstream_left;
+    const ptoc_extent *left_size; /* the elements of what a region leaves to other matmuls to compute again; or NULL */
 } copier;
 
 static bool holds(const ptoc_map *set, const ptoc_value *value)
@@ -25,6 +26,14 @@ static void add(copier *c, ptoc_map *set, const ptoc_value *value)
     *ptoc_map_slot(c->context, set, &value->id, sizeof value->id) = c;
 }
 
+static bool is_left_matmul(const copier *c, const ptoc_op *op)
+{
+    for (int i = 0; op->kind == PTOC_OP_MATMUL && i < op->operand_count; i++)
+        if (holds(&c->inside, ptoc_operand(op, i)) && ptoc_element_count(c->context, ptoc_operand(op, i)->type) == c->left_size)
+            return true;
+    return false;
+}
+
 /* Takes in the views and the vector work that follow the members. Gives the op after the last one. */
 static const ptoc_op *grow_forward(copier *c, const ptoc_op *first, int members, const ptoc_op *last)
 {
@@ -34,7 +43,7 @@ static const ptoc_op *grow_forward(copier *c, const ptoc_op *first, int members,
         members -= is_member ? op->result_count : 0;
         left -= !members;
         bool follows = ptoc_uses_any(op, &c->inside), waits = ptoc_uses_any(op, &c->downstream);
-        bool joins = follows && !waits && !op->body && (ptoc_is_transparent(op) || ptoc_is_vector_work(op));
+        bool joins = follows && !waits && !op->body && (ptoc_is_transparent(op) || ptoc_is_vector_work(op) || is_left_matmul(c, op));
         for (int i = 0; !is_member && (follows || waits) && i < op->result_count; i++)
             add(c, joins ? &c->inside : &c->downstream, &op->results[i]);
     }
@@ -130,6 +139,9 @@ excerpt ptoc_excerpt_of_loop(const ptoc_module *module, ptoc_op *loop)
 excerpt ptoc_excerpt_around(const ptoc_module *module, const region_list *regions, const ptoc_op *last)
 {
     copier c = new_copier(module);
+    ptoc_foreach (r, regions)
+        if ((*r)->form.recomputes)
+            c.left_size = ptoc_element_count(c.context, ptoc_result((*r)->seed)->type);
     ptoc_foreach (r, regions)
         ptoc_foreach (m, &(*r)->members)
             add(&c, &c.inside, value_of(*m));

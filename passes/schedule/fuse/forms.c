@@ -64,12 +64,11 @@ static region_list around_matmul(ptoc_module *module, const ptoc_chip *chip, pto
         do {
             r = ptoc_grow_region(module, chip, seed, form, first, last);
             add_if_new(module->scratch, &regions, r);
+            region_form recomputing = form;
+            recomputing.recomputes = true;
+            if (r && (form.max_matmuls || r->reductions.count) && stores_along_inner_axis(r))
+                add_if_new(module->scratch, &regions, ptoc_grow_region(module, chip, seed, recomputing, first, last));
         } while (r && r->was_cut_short && form.max_matmuls++ < MAX_MATMULS);
-        if (r && form.max_matmuls && stores_along_inner_axis(r)) {
-            form = r->form;
-            form.recomputes = true;
-            add_if_new(module->scratch, &regions, ptoc_grow_region(module, chip, seed, form, first, last));
-        }
     }
     for (int side = 0; side < 2; side++) {
         region_form form = {side, .tiles_inner_axis = true, .tiles_depth = true};

@@ -311,21 +311,42 @@ static bool only_feeds_matmuls(const region *r, const ptoc_value *value, int ste
     return true;
 }
 
+/* What is left to others starts from this loop's results, such as a row's maximum, and not from further back. */
+static void keep_for_others(region *r, const member *left, ptoc_map *seen)
+{
+    for (int i = 0; i < left->op->operand_count; i++) {
+        member *m = ptoc_member_under(r, ptoc_operand(left->op, i));
+        void **slot = m ? ptoc_map_slot(r->module->scratch, seen, &value_of(m)->id, sizeof(int)) : NULL;
+        if (!m || *slot)
+            continue;
+        *slot = m;
+        if (has_inner_axis(m->roles))
+            keep_for_others(r, m, seen);
+        else
+            m->is_output = true;
+    }
+}
+
 /* False unless there is something to leave to others, and something to keep. */
 static bool leave_to_others(region *r)
 {
     enum { LONGEST_WAY = 8 };
-    bool leaves = false, keeps = false;
+    PTOC_ARRAY(const member *) left = {0};
+    bool keeps = false;
     ptoc_foreach (each, &r->members) {
         member *m = *each;
         bool is_left = m->is_output && has_inner_axis(m->roles);
         if (is_left && !only_feeds_matmuls(r, value_of(m), LONGEST_WAY))
             return false;
         m->is_output &= !is_left;
-        leaves |= is_left;
+        if (is_left)
+            ptoc_push(r->module->scratch, &left, m);
         keeps |= m->is_output && m->op->kind != PTOC_OP_AMAX && m->op->kind != PTOC_OP_SUM;
     }
-    return leaves && keeps;
+    ptoc_map seen = {0};
+    ptoc_foreach (m, &left)
+        keep_for_others(r, *m, &seen);
+    return left.count && keeps;
 }
 
 /* Rows that make one block at most are left whole, so that what all of them share can join too. */

@@ -30,19 +30,27 @@ static ptoc_module *copy_part(ptoc_context *context, const ptoc_module *part, pt
     return copy;
 }
 
-/* What a region leaves to the other matmuls is priced as the loop that runs across it. */
+static void build_alike(const fusion_trial *t, const region *first, region *r)
+{
+    tile_sizes sizes = t->sizes;
+    r->peers = first->peers;
+    sizes.splits &= ptoc_can_split(r);
+    ptoc_build_region(r, ptoc_tile_region(r, sizes));
+}
+
+/* What a region leaves to the other matmuls is priced as a loop like it, if some of them fit that, and one across it. */
 static void fuse_the_rest(const fusion_trial *t, const region *first)
 {
     enum { MAX_MATMULS = 4 };
     const ptoc_block *body = first->seed->block;
-    region_form form = {!first->form.is_transposed, true, .max_matmuls = MAX_MATMULS};
-    region *r = ptoc_grow_region(first->module, first->chip, first->seed, form, body->first, body->last);
-    tile_sizes sizes = t->sizes;
-    if (r)
-        r->peers = first->peers;
-    sizes.splits &= r && ptoc_can_split(r);
-    if (r)
-        ptoc_build_region(r, ptoc_tile_region(r, sizes));
+    region_form form = {first->form.is_transposed, true, .max_matmuls = MAX_MATMULS, .recomputes = true};
+    region *along = ptoc_grow_region(first->module, first->chip, first->seed, form, body->first, body->last);
+    if (along)
+        build_alike(t, first, along);
+    form = (region_form){!first->form.is_transposed, true, .max_matmuls = MAX_MATMULS};
+    region *across = ptoc_grow_region(first->module, first->chip, first->seed, form, body->first, body->last);
+    if (across)
+        build_alike(t, first, across);
 }
 
 static void fuse(ptoc_module *module, const ptoc_mapping *copies, const void *user)
