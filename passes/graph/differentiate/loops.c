@@ -209,6 +209,12 @@ static int own_axis(const reversal *r, const term_list *terms, int rank)
     return -1;
 }
 
+/* Stretches that lie apart cover an axis if their lengths add up to its own. */
+static bool covers(const ptoc_op *loop, extent length, extent whole)
+{
+    return !varies_in(loop, length) && ptoc_mul(ptoc_sub(loop->limit, loop->extent), length) == whole;
+}
+
 /* Where the iterations' terms lie apart, each is only written. Returns whether they do. */
 static bool accumulate(ptoc_builder *b, const reversal *r, const term_list *terms, ptoc_value **sum)
 {
@@ -227,6 +233,7 @@ static bool accumulate(ptoc_builder *b, const reversal *r, const term_list *term
         each->starts = starts;
     }
     const ptoc_type *own = ptoc_with_length(type, axis, terms->items[0].value->type->shape[axis]);
+    ptoc_operand(r->backward, (*sum)->index)->op->is_unspecified = covers(r->backward, own->shape[axis], type->shape[axis]);
     *sum = ptoc_build_update(b, *sum, sum_of_terms(b, own, terms, NULL), where);
     return true;
 }
