@@ -215,6 +215,11 @@ static ptoc_node *padded_load(builder *b, const ptoc_op *concat, const extent *i
         return NULL;
     ptoc_view from;
     ptoc_value *value = ptoc_without_widening(element.value);
+    ptoc_value *whole = value;
+    while (!whole->is_carried && ptoc_class_of(whole->op) == PTOC_CLASS_VIEW)
+        whole = ptoc_operand(whole->op, 0);
+    if (!whole->is_carried && needs_own_task(whole->op))
+        require_stored(b, whole, NULL);
     if (!stored_view_of(b->t, value, false, &from)) {
         const ptoc_view *stored = require_stored(b, value, "windows read it many times");
         if (!stored)

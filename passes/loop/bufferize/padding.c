@@ -93,7 +93,7 @@ bool can_load_with_bounds(const bufferizer *t, const ptoc_value *value, const pt
     }
     if (!is_plain || !has_lines || version_of(t, at->buffer) || at->buffer->function)
         return false;
-    return tensor->role == PTOC_INPUT ? !tensor->strides : ptoc_equals_int(at->offset, 0) && tensor->role != PTOC_INOUT;
+    return !tensor->strides && tensor->role != PTOC_INOUT;
 }
 
 bool is_best_padded_by_loads(const ptoc_op *copy)
