@@ -64,7 +64,8 @@ static ptoc_value *selected(selection *s, ptoc_value *x, ptoc_roles roles, bool 
     if (part)
         return part;
     for (int i = 0; i < op->operand_count; i++)
-        operands[i] = selected(s, ptoc_operand(op, i), of_operands[i], is_scale || op->kind == PTOC_OP_EXPAND, depth + 1);
+        operands[i] =
+            selected(s, ptoc_operand(op, i), of_operands[i], is_scale || op->kind == PTOC_OP_EXPAND, depth + 1);
     part = ptoc_compute_tile(s->b, op, operands, roles, &s->box);
     return *ptoc_map_slot(s->b->module->scratch, &s->done, &key, sizeof key) = part;
 }
@@ -129,7 +130,8 @@ static ptoc_value *reshaped(ptoc_builder *b, ptoc_value *x, const ptoc_type *to,
         result = reshaped_broadcast(b, x->op, to);
     if (!result && ptoc_is_decoded(x)) {
         for (int i = 0; i < x->op->operand_count; i++)
-            operands[i] = ptoc_maps_elements(x->op, i) ? reshaped(b, ptoc_operand(x->op, i), to, done) : ptoc_operand(x->op, i);
+            operands[i] =
+                ptoc_maps_elements(x->op, i) ? reshaped(b, ptoc_operand(x->op, i), to, done) : ptoc_operand(x->op, i);
         result = ptoc_build_in_shape(b, x->op, operands, to->rank, to->shape);
     }
     result = result ? result : ptoc_build_reshape_as(b, x, to);
@@ -138,8 +140,8 @@ static ptoc_value *reshaped(ptoc_builder *b, ptoc_value *x, const ptoc_type *to,
 
 static ptoc_value *reshape_first(ptoc_builder *b, ptoc_op *op, void *user)
 {
-    if (op->kind != PTOC_OP_RESHAPE || !ptoc_is_decoded(ptoc_operand(op, 0)) || !ptoc_reaches_product(ptoc_result(op)) ||
-        ptoc_operand(op, 0)->op->block != op->block)
+    if (op->kind != PTOC_OP_RESHAPE || !ptoc_is_decoded(ptoc_operand(op, 0)) ||
+        !ptoc_reaches_product(ptoc_result(op)) || ptoc_operand(op, 0)->op->block != op->block)
         return NULL;
     *(bool *)user = true;
     return reshaped(b, ptoc_operand(op, 0), ptoc_result(op)->type, &(ptoc_map){0});
@@ -166,11 +168,22 @@ static ptoc_value *multiply_in_f16(ptoc_builder *b, ptoc_op *op, void *user)
     return ptoc_build_promote(b, ptoc_build_matmul(b, left, right), PTOC_F32);
 }
 
+static ptoc_value *transpose_last(ptoc_builder *b, ptoc_op *op, void *user)
+{
+    ptoc_value *result = ptoc_result(op);
+    if (op->kind != PTOC_OP_PROMOTE || !ptoc_defined_by(ptoc_operand(op, 0), PTOC_OP_PERMUTE) ||
+        !ptoc_is_decoded(result) || !ptoc_reaches_product(result))
+        return NULL;
+    *(bool *)user = true;
+    return promoted_below_views(b, ptoc_operand(op, 0), result->type->dtype);
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     bool has_changed = false;
     if (!ptoc_supports_type(options->chip->arch, PTOC_TMATMUL, PTOC_F8E4M3))
         ptoc_rewrite_ops(module, multiply_in_f16, &has_changed);
+    ptoc_rewrite_ops(module, transpose_last, &has_changed);
     ptoc_rewrite_ops(module, select_first, &has_changed);
     ptoc_rewrite_ops(module, reshape_first, &has_changed);
     return !has_changed || ptoc_pass_simplify.run(module, options);
