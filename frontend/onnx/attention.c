@@ -68,16 +68,18 @@ static onnx_value *only_where(onnx_importer *im, const onnx_value *scores, const
     return onnx_define(im, ONNX_F32, &scores->shape, "where(%s, %s, -inf)", condition, scores->text);
 }
 
-/* A mask that is too short leaves out the last keys. */
+/* A mask that is too short leaves out the last keys, but before opset 24 one column stands for all. */
 static onnx_value *with_mask(onnx_importer *im, onnx_value *scores)
 {
+    enum { SHORT_MASKS_FROM = 24 };
     onnx_value *mask = onnx_expect(im, onnx_optional_input(im, MASK_INPUT), ONNX_NUMBERS | ONNX_BOOLS);
     if (!mask)
         return scores;
     int last = onnx_expect_rank(im, mask, 1, 4)->shape.rank - 1;
     mask = onnx_is_among(mask->type, ONNX_INTEGERS) ? onnx_cast(im, mask, ONNX_F32) : mask;
     extent missing = ptoc_sub(scores->shape.sizes[WIDTH], mask->shape.sizes[last]);
-    if (missing->min >= 0) {
+    bool is_broadcast = im->opset < SHORT_MASKS_FROM && ptoc_equals_int(mask->shape.sizes[last], 1);
+    if (missing->min >= 0 && !is_broadcast) {
         onnx_margins margins = onnx_no_margins(im);
         margins.after[last] = missing;
         mask = onnx_pad(im, mask, &margins, mask->type == ONNX_BOOL ? "False" : "-inf");

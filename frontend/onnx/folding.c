@@ -87,6 +87,12 @@ static const ptoc_extent *divide(const ptoc_extent *a, const ptoc_extent *b)
     return ptoc_is_constant(b) ? ptoc_div(a, b) : ptoc_exact_div(a, b);
 }
 
+/* Exporters write `-shift % length` for a roll. */
+static const ptoc_extent *remainder_of(const ptoc_extent *a, const ptoc_extent *b)
+{
+    return a->max < 0 && a->min >= -b->min ? ptoc_add(a, b) : ptoc_mod(a, b);
+}
+
 static const ptoc_extent *fold_integers(ptoc_op_kind kind, const ptoc_extent *a, const ptoc_extent *b)
 {
     /* Exporters write the largest i64 for "no limit". */
@@ -113,7 +119,7 @@ static const ptoc_extent *fold_integers(ptoc_op_kind kind, const ptoc_extent *a,
     case PTOC_OP_DIV:
         return divide(a, b);
     case PTOC_OP_MOD:
-        return ptoc_is_constant(b) && b->min > 0 ? ptoc_mod(a, b) : NULL;
+        return b->min > 0 ? remainder_of(a, b) : NULL;
     case PTOC_OP_MAXIMUM:
     case PTOC_OP_OR:
         return ptoc_max(a, b);

@@ -18,7 +18,8 @@ typedef struct {
     rounding rounding;
     transformation transformation;
     bool antialiases, excludes_outside;
-    const char *cubic_coefficient, *outside_value;
+    double cubic_coefficient;
+    const char *outside_value;
 } method;
 
 typedef struct {
@@ -173,7 +174,7 @@ static onnx_value *interpolated(onnx_importer *im, const onnx_value *x, const re
         const char *distance = ptoc_format(im->context, "abs(%s - %d)", rest->text, tap);
         distance = squeeze < 1 ? ptoc_format(im->context, "%s * %s", distance, onnx_real_text(im, squeeze)) : distance;
         onnx_value *weight = how->filter == CUBIC ? onnx_define(im, ONNX_F32, line, "cubic_weight(%s, %s)", distance,
-                                                                how->cubic_coefficient)
+                                                                onnx_real_text(im, how->cubic_coefficient))
                                                   : onnx_define(im, ONNX_F32, line, "relu(1 - %s)", distance);
         if (how->excludes_outside)
             weight = onnx_define(im, ONNX_F32, line, "where((%s >= 0) & (%s < %s), %s, 0)", index, index,
@@ -194,8 +195,7 @@ static onnx_value *interpolated(onnx_importer *im, const onnx_value *x, const re
 static onnx_value *resize_axis(onnx_importer *im, onnx_value *x, const resized_axis *a, const method *how)
 {
     mapping at = mapping_of(im, a, how->transformation);
-    if (a->to == a->from && (how->transformation == CROP ? at.slope == at.divisor && ptoc_equals_int(at.offset, 0)
-                                                         : a->scale.above == a->scale.below))
+    if (a->to == a->from && at.slope == at.divisor && ptoc_equals_int(at.offset, 0))
         return x;
     x = how->filter == NEAREST ? nearest(im, x, a, rounded(at, how->rounding)) : interpolated(im, x, a, at, how);
     if (how->transformation != CROP)
@@ -290,9 +290,40 @@ static method read_method(onnx_importer *im)
     how.transformation = onnx_choice(im, "coordinate_transformation_mode", transformations);
     how.antialiases = onnx_integer(im, "antialias", 0);
     how.excludes_outside = onnx_integer(im, "exclude_outside", 0);
-    how.cubic_coefficient = onnx_real_attribute_text(im, "cubic_coeff_a", -0.75F);
+    how.cubic_coefficient = onnx_real(im, "cubic_coeff_a", -0.75);
     how.outside_value = onnx_real_attribute_text(im, "extrapolation_value", 0);
     return how;
+}
+
+/* The prelude's interpolate is faster, and takes the usual cases. NULL for the others. */
+static onnx_value *by_interpolate(onnx_importer *im, const onnx_value *x, const resized_axis *axes, int count,
+                                  const method *how)
+{
+    static const char *const linear_modes[] = {[3] = "linear", "bilinear", "trilinear"};
+    int rank = x->shape.rank;
+    bool is_usual_cubic = rank == 4 && how->cubic_coefficient == -0.75 && !how->excludes_outside;
+    bool fits = rank >= 3 && rank < PTOC_COUNT(linear_modes) && onnx_is_among(x->type, ONNX_FLOATS) &&
+                !how->antialiases && (how->filter == LINEAR || (how->filter == CUBIC && is_usual_cubic)) &&
+                how->transformation <= ALIGN_CORNERS;
+    onnx_shape shape = x->shape;
+    for (const resized_axis *a = axes; fits && a < axes + count; a++) {
+        shape.sizes[a->axis] = a->to;
+        fits = ptoc_mul(a->to, a->scale.below) == ptoc_mul(a->from, a->scale.above) &&
+               (a->to == a->from || (a->axis >= 2 && (how->transformation != PYTORCH_HALF_PIXEL || a->to->min > 1)));
+    }
+    for (int axis = 2; fits && axis < rank; axis++)
+        fits = x->shape.sizes[axis]->min >= 1;
+    if (!fits)
+        return NULL;
+    onnx_shape space = onnx_axes_between(&shape, 2, rank);
+    return onnx_define(im, x->type, &shape, "interpolate(%s, %s, mode=\"%s\"%s)", x->text, onnx_shape_text(im, &space),
+                       how->filter == CUBIC ? "bicubic" : linear_modes[rank],
+                       how->transformation == ALIGN_CORNERS ? ", align_corners=True" : "");
+}
+
+static bool is_unchanged(const resized_axis *a, const method *how)
+{
+    return a->to == a->from && a->scale.above == a->scale.below && how->transformation != CROP;
 }
 
 static onnx_value *import_resize(onnx_importer *im)
@@ -306,12 +337,16 @@ static onnx_value *import_resize(onnx_importer *im)
     resized_axis axes[ONNX_MAX_RANK];
     int count = read_axes(im, x, how.transformation == CROP, axes);
     for (int i = 0; i < count; i++) {
-        if (axes[i].to == axes[i].from && axes[i].scale.above == axes[i].scale.below && how.transformation != CROP)
+        if (is_unchanged(&axes[i], &how))
             continue;
         check_length(im, axes[i].from);
         check_length(im, axes[i].to);
-        y = resize_axis(im, y, &axes[i], &how);
     }
+    onnx_value *usual = by_interpolate(im, x, axes, count, &how);
+    if (usual)
+        return usual;
+    for (int i = 0; i < count; i++)
+        y = is_unchanged(&axes[i], &how) ? y : resize_axis(im, y, &axes[i], &how);
     if (y->type == x->type)
         return y;
     return onnx_define(im, x->type, &y->shape,

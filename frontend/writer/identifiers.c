@@ -1,5 +1,7 @@
 #include "frontend/writer/identifiers.h"
 
+#include "ptoc/dtype.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -36,8 +38,9 @@ const char *pto_claim_identifier(ptoc_context *context, ptoc_map *taken, const c
 
 void pto_reserve_built_in_names(ptoc_context *context, ptoc_map *taken)
 {
-    static const char *const names[] = {"inf", "nan", "f16",  "bf16", "f32",   "i8",
-                                        "i32", "i64", "bool", "F",    "torch", "math"};
+    static const char *const names[] = {"inf", "nan", "F", "torch", "math"};
+    for (int dtype = 0; dtype < PTOC_DTYPE_COUNT; dtype++)
+        pto_claim_identifier(context, taken, ptoc_dtype_name((ptoc_dtype)dtype));
     for (int i = 0; i < PTOC_COUNT(names); i++)
         pto_claim_identifier(context, taken, names[i]);
 }

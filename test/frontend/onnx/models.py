@@ -61,6 +61,38 @@ class Models(unittest.TestCase):
         with self.assertRaisesRegex(RefusedError, "allows 'seq_len' only in 1..40"):
             ptoc("check", "heads.onnx", "--range", "seq_len=1..41")
 
+    def test_roll_along_a_dynamic_axis(self):
+        nodes = [
+            make_node("Shape", ["x"], ["length"]),
+            make_node("Mod", ["back", "length"], ["cut"]),
+            make_node("Slice", ["x", "zero", "cut"], ["head"]),
+            make_node("Slice", ["x", "cut", "length"], ["tail"]),
+            make_node("Concat", ["tail", "head"], ["rolled"], axis=0),
+            make_node("Add", ["x", "rolled"], ["y"]),
+        ]
+        for shift, length in (1, 1), (1, 9), (3, 2), (3, 9), (-3, 9):
+            model = make_model(nodes, {"x": (f32, ["N"])}, ["y"], {"back": [-shift], "zero": [0]})
+            self.assert_like_reference(model, {"x": normal(length)})
+
+    def test_a_mask_of_one_column_is_broadcast_in_opset_23(self):
+        node = make_node("Attention", ["x", "x", "x", "mask"], ["y"])
+        x, mask = {"x": normal(1, 2, 3, 8)}, np.array([[True], [False], [True]])
+        narrow, wide = (
+            make_model([node], {"x": (f32, [1, 2, 3, 8])}, ["y"], {"mask": each}, 23)
+            for each in (mask, mask.repeat(3, 1))
+        )
+        np.testing.assert_allclose(run(narrow, x), ReferenceEvaluator(wide).run(None, x), atol=1e-5)
+
+    def test_tensors_may_have_the_names_of_types(self):
+        nodes = [
+            make_node("Relu", ["i4"], ["u8"]),
+            make_node("Cast", ["u8"], ["e8m0"], to=onnx.TensorProto.UINT8),
+            make_node("Cast", ["e8m0"], ["y"], to=onnx.TensorProto.FLOAT),
+        ]
+        self.assert_like_reference(
+            make_model(nodes, {"i4": (f32, [8])}, ["y"], {}), {"i4": np.linspace(-9, 9, 8, dtype=f32)}
+        )
+
     def test_external_weights_reach_python(self):
         model, x = heads(), normal(2, 7, 64)
         (wanted,) = ReferenceEvaluator(model).run(None, {"in:put/0": x})

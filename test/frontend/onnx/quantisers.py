@@ -155,6 +155,12 @@ class Quantisers(unittest.TestCase):
                 self.check_steps(onnx.load("conv.onnx"), names, images)
                 self.assertRegex(ptoc("conv.onnx", "--emit", "graph"), r"= convolution .*: i32\[")
 
+    def test_pools_with_channels_last(self):
+        operands = {"x": pictures.bytes(np.uint8, 2, 5, 7, 3), "scale": f32(0.5), "zero": np.uint8(9)}
+        operands |= {"y_scale": f32(0.25), "y_zero": np.uint8(3)}
+        self.check(*microsoft("QLinearGlobalAveragePool", ["x"], operands, channels_last=1), tolerance=0)
+        self.check(*microsoft("QLinearAveragePool", ["x"], operands, channels_last=1, kernel_shape=[3, 5]), tolerance=0)
+
     def test_weights_in_blocks(self):
         for form, symmetric in (QuantFormat.QOperator, True), (QuantFormat.QOperator, False), (QuantFormat.QDQ, False):
             options = {"is_symmetric": symmetric, "quant_format": form, "op_types_to_quantize": ("MatMul", "Gather")}
