@@ -85,7 +85,7 @@ def whisper() -> torch.nn.Module:
 
 
 def resnet() -> torch.nn.Module:
-    config = transformers.ResNetConfig(embedding_size=16, hidden_sizes=[32, 64], depths=[1, 2], num_labels=10)
+    config = transformers.ResNetConfig(embedding_size=16, hidden_sizes=[32, 64], depths=[1, 2])
     return transformers.ResNetForImageClassification(config)
 
 
@@ -103,7 +103,7 @@ def export(family: Family, opset: int, is_dynamic: bool, path: Path) -> None:
     model, example = family.build(), family.inputs(2, 12)
     with torch.no_grad():
         for parameter in model.parameters():  # biases start at 0 and scales at 1, which would hide mistakes
-            parameter += 0.05 * torch.randn_like(parameter)
+            parameter.add_(0.05 * torch.randn_like(parameter))
     axes = [{0: "batch", 1: "length"} if name in family.with_length else {0: "batch"} for name in example]
     torch.onnx.export(
         FirstOutput(model, list(example)).eval(),
@@ -135,7 +135,7 @@ def largest_difference(family: Family, is_dynamic: bool, path: Path) -> float:
     kernel, differences = ptoc.load(path.with_suffix(".so")), []
     for sizes in [(2, 12), (1, 1), (1, 20), (3, 37)] if is_dynamic else [(2, 12)]:
         inputs = family.inputs(*sizes)
-        got, wanted = kernel(**inputs), expected(path, inputs)
+        got, wanted = kernel(*inputs.values()), expected(path, inputs)
         assert got.shape == wanted.shape, f"the shape is {got.shape}, not {wanted.shape}"
         differences.append((got - wanted).abs().max() / wanted.abs().max())
     return float(np.max(differences))
