@@ -1,6 +1,5 @@
 #include "passes/loop/blocking.h"
 
-#include "ir/loop/joining.h"
 #include "ir/schedule/schedule.h"
 
 /* A stream from memory needs bursts of about this many bytes to come near its full rate. */
@@ -119,7 +118,8 @@ static void keep_left_operand(ptoc_blocking *b, const blocking_request *r)
 {
     ptoc_blocking kept = *b;
     kept.keeps_left = 1;
-    bool is_reused = b->joins || has_segments(&r->p->right);
+    bool is_reused = b->joins || has_segments(&r->p->right) ||
+                     (!r->is_in_loop && r->p->batch.count && !ptoc_axes_of(&r->p->batch, r->p->left.first.offset));
     bool pays = is_reused ? r->distributed || !r->is_in_loop
                           : r->distributed && r->p->right.first.buffer->loop && !r->p->batch.count;
     if (!pays || !can_keep_left(r->p, b, r->distributed) ||
@@ -194,15 +194,20 @@ static ptoc_blocking block_whole(const blocking_request *r, bool joins)
 
 /* Joined matrices fill their blocks, and load the operand that they share less often. Where K is long enough for the
  * cores to share it, that is done instead. */
-ptoc_blocking choose_blocking(const blocking_request *r)
+joining joining_that_pays(const loop_facts *facts, const matmul *p)
 {
     enum { FULL_WIDTH = 256 };
-    const joining j = join_batch(r->p);
-    bool joins =
-        j.items.count && (has_segments(j.along_rows ? &r->p->left : &r->p->right) ||
-                          (!j.along_rows && typical(r->facts, j.width) < FULL_WIDTH && is_row_major(&r->p->right) &&
-                           r->p->left.columns->max * ptoc_dtype_bytes(r->p->dtype) < SHORTEST_SPLIT_BYTES));
+    const joining j = join_batch(p);
+    bool pays = j.items.count && (has_segments(j.along_rows ? &p->left : &p->right) ||
+                                  (!j.along_rows && typical(facts, j.width) < FULL_WIDTH && is_row_major(&p->right) &&
+                                   p->left.columns->max * ptoc_dtype_bytes(p->dtype) < SHORTEST_SPLIT_BYTES));
+    return pays ? j : (joining){*p};
+}
+
+ptoc_blocking choose_blocking(const blocking_request *r)
+{
+    const joining j = joining_that_pays(r->facts, r->p);
     blocking_request whole = *r;
-    whole.p = joins ? &j.whole : r->p;
-    return block_whole(&whole, joins);
+    whole.p = &j.whole;
+    return block_whole(&whole, j.items.count);
 }

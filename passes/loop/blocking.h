@@ -2,7 +2,7 @@
 #ifndef PTOC_PASSES_LOOP_BLOCKING_H
 #define PTOC_PASSES_LOOP_BLOCKING_H
 
-#include "ir/loop/matmul.h"
+#include "ir/loop/joining.h"
 #include "passes/analysis/loop_facts.h"
 #include "ptoc/schedule.h"
 
@@ -26,6 +26,7 @@ typedef struct {
     const ptoc_task *distributed; /* the outermost loop, if the matmul lies directly in it and its iterations are so */
 } blocking_request;
 
+joining joining_that_pays(const loop_facts *facts, const matmul *p);
 ptoc_blocking choose_blocking(const blocking_request *r);
 int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p); /* with two slots for each operand */
 

@@ -239,7 +239,7 @@ static void add_equal_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc
 
 static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task)
 {
-    const matmul p = matmul_of(task);
+    const matmul each_item = matmul_of(task), p = joining_that_pays(&t->facts, &each_item).whole;
     double streamed = (double)size_of(t->context, &p.batch, ~0U)->max * (double)p.right.rows->max *
                       (double)p.right.columns->max * element_bytes(p.dtype);
     extent margin = streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), p.result.rows);

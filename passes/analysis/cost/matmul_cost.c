@@ -43,6 +43,7 @@ static blocks blocks_of(const ptoc_chip *chip, const matmul *p, const ptoc_block
 
 typedef struct {
     double cycles, bytes, bursts;
+    double line_bytes; /* of L2, if known. A tap can start a little after a line does. */
 } panel;
 
 static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, double columns, const valuation *at)
@@ -96,9 +97,11 @@ static panel load_in_parts(const ptoc_chip *chip, const matrix *m, reading r, co
     double lines = runs_along_k ? r.across / runs : r.depth / segments, transfers = runs * segments;
     double bytes = r.across * r.depth * element,
            stride = value_at(at, is_row_major(m) ? m->row_stride : m->column_stride);
-    double bursts = transfers * lines, at_once = stride > LONGEST_STRIDE ? 1 : lines;
-    return (panel){bursts / at_once * ptoc_streamed_load_cycles(chip, at_once, bytes / bursts, stride * element), bytes,
-                   bursts};
+    double line = chip->gm.l2_line_bytes, bursts = transfers * lines, at_once = stride > LONGEST_STRIDE ? 1 : lines;
+    return (panel){bursts / at_once *
+                       ptoc_streamed_load_cycles(chip, at_once, bytes / bursts, stride * element,
+                                                 m->first.buffer->tensor->role != PTOC_INPUT),
+                   bytes, bursts, bursts * ceil((bytes / bursts + m->segments.are_lines * element) / line) * line};
 }
 
 /* Gives the cycles of one panel. */
@@ -122,7 +125,7 @@ static double read_matrix(const loop_facts *facts, const matmul *p, const matrix
     if (each.bytes > 0)
         ptoc_push(facts->context, &w->moved,
                   (traffic){m->first, false, each.bytes * r.panels, each.bursts * r.panels, distinct,
-                            r.returns ? 1 / matrices : 0, span});
+                            r.returns ? 1 / matrices : 0, span, .line_bytes = each.line_bytes * r.panels});
     return each.cycles;
 }
 

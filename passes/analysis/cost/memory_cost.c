@@ -103,7 +103,7 @@ memory_time serve_launch(memory_state *m, const traffic_list *moved, bool stores
             reading += hbm_ns(rates, t, missed, rates->fill_gbps);
             cold_bytes += missed;
             loaded += t->bytes;
-            port_reads += fmax(t->bytes, t->bursts * rates->l2_line_bytes);
+            port_reads += fmax(fmax(t->bytes, t->line_bytes), t->bursts * rates->l2_line_bytes);
         }
         double before = m->allocated;
         m->allocated += incoming / 2;

@@ -27,9 +27,10 @@ typedef struct {
     ptoc_address at;
     bool writes;
     double bytes, bursts;
-    double distinct; /* of those bytes */
-    double lifetime; /* the share of the launch that lies between the first and the last read of one byte */
-    double span;     /* of a strided matrix: the bytes from its first element to its last */
+    double distinct;   /* of those bytes */
+    double lifetime;   /* the share of the launch that lies between the first and the last read of one byte */
+    double span;       /* of a strided matrix: the bytes from its first element to its last */
+    double line_bytes; /* of all the lines of L2 that it reads, or 0 if that follows from the bursts */
     /* Where it falls, once a call's arguments stand for its parameters. */
     const ptoc_tensor *tensor;
     int64_t first, last;

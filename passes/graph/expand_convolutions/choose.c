@@ -74,6 +74,11 @@ static double size_at(const estimator *e, extent length)
     return fmax((double)ptoc_extent_at(e->point, length), 1);
 }
 
+static double bytes_of(const estimator *e, const ptoc_type *type)
+{
+    return size_at(e, ptoc_element_count(type->shape[0]->context, type)) * e->element;
+}
+
 static double rounded_up(double length, double unit)
 {
     return ceil(length / unit) * unit;
@@ -91,6 +96,19 @@ static bool is_padded(const convolution *c)
 typedef struct {
     double position[MAX_IMAGE_RANK], tap[MAX_IMAGE_RANK];
 } image_strides;
+
+/* A transfer can take several rows that lie as they will in L1. Else each row should start at a line of L2. */
+static int pitch_in(const estimator *e, image_layout layout)
+{
+    const convolution *c = e->c;
+    int unit = cube_alignment(c->x->type->dtype), line = (int)(e->chip->gm.l2_line_bytes / e->element);
+    double width = size_at(e, c->result->shape[c->last]);
+    double length = width + ceil((e->taps[c->last] - 1) * (double)c->dilations[c->last] / (double)c->strides[c->last]);
+    bool has_runs =
+        layout == PLANES && c->last > FIRST_SPATIAL && c->strides[c->last - 1] == thinning_of(c, c->last - 1) &&
+        c->strides[c->last] == thinning_of(c, c->last) && rounded_up(length, unit) == rounded_up(width, unit);
+    return has_runs || length < line ? unit : line;
+}
 
 static image_strides strides_in(const estimator *e, image_layout layout)
 {
@@ -113,7 +131,7 @@ static image_strides strides_in(const estimator *e, image_layout layout)
         double phases = s.position[axis];
         s.tap[axis] = phases > 1 ? 0 : s.tap[axis];
         s.position[axis] = 1;
-        stride = phases * rounded_up(length / phases, cube_alignment(c->x->type->dtype));
+        stride = phases * rounded_up(length / phases, (double)pitch_in(e, layout));
         s.tap[CHANNELS] = rounded_up(stride, line);
         stride = layout == ROWS ? s.tap[CHANNELS] * size_at(e, c->x->type->shape[CHANNELS]) : stride;
     }
@@ -139,7 +157,8 @@ static double image_cycles(const estimator *e, form f, double pixels, double spa
     const convolution *c = e->c;
     double deepest = PANEL_BYTES / e->element, width = size_at(e, c->result->shape[c->last]);
     if (f.layout == PATCHES)
-        return ptoc_streamed_load_cycles(e->chip, pixels, PANEL_BYTES, 0) / deepest;
+        return ptoc_streamed_load_cycles(e->chip, pixels, PANEL_BYTES, 0, true) / deepest;
+    bool is_cached = f.layout != IN_PLACE && bytes_of(e, c->x->type) < (double)e->chip->l2_bytes / 2;
     image_strides s = strides_in(e, f.layout);
     extent segment = segment_of(e, f, &s);
     double length = fmin(size_at(e, segment), deepest), along = s.tap[f.segment_axis], across = s.position[c->last];
@@ -149,14 +168,17 @@ static double image_cycles(const estimator *e, form f, double pixels, double spa
         double lines = along > LONGEST_STRIDE || along == 0 ? 1 : length;
         return across != 1
                    ? INFINITY
-                   : transfers * ptoc_streamed_load_cycles(e->chip, lines, run * e->element, along * e->element) /
+                   : transfers *
+                         ptoc_streamed_load_cycles(e->chip, lines, run * e->element, along * e->element, is_cached) /
                          lines;
     }
     bool has_blocks =
         e->depth == size_at(e, segment) || ptoc_always_multiple(segment, ptoc_elements_per_block(c->x->type->dtype));
     return along != 1 || !has_blocks || across > LONGEST_STRIDE
                ? INFINITY
-               : transfers * ptoc_streamed_load_cycles(e->chip, run, length * e->element, across * e->element) / length;
+               : transfers *
+                     ptoc_streamed_load_cycles(e->chip, run, length * e->element, across * e->element, is_cached) /
+                     length;
 }
 
 static double cube_cycles(const estimator *e, form f)
@@ -181,8 +203,8 @@ static double cube_cycles(const estimator *e, form f)
 /* Of one pass over a tensor, with the start of its launch. */
 static double pass_cycles(const estimator *e, const ptoc_type *type, double passes)
 {
-    double bytes = size_at(e, ptoc_element_count(type->shape[0]->context, type)) * e->element;
-    return passes * (2 * bytes / e->chip->gm.write_gbps + e->chip->sync.queued_launch_ns) * e->chip->megahertz / 1000;
+    return passes * (2 * bytes_of(e, type) / e->chip->gm.write_gbps + e->chip->sync.queued_launch_ns) *
+           e->chip->megahertz / 1000;
 }
 
 /* A transposition or a strided read on the vector cores is counted as one more pass for each. */
@@ -251,5 +273,8 @@ form ptoc_fastest_form(const convolution *c, const ptoc_chip *chip, ptoc_sweep_p
             least = fmin(least, cycles);
         }
     }
+    best.pitch = pitch_in(&e, best.layout);
+    best.is_in_memory = e.is_in_memory;
+    best.cycles = least;
     return best;
 }

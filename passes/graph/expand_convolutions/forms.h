@@ -33,6 +33,9 @@ typedef struct {
     image_layout layout;
     bool has_pixel_rows; /* the image is the left operand, and the result has its channels last */
     int segment_axis;    /* the innermost of K: the channels, or the taps along a spatial axis */
+    int pitch;           /* the rows of a copy are a multiple of this apart */
+    bool is_in_memory;   /* the image, before it is copied */
+    double cycles;       /* estimated */
 } form;
 
 /* Every `thinning`th element of the axis is all that any tap reads. */
@@ -48,7 +51,9 @@ bool ptoc_strides_in_memory(const ptoc_value *value, ptoc_sweep_point point, int
 form ptoc_fastest_form(const convolution *c, const ptoc_chip *chip, ptoc_sweep_point point);
 
 /* image.c: the padded image in the form's layout, as windows [B, C, *positions, *taps]. */
-ptoc_value *ptoc_windows_in_layout(ptoc_builder *b, const convolution *c, image_layout layout, int line_bytes);
+ptoc_value *ptoc_windows_in_layout(ptoc_builder *b, const convolution *c, form f, int line_bytes);
+/* The padded image, without the elements that no tap reads. */
+ptoc_value *ptoc_thinned_image(ptoc_builder *b, const convolution *c);
 /* A `copy` in which the stride of one axis is whole lines of L2, and that of the last but one a multiple of `pitch`. */
 ptoc_value *ptoc_build_aligned_copy(ptoc_builder *b, ptoc_value *x, int axis, int line_bytes, int pitch);
 

@@ -28,10 +28,11 @@ static ptoc_value *with_zeros(ptoc_builder *b, ptoc_value *x, int axis, int64_t 
 }
 
 /* The image with its channels at this axis, padded, and without the elements that no tap reads. The last spatial axis
- * gets more zeros, up to a multiple of `phases`. */
-static ptoc_value *padded(ptoc_builder *b, const convolution *c, int channels, int phases)
+ * gets more zeros, up to a multiple of `multiple`. */
+static ptoc_value *padded(ptoc_builder *b, const convolution *c, int channels, int multiple)
 {
-    ptoc_value *x = ptoc_build_move_axis(b, ptoc_build_cast(b, c->x, c->x->type->dtype), CHANNELS, channels);
+    ptoc_value *x = ptoc_build_move_axis(b, ptoc_is_rounded(c->x) ? c->x : ptoc_build_cast(b, c->x, c->x->type->dtype),
+                                         CHANNELS, channels);
     ptoc_type kept = *x->type;
     extent starts[PTOC_MAX_RANK];
     int64_t steps[PTOC_MAX_RANK];
@@ -40,7 +41,7 @@ static ptoc_value *padded(ptoc_builder *b, const convolution *c, int channels, i
         steps[axis] = 1;
     }
     for (int axis = c->last; axis >= FIRST_SPATIAL; axis--) {
-        int at = axis - (axis <= channels), unit = axis == c->last ? phases : 1;
+        int at = axis - (axis <= channels), unit = axis == c->last ? multiple : 1;
         extent whole = ptoc_add_int(kept.shape[at], c->before[axis] + c->after[axis]);
         steps[at] = thinning_of(c, axis);
         kept.shape[at] = ptoc_round_up(ptoc_ceil_div_int(whole, steps[at]), unit);
@@ -53,30 +54,41 @@ static ptoc_value *padded(ptoc_builder *b, const convolution *c, int channels, i
 
 /* Gives it with the axes of the image again. The cube reads only dense lines, so for a stride of n the last axis is
  * stored as its n phases, [n, W / n]. */
-static ptoc_value *copied(ptoc_builder *b, const convolution *c, image_layout layout, int line_bytes)
+static ptoc_value *copied(ptoc_builder *b, const convolution *c, form f, int line_bytes)
 {
+    const image_layout layout = f.layout;
     int channels = layout == CHANNELS_LAST ? c->last : layout == ROWS ? c->last - 1 : CHANNELS;
     int phases = layout == CHANNELS_LAST ? 1 : (int)(c->strides[c->last] / thinning_of(c, c->last));
-    ptoc_value *x = padded(b, c, channels, phases);
+    /* Short rows that have no gaps between them are written in long bursts. */
+    bool fills_pitch = layout != CHANNELS_LAST && ptoc_is_constant(c->x->type->shape[c->last]) &&
+                       (f.is_in_memory || c->after[c->last]) &&
+                       f.pitch * ptoc_dtype_bytes(c->x->type->dtype) < line_bytes;
+    ptoc_value *x = padded(b, c, channels, phases * (fills_pitch ? f.pitch : 1));
     const ptoc_type *type = x->type;
     if (phases > 1) {
         const ptoc_type *split = ptoc_with_length(type, c->last, ptoc_div_int(type->shape[c->last], phases));
         x = ptoc_build_reshape_as(b, x, ptoc_with_new_axis(split, c->last + 1, ptoc_int(b->module->context, phases)));
         x = ptoc_build_move_axis(b, x, c->last + 1, c->last);
     }
-    /* With a pitch of whole fractals, one transfer can take several rows. */
+
     x = layout == CHANNELS_LAST ? ptoc_build_aligned_copy(b, x, PTOC_NO_AXIS, line_bytes, 1)
-                                : ptoc_build_aligned_copy(b, x, channels, line_bytes, cube_alignment(type->dtype));
+                                : ptoc_build_aligned_copy(b, x, channels, line_bytes, f.pitch);
     if (phases > 1)
         x = ptoc_build_reshape_as(b, ptoc_build_move_axis(b, x, c->last, c->last + 1), type);
     return ptoc_build_move_axis(b, x, channels, CHANNELS);
 }
 
-ptoc_value *ptoc_windows_in_layout(ptoc_builder *b, const convolution *c, image_layout layout, int line_bytes)
+ptoc_value *ptoc_thinned_image(ptoc_builder *b, const convolution *c)
 {
+    return padded(b, c, CHANNELS, 1);
+}
+
+ptoc_value *ptoc_windows_in_layout(ptoc_builder *b, const convolution *c, form f, int line_bytes)
+{
+    const image_layout layout = f.layout;
     ptoc_value *x = layout == IN_PLACE  ? c->x
-                    : layout == PATCHES ? padded(b, c, CHANNELS, 1)
-                                        : copied(b, c, layout, line_bytes);
+                    : layout == PATCHES ? ptoc_thinned_image(b, c)
+                                        : copied(b, c, f, line_bytes);
     for (int axis = FIRST_SPATIAL; axis <= c->last; axis++) {
         int64_t thinning = layout == IN_PLACE ? 1 : thinning_of(c, axis);
         x = ptoc_build_window(b, x, axis, c->w->type->shape[axis], c->strides[axis] / thinning,

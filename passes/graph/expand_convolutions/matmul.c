@@ -1,9 +1,8 @@
 /* A convolution as a matmul of its weights and the windows of its image. */
 #include "ir/expr/sizes.h"
+#include "ir/loop/query.h"
 #include "passes/graph/expand_convolutions/convolutions.h"
 #include "passes/graph/expand_convolutions/forms.h"
-
-typedef const ptoc_extent *extent;
 
 static bool is_padding(const ptoc_value *piece, int axis)
 {
@@ -39,31 +38,38 @@ static convolution convolution_of(const ptoc_op *op)
     return c;
 }
 
-static const ptoc_type *with_one_spatial_axis(const ptoc_type *type)
+static const ptoc_type *with_last_two_merged(const ptoc_type *type)
 {
-    extent shape[] = {type->shape[BATCH], type->shape[CHANNELS], type->shape[FIRST_SPATIAL]};
-    for (int axis = FIRST_SPATIAL + 1; axis < type->rank; axis++)
-        shape[FIRST_SPATIAL] = ptoc_mul(shape[FIRST_SPATIAL], type->shape[axis]);
-    return ptoc_tensor_type(shape[0]->context, type->dtype, PTOC_COUNT(shape), shape);
+    ptoc_type merged = *type;
+    merged.shape[type->rank - 2] = ptoc_mul(type->shape[type->rank - 2], type->shape[type->rank - 1]);
+    return ptoc_tensor_type(type->shape[0]->context, type->dtype, type->rank - 1, merged.shape);
 }
 
-/* With one tap, pixels are all alike, and the image is one line of them. */
-static convolution flattened(ptoc_builder *b, const convolution *c)
+/* Where the kernel has one tap along the last axis, the image's rows can be taken as one line. False if they cannot. */
+static bool merge_last_axes(ptoc_builder *b, convolution *c)
 {
-    const ptoc_type *image = with_one_spatial_axis(ptoc_with_length(c->result, CHANNELS, c->x->type->shape[CHANNELS]));
-    return (convolution){ptoc_build_reshape_as(b, ptoc_windows_in_layout(b, c, PATCHES, 0), image),
-                         ptoc_build_reshape_as(b, c->w, with_one_spatial_axis(c->w->type)),
-                         with_one_spatial_axis(c->result),
-                         c->groups,
-                         FIRST_SPATIAL,
-                         {1, 1, 1},
-                         {1, 1, 1}};
+    const int outer = c->last - 1;
+    const extent *taps = c->w->type->shape, width = c->result->shape[c->last];
+    if (outer < FIRST_SPATIAL || !ptoc_equals_int(taps[c->last], 1) || c->strides[outer] != thinning_of(c, outer) ||
+        (!ptoc_equals_int(taps[outer], 1) && (!ptoc_is_constant(width) || !width->max)))
+        return false;
+    convolution merged = {ptoc_thinned_image(b, c), c->w, with_last_two_merged(c->result), c->groups, outer};
+    merged.x = ptoc_build_reshape_as(b, merged.x, with_last_two_merged(merged.x->type));
+    merged.w = ptoc_build_reshape_as(b, c->w, with_last_two_merged(c->w->type));
+    for (int axis = 0; axis <= outer; axis++) {
+        int64_t thinning = axis < FIRST_SPATIAL ? 1 : thinning_of(c, axis);
+        merged.strides[axis] = c->strides[axis] / thinning;
+        merged.dilations[axis] = max64(c->dilations[axis] / thinning, 1);
+    }
+    merged.dilations[outer] *= ptoc_equals_int(taps[outer], 1) ? 1 : width->max;
+    *c = merged;
+    return true;
 }
 
 /* The axes of the kernel in the order of K. Before the channels come the taps that can continue them in memory. */
 static int order_depth(const convolution *c, form f, int *order)
 {
-    int count = 0, next = f.has_pixel_rows ? c->last : c->last - 1;
+    int count = 0, next = f.layout == ROWS ? c->last - 1 : c->last;
     bool has_channels_inside = f.segment_axis == CHANNELS && f.layout != PATCHES;
     int innermost = f.layout == PATCHES ? c->last : f.segment_axis;
     for (int axis = CHANNELS; axis <= c->last; axis++)
@@ -95,7 +101,7 @@ static ptoc_value *merge_from(ptoc_builder *b, ptoc_value *x, int first)
 /* As [groups, B, *positions, K], without the groups if there is one. */
 static ptoc_value *build_image(ptoc_builder *b, const convolution *c, form f, int line_bytes)
 {
-    ptoc_value *x = split_groups(b, c, ptoc_windows_in_layout(b, c, f.layout, line_bytes), CHANNELS);
+    ptoc_value *x = split_groups(b, c, ptoc_windows_in_layout(b, c, f, line_bytes), CHANNELS);
     int spatial = c->last - 1, shift = !ptoc_equals_int(c->groups, 1), order[PTOC_MAX_RANK] = {0, 1},
         of_depth[MAX_IMAGE_RANK];
     int count = shift + 1;
@@ -104,9 +110,12 @@ static ptoc_value *build_image(ptoc_builder *b, const convolution *c, form f, in
     for (int i = 0, axes = order_depth(c, f, of_depth); i < axes; i++)
         order[count + i] = shift + of_depth[i] + (of_depth[i] == CHANNELS ? 0 : spatial);
     x = ptoc_build_permute(b, x, order);
-    if (f.layout == PATCHES)
-        x = ptoc_build_aligned_copy(b, x, count - 1, line_bytes, 1);
-    return merge_from(b, x, count);
+    if (f.layout != PATCHES)
+        return merge_from(b, x, count);
+    x = merge_from(b, ptoc_build_aligned_copy(b, x, count - 1, line_bytes, 1), count);
+    while (x->type->rank > shift + 3)
+        x = ptoc_build_merge_axes(b, x, shift + 1, shift + 2);
+    return x;
 }
 
 static bool lies_densely(const ptoc_value *value, ptoc_sweep_point point)
@@ -147,9 +156,12 @@ ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc
     ptoc_sweep_point point = ptoc_largest_point(b->module);
     convolution c = convolution_of(op);
     form f = ptoc_fastest_form(&c, chip, point);
-    if (ptoc_convolution_depth(op) == c.w->type->shape[CHANNELS] && !f.has_pixel_rows && c.last > FIRST_SPATIAL) {
-        c = flattened(b, &c);
-        f = ptoc_fastest_form(&c, chip, point);
+    for (convolution merged = c; merge_last_axes(b, &merged);) {
+        form other = ptoc_fastest_form(&merged, chip, point);
+        if (other.cycles <= f.cycles && !other.has_pixel_rows) {
+            c = merged;
+            f = other;
+        }
     }
     ptoc_value *image = build_image(b, &c, f, chip->gm.l2_line_bytes),
                *w = build_weights(b, &c, f, image->type, chip, point);
