@@ -178,6 +178,19 @@ static inline bool ptoc_reaches_product(const ptoc_value *value)
     return false;
 }
 
+static inline bool ptoc_shows_windows(const ptoc_value *value)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    return op && ptoc_class_of(op) == PTOC_CLASS_VIEW &&
+           (op->kind == PTOC_OP_WINDOW || ptoc_shows_windows(ptoc_operand(op, 0)));
+}
+
+static inline bool ptoc_multiplies_windows(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_MATMUL &&
+           (ptoc_shows_windows(ptoc_operand(op, 0)) || ptoc_shows_windows(ptoc_operand(op, 1)));
+}
+
 static inline bool ptoc_is_write(const ptoc_op *op)
 {
     return op->kind == PTOC_OP_UPDATE || op->kind == PTOC_OP_SCATTER;

@@ -158,7 +158,8 @@ static double image_cycles(const estimator *e, form f, double pixels, double spa
     double deepest = PANEL_BYTES / e->element, width = size_at(e, c->result->shape[c->last]);
     if (f.layout == PATCHES)
         return ptoc_streamed_load_cycles(e->chip, pixels, PANEL_BYTES, 0, true) / deepest;
-    bool is_cached = f.layout != IN_PLACE && bytes_of(e, c->x->type) < (double)e->chip->l2_bytes / 2;
+    bool is_cached =
+        f.layout != IN_PLACE && bytes_of(e, c->x->type) + bytes_of(e, c->result) < (double)e->chip->l2_bytes / 2;
     image_strides s = strides_in(e, f.layout);
     extent segment = segment_of(e, f, &s);
     double length = fmin(size_at(e, segment), deepest), along = s.tap[f.segment_axis], across = s.position[c->last];
@@ -200,24 +201,37 @@ static double cube_cycles(const estimator *e, form f)
     return e->depth * fmax(load, multiply) * all / pixels * ceil(e->filters / filters) / chip->groups;
 }
 
-/* Of one pass over a tensor, with the start of its launch. */
-static double pass_cycles(const estimator *e, const ptoc_type *type, double passes)
+/* Of reading or writing a tensor once, in bursts of this many elements. */
+static double memory_cycles(const estimator *e, const ptoc_type *type, double burst)
 {
-    return passes * (2 * bytes_of(e, type) / e->chip->gm.write_gbps + e->chip->sync.queued_launch_ns) *
-           e->chip->megahertz / 1000;
+    const ptoc_memory_system *gm = &e->chip->gm;
+    double bytes = bytes_of(e, type) * (1 + gm->burst_overhead_bytes / (burst * e->element));
+    return bytes / gm->write_gbps * ptoc_cycles_per_ns(e->chip);
 }
 
-/* A transposition or a strided read on the vector cores is counted as one more pass for each. */
-static double cycles_of(const estimator *e, form f)
+/* Each phase reads the whole image, and a transposition is counted as one more reading. */
+static double copy_cycles(const estimator *e, form f)
 {
     const convolution *c = e->c;
     double phases = f.has_pixel_rows ? 1 : (double)c->strides[c->last] / (double)thinning_of(c, c->last);
-    bool turns = f.has_pixel_rows != e->has_channels_last;
+    double width = size_at(e, c->x->type->shape[c->last]), channels = size_at(e, c->x->type->shape[CHANNELS]);
+    double read = e->has_channels_last ? channels : f.layout == PATCHES ? e->taps[c->last] : width;
+    double written = f.layout == PATCHES ? e->depth : f.has_pixel_rows ? channels : width / phases;
+    bool turns = f.layout != PATCHES && f.has_pixel_rows != e->has_channels_last;
+    return phases > MOST_PHASES ? INFINITY
+                                : phases * memory_cycles(e, c->x->type, read) + memory_cycles(e, c->x->type, written) +
+                                      turns * memory_cycles(e, c->x->type, INFINITY);
+}
+
+static double cycles_of(const estimator *e, form f)
+{
+    const convolution *c = e->c;
     bool reorders_weights = f.layout != PATCHES && f.segment_axis != c->last && e->depth > e->channels;
-    if (phases > MOST_PHASES && f.layout != IN_PLACE)
-        return INFINITY;
-    return cube_cycles(e, f) + (f.layout == IN_PLACE ? 0 : pass_cycles(e, c->x->type, phases + turns)) +
-           pass_cycles(e, c->result, turns) + pass_cycles(e, c->w->type, reorders_weights);
+    double result = memory_cycles(e, c->result, f.has_pixel_rows ? e->filters : size_at(e, c->result->shape[c->last]));
+    double launch =
+        (reorders_weights || f.layout != IN_PLACE) * e->chip->sync.queued_launch_ns * ptoc_cycles_per_ns(e->chip);
+    return cube_cycles(e, f) + result + launch + (f.layout == IN_PLACE ? 0 : copy_cycles(e, f)) +
+           reorders_weights * 2 * memory_cycles(e, c->w->type, INFINITY);
 }
 
 static bool has_disjoint_windows(const convolution *c)
@@ -274,7 +288,7 @@ form ptoc_fastest_form(const convolution *c, const ptoc_chip *chip, ptoc_sweep_p
         }
     }
     best.pitch = pitch_in(&e, best.layout);
-    best.is_in_memory = e.is_in_memory;
+
     best.cycles = least;
     return best;
 }

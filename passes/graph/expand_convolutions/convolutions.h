@@ -10,4 +10,9 @@ ptoc_value *ptoc_expand_depthwise(ptoc_builder *b, const ptoc_op *op);
 /* For any: a matmul. */
 ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc_chip *chip);
 
+/* epilogue.c. `views` holds the ids of those that show a convolution's matmul, or elementwise work on it. */
+void ptoc_note_views(ptoc_module *module, const ptoc_value *last, ptoc_map *views);
+/* A rewrite, for the ops after a convolution. */
+ptoc_value *ptoc_follow_matmul(ptoc_builder *b, const ptoc_op *op, ptoc_map *views);
+
 #endif

@@ -34,8 +34,8 @@ typedef struct {
     bool has_pixel_rows; /* the image is the left operand, and the result has its channels last */
     int segment_axis;    /* the innermost of K: the channels, or the taps along a spatial axis */
     int pitch;           /* the rows of a copy are a multiple of this apart */
-    bool is_in_memory;   /* the image, before it is copied */
-    double cycles;       /* estimated */
+
+    double cycles; /* estimated */
 } form;
 
 /* Every `thinning`th element of the axis is all that any tap reads. */

@@ -60,8 +60,7 @@ static ptoc_value *copied(ptoc_builder *b, const convolution *c, form f, int lin
     int channels = layout == CHANNELS_LAST ? c->last : layout == ROWS ? c->last - 1 : CHANNELS;
     int phases = layout == CHANNELS_LAST ? 1 : (int)(c->strides[c->last] / thinning_of(c, c->last));
     /* Short rows that have no gaps between them are written in long bursts. */
-    bool fills_pitch = layout != CHANNELS_LAST && ptoc_is_constant(c->x->type->shape[c->last]) &&
-                       (f.is_in_memory || c->after[c->last]) &&
+    bool fills_pitch = layout != CHANNELS_LAST && ptoc_is_constant(c->x->type->shape[c->last]) && c->after[c->last] &&
                        f.pitch * ptoc_dtype_bytes(c->x->type->dtype) < line_bytes;
     ptoc_value *x = padded(b, c, channels, phases * (fills_pitch ? f.pitch : 1));
     const ptoc_type *type = x->type;

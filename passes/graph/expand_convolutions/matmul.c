@@ -158,7 +158,7 @@ ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc
     form f = ptoc_fastest_form(&c, chip, point);
     for (convolution merged = c; merge_last_axes(b, &merged);) {
         form other = ptoc_fastest_form(&merged, chip, point);
-        if (other.cycles <= f.cycles && !other.has_pixel_rows) {
+        if (other.cycles <= f.cycles) {
             c = merged;
             f = other;
         }

@@ -15,17 +15,9 @@ bool can_step_batch(const region *r)
            type->shape[type->rank - 2 + r->form.is_transposed]->max <= USUAL_BLOCK_ROWS / 4;
 }
 
-static bool shows_windows(const ptoc_value *value)
-{
-    const ptoc_op *op = ptoc_defining_op(value);
-    return op && ptoc_class_of(op) == PTOC_CLASS_VIEW &&
-           (op->kind == PTOC_OP_WINDOW || shows_windows(ptoc_operand(op, 0)));
-}
-
 bool joins_items(const region *r)
 {
-    return r->seed->kind == PTOC_OP_MATMUL && !r->lengths[ROWS] && !r->lengths[INNER] &&
-           (shows_windows(ptoc_operand(r->seed, 0)) || shows_windows(ptoc_operand(r->seed, 1)));
+    return ptoc_multiplies_windows(r->seed) && !r->lengths[ROWS] && !r->lengths[INNER];
 }
 
 int64_t longest_batch_step(const region *r)

@@ -379,7 +379,9 @@ region *ptoc_grow_region(ptoc_module *module, const ptoc_chip *chip, ptoc_op *se
     *r = (region){.module = module, .chip = chip, .form = form, .seed = seed, .peers = ptoc_peers_of(module, seed)};
     grower g = {.r = r};
     member start = seed_member(r);
-    if (!ptoc_can_be_member(&g, &start) || (form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis) ||
+    /* With neither side cut, an iteration can take several rows of an image. */
+    bool cuts_nothing = form.is_transposed && !r->lengths[ROWS] && !form.tiles_inner_axis;
+    if (!ptoc_can_be_member(&g, &start) || (cuts_nothing && !ptoc_multiplies_windows(seed)) ||
         (form.tiles_inner_axis && !r->lengths[INNER]))
         return NULL;
     g.scratch = ptoc_context_create_scratch(module->context);
