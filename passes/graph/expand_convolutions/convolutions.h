@@ -15,4 +15,14 @@ void ptoc_note_views(ptoc_module *module, const ptoc_value *last, ptoc_map *view
 /* A rewrite, for the ops after a convolution. */
 ptoc_value *ptoc_follow_matmul(ptoc_builder *b, const ptoc_op *op, ptoc_map *views);
 
+/* channels_last.c */
+/* Whether vector work, a few ops on, takes every nth element of the axis. */
+bool ptoc_is_read_in_steps(const ptoc_value *value, int axis, int *ops_left);
+/* Where this operand is a permute that takes the channels from the last place, the op on what that permutes, and then
+ * such a permute. Else NULL. */
+ptoc_value *ptoc_keep_channels_last(ptoc_builder *b, const ptoc_op *op, int operand);
+
+/* pools.c: a reduction. One over windows of another such is done with that at once. */
+ptoc_value *ptoc_reduce_windows(ptoc_builder *b, ptoc_op_kind kind, ptoc_value *x, unsigned axes);
+
 #endif

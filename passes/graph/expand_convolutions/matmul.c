@@ -153,6 +153,7 @@ static ptoc_value *build_transpose(ptoc_builder *b, ptoc_value *x)
 
 ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc_chip *chip)
 {
+    enum { LONGEST_WAY = 64 };
     ptoc_sweep_point point = ptoc_largest_point(b->module);
     convolution c = convolution_of(op);
     form f = ptoc_fastest_form(&c, chip, point);
@@ -165,9 +166,17 @@ ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc
     }
     ptoc_value *image = build_image(b, &c, f, chip->gm.l2_line_bytes),
                *w = build_weights(b, &c, f, image->type, chip, point);
-    ptoc_value *y = f.has_pixel_rows ? ptoc_build_matmul(b, image, build_transpose(b, w))
+    /* Whatever the image's layout, the cube can give the channels last. A pool wants that, if they fill a line of L2.
+     */
+    const ptoc_type *result = ptoc_result(op)->type;
+    bool gives_pixel_rows =
+        f.has_pixel_rows ||
+        (ptoc_extent_at(point, w->type->shape[w->type->rank - 2]) * ptoc_dtype_bytes(result->dtype) >=
+             chip->gm.l2_line_bytes &&
+         ptoc_is_read_in_steps(ptoc_result(op), result->rank - 1, &(int){LONGEST_WAY}));
+    ptoc_value *y = gives_pixel_rows ? ptoc_build_matmul(b, image, build_transpose(b, w))
                                      : ptoc_build_matmul(b, w, build_transpose(b, image));
     int has_groups = !ptoc_equals_int(c.groups, 1);
-    y = ptoc_build_move_axis(b, y, y->type->rank - 2 + f.has_pixel_rows, CHANNELS + has_groups);
+    y = ptoc_build_move_axis(b, y, y->type->rank - 2 + gives_pixel_rows, CHANNELS + has_groups);
     return ptoc_build_reshape_as(b, has_groups ? ptoc_build_move_axis(b, y, 0, 1) : y, ptoc_result(op)->type);
 }

@@ -93,6 +93,30 @@ bool is_only_multiplied(const ptoc_value *value)
     return true;
 }
 
+/* Whether its elements are only moved or compared for the largest, and are rounded in the end. Rounding keeps their
+ * order, so it may as well come first. */
+static bool is_picked_and_rounded(const ptoc_value *value, bool is_picked, int *steps_left)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user, *loop = user->block->owner;
+        const int operand = (int)(use - user->operands);
+        bool picks = user->kind == PTOC_OP_AMAX || user->kind == PTOC_OP_AMIN;
+        if (user->kind == PTOC_OP_OUTPUT || user->kind == PTOC_OP_SEAM || user->kind == PTOC_OP_COPY ||
+            (user->kind == PTOC_OP_CAST && ptoc_result(user)->type == value->type)) {
+            if (!is_picked)
+                return false;
+            continue;
+        }
+        const ptoc_value *next =
+            picks || is_view(user) || user->kind == PTOC_OP_CONCAT || user->kind == PTOC_OP_UPDATE ? ptoc_result(user)
+            : user->kind == PTOC_OP_YIELD && (loop->is_independent || ptoc_is_branch(loop)) ? &loop->results[operand]
+                                                                                            : NULL;
+        if (!next || (*steps_left)-- <= 0 || !is_picked_and_rounded(next, is_picked || picks, steps_left))
+            return false;
+    }
+    return true;
+}
+
 ptoc_dtype widest_dtype(ptoc_dtype dtype)
 {
     return ptoc_is_float(dtype) && !ptoc_is_small_float(dtype) ? PTOC_F32 : dtype == PTOC_I64 ? PTOC_I32 : dtype;
@@ -100,12 +124,16 @@ ptoc_dtype widest_dtype(ptoc_dtype dtype)
 
 ptoc_dtype stored_dtype(const ptoc_value *value)
 {
+    enum { LONGEST_WAY = 64 };
     ptoc_dtype dtype = value->type->dtype;
     const ptoc_op *user = value->uses && !value->uses->next ? value->uses->user : NULL;
     if (ptoc_is_float(dtype) && user && user->kind == PTOC_OP_CAST && ptoc_is_float(ptoc_result(user)->type->dtype) &&
         !ptoc_is_small_float(ptoc_result(user)->type->dtype))
         return is_exact(value) ? dtype : ptoc_result(user)->type->dtype;
-    return ptoc_is_float(dtype) && (is_exact(value) || is_only_multiplied(value)) ? dtype : widest_dtype(dtype);
+    bool loses_nothing = ptoc_is_float(dtype) && (is_exact(value) || is_only_multiplied(value) ||
+                                                  (!value->is_carried && !ptoc_is_in_kernel_loop(value->op) &&
+                                                   is_picked_and_rounded(value, false, &(int){LONGEST_WAY})));
+    return loses_nothing ? dtype : widest_dtype(dtype);
 }
 
 ptoc_task *loop_task(bufferizer *t, const ptoc_op *loop)
