@@ -56,7 +56,7 @@ static panel load_panel(const ptoc_chip *chip, const matrix *m, double rows, dou
     if (m->block_stride)
         return (panel){ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, bytes), bytes, ceil(bytes / lines / PTOC_BLOCK_BYTES)};
     if (stride > LONGEST_STRIDE)
-        return (panel){lines * ptoc_streamed_load_cycles(chip, 1, bytes / lines, 0), bytes, lines};
+        return (panel){lines * ptoc_streamed_load_cycles(chip, 1, bytes / lines, 0, true), bytes, lines};
     double transfers = m->pages ? ceil(lines * stride / value_at(at, m->pages->size)) : 1;
     double cycles = transfers * ptoc_transfer_cycles(chip, PTOC_GM_TO_L1, bytes / transfers);
     if (m->first.buffer->dtype != PTOC_E8M0)

@@ -218,6 +218,9 @@ static double copy_cycles(const estimator *e, form f)
     double read = e->has_channels_last ? channels : f.layout == PATCHES ? e->taps[c->last] : width;
     double written = f.layout == PATCHES ? e->depth : f.has_pixel_rows ? channels : width / phases;
     bool turns = f.layout != PATCHES && f.has_pixel_rows != e->has_channels_last;
+    /* What is computed has to be stored anyway. */
+    if (!e->is_in_memory && !turns && phases == 1 && f.layout != PATCHES)
+        return memory_cycles(e, c->x->type, written);
     return phases > MOST_PHASES ? INFINITY
                                 : phases * memory_cycles(e, c->x->type, read) + memory_cycles(e, c->x->type, written) +
                                       turns * memory_cycles(e, c->x->type, INFINITY);
@@ -227,7 +230,8 @@ static double cycles_of(const estimator *e, form f)
 {
     const convolution *c = e->c;
     bool reorders_weights = f.layout != PATCHES && f.segment_axis != c->last && e->depth > e->channels;
-    double result = memory_cycles(e, c->result, f.has_pixel_rows ? e->filters : size_at(e, c->result->shape[c->last]));
+    double result = memory_cycles(
+        e, c->result, f.has_pixel_rows && !c->is_output ? e->filters : size_at(e, c->result->shape[c->last]));
     double launch =
         (reorders_weights || f.layout != IN_PLACE) * e->chip->sync.queued_launch_ns * ptoc_cycles_per_ns(e->chip);
     return cube_cycles(e, f) + result + launch + (f.layout == IN_PLACE ? 0 : copy_cycles(e, f)) +

@@ -19,6 +19,7 @@ typedef struct {
     int last;
     int64_t strides[MAX_IMAGE_RANK], dilations[MAX_IMAGE_RANK];
     int64_t before[MAX_IMAGE_RANK], after[MAX_IMAGE_RANK]; /* zeros, which `x` lacks */
+    bool is_output;                                        /* as planes, perhaps after elementwise work */
 } convolution;
 
 typedef enum {

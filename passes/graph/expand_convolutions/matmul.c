@@ -4,6 +4,8 @@
 #include "passes/graph/expand_convolutions/convolutions.h"
 #include "passes/graph/expand_convolutions/forms.h"
 
+enum { LONGEST_WAY = 64 }; /* ops between a convolution and a user that bears on its form */
+
 static bool is_padding(const ptoc_value *piece, int axis)
 {
     return ptoc_is_constant_value(piece, 0) && ptoc_is_constant(piece->type->shape[axis]);
@@ -25,6 +27,21 @@ static bool take_padding(convolution *c)
     return true;
 }
 
+/* A user of this kind that the value reaches through elementwise work and padding, or NULL. */
+static const ptoc_op *later_user(const ptoc_value *value, ptoc_op_kind kind, int *ops_left)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        if (user->kind == kind && use == user->operands)
+            return user;
+        bool passes_on = ptoc_class_of(user) == PTOC_CLASS_ELEMENTWISE || user->kind == PTOC_OP_CONCAT;
+        const ptoc_op *found = passes_on && (*ops_left)-- > 0 ? later_user(ptoc_result(user), kind, ops_left) : NULL;
+        if (found)
+            return found;
+    }
+    return NULL;
+}
+
 static convolution convolution_of(const ptoc_op *op)
 {
     convolution c = {ptoc_operand(op, 0), ptoc_operand(op, 1), ptoc_result(op)->type, op->extent,
@@ -33,6 +50,7 @@ static convolution convolution_of(const ptoc_op *op)
         c.strides[axis] = op->steps[axis];
         c.dilations[axis] = op->dilations[axis];
     }
+    c.is_output = later_user(ptoc_result(op), PTOC_OP_OUTPUT, &(int){LONGEST_WAY});
     while (take_padding(&c)) {
     }
     return c;
@@ -53,7 +71,8 @@ static bool merge_last_axes(ptoc_builder *b, convolution *c)
     if (outer < FIRST_SPATIAL || !ptoc_equals_int(taps[c->last], 1) || c->strides[outer] != thinning_of(c, outer) ||
         (!ptoc_equals_int(taps[outer], 1) && (!ptoc_is_constant(width) || !width->max)))
         return false;
-    convolution merged = {ptoc_thinned_image(b, c), c->w, with_last_two_merged(c->result), c->groups, outer};
+    convolution merged = {ptoc_thinned_image(b, c), c->w, with_last_two_merged(c->result), c->groups, outer,
+                          .is_output = c->is_output};
     merged.x = ptoc_build_reshape_as(b, merged.x, with_last_two_merged(merged.x->type));
     merged.w = ptoc_build_reshape_as(b, c->w, with_last_two_merged(c->w->type));
     for (int axis = 0; axis <= outer; axis++) {
@@ -151,9 +170,26 @@ static ptoc_value *build_transpose(ptoc_builder *b, ptoc_value *x)
     return ptoc_build_move_axis(b, x, x->type->rank - 1, x->type->rank - 2);
 }
 
+/* Whatever the image's layout, the cube can give the channels last. A pool wants that, if they fill a line of L2, and
+ * so does a convolution that would else transpose them. */
+static bool is_wanted_with_channels_last(const ptoc_op *op, const ptoc_chip *chip, ptoc_sweep_point point)
+{
+    const ptoc_value *result = ptoc_result(op);
+    const ptoc_op *next = later_user(result, PTOC_OP_CONVOLUTION, &(int){LONGEST_WAY});
+    int64_t filters = ptoc_extent_at(point, ptoc_exact_div(result->type->shape[CHANNELS], op->extent));
+    if (filters * ptoc_dtype_bytes(result->type->dtype) < chip->gm.l2_line_bytes)
+        return false;
+    if (ptoc_is_read_in_steps(result, result->type->rank - 1, &(int){LONGEST_WAY}))
+        return true;
+    if (!next || ptoc_convolution_depth(next) == ptoc_operand(next, 1)->type->shape[CHANNELS])
+        return false;
+    const convolution c = convolution_of(next);
+    return ptoc_fastest_form(&c, chip, point).has_pixel_rows;
+}
+
 ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc_chip *chip)
 {
-    enum { LONGEST_WAY = 64 };
+
     ptoc_sweep_point point = ptoc_largest_point(b->module);
     convolution c = convolution_of(op);
     form f = ptoc_fastest_form(&c, chip, point);
@@ -166,14 +202,7 @@ ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc
     }
     ptoc_value *image = build_image(b, &c, f, chip->gm.l2_line_bytes),
                *w = build_weights(b, &c, f, image->type, chip, point);
-    /* Whatever the image's layout, the cube can give the channels last. A pool wants that, if they fill a line of L2.
-     */
-    const ptoc_type *result = ptoc_result(op)->type;
-    bool gives_pixel_rows =
-        f.has_pixel_rows ||
-        (ptoc_extent_at(point, w->type->shape[w->type->rank - 2]) * ptoc_dtype_bytes(result->dtype) >=
-             chip->gm.l2_line_bytes &&
-         ptoc_is_read_in_steps(ptoc_result(op), result->rank - 1, &(int){LONGEST_WAY}));
+    bool gives_pixel_rows = f.has_pixel_rows || is_wanted_with_channels_last(op, chip, point);
     ptoc_value *y = gives_pixel_rows ? ptoc_build_matmul(b, image, build_transpose(b, w))
                                      : ptoc_build_matmul(b, w, build_transpose(b, image));
     int has_groups = !ptoc_equals_int(c.groups, 1);
