@@ -53,9 +53,23 @@ static const ptoc_chip *chip_of_loops(const ptoc_module *module, const ptoc_chip
     return NULL;
 }
 
+static bool check_differentiated(const ptoc_pass *pass, const ptoc_module *module)
+{
+    ptoc_walk_ops (op, &module->graph->body) {
+        if (op->kind == PTOC_OP_GRAD || op->kind == PTOC_OP_SURROGATE) {
+            ptoc_error(module->context, op->location, "the pass '%s' cannot take a '%s'; run '%s' first", pass->name,
+                       ptoc_op_info_of(op->kind)->name, ptoc_pass_differentiate.name);
+            return false;
+        }
+    }
+    return true;
+}
+
 bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_options *options)
 {
     ptoc_context *context = module->context;
+    if (module->level == PTOC_LEVEL_GRAPH && pass != &ptoc_pass_differentiate && !check_differentiated(pass, module))
+        return false;
     if (pass->level == PTOC_LEVEL_LOOP && module->level == PTOC_LEVEL_GRAPH && !prepare_loops(pass, module, options))
         return false;
     ptoc_options own = *options;

@@ -108,6 +108,8 @@ static exit_status read_job(const invocation *call, bench_job *job)
         return status;
     job->file = read_program(&job->settings, path);
     job->module = job->file ? parse_source(&job->settings, job->file) : NULL;
+    if (job->module && !differentiate_module(&job->settings, job->module))
+        return STATUS_FAILED;
     return job->module ? STATUS_OK : STATUS_FAILED;
 }
 

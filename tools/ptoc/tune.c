@@ -125,7 +125,9 @@ static exit_status tune(const invocation *call)
     tuning t = {call, &settings, read_program(&settings, path),
                 .budget_seconds = has_option(call, OPTION_BUDGET) ? (double)call->options[OPTION_BUDGET].number
                                                                   : USUAL_BUDGET_SECONDS};
-    if (!t.file || !(t.module = parse_source(&settings, t.file)))
+    ptoc_module *module = t.file ? parse_source(&settings, t.file) : NULL;
+    t.module = module;
+    if (!module || !differentiate_module(&settings, module))
         return STATUS_FAILED;
     if (t.module->level != PTOC_LEVEL_GRAPH)
         return fail(call->context, "tuning needs a program, and %s is loop or tile IR", path);

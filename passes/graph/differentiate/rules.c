@@ -242,6 +242,7 @@ static void through_cumsum(sweep *s, ptoc_op *op, ptoc_value *g)
 static gradient_rule *const rules[PTOC_OP_COUNT] = {
     [PTOC_OP_CAST] = through_identity,
     [PTOC_OP_PROMOTE] = through_identity,
+    [PTOC_OP_COPY] = through_identity,
     [PTOC_OP_SEAM] = through_identity,
     [PTOC_OP_OUTPUT] = through_identity,
     [PTOC_OP_SURROGATE] = through_identity,

@@ -71,6 +71,8 @@ static int64_t dim_at(const ptoc_symbol *dim, void *user)
 bool build_and_bench(const build_settings *settings, ptoc_device *device, ptoc_module *module,
                      const bench_request *request, bench_report *report)
 {
+    if (!differentiate_module(settings, module))
+        return false;
     const source_facts facts = facts_of(module, request);
     loaded_kernel kernel;
     if (!build_and_load_kernel(settings, device, module, &kernel) ||

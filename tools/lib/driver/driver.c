@@ -230,6 +230,12 @@ static bool run_remaining_passes(const build_settings *settings, ptoc_module *mo
     return module->program->workspace_bytes || ptoc_run_pipeline(module, &options, "tile", NULL);
 }
 
+bool differentiate_module(const build_settings *settings, ptoc_module *module)
+{
+    return module->level != PTOC_LEVEL_GRAPH || !module->graph ||
+           ptoc_run_pass(ptoc_find_pass("differentiate"), module, &settings->options);
+}
+
 bool schedule_module(const build_settings *settings, ptoc_module *module)
 {
     ptoc_passes passes = ptoc_default_pipeline(settings->context, &settings->options);

@@ -54,6 +54,9 @@ ptoc_module *parse_source(const build_settings *settings, const source_file *fil
 ptoc_module *parse_whole_source(const build_settings *settings, const source_file *file);
 ptoc_module *load_module(const build_settings *settings, const char *path);
 
+/* Derives the gradients in a graph, and leaves other modules alone. */
+bool differentiate_module(const build_settings *settings, ptoc_module *module);
+
 /* Takes a module of graph or loop level to scheduled loop IR. */
 bool schedule_module(const build_settings *settings, ptoc_module *module);
 

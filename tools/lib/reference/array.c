@@ -127,6 +127,16 @@ array narrow(array of, int axis, int64_t start, int64_t length)
     return of;
 }
 
+array permute(const array *x, const int *order)
+{
+    array result = *x;
+    for (int axis = 0; axis < x->shape.rank; axis++) {
+        result.shape.sizes[axis] = x->shape.sizes[order[axis]];
+        result.strides[axis] = x->strides[order[axis]];
+    }
+    return result;
+}
+
 array leading_axes(array of, int count)
 {
     of.shape.rank = count;

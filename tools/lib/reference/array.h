@@ -35,6 +35,7 @@ array densify(array_heap *heap, const array *of); /* shares what is dense alread
 array stretch(array of, tensor_shape shape); /* axes of 1, to the shape */
 array unstretch(array of);                   /* stretched axes, back to 1 */
 array narrow(array of, int axis, int64_t start, int64_t length);
+array permute(const array *x, const int *order);
 array leading_axes(array of, int count);
 
 /* Where the element at a row-major index is. */

@@ -1,5 +1,5 @@
 /* How large an evaluation is, found from the shapes alone. */
-#include "tools/lib/reference/reference.h"
+#include "tools/lib/reference/tape.h"
 
 #include "ptoc/graph_query.h"
 #include "tools/lib/tensors/strides.h"
@@ -12,6 +12,7 @@ enum {
     OPERATIONS_PER_OP = 64,      /* whatever its size */
     LIVE_VALUES = 4,             /* as large as the largest */
     LONGEST_OVER_USUAL = 4,      /* of a size that is read from a tensor */
+    WORK_WITH_GRADIENTS = 3,     /* over that of the forward ops alone */
     GAP_BYTES_PER_OPERATION = 16,
     COPIES_OF_ARGUMENTS = 3, /* drawn, given to the kernel, and passed on to later stages */
 };
@@ -93,9 +94,29 @@ static evaluation_cost cost_of_block(const ptoc_module *module, const int64_t *d
     return cost;
 }
 
+/* The tape keeps the values of every iteration. */
+static double bytes_of_tape(const ptoc_module *module, const int64_t *dims, const ptoc_block *block)
+{
+    double bytes = 0;
+    ptoc_foreach_op (op, block) {
+        if (op->body)
+            bytes += bytes_of_tape(module, dims, op->body) *
+                     fmax(0, (double)extent_at(module, dims, op->limit) - (double)extent_at(module, dims, op->extent));
+        else if (op->result_count && op->operand_count)
+            bytes +=
+                sizeof(tape_entry) + op->operand_count * sizeof(array) +
+                (adjoint_needs_values(op) ? elements_of(module, dims, ptoc_result(op)->type) * sizeof(element) : 0);
+    }
+    return bytes;
+}
+
 evaluation_cost estimate_cost(const ptoc_module *module, const int64_t *dims)
 {
     evaluation_cost cost = cost_of_block(module, dims, &module->graph->body);
+    if (takes_gradients(module->graph)) {
+        cost.operations *= WORK_WITH_GRADIENTS;
+        cost.bytes += bytes_of_tape(module, dims, &module->graph->body);
+    }
     ptoc_foreach (tensor, &module->tensors) {
         const ptoc_type *type = (*tensor)->type;
         cost.bytes +=

@@ -1,5 +1,5 @@
 /* Walks a graph, keeping each value only until its last use. */
-#include "tools/lib/reference/operations.h"
+#include "tools/lib/reference/tape.h"
 
 #include "ir/expr/sizes.h"
 #include "ptoc/graph_query.h"
@@ -20,6 +20,7 @@ typedef struct {
     element **results;
     const bool *is_wanted; /* by id; NULL if all are */
     size_totals *totals;   /* by id, or NULL */
+    tape *tape;            /* NULL if no gradient is taken */
     bool has_unspecified;  /* whether any value so far has had such elements */
 } evaluation;
 
@@ -210,16 +211,6 @@ static array reshape(evaluation *e, const array *x, tensor_shape shape)
     return result;
 }
 
-static array permute(const array *x, const int *order)
-{
-    array result = *x;
-    for (int axis = 0; axis < x->shape.rank; axis++) {
-        result.shape.sizes[axis] = x->shape.sizes[order[axis]];
-        result.strides[axis] = x->strides[order[axis]];
-    }
-    return result;
-}
-
 static array part_of(evaluation *e, const ptoc_op *op, array of, tensor_shape shape)
 {
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -243,9 +234,7 @@ static array windows(evaluation *e, const ptoc_op *op)
         (result.shape.sizes[op->axis] - 1) * op->steps[op->axis] + (result.shape.sizes[last] - 1) * op->steps[last];
     if (element_count(&result.shape) > 0 && reach >= length)
         ptoc_abandon(e->heap.context, op->location, "this window reaches outside axis %d of its tensor", op->axis);
-    result.strides[last] = result.strides[op->axis] * op->steps[last];
-    result.strides[op->axis] *= op->steps[op->axis];
-    return result;
+    return windows_of(op, *operand(e, op, 0), result.shape);
 }
 
 static array concatenate(evaluation *e, const ptoc_op *op)
@@ -494,6 +483,8 @@ static array compute(evaluation *e, const ptoc_op *op)
         return evaluate_gather(&e->heap, op->axis, operand(e, op, 0), operand(e, op, 1));
     case PTOC_OP_SCATTER:
         return scatter(e, op);
+    case PTOC_OP_SURROGATE:
+        return share(*operand(e, op, 0));
     case PTOC_OP_COPY:
         return rounded(e, ptoc_operand(op, 0), e->errors);
     case PTOC_OP_SEAM:
@@ -515,9 +506,13 @@ static bool is_used_inside(const ptoc_value *value, const ptoc_op *loop)
 /* Between turns the carried values rest in the loop's results. */
 static void pass_to_results(evaluation *e, const ptoc_op *from, const ptoc_op *loop)
 {
-    for (int i = 0; i < loop->operand_count; i++)
-        if (is_wanted(e, &loop->results[i]))
-            e->values[loop->results[i].id] = share(*operand(e, from, i));
+    for (int i = 0; i < loop->operand_count; i++) {
+        if (!is_wanted(e, &loop->results[i]))
+            continue;
+        e->values[loop->results[i].id] = share(*operand(e, from, i));
+        if (e->tape)
+            record_passing(e->tape, ptoc_operand(from, i), &loop->results[i], operand(e, from, i)->shape);
+    }
 }
 
 static void evaluate_loop(evaluation *e, const ptoc_op *loop)
@@ -530,6 +525,8 @@ static void evaluate_loop(evaluation *e, const ptoc_op *loop)
         define(e, loop->symbol, turn);
         for (int i = 0; i < loop->operand_count; i++) {
             count_definition(e, &loop->carried[i]);
+            if (e->tape)
+                record_passing(e->tape, &loop->results[i], &loop->carried[i], e->values[loop->results[i].id].shape);
             assign(e, &loop->carried[i], e->values[loop->results[i].id]);
             e->values[loop->results[i].id].storage = NULL;
         }
@@ -539,9 +536,20 @@ static void evaluate_loop(evaluation *e, const ptoc_op *loop)
         assign(e, &loop->results[i], e->values[loop->results[i].id]);
 }
 
+static void assign_results(evaluation *e, const ptoc_op *op, const array *results)
+{
+    tape_entry *entry = e->tape && op->kind != PTOC_OP_GRAD ? record_op(e->tape, op, e->values, results) : NULL;
+    for (int axis = 0; entry && op->starts && axis < results->shape.rank; axis++)
+        entry->starts[axis] = size_of(e, op->starts[axis]);
+    if (entry && op->extent)
+        entry->extent = size_of(e, op->extent);
+    for (int i = 0; i < op->result_count; i++)
+        assign(e, &op->results[i], results[i]);
+}
+
 static void evaluate_op(evaluation *e, const ptoc_op *op)
 {
-    array result, indices;
+    array results[2];
     switch (op->kind) {
     case PTOC_OP_LOOP:
         evaluate_loop(e, op);
@@ -558,15 +566,20 @@ static void evaluate_op(evaluation *e, const ptoc_op *op)
                           : clamped(operand(e, op, 0)->elements->whole, op->symbol->min, op->symbol->max));
         break;
     case PTOC_OP_SORT:
-        evaluate_sort(&e->heap, op, operand(e, op, 0), result_shape(e, op), &result, &indices);
-        assign(e, &op->results[0], result);
-        assign(e, &op->results[1], indices);
+        evaluate_sort(&e->heap, op, operand(e, op, 0), result_shape(e, op), &results[0], &results[1]);
+        assign_results(e, op, results);
         break;
+    case PTOC_OP_GRAD: {
+        array *gradients = ptoc_new_array(e->heap.context, array, op->result_count);
+        evaluate_grad(e->tape, op, e->values, gradients);
+        assign_results(e, op, gradients);
+        break;
+    }
     default:
-        result = compute(e, op);
+        results[0] = compute(e, op);
         if (e->errors && last_places_of(op) > 0 && ptoc_is_float(ptoc_result(op)->type->dtype))
-            add_errors(e->errors, &result, NULL, last_places_of(op));
-        assign(e, ptoc_result(op), result);
+            add_errors(e->errors, results, NULL, last_places_of(op));
+        assign_results(e, op, results);
     }
 }
 
@@ -588,9 +601,10 @@ static bool evaluate_graph(ptoc_context *context, void *user)
     e->values = ptoc_new_array(context, array, graph->value_count);
     e->last_users = ptoc_new_array(context, const ptoc_op *, graph->value_count);
     e->results = ptoc_new_array(context, element *, e->module->tensors.count);
+    e->tape = new_tape(&e->heap, graph);
     find_last_users(e, &graph->body);
     evaluate_block(e, &graph->body);
-    assert(!e->heap.first && "every value dies");
+    assert((e->tape || !e->heap.first) && "every value dies");
     return true;
 }
 

@@ -34,22 +34,37 @@ array evaluate_gather(array_heap *heap, int axis, const array *x, const array *i
     return result;
 }
 
+array windows_of(const ptoc_op *op, array x, tensor_shape shape)
+{
+    int last = x.shape.rank;
+    x.shape = shape;
+    x.strides[last] = x.strides[op->axis] * op->steps[last];
+    x.strides[op->axis] *= op->steps[op->axis];
+    return x;
+}
+
+bool narrow_to_position(const ptoc_op *op, array *base, int64_t position)
+{
+    for (int axis = base->shape.rank - 1; axis > op->axis && position >= 0; axis--) {
+        int64_t length = base->shape.sizes[axis];
+        if (op->axes >> axis & 1) {
+            *base = narrow(*base, axis, length ? position % length : 0, 1);
+            position = length ? position / length : -1;
+        }
+    }
+    if (position < 0 || position >= base->shape.sizes[op->axis])
+        return false;
+    *base = narrow(*base, op->axis, position, 1);
+    return true;
+}
+
 void scatter_into(const ptoc_op *op, const array *base, const array *index, const array *source)
 {
     ptoc_dtype dtype = ptoc_result(op)->type->dtype;
     for (int64_t i = 0; i < index->shape.sizes[0]; i++) {
-        int64_t position = element_at(index, i)->whole;
         array to = *base, from = narrow(*source, op->axis, i, 1);
-        for (int axis = base->shape.rank - 1; axis > op->axis && position >= 0; axis--) {
-            int64_t length = base->shape.sizes[axis];
-            if (op->axes >> axis & 1) {
-                to = narrow(to, axis, length ? position % length : 0, 1);
-                position = length ? position / length : -1;
-            }
-        }
-        if (position < 0 || position >= base->shape.sizes[op->axis])
+        if (!narrow_to_position(op, &to, element_at(index, i)->whole))
             continue;
-        to = narrow(to, op->axis, position, 1);
         if (op->adds) {
             apply(function_of(PTOC_OP_ADD, dtype), &to, &to, &from, NULL);
             wrap_in_place(&to, dtype);

@@ -32,6 +32,8 @@ void evaluate_sort(array_heap *heap, const ptoc_op *op, const array *x, tensor_s
 array evaluate_matmul(array_heap *heap, const array *x, const array *y, tensor_shape shape);
 array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *weights, const array *ends,
                               int64_t first_row, tensor_shape shape);
+/* The windows of one image and one group, as [channels, *kernel, *positions]. */
+array patches_of(const ptoc_op *op, const array *x, const array *weights, tensor_shape shape);
 array evaluate_convolution(array_heap *heap, const ptoc_op *op, const array *x, const array *weights, int64_t groups,
                            tensor_shape shape);
 array evaluate_inverse_unit_lower(array_heap *heap, const array *x);
@@ -40,6 +42,9 @@ array evaluate_inverse_unit_lower(array_heap *heap, const array *x);
 int64_t position_to_read(element index, int64_t size);
 array evaluate_take(array_heap *heap, const array *table, const array *ids, tensor_shape shape);
 array evaluate_gather(array_heap *heap, int axis, const array *x, const array *index);
+array windows_of(const ptoc_op *op, array x, tensor_shape shape); /* a view */
+/* Narrows a scatter's base to where one index writes. Returns whether that is in range. */
+bool narrow_to_position(const ptoc_op *op, array *base, int64_t position);
 void scatter_into(const ptoc_op *op, const array *base, const array *index, const array *source);
 
 /* storage.c. `shape` is the result's. */

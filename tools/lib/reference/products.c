@@ -76,8 +76,7 @@ array evaluate_grouped_matmul(array_heap *heap, const array *x, const array *wei
     return result;
 }
 
-/* The windows of one image and one group, as [channels, *kernel, *positions]. */
-static array patches_of(const ptoc_op *op, const array *x, const array *weights, tensor_shape shape)
+array patches_of(const ptoc_op *op, const array *x, const array *weights, tensor_shape shape)
 {
     int spatial = shape.rank - 2;
     array patches = *x;

@@ -26,6 +26,10 @@ static inline bool is_unspecified(element value)
 element **evaluate_reference(ptoc_context *context, const ptoc_module *module, const int64_t *dims,
                              const tensor_data *arguments, const reference_errors *errors);
 
+/* tape.c. The reference evaluates a `grad` itself, unless that takes the gradient of a gradient. */
+bool takes_gradients(const ptoc_graph *graph);
+const ptoc_op *find_second_derivative(ptoc_context *context, const ptoc_graph *graph);
+
 /* steering.c. By value id: whether a size that is read from a tensor depends on it. NULL if the graph reads none. */
 const bool *find_steering_values(ptoc_context *context, const ptoc_graph *graph);
 

@@ -16,6 +16,18 @@ const ptoc_module *parse_in_stages(const build_settings *settings, const source_
     return whole && ptoc_run_pipeline(whole, &settings->options, NULL, "decompose") ? whole : NULL;
 }
 
+const ptoc_module *parse_reference(const build_settings *settings, const source_file *file)
+{
+    ptoc_module *module = parse_source(settings, file);
+    const ptoc_op *second =
+        module && module->level == PTOC_LEVEL_GRAPH ? find_second_derivative(settings->context, module->graph) : NULL;
+    if (!second)
+        return module;
+    ptoc_warning(settings->context, second->location,
+                 "the reference takes no second derivatives, so it follows the compiler's own rules for every 'grad'");
+    return differentiate_module(settings, module) ? module : NULL;
+}
+
 void remember_tensors(ptoc_context *context, ptoc_map *known, const ptoc_module *module, const tensor_data *arguments)
 {
     for (int i = 0; i < module->tensors.count; i++) {

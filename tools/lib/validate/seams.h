@@ -9,6 +9,9 @@
 /* The whole program, cut into stages; or NULL, with an error. */
 const ptoc_module *parse_in_stages(const build_settings *settings, const source_file *file);
 
+/* The graph that gives the right results; or NULL, with an error. */
+const ptoc_module *parse_reference(const build_settings *settings, const source_file *file);
+
 /* `known` holds tensors by name. It takes those that have bytes, and must hold all that `module` reads. */
 void remember_tensors(ptoc_context *context, ptoc_map *known, const ptoc_module *module, const tensor_data *arguments);
 tensor_data *recall_arguments(ptoc_context *context, const ptoc_map *known, const ptoc_module *module,

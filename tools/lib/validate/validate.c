@@ -110,6 +110,16 @@ static const char *kept(const point_run *run, const char *text)
     return ptoc_format(run->v->settings->context, "%s", text);
 }
 
+/* The seams lie in the derived graph, and a wrong rule there must not pass for an effect of rounding. */
+static bool rounding_matters(const point_run *run, const subject *of, const tensor_data *arguments,
+                             element *const *wanted)
+{
+    const int64_t *dims = run->result->at.dims;
+    if (takes_gradients(of->reference->graph))
+        wanted = evaluate_reference(run->scratch, of->with_seams, dims, arguments, NULL);
+    return wanted && is_ill_conditioned(run->scratch, of->with_seams, dims, arguments, wanted);
+}
+
 static void judge(const point_run *run, const subject *of, const tensor_data *arguments, element *const *wanted,
                   check_result *check)
 {
@@ -118,7 +128,7 @@ static void judge(const point_run *run, const subject *of, const tensor_data *ar
     size_t bytes = (size_t)of->reference->tensors.count * sizeof *arguments;
     tensor_data *got = memcpy(ptoc_allocate(run->scratch, bytes, 1), arguments, bytes);
     if (request->set_aside_first)
-        check->is_ill_conditioned = is_ill_conditioned(run->scratch, of->with_seams, dims, arguments, wanted);
+        check->is_ill_conditioned = rounding_matters(run, of, arguments, wanted);
 
     const char *fault = launch_kernel(run->scratch, &of->kernel, dims, request->blocks, got);
     if (fault) {
@@ -134,7 +144,7 @@ static void judge(const point_run *run, const subject *of, const tensor_data *ar
         check->verdict = CHECK_FAILED;
         check->message = kept(run, compared.mismatch);
         if (!request->set_aside_first)
-            check->is_ill_conditioned = is_ill_conditioned(run->scratch, of->with_seams, dims, arguments, wanted);
+            check->is_ill_conditioned = rounding_matters(run, of, arguments, wanted);
     }
     if (check->is_ill_conditioned && request->set_aside_first)
         check->verdict = CHECK_SET_ASIDE;
@@ -264,7 +274,7 @@ static exit_status validate_on(ptoc_device *device, void *user)
 exit_status validate_program(const build_settings *settings, const source_file *file, const validation_request *request,
                              validation_report *report)
 {
-    *report = (validation_report){.module = parse_source(settings, file)};
+    *report = (validation_report){.module = parse_reference(settings, file)};
     if (!report->module)
         return STATUS_FAILED;
     if (report->module->level != PTOC_LEVEL_GRAPH)
