@@ -212,6 +212,8 @@ pto_item *pto_call(pto_lowering *l, const pto_node *call)
     const pto_function *function = find_function(l, call->text, through_module);
     if (function->is_spoiled)
         pto_fail_quietly(l);
+    if (function->is_builtin && strcmp(function->name, "_surrogate") == 0)
+        return pto_call_surrogate(l, call);
     pto_item **arguments = evaluate_arguments(l, function, call, positional);
 
     pto_position caller = l->at;

@@ -1,6 +1,8 @@
 /* `grad`, and the functions that steer it. */
 #include "frontend/pto/lowering.h"
 
+#include <string.h>
+
 static pto_items floats_in(pto_lowering *l, pto_item *item, const char *what)
 {
     pto_items all = {0};
@@ -62,7 +64,44 @@ static pto_item *call_grad(pto_lowering *l, pto_item *const *arguments)
     return arguments[1]->kind == PTO_ITEM_LIST ? pto_list(l, inputs.count, inputs.items) : inputs.items[0];
 }
 
+bool pto_calls_grad(const pto_nodes *statements)
+{
+    bool calls = false;
+    ptoc_foreach (each, statements) {
+        /* A chain such as `a + b + c` nests to the left, and may be long. */
+        for (const pto_node *node = *each; node && !calls; node = node->first) {
+            pto_node *rest[] = {node->second, node->third};
+            calls = (node->kind == PTO_NODE_CALL && strcmp(node->text, "grad") == 0) || pto_calls_grad(&node->items) ||
+                    pto_calls_grad(&(pto_nodes){.items = rest, .count = 2});
+        }
+    }
+    return calls;
+}
+
+static bool may_get_gradient(const pto_lowering *l, pto_item *x)
+{
+    return l->calls_grad && x->kind == PTO_ITEM_TENSOR && ptoc_is_float(pto_dtype_of(x));
+}
+
+static pto_item *call_may_get_gradient(pto_lowering *l, pto_item *const *arguments)
+{
+    return pto_bool(l, may_get_gradient(l, arguments[0]));
+}
+
+pto_item *pto_call_surrogate(pto_lowering *l, const pto_node *call)
+{
+    pto_item *x = pto_evaluate(l, call->items.items[0]);
+    if (!may_get_gradient(l, x))
+        return x;
+    pto_shape shape = pto_shape_of(x);
+    pto_item *stand_in = pto_materialize(l, pto_evaluate(l, call->items.items[1]), pto_dtype_of(x), &shape);
+    ptoc_value *operands[] = {x->value, stand_in->value};
+    return pto_tensor(l, ptoc_result(ptoc_build_op(&l->builder, PTOC_OP_SURROGATE, 2, operands, 1, &x->value->type)),
+                      &shape);
+}
+
 const pto_native pto_gradient_natives[] = {
+    {"_may_get_gradient", call_may_get_gradient},
     {"grad", call_grad},
     {0},
 };

@@ -170,6 +170,7 @@ struct pto_lowering {
     double rtol, atol;                    /* of the other float outputs; NaN until set */
     ptoc_op *last_input;
     bool uses_half; /* f16 or bf16 */
+    bool calls_grad;
 
     int steps;
     int failures;
@@ -361,6 +362,12 @@ pto_item *pto_call(pto_lowering *l, const pto_node *call);
 void pto_define_function(pto_lowering *l, const pto_node *definition);
 void pto_load_prelude(pto_lowering *l);
 void pto_parse_builtin(pto_lowering *l, pto_function *function);
+
+/* gradients.c */
+
+bool pto_calls_grad(const pto_nodes *statements);
+/* The prelude's `_surrogate(value, stand_in)`. The stand-in is evaluated only if a gradient may go through it. */
+pto_item *pto_call_surrogate(pto_lowering *l, const pto_node *call);
 
 /* Each ends with a zeroed entry. */
 extern const pto_native pto_elementwise_natives[], pto_reduction_natives[], pto_product_natives[], pto_view_natives[],

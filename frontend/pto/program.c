@@ -153,6 +153,7 @@ static bool run_job(ptoc_context *context, void *user)
     l->module = ptoc_new_module(context, NULL);
     l->builder = ptoc_builder_at_end(l->module, &l->module->graph->body);
     l->at.scope = &l->file;
+    l->calls_grad = pto_calls_grad(&statements);
     pto_load_prelude(l);
     lower_file(l, source, &statements);
     return ptoc_error_count(context) == earlier_errors && ptoc_verify(l->module);
