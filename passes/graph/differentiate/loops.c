@@ -8,6 +8,7 @@ typedef struct {
     ptoc_op *loop;
     bool *is_collected;   /* by carried value: it is only written, each part once, so its adjoint need not be carried */
     value_list saved;     /* by carried value: its states along a new first axis, or NULL */
+    extent capacity;      /* how many of them, if the loop may run longer than that; else NULL */
     value_list outsiders; /* that are active */
     ptoc_op *backward;
     ptoc_mapping copies; /* of the body, in the backward loop */
@@ -125,6 +126,24 @@ static void copy_body(ptoc_builder *b, const ptoc_op *loop, ptoc_mapping *copies
         ptoc_clone_op(b, op, copies);
 }
 
+/* A count of iterations that is read from a tensor may have no useful bound. A loop over a ragged sequence seldom
+ * runs for longer than it takes to cross the longest axis that it slices. */
+static extent likely_limit(const ptoc_module *module, const ptoc_op *loop, extent trips)
+{
+    if (!ptoc_is_ragged(trips))
+        return NULL;
+    extent limit = ptoc_max_int(ptoc_bound_over_dims(module, ptoc_usual_value(trips)), 1);
+    ptoc_walk_ops (op, loop->body) {
+        for (int axis = 0; op->kind == PTOC_OP_SLICE && axis < ptoc_result(op)->type->rank; axis++) {
+            extent whole = ptoc_bound_over_dims(module, ptoc_operand(op, 0)->type->shape[axis]);
+            int64_t piece = ptoc_result(op)->type->shape[axis]->max;
+            if (piece > 0 && varies_in(loop, op->starts[axis]))
+                limit = ptoc_max(limit, ptoc_ceil_div_int(whole, piece));
+        }
+    }
+    return ptoc_bound_over_dims(module, trips)->max > limit->max ? limit : NULL;
+}
+
 /* Builds the loop again, with a list of each state. Those that the sweep does not read are dead code. */
 static void save_states(reversal *r)
 {
@@ -137,6 +156,8 @@ static void save_states(reversal *r)
     for (int i = 0; i < count; i++)
         ptoc_push(d->context, &values, ptoc_operand(loop, i));
     extent trips = ptoc_max_int(ptoc_sub(loop->limit, loop->extent), 0);
+    r->capacity = likely_limit(before.module, loop, trips);
+    trips = r->capacity ? ptoc_add_int(r->capacity, 1) : trips; /* the last place takes the states that are lost */
     for (int i = 0; i < count; i++) {
         ptoc_push(d->context, &r->saved, NULL);
         if (!r->is_collected[i])
@@ -159,6 +180,7 @@ static void save_states(reversal *r)
         ptoc_value *list = &copy->carried[next];
         extent *starts = new_origin(&b, list->type->rank);
         starts[0] = ptoc_sub(ptoc_of(context, copy->symbol), loop->extent);
+        starts[0] = r->capacity ? ptoc_min(starts[0], r->capacity) : starts[0];
         ptoc_value *state =
             ptoc_build_reshape_as(&b, &copy->carried[i], ptoc_with_length(list->type, 0, ptoc_int(context, 1)));
         values.items[next] = ptoc_build_update(&b, list, state, starts);
@@ -233,9 +255,30 @@ static bool accumulate(ptoc_builder *b, const reversal *r, const term_list *term
         each->starts = starts;
     }
     const ptoc_type *own = ptoc_with_length(type, axis, terms->items[0].value->type->shape[axis]);
-    ptoc_operand(r->backward, (*sum)->index)->op->is_unspecified = covers(r->backward, own->shape[axis], type->shape[axis]);
+    ptoc_operand(r->backward, (*sum)->index)->op->is_unspecified =
+        covers(r->backward, own->shape[axis], type->shape[axis]);
     *sum = ptoc_build_update(b, *sum, sum_of_terms(b, own, terms, NULL), where);
     return true;
+}
+
+/* Runs the forward loop from one iteration up to another. It starts from `states`, and leaves its results there. */
+static void catch_up(ptoc_builder *b, const reversal *r, extent from, extent to, value_list *states)
+{
+    ptoc_context *context = b->module->context;
+    const ptoc_op *loop = r->loop;
+    ptoc_op *copy = ptoc_build_loop(b, ptoc_symbol_like(context, loop->symbol), from, to, states->count, states->items);
+    ptoc_builder inside = builder_within(b, copy);
+    ptoc_mapping copies = {0};
+    value_list next = {0};
+    ptoc_map_symbol(&copies, loop->symbol, ptoc_of(context, copy->symbol));
+    for (int i = 0; i < states->count; i++)
+        ptoc_map_value(context, &copies, &loop->carried[i], &copy->carried[i]);
+    copy_body(&inside, loop, &copies);
+    for (int i = 0; i < states->count; i++) {
+        ptoc_push(b->module->scratch, &next, ptoc_mapped_value(&copies, ptoc_operand(loop->body->last, i)));
+        states->items[i] = r->saved.items[i] ? &copy->results[i] : states->items[i];
+    }
+    ptoc_build_yield(&inside, next.count, next.items);
 }
 
 /* Copies the forward body of the iteration in hand, and lists the copies for the sweep. */
@@ -253,15 +296,21 @@ static void replay(reversal *r, sweep *inner)
     if (has_states)
         counter = ptoc_sub(ptoc_add_int(ptoc_add(loop->extent, loop->limit), -1), counter);
     ptoc_map_symbol(copies, loop->symbol, counter);
+    extent place = ptoc_sub(counter, loop->extent);
+    place = r->capacity ? ptoc_min(place, ptoc_add_int(r->capacity, -1)) : place;
+    value_list states = {0};
     for (int i = 0; i < loop->operand_count; i++) {
         ptoc_value *state = ptoc_operand(loop, i), *saved = r->saved.items[i];
-        if (saved) {
-            state = part_along(b, saved, 0, ptoc_sub(counter, loop->extent), ptoc_int(context, 1));
-            state = ptoc_build_reshape_as(b, state, loop->carried[i].type);
-            if (is_active(inner->d, &loop->carried[i]))
-                mark_active(inner->d, state);
-        }
-        ptoc_map_value(context, copies, &loop->carried[i], state);
+        if (saved)
+            state = ptoc_build_reshape_as(b, part_along(b, saved, 0, place, ptoc_int(context, 1)), state->type);
+        ptoc_push(inner->d->context, &states, state);
+    }
+    if (has_states && r->capacity)
+        catch_up(b, r, ptoc_add(loop->extent, place), counter, &states);
+    for (int i = 0; i < loop->operand_count; i++) {
+        if (r->saved.items[i] && is_active(inner->d, &loop->carried[i]))
+            mark_active(inner->d, states.items[i]);
+        ptoc_map_value(context, copies, &loop->carried[i], states.items[i]);
     }
     const ptoc_op *last = backward->body->last;
     copy_body(b, loop, copies);
@@ -301,7 +350,7 @@ static void build_backward(reversal *r)
     }
     run_sweep(&inner);
 
-    for (int i = 0, next = 0; i < loop->operand_count; i++) {
+    for (int i = 0, next = 0; next < states; i++) {
         if (!carries_adjoint(r, i))
             continue;
         values.items[next] = adjoint_of(&inner, ptoc_mapped_value(&r->copies, &loop->carried[i]));
