@@ -3,6 +3,7 @@ Each program gets a random schedule, drawn from all the actions that it offers.
 
 A refusal, a crash, a fault and a mismatch are all failures. Each is shrunk to a few lines. A point at which the
 roundings that the language allows already break the tolerance is compiled and run, but its values are set aside.
+Some programs end with a `grad`, which the reference takes by a tape of its own.
 """
 
 import argparse
@@ -11,7 +12,6 @@ import shutil
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 from check import VALIDATE, Outcome, check, with_random_schedule
@@ -53,13 +53,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--vision", type=float, default=0.25, metavar="SHARE", help="of the programs that get windows or composites"
     )
+    parser.add_argument(
+        "--gradients", type=float, default=0.2, metavar="SHARE", help="of the programs that end with a grad"
+    )
+    parser.add_argument("--reference", help="the test program print-reference: compare its gradients with PyTorch's")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--shrink", type=int, default=2, help="this many failures of each cause")
     parser.add_argument("--failures", type=Path, help="a folder to write the failing programs to")
     parser.add_argument("--show", action="store_true", help="print the programs instead of running them")
     arguments = parser.parse_args()
     arguments.families = arguments.only - arguments.without
-    for name in ("serving", "quantised", "vision"):
+    for name in ("serving", "quantised", "vision", "gradients"):
         if not 0 <= (share := getattr(arguments, name)) <= 1:
             parser.error(f"--{name} is a share between 0 and 1, not {share}")
     if ("schedules" in arguments.families or not arguments.show) and not shutil.which(arguments.ptoc):
@@ -84,6 +88,8 @@ def summarise(outcomes: list[Outcome], seeds_by_cause: dict[str, list[int]]) -> 
     passed = sum(outcome.compared > 0 for outcome in outcomes)
     compared, set_aside = sum(o.compared for o in outcomes), sum(o.set_aside for o in outcomes)
     print(f"{compared} points compared, {set_aside} set aside as ill-conditioned")
+    if verdicts := [o.agrees_with_pytorch for o in outcomes if o.agrees_with_pytorch is not None]:
+        print(f"{sum(verdicts)} programs have PyTorch's gradients, and {verdicts.count(False)} do not run alike in it")
     print(f"{len(outcomes)} programs: {passed} passed, {failed} failed, {len(outcomes) - passed - failed} set aside")
 
 
@@ -92,10 +98,19 @@ def main() -> int:
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     ptoc = os.path.abspath(shutil.which(arguments.ptoc) or arguments.ptoc)
-    run = partial(check, ptoc)
+
+    def run(program: Program) -> Outcome:
+        outcome = check(ptoc, program)
+        if outcome.failure or not arguments.reference or "grad(" not in program.text():
+            return outcome
+        from eager import with_pytorchs_verdict
+
+        return with_pytorchs_verdict(arguments.reference, program, outcome)
 
     def draw(seed: int) -> Program:
-        program = generate(seed, arguments.families, arguments.serving, arguments.quantised, arguments.vision)
+        program = generate(
+            seed, arguments.families, arguments.serving, arguments.quantised, arguments.vision, arguments.gradients
+        )
         return with_random_schedule(ptoc, program, seed) if "schedules" in arguments.families else program
 
     def draw_and_run(seed: int) -> tuple[Program, Outcome]:

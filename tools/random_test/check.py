@@ -19,16 +19,17 @@ TIMEOUT_SECONDS = 120
 
 @dataclass(frozen=True)
 class Outcome:
-    failure: str = ""  # refusal, crash, timeout, fault or mismatch
+    failure: str = ""  # refusal, crash, timeout, fault, mismatch or disagreement
     message: str = ""
     dims: dict[str, int] = field(default_factory=dict)  # of the point that failed
     compared: int = 0  # points
     set_aside: int = 0
+    agrees_with_pytorch: bool | None = None  # False if PyTorch cannot judge the program
 
     @property
     def cause(self) -> str:
         """The same for failures that are probably one bug."""
-        if self.failure == "mismatch":
+        if self.failure in ("mismatch", "disagreement"):
             return self.failure
         gist = re.sub(r"^.*?error: ", "", self.message.partition("\n")[0])
         gist = re.sub(r"\[.*?\]|'.*?'|[\w.]*\d[\w.]*", "#", gist)

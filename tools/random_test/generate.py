@@ -14,6 +14,7 @@ import spellings  # noqa: F401
 import windows  # noqa: F401
 import writes  # noqa: F401
 from builder import Builder
+from gradients import add_gradients
 from moves import MOVES, make_move
 from program import Program, Value
 from strides import add_layouts, add_strides
@@ -27,7 +28,7 @@ FAMILIES = (
     | QUANTISED
     | frozenset(
         {family for family, _, _ in MOVES}
-        | {"dynamic", "empty", "long", "stages", "inout", "fuse", "single", "schedules"}
+        | {"dynamic", "empty", "long", "stages", "inout", "fuse", "single", "schedules", "gradients"}
     )
 )
 
@@ -50,7 +51,12 @@ def choose_options(b: Builder) -> tuple[str, ...]:
 
 
 def generate(
-    seed: int, families: frozenset[str], serving_share: float, quantised_share: float, vision_share: float
+    seed: int,
+    families: frozenset[str],
+    serving_share: float,
+    quantised_share: float,
+    vision_share: float,
+    gradient_share: float,
 ) -> Program:
     # Each choice has its own generator, so that its share does not change the other programs.
     serving = families & SERVING if Random(f"serving {seed}").random() < serving_share else frozenset()
@@ -73,6 +79,8 @@ def generate(
             make_move(b, (families - SERVING) | {"elementwise"})
         if b.chance(0.05) and b.values():
             store(b, b.values()[-1])
+    if "gradients" in families and Random(f"gradients {seed}").random() < gradient_share:
+        add_gradients(b)
     for value in b.unused():
         store(b, value)
     if "strides" in serving and (not serving_moves or b.chance(0.4)):
