@@ -44,34 +44,58 @@ access_list accesses_of(ptoc_context *context, const ptoc_task *task)
     return c.found;
 }
 
-/* What an access reaches within each period of this length. False if it may run on into the next. */
-static bool reach_within(const task_access *a, extent period, extent *first, extent *last)
+/* An access, leaving out some of its axes. */
+typedef struct {
+    const task_access *of;
+    ptoc_axes axes;
+    extent first, last;
+} reach;
+
+/* What it reaches within each period of this length. False if it may run on into the next. */
+static bool reach_within(reach *r, extent period)
 {
-    const ptoc_space *in = &a->by->nest->space;
-    *last = *first = ptoc_mod(a->first, period);
-    ptoc_foreach_axis (axis, in, ptoc_axes_of(in, a->at.offset)) {
-        extent stride = ptoc_stride_along(in, a->at.offset, axis);
-        if (!ptoc_exact_div(stride, period))
-            *last = ptoc_add(*last, ptoc_mul(stride, ptoc_add_int(in->lengths[axis], -1)));
+    enum { MOST_PERIODS = 8 };
+    const ptoc_space *in = &r->of->by->nest->space;
+    /* A remainder by a dynamic length seldom simplifies. */
+    for (int i = 0; i < MOST_PERIODS && ptoc_always_le(period, r->first); i++)
+        r->first = ptoc_sub(r->first, period);
+    r->last = r->first =
+        r->first->min >= 0 && ptoc_always_le(ptoc_add_int(r->first, 1), period) ? r->first : ptoc_mod(r->first, period);
+    ptoc_foreach_axis (axis, in, r->axes) {
+        extent stride = ptoc_stride_along(in, r->of->at.offset, axis);
+        if (ptoc_exact_div(stride, period))
+            r->axes &= ~ptoc_axis_bit(axis);
+        else
+            r->last = ptoc_add(r->last, ptoc_mul(stride, ptoc_add_int(in->lengths[axis], -1)));
     }
-    return ptoc_always_le(ptoc_add_int(*last, 1), period);
+    return ptoc_always_le(ptoc_add_int(r->last, 1), period);
 }
 
-/* As the border and the inside of an image do, which share its rows. */
-static bool are_interleaved(const task_access *a, const task_access *b)
+static bool are_apart_in_periods(reach a, reach b, int levels)
 {
-    if (!a->is_affine || !b->is_affine || a->at.buffer->dtype != b->at.buffer->dtype ||
-        ptoc_is_packed(a->at.buffer->dtype))
-        return false;
-    const ptoc_space *in = &a->by->nest->space;
-    ptoc_foreach_axis (axis, in, ptoc_axes_of(in, a->at.offset)) {
-        extent period = ptoc_stride_along(in, a->at.offset, axis), of_a[2], of_b[2];
-        if (period->min > 1 && reach_within(a, period, &of_a[0], &of_a[1]) &&
-            reach_within(b, period, &of_b[0], &of_b[1]) &&
-            (ptoc_always_le(ptoc_add_int(of_a[1], 1), of_b[0]) || ptoc_always_le(ptoc_add_int(of_b[1], 1), of_a[0])))
+    const ptoc_space *in = &a.of->by->nest->space;
+    ptoc_foreach_axis (axis, in, levels ? a.axes : 0) {
+        extent period = ptoc_stride_along(in, a.of->at.offset, axis);
+        reach x = a, y = b;
+        if (period->min > 1 && reach_within(&x, period) && reach_within(&y, period) &&
+            (ptoc_always_le(ptoc_add_int(x.last, 1), y.first) || ptoc_always_le(ptoc_add_int(y.last, 1), x.first) ||
+             are_apart_in_periods(x, y, levels - 1)))
             return true;
     }
     return false;
+}
+
+static reach whole_reach(const task_access *a)
+{
+    return (reach){a, ptoc_axes_of(&a->by->nest->space, a->at.offset), a->first, a->last};
+}
+
+/* As the border and the inside of an image are, which share its rows and its planes. */
+static bool are_interleaved(const task_access *a, const task_access *b)
+{
+    enum { LEVELS = 2 };
+    return a->is_affine && b->is_affine && a->at.buffer->dtype == b->at.buffer->dtype &&
+           !ptoc_is_packed(a->at.buffer->dtype) && are_apart_in_periods(whole_reach(a), whole_reach(b), LEVELS);
 }
 
 bool may_overlap(const task_access *a, const task_access *b)

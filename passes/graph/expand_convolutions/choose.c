@@ -234,7 +234,9 @@ static double cycles_of(const estimator *e, form f)
         e, c->result, f.has_pixel_rows && !c->is_output ? e->filters : size_at(e, c->result->shape[c->last]));
     double launch =
         (reorders_weights || f.layout != IN_PLACE) * e->chip->sync.queued_launch_ns * ptoc_cycles_per_ns(e->chip);
-    return cube_cycles(e, f) + result + launch + (f.layout == IN_PLACE ? 0 : copy_cycles(e, f)) +
+    double cube = cube_cycles(e, f), memory = result + memory_cycles(e, c->x->type, INFINITY);
+    /* The two overlap, but not perfectly. */
+    return hypot(cube, memory) + launch + (f.layout == IN_PLACE ? 0 : copy_cycles(e, f)) +
            reorders_weights * 2 * memory_cycles(e, c->w->type, INFINITY);
 }
 
@@ -277,8 +279,8 @@ form ptoc_fastest_form(const convolution *c, const ptoc_chip *chip, ptoc_sweep_p
         e.depth *= e.taps[axis];
     }
     e.is_in_memory = ptoc_strides_in_memory(c->x, point, e.strides);
-    e.has_channels_last =
-        e.is_in_memory ? e.strides[CHANNELS] < e.strides[c->last] : is_computed_along(c->x, CHANNELS, LONGEST_WAY);
+    e.has_channels_last = e.is_in_memory ? e.strides[CHANNELS] < e.strides[c->last]
+                                         : c->gets_channels_last || is_computed_along(c->x, CHANNELS, LONGEST_WAY);
 
     /* Any convolution can have its windows copied. */
     form best = {PATCHES, true, CHANNELS};

@@ -91,6 +91,13 @@ typedef struct {
     ptoc_map *views;
 } mover;
 
+static bool splits_only_pixels(const ptoc_op *reshape)
+{
+    const ptoc_value *x = ptoc_operand(reshape, 0);
+    const ptoc_type *to = ptoc_result(reshape)->type;
+    return !ptoc_defined_by(x, PTOC_OP_PERMUTE) && x->type->shape[x->type->rank - 1] == to->shape[to->rank - 1];
+}
+
 /* Axes that a reshape has split and a permute has then parted stay apart, or no strides could store them. */
 static const ptoc_op *view_to_pass(const mover *m, ptoc_value *const *operands, bool is_permuted)
 {
@@ -99,7 +106,7 @@ static const ptoc_op *view_to_pass(const mover *m, ptoc_value *const *operands, 
         if (!is_noted(m->views, operands[i]) || !is_beside(view, m->op))
             continue;
         bool splits = view->kind == PTOC_OP_RESHAPE && operands[i]->type->rank > ptoc_operand(view, 0)->type->rank;
-        return splits && is_permuted ? NULL : view;
+        return splits && is_permuted && !splits_only_pixels(view) ? NULL : view;
     }
     return NULL;
 }

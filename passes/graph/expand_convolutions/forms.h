@@ -20,6 +20,7 @@ typedef struct {
     int64_t strides[MAX_IMAGE_RANK], dilations[MAX_IMAGE_RANK];
     int64_t before[MAX_IMAGE_RANK], after[MAX_IMAGE_RANK]; /* zeros, which `x` lacks */
     bool is_output;                                        /* as planes, perhaps after elementwise work */
+    bool gets_channels_last;                               /* a supposition, about an image that is computed */
 } convolution;
 
 typedef enum {

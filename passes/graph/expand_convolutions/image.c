@@ -13,6 +13,16 @@ ptoc_value *ptoc_build_aligned_copy(ptoc_builder *b, ptoc_value *x, int axis, in
     return ptoc_result(copy);
 }
 
+/* As the matmul would round it. Under a permute, so that one which undoes that still meets it. */
+static ptoc_value *rounded(ptoc_builder *b, ptoc_value *x)
+{
+    const ptoc_op *permute = ptoc_defined_by(x, PTOC_OP_PERMUTE);
+    if (ptoc_is_rounded(x))
+        return x;
+    return permute ? ptoc_build_permute(b, rounded(b, ptoc_operand(permute, 0)), permute->order)
+                   : ptoc_build_cast(b, x, x->type->dtype);
+}
+
 static ptoc_value *with_zeros(ptoc_builder *b, ptoc_value *x, int axis, int64_t before, int64_t after)
 {
     ptoc_value *pieces[3];
@@ -31,8 +41,7 @@ static ptoc_value *with_zeros(ptoc_builder *b, ptoc_value *x, int axis, int64_t 
  * gets more zeros, up to a multiple of `multiple`. */
 static ptoc_value *padded(ptoc_builder *b, const convolution *c, int channels, int multiple)
 {
-    ptoc_value *x = ptoc_build_move_axis(b, ptoc_is_rounded(c->x) ? c->x : ptoc_build_cast(b, c->x, c->x->type->dtype),
-                                         CHANNELS, channels);
+    ptoc_value *x = ptoc_build_move_axis(b, rounded(b, c->x), CHANNELS, channels);
     ptoc_type kept = *x->type;
     extent starts[PTOC_MAX_RANK];
     int64_t steps[PTOC_MAX_RANK];
@@ -50,6 +59,17 @@ static ptoc_value *padded(ptoc_builder *b, const convolution *c, int channels, i
         x = with_zeros(b, x, at, c->before[axis], c->after[axis] + max64(missing, 0));
     }
     return ptoc_build_slice(b, x, starts, kept.shape, steps);
+}
+
+/* Whether it only undoes a permute, so that the value under that has the layout already. */
+static bool is_turned_back(const ptoc_value *x)
+{
+    const ptoc_op *outer = ptoc_defined_by(x, PTOC_OP_PERMUTE);
+    const ptoc_op *inner = outer ? ptoc_defined_by(ptoc_operand(outer, 0), PTOC_OP_PERMUTE) : NULL;
+    bool cancels = inner != NULL;
+    for (int axis = 0; cancels && axis < x->type->rank; axis++)
+        cancels = inner->order[outer->order[axis]] == axis;
+    return cancels;
 }
 
 /* Gives it with the axes of the image again. The cube reads only dense lines, so for a stride of n the last axis is
@@ -70,8 +90,10 @@ static ptoc_value *copied(ptoc_builder *b, const convolution *c, form f, int lin
         x = ptoc_build_move_axis(b, x, c->last + 1, c->last);
     }
 
-    x = layout == CHANNELS_LAST ? ptoc_build_aligned_copy(b, x, PTOC_NO_AXIS, line_bytes, 1)
-                                : ptoc_build_aligned_copy(b, x, channels, line_bytes, f.pitch);
+    if (layout != CHANNELS_LAST)
+        x = ptoc_build_aligned_copy(b, x, channels, line_bytes, f.pitch);
+    else if (!is_turned_back(x))
+        x = ptoc_build_aligned_copy(b, x, PTOC_NO_AXIS, line_bytes, 1);
     if (phases > 1)
         x = ptoc_build_reshape_as(b, ptoc_build_move_axis(b, x, c->last, c->last + 1), type);
     return ptoc_build_move_axis(b, x, channels, CHANNELS);

@@ -73,7 +73,14 @@ static bool merge_last_axes(ptoc_builder *b, convolution *c)
         return false;
     convolution merged = {ptoc_thinned_image(b, c), c->w, with_last_two_merged(c->result), c->groups, outer,
                           .is_output = c->is_output};
-    merged.x = ptoc_build_reshape_as(b, merged.x, with_last_two_merged(merged.x->type));
+    const ptoc_op *permute = ptoc_defined_by(c->x, PTOC_OP_PERMUTE);
+    bool has_channels_last = permute && permute->order[CHANNELS] == c->last;
+    if (has_channels_last)
+        merged.x = ptoc_build_move_axis(
+            b, ptoc_build_merge_axes(b, ptoc_build_move_axis(b, merged.x, CHANNELS, c->last), outer - 1, outer), outer,
+            CHANNELS);
+    else
+        merged.x = ptoc_build_reshape_as(b, merged.x, with_last_two_merged(merged.x->type));
     merged.w = ptoc_build_reshape_as(b, c->w, with_last_two_merged(c->w->type));
     for (int axis = 0; axis <= outer; axis++) {
         int64_t thinning = axis < FIRST_SPATIAL ? 1 : thinning_of(c, axis);
@@ -171,7 +178,7 @@ static ptoc_value *build_transpose(ptoc_builder *b, ptoc_value *x)
 }
 
 /* Whatever the image's layout, the cube can give the channels last. A pool wants that, if they fill a line of L2, and
- * so does a convolution that would else transpose them. */
+ * so may the next convolution. */
 static bool is_wanted_with_channels_last(const ptoc_op *op, const ptoc_chip *chip, ptoc_sweep_point point)
 {
     const ptoc_value *result = ptoc_result(op);
@@ -183,8 +190,10 @@ static bool is_wanted_with_channels_last(const ptoc_op *op, const ptoc_chip *chi
         return true;
     if (!next || ptoc_convolution_depth(next) == ptoc_operand(next, 1)->type->shape[CHANNELS])
         return false;
-    const convolution c = convolution_of(next);
-    return ptoc_fastest_form(&c, chip, point).has_pixel_rows;
+    convolution c = convolution_of(next);
+    double from_planes = ptoc_fastest_form(&c, chip, point).cycles;
+    c.gets_channels_last = true;
+    return ptoc_fastest_form(&c, chip, point).cycles < from_planes;
 }
 
 ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc_chip *chip)
@@ -202,10 +211,17 @@ ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc
     }
     ptoc_value *image = build_image(b, &c, f, chip->gm.l2_line_bytes),
                *w = build_weights(b, &c, f, image->type, chip, point);
-    bool gives_pixel_rows = f.has_pixel_rows || is_wanted_with_channels_last(op, chip, point);
+    bool gives_pixel_rows = (f.has_pixel_rows && !c.is_output) || is_wanted_with_channels_last(op, chip, point);
     ptoc_value *y = gives_pixel_rows ? ptoc_build_matmul(b, image, build_transpose(b, w))
                                      : ptoc_build_matmul(b, w, build_transpose(b, image));
     int has_groups = !ptoc_equals_int(c.groups, 1);
+    if (gives_pixel_rows && !has_groups) {
+        const ptoc_type *result = ptoc_result(op)->type;
+        ptoc_type last = *result;
+        for (int axis = CHANNELS; axis < last.rank; axis++)
+            last.shape[axis] = result->shape[axis + 1 < last.rank ? axis + 1 : CHANNELS];
+        return ptoc_build_move_axis(b, ptoc_build_reshape_as(b, y, &last), last.rank - 1, CHANNELS);
+    }
     y = ptoc_build_move_axis(b, y, y->type->rank - 2 + gives_pixel_rows, CHANNELS + has_groups);
     return ptoc_build_reshape_as(b, has_groups ? ptoc_build_move_axis(b, y, 0, 1) : y, ptoc_result(op)->type);
 }

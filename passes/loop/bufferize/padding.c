@@ -96,20 +96,29 @@ bool can_load_with_bounds(const bufferizer *t, const ptoc_value *value, const pt
     return !tensor->strides && tensor->role != PTOC_INOUT;
 }
 
+/* A load with bounds takes several rows only if they lie further apart than a padded row is long. The channels of an
+ * image with one axis do not, and with dynamic sizes it cannot be shown. */
+static bool may_load_single_rows(const ptoc_op *concat)
+{
+    const ptoc_type *type = ptoc_result(concat)->type;
+    return type->rank <= 3 || !ptoc_is_constant(type->shape[concat->axis]);
+}
+
 bool is_best_padded_by_loads(const ptoc_op *copy)
 {
     const ptoc_value *value = ptoc_operand(copy, 0);
-    bool is_padded = false, can_forward = true;
-    for (const ptoc_op *op; (op = ptoc_defining_op(value));
-         value = ptoc_operand(op, op->kind == PTOC_OP_CONCAT && ptoc_is_uniform(ptoc_operand(op, 0)))) {
-        if (op->kind != PTOC_OP_CONCAT && ptoc_class_of(op) != PTOC_CLASS_VIEW && op->kind != PTOC_OP_CAST &&
-            op->kind != PTOC_OP_PROMOTE)
-            break;
-        is_padded |= op->kind == PTOC_OP_CONCAT;
+    const ptoc_op *op = NULL;
+    bool is_padded = false, can_forward = true, is_slow = false;
+    while ((op = ptoc_defining_op(value)) && (op->kind == PTOC_OP_CONCAT || ptoc_class_of(op) == PTOC_CLASS_VIEW ||
+                                              op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE)) {
+        bool pads = op->kind == PTOC_OP_CONCAT;
+        is_slow |= pads && can_forward && may_load_single_rows(op);
+        is_padded |= pads;
         can_forward &= op->kind != PTOC_OP_RESHAPE && op->kind != PTOC_OP_SLICE && ptoc_has_one_use(value);
+        value = ptoc_operand(op, pads && op->operand_count > 1 && ptoc_is_uniform(ptoc_operand(op, 0)));
     }
-    const ptoc_op *source = ptoc_defining_op(value);
-    bool is_computed =
-        source && source->operand_count && ptoc_class_of(source) != PTOC_CLASS_STRUCTURE && !needs_own_task(source);
-    return is_padded && !is_computed && !(source && needs_own_task(source) && can_forward);
+    /* A task that can store the inside itself does so. */
+    bool is_in_memory = !op || ptoc_class_of(op) == PTOC_CLASS_SOURCE ||
+                        (needs_own_task(op) ? !can_forward : ptoc_class_of(op) == PTOC_CLASS_STRUCTURE);
+    return is_padded && !is_slow && is_in_memory;
 }
