@@ -34,6 +34,8 @@ void sim_cce_multiply(sim_execution *x, int variant)
     const ptoc_modifiers modifiers = {.rounding = sim_product_rounding(call->registers)};
     sim_execution product = *x;
     product.opcode = opcodes[call->m == 1][call->matmul.starts_from_zero ? 0 : call->matmul.adds_bias ? 2 : 1];
+    product.count = product.opcode == PTOC_TMATMUL_BIAS || product.opcode == PTOC_TGEMV_BIAS ? 4 : 3;
+    product.instruction = &(ptoc_instruction){.opcode = product.opcode, .count = product.count};
     product.operands = tiles;
     product.modifiers = &modifiers;
     sim_matmul(&product);
