@@ -1,4 +1,4 @@
-"""torch.compile(backend="ptoc"). It compiles the forward pass, and leaves to PyTorch what ptoc lacks."""
+"""torch.compile(backend="ptoc"). It compiles both passes, and leaves to PyTorch what ptoc lacks."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,9 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from ._errors import Error
+from ._foreach import foreach_rules
 from ._partition import partition
+from ._saving import split_passes
 from ._trace import TARGETS
 
 
@@ -24,8 +26,11 @@ def backend(
     if options.get("target", "auto") not in TARGETS:
         raise Error(f'the target must be "auto", "npu" or "sim", not {options["target"]!r}')
     # Only the parts that ptoc compiles are decomposed, so whatever PyTorch runs is the operator that the model called.
+    # An operator on lists is taken apart first, so that each of its updates can be made in place.
     return aot_autograd(
         fw_compiler=lambda forward, _: make_boxed_func(partition(forward, options)),
-        bw_compiler=lambda backward, _: make_boxed_func(backward),
+        bw_compiler=lambda backward, _: make_boxed_func(partition(backward, options)),
+        partition_fn=split_passes,
+        decompositions=foreach_rules(),
         keep_inference_input_mutations=True,
     )(graph, example_inputs)

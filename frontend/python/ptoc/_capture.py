@@ -21,8 +21,8 @@ from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
 from ._decompositions import decompositions
-from ._errors import Error, Untraceable, warn
-from ._watch import Watch, sources_of_numbers
+from ._errors import Error, Untraceable
+from ._watch import Watch, sources_of_numbers, warn_of_change
 from ._writes import arguments_of
 
 Result = TypeVar("Result")
@@ -69,8 +69,7 @@ class Capture:
     changed: str | None = None  # a Python value that the model changes
 
     def warn_of_side_effects(self) -> None:
-        if self.changed is not None:
-            warn(f"the model changes the Python value {self.changed} as it runs, which calls of a ptoc kernel do not")
+        warn_of_change(self.changed)
 
 
 def in_own_thread(work: Callable[[], Result]) -> Result:
@@ -111,10 +110,14 @@ def signature_of(model: Any) -> inspect.Signature:
         raise Error(f"the model must be a module or a function, not {type(model).__name__}") from None
 
 
-def describe_inputs(model: Any, inputs: Sequence[Any], dynamic_shapes: Any) -> tuple[list[str], list[dict[int, Any]]]:
+def describe_inputs(
+    model: Any, inputs: Sequence[Any], dynamic_shapes: Any, keywords: Mapping[str, Any] | None = None
+) -> tuple[list[str], list[dict[int, Any]]]:
     """For each leaf of the inputs: a name, and the axes that `dynamic_shapes` leaves open."""
     try:
-        bound = signature_of(model).bind(*inputs).arguments
+        call = signature_of(model).bind(*inputs, **keywords or {})
+        rest = [name for name, each in call.signature.parameters.items() if each.kind == each.VAR_KEYWORD]
+        bound = {name: value for name, value in call.arguments.items() if name not in rest} | call.kwargs
         shapes = (
             dynamic_shapes
             if isinstance(dynamic_shapes, Mapping)
@@ -193,7 +196,6 @@ def read_exported(
         else:
             captured.updates[by_target[output.target or ""]] = result
     captured.ranges, captured.guards = exported.range_constraints, guards_of(captured.inputs)
-    captured.result_structure = exported.call_spec.out_spec
     return captured
 
 
@@ -229,6 +231,7 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
         raise Untraceable(f"torch.export cannot trace the model: {error}") from error
     captured = read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
     captured.read, captured.changed, captured.counts_from_storage = read, watch.changed, counts_from_storage
+    captured.result_structure = watch.result_structure
     return captured
 
 

@@ -1,16 +1,19 @@
 """From a module or a function to a program, or to a kernel that is called like it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
 from ._capture import capture_facts, describe_inputs
+from ._declaration import Declaration
 from ._errors import Error
 from ._model import CompiledModel
 from ._program import write_program
 from ._ranges import narrow_ranges
 from ._trace import TARGETS
+from ._training import TrainableModel
 
 
 def as_arguments(example_inputs: Any) -> tuple[Any, ...]:
@@ -37,14 +40,24 @@ def compile(
     dynamic_shapes: Any = None,
     batch_invariant: bool = False,
     *,
+    kwargs: Mapping[str, Any] | None = None,
+    grad: bool = False,
     nz_weights: bool = False,
-) -> CompiledModel:
+) -> Any:
     """Compiles all of the model, or raises `ptoc.Error`. The target "auto" is "npu" for inputs that are on one.
 
+    `kwargs` are the example's keyword arguments. With `grad`, the backward pass is compiled too.
     With `nz_weights`, the weights that only matmuls read are copied once into the cube's own layout.
     """
     if target not in TARGETS:
         raise Error(f'the target must be "auto", "npu" or "sim", not {target!r}')
-    return CompiledModel(
-        module_or_function, as_arguments(example_inputs), dynamic_shapes, fuse, target, batch_invariant, nz_weights
-    )
+    if not isinstance(kwargs, Mapping | None):
+        raise Error(f"kwargs must be a dict, not {type(kwargs).__name__}")
+    if grad and (batch_invariant or nz_weights):
+        raise Error(f"grad=True does not go with {'nz_weights' if nz_weights else 'batch_invariant'}")
+    arguments, keywords = as_arguments(example_inputs), kwargs or {}
+    declared = Declaration(module_or_function, arguments, keywords, dynamic_shapes)
+    leaves = declared.leaves_of(arguments, keywords)
+    if grad:
+        return TrainableModel(module_or_function, declared, leaves, {"fuse": fuse, "target": target})
+    return CompiledModel(declared, leaves, fuse, target, batch_invariant, nz_weights)

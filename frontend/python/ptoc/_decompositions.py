@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
+from ._foreach import foreach_rules
+from ._gradients import gradient_rules
 from ._strides import reach
 from ._translate import is_translated
 
@@ -33,6 +35,7 @@ def overloads_of(names: str) -> Iterator[Any]:
 def decompositions() -> dict[Any, Any]:
     table = torch.export.default_decompositions().materialize()
     table |= {each: decomposition_table[each] for each in overloads_of(BORROWED) if each in decomposition_table}
+    table |= foreach_rules() | gradient_rules()
     table |= {each: rule for names, rule in RULES.items() for each in overloads_of(names)}
     return {operator: rule for operator, rule in table.items() if not is_translated(operator)}
 

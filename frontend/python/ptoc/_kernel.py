@@ -65,7 +65,7 @@ def warn_if_detached(inputs: Iterable[tuple[str, Any]]) -> None:
     if names and torch.is_grad_enabled():
         warn(
             f"{names[0]} requires a gradient, but a ptoc kernel's results are detached, so none flows through them; "
-            'call it under torch.no_grad(), or use torch.compile(backend="ptoc")'
+            "call it under torch.no_grad(), or use ptoc.compile(grad=True)"
         )
 
 

@@ -8,11 +8,12 @@ import torch
 from torch.utils import _pytree as pytree
 
 from ._aliases import OnViews, Views, merge_aliases
-from ._capture import Axes, Capture, capture, describe_inputs, in_own_thread, is_open, signature_of
+from ._capture import Axes, Capture, capture, in_own_thread, is_open
+from ._declaration import Declaration
 from ._errors import Error, Untraceable, warn
 from ._fractals import LaidOutWeights
 from ._kernel import Kernel, warn_if_detached
-from ._memory import check_addressable, from_number, overlapping
+from ._memory import check_addressable, overlapping
 from ._program import write_program
 from ._ranges import narrow_ranges
 from ._state import State, exactly
@@ -26,15 +27,6 @@ def autocast_types() -> tuple[tuple[str, torch.dtype], ...]:
     return tuple((kind, torch.get_autocast_dtype(kind)) for kind in kinds if torch.is_autocast_enabled(kind))
 
 
-def type_for(number: float, compiled: torch.dtype) -> torch.dtype:
-    """A number may stand for a tensor without axes. It keeps its kind, since that decides the types of results."""
-    if isinstance(number, bool):
-        return torch.bool
-    if isinstance(number, int):
-        return torch.int64 if compiled.is_floating_point or compiled == torch.bool else compiled
-    return compiled if compiled.is_floating_point else torch.float32
-
-
 def fixes_a_named_dim(captured: Capture) -> bool:
     pairs = zip(captured.inputs, captured.asked, strict=True)
     sizes = [node.meta["val"].shape[axis] for node, asked in pairs for axis, dim in asked.items() if is_open(dim)]
@@ -46,23 +38,18 @@ class CompiledModel(Kernel):
 
     def __init__(
         self,
-        model: Any,
-        examples: tuple[Any, ...],
-        dynamic_shapes: Any,
+        declared: Declaration,
+        leaves: list[Any],
         fuse: bool,
         target: str,
         batch_invariant: bool,
         nz_weights: bool,
     ) -> None:
-        self._model, self._fuse, self._target, self._batch_invariant = model, fuse, target, batch_invariant
+        self._declared, self._model, self._structure = declared, declared.model, declared.structure
+        self._names, self._asked = declared.names, declared.asked
+        self._fuse, self._target, self._batch_invariant = fuse, target, batch_invariant
         self._nz_weights, self._copies = nz_weights, LaidOutWeights()
-        self._signature = signature_of(model)
-        self._names, self._asked = describe_inputs(model, examples, dynamic_shapes)
-        leaves, self._structure = pytree.tree_flatten(examples)
-        for name, leaf in zip(self._names, leaves, strict=True):
-            if isinstance(leaf, torch.Tensor):
-                check_addressable(name, leaf)
-        self._examples = [leaf.detach().to("meta") if torch.is_tensor(leaf) else leaf for leaf in leaves]
+        self._check_addressable(leaves)
         self._traces: dict[Hashable, list[Trace]] = {}
         self._on_views: dict[Hashable, CompiledModel] = {}
 
@@ -73,26 +60,19 @@ class CompiledModel(Kernel):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            bound = self._signature.bind(*arguments, **keywords)
-        except TypeError as error:
-            raise Error(str(error)) from None
-        leaves, structure = pytree.tree_flatten(bound.args)
-        if bound.kwargs or structure != self._structure:
-            raise Error("the arguments are not those that the model was compiled with")
+        leaves = self._declared.leaves_of(arguments, keywords)
         warn_if_detached(zip(self._names, leaves, strict=True))
         return pytree.tree_unflatten(*self._call(leaves))
 
     def _run_as_operator(self, tensors: Sequence[torch.Tensor]) -> Any:
-        given = iter(tensors)
-        results, _ = self._call([next(given) if torch.is_tensor(each) else each for each in self._examples])
+        results, _ = self._call(self._declared.with_tensors(tensors))
         outputs = [result for result in results if torch.is_tensor(result)]
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def _call(self, leaves: list[Any]) -> tuple[list[Any], Any]:
         """The leaves of the result, and its structure."""
-        leaves = [self._checked_leaf(at, leaf) for at, leaf in enumerate(leaves)]
-        self._check_shapes(leaves)
+        self._check_addressable(leaves)
+        leaves = self._declared.checked(leaves)
         state = State(self._model)
         trace = next(
             (each for each in self._traces.get(self._key(leaves, state), ()) if each.accepts(leaves, state)), None
@@ -109,45 +89,16 @@ class CompiledModel(Kernel):
     def _call_on_views(self, leaves: list[Any], views: Views) -> tuple[list[Any], Any]:
         key = views, tuple((leaf.shape, leaf.dtype) if torch.is_tensor(leaf) else None for leaf in leaves)
         if key not in self._on_views:
-            model = OnViews(self._model, self._structure, views)
+            declared = Declaration(OnViews(self._model, self._structure, views), leaves, {}, None)
             self._on_views[key] = CompiledModel(
-                model, tuple(leaves), None, self._fuse, self._target, self._batch_invariant, self._nz_weights
+                declared, leaves, self._fuse, self._target, self._batch_invariant, self._nz_weights
             )
         return self._on_views[key]._call(leaves)
 
-    # What the user declared. A call outside it is refused.
-
-    def _checked_leaf(self, at: int, leaf: Any) -> Any:
-        name, example = self._names[at], self._examples[at]
-        if not isinstance(example, torch.Tensor):
-            if isinstance(leaf, torch.Tensor) or not (exactly(leaf) == exactly(example) or (leaf == example) is True):
-                raise Error(f"the model was compiled for the argument {example!r}, not {leaf!r}")
-            return leaf
-        if isinstance(leaf, int | float) and not example.ndim:
-            return from_number(name, leaf, type_for(leaf, example.dtype), torch.device("cpu"))
-        if not isinstance(leaf, torch.Tensor):
-            raise Error(f"the input {name} is missing" if leaf is None else f"{name} must be a tensor")
-        check_addressable(name, leaf)
-        if leaf.is_meta:
-            raise Error(f"{name} is on meta, and has no values")
-        return leaf
-
-    def _check_shapes(self, leaves: Sequence[Any]) -> None:
-        sizes: dict[str, int] = {}
-        for name, leaf, example, asked in zip(self._names, leaves, self._examples, self._asked, strict=True):
-            if not isinstance(example, torch.Tensor):
-                continue
-            wanted = [*example.shape]
-            for axis, dim in asked.items():
-                if is_open(dim) and leaf.ndim == example.ndim:
-                    size, label = leaf.shape[axis], getattr(dim, "__name__", f"{name}_{axis}")
-                    low, high = dim.min or 0, size if dim.max is None else dim.max
-                    if not low <= size <= high:
-                        bounds = f"{max(low, 1)}..{high if dim.max is not None and high < 2**31 else ''}"
-                        raise Error(f"dim {label} is {size}, outside its range {bounds}")
-                    wanted[axis] = sizes.setdefault(label, size)
-            if wanted != [*leaf.shape]:
-                raise Error(f"{name} must have the shape {wanted}, not {[*leaf.shape]}")
+    def _check_addressable(self, leaves: Sequence[Any]) -> None:
+        for name, leaf in zip(self._names, leaves, strict=True):
+            if isinstance(leaf, torch.Tensor):
+                check_addressable(name, leaf)
 
     # Traces
 
@@ -175,7 +126,7 @@ class CompiledModel(Kernel):
             # torch.export refuses a Dim if a guard fails anywhere in its range. Those sizes get their own traces.
             if "Constraints violated" not in str(error):
                 raise
-            self._check_shapes(leaves)
+            self._declared.check_shapes(leaves)
             captured = self._capture(leaves, Axes.INFERRED)
             if fixes_a_named_dim(captured):
                 raise

@@ -80,6 +80,13 @@ def translate(
     return captured, write_program(captured, keeps_strides=True), layouts[:count]
 
 
+def key_of(arguments: Sequence[Any]) -> Hashable:
+    return tuple(
+        (each.shape, each.stride(), each.dtype, each.device) if torch.is_tensor(each) else exactly(each)
+        for each in arguments
+    )
+
+
 class Part(torch.nn.Module):
     """Compiled once for each set of sizes that it meets. `updated` is as for `translate`."""
 
@@ -87,7 +94,7 @@ class Part(torch.nn.Module):
         super().__init__()
         self.graph, self.updated, self.options = graph, updated, options
         self.traces: dict[Hashable, tuple[Trace, list[Layout]] | None] = {}
-        self.state = State(None)
+        self.state, self.is_strict = State(None), False
 
     def build(self, arguments: Sequence[Any]) -> tuple[Trace, list[Layout]]:
         known = [layout_of(each) if torch.is_tensor(each) else each for each in arguments]
@@ -95,22 +102,27 @@ class Part(torch.nn.Module):
         tensors = [*arguments, *(result.meta["val"] for result in captured.results)]
         return Trace(build_for(program.text, tensors, **self.options), captured, program, self.state), layouts
 
+    def prepare(self) -> Trace:
+        """Builds it for the sizes of the trace. From now on it leaves nothing to PyTorch."""
+        examples = [node.meta["val"] for node in self.graph.graph.find_nodes(op="placeholder")]
+        self.is_strict = True
+        self.traces[key_of(examples)] = compiled = self.build(examples)
+        return compiled[0]
+
     def forward(self, *arguments: Any) -> Any:
         try:
             for each in filter(torch.is_tensor, arguments):
                 check_addressable("an input", each)
-            key = tuple(
-                (each.shape, each.stride(), each.dtype, each.device) if torch.is_tensor(each) else exactly(each)
-                for each in arguments
-            )
-            if key not in self.traces:
+            key = key_of(arguments)
+            if key not in self.traces or (self.is_strict and not self.traces[key]):
                 self.traces[key] = None
                 self.traces[key] = self.build(arguments)
             if compiled := self.traces[key]:
                 trace, layouts = compiled
                 return [*map(with_layout, trace.run(*trace.bind(arguments, self.state)), layouts)]
         except Error as error:
-            if self.updated and isinstance(error, LaunchFailed):  # PyTorch would start from what is half written
+            # After a failed launch, PyTorch would start from what is half written.
+            if self.is_strict or (self.updated and isinstance(error, LaunchFailed)):
                 raise
             warn(f"ptoc leaves a part of the graph to PyTorch: {error}")
         results = self.graph(*arguments)

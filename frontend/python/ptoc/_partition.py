@@ -22,6 +22,7 @@ from ._tensors import DTYPE_NAMES
 from ._translate import is_translated
 
 aten = torch.ops.aten
+COLLECTIVES = ("_c10d_functional", "_c10d_functional_autograd", "_dtensor")
 USUAL_SIZE = 2  # stands in for a size that depends on a tensor's values
 
 
@@ -83,6 +84,21 @@ def update_early(graph: Graph) -> None:
                 value.replace_all_uses_with(update, lambda user, update=update: user is not update)
 
 
+def is_candidate(node: Node) -> bool:
+    """Whether ptoc knows the operator, and takes tensors like these."""
+    target: Any = node.target
+    if not isinstance(target, torch._ops.OpOverload) or not (is_translated(target) or target in decompositions()):
+        return False
+    tensors = [tensor for each in (node, *node.all_input_nodes) for tensor in tensors_in(each)]
+    devices = {tensor.device for tensor in tensors if tensor.ndim or tensor.device.type != "cpu"}
+    if not tensors_in(node) or len(devices) > 1 or any(each.type not in ("cpu", "npu") for each in devices):
+        return False
+    if any(each.dtype not in DTYPE_NAMES or each.layout != torch.strided for each in tensors):
+        return False
+    # A part sees only the elements of its arguments, and not their storage.
+    return not (target._schema.is_mutable or target._opname.startswith(("as_strided", "resize")))
+
+
 class Support:
     """Finds out whether ptoc takes an operator with these arguments, by translating it alone."""
 
@@ -90,21 +106,12 @@ class Support:
         self.verdicts: dict[Hashable, bool] = {}
 
     def __call__(self, node: Node) -> bool:
+        if not is_candidate(node):
+            return False
         target: Any = node.target
-        if not isinstance(target, torch._ops.OpOverload) or not (is_translated(target) or target in decompositions()):
-            return False
         operands = node.all_input_nodes
-        tensors = [tensor for each in (node, *operands) for tensor in tensors_in(each)]
-        devices = {tensor.device for tensor in tensors if tensor.ndim or tensor.device.type != "cpu"}
-        if not tensors_in(node) or len(devices) > 1 or any(each.type not in ("cpu", "npu") for each in devices):
-            return False
-        if any(each.dtype not in DTYPE_NAMES or each.layout != torch.strided for each in tensors):
-            return False
-        # A part sees only the elements of its arguments, and not their storage.
-        if target._schema.is_mutable or target._opname.startswith(("as_strided", "resize")):
-            return False
         examples = [example_of(each.meta.get("val")) for each in operands]
-        used = [user.args[1] for user in node.users if user.target is operator.getitem]
+        used = [user.args[1] for user in node.users if user.target is operator.getitem and tensors_in(user)]
         key: Any = target, repr(map_arg((node.args, node.kwargs), lambda each: examples[operands.index(each)])), *used
 
         def alone(*values: Any) -> list[Any]:
@@ -171,6 +178,8 @@ class Partitioner:
                 return inside(self.updates[node])
             if node not in inner:
                 inner[node] = graph.node_copy(node, inside)
+                if node.target in (aten.view.default, aten._unsafe_view.default):
+                    inner[node].target = aten.reshape.default  # a decomposition may give its base other strides
             return inner[node]
 
         for node in self.pending:
@@ -229,19 +238,34 @@ def is_translatable(part: Part) -> bool:
     return True
 
 
-def partition(module: GraphModule, options: Mapping[str, Any]) -> GraphModule:
+def drop_absent_results(graph: Graph) -> None:
+    """A backward operator gives None for each gradient that is not wanted."""
+    for node in graph.find_nodes(op="call_function", target=operator.getitem):
+        results = producer(node).meta.get("val")
+        if isinstance(results, list | tuple) and results[node.args[1]] is None:
+            node.replace_all_uses_with(None)
+            graph.erase_node(node)
+
+
+def operations_besides(supported: set[Node], calls: list[Node]) -> str:
+    """Collectives are torch.distributed's job, so they are not named."""
+    left = [node for node in calls if node not in supported and producer(node) is node and tensors_in(node)]
+    left = [node for node in left if not is_update(node) and getattr(node.target, "namespace", "") not in COLLECTIVES]
+    return ", ".join(sorted({str(node.target) for node in left}))
+
+
+def partition(module: GraphModule, options: Mapping[str, Any], is_strict: bool = False) -> GraphModule:
+    """If it `is_strict`, what would be left to PyTorch is an error."""
+    drop_absent_results(module.graph)
     update_early(module.graph)
     calls = [node for node in module.graph.nodes if node.op == "call_function"]
-    is_supported = Support()
+    is_supported = is_candidate if is_strict else Support()
     supported = in_own_thread(lambda: {node for node in calls if is_supported(node)})
     supported |= {node for node in calls if producer(node) in supported}
-    left = {
-        str(node.target)
-        for node in calls
-        if node not in supported and producer(node) is node and tensors_in(node) and not is_update(node)
-    }
-    if left:
-        warn(f"ptoc leaves these operations to PyTorch: {', '.join(sorted(left))}")
+    if left := operations_besides(supported, calls):
+        if is_strict:
+            raise Error(f"these operations are not supported, or not on such tensors: {left}")
+        warn(f"ptoc leaves these operations to PyTorch: {left}")
     # The kernels read integers themselves unless such an integer, or a shape made of one, has to leave a part.
     if any(map(is_read, calls)):
         reading = Partitioner(module, options, supported | {*filter(is_about_reads, calls)}).run()

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Container, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -138,6 +139,7 @@ class State:
     def __init__(self, model: Any, skipped: Container[str] = ()) -> None:
         self.tensors: list[torch.Tensor] = []
         self.places: dict[Hashable, int] = {}  # in `tensors`, by `memory_of`
+        self.mentions: list[torch.Tensor] = []  # autograd tells apart what shares a place
         self._skipped = skipped
         self._entries: list[tuple[str, Any, Hashable]] = []
         self._seen: dict[int, tuple[int, Any]] = {}
@@ -147,6 +149,14 @@ class State:
         self._visit("", "hooks", [getattr(torch.nn.modules.module, name) for name in GLOBAL_HOOKS])
         self._visit_scopes()
         self.key = tuple(self._entries)
+
+    def change_to(self, later: "State") -> str | None:
+        """The name of the first value that differs."""
+        changed = (after or before for before, after in zip_longest(self.key, later.key) if before != after)
+        return next((entry[0] for entry in changed), None)
+
+    def modules(self) -> list[torch.nn.Module]:
+        return [value for _, value in self._seen.values() if isinstance(value, torch.nn.Module)]
 
     def _visit(self, label: str, name: Any, value: Any) -> None:
         label = name if isinstance(name, str) else label
@@ -191,6 +201,7 @@ class State:
                 self._visit("", name, self._scopes[at][name])
 
     def _describe_tensor(self, tensor: torch.Tensor) -> Hashable:
+        self.mentions.append(tensor)
         memory = memory_of(tensor)
         place = self.places.setdefault(memory, len(self.tensors))
         if place == len(self.tensors):

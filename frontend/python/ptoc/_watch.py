@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -11,8 +10,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ._errors import Error
+from ._errors import Error, warn
 from ._recurrent import AsLoops
+from ._results import flatten_result
 from ._state import State
 
 aten = torch.ops.aten
@@ -21,6 +21,16 @@ READING_FUNCTIONS = frozenset({"item", "tolist", "__bool__", "__float__", "__ind
 FROM_LISTS = frozenset({"tensor", "as_tensor", "asarray", "new_tensor"})
 NO_SIDE_EFFECTS = ("_buffers", "_flat_weights", "_flat_weight_refs")  # the last two are a cache of nn.LSTM
 DATA: Any = torch.Tensor.data
+
+
+def python_values(model: Any, arguments: Any) -> State:
+    with torch._C.DisableTorchFunction():
+        return State({"model": model, "an argument": arguments}, skipped=NO_SIDE_EFFECTS)
+
+
+def warn_of_change(name: str | None) -> None:
+    if name is not None:
+        warn(f"the model changes the Python value {name} as it runs, which calls of a ptoc kernel do not")
 
 
 def real_tensors(values: Any) -> list[torch.Tensor]:
@@ -76,6 +86,7 @@ class Watch:
     def __init__(self) -> None:
         self.read: list[torch.Tensor] = []  # real tensors that became Python values, which the trace fixes
         self.changed: str | None = None  # the name of a Python value that the call changed
+        self.result_structure: Any = None  # the trace sees only the leaves
         self._modes = ExitStack()
         self._depth = 0
 
@@ -98,29 +109,23 @@ class Watch:
             finally:
                 vars(module).pop("_call_impl", None)
 
-    @staticmethod
-    def _state_of(module: torch.nn.Module, arguments: Any) -> State:
-        with torch._C.DisableTorchFunction():
-            return State({"model": module, "an argument": arguments}, skipped=NO_SIDE_EFFECTS)
-
     def _start(self, module: torch.nn.Module, arguments: Any) -> None:
         self._depth += 1  # a module may call itself
         if self._depth == 1:
-            self._arguments, self._before = arguments, self._state_of(module, arguments)
+            self._arguments, self._before = arguments, python_values(module, arguments)
             self._modes.enter_context(AsLoops())
             self._modes.enter_context(Functions(self.read))
             self._modes.enter_context(Operators(self.read))
             self._buffer_types = {name: buffer.dtype for name, buffer in module.named_buffers()}
 
-    def _finish(self, module: torch.nn.Module, *_: Any) -> None:
+    def _finish(self, module: torch.nn.Module, _: Any, result: Any) -> list[Any] | None:
         self._depth -= 1
         if self._depth:
-            return
+            return None
         self._modes.close()
         for name, buffer in module.named_buffers():
             if self._buffer_types.get(name, buffer.dtype) != buffer.dtype:
                 raise Error(f"it replaces the buffer {name} with one of another type")
-        for before, after in zip_longest(self._before.key, self._state_of(module, self._arguments).key):
-            if before != after:
-                self.changed = (after or before)[0]
-                return
+        self.changed = self._before.change_to(python_values(module, self._arguments))
+        leaves, self.result_structure = flatten_result(result)
+        return leaves

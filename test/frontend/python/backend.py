@@ -38,7 +38,8 @@ class Backend(unittest.TestCase):
         wanted = model(*inputs)
         seeds, sources = [torch.randn_like(each) for each in wanted], [*inputs, *weights]
         assert_close(got, wanted, rtol=1e-4, atol=1e-4)
-        gradients = [torch.autograd.grad(results, sources, seeds) for results in (got, wanted)]
+        with self.expect(launches=1):
+            gradients = [torch.autograd.grad(results, sources, seeds) for results in (got, wanted)]
         assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
     def test_attention_gradients(self):

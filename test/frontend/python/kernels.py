@@ -148,7 +148,7 @@ class Calls(unittest.TestCase):
                 got, wanted = compiled(x), model(x)
                 assert_close(got, wanted)
                 assert_close(torch.autograd.grad(got[0], x), torch.autograd.grad(wanted[0], x))
-        self.assertEqual(launches.call_count, 4)
+        self.assertEqual(launches.call_count, 6)  # each call has two, and its backward pass one
         said = {str(warning.message) for warning in caught if "ptoc" in str(warning.message)}
         self.assertEqual(said, {"ptoc leaves these operations to PyTorch: aten.igamma.default"})
 
