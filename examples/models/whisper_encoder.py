@@ -29,5 +29,10 @@ kernel = ptoc.compile(encoder, [features], target="sim")
 print(f"exported and compiled in {time.monotonic() - start:.1f} s")
 with torch.no_grad():
     got, wanted = kernel(features), encoder(features)
+    exact = encoder.double()(features.double())
+# A few frames are ill-conditioned, so that PyTorch's own f32 misses 1e-4 there. Its error is the measure.
+ours, theirs = (got - exact).abs().max(), (wanted - exact).abs().max()
 print(f"the largest difference from PyTorch is {(got - wanted).abs().max():.1e}")
-torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4)
+print(f"that from float64 is {ours:.1e}, and PyTorch's own is {theirs:.1e}")
+assert ours <= max(2 * theirs, 1e-4)
+assert (got - exact).norm() <= 1e-5 * exact.norm()

@@ -137,6 +137,13 @@ def report(records: list[Record], entries: list[str]) -> bool:
         totals = {record["operator"]: sum(record["samples"]) for record in chosen}
         taken = sum(len(range(count)[ROUNDS[record["round"]]]) for record in chosen for count in record["samples"])
         print(f"{len(totals)} operators were {label}; {taken} of their {sum(totals.values())} samples were taken")
+    kinds: dict[str, set[str]] = {}
+    for record in records:
+        for entry, kind, dtype, *_ in record["verdicts"]:
+            if (entry, dtype) == ("compile", "f32"):
+                kinds.setdefault(record["operator"], set()).add(kind)
+    right = sum(each == {"right"} for each in kinds.values())
+    print(f"{right} of {len(kinds)} operators were right in every f32 sample that ptoc.compile was given")
     print(f"PyTorch {torch.__version__}, {sum(record['seconds'] for record in records) / 60:.0f} CPU minutes")
     return bool(compiled) and not any(map(failures_in, records))
 

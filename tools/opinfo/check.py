@@ -77,7 +77,7 @@ def is_valid(sample: Sample, entry: str) -> bool:
 
 def is_differentiable(sample: Sample) -> bool:
     """Class weights and running statistics have no gradient, so tensors are left out from the last until one exists."""
-    picks_any = sample.operator in ("topk", "msort") or is_unstable_sort(sample)
+    picks_any = sample.operator in ("topk", "msort", "mode", "kthvalue") or is_unstable_sort(sample)
     if picks_any and sample.tensors[0].unique().numel() < sample.tensors[0].numel():
         return False  # the gradient goes to whichever of equal elements was taken
     for tensor in reversed(sample.tensors):

@@ -17,6 +17,16 @@ def is_unstable_sort(sample: Sample) -> bool:
     return sample.operator in ("sort", "argsort") and "'stable': True" not in sample.description
 
 
+def holds_at(x: torch.Tensor, values: torch.Tensor, indices: torch.Tensor) -> bool:
+    """Whether the values are at these indices of an axis that was reduced."""
+    for axis in range(x.ndim):
+        rows = x.movedim(axis, -1).reshape(-1, x.shape[axis])
+        fits = len(rows) == indices.numel() and indices.max() < x.shape[axis]
+        if fits and torch.equal(rows.gather(1, indices.reshape(-1, 1)).flatten().to(values), values.flatten()):
+            return True
+    return False
+
+
 def specified_part(sample: Sample, result: Any) -> Any:
     """Without what PyTorch leaves open: uninitialised values, and the order of equal elements in a sort."""
     if sample.operator in UNINITIALISED:
@@ -27,6 +37,9 @@ def specified_part(sample: Sample, result: Any) -> Any:
         axes = [axis for axis in range(x.ndim) if x.shape[axis] != values.shape[axis]]
         picks = [x.gather(axis, indices) for axis in axes or range(x.ndim) if indices.max() < x.shape[axis]]
         return values.flatten().sort()[0], any(torch.equal(each.to(values), values) for each in picks)
+    if sample.operator in ("mode", "kthvalue") and sample.tensors[0].ndim and sample.tensors[0].numel():
+        values, indices = result
+        return values, indices.shape, indices.dtype, holds_at(sample.tensors[0], values, indices)
     if is_unstable_sort(sample) and sample.tensors[0].ndim == 1:
         values, indices = result if sample.operator == "sort" else (None, result)
         return values, sample.tensors[0][indices], indices.sort()[0]

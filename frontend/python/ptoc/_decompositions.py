@@ -110,6 +110,26 @@ def nextafter(x: Tensor, y: Tensor) -> Any:
     return torch.where(x.isnan() | y.isnan(), math.nan, torch.where(x == y, y, bits.view(torch.float32)))
 
 
+@decomposes("linspace")
+def linspace(start: Any, end: Any, steps: int, **options: Any) -> Any:
+    """PyTorch's rule takes bounds that are tensors to float64."""
+    theirs = decomposition_table[aten.linspace.default]
+    if not (torch.is_tensor(start) or torch.is_tensor(end)):
+        return theirs(start, end, steps, **options)
+    dtype = options.pop("dtype", None) or torch.get_default_dtype()
+    if not dtype.is_floating_point:
+        return NotImplemented
+    shares = theirs(0, 1, steps, dtype=torch.float32, **options)
+    return (start * (1 - shares) + end * shares).to(dtype)
+
+
+@decomposes("logspace")
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, *, dtype: Any = None, **options: Any) -> Any:
+    dtype = dtype or torch.get_default_dtype()
+    powers = base ** linspace(start, end, steps, dtype=torch.float32, **options)
+    return powers.to(dtype) if dtype.is_floating_point else NotImplemented
+
+
 # Reductions and scans
 
 

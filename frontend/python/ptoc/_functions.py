@@ -7,6 +7,7 @@ import torch
 
 from ._casts import as_float
 from ._errors import Unsupported
+from ._library import library
 from ._operators import TRANSLATIONS, Translation, translates
 from ._phrases import Phrase, Value, call, infix, method, subscript
 
@@ -18,6 +19,7 @@ SPECIAL |= {
     modified_bessel_k0 modified_bessel_k1 ndtri scaled_modified_bessel_k0 scaled_modified_bessel_k1
     spherical_bessel_j0 zeta""".split()  # noqa: SIM905
 }
+SPECIAL |= {f"special_{name}": name for name in library() if "_polynomial_" in name}
 LARGEST_FACTORIAL = 34  # that f32 holds
 
 

@@ -4,6 +4,7 @@ A translation takes the result's type, then the operator's arguments in the orde
 """
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any, TypeVar
@@ -156,6 +157,13 @@ def add_product(_: Value, bias: Value, left: Value, right: Value, beta: Any, alp
     return infix(product, "+", scaled(bias, beta)) if beta else product
 
 
+@translates("einsum")
+def einsum(result: Value, equation: str, operands: list[Value], _: Any) -> Phrase:
+    if not re.fullmatch(r"[A-Za-z.,> -]*", equation):
+        raise Unsupported(f"{equation!r} is no equation")
+    return call("einsum", Phrase(f'"{equation}"'), *(converted(each, result.dtype) for each in operands))
+
+
 @translates("_softmax")
 def softmax(result: Value, x: Value, dim: int, _: bool) -> Phrase:
     return call("softmax", converted(x, result.dtype), dim=dim)
@@ -191,22 +199,15 @@ def group_norm(results: list[Value], x: Value, weight: Any, bias: Any, *sizes: A
 def batch_norm(
     _: list[Value], x: Value, weight: Any, bias: Any, mean: Value, variance: Value, __: float, eps: float
 ) -> list[Phrase]:
-    def by_channel(vector: Phrase) -> Phrase:
-        return reshaped(vector, [x.shape[1], *[1] * (len(x.shape) - 2)])
-
-    factor = call("rsqrt", infix(variance, "+", eps))
-    y = infix(infix(x, "-", by_channel(mean)), "*", by_channel(infix(factor, "*", weight) if weight else factor))
-    return [call("promote", infix(y, "+", by_channel(bias)) if bias else y, x.dtype)]
+    return [call("batch_norm", x, mean, variance, weight, bias, eps=eps)]
 
 
 @translates("instance_norm")
 def instance_norm(_: Value, x: Value, weight: Any, bias: Any, *rest: Any) -> Phrase:
-    mean, variance, uses_input, momentum, eps, _ = rest
-    if not uses_input:
-        return batch_norm([], x, weight, bias, mean, variance, momentum, eps)[0]
-    if mean is not None:
+    mean, variance, uses_input, _, eps, _ = rest
+    if uses_input and mean is not None:
         raise Unsupported("it updates its running statistics; call .eval() first")
-    return call("group_norm", x, x.shape[1], weight, bias, eps)
+    return call("instance_norm", x, mean, variance, weight, bias, uses_input, eps=eps)
 
 
 @translates("cross_entropy_loss")
@@ -423,12 +424,23 @@ def take(result: Value, x: Value, indices: list[Any]) -> Phrase:
     return reshaped(call("index_select", table, axes.start, method(index, "flatten")), result.shape)
 
 
+def put_where(x: Value, mask: Value, rows: Value, accumulates: bool) -> Phrase:
+    """`rows` has one for each true element in order, or one for all."""
+    rank = len(x.shape) - len(mask.shape)
+    new = reshaped(rows, rows.shape[max(len(rows.shape) - rank - 1, 0) :])
+    if len(rows.shape) > rank and rows.shape[-rank - 1] != 1:
+        counted = call("cumsum", call("flatten", mask), 0)
+        new = subscript(new, 0, reshaped(call("clamp_min", infix(counted, "-", 1), 0), mask.shape).text)
+    elif len(rows.shape) > rank:
+        new = subscript(new, 0, "0")
+    return call("where", reshaped(mask, [*mask.shape, *[1] * rank]), infix(x, "+", new) if accumulates else new, x)
+
+
 @translates("index_put")
 def put(_: Value, x: Value, indices: list[Any], rows: Value, accumulates: bool) -> Phrase:
     """With a mask, or accumulating. The others are statements."""
-    if indices[0] is not None and indices[0].dtype == torch.bool and len(indices) == 1 and not rows.shape:
-        mask = reshaped(indices[0], [*indices[0].shape, *[1] * (len(x.shape) - len(indices[0].shape))])
-        return call("where", mask, infix(x, "+", rows) if accumulates else rows, x)
+    if indices[0] is not None and indices[0].dtype == torch.bool and len(indices) == 1:
+        return x if 0 in rows.shape else put_where(x, indices[0], rows, accumulates)
     axes = indexed_axes(indices)
     from_last = zip_longest(*(indices[axis].shape[::-1] for axis in axes), fillvalue=1)
     of_index = [next((size for size in sizes if size != 1), 1) for sizes in from_last][::-1]

@@ -268,6 +268,7 @@ class Writer:
             self.values[node] = written
             return
         is_used_once = stays_on_line == [True] and (*users[0].args, *users[0].kwargs.values()).count(node) <= 1
+        is_used_once = is_used_once and not isinstance(users[0].meta.get("val"), list | tuple)  # once for each result
         if not written.text.isidentifier() and not (is_used_once and len(written.text) <= LONGEST_INLINED):
             written = Phrase(self.define(self.wish_for(node.name, not any(stays_on_line)), written), PRIMARY)
         self.values[node] = self.typed(written, value)

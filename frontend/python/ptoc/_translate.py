@@ -70,7 +70,7 @@ def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: di
         value = given.get(each.name, each.default_value)
         if each.name in IGNORED or (each.name == "dim" and value in (None, [])):
             continue
-        if not each.has_default_value() and each.name not in ("dim", "keepdim", "decimals", "correction"):
+        if not each.has_default_value() and not each.kwarg_only and each.name not in ("dim", "keepdim"):
             required.append(value)
         elif not each.has_default_value() or value != each.default_value:
             optional[each.name] = value

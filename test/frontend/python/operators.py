@@ -107,6 +107,15 @@ CASES = {
         lambda t: [f(t) for f in SPECIAL] + [t.polygamma(2), torch.special.zeta(t + 13, 1.5), (t / 12).erfinv()],
         torch.linspace(-11.9, 11.9, 96),
     ),
+    "polynomials": (
+        lambda x, n: (torch.special.legendre_polynomial_p(x / 4, n // 8), torch.special.chebyshev_polynomial_u(x, 3)),
+        *(x, whole),
+    ),
+    "spaces": (lambda x: (torch.linspace(x.min(), 2, 7), torch.logspace(-1, x.max(), 5, 2)), x),
+    "masked writes": (
+        lambda x, y, mask: (x.index_put((mask,), y[0, :4]), x.index_put((mask[:, 0],), y[:1, :1], True)),
+        *(x, y, torch.eye(4, 6, dtype=torch.bool)),
+    ),
     "tails": (lambda p: (torch.special.ndtri(p), p.lgamma()), torch.tensor([0, 1e-30, 1e-3, 0.5, 0.9, 1, torch.nan])),
     "scans": (lambda x: (x.prod(1), x.cumprod(1), x.round().cummax(2), x.logcumsumexp(1), torch.var_mean(x, 1)), x),
     "ranks": (lambda x: (x.median(1), x.log().nanmedian(), x.kthvalue(3), x.round().mode(1)[0], x.histc(5)), x),
@@ -117,7 +126,7 @@ CASES = {
     "reducing scatters": (
         lambda x, y, i: (
             [x.scatter_reduce(1, i, y, how, include_self=False) for how in ("mean", "prod", "amin")]
-            + [x.scatter_add(1, i, y), x.scatter(1, i, 2.0), x.masked_scatter(x > 0, y)]
+            + [x.scatter_add(1, i, y), x.scatter(1, i, 2.0, reduce="add"), x.masked_scatter(x > 0, y)]
         ),
         *(x, y, torch.randint(6, (4, 5, 16))),
     ),
