@@ -61,7 +61,7 @@ unsigned masks_in_effect(const nest_profile *profile, const valuation *at);
 task_work nest_work(const sizer *s, const variant_list *variants, const valuation *at);
 
 /* matmul_cost.c */
-task_work matmul_work(const loop_facts *facts, const matmul *p, const ptoc_task *task, bool is_in_loop,
+task_work matmul_work(const loop_facts *facts, const matmul *each_item, const ptoc_task *task, bool is_in_loop,
                       const valuation *at);
 
 /* routine_cost.c */

@@ -83,7 +83,7 @@ static ptoc_value *build_on(ptoc_builder *b, const ptoc_op *op, int operand, pto
     case PTOC_OP_SLICE:
         return ptoc_build_slice(b, x, starts, shape, steps);
     case PTOC_OP_WINDOW:
-        x = ptoc_build_window(b, x, axis, type->shape[rank], op->steps[op->axis], op->steps[rank]);
+        x = ptoc_build_window(b, x, axis, type->shape[rank], steps[axis], steps[rank - 1]);
         x->type = ptoc_with_length(x->type, axis, shape[axis]);
         return ptoc_build_move_axis(b, x, rank - 1, rank);
     case PTOC_OP_CONCAT: {
