@@ -8,12 +8,13 @@ from collections.abc import Callable
 from calibration import calibration
 from cost import cost
 from defaults import defaults
+from folders import quantised, ragged, vision
 from fusion import attention, fusion
 from harness import ROOT, Ptoc
 from invariance import invariance
 from regret import regret
 from scaling import layers, scaling
-from serving import ragged, serving
+from serving import serving
 from targets import targets
 from tuning import tuning
 
@@ -41,6 +42,8 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     attention,
     serving,
     ragged,
+    quantised,
+    vision,
     invariance,
     fusion,
     tuning,

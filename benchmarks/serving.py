@@ -63,13 +63,3 @@ def serving(ptoc: Ptoc) -> str:
         quantised_layer(ptoc),
     ]
     return table(["Work", "Modelled, us", "Figure", "Target", "Verdict", "Bound"], rows)
-
-
-def ragged(ptoc: Ptoc) -> str:
-    rows: list[list[object]] = []
-    for program in sorted((EXAMPLES / "serving").glob("*.pto")):
-        point = ptoc.bench(program, {})
-        sizes = ", ".join(f"{name}={size}" for name, size in point["dims"].items())
-        figures = [f"{point['time_us']:.1f}", f"{share(point):.0%}", f"{point['workspace_bytes'] / 2**20:.0f}"]
-        rows.append([f"`{program.stem}`", sizes, *figures, point["launches"], point["bound"]])
-    return table(["Example", "Sizes", "Modelled, us", "Of the roofline", "Workspace, MiB", "Launches", "Bound"], rows)
