@@ -1,6 +1,8 @@
 """Backward operators in terms of others, where torch.export has no rule or none that suits."""
 
 import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,6 +11,9 @@ from torch._decomp import decomposition_table
 
 aten = torch.ops.aten
 BORROWED = (aten.native_batch_norm_backward.default, aten.batch_norm_backward.default)
+UPSAMPLES = """_upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d
+    _upsample_nearest_exact3d upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d upsample_trilinear3d"""
 
 
 def attention_backward(
@@ -62,10 +67,125 @@ def likelihood_backward(
     return torch.where(classes == target.unsqueeze(axis), torch.where(is_counted, factor, 0).unsqueeze(axis), 0)
 
 
+def convolution_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *options: Any) -> tuple[Any, ...]:
+    rank = x.ndim - 2
+    stride, padding, dilation = ([*each] * (rank // len(each)) for each in options[:3])
+    is_transposed, _, groups, wanted = options[3:]
+    large, small = (gradient, x) if is_transposed else (x, gradient)
+    axes = zip(large.shape[2:], small.shape[2:], weight.shape[2:], stride, padding, dilation, strict=True)
+    unread = [size + 2 * pad - (count - 1) * step - (taps - 1) * gap - 1 for size, count, taps, step, pad, gap in axes]
+    of_x = torch.convolution(
+        gradient,
+        weight,
+        None,
+        stride,
+        padding,
+        dilation,
+        not is_transposed,
+        [0] * rank if is_transposed else unread,
+        groups,
+    )
+    # For the weight's, the batch is what is summed over, and stride and dilation change places.
+    by_channel = large.unflatten(1, (groups, -1)).transpose(0, 2).flatten(1, 2)
+    of_weight = torch.convolution(
+        by_channel, small.transpose(0, 1), None, dilation, padding, stride, False, [0] * rank, groups
+    )
+    gradients = (
+        of_x[tuple(map(slice, x.shape))],
+        of_weight.transpose(0, 1)[tuple(map(slice, weight.shape))],
+        gradient.sum([0, *range(2, x.ndim)]),
+    )
+    return tuple(each if is_wanted else None for each, is_wanted in zip(gradients, wanted, strict=True))
+
+
+def through_axes(gradient: Tensor, sizes: Sequence[int], along: Callable[[Tensor, int], Tensor]) -> Tensor:
+    """For a linear operator that treats each of the last axes alone. `along` applies it to one of those.
+
+    Applied to the identity it gives its matrix, whose transpose takes the gradient back.
+    """
+    result, rank = gradient.float(), len(sizes)
+    for axis, size in enumerate(sizes):
+        identity = torch.eye(size, device=gradient.device).view(1, size, *only(sizes, axis, 1))
+        matrix = along(identity, axis).reshape(size, -1)
+        result = (result.movedim(axis - rank, -1) @ matrix.T).movedim(-1, axis - rank)
+    return result.to(gradient.dtype)
+
+
+def only(values: Sequence[Any], axis: int, otherwise: Any) -> list[Any]:
+    return [each if at == axis else otherwise for at, each in enumerate(values)]
+
+
+def upsample_backward(forward: Any, gradient: Tensor, sizes: Sequence[int], shape: Sequence[int], *rest: Any) -> Tensor:
+    count = len(forward._schema.arguments) - 2 - len(sizes)  # of the arguments before the scales
+    scales = [*rest[count:], *[None] * len(sizes)][: len(sizes)]
+
+    def along(x: Tensor, axis: int) -> Any:
+        return forward(x, only(sizes, axis, 1), *rest[:count], *only(scales, axis, scales[axis] and 1.0))
+
+    return through_axes(gradient, shape[2:], along)
+
+
+def replication_backward(gradient: Tensor, x: Tensor, widths: Sequence[int]) -> Tensor:
+    rank = len(widths) // 2
+
+    def along(identity: Tensor, axis: int) -> Tensor:
+        own = [width if rank - 1 - at // 2 == axis else 0 for at, width in enumerate(widths)]
+        return torch.nn.functional.pad(identity, own, "replicate")
+
+    return through_axes(gradient, x.shape[-rank:], along)
+
+
+def adaptive_pool_backward(pool: Any, rank: int, gradient: Tensor, x: Tensor) -> Tensor:
+    return through_axes(gradient, x.shape[-rank:], lambda eye, axis: pool(eye, only(gradient.shape[-rank:], axis, 1)))
+
+
+def average_pool_backward(
+    pool: Any, rank: int, gradient: Tensor, x: Tensor, kernel: Any, stride: Any, padding: Any, *counting: Any
+) -> Tensor:
+    *options, divisor = counting
+    kernel, stride, padding = ([*each] * (rank // len(each)) for each in (kernel, stride or kernel, padding))
+
+    def along(eye: Tensor, axis: int) -> Any:
+        return pool(eye, only(kernel, axis, 1), only(stride, axis, 1), only(padding, axis, 0), *options, divisor and 1)
+
+    return through_axes(gradient, x.shape[-rank:], along) / (divisor or 1)
+
+
+def max_pool_backward(rank: int, gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
+    """The last argument has the place of each maximum."""
+    zeros = gradient.new_zeros(x.shape, dtype=torch.float32).flatten(-rank)
+    return zeros.scatter_add(-1, rest[-1].flatten(-rank), gradient.flatten(-rank).float()).view(x.shape).to(x.dtype)
+
+
+def shrink_backward(gradient: Tensor, x: Tensor, limit: float) -> Tensor:
+    return torch.where(x.abs() <= limit, 0, gradient)
+
+
+def weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    norms, others = norms.view(g.shape), [axis for axis in range(v.ndim) if axis != dim]
+    products = gradient.float() * v.float()
+    of_g = (products.sum(others, keepdim=True) if others else products) / norms
+    return (g / norms * (gradient - v * (of_g / norms))).to(v.dtype), of_g.to(g.dtype)
+
+
 def gradient_rules() -> dict[Any, Any]:
-    return {each: decomposition_table[each] for each in BORROWED if each in decomposition_table} | {
-        aten._scaled_dot_product_flash_attention_for_cpu_backward.default: attention_backward,
-        aten.embedding_dense_backward.default: embedding_backward,
-        aten.nll_loss_backward.default: likelihood_backward,
-        aten.nll_loss2d_backward.default: likelihood_backward,
+    rules: dict[str, Any] = {
+        "_scaled_dot_product_flash_attention_for_cpu": attention_backward,
+        "_weight_norm_interface": weight_norm_backward,
+        "convolution": convolution_backward,
+        "embedding_dense": embedding_backward,
+        "hardshrink": shrink_backward,
+        "max_pool3d_with_indices": partial(max_pool_backward, 3),
+        "nll_loss": likelihood_backward,
+        "nll_loss2d": likelihood_backward,
+        "softshrink": shrink_backward,
     }
+    rules |= {name: partial(upsample_backward, getattr(aten, name).default) for name in UPSAMPLES.split()}
+    rules |= {f"replication_pad{rank}d": replication_backward for rank in (1, 2, 3)}
+    for rank in 2, 3:
+        adaptive, average = f"_adaptive_avg_pool{rank}d", f"avg_pool{rank}d"
+        rules[adaptive] = partial(adaptive_pool_backward, getattr(aten, adaptive), rank)
+        rules[average] = partial(average_pool_backward, getattr(aten, average), rank)
+        rules[f"adaptive_max_pool{rank}d"] = partial(max_pool_backward, rank)
+    borrowed = {each: decomposition_table[each] for each in BORROWED if each in decomposition_table}
+    return borrowed | {getattr(aten, f"{name}_backward").default: rule for name, rule in rules.items()}

@@ -259,12 +259,16 @@ def partition(module: GraphModule, options: Mapping[str, Any], is_strict: bool =
     drop_absent_results(module.graph)
     update_early(module.graph)
     calls = [node for node in module.graph.nodes if node.op == "call_function"]
+    if is_strict and any(map(is_about_reads, calls)):
+        raise Error("with grad=True, a model cannot read a number from a tensor, as item() does")
     is_supported = is_candidate if is_strict else Support()
     supported = in_own_thread(lambda: {node for node in calls if is_supported(node)})
     supported |= {node for node in calls if producer(node) in supported}
     if left := operations_besides(supported, calls):
         if is_strict:
-            raise Error(f"these operations are not supported, or not on such tensors: {left}")
+            raise Error(
+                f"these operations are not supported, or not on tensors of their type, layout or device: {left}"
+            )
         warn(f"ptoc leaves these operations to PyTorch: {left}")
     # The kernels read integers themselves unless such an integer, or a shape made of one, has to leave a part.
     if any(map(is_read, calls)):

@@ -125,9 +125,9 @@ class Step:
             return [each for each in results if torch.is_tensor(each)]
 
         module: Any = Function(flat)
-        mode = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True)
-        settings = config.patch(force_non_lazy_backward_lowering=True, donated_buffer=False)
-        with settings, tracing(TracingContext(mode)), torch.compiler._compile_session_context():
+        context: Any = TracingContext(FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True))
+        at_once = config.patch(force_non_lazy_backward_lowering=True)
+        with at_once, tracing(context), torch.compiler._compile_session_context():
             function = aot_module_simplified(
                 module,
                 distinct([*examples[0], *examples[1].mentions]),
@@ -137,6 +137,7 @@ class Step:
                 keep_inference_input_mutations=True,
                 ignore_shape_env=True,
             )
+        context.fw_metadata.bw_donated_idxs = []  # no kernel overwrites what is saved, so retain_graph is safe
         examples.clear()
         return function
 

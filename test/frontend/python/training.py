@@ -72,7 +72,9 @@ class Training(unittest.TestCase):
         x = torch.randn(3, 8)
         compiled = ptoc.compile(model, (x,), grad=True)
         x.requires_grad_()
-        self.assert_same_gradients(compiled(x), model(x), [x, scale, *layer.parameters()])
+        got = compiled(x)
+        torch.autograd.grad(got.sum(), x, retain_graph=True)
+        self.assert_same_gradients(got, model(x), [x, scale, *layer.parameters()])
 
     def test_attention_keeps_no_scores(self):
         def model(q, k, v):
@@ -94,6 +96,25 @@ class Training(unittest.TestCase):
         inputs = torch.randn(6, 6, requires_grad=True), torch.tensor([0, 1, 2, 2, 5, 0, 0]), torch.rand(6)
         self.assert_same_gradients(ptoc.compile(model, inputs, grad=True)(*inputs), model(*inputs), inputs[:1])
 
+    def test_windows(self):
+        def model(x):
+            results = (
+                F.interpolate(x, scale_factor=(1.5, 2, 0.7)),
+                F.interpolate(x[0], (7, 3), mode="bilinear", align_corners=True),
+                F.interpolate(x[0], scale_factor=(0.6, 1.7), mode="bicubic", antialias=True),
+                F.pad(x[0], (2, -1, 0, 3), "replicate"),
+                F.avg_pool3d(x, 3, 2, 1, count_include_pad=False),
+                F.adaptive_avg_pool3d(x, (2, 3, 4)),
+                F.max_pool3d(x, 2, 1),
+                F.adaptive_max_pool2d(x[0], 3),
+                F.softshrink(x),
+                torch._weight_norm(x[0, 0], x[0, 1, :, :1, :1].contiguous()),
+            )
+            return torch.cat([each.flatten() for each in results])
+
+        x = torch.randn(1, 2, 3, 4, 5, requires_grad=True)
+        self.assert_same_gradients(ptoc.compile(model, (x,), grad=True)(x), model(x), [x])
+
     def test_keywords_and_structured_results(self):
         def model(x, unused=None, *, scale, **more):
             return Result((x * scale + more["shift"]).sum(), {"pair": (x + 1, None), "type": x.dtype})
@@ -111,6 +132,8 @@ class Training(unittest.TestCase):
         x = torch.randn(4, 4, requires_grad=True)
         with self.assertRaisesRegex(ptoc.Error, "dropout.* is not supported"):
             ptoc.compile(nn.Dropout(), (x,), grad=True)
+        with self.assertRaisesRegex(ptoc.Error, "cannot read a number"):
+            ptoc.compile(lambda x, n: x * n.item(), (x, torch.tensor(2)), grad=True)
         with self.assertRaisesRegex(ptoc.Error, "does not go with nz_weights"):
             ptoc.compile(torch.relu, (x,), grad=True, nz_weights=True)
 
