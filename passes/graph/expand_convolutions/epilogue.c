@@ -3,7 +3,7 @@
 #include "passes/analysis/operand_axis.h"
 #include "passes/graph/expand_convolutions/convolutions.h"
 
-enum { MAX_OPERANDS = 3 };
+enum { MAX_OPERANDS = 3, LONGEST_WAY = 32 };
 
 static bool is_noted(const ptoc_map *views, const ptoc_value *value)
 {
@@ -65,6 +65,16 @@ static ptoc_value *broadcast_before(ptoc_builder *b, const ptoc_op *expand, cons
     return ptoc_build_expand(b, ptoc_build_reshape(b, small, from->rank, shape), from->shape);
 }
 
+static bool follows_reduction(const ptoc_value *value, int *ops_left)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    bool follows = op && ptoc_is_reduction(op);
+    for (int i = 0;
+         op && !follows && ptoc_class_of(op) <= PTOC_CLASS_VIEW && i < op->operand_count && (*ops_left)-- > 0; i++)
+        follows = follows_reduction(ptoc_operand(op, i), ops_left);
+    return follows;
+}
+
 /* What the view makes `x` of, or NULL if there is no such value. */
 static ptoc_value *before_view(ptoc_builder *b, ptoc_value *x, const ptoc_op *view)
 {
@@ -81,6 +91,9 @@ static ptoc_value *before_view(ptoc_builder *b, ptoc_value *x, const ptoc_op *vi
         x = ptoc_build_permute(b, expand ? ptoc_operand(expand, 0) : x, inverse);
         return ptoc_build_expand(b, x, from->shape);
     }
+    /* Work that waits for a reduction is a pass of its own, and can trim the border as it goes. */
+    if (view->kind == PTOC_OP_SLICE && follows_reduction(x, &(int){LONGEST_WAY}))
+        return NULL;
     ptoc_value *broadcast = expand ? broadcast_before(b, expand, view) : NULL;
     return broadcast || view->kind == PTOC_OP_SLICE ? broadcast : ptoc_build_reshape_as(b, x, from);
 }
