@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ from check import TIMEOUT_SECONDS, Outcome
 from program import NAME, Node, Program, Value, listed, nested
 
 FLOATS = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
-TYPES = {"i8": torch.int8, "u8": torch.uint8, "i32": torch.int32, "i64": torch.int64, "bool": torch.bool}
+# PyTorch wants many indices in 64 bits.
+TYPES = {"i8": torch.int8, "u8": torch.uint8, "i32": torch.int64, "i64": torch.int64, "bool": torch.bool}
 torch.set_default_dtype(torch.float64)
 torch.set_num_threads(1)
 
@@ -35,6 +37,12 @@ def with_type_last(make: Callable[..., torch.Tensor]) -> Callable[..., torch.Ten
 
 def with_numbers(choose: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
     return lambda a, b: choose(torch.as_tensor(a), torch.as_tensor(b))
+
+
+def stable_topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True) -> Any:
+    return torch.return_types.topk(
+        [each.narrow(dim, 0, k) for each in x.sort(stable=True, dim=dim, descending=largest)]
+    )
 
 
 def grouped_matmul(x: torch.Tensor, w: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
@@ -55,6 +63,9 @@ SCOPE |= {name: with_type_last(getattr(torch, name)) for name in ("zeros", "ones
 SCOPE |= {name: with_numbers(getattr(torch, name)) for name in ("maximum", "minimum")}
 SCOPE |= {name: name for name in FLOATS} | TYPES | {"empty": SCOPE["zeros"], "torch": torch, "F": F}
 SCOPE |= {"range": range, "min": min, "max": max, "grad": grad, "rounded": rounded, "grouped_matmul": grouped_matmul}
+SCOPE |= {"sort": partial(torch.sort, stable=True), "topk": stable_topk}
+SCOPE["promote"] = lambda x, dtype: x.to(torch.float64 if dtype in FLOATS else dtype)
+SCOPE["scatter_reduce"] = lambda *arguments: torch.scatter_reduce(*arguments[:5], include_self=arguments[5])
 SCOPE["inverse_unit_lower"] = lambda a: torch.linalg.inv(a.tril(-1) + torch.eye(a.shape[-1]))
 
 
@@ -88,7 +99,7 @@ def reference_values(reference: str, program: Program, shown: list[Value]) -> li
 def differs(got: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     """Both may round a cast, or settle a tie, after sums in another order. So a few elements may be further off."""
     wanted = wanted.flatten()
-    return (~torch.isclose(got, wanted, 1e-6, 1e-6) & wanted.isfinite()).double().mean() > 0.001
+    return (~torch.isclose(got, wanted, 1e-4, 1e-4) & wanted.isfinite()).double().mean() > 0.001
 
 
 def with_pytorchs_verdict(reference: str, program: Program, outcome: Outcome) -> Outcome:

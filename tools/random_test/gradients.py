@@ -1,12 +1,13 @@
 """Ends a program with the gradients of what it has computed."""
 
-from builder import Builder
-from program import Value, listed
+from builder import MOST_ELEMENTS, Builder
+from program import Value, elements, listed
 
 
 def add_gradients(b: Builder) -> None:
     results = [value for value in b.unused() if value.is_float]
     inputs = [node.values[0] for node in b.nodes if node.role == "input" and node.values[0].is_float]
+    inputs = [x for x in inputs if elements(x.shape) <= MOST_ELEMENTS]
     if not results or not inputs:
         return
     inputs = [x for x in inputs if b.chance(0.8)] or inputs
