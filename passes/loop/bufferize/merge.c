@@ -45,6 +45,20 @@ static double cycles_of(const bufferizer *t, const ptoc_task *task)
     return planned(task)->cycles;
 }
 
+static bool tile_alike(const ptoc_nest *a, const ptoc_nest *b)
+{
+    return a->reduction == b->reduction && a->row == b->row && a->column == b->column &&
+           a->space.count == b->space.count &&
+           ptoc_same_items(a->space.lengths, b->space.lengths, a->space.count, sizeof(extent));
+}
+
+/* Whether the nest only runs the reduction loops of the two in turn. The estimate charges each loop for all nodes. */
+static bool only_chains(const ptoc_nest *n, const ptoc_nest *first, const ptoc_nest *second)
+{
+    return n->reduction && tile_alike(n, first) && tile_alike(n, second) &&
+           reduction_loops_of(n) == reduction_loops_of(first) + reduction_loops_of(second);
+}
+
 /* Tries each of the two as the one that gives the space, and then again with folds, for reductions that cross. */
 static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
 {
@@ -63,7 +77,8 @@ static bool join(bufferizer *t, ptoc_task *host, const ptoc_task *guest)
         ptoc_nest *n = (attempt < 2 ? try_nest : try_nest_with_folds)(t, roots, count + 1);
         double cycles = n ? choose_layout(&t->facts, n) : 0;
         if (!n || reduction_loops_of(n) > LONGEST_REDUCTION_CHAIN + 1 ||
-            cycles > cycles_of(t, host) + cycles_of(t, guest) + spared ||
+            (cycles > cycles_of(t, host) + cycles_of(t, guest) + spared &&
+             !(is_launch && only_chains(n, host->nest, guest->nest))) ||
             overlap_of(t, &(ptoc_task){.nest = n}, &(ptoc_task){.nest = n}).reads_its_writes ||
             !is_safe_in_place(t, n) || (has_folds(n) && !can_hold_whole_rows(&t->facts, n)))
             continue;
