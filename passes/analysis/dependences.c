@@ -91,7 +91,8 @@ static void size_buffers(const ptoc_task *loop, const touch_list *touches)
             if (writer->writes && writer->in == other->in && writer->in->loop == loop) {
                 bool has_slack = writer->by != other->by && loop->symbol && !loop->meets_each_step;
                 int span = tasks[other->task]->lag + other->age - tasks[writer->task]->lag;
-                if (!other->is_replaced)
+                /* A nest may replace the state that it reads, but no earlier task may. */
+                if (!other->is_replaced || (other->age && writer->task < other->task))
                     writer->in->slots = (int)max64(writer->in->slots, max64(span, other->age) + 1 + has_slack);
             }
         }
