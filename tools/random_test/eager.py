@@ -40,9 +40,8 @@ def with_numbers(choose: Callable[..., torch.Tensor]) -> Callable[..., torch.Ten
 
 
 def stable_topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True) -> Any:
-    return torch.return_types.topk(
-        [each.narrow(dim, 0, k) for each in x.sort(stable=True, dim=dim, descending=largest)]
-    )
+    values, indices = x.sort(stable=True, dim=dim, descending=largest)
+    return torch.return_types.topk((values.narrow(dim, 0, k), indices.narrow(dim, 0, k)))
 
 
 def grouped_matmul(x: torch.Tensor, w: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:

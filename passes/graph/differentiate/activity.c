@@ -1,4 +1,4 @@
-/* Which values depend on the inputs of a `grad`, through floats alone. */
+/* Which values depend on the inputs of a `grad`, through floats alone; and which states its outputs depend on. */
 #include "passes/graph/differentiate/sweep.h"
 
 bool is_active(const derivation *d, const ptoc_value *value)
@@ -35,6 +35,33 @@ static void spread_through_loop(derivation *d, const ptoc_op *loop)
         for (const ptoc_op *op = loop->body->first; has_changed && op; op = op->next)
             spread_activity(d, op);
     }
+}
+
+bool *find_reached_states(const sweep *s, const ptoc_op *loop)
+{
+    ptoc_context *context = s->d->context;
+    bool *is_reached = ptoc_new_array(context, bool, loop->operand_count);
+    ptoc_map seen = {0};
+    value_list waiting = {0};
+    for (int i = 0; i < loop->operand_count; i++)
+        if (terms_of(s, &loop->results[i]))
+            ptoc_push(context, &waiting, &loop->carried[i]);
+    while (waiting.count) {
+        ptoc_value *value = waiting.items[--waiting.count];
+        const ptoc_op *op = value->op;
+        void **slot = ptoc_map_slot(context, &seen, &value->id, sizeof value->id);
+        if (*slot || !ptoc_is_float(value->type->dtype) || (op != loop && !ptoc_is_inside(op, loop)))
+            continue;
+        *slot = value;
+        if (op == loop)
+            is_reached[value->index] = true;
+        if (op->body)
+            ptoc_push(context, &waiting, ptoc_operand(op->body->last, value->index));
+        for (int i = op->kind == PTOC_OP_SURROGATE; i < op->operand_count; i++)
+            if (!op->body || i == value->index)
+                ptoc_push(context, &waiting, ptoc_operand(op, i));
+    }
+    return is_reached;
 }
 
 void spread_activity(derivation *d, const ptoc_op *op)

@@ -121,6 +121,9 @@ void through_scatter(sweep *s, ptoc_op *op, ptoc_value *g)
         }
     }
     table = ptoc_build_move_axis(b, table, last, 0);
+    /* An empty table gets a row of zeros, so that there is one to look up. */
+    extent missing = ptoc_sub(ptoc_max_int(table->type->shape[0], 1), table->type->shape[0]);
+    table = padded_along(b, table, 0, ptoc_int(b->module->context, 0), missing);
     ptoc_value *counts = rows_that_count(b, op, table->type->shape[0], &clamped), *rows = build_take(b, table, clamped);
     extent column[PTOC_MAX_RANK] = {counts->type->shape[0]};
     for (int axis = 1; axis < rows->type->rank; axis++)

@@ -10,6 +10,7 @@ typedef struct {
     value_list saved;     /* by carried value: its states along a new first axis, or NULL */
     extent capacity;      /* how many of them, if the loop may run longer than that; else NULL */
     value_list outsiders; /* that are active */
+    bool *is_reached;     /* by carried value */
     ptoc_op *backward;
     ptoc_mapping copies; /* of the body, in the backward loop */
 } reversal;
@@ -322,7 +323,7 @@ static void replay(reversal *r, sweep *inner)
 
 static bool carries_adjoint(const reversal *r, int index)
 {
-    return !r->is_collected[index] && is_active(r->outer->d, &r->loop->carried[index]);
+    return r->is_reached[index] && !r->is_collected[index] && is_active(r->outer->d, &r->loop->carried[index]);
 }
 
 static void build_backward(reversal *r)
@@ -345,6 +346,8 @@ static void build_backward(reversal *r)
     replay(r, &inner);
     for (int i = 0, next = 0; i < loop->operand_count; i++) {
         ptoc_value *yielded = ptoc_mapped_value(&r->copies, ptoc_operand(loop->body->last, i));
+        if (!r->is_reached[i])
+            continue;
         ptoc_push(d->context, &inner.seeds, yielded);
         add_adjoint(&inner, yielded, carries_adjoint(r, i) ? &backward->carried[next++] : of_results.items[i]);
     }
@@ -379,6 +382,7 @@ void through_loop(sweep *s, ptoc_op *loop)
     reversal r = {s, loop, ptoc_new_array(s->d->context, bool, loop->operand_count)};
     for (int i = 0; i < loop->operand_count; i++)
         r.is_collected[i] = is_collected(&r, i);
+    r.is_reached = find_reached_states(s, loop);
     find_outsiders(&r);
     save_states(&r);
     build_backward(&r);

@@ -59,6 +59,9 @@ bool is_active(const derivation *d, const ptoc_value *value);
 bool is_wanted(const derivation *d, const ptoc_value *value);
 void mark_active(derivation *d, const ptoc_value *value);
 void spread_activity(derivation *d, const ptoc_op *op);
+/* By carried value: whether a gradient can reach it. Even zeros must not pass through the others, which may be
+ * infinite. */
+bool *find_reached_states(const sweep *s, const ptoc_op *loop);
 
 /* adjoints.c */
 ptoc_dtype adjoint_dtype(ptoc_dtype dtype);

@@ -326,6 +326,7 @@ def check_loops() -> None:
             f"{start}; parallel t in range(3) {{ h = w[t]; for i in range(at[t], at[t + 1]) {{"
             " h = (h * x[i]).sin(); o[i] = h } }; o",
             f"{start}; for t in range(many[0], many[1]) {{ s = (s * 0.99 + x[0] * (s @ w).sin() / 50) }}; s",
+            f"{start}; r = w[1]; for {rows} {{ s = s * x[t]; r = r + s * inf }}; s",
             "stage a { h = (x @ w).tanh() }; stage b { u = h * h @ w + x }; u * h",
             "stage a { h = x @ w; e = (h - h.amax(1, True)).exp() }; e / e.sum(1, True)",
             f"stage a {{ {start}; for {rows} {{ s = (s + x[t]).sin(); o[t] = s }} }}; o * s",
