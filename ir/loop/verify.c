@@ -191,10 +191,10 @@ static bool has_right_types(const ptoc_scalar_op *is)
         return keeps_type && !is_float && is->constant == floor(is->constant) && is->constant > 0 &&
                is->constant < bits;
     case PTOC_NODE_CONVERT:
-        return ptoc_can_convert(PTOC_ARCH_A2A3, operands[0]->is.dtype, is->dtype) &&
+        return operands[0] && ptoc_can_convert(PTOC_ARCH_A2A3, operands[0]->is.dtype, is->dtype) &&
                !(operands[0]->is.dtype == PTOC_I32 && is->dtype == PTOC_F16);
     case PTOC_NODE_BITCAST:
-        return !keeps_type && ptoc_dtype_bits(operands[0]->is.dtype) == bits &&
+        return operands[0] && !keeps_type && ptoc_dtype_bits(operands[0]->is.dtype) == bits &&
                (!is->narrow || (bits == 32 && ptoc_is_small_float(is->narrow) && !ptoc_is_packed(is->narrow)));
     case PTOC_NODE_SELECT:
         return operands[0] && operands[1] && operands[0]->is.dtype == operands[1]->is.dtype &&

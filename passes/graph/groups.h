@@ -6,6 +6,6 @@
 
 /* Where each group starts, and the last one ends. A group starts no earlier than any before it ended, so no two overlap
  * whatever the ends are. */
-ptoc_value *ptoc_build_boundaries(ptoc_builder *b, const ptoc_op *grouped_matmul);
+ptoc_value *ptoc_build_boundaries(ptoc_builder *b, const ptoc_op *op);
 
 #endif

@@ -45,21 +45,20 @@ static void prune_loop(const liveness *l, ptoc_op *loop)
     ptoc_builder before = ptoc_builder_before(l->module, loop);
     ptoc_op *pruned = ptoc_build_loop(&before, loop->symbol, loop->extent, loop->limit, initial.count, initial.items);
     pruned->is_parallel = loop->is_parallel;
-    for (int i = 0; i < loop->operand_count; i++) {
+    for (int i = 0, kept = 0; i < loop->operand_count; i++) {
         if (!l->is_live[loop->carried[i].id]) {
             ptoc_replace_uses(&loop->carried[i], ptoc_operand(loop, i));
             ptoc_replace_uses(&loop->results[i], ptoc_operand(loop, i));
             continue;
         }
-        pruned->carried[next.count].name = loop->carried[i].name;
-        pruned->results[next.count].name = loop->results[i].name;
-        ptoc_replace_uses(&loop->carried[i], &pruned->carried[next.count]);
-        ptoc_replace_uses(&loop->results[i], &pruned->results[next.count]);
-        ptoc_push(l->module->scratch, &next, NULL);
+        pruned->carried[kept].name = loop->carried[i].name;
+        pruned->results[kept].name = loop->results[i].name;
+        ptoc_replace_uses(&loop->carried[i], &pruned->carried[kept]);
+        ptoc_replace_uses(&loop->results[i], &pruned->results[kept++]);
     }
-    for (int i = 0, kept = 0; i < loop->operand_count; i++)
+    for (int i = 0; i < loop->operand_count; i++)
         if (l->is_live[loop->carried[i].id])
-            next.items[kept++] = ptoc_operand(yield, i);
+            ptoc_push(l->module->scratch, &next, ptoc_operand(yield, i));
     ptoc_builder inside = ptoc_builder_at_end(l->module, pruned->body);
     while (loop->body->first != yield)
         ptoc_move_op(&inside, loop->body->first);

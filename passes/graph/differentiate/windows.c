@@ -15,15 +15,17 @@ static ptoc_value *overlapped(ptoc_builder *b, ptoc_value *g, int axis, int64_t 
     ptoc_context *context = b->module->context;
     int last = g->type->rank - 1;
     int64_t taps = g->type->shape[last]->max, reach = (taps - 1) * dilation / step;
-    ptoc_value *phases[LONGEST_STEP] = {0}, *shifted = NULL;
+    ptoc_value *phases[LONGEST_STEP] = {0};
     for (int64_t tap = 0; tap < taps; tap++) {
         int64_t phase = tap * dilation % step, shift = tap * dilation / step;
-        shifted = padded_along(b, part_along(b, g, last, ptoc_int(context, tap), ptoc_int(context, 1)), axis,
-                               ptoc_int(context, shift), ptoc_int(context, reach - shift));
+        ptoc_value *shifted = padded_along(b, part_along(b, g, last, ptoc_int(context, tap), ptoc_int(context, 1)),
+                                           axis, ptoc_int(context, shift), ptoc_int(context, reach - shift));
         phases[phase] = phases[phase] ? BINARY(ADD, phases[phase], shifted) : shifted;
     }
+    const ptoc_type *of_phase = ptoc_with_length(ptoc_with_length(g->type, last, ptoc_int(context, 1)), axis,
+                                                 ptoc_add_int(g->type->shape[axis], reach));
     for (int phase = 0; phase < step; phase++)
-        phases[phase] = phases[phase] ? phases[phase] : FILLED(phases[0], 0);
+        phases[phase] = phases[phase] ? phases[phase] : zero_adjoint(b, of_phase);
     return step > 1 ? ptoc_build_concat(b, (int)step, phases, last) : phases[0];
 }
 

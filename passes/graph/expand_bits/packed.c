@@ -100,6 +100,7 @@ static ptoc_value *expand_producer(ptoc_builder *b, ptoc_op *op)
         return rebuilt_in(b, op, best_form(b->module->context, type));
     case PTOC_OP_CAST:
     case PTOC_OP_PROMOTE:
+        x = ptoc_operand(op, 0);
         if (x->type->dtype == type->dtype)
             return x;
         x = ptoc_code_of(b, in_form(b, x, UNPACKED), type->dtype);

@@ -1,5 +1,4 @@
 /* Lowers the graph's elementwise ops to what the vector unit has, folding indices and conditions on the way. */
-#include "ir/graph/arithmetic.h"
 #include "passes/loop/nest/nest.h"
 
 #include "ir/graph/arithmetic.h"
