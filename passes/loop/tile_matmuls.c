@@ -20,21 +20,28 @@ typedef struct {
     const ptoc_options *options;
 } matmul_tiler;
 
+static int count_matmuls(const ptoc_task *loop)
+{
+    int count = 0;
+    ptoc_foreach (each, &loop->body)
+        count += (*each)->kind == PTOC_TASK_CUBE;
+    return count;
+}
+
 static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *task, const ptoc_task *loop,
                                       int64_t l1_bytes)
 {
     matmul p = matmul_of(task);
+    /* Matmuls that take turns in L1 can keep nothing there. */
+    bool may_keep = loop && loop->is_distributed && count_matmuls(loop) <= MAX_SIDE_BY_SIDE;
     return choose_blocking(&(blocking_request){&t->facts, t->options->schedule, task->name, &p, l1_bytes,
-                                               .is_in_loop = true,
-                                               .distributed = loop && loop->is_distributed ? loop : NULL});
+                                               .is_in_loop = true, .distributed = may_keep ? loop : NULL});
 }
 
 /* The matmuls of an innermost loop lie side by side in L1, so that one can load while another multiplies. */
 static void tile_within(const matmul_tiler *t, const ptoc_task *loop, int64_t l1_bytes)
 {
-    int count = 0;
-    ptoc_foreach (each, &loop->body)
-        count += (*each)->kind == PTOC_TASK_CUBE;
+    int count = count_matmuls(loop);
     int64_t share = count && count <= MAX_SIDE_BY_SIDE && !inner_loop_of(loop) ? l1_bytes / count : l1_bytes;
     int64_t unused = 0;
     ptoc_foreach (each, &loop->body) {

@@ -23,8 +23,9 @@ root whole_root(const bufferizer *t, ptoc_value *value, const ptoc_view *to)
 
 void add_root(planner *p, ptoc_tasks *tasks, ptoc_op *op, root one, int cuts_left)
 {
-    if (ptoc_is_always_empty(one.value->type))
-        return;
+    for (int dim = 0; dim < one.value->type->rank; dim++)
+        if (ptoc_always_le(one.shape[dim], ptoc_int(p->t->context, 0)) || one.value->type->shape[dim]->max < 1)
+            return;
     cut wanted = {0};
     ptoc_nest *n = build_nest(p->t, &one, cuts_left ? &wanted : NULL);
     if (!n) {

@@ -9,6 +9,8 @@ enum { RECORDS_PER_BLOCK = PER_BLOCK / RECORD_WORDS };
 void for_each_width(writer *w, extent length, void (*write)(writer *w, int width, void *user), void *user)
 {
     int widest = (int)align_up(min64(length->max, longest_sorted_run(w->t->chip)), SORTED_AT_ONCE), opened = 0;
+    if (ptoc_known_divisor(length) > widest)
+        return; /* only a length of 0 is that short */
     for (int width = SORTED_AT_ONCE; width < widest; width *= MERGED_AT_ONCE) {
         if (width < length->min || width < ptoc_known_divisor(length))
             continue;
