@@ -266,5 +266,5 @@ check(
     i=torch.zeros(0, dtype=torch.int64),
 )
 
-failures += [f"{name} is not tested" for name in sorted(PRELUDE - called - COMPOSITES)]
+failures += [f"{name} is not tested" for name in sorted(PRELUDE - called - COMPOSITES - {"grad"})]  # see gradients.py
 sys.exit("\n".join(failures) or 0)
