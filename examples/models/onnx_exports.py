@@ -54,27 +54,27 @@ def speech(batch: int, length: int) -> Inputs:
     return {"input_features": torch.randn(batch, 16, 48), "decoder_input_ids": text(batch, length)["input_ids"]}
 
 
-def llama() -> torch.nn.Module:
+def llama() -> Any:
     config = transformers.LlamaConfig(vocab_size=VOCABULARY, num_key_value_heads=2, use_cache=False, **LAYERS)
     return transformers.LlamaForCausalLM(config)
 
 
-def bert() -> torch.nn.Module:
+def bert() -> Any:
     return transformers.BertModel(transformers.BertConfig(vocab_size=VOCABULARY, **LAYERS))
 
 
-def gpt2() -> torch.nn.Module:
+def gpt2() -> Any:
     config = transformers.GPT2Config(
         vocab_size=VOCABULARY, n_embd=64, n_layer=2, n_head=4, bos_token_id=0, eos_token_id=0, use_cache=False
     )
     return transformers.GPT2LMHeadModel(config)
 
 
-def vit() -> torch.nn.Module:
+def vit() -> Any:
     return transformers.ViTForImageClassification(transformers.ViTConfig(image_size=32, patch_size=8, **LAYERS))
 
 
-def whisper() -> torch.nn.Module:
+def whisper() -> Any:
     sizes: dict[str, Any] = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 0)
     for side in "encoder", "decoder":
         sizes |= {f"{side}_layers": 2, f"{side}_attention_heads": 4, f"{side}_ffn_dim": 128}
@@ -84,7 +84,7 @@ def whisper() -> torch.nn.Module:
     return transformers.WhisperForConditionalGeneration(config)
 
 
-def resnet() -> torch.nn.Module:
+def resnet() -> Any:
     config = transformers.ResNetConfig(embedding_size=16, hidden_sizes=[32, 64], depths=[1, 2])
     return transformers.ResNetForImageClassification(config)
 

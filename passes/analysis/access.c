@@ -65,7 +65,8 @@ static bool are_alike(const ptoc_scalar_op *a, const ptoc_scalar_op *b)
 }
 
 /* Whether the bounds of `b` are those of `a`, after it has moved `distance` elements along an axis. */
-static bool bounds_follow(const ptoc_nest *n, const ptoc_scalar_op *a, const ptoc_scalar_op *b, int axis, extent distance)
+static bool bounds_follow(const ptoc_nest *n, const ptoc_scalar_op *a, const ptoc_scalar_op *b, int axis,
+                          extent distance)
 {
     extent step = ptoc_stride_along(&n->space, a->from.offset, axis);
     for (int i = 0; i < PTOC_LOAD_BOUNDS && a->bounds[i].index; i++)
@@ -75,7 +76,8 @@ static bool bounds_follow(const ptoc_nest *n, const ptoc_scalar_op *a, const pto
     return true;
 }
 
-static bool distance_to(const ptoc_nest *n, ptoc_address from, const ptoc_node *load, int column, int other, int64_t *distance)
+static bool distance_to(const ptoc_nest *n, ptoc_address from, const ptoc_node *load, int column, int other,
+                        int64_t *distance)
 {
     if (!load)
         return constant_distance(from, n->stores.items[other].to, distance);
@@ -192,7 +194,8 @@ static access_kind bounded_access(const ptoc_nest *n, const ptoc_node *load, int
     ptoc_address at = load->is.from;
     extent down = ptoc_stride_along(&n->space, at.offset, row), along = ptoc_stride_along(&n->space, at.offset, column);
     bool is_possible = fits_transfer(at, down) && (has_axis(load->axes, column) || !has_axis(load->axes, row));
-    ptoc_foreach_bound (bound, &load->is) {
+    ptoc_foreach_bound(bound, &load->is)
+    {
         ptoc_axes axes = ptoc_axes_of(&n->space, bound->index);
         is_possible &= has_axis(axes, column)
                            ? !has_axis(axes, row) && ptoc_stride_along(&n->space, bound->index, column) == along
@@ -200,7 +203,8 @@ static access_kind bounded_access(const ptoc_nest *n, const ptoc_node *load, int
     }
     if (is_possible && has_span(n, at, load, row, column))
         return ACCESS_PICKED;
-    bool has_lines = ptoc_equals_int(along, 1) && (!has_axis(load->axes, row) || ptoc_always_le(n->space.lengths[column], down));
+    bool has_lines =
+        ptoc_equals_int(along, 1) && (!has_axis(load->axes, row) || ptoc_always_le(n->space.lengths[column], down));
     return is_possible && (has_lines || !has_axis(load->axes, column)) ? ACCESS_DIRECT : ACCESS_IMPOSSIBLE;
 }
 
@@ -224,7 +228,8 @@ access_kind access_of(const ptoc_nest *n, ptoc_address at, const ptoc_node *load
         return ACCESS_IMPOSSIBLE;
     if (has_span(n, at, load, row, column))
         return ACCESS_PICKED;
-    if (ptoc_equals_int(along, 1) ? lines_overlap(n, down, column) : ptoc_equals_int(down, 1) && lines_overlap(n, along, row))
+    if (ptoc_equals_int(along, 1) ? lines_overlap(n, down, column)
+                                  : ptoc_equals_int(down, 1) && lines_overlap(n, along, row))
         return ACCESS_IMPOSSIBLE;
     if (ptoc_equals_int(along, 0)) {
         along = down;

@@ -1,7 +1,8 @@
 /* Cuts loose statements into stages: runs of vector work alternate with groups of matrix products.
  *
  * Each op gets a level, even for vector work and odd for the cube's, and each level becomes a stage. Views, widenings,
- * the decoding of a product's operand and what is made from constants alone are free: every stage that uses one gets a copy, and none is stored. */
+ * the decoding of a product's operand and what is made from constants alone are free: every stage that uses one gets a
+ * copy, and none is stored. */
 #include "passes/analysis/decoding.h"
 #include "passes/analysis/graph_query.h"
 #include "passes/graph/inline_loop.h"
@@ -123,8 +124,8 @@ static void place_early(const cutter *c, ptoc_op *op)
         place.level = larger(place.level, placement_of(c, (*use)->value)->level);
         place.is_generated &= placement_of(c, (*use)->value)->is_generated;
     }
-    place.is_free = placement_of(c, ptoc_result(op))->is_free ||
-        place.is_generated || op->kind == PTOC_OP_INPUT || ptoc_class_of(op) == PTOC_CLASS_VIEW || is_widening(op);
+    place.is_free = placement_of(c, ptoc_result(op))->is_free || place.is_generated || op->kind == PTOC_OP_INPUT ||
+                    ptoc_class_of(op) == PTOC_CLASS_VIEW || is_widening(op);
     if (!place.is_free && !follows_operand(op) && place.level % 2 != uses_cube(op))
         place.level++;
     for (int i = 0; i < op->result_count; i++)

@@ -45,7 +45,8 @@ static void expand_argument(ptoc_module *module, ptoc_op *op)
     while (old->uses) {
         ptoc_op *user = old->uses->user;
         b = ptoc_builder_before(module, user);
-        ptoc_set_operand(user, (int)(old->uses - user->operands), rows_of_fractals(&b, ptoc_result(argument), old->type));
+        ptoc_set_operand(user, (int)(old->uses - user->operands),
+                         rows_of_fractals(&b, ptoc_result(argument), old->type));
     }
     ptoc_erase_op(op);
 }

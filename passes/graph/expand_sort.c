@@ -191,7 +191,8 @@ static void widen_scatter(ptoc_builder *b, ptoc_op *op)
 {
     ptoc_value *operands[] = {ptoc_build_promote(b, ptoc_operand(op, 0), PTOC_I32), ptoc_operand(op, 1),
                               ptoc_build_promote(b, ptoc_operand(op, 2), PTOC_I32)};
-    ptoc_replace_op(op, ptoc_build_cast(b, ptoc_result(ptoc_build_like(b, op, operands, &operands[0]->type)), ptoc_result(op)->type->dtype));
+    ptoc_replace_op(op, ptoc_build_cast(b, ptoc_result(ptoc_build_like(b, op, operands, &operands[0]->type)),
+                                        ptoc_result(op)->type->dtype));
 }
 
 /* Backwards, so that the ranges of earlier sorts are still known. */

@@ -54,7 +54,8 @@ static ptoc_node *as_half(ptoc_nest *n, const ptoc_node *x)
                    ? constant_node(n, PTOC_F16, is->constant)
                    : NULL;
     case PTOC_NODE_LOAD:
-        return !has_bounds(x) && (is->from.buffer->dtype == PTOC_F16 || is_small_whole(x)) ? load_as(n, *is, PTOC_F16) : NULL;
+        return !has_bounds(x) && (is->from.buffer->dtype == PTOC_F16 || is_small_whole(x)) ? load_as(n, *is, PTOC_F16)
+                                                                                           : NULL;
     case PTOC_NODE_NARROW:
         return is->narrow == PTOC_F16 ? convert_node(n, is->operands[0], PTOC_F16, PTOC_CAST_RINT) : NULL;
     case PTOC_NODE_CONVERT:
@@ -185,7 +186,8 @@ static ptoc_node *stored_value(const nest_copy *c, const ptoc_store *store)
         bool has_code =
             (small_type_of(old) == dtype && old->is.kind != PTOC_NODE_NARROW) || old->is.kind == PTOC_NODE_CONSTANT;
         return has_code || !is_converted_by_chip(c, dtype) ? code_of(c, old, dtype)
- : small_type_of(old) == dtype ? x : saturated_node(c->n, x, dtype);
+               : small_type_of(old) == dtype               ? x
+                                                           : saturated_node(c->n, x, dtype);
     }
     if (dtype == PTOC_F16)
         half = rounded_in_halves(c, old);

@@ -225,7 +225,8 @@ static ptoc_footprint estimate_footprint(const sizer *s, geometry g)
             held += staging_bytes(g, each->is.from.buffer, shape, &plans->loads[id]);
         if (halo->members > 1) {
             running += each->is.dtype == each->is.from.buffer->dtype && plans->loads[id].kind == ACCESS_DIRECT
-                           ? 0 : elements_in(g, shape) * ptoc_dtype_bytes(each->is.dtype);
+                           ? 0
+                           : elements_in(g, shape) * ptoc_dtype_bytes(each->is.dtype);
             continue;
         }
         if (each->is.kind == PTOC_NODE_REDUCE && has_running_values)

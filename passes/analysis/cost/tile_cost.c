@@ -107,7 +107,8 @@ static tile_shape shape_of_node(const tile_pricer *p, const ptoc_node *each)
 
 bool is_number(geometry g, const ptoc_node *each)
 {
-    return (!each->axes && !each->level) || is_loaded_as_number(g, each) || (each->is.kind == PTOC_NODE_INDEX && shape_in(g, each->axes) == UNIFORM);
+    return (!each->axes && !each->level) || is_loaded_as_number(g, each) ||
+           (each->is.kind == PTOC_NODE_INDEX && shape_in(g, each->axes) == UNIFORM);
 }
 
 static void broadcast(tile_pricer *p, const ptoc_node *each, tile_shape shape)

@@ -17,9 +17,9 @@ ptoc_value *ptoc_high_word(ptoc_builder *b, ptoc_value *x);
 ptoc_value *ptoc_joined_words(ptoc_builder *b, ptoc_value *low, ptoc_value *high);
 
 /* codes.c. A value's code is an i32 whose low bits are the value's own. The others may hold anything. */
-ptoc_value *ptoc_code_of(ptoc_builder *b, ptoc_value *x, ptoc_dtype dtype); /* once it is cast to `dtype` */
+ptoc_value *ptoc_code_of(ptoc_builder *b, ptoc_value *x, ptoc_dtype dtype);          /* once it is cast to `dtype` */
 ptoc_value *ptoc_value_of_code(ptoc_builder *b, ptoc_value *code, ptoc_dtype dtype); /* in the unpacked type */
-ptoc_value *ptoc_every_nth(ptoc_builder *b, ptoc_value *x, int first, int step); /* along the last axis */
+ptoc_value *ptoc_every_nth(ptoc_builder *b, ptoc_value *x, int first, int step);     /* along the last axis */
 /* Cuts each code into narrower ones along the last axis, or joins neighbours into wider ones. */
 ptoc_value *ptoc_regrouped_codes(ptoc_builder *b, ptoc_value *code, int from_bits, int to_bits);
 

@@ -1,4 +1,5 @@
-/* Between values and their bits, by arithmetic. This serves computed values; an input is just loaded in the other type. */
+/* Between values and their bits, by arithmetic. This serves computed values; an input is just loaded in the other type.
+ */
 #include "passes/graph/expand_bits/bits.h"
 #include "passes/graph/expand_math/formulas.h"
 #include "passes/graph/shorthand.h"
@@ -7,11 +8,11 @@ enum { F32_INFINITY = 0x7F800000 };
 
 /* How a float's bits lie among those of an f32. */
 typedef struct {
-    int dropped;       /* bits of the fraction */
-    int sign;          /* its bit, as a number */
-    int smallest;      /* the code of the smallest normal number */
-    int rebias;        /* what the code of a normal number gains with the bias of f32 */
-    double subnormal;  /* the step between the smallest numbers */
+    int dropped;      /* bits of the fraction */
+    int sign;         /* its bit, as a number */
+    int smallest;     /* the code of the smallest normal number */
+    int rebias;       /* what the code of a normal number gains with the bias of f32 */
+    double subnormal; /* the step between the smallest numbers */
 } float_format;
 
 static float_format format_of(ptoc_dtype dtype)

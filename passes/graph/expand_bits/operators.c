@@ -116,6 +116,6 @@ ptoc_value *ptoc_expand_bit_operation(ptoc_builder *b, const ptoc_ranges *ranges
                 ptoc_fits_i32(ptoc_range_of(ranges, ptoc_result(op)));
     ptoc_dtype working = fits || is_masked ? PTOC_I32 : PTOC_I64;
     x = ptoc_build_cast(b, x, working);
-    return ptoc_build_cast(b, is_shift ? shifted(b, ranges, op, x) : logic(b, op->kind, x, ptoc_build_cast(b, y, working)),
-                           dtype);
+    return ptoc_build_cast(
+        b, is_shift ? shifted(b, ranges, op, x) : logic(b, op->kind, x, ptoc_build_cast(b, y, working)), dtype);
 }

@@ -97,7 +97,7 @@ static bool commutes(ptoc_op_kind kind)
 {
     return kind == PTOC_OP_ADD || kind == PTOC_OP_MUL || kind == PTOC_OP_MAXIMUM || kind == PTOC_OP_MINIMUM ||
            kind == PTOC_OP_EQ || kind == PTOC_OP_NE || kind == PTOC_OP_AND || kind == PTOC_OP_OR ||
- kind == PTOC_OP_BIT_AND || kind == PTOC_OP_BIT_OR || kind == PTOC_OP_BIT_XOR;
+           kind == PTOC_OP_BIT_AND || kind == PTOC_OP_BIT_OR || kind == PTOC_OP_BIT_XOR;
 }
 
 static ptoc_value *fold_binary(ptoc_builder *b, const ptoc_op *op)
@@ -156,7 +156,8 @@ ptoc_value *ptoc_fold_identity(ptoc_builder *b, const ptoc_op *op)
     case PTOC_OP_NOT:
         return operand_of(ptoc_operand(op, 0), op->kind);
     case PTOC_OP_BITCAST:
-        return operand_of(ptoc_operand(op, 0), op->kind) && ptoc_operand(ptoc_operand(op, 0)->op, 0)->type == ptoc_result(op)->type
+        return operand_of(ptoc_operand(op, 0), op->kind) &&
+                       ptoc_operand(ptoc_operand(op, 0)->op, 0)->type == ptoc_result(op)->type
                    ? operand_of(ptoc_operand(op, 0), op->kind)
                    : NULL;
     case PTOC_OP_CAST:

@@ -47,7 +47,8 @@ static bool range_by_kind(const ptoc_scalar_op *is, int depth, ptoc_interval *ra
     ptoc_interval a, b;
     switch (is->kind) {
     case PTOC_NODE_CONSTANT:
-        *range = (ptoc_interval){ptoc_saturate_to_integer(is->constant, PTOC_I32), ptoc_saturate_to_integer(is->constant, PTOC_I32)};
+        *range = (ptoc_interval){ptoc_saturate_to_integer(is->constant, PTOC_I32),
+                                 ptoc_saturate_to_integer(is->constant, PTOC_I32)};
         return (double)range->min == is->constant && (range->min || !signbit(is->constant));
     case PTOC_NODE_LOAD:
         *range = range_of_type(ptoc_is_float(is->from.buffer->dtype) ? PTOC_I32 : is->from.buffer->dtype);

@@ -8,6 +8,6 @@
 ptoc_node *decoded_node(ptoc_nest *n, ptoc_node *code, ptoc_dtype dtype); /* gives f32 */
 /* Within the finite numbers of a type that has no infinity. */
 ptoc_node *saturated_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype);
-ptoc_node *encoded_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype);    /* rounds an f32 to a float of one byte */
+ptoc_node *encoded_node(ptoc_nest *n, ptoc_node *x, ptoc_dtype dtype); /* rounds an f32 to a float of one byte */
 
 #endif

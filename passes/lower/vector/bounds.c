@@ -26,7 +26,8 @@ static void find_stretches(writer *w, const ptoc_node *load, ptoc_window window,
     extent zero = tiler_int(w->t, 0), one = tiler_int(w->t, 1);
     *rows = (stretch){zero, window.rows};
     *columns = (stretch){zero, window.columns};
-    ptoc_foreach_bound (bound, &load->is) {
+    ptoc_foreach_bound(bound, &load->is)
+    {
         extent index = resolve(w->t, bound->index), limit = resolve(w->t, bound->limit);
         ptoc_axes axes = ptoc_axes_of(&w->n->space, bound->index);
         if (has_axis(axes, w->g.column)) {
@@ -56,7 +57,8 @@ static void fill_rows(writer *w, const ptoc_node *load, ptoc_tile tile, extent f
     if (ptoc_always_le(end, first))
         return;
     bool opened = begin_if(w->e, first, PTOC_IS_LESS, end);
-    fill_tile(w, rows_of(w, tile, first, end, tiler_int(w->t, tile.columns)), ptoc_constant_argument(load->is.constant));
+    fill_tile(w, rows_of(w, tile, first, end, tiler_int(w->t, tile.columns)),
+              ptoc_constant_argument(load->is.constant));
     end_if(w->e, opened);
 }
 
@@ -68,7 +70,8 @@ static void shift_right(writer *w, ptoc_tile tile, extent distance)
     ptoc_emit(w->e, PTOC_TADDS, all, ptoc_tile_argument(ramp_like(w, positions, PTOC_I32)),
               ptoc_extent_argument(ptoc_mul_int(distance, -1)));
     ptoc_emit(w->e, PTOC_TMAXS, all, all, ptoc_constant_argument(0));
-    ptoc_tile row = tile_part(tile, ptoc_emit_for(w->e, "row", zero, tile.valid_rows, one), 0, 1, one, tile.valid_columns);
+    ptoc_tile row =
+        tile_part(tile, ptoc_emit_for(w->e, "row", zero, tile.valid_rows, one), 0, 1, one, tile.valid_columns);
     ptoc_tile shifted = claim_tile(w, (purpose){"shifted", tile.dtype, 1}, 1, tile.columns, one, tile.valid_columns);
     gather_tile(w, shifted, row, positions);
     copy_tile(w, row, shifted);

@@ -295,8 +295,9 @@ static bool copies_directly(writer *w, const ptoc_store *store, tile_shape shape
 {
     const ptoc_node *load = store->value;
     const node_state *state = &w->states[load->id];
-    return load->is.kind == PTOC_NODE_LOAD && !has_bounds(load) && !state->is_held && state->uses == 1 && shape_of(w, load->axes) == shape &&
-           load->is.from.buffer->dtype == store->to.buffer->dtype && (!load->is.lookup || shape == FULL) &&
+    return load->is.kind == PTOC_NODE_LOAD && !has_bounds(load) && !state->is_held && state->uses == 1 &&
+           shape_of(w, load->axes) == shape && load->is.from.buffer->dtype == store->to.buffer->dtype &&
+           (!load->is.lookup || shape == FULL) &&
            access_of(w->n, load->is.from, load, w->g.row, w->g.column) ==
                (load->is.lookup ? ACCESS_ROW_LOOKUP : ACCESS_DIRECT);
 }
@@ -324,7 +325,8 @@ int ramp_for(const writer *w, ptoc_address at, const ptoc_node *load)
     if (!is_picked(w, at, load))
         return shifted;
     access_halo halo = load ? halo_of(w->n, load, w->g.row, w->g.column) : (access_halo){0};
-    int rows = halo.members > 1 ? with_halo(w, halo).g.rows : w->g.rows, step = span_of(w->n, at, load, w->g.column).step;
+    int rows = halo.members > 1 ? with_halo(w, halo).g.rows : w->g.rows,
+        step = span_of(w->n, at, load, w->g.column).step;
     int size = (shape_of(w, ptoc_axes_of(&w->n->space, at.offset)) == FULL ? rows : 1) * w->g.columns;
     return load ? (int)max64(size, (int64_t)shifted * step) : size * step;
 }
@@ -396,8 +398,8 @@ static bool write_transposing_copy(writer *w, const ptoc_store *store, tile_shap
     const ptoc_node *load = store->value;
     const ptoc_loop_buffer *from = load->is.from.buffer, *to = store->to.buffer;
     node_state *state = &w->states[load->id];
-    if (load->is.kind != PTOC_NODE_LOAD || load->is.lookup || has_bounds(load) || store->index || state->is_held || state->uses != 1 ||
-        shape != FULL || shape_of(w, load->axes) != FULL || from->dtype != to->dtype ||
+    if (load->is.kind != PTOC_NODE_LOAD || load->is.lookup || has_bounds(load) || store->index || state->is_held ||
+        state->uses != 1 || shape != FULL || shape_of(w, load->axes) != FULL || from->dtype != to->dtype ||
         ptoc_dtype_bytes(to->dtype) != 2 || from->placement != PTOC_IN_GLOBAL || to->placement != PTOC_IN_GLOBAL)
         return false;
     access_kind loaded = access_of(w->n, load->is.from, load, w->g.row, w->g.column);

@@ -29,7 +29,8 @@ static void add(copier *c, ptoc_map *set, const ptoc_value *value)
 static bool is_left_matmul(const copier *c, const ptoc_op *op)
 {
     for (int i = 0; op->kind == PTOC_OP_MATMUL && i < op->operand_count; i++)
-        if (holds(&c->inside, ptoc_operand(op, i)) && ptoc_element_count(c->context, ptoc_operand(op, i)->type) == c->left_size)
+        if (holds(&c->inside, ptoc_operand(op, i)) &&
+            ptoc_element_count(c->context, ptoc_operand(op, i)->type) == c->left_size)
             return true;
     return false;
 }
@@ -43,7 +44,8 @@ static const ptoc_op *grow_forward(copier *c, const ptoc_op *first, int members,
         members -= is_member ? op->result_count : 0;
         left -= !members;
         bool follows = ptoc_uses_any(op, &c->inside), waits = ptoc_uses_any(op, &c->downstream);
-        bool joins = follows && !waits && !op->body && (ptoc_is_transparent(op) || ptoc_is_vector_work(op) || is_left_matmul(c, op));
+        bool joins = follows && !waits && !op->body &&
+                     (ptoc_is_transparent(op) || ptoc_is_vector_work(op) || is_left_matmul(c, op));
         for (int i = 0; !is_member && (follows || waits) && i < op->result_count; i++)
             add(c, joins ? &c->inside : &c->downstream, &op->results[i]);
     }

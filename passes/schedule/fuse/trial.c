@@ -38,7 +38,8 @@ static void build_alike(const fusion_trial *t, const region *first, region *r)
     ptoc_build_region(r, ptoc_tile_region(r, sizes));
 }
 
-/* What a region leaves to the other matmuls is priced as a loop like it, if some of them fit that, and one across it. */
+/* What a region leaves to the other matmuls is priced as a loop like it, if some of them fit that, and one across it.
+ */
 static void fuse_the_rest(const fusion_trial *t, const region *first)
 {
     enum { MAX_MATMULS = 4 };
