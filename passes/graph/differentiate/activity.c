@@ -64,13 +64,20 @@ bool *find_reached_states(const sweep *s, const ptoc_op *loop)
     return is_reached;
 }
 
+bool has_active_operand(const derivation *d, const ptoc_op *op)
+{
+    bool has = false;
+    for (int i = op->kind == PTOC_OP_SURROGATE; i < op->operand_count; i++)
+        has |= is_active(d, ptoc_operand(op, i));
+    return has;
+}
+
 void spread_activity(derivation *d, const ptoc_op *op)
 {
     if (op->body) {
         spread_through_loop(d, op);
         return;
     }
-    for (int i = op->kind == PTOC_OP_SURROGATE; op->result_count && i < op->operand_count; i++)
-        if (is_active(d, ptoc_operand(op, i)))
-            mark_active(d, ptoc_result(op));
+    if (op->result_count && has_active_operand(d, op))
+        mark_active(d, ptoc_result(op));
 }

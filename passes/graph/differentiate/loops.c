@@ -107,14 +107,6 @@ static void find_outsiders(reversal *r)
     }
 }
 
-static ptoc_builder builder_within(const ptoc_builder *outside, ptoc_op *loop)
-{
-    ptoc_builder inside = *outside;
-    inside.block = loop->body;
-    inside.before = NULL;
-    return inside;
-}
-
 static ptoc_op *build_loop_like(ptoc_builder *b, const ptoc_op *model, const value_list *initial)
 {
     return ptoc_build_loop(b, ptoc_symbol_like(b->module->context, model->symbol), model->extent, model->limit,
@@ -169,7 +161,7 @@ static void save_states(reversal *r)
         return;
 
     ptoc_op *copy = build_loop_like(&before, loop, &values);
-    ptoc_builder b = builder_within(&before, copy);
+    ptoc_builder b = ptoc_builder_at_end(before.module, copy->body);
     ptoc_mapping copies = {0};
     ptoc_map_symbol(&copies, loop->symbol, ptoc_of(context, copy->symbol));
     for (int i = 0, next = count; i < count; i++) {
@@ -268,7 +260,7 @@ static void catch_up(ptoc_builder *b, const reversal *r, extent from, extent to,
     ptoc_context *context = b->module->context;
     const ptoc_op *loop = r->loop;
     ptoc_op *copy = ptoc_build_loop(b, ptoc_symbol_like(context, loop->symbol), from, to, states->count, states->items);
-    ptoc_builder inside = builder_within(b, copy);
+    ptoc_builder inside = ptoc_builder_at_end(b->module, copy->body);
     ptoc_mapping copies = {0};
     value_list next = {0};
     ptoc_map_symbol(&copies, loop->symbol, ptoc_of(context, copy->symbol));
@@ -341,7 +333,7 @@ static void build_backward(reversal *r)
     ptoc_foreach (each, &r->outsiders)
         ptoc_push(d->context, &values, ptoc_build_empty(s->b, zero_adjoint(s->b, (*each)->type)->type));
     ptoc_op *backward = r->backward = build_loop_like(s->b, loop, &values);
-    ptoc_builder b = builder_within(s->b, backward);
+    ptoc_builder b = ptoc_builder_at_end(s->b->module, backward->body);
     sweep inner = {d, &b};
     replay(r, &inner);
     for (int i = 0, next = 0; i < loop->operand_count; i++) {

@@ -52,9 +52,7 @@ static ptoc_value *products_by_group(ptoc_builder *outside, const ptoc_op *op, p
     ptoc_op *loop = ptoc_build_loop(outside, symbol, zero, groups, 1, &all);
     loop->is_parallel = true;
 
-    ptoc_builder inside = *outside, *b = &inside;
-    inside.block = loop->body;
-    inside.before = NULL;
+    ptoc_builder inside = ptoc_builder_at_end(outside->module, loop->body), *b = &inside;
     extent group = ptoc_of(context, symbol);
     extent start = row_number(b, "start", rows, zero, part_along(b, boundaries, 0, group, one), NULL);
     extent end = row_number(b, "end", rows, usual, part_along(b, boundaries, 0, ptoc_add_int(group, 1), one), NULL);

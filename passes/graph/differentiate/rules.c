@@ -292,14 +292,6 @@ static gradient_rule *const rules[PTOC_OP_COUNT] = {
     [PTOC_OP_SORT] = through_sort,
 };
 
-static bool has_active_operand(const derivation *d, const ptoc_op *op)
-{
-    bool has = false;
-    for (int i = op->kind == PTOC_OP_SURROGATE; i < op->operand_count; i++)
-        has |= is_active(d, ptoc_operand(op, i));
-    return has;
-}
-
 static void through_op(sweep *s, ptoc_op *op)
 {
     if (op->body) {

@@ -57,6 +57,7 @@ static inline bool is_link(const ptoc_op *op)
 bool is_active(const derivation *d, const ptoc_value *value);
 /* Whether it is one of the inputs, whose adjoint no rule may pass over. */
 bool is_wanted(const derivation *d, const ptoc_value *value);
+bool has_active_operand(const derivation *d, const ptoc_op *op);
 void mark_active(derivation *d, const ptoc_value *value);
 void spread_activity(derivation *d, const ptoc_op *op);
 /* By carried value: whether a gradient can reach it. Even zeros must not pass through the others, which may be
