@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import median
 
 from generated import Program, generate
-from harness import Ptoc, table, verdict
+from harness import Ptoc, table
 
-PROGRAMS, TARGET_ERROR = 200, 0.15
+PROGRAMS = 200
 
 
 def error_of(ptoc: Ptoc, program: Program) -> float:
@@ -31,6 +31,4 @@ def cost(ptoc: Ptoc, count: int = PROGRAMS) -> str:
         [name, f"{median(map(abs, errors)):.1%}", f"{min(errors):+.0%} to {max(errors):+.0%}"]
         for name, errors in families.items()
     ]
-    is_met = median(map(abs, families["all"])) <= TARGET_ERROR
-    heading = ["Family", "Median error", "Range of errors"]
-    return f"The target of {TARGET_ERROR:.0%} at the median is {verdict(is_met)}.\n\n{table(heading, rows)}"
+    return table(["Family", "Median error", "Range of errors"], rows)

@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from generated import Program, generate
-from harness import ROOT, Json, Ptoc, table, verdict
+from harness import ROOT, Json, Ptoc, table
 
-PROGRAMS, CLOSE_RATIO, TARGET_SHARE, WORST_SHOWN = 200, 1.1, 0.9, 10
+PROGRAMS, CLOSE_RATIO, WORST_SHOWN = 200, 1.1, 10
 # Every search should end by itself, well within this.
 BUDGET_SECONDS = 600
 
@@ -54,8 +54,8 @@ def close_count(results: list[Result]) -> int:
 def summary(results: list[Result]) -> str:
     close, cut_short = close_count(results), sum(not result.is_complete for result in results)
     return (
-        f"{close} of {len(results)} default schedules are within 10% of the tuned ones; the target of nine in ten is "
-        f"{verdict(close >= TARGET_SHARE * len(results))}. {sum(result.tried for result in results)} schedules were "
+        f"{close} of {len(results)} default schedules are within 10% of the tuned ones. "
+        f"{sum(result.tried for result in results)} schedules were "
         f"tried{f', and the budget cut {cut_short} of the searches short' if cut_short else ''}."
     )
 
@@ -89,7 +89,7 @@ def winning_actions(results: list[Result]) -> str:
             winners[action].append(result)
     rows = [[action, len(where), len(where) - close_count(where)] for action, where in winners.items()]
     rows.sort(key=lambda row: (row[2], row[1]), reverse=True)
-    return table(["Action", "Programs where it won", "Of those, missed by over 10%"], rows[:WORST_SHOWN])
+    return table(["Action", "Programs where it won", "Of those, defaults over 10% slower"], rows[:WORST_SHOWN])
 
 
 def defaults(ptoc: Ptoc, count: int = PROGRAMS, seed: int = 0) -> str:

@@ -1,6 +1,6 @@
 """Attention against pto-isa's hand-written kernel, and each example fused against chained."""
 
-from harness import EXAMPLES, KERNELS, Ptoc, examples, share, sizes_text, table, verdict
+from harness import EXAMPLES, KERNELS, Ptoc, examples, share, sizes_text, table
 
 ATTENTION = EXAMPLES / "flash_attention.pto"
 
@@ -12,33 +12,16 @@ def causal_time(ptoc: Ptoc, length: int) -> float:
 
 def attention(ptoc: Ptoc) -> str:
     rows: list[list[object]] = []
-    least = 1.15
     for length in 8192, 32768:
         time = ptoc.bench(ATTENTION, {"S": length})["time_us"]
         gain = ptoc.bench(KERNELS / "attention.ir", {"S": length})["time_us"] / time
         work, figure = f"Against pto-isa's structure, S={length}", f"{gain:.2f} times its modelled speed"
-        rows.append([work, f"{time:.1f}", figure, least, verdict(gain >= least)])
+        rows.append([work, f"{time:.1f}", figure])
     causal = causal_time(ptoc, 32768)
-    rows.append(
-        [
-            "Causal, S=32768",
-            f"{causal:.1f}",
-            f"{causal / time:.2f} of the full time",
-            0.62,
-            verdict(causal <= 0.62 * time),
-        ]
-    )
+    rows.append(["Causal, S=32768", f"{causal:.1f}", f"{causal / time:.2f} of the full time"])
     point = ptoc.bench(EXAMPLES / "attention_decode.pto", {"S": 131072})
-    rows.append(
-        [
-            "Decode, S=131072",
-            f"{point['time_us']:.1f}",
-            f"{share(point):.0%} of the roofline",
-            "70%",
-            verdict(share(point) >= 0.7),
-        ]
-    )
-    return table(["Work", "Modelled, us", "Figure", "Target", "Verdict"], rows)
+    rows.append(["Decode, S=131072", f"{point['time_us']:.1f}", f"{share(point):.0%} of the roofline"])
+    return table(["Work", "Modelled, us", "Figure"], rows)
 
 
 def fusion(ptoc: Ptoc) -> str:

@@ -62,7 +62,3 @@ def share(point: Json) -> float:
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = ["| " + " | ".join(map(str, row)) + " |" for row in [heading, *rows]]
     return "\n".join([lines[0], "|---" * len(heading) + "|", *lines[1:]])
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from generated import Program, generate
-from harness import Ptoc, table, verdict
+from harness import Ptoc, table
 
 PROGRAMS, WORST_RATIO, WORST_SHOWN = 200, 1.05, 8
 FUSING, FIXING = "`--fuse`", "Fixing N"
@@ -43,14 +43,14 @@ def regret(ptoc: Ptoc, count: int = PROGRAMS, shown: int = WORST_SHOWN) -> str:
     for change in (FUSING, FIXING):
         ratios = [each.ratio for each in results if each.change == change]
         slower = sum(ratio > WORST_RATIO for ratio in ratios)
-        totals.append([change, len(ratios), slower, f"{max(ratios):.2f}", verdict(not slower)])
+        totals.append([change, len(ratios), slower, f"{max(ratios):.2f}"])
     worst = [
         [each.where, each.change, f"{each.before_us:.1f}", f"{each.after_us:.1f}", f"{each.ratio:.2f}"]
         for each in sorted(results, key=lambda each: -each.ratio)[:shown]
     ]
     return "\n\n".join(
         [
-            table(["Change", "Cases", "Over 5% slower", "At worst", "Verdict"], totals),
+            table(["Change", "Cases", "Over 5% slower", "At worst"], totals),
             table(["Worst cases", "Change", "Before, us", "After, us", "Ratio"], worst),
         ]
     )

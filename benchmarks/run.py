@@ -12,10 +12,10 @@ from folders import quantised, ragged, vision
 from fusion import attention, fusion
 from harness import ROOT, Ptoc
 from invariance import invariance
+from rates import rates
 from regret import regret
 from scaling import layers, scaling
 from serving import serving
-from targets import targets
 from tuning import tuning
 
 PAGE = ROOT / "docs" / "figures.md"
@@ -38,7 +38,7 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     scaling,
     layers,
     calibration,
-    targets,
+    rates,
     attention,
     serving,
     ragged,

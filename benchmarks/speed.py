@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from harness import EXAMPLES, table, verdict
+from harness import EXAMPLES, table
 
 SIZE = 2048
 Rows = list[list[str]]
@@ -35,15 +35,15 @@ def measure_compiler(ptoc: str, folder: Path) -> Rows:
     to_cpp = seconds("--emit", "cpp", "-o", folder / "block.cpp")
     to_library = seconds("--target", "sim", "-o", folder / "block.so")
     return [
-        ["The attention block to C++", f"{1000 * to_cpp:.0f} ms", "100 ms", verdict(to_cpp < 0.1)],
-        ["The attention block to `kernel.so`", f"{1000 * to_library:.0f} ms", "1 s", verdict(to_library < 1)],
+        ["The attention block to C++", f"{1000 * to_cpp:.0f} ms"],
+        ["The attention block to `kernel.so`", f"{1000 * to_library:.0f} ms"],
     ]
 
 
 def measure_model(ptoc: str) -> Rows:
     command = [ptoc, "bench", str(EXAMPLES / "gemm.pto"), "--target", "sim", "--at", "M=6144,N=6144,K=6144"]
     seconds = best_seconds(lambda: subprocess.check_output(command), 3)
-    return [["`ptoc bench` of a 6144-cubed GEMM, with its build", f"{seconds:.2f} s", "1 s", verdict(seconds < 1)]]
+    return [["`ptoc bench` of a 6144-cubed GEMM, with its build", f"{seconds:.2f} s"]]
 
 
 def measure_simulator(ptoc: str, folder: Path) -> Rows:
@@ -76,12 +76,12 @@ def measure_simulator(ptoc: str, folder: Path) -> Rows:
     np.testing.assert_allclose(c, left @ right, atol=1e-2)
     rate = f"{simulated:.1f} GFLOP/s, {simulated / blas:.0%} of one thread of BLAS"
     return [
-        [f"Checked simulation of a {SIZE}-cubed GEMM", rate, "20%", verdict(simulated >= 0.2 * blas)],
-        ["Its peak memory, tensors included", f"{memory:.1f} times the tensors'", "3", verdict(memory <= 3)],
+        [f"Checked simulation of a {SIZE}-cubed GEMM", rate],
+        ["Its peak memory, tensors included", f"{memory:.1f} times the tensors'"],
     ]
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         rows = measure_compiler(sys.argv[1], Path(scratch)) + measure_simulator(sys.argv[1], Path(scratch))
-    print(table(["Work", "Measured", "Target", "Verdict"], rows + measure_model(sys.argv[1])))
+    print(table(["Work", "Measured"], rows + measure_model(sys.argv[1])))

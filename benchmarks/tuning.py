@@ -2,7 +2,7 @@
 
 from statistics import geometric_mean
 
-from harness import EXAMPLES, Ptoc, examples, table, verdict
+from harness import EXAMPLES, Ptoc, examples, table
 
 # Every search should end by itself, well within this.
 BUDGET_SECONDS = 1800
@@ -21,14 +21,6 @@ def tuning(ptoc: Ptoc) -> str:
         result = ptoc.run("tune", path, {}, "--budget", str(BUDGET_SECONDS), *SHRUNK.get(path.stem, []))
         ratios = [point["default_us"] / point["tuned_us"] for point in result["points"]]
         tried = f"{result['tried']}{'' if result['complete'] else ', cut short'}"
-        mean = geometric_mean(ratios)
-        rows.append(
-            [
-                path.relative_to(EXAMPLES).with_suffix(""),
-                tried,
-                f"{mean:.2f}",
-                f"{max(ratios):.2f}",
-                verdict(mean <= 1.1) if result["complete"] or mean > 1.1 else "so far",
-            ]
-        )
-    return table(["Example", "Schedules tried", "Default over tuned", "At the worst point", "Within 10%"], rows)
+        name = path.relative_to(EXAMPLES).with_suffix("")
+        rows.append([name, tried, f"{geometric_mean(ratios):.2f}", f"{max(ratios):.2f}"])
+    return table(["Example", "Schedules tried", "Default over tuned", "At the worst point"], rows)
