@@ -9,22 +9,21 @@ from torch.fx import GraphModule
 
 from ._errors import Error
 from ._foreach import foreach_rules
+from ._options import Options
 from ._partition import partition
 from ._saving import split_passes
-from ._trace import TARGETS
 
 
 def backend(
     graph: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Any:
-    """`options` may hold `fuse` and `target`, as for ptoc.compile. A `mode` only concerns Inductor."""
+    """`options` may hold `fuse`, `target`, `compose` and `chip`, as for ptoc.compile. `mode` concerns only Inductor."""
     options = options or {}
     if "batch_invariant" in options:
         raise Error("the ptoc back end compiles anew for each batch size; for batch_invariant, use ptoc.compile")
-    if unknown := options.keys() - {"fuse", "target"}:
+    if unknown := options.keys() - {"fuse", "target", "compose", "chip"}:
         raise Error(f"the ptoc back end has no option {unknown.pop()!r}")
-    if options.get("target", "auto") not in TARGETS:
-        raise Error(f'the target must be "auto", "npu" or "sim", not {options["target"]!r}')
+    options = vars(Options(**options))
     # Only the parts that ptoc compiles are decomposed, so whatever PyTorch runs is the operator that the model called.
     # An operator on lists is taken apart first, so that each of its updates can be made in place.
     return aot_autograd(

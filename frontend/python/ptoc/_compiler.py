@@ -1,5 +1,6 @@
 """From a module or a function to a program, or to a kernel that is called like it."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,9 +11,9 @@ from ._capture import capture_facts, describe_inputs
 from ._declaration import Declaration
 from ._errors import Error
 from ._model import CompiledModel
+from ._options import Options
 from ._program import write_program
 from ._ranges import narrow_ranges
-from ._trace import TARGETS
 from ._training import TrainableModel
 
 
@@ -43,14 +44,16 @@ def compile(
     kwargs: Mapping[str, Any] | None = None,
     grad: bool = False,
     nz_weights: bool = False,
+    compose: str = "stream",
+    chip: str | os.PathLike[str] | None = None,
 ) -> Any:
     """Compiles all of the model, or raises `ptoc.Error`. The target "auto" is "npu" for inputs that are on one.
 
     `kwargs` are the example's keyword arguments. With `grad`, the backward pass is compiled too.
     With `nz_weights`, the weights that only matmuls read are copied once into the cube's own layout.
+    With `compose="single"` a call is one launch. `chip` is the name of one, or the path of its description.
     """
-    if target not in TARGETS:
-        raise Error(f'the target must be "auto", "npu" or "sim", not {target!r}')
+    options = Options(fuse, target, batch_invariant, compose, chip)
     if not isinstance(kwargs, Mapping | None):
         raise Error(f"kwargs must be a dict, not {type(kwargs).__name__}")
     if grad and (batch_invariant or nz_weights):
@@ -59,5 +62,5 @@ def compile(
     declared = Declaration(module_or_function, arguments, keywords, dynamic_shapes)
     leaves = declared.leaves_of(arguments, keywords)
     if grad:
-        return TrainableModel(module_or_function, declared, leaves, {"fuse": fuse, "target": target})
-    return CompiledModel(declared, leaves, fuse, target, batch_invariant, nz_weights)
+        return TrainableModel(module_or_function, declared, leaves, vars(options))
+    return CompiledModel(declared, leaves, options, nz_weights)

@@ -14,10 +14,11 @@ from ._errors import Error, Untraceable, warn
 from ._fractals import LaidOutWeights
 from ._kernel import Kernel, warn_if_detached
 from ._memory import check_addressable, overlapping
+from ._options import Options
 from ._program import write_program
 from ._ranges import narrow_ranges
 from ._state import State, exactly
-from ._trace import Trace, build_for
+from ._trace import Trace
 
 MOST_KEYS = 64  # of those for which traces are kept
 
@@ -36,18 +37,10 @@ def fixes_a_named_dim(captured: Capture) -> bool:
 class CompiledModel(Kernel):
     """Its `source`, `path` and `manifest` are those of the first trace."""
 
-    def __init__(
-        self,
-        declared: Declaration,
-        leaves: list[Any],
-        fuse: bool,
-        target: str,
-        batch_invariant: bool,
-        nz_weights: bool,
-    ) -> None:
+    def __init__(self, declared: Declaration, leaves: list[Any], options: Options, nz_weights: bool) -> None:
         self._declared, self._model, self._structure = declared, declared.model, declared.structure
         self._names, self._asked = declared.names, declared.asked
-        self._fuse, self._target, self._batch_invariant = fuse, target, batch_invariant
+        self._options = options
         self._nz_weights, self._copies = nz_weights, LaidOutWeights()
         self._check_addressable(leaves)
         self._traces: dict[Hashable, list[Trace]] = {}
@@ -78,7 +71,7 @@ class CompiledModel(Kernel):
             (each for each in self._traces.get(self._key(leaves, state), ()) if each.accepts(leaves, state)), None
         )
         if trace is None:
-            if self._batch_invariant and self._key(leaves, state) in self._traces:
+            if self._options.batch_invariant and self._key(leaves, state) in self._traces:
                 warn("ptoc compiles another kernel for this call, whose bits may differ from those of earlier calls")
             trace, state = self._trace_again(leaves)
         given, device = trace.bind(leaves, state)
@@ -90,9 +83,7 @@ class CompiledModel(Kernel):
         key = views, tuple((leaf.shape, leaf.dtype) if torch.is_tensor(leaf) else None for leaf in leaves)
         if key not in self._on_views:
             declared = Declaration(OnViews(self._model, self._structure, views), leaves, {}, None)
-            self._on_views[key] = CompiledModel(
-                declared, leaves, self._fuse, self._target, self._batch_invariant, self._nz_weights
-            )
+            self._on_views[key] = CompiledModel(declared, leaves, self._options, self._nz_weights)
         return self._on_views[key]._call(leaves)
 
     def _check_addressable(self, leaves: Sequence[Any]) -> None:
@@ -135,13 +126,13 @@ class CompiledModel(Kernel):
     def _add_trace(self, leaves: list[Any], axes: Axes, is_first: bool = False) -> tuple[Trace, State]:
         captured = self._capture_as_asked(leaves) if axes == Axes.ASKED else self._capture(leaves, axes)
         captured.warn_of_side_effects()
-        if self._batch_invariant and axes != Axes.NONE:
+        if self._options.batch_invariant and axes != Axes.NONE:
             # One kernel must serve all sizes at which its graph is right, also a batch of 1.
             narrow_ranges(captured, self._model, pytree.tree_unflatten(leaves, self._structure))
             captured.guards = []
         state = State(self._model)
         program = write_program(captured, leaves if is_first else None, keeps_strides=True, nz_weights=self._nz_weights)
-        path = build_for(program.text, leaves, self._fuse, self._target, self._batch_invariant)
+        path = self._options.build(program.text, leaves)
         trace = Trace(path, captured, program, state)
         self._traces.setdefault(self._key(leaves, state), []).append(trace)
         if len(self._traces) > MOST_KEYS:

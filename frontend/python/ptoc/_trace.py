@@ -8,26 +8,18 @@ import sympy
 import torch
 
 from ._capture import Capture
-from ._command import build
 from ._contract import check_ranges, check_strides, solve_dims
 from ._errors import Error
 from ._fractals import LaidOutWeights
 from ._kernel import Kernel
 from ._memory import check_addressable, moved
+from ._options import Options
 from ._program import Constant, Program
 from ._state import State, memory_of
 
-TARGETS = ("auto", "npu", "sim")
 
-
-def build_for(
-    text: str, tensors: Sequence[Any], fuse: bool = False, target: str = "auto", batch_invariant: bool = False
-) -> Path:
-    """The target "auto" is "npu" if one of the tensors is on one."""
-    npus = [each.device for each in tensors if isinstance(each, torch.Tensor) and each.device.type == "npu"]
-    options = ["--target", ("npu" if npus else "sim") if target == "auto" else target, *["--fuse"] * bool(fuse)]
-    options += ["--batch-invariant"] * bool(batch_invariant)
-    return build(text, options, torch.get_device_module(npus[0]).get_device_name(npus[0]) if npus else "")
+def build_for(text: str, tensors: Sequence[Any], **options: Any) -> Path:
+    return Options(**options).build(text, tensors)
 
 
 def holds(guard: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> bool:

@@ -121,6 +121,22 @@ class Calls(unittest.TestCase):
                 self.assertEqual(build(SCALE, ["--target", "sim"], ""), path)
         self.assertEqual([*Path("own cache").absolute().iterdir()], [path])
 
+    def test_compose_and_the_chip(self):
+        layers, x = nn.Sequential(nn.Linear(16, 16), nn.Softmax(0), nn.Linear(16, 8)), torch.rand(5, 16)
+        for groups in 8, 4:
+            chip = (
+                f'<chip version="1" name="own" base="910b2" arch="a2a3" calibrated="false"><cores groups="{groups}"/>'
+            )
+            Path("own.xml").write_text(f"{chip}</chip>")
+            with mock.patch("subprocess.Popen", side_effect=subprocess.Popen) as compiler:
+                kernel = ptoc.compile(layers, [x], compose="single", chip="own.xml")
+            self.assertIn("--compose single", " ".join(compiler.call_args.args[0]))
+            self.assertEqual(kernel.manifest["max_blocks"], groups)
+        assert_close(kernel(x), layers(x))
+        for options, message in ({"chip": "911"}, "unknown chip '911'"), ({"compose": True}, "compose must be"):
+            with self.assertRaisesRegex(ptoc.Error, message):
+                ptoc.compile(layers, [x], **options)
+
     def test_a_kernel_is_an_operator(self):
         layer, x = nn.Linear(16, 8), torch.rand(5, 16)
         ptoc.compile(layer, [x], dynamic_shapes=[{0: Dim("M", max=64)}]).register("tests::linear")
