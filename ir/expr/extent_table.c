@@ -4,11 +4,11 @@
  * size that it tries. */
 #include "ir/expr/extent_table.h"
 
+#include "internal/hash_table.h"
 #include "ir/expr/extent_internal.h"
 #include "ir/support/context_internal.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { FIRST_CAPACITY = 512, MAX_CACHE_ENTRIES = 1 << 13, MIN_SMALL = -16, MAX_SMALL = 1024 };
 
@@ -17,15 +17,9 @@ typedef struct {
     const ptoc_extent *result;
 } cache_entry;
 
-/* With the hash beside it, a search touches only the extent that it finds. */
-typedef struct {
-    uint64_t hash;
-    const ptoc_extent *extent;
-} table_entry;
-
 struct ptoc_extent_table {
     ptoc_context *root;
-    table_entry *extents; /* open addressing, at most three quarters full */
+    hash_entry *extents; /* at most three quarters full */
     uint64_t count, capacity;
     cache_entry *cache; /* each key has one place, and a later key takes it over */
     uint64_t cache_capacity;
@@ -38,7 +32,7 @@ static ptoc_extent_table *new_table(ptoc_context *root)
     ptoc_extent_table *table = ptoc_new(root, ptoc_extent_table);
     table->root = root;
     table->capacity = table->cache_capacity = FIRST_CAPACITY;
-    table->extents = ptoc_new_array(root, table_entry, table->capacity);
+    table->extents = ptoc_new_array(root, hash_entry, table->capacity);
     table->cache = ptoc_new_array(root, cache_entry, table->cache_capacity);
     return table;
 }
@@ -51,33 +45,19 @@ static inline ptoc_extent_table *table_of(ptoc_context *context)
     return *table;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9E3779B97F4A7C15U;
-    return hash ^ hash >> 32;
-}
-
 static cache_entry *entry_for(const ptoc_extent_table *table, ptoc_cache_key key)
 {
-    return &table->cache[mix(mix(mix(0, key.operation), key.left), key.right) & (table->cache_capacity - 1)];
+    uint64_t hash = hash_mix(hash_mix(hash_mix(0, key.operation), key.left), key.right);
+    return &table->cache[hash & (table->cache_capacity - 1)];
 }
 
 /* The cache grows with the extents, so that a small program does not pay for a large one's. */
 static void enlarge(ptoc_extent_table *table)
 {
-    const table_entry *extents = table->extents;
     const cache_entry *cache = table->cache;
     uint64_t capacity = 4 * table->capacity;
-    table->extents = ptoc_new_array(table->root, table_entry, capacity);
-    memset(table->extents, 0, capacity * sizeof *table->extents); /* as for a map, to spare a fault on each page */
-    for (uint64_t i = 0; i < table->capacity; i++) {
-        if (!extents[i].extent)
-            continue;
-        uint64_t at = extents[i].hash;
-        while (table->extents[at & (capacity - 1)].extent)
-            at++;
-        table->extents[at & (capacity - 1)] = extents[i];
-    }
+    table->extents = hash_move(table->extents, sizeof(hash_entry), table->capacity,
+                               ptoc_new_array(table->root, hash_entry, capacity), capacity);
     table->capacity = capacity;
     if (capacity > MAX_CACHE_ENTRIES)
         return;
@@ -158,12 +138,20 @@ static const ptoc_extent *new_extent(ptoc_extent_table *table, const ptoc_term *
     return extent;
 }
 
-static bool has_terms(const ptoc_extent *extent, const ptoc_term *terms, int count)
+typedef struct {
+    const ptoc_term *terms;
+    int count;
+} term_list;
+
+static inline bool has_terms(const hash_entry *entry, const void *key)
 {
-    if (extent->term_count != count)
+    const ptoc_extent *extent = entry->pointer;
+    const term_list *list = key;
+    if (extent->term_count != list->count)
         return false;
-    for (int i = 0; i < count; i++)
-        if (extent->terms[i].coefficient != terms[i].coefficient || extent->terms[i].factors != terms[i].factors)
+    for (int i = 0; i < list->count; i++)
+        if (extent->terms[i].coefficient != list->terms[i].coefficient ||
+            extent->terms[i].factors != list->terms[i].factors)
             return false;
     return true;
 }
@@ -175,17 +163,14 @@ const ptoc_extent *ptoc_intern_terms(ptoc_context *context, const ptoc_term *ter
         enlarge(table);
     uint64_t hash = 0;
     for (int i = 0; i < count; i++)
-        hash = mix(mix(hash, (uint64_t)terms[i].coefficient), (uintptr_t)terms[i].factors);
-    for (uint64_t at = hash;; at++) {
-        table_entry *entry = &table->extents[at & (table->capacity - 1)];
-        if (!entry->extent) {
-            *entry = (table_entry){hash, new_extent(table, terms, count)};
-            table->count++;
-            return entry->extent;
-        }
-        if (entry->hash == hash && has_terms(entry->extent, terms, count))
-            return entry->extent;
+        hash = hash_mix(hash_mix(hash, (uint64_t)terms[i].coefficient), (uintptr_t)terms[i].factors);
+    hash_entry *entry =
+        hash_probe(table->extents, sizeof *entry, table->capacity, hash, has_terms, &(term_list){terms, count});
+    if (!entry->pointer) {
+        *entry = (hash_entry){hash, {new_extent(table, terms, count)}};
+        table->count++;
     }
+    return entry->pointer;
 }
 
 const ptoc_extent *ptoc_int(ptoc_context *context, int64_t value)

@@ -1,5 +1,7 @@
 #include "runtime/sim/support.h"
 
+#include "internal/hash_table.h"
+
 #include <stdlib.h>
 
 static void *or_abandon(void *memory)
@@ -28,26 +30,20 @@ void *sim_grow(void *items, uint32_t *capacity, size_t item_bytes)
 }
 
 struct sim_table_entry {
-    uint64_t key, value;
-    bool used;
+    hash_entry key;
+    uint64_t value;
 };
 
 static struct sim_table_entry *probe(const sim_table *table, uint64_t key)
 {
-    for (size_t i = sim_hash(key);; i++) {
-        struct sim_table_entry *entry = &table->entries[i & (table->capacity - 1)];
-        if (!entry->used || entry->key == key)
-            return entry;
-    }
+    return hash_probe(table->entries, sizeof *table->entries, table->capacity, hash_mix(0, key), NULL, NULL);
 }
 
-static void rehash(sim_table *table)
+static void enlarge(sim_table *table)
 {
     sim_table larger = {.count = table->count, .capacity = table->capacity ? 2 * table->capacity : 32};
-    larger.entries = sim_allocate(larger.capacity * sizeof *larger.entries);
-    for (size_t i = 0; i < table->capacity; i++)
-        if (table->entries[i].used)
-            *probe(&larger, table->entries[i].key) = table->entries[i];
+    larger.entries = hash_move(table->entries, sizeof *table->entries, table->capacity,
+                               sim_allocate(larger.capacity * sizeof *larger.entries), larger.capacity);
     free(table->entries);
     *table = larger;
 }
@@ -60,11 +56,10 @@ uint64_t sim_table_get(const sim_table *table, uint64_t key)
 uint64_t *sim_table_slot(sim_table *table, uint64_t key)
 {
     if (3 * table->count >= 2 * table->capacity)
-        rehash(table);
+        enlarge(table);
     struct sim_table_entry *entry = probe(table, key);
-    table->count += !entry->used;
-    entry->used = true;
-    entry->key = key;
+    table->count += !entry->key.number;
+    entry->key = (hash_entry){hash_mix(0, key), .number = 1};
     return &entry->value;
 }
 

@@ -64,10 +64,4 @@ uint64_t sim_table_get(const sim_table *table, uint64_t key);
 uint64_t *sim_table_slot(sim_table *table, uint64_t key); /* valid until the next call */
 void sim_table_clear(sim_table *table);
 
-static inline uint64_t sim_hash(uint64_t value)
-{
-    value *= UINT64_C(0x9e3779b97f4a7c15);
-    return value ^ value >> 32;
-}
-
 #endif

@@ -1,56 +1,47 @@
 #include "runtime/timing/index.h"
 
+#include "internal/hash_table.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-static size_t first_place(const record_index *index, const void *key)
+typedef struct {
+    const record_index *index;
+    const char *records;
+    const void *key;
+} search;
+
+static inline bool has_key(const hash_entry *entry, const void *sought)
 {
-    uint64_t hash = 0;
-    for (size_t at = 0; at < index->key_bytes; at += sizeof hash) {
-        uint64_t word;
-        memcpy(&word, (const char *)key + at, sizeof word);
-        hash = (hash ^ hash >> 32 ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    }
-    return (hash >> 32) & (index->capacity - 1);
+    const search *s = sought;
+    return memcmp(s->records + (entry->number - 1) * s->index->record_bytes, s->key, s->index->key_bytes) == 0;
 }
 
-static const void *record_at(const record_index *index, const void *records, size_t number)
+static hash_entry *probe(const record_index *index, const void *records, const void *key, uint64_t hash)
 {
-    return (const char *)records + number * index->record_bytes;
+    return hash_probe(index->places, sizeof(hash_entry), index->capacity, hash, has_key,
+                      &(search){index, records, key});
 }
 
 int64_t ptoc_find_record(const record_index *index, const void *records, const void *key)
 {
-    if (index->capacity == 0)
-        return -1;
-    for (size_t place = first_place(index, key);; place = (place + 1) & (index->capacity - 1)) {
-        const int64_t number = (int64_t)index->places[place] - 1;
-        if (number < 0 || memcmp(record_at(index, records, (size_t)number), key, index->key_bytes) == 0)
-            return number;
-    }
-}
-
-static void insert(record_index *index, const void *records, size_t number)
-{
-    size_t place = first_place(index, record_at(index, records, number));
-    while (index->places[place])
-        place = (place + 1) & (index->capacity - 1);
-    index->places[place] = (uint32_t)number + 1;
+    return index->capacity ? (int64_t)probe(index, records, key, hash_of_bytes(key, index->key_bytes))->number - 1 : -1;
 }
 
 bool ptoc_index_last_record(record_index *index, const void *records, size_t count)
 {
     if (2 * count > index->capacity) {
         const size_t capacity = index->capacity ? 2 * index->capacity : 256;
-        uint32_t *places = calloc(capacity, sizeof *places);
+        hash_entry *places = malloc(capacity * sizeof *places);
         if (!places)
             return false;
+        hash_move(index->places, sizeof *places, index->capacity, places, capacity);
         free(index->places);
         index->places = places;
         index->capacity = capacity;
-        for (size_t number = 0; number + 1 < count; number++)
-            insert(index, records, number);
     }
-    insert(index, records, count - 1);
+    const void *key = (const char *)records + (count - 1) * index->record_bytes;
+    const uint64_t hash = hash_of_bytes(key, index->key_bytes);
+    *probe(index, records, key, hash) = (hash_entry){hash, .number = count};
     return true;
 }

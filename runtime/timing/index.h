@@ -1,4 +1,4 @@
-/* A hash index over the records of an array, which begin with their key: a whole number of 64-bit words. */
+/* A hash index over the records of an array, which begin with their key. */
 #ifndef PTOC_TIMING_INDEX_H
 #define PTOC_TIMING_INDEX_H
 
@@ -9,7 +9,7 @@
 /* Set the two sizes and zero the rest. Free `places` at the end. */
 typedef struct {
     size_t key_bytes, record_bytes;
-    uint32_t *places; /* a record's number plus one, or 0 */
+    struct hash_entry *places; /* each has a record's number plus one */
     size_t capacity;
 } record_index;
 

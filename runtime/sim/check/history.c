@@ -2,6 +2,8 @@
  * footprint replaces its earlier access, since whatever follows the later one follows both; so loops add nothing. */
 #include "runtime/sim/check/history.h"
 
+#include "internal/hash_table.h"
+
 #include <stdlib.h>
 
 enum { SEVERAL_CORES = -1 };
@@ -160,7 +162,7 @@ static uint64_t hash_access(const sim_access *access)
                        (int64_t)access->core << 8 | access->pipe << 4 | access->mode};
     uint64_t hash = 0;
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
-        hash = sim_hash(hash ^ (uint64_t)parts[i]);
+        hash = hash_mix(hash, (uint64_t)parts[i]);
     return hash;
 }
 

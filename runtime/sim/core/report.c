@@ -1,6 +1,8 @@
 /* The text of a fault. */
 #include "runtime/sim/core/machine.h"
 
+#include "internal/hash_table.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,13 +66,13 @@ void sim_error(const ptoc_sim_site *site, const char *format, ...)
 
 static uint64_t hash_site(uint64_t hash, const ptoc_sim_site *site)
 {
-    return site ? sim_hash(sim_hash(hash ^ (uintptr_t)site->file) ^ (uint64_t)site->line) : hash;
+    return site ? hash_mix(hash_mix(hash, (uintptr_t)site->file), (uint64_t)site->line) : hash;
 }
 
 bool sim_find(ptoc_sim_finding kind, const ptoc_sim_site *site, const ptoc_sim_site *other, const char *format, ...)
 {
     sim_thread *thread = sim_this_thread();
-    uint64_t key = hash_site(hash_site(sim_hash(1 + kind), site), other);
+    uint64_t key = hash_site(hash_site(hash_mix(0, 1 + kind), site), other);
     if ((*sim_table_slot(&thread->launch->reported, key))++)
         return false;
     bool is_warning = thread->lowered_findings >> kind & 1;

@@ -2,6 +2,8 @@
 // RUN: sim-history
 #include "runtime/sim/check/history.h"
 
+#include "internal/hash_table.h"
+
 #include <stdio.h>
 
 static bool holds(sim_footprint footprint, int64_t byte)
@@ -12,7 +14,7 @@ static bool holds(sim_footprint footprint, int64_t byte)
 
 static int64_t below(uint64_t *state, int64_t limit)
 {
-    *state = sim_hash(*state + 1);
+    *state = hash_mix(0, *state + 1);
     return (int64_t)(*state % (uint64_t)limit);
 }
 
