@@ -10,7 +10,7 @@ file(GLOB commands CONFIGURE_DEPENDS ptoc/*.c)
 add_executable(ptoc ${commands})
 target_link_libraries(ptoc PRIVATE ptoc_tools)
 
-add_executable(ptoc-opt ptoc-opt/main.c ptoc-opt/expectations.c)
+add_executable(ptoc-opt ptoc-opt/main.c ptoc-opt/expectations.c $<TARGET_OBJECTS:ptoc_tools.options>)
 target_link_libraries(ptoc-opt PRIVATE ptoc_passes ptoc_frontend)
 
 add_executable(ptoc-check-pass ptoc-check-pass/main.c)

@@ -6,7 +6,6 @@
 #include "tools/lib/validate/compare.h"
 #include "tools/lib/validate/validate.h"
 
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,9 +16,17 @@ static const char usage[] = "usage: ptoc-check-pass --passes=A,B [options] FILE\
                             "Evaluates a program or graph IR in float64 before and after the passes, over the sweep\n"
                             "and at small sizes, and fails if the results differ.\n"
                             "\n"
-                            "  --load-pass=FILE     add a plugin's pass\n"
-                            "  --fuse               opt all stages into fusion\n"
-                            "  --rtol=R, --atol=A   the tolerances; both are 1e-9 unless given\n";
+                            "Options:\n";
+
+enum { PASSES, LOAD_PASS, FUSE, RTOL, ATOL, HELP };
+static const option_info option_table[] = {
+    [PASSES] = {"--passes", KIND_TEXT, "A,B", "The passes to check, in order"},
+    [LOAD_PASS] = {"--load-pass", KIND_TEXT, "FILE", "Add a plugin's pass"},
+    [FUSE] = {"--fuse", KIND_FLAG, "", "Opt all stages into fusion"},
+    [RTOL] = {"--rtol", KIND_TEXT, "R", "The relative tolerance (1e-9)"},
+    [ATOL] = {"--atol", KIND_TEXT, "A", "The absolute tolerance (1e-9)"},
+    [HELP] = {"--help", KIND_FLAG, "", "Show this text"},
+};
 
 typedef struct {
     const char *path, *plugin;
@@ -70,9 +77,8 @@ static bool run_passes(const build_settings *settings, ptoc_module *module, char
     return true;
 }
 
-static bool check_passes(ptoc_context *context, void *user)
+static bool check_passes(ptoc_context *context, pass_check *check)
 {
-    pass_check *check = user;
     ptoc_chip chip;
     build_settings settings = {
         .context = context,
@@ -103,43 +109,60 @@ static bool check_passes(ptoc_context *context, void *user)
     return checked > 0;
 }
 
-static bool read_tolerance(const char *text, double *tolerance)
+/* Returns what is wrong with it, or NULL. */
+static const char *take_option(pass_check *check, const option_reader *read)
 {
-    char *end = NULL;
-    *tolerance = strtod(text, &end);
-    return end != text && !*end && *tolerance >= 0;
+    if (read->option == PASSES) {
+        check->passes = read->text;
+    } else if (read->option == FUSE) {
+        check->fuse_all = true;
+    } else if (read->option == RTOL || read->option == ATOL) {
+        char *end = NULL;
+        double *tolerance = read->option == RTOL ? &check->rtol : &check->atol;
+        *tolerance = strtod(read->text, &end);
+        if (end == read->text || *end || !(*tolerance >= 0))
+            return ptoc_format(read->context, "%s takes a number, 0 or more, not '%s'",
+                               option_table[read->option].spelling, read->text);
+    } else {
+        const char **file = read->option == OPERAND ? &check->path : &check->plugin;
+        if (*file)
+            return ptoc_format(read->context, "one file at a time, but also found '%s'", read->text);
+        *file = read->text;
+    }
+    return NULL;
+}
+
+typedef struct {
+    int count;
+    const char *const *words;
+    exit_status status;
+} command_line;
+
+static bool run(ptoc_context *context, void *user)
+{
+    command_line *line = user;
+    pass_check check = {.rtol = 1e-9, .atol = 1e-9};
+    option_reader read = {context,     option_table, PTOC_COUNT(option_table),
+                          line->words, line->count,  .is_lenient = true};
+    const char *problem = NULL;
+    while (!problem && next_option(&read)) {
+        if (read.option == HELP && !read.problem) {
+            fputs(usage, stdout);
+            for (int i = 0; i < PTOC_COUNT(option_table); i++)
+                print_option(&option_table[i]);
+            return true;
+        }
+        problem = read.problem ? read.problem : take_option(&check, &read);
+    }
+    if (!problem && check.passes && check.path)
+        return check_passes(context, &check);
+    fail(context, "%s; see ptoc-check-pass --help", problem ? problem : check.path ? "no --passes" : "no input file");
+    line->status = STATUS_USAGE;
+    return false;
 }
 
 int main(int count, char **arguments)
 {
-    static const struct option options[] = {
-        {"passes", required_argument, NULL, 'p'},
-        {"load-pass", required_argument, NULL, 'l'},
-        {"rtol", required_argument, NULL, 'r'},
-        {"atol", required_argument, NULL, 'a'},
-        {"fuse", no_argument, NULL, 'f'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    pass_check check = {.rtol = 1e-9, .atol = 1e-9};
-    bool is_valid = true;
-    for (int letter; (letter = getopt_long(count, arguments, "", options, NULL)) != -1;) {
-        if (letter == 'h')
-            return fputs(usage, stdout) < 0;
-        if (letter == 'p')
-            check.passes = optarg;
-        else if (letter == 'l' && !check.plugin)
-            check.plugin = optarg;
-        else if (letter == 'f')
-            check.fuse_all = true;
-        else
-            is_valid &=
-                (letter == 'r' || letter == 'a') && read_tolerance(optarg, letter == 'r' ? &check.rtol : &check.atol);
-    }
-    if (!is_valid || !check.passes || optind != count - 1) {
-        fputs(usage, stderr);
-        return STATUS_USAGE;
-    }
-    check.path = arguments[optind];
-    return run_with_console(check_passes, &check) ? STATUS_OK : STATUS_FAILED;
+    command_line line = {count - 1, (const char *const *)arguments + 1, STATUS_FAILED};
+    return run_with_console(run, &line) ? STATUS_OK : (int)line.status;
 }

@@ -2,10 +2,10 @@
 #include "ir/target/chip_reader.h"
 #include "ptoc/frontend.h"
 #include "ptoc/pass.h"
+#include "tools/lib/options/options.h"
 #include "tools/ptoc-opt/expectations.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,30 +13,25 @@
 
 enum { EXIT_USAGE = 2, MAX_INPUT_BYTES = 256 << 20 };
 
-static const char usage[] =
-    "usage: ptoc-opt [options] [FILE]\n"
-    "\n"
-    "Runs passes on IR text, or on a program if FILE ends in .pto, and prints the IR.\n"
-    "With no FILE, or with -, it reads IR from standard input.\n"
-    "\n"
-    "  --passes=A,B           the passes to run, in order; 'default' is the whole pipeline\n"
-    "  --through=PASS         run the default pipeline up to and including PASS\n"
-    "  --load-pass=FILE       add a plugin's pass; give this before the options that name it\n"
-    "  --list-passes          list the passes and the default pipeline\n"
-    "  --print-after=A,B      print the IR to standard error after these passes\n"
-    "  --print-after-all      and after every pass\n"
-    "  --time-passes          print the time of each pass to standard error\n"
-    "  --explain              print what the passes decided, and why, as comments\n"
-    "  --chip=NAME            a built-in chip, or the path of a description\n"
-    "  --fuse                 opt all stages into fusion\n"
-    "  --batch-invariant      give a row the same bits whatever else is in the batch\n"
-    "  --compose=MODE         'stream' or 'single'\n"
-    "  --cautious             no multi-buffering, and a barrier after each instruction\n"
-    "  --choose=NEST.KNOB=N   set one choice of the schedule\n"
-    "  -D NAME=N              set a dim of a program\n"
-    "  --verify-diagnostics   check diagnostics against '# expected-error@+1 {{words}}' comments\n"
-    "  --split-input-file     take the parts between '# -----' lines one at a time\n"
-    "  --help, --version\n";
+static const char usage[] = "usage: ptoc-opt [options] [FILE]\n"
+                            "\n"
+                            "Runs passes on IR text, or on a program if FILE ends in .pto, and prints the IR.\n"
+                            "With no FILE, or with -, it reads IR from standard input.\n"
+                            "\n"
+                            "Options:\n";
+
+typedef enum {
+#define OPTION(name, ...) OPTION_##name,
+#include "tools/ptoc-opt/options.def"
+#undef OPTION
+    OPTION_COUNT,
+} option_id;
+
+static const option_info option_table[] = {
+#define OPTION(name, spelling, kind, value, help) {spelling, KIND_##kind, value, help},
+#include "tools/ptoc-opt/options.def"
+#undef OPTION
+};
 
 typedef struct {
     int argc;
@@ -47,7 +42,7 @@ typedef struct {
     ptoc_passes passes, printed_passes;
     PTOC_ARRAY(ptoc_override) overrides;
     ptoc_options options;
-    int lists_passes, prints_after_all, times_passes, explains, verifies_diagnostics, splits_input;
+    bool given[OPTION_COUNT];
 
     ptoc_source source; /* the part in hand */
     size_t source_length;
@@ -68,7 +63,9 @@ static void take_diagnostic(void *user, const ptoc_diagnostic *diagnostic)
 
 static bool refuse(ptoc_context *context, tool *t, const char *problem, const char *culprit)
 {
-    ptoc_error(context, (ptoc_location){0}, "%s '%s'; see ptoc-opt --help", problem, culprit);
+    if (culprit)
+        problem = ptoc_format(context, "%s '%s'", problem, culprit);
+    ptoc_error(context, (ptoc_location){0}, "%s; see ptoc-opt --help", problem);
     t->status = EXIT_USAGE;
     return false;
 }
@@ -126,82 +123,70 @@ static bool add_choice(ptoc_context *context, tool *t, char *setting)
 }
 
 /* False where the tool should stop, with its status set. */
-static bool take_option(ptoc_context *context, tool *t, int letter)
+static bool take_option(ptoc_context *context, tool *t, option_id option, char *text)
 {
     int64_t value = 0;
-    switch (letter) {
-    case 0:
+    t->given[option] = true;
+    switch (option) {
+    case OPTION_PASSES:
+        return add_passes(context, t, &t->passes, text);
+    case OPTION_PRINT_AFTER:
+        return add_passes(context, t, &t->printed_passes, text);
+    case OPTION_THROUGH:
+        add_default_pipeline(context, t, &t->passes, ptoc_find_pass_or_plugin(&t->options, text));
+        return ptoc_find_pass_or_plugin(&t->options, text) || refuse(context, t, "no pass is named", text);
+    case OPTION_LOAD_PASS:
+        return ptoc_load_plugin(context, &t->options, text);
+    case OPTION_CHIP:
+        t->chip_name = text;
         return true;
-    case 'p':
-        return add_passes(context, t, &t->passes, optarg);
-    case 'a':
-        return add_passes(context, t, &t->printed_passes, optarg);
-    case 't':
-        add_default_pipeline(context, t, &t->passes, ptoc_find_pass_or_plugin(&t->options, optarg));
-        return ptoc_find_pass_or_plugin(&t->options, optarg) || refuse(context, t, "no pass is named", optarg);
-    case 'l':
-        return ptoc_load_plugin(context, &t->options, optarg);
-    case 'c':
-        t->chip_name = optarg;
-        return true;
-    case 'f':
+    case OPTION_FUSE:
         t->options.fuse_all = true;
         return true;
-    case 'b':
+    case OPTION_BATCH_INVARIANT:
         t->options.is_batch_invariant = true;
         return true;
-    case 'u':
+    case OPTION_CAUTIOUS:
         t->options.cautious = true;
         return true;
-    case 'm':
-        t->options.single_launch = strcmp(optarg, "single") == 0;
-        return t->options.single_launch || strcmp(optarg, "stream") == 0 ||
-               refuse(context, t, "--compose takes 'stream' or 'single', not", optarg);
-    case 's':
-        return add_choice(context, t, optarg);
-    case 'D':
-        if (!split_setting(context, t, optarg, &value))
-            return false;
-        ptoc_push(context, &t->overrides, (ptoc_override){optarg, value});
+    case OPTION_COMPOSE:
+        t->options.single_launch = strcmp(text, "single") == 0;
         return true;
-    case 'h':
-    case 'v':
-        fputs(letter == 'h' ? usage : "ptoc-opt " PTOC_VERSION "\n", stdout);
+    case OPTION_CHOOSE:
+        return add_choice(context, t, text);
+    case OPTION_DEFINE:
+        if (!split_setting(context, t, text, &value))
+            return false;
+        ptoc_push(context, &t->overrides, (ptoc_override){text, value});
+        return true;
+    case OPTION_HELP:
+    case OPTION_VERSION:
+        fputs(option == OPTION_HELP ? usage : "ptoc-opt " PTOC_VERSION "\n", stdout);
+        for (int i = 0; option == OPTION_HELP && i < OPTION_COUNT; i++)
+            print_option(&option_table[i]);
         t->status = EXIT_SUCCESS;
         return false;
     default:
-        return refuse(context, t, letter == ':' ? "a value must follow" : "unknown option", t->argv[optind - 1]);
+        return true;
     }
 }
 
 static bool read_command_line(ptoc_context *context, tool *t)
 {
-    const struct option options[] = {
-        {"passes", required_argument, NULL, 'p'},
-        {"through", required_argument, NULL, 't'},
-        {"load-pass", required_argument, NULL, 'l'},
-        {"list-passes", no_argument, &t->lists_passes, true},
-        {"print-after", required_argument, NULL, 'a'},
-        {"print-after-all", no_argument, &t->prints_after_all, true},
-        {"time-passes", no_argument, &t->times_passes, true},
-        {"explain", no_argument, &t->explains, true},
-        {"chip", required_argument, NULL, 'c'},
-        {"fuse", no_argument, NULL, 'f'},
-        {"batch-invariant", no_argument, NULL, 'b'},
-        {"compose", required_argument, NULL, 'm'},
-        {"cautious", no_argument, NULL, 'u'},
-        {"choose", required_argument, NULL, 's'},
-        {"verify-diagnostics", no_argument, &t->verifies_diagnostics, true},
-        {"split-input-file", no_argument, &t->splits_input, true},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
-        {0},
-    };
-    for (int letter = 0; letter != -1; letter = getopt_long(t->argc, t->argv, ":hD:", options, NULL))
-        if (!take_option(context, t, letter))
+    option_reader read = {context,     option_table,      OPTION_COUNT, (const char *const *)t->argv + 1,
+                          t->argc - 1, .is_lenient = true};
+    while (next_option(&read)) {
+        if (read.problem)
+            return refuse(context, t, read.problem, NULL);
+        if (read.option == OPERAND && t->path)
+            return refuse(context, t, "one file at a time, but also found", read.text);
+        if (read.option == OPERAND)
+            t->path = read.text;
+        else if (!take_option(context, t, (option_id)read.option, read.text))
             return false;
-    t->path = optind < t->argc ? t->argv[optind] : "-";
-    return optind + 1 >= t->argc || refuse(context, t, "one file at a time, but also found", t->argv[optind + 1]);
+    }
+    t->path = t->path ? t->path : "-";
+    return true;
 }
 
 static void describe_pass(const ptoc_pass *pass)
@@ -240,10 +225,10 @@ static bool run_pass(const tool *t, const ptoc_pass *pass, ptoc_module *module, 
 {
     double start = milliseconds_now();
     bool succeeded = ptoc_run_pass(pass, module, &options);
-    if (t->times_passes)
+    if (t->given[OPTION_TIME_PASSES])
         fprintf(stderr, "%10.3f ms  %s\n", milliseconds_now() - start, pass->name);
 
-    bool prints = t->prints_after_all;
+    bool prints = t->given[OPTION_PRINT_AFTER_ALL];
     ptoc_foreach (printed, &t->printed_passes)
         prints |= *printed == pass;
     if (prints && succeeded) {
@@ -267,7 +252,7 @@ static bool transform_part(ptoc_context *context, void *user)
     const tool *t = user;
     ptoc_text explanation = {.context = context};
     ptoc_options options = t->options;
-    options.explanation = t->explains ? &explanation : NULL;
+    options.explanation = t->given[OPTION_EXPLAIN] ? &explanation : NULL;
 
     ptoc_module *module = parse(context, t);
     if (!module)
@@ -295,7 +280,7 @@ static bool run_part(ptoc_context *context, tool *t, const char *text, size_t st
     memcpy(part + lines_before, text + start, end - start);
     t->source = (ptoc_source){strcmp(t->path, "-") == 0 ? "<stdin>" : t->path, part};
     t->source_length = lines_before + end - start;
-    if (!t->verifies_diagnostics)
+    if (!t->given[OPTION_VERIFY_DIAGNOSTICS])
         return ptoc_guard(context, transform_part, t);
 
     t->expectations = find_expectations(context, part);
@@ -330,7 +315,7 @@ static bool run(ptoc_context *context, void *user)
     t->options = (ptoc_options){.chip = chip, .schedule = ptoc_new(context, ptoc_schedule)};
     if (!read_command_line(context, t))
         return false;
-    if (t->lists_passes) {
+    if (t->given[OPTION_LIST_PASSES]) {
         list_passes(context, t);
         return true;
     }
@@ -342,7 +327,7 @@ static bool run(ptoc_context *context, void *user)
     bool succeeded = true;
     size_t start = 0;
     do {
-        const char *next = t->splits_input ? strstr(text + start, separator) : NULL;
+        const char *next = t->given[OPTION_SPLIT_INPUT_FILE] ? strstr(text + start, separator) : NULL;
         size_t end = next ? (size_t)(next - text) + 1 : length;
         if (start)
             printf("%s\n", separator + 1);

@@ -2,17 +2,8 @@
 
 #include "tools/lib/support/files.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-typedef struct {
-    const char *spelling;
-    enum { KIND_FLAG, KIND_TEXT, KIND_NUMBER, KIND_CHOICE } kind;
-    const char *value, *help;
-} option_info;
 
 static const option_info option_table[] = {
 #define OPTION(name, spelling, kind, value, help) {spelling, KIND_##kind, value, help},
@@ -93,41 +84,14 @@ static bool takes(const command *of, option_id option)
 void print_option_help(const invocation *call)
 {
     printf("\nOptions:\n");
-    for (option_id option = 0; option < OPTION_COUNT; option++) {
-        if (!takes(call->command, option))
-            continue;
-        const option_info *info = &option_table[option];
-        const char *form = ptoc_format(call->context, "%s %s", info->spelling, info->value);
-        if (strlen(form) < HELP_COLUMN)
-            printf("  %-*s%s\n", HELP_COLUMN, form, info->help);
-        else
-            printf("  %s\n  %*s%s\n", form, HELP_COLUMN, "", info->help);
-    }
-}
-
-/* Returns where the digits end, or NULL. */
-static const char *parse_number(const char *text, int64_t *value)
-{
-    char *end;
-    errno = 0;
-    *value = strtoll(text, &end, 10);
-    return isdigit((unsigned char)*text) && errno == 0 ? end : NULL;
+    for (option_id option = 0; option < OPTION_COUNT; option++)
+        if (takes(call->command, option))
+            print_option(&option_table[option]);
 }
 
 bool has_choice(const invocation *call, option_id option, const char *word)
 {
     return has_option(call, option) && strcmp(call->options[option].text, word) == 0;
-}
-
-static bool is_among(const char *choices, const char *word)
-{
-    while (*choices) {
-        size_t length = strcspn(choices, "|");
-        if (length == strlen(word) && strncmp(choices, word, length) == 0)
-            return true;
-        choices += length + (choices[length] == '|');
-    }
-    return false;
 }
 
 static exit_status parse_sizes(const invocation *call, option_id option, const char *text, named_sizes *sizes)
@@ -157,79 +121,22 @@ exit_status read_sizes(const invocation *call, option_id option, named_sizes *si
     return STATUS_OK;
 }
 
-static exit_status set_option(invocation *call, option_id option, const char *text)
-{
-    const option_info *info = &option_table[option];
-    int64_t *number = &call->options[option].number;
-    call->options[option].text = text;
-    ptoc_push(call->context, &call->options[option].all, text);
-    switch (info->kind) {
-    case KIND_FLAG:
-    case KIND_TEXT:
-        break;
-    case KIND_NUMBER: {
-        const char *end = parse_number(text, number);
-        if (!end || *end || *number > INT32_MAX)
-            return usage_error(call, "%s takes a whole number from 0 to %d, not '%s'", info->spelling, INT32_MAX, text);
-        break;
-    }
-    case KIND_CHOICE:
-        if (!is_among(info->value, text))
-            return usage_error(call, "%s takes %s, not '%s'", info->spelling, info->value, text);
-        break;
-    }
-    return STATUS_OK;
-}
-
-/* Returns OPTION_COUNT for an unknown one. `attached` is the value in `--name=value` and `-Dvalue`, else NULL. */
-static option_id find_option(const char *word, const char **attached)
-{
-    *attached = NULL;
-    if (strcmp(word, "-h") == 0)
-        return OPTION_HELP;
-    for (option_id option = 0; option < OPTION_COUNT; option++) {
-        const char *spelling = option_table[option].spelling;
-        size_t length = strlen(spelling);
-        bool is_short = spelling[1] != '-';
-        if (strncmp(word, spelling, length) != 0 || (!is_short && word[length] && word[length] != '='))
-            continue;
-        if (word[length])
-            *attached = word + length + !is_short;
-        return option;
-    }
-    return OPTION_COUNT;
-}
-
-/* Takes the option at `*position`, and moves past its value. */
-static exit_status parse_option(invocation *call, int count, const char *const *arguments, int *position)
-{
-    const char *value;
-    option_id option = find_option(arguments[*position], &value);
-    if (option == OPTION_COUNT)
-        return usage_error(call, "unknown option '%s'", arguments[*position]);
-    const option_info *info = &option_table[option];
-    if (!takes(call->command, option))
-        return usage_error(call, "'%s' does not take %s", command_prefix(call->context, call->command), info->spelling);
-    if (info->kind == KIND_FLAG)
-        return value ? usage_error(call, "%s takes no value", info->spelling) : set_option(call, option, "");
-    if (!value && *position + 1 < count)
-        value = arguments[++*position];
-    if (!value || !*value)
-        return usage_error(call, "%s needs a value: %s", info->spelling, info->value);
-    return set_option(call, option, value);
-}
-
 exit_status parse_arguments(invocation *call, int count, const char *const *arguments)
 {
-    bool only_operands = false;
-    for (int position = 0; position < count; position++) {
-        const char *word = arguments[position];
-        if (only_operands || word[0] != '-' || !word[1])
-            ptoc_push(call->context, &call->operands, word);
-        else if (strcmp(word, "--") == 0)
-            only_operands = true;
-        else if (parse_option(call, count, arguments, &position) != STATUS_OK)
-            return STATUS_USAGE;
+    option_reader read = {call->context, option_table, OPTION_COUNT, arguments, count};
+    while (next_option(&read)) {
+        if (read.option >= 0 && !takes(call->command, (option_id)read.option))
+            return usage_error(call, "'%s' does not take %s", command_prefix(call->context, call->command),
+                               option_table[read.option].spelling);
+        if (read.problem)
+            return usage_error(call, "%s", read.problem);
+        if (read.option == OPERAND) {
+            ptoc_push(call->context, &call->operands, read.text);
+            continue;
+        }
+        call->options[read.option].text = read.text;
+        call->options[read.option].number = read.number;
+        ptoc_push(call->context, &call->options[read.option].all, read.text);
     }
     return STATUS_OK;
 }

@@ -3,6 +3,7 @@
 #define PTOC_TOOLS_INVOCATION_H
 
 #include "backend/toolchain/process.h"
+#include "tools/lib/options/options.h"
 
 typedef enum {
     STATUS_OK,
@@ -18,6 +19,7 @@ typedef enum {
     OPTION_COUNT,
 } option_id;
 
+_Static_assert(OPTION_COUNT <= 64, "a set of options is one word");
 #define TAKES(name) (UINT64_C(1) << OPTION_##name)
 #define TOOLCHAIN_OPTIONS                                                                                              \
     (TAKES(CANN) | TAKES(PTO_LIB) | TAKES(PTO_INCLUDE) | TAKES(PTO_REPO) | TAKES(PYTHON) | TAKES(CXX))
@@ -86,7 +88,6 @@ exit_status parse_arguments(invocation *call, int count, const char *const *argu
 /* What the user types to run the command: "ptoc", or "ptoc bench". */
 const char *command_prefix(ptoc_context *context, const command *of);
 
-enum { HELP_COLUMN = 26 };
 void print_option_help(const invocation *call);
 
 /* Both report an error that has no place in a file. They return STATUS_FAILED and STATUS_USAGE. */
