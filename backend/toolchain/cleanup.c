@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -110,7 +111,7 @@ static void visit_entries(int parent, const char *path, void (*visit)(int folder
     if (folder < 0)
         return;
     _Alignas(struct dirent64) char entries[2048];
-    for (ssize_t length; (length = getdents64(folder, entries, sizeof entries)) > 0;) {
+    for (ssize_t length; (length = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
         for (ssize_t at = 0; at < length;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
@@ -241,8 +242,8 @@ void ptoc_clean_up(void)
 static void on_ending_signal(int number)
 {
     /* A library's thread can receive it. The main thread must stop, or it would go on making files. */
-    if (gettid() != getpid()) {
-        tgkill(getpid(), getpid(), number);
+    if (syscall(SYS_gettid) != getpid()) {
+        syscall(SYS_tgkill, getpid(), getpid(), number);
         return;
     }
     ptoc_clean_up();

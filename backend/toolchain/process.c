@@ -72,16 +72,22 @@ static int spawn(ptoc_context *context, const ptoc_command *command, const char 
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, started->results < 0 ? output : started->results, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-    if (folder)
-        posix_spawn_file_actions_addchdir_np(&actions, folder);
     sigset_t mask = ptoc_hold_signals();
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &mask);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    error = posix_spawnp(&started->id, words[0], &actions, &attributes, (char *const *)words, environ);
+    /* glibc 2.28 has no action that changes the child's folder, so the parent goes there and back. */
+    int home = folder ? open(".", O_PATH | O_CLOEXEC) : -1;
+    error = folder && (home < 0 || chdir(folder) != 0)
+                ? errno
+                : posix_spawnp(&started->id, words[0], &actions, &attributes, (char *const *)words, environ);
     if (!error)
         ptoc_track_child(started->id);
+    if (home >= 0) {
+        error = fchdir(home) != 0 ? errno : error;
+        close(home);
+    }
     ptoc_release_signals(&mask);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
