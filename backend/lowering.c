@@ -1,5 +1,7 @@
 #include "backend/lowering.h"
 
+#include "ir/tile/host.h"
+
 #include <assert.h>
 
 static bool check_block_allocated(ptoc_context *context, const ptoc_steps *block)
@@ -42,9 +44,9 @@ bool ptoc_check_allocated(const ptoc_module *module)
 
 static bool talks_to_other_cores(const ptoc_steps *block)
 {
-    ptoc_foreach_step (step, block)
+    ptoc_walk_steps (step, block)
         if (step->kind == PTOC_STEP_SIGNAL || step->kind == PTOC_STEP_AWAIT || step->kind == PTOC_STEP_SYNC_ALL ||
-            talks_to_other_cores(&step->body) || talks_to_other_cores(&step->otherwise))
+            (ptoc_kernel_run_by(step) && ptoc_has_cross_core_steps(ptoc_kernel_run_by(step))))
             return true;
     return false;
 }
@@ -117,7 +119,7 @@ const ptoc_extent *ptoc_tile_address(const ptoc_tile *tile)
 
 ptoc_signal_means ptoc_signal_means_of(ptoc_arch arch, const ptoc_step *step)
 {
-    if (arch == PTOC_ARCH_A2A3 || step->route == PTOC_AMONG_VECTORS)
+    if (arch == PTOC_ARCH_A2A3 || step->route == PTOC_AMONG_VECTORS || step->route == PTOC_AMONG_ALL)
         return PTOC_BY_SHARED_COUNTER;
     bool is_on_cube = (step->kind == PTOC_STEP_SIGNAL) == (step->route == PTOC_CUBE_TO_VECTORS);
     return is_on_cube ? PTOC_BY_INTRA_BLOCK_PAIR : PTOC_BY_INTRA_BLOCK;

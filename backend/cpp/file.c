@@ -22,20 +22,32 @@ static void name_arguments(ptoc_cpp_writer *w)
                                "uncached");
 }
 
+static bool needs_entry(const ptoc_cpp_writer *w, const ptoc_uses *host, const ptoc_kernel *kernel)
+{
+    const ptoc_host_function *function = kernel->function;
+    bool is_launched = function ? ptoc_is_used(host, function) && ptoc_is_used(ptoc_uses_of_function(w, function), kernel)
+                                : ptoc_is_used(host, kernel);
+    return is_launched || !ptoc_is_used(&w->run_by_cores, kernel);
+}
+
 static void write_body(ptoc_cpp_writer *w)
 {
     const ptoc_program *program = w->module->program;
+    ptoc_uses host = {0};
+    ptoc_find_uses_of_functions(w);
+    ptoc_use_host(w, &host, &program->host);
     ptoc_foreach (kernel, &program->kernels)
         ptoc_cpp_core_programs(w, *kernel);
     ptoc_cpp_verbatim(
         w, "// ---- Entries. pto-isa's CPU back end has no launches, and calls the functions above itself. ----\n\n"
            "#if !defined(__CPU_SIM)\n");
     ptoc_foreach (kernel, &program->kernels)
-        ptoc_cpp_entry(w, *kernel);
+        if (needs_entry(w, &host, *kernel))
+            ptoc_cpp_entry(w, *kernel);
     ptoc_cpp_verbatim(w, "#endif\n\n"
                          "// ---- The host ----\n\n"
                          "#if !defined(__CPU_SIM)\n");
-    ptoc_cpp_host(w);
+    ptoc_cpp_host(w, &host);
     ptoc_cpp_verbatim(w, "#endif\n");
 }
 
@@ -102,7 +114,7 @@ static void write_core_helpers(ptoc_cpp_writer *w)
     ptoc_cpp_arithmetic(w, "AICORE inline", false);
     ptoc_cpp_operand_aliases(w);
     if (w->needs.signal)
-        ptoc_cpp_verbatim(w, "\nenum { kAmongVectors = 1, kCubeAndVectors = 2 };\n"
+        ptoc_cpp_verbatim(w, "\nenum { kAmongAll = 0, kAmongVectors = 1, kCubeAndVectors = 2 };\n"
                              "AICORE inline uint64_t signal_message(int64_t mode, int64_t id) "
                              "{ return 1 | mode << 4 | id << 8; }\n");
     if (w->needs.ramp)

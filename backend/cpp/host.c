@@ -255,25 +255,22 @@ static void write_call_kernel(ptoc_cpp_writer *w)
     ptoc_cpp_line(w, "}");
 }
 
-void ptoc_cpp_host(ptoc_cpp_writer *w)
+void ptoc_cpp_host(ptoc_cpp_writer *w, const ptoc_uses *uses)
 {
-    ptoc_uses uses = {0};
-    ptoc_find_uses_of_functions(w);
-    ptoc_use_host(w, &uses, &w->module->program->host);
     ptoc_cpp_verbatim(w, "#include <cstdarg>\n#include <cstdio>\n#include <cstring>\n#include <dlfcn.h>\n\n"
                          "#if defined(PTOC_SIM)\n#define PTOC_TARGET \"sim\"\n"
                          "#else\n#define PTOC_TARGET \"npu\"\n#endif\n\n");
     ptoc_cpp_runtime_prototypes(w);
     ptoc_cpp_verbatim(w, "namespace {\n\n");
     ptoc_cpp_arithmetic(w, "[[maybe_unused]]", true);
-    ptoc_cpp_runtime(w, uses.has_uncached);
+    ptoc_cpp_runtime(w, uses->has_uncached);
     write_check_dims(w);
     write_workspace_bytes(w);
     write_add_tensors(w);
     ptoc_foreach (function, &w->module->program->functions)
-        if (ptoc_is_used(&uses, *function))
+        if (ptoc_is_used(uses, *function))
             ptoc_cpp_function(w, *function);
-    write_queue_kernels(w, &uses);
+    write_queue_kernels(w, uses);
     ptoc_cpp_verbatim(w, launch);
     ptoc_cpp_verbatim(w, "} // namespace\n\n");
     write_manifest(w);

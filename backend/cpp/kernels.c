@@ -2,7 +2,7 @@
  * the tensors and integers that it uses, in the order of its function or of the module. */
 #include "backend/cpp/writer.h"
 
-typedef enum { CORE_PARAMETERS, CORE_ARGUMENTS, ENTRY_PARAMETERS, ENTRY_ARGUMENTS } list_kind;
+typedef enum { CORE_PARAMETERS, CORE_ARGUMENTS, PASSED_ON, ENTRY_PARAMETERS, ENTRY_ARGUMENTS } list_kind;
 
 static void add_pointer(const ptoc_cpp_writer *w, ptoc_words *list, list_kind kind, const char *type, const char *name)
 {
@@ -47,17 +47,10 @@ static ptoc_words list_of(const ptoc_cpp_writer *w, list_kind kind, const ptoc_u
     return list;
 }
 
-static ptoc_uses uses_of(const ptoc_cpp_writer *w, const ptoc_steps *program)
+static ptoc_words entry_list(ptoc_cpp_writer *w, list_kind kind, const ptoc_kernel *kernel)
 {
     ptoc_uses uses = {0};
-    ptoc_use_steps(w->context, &uses, program);
-    return uses;
-}
-
-static ptoc_words entry_list(const ptoc_cpp_writer *w, list_kind kind, const ptoc_kernel *kernel)
-{
-    ptoc_uses uses = {0};
-    ptoc_use_kernel(w->context, &uses, kernel);
+    ptoc_use_kernel(w, &uses, kernel);
     ptoc_words list = list_of(w, kind, &uses);
     if (ptoc_needs_signal_address(w, kernel))
         ptoc_cpp_add(w, &list, "%ssignal_address", kind == ENTRY_PARAMETERS ? "uint64_t " : "device.");
@@ -106,11 +99,12 @@ static void write_core_program(ptoc_cpp_writer *w, const ptoc_kernel *kernel, co
         return;
     bool is_cube = program == &kernel->cube;
     const char *name = ptoc_cpp_bind(w, program, kernel->name, is_cube ? "cube" : "vector");
-    ptoc_uses uses = uses_of(w, program);
+    const ptoc_uses *uses = ptoc_uses_of_program(w, kernel, is_cube);
     int scope = ptoc_cpp_enter_function(w, kernel->function);
-    ptoc_words parameters = list_of(w, CORE_PARAMETERS, &uses);
+    ptoc_words parameters = list_of(w, CORE_PARAMETERS, uses);
     w->kernel = kernel;
-    w->uses = &uses;
+    w->is_cube = is_cube;
+    w->uses = uses;
 
     ptoc_cpp_line(w, "#if defined(%s)", guard_of(kernel, program));
     ptoc_cpp_list(w, ptoc_format(w->context, "static AICORE inline void %s(", name), &parameters, ")");
@@ -144,8 +138,7 @@ static void write_core_call(ptoc_cpp_writer *w, const ptoc_kernel *kernel, const
 {
     if (!program->first)
         return;
-    ptoc_uses uses = uses_of(w, program);
-    ptoc_words arguments = list_of(w, CORE_ARGUMENTS, &uses);
+    ptoc_words arguments = list_of(w, CORE_ARGUMENTS, ptoc_uses_of_program(w, kernel, program == &kernel->cube));
     ptoc_cpp_line(w, "#if defined(%s)", guard_of(kernel, program));
     w->depth++;
     /* A core keeps the mode that the last kernel left, and PTO's plain stores do not set it. */
@@ -179,4 +172,12 @@ void ptoc_cpp_launch(ptoc_cpp_writer *w, const ptoc_kernel *kernel)
                                    ptoc_cpp_extent(w, kernel->groups));
     ptoc_cpp_list(w, head, &arguments, ");");
     ptoc_cpp_line(w, "check_launch();");
+}
+
+void ptoc_cpp_launch_on_core(ptoc_cpp_writer *w, const ptoc_kernel *kernel)
+{
+    const ptoc_steps *program = w->is_cube ? &kernel->cube : &kernel->vector;
+    ptoc_words arguments = list_of(w, PASSED_ON, ptoc_uses_of_program(w, kernel, w->is_cube));
+    if (program->first)
+        ptoc_cpp_list(w, ptoc_format(w->context, "%s(", ptoc_cpp_name(w, program)), &arguments, ");");
 }

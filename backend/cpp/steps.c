@@ -126,7 +126,7 @@ static void write_cross_core(ptoc_cpp_writer *w, const ptoc_step *step)
     if (means == PTOC_BY_SHARED_COUNTER && is_signal) {
         w->needs.signal = true;
         ptoc_cpp_line(w, "ffts_cross_core_sync(PIPE_%s, signal_message(%s, %s));", pipe,
-                      step->route == PTOC_AMONG_VECTORS ? "kAmongVectors" : "kCubeAndVectors", id);
+                      step->route == PTOC_AMONG_ALL ? "kAmongAll" : step->route == PTOC_AMONG_VECTORS ? "kAmongVectors" : "kCubeAndVectors", id);
     } else if (means == PTOC_BY_SHARED_COUNTER && w->arch == PTOC_ARCH_A2A3) {
         ptoc_cpp_line(w, "wait_flag_dev(%s);", id);
     } else if (means == PTOC_BY_SHARED_COUNTER) {
@@ -195,7 +195,7 @@ static void write_step(ptoc_cpp_writer *w, const ptoc_step *step)
         write_sync_all(w);
         break;
     case PTOC_STEP_LAUNCH:
-        ptoc_cpp_launch(w, step->kernel);
+        (w->kernel ? ptoc_cpp_launch_on_core : ptoc_cpp_launch)(w, step->kernel);
         break;
     case PTOC_STEP_CALL:
         ptoc_cpp_call(w, step);
@@ -206,7 +206,11 @@ static void write_step(ptoc_cpp_writer *w, const ptoc_step *step)
 void ptoc_cpp_steps(ptoc_cpp_writer *w, const ptoc_steps *block)
 {
     int scope = w->scope.count;
-    ptoc_foreach_step (step, block)
-        write_step(w, step);
+    for (const ptoc_step *step = block->first; step; step = step->next) {
+        if (w->kernel && step->kind == PTOC_STEP_CALL)
+            step = ptoc_cpp_calls_on_core(w, step);
+        else
+            write_step(w, step);
+    }
     ptoc_cpp_leave_scope(w, scope);
 }

@@ -29,9 +29,12 @@ typedef struct {
     ptoc_map views, assignments; /* of operands.c */
 
     ptoc_map function_uses; /* of functions.c */
+    ptoc_map program_uses;  /* of uses.c */
+    ptoc_uses run_by_cores; /* the kernels that a core's program runs */
 
     const ptoc_host_function *function; /* whose parameters are in scope instead of the module's tensors, or NULL */
     const ptoc_kernel *kernel;          /* NULL on the host */
+    bool is_cube;
     const ptoc_uses *uses;              /* of the function being written */
 
     /* What the top of the file has to declare. */
@@ -79,9 +82,9 @@ const char *ptoc_cpp_scalar(ptoc_cpp_writer *w, const ptoc_argument *scalar, pto
 
 /* uses.c */
 void ptoc_use_extent(ptoc_uses *uses, const ptoc_extent *extent);
-void ptoc_use_steps(ptoc_context *context, ptoc_uses *uses, const ptoc_steps *block);
-void ptoc_use_kernel(ptoc_context *context, ptoc_uses *uses, const ptoc_kernel *kernel);
-void ptoc_use_host(const ptoc_cpp_writer *w, ptoc_uses *uses, const ptoc_steps *host);
+const ptoc_uses *ptoc_uses_of_program(ptoc_cpp_writer *w, const ptoc_kernel *kernel, bool on_cube);
+void ptoc_use_kernel(ptoc_cpp_writer *w, ptoc_uses *uses, const ptoc_kernel *kernel); /* its parameters */
+void ptoc_use_host(ptoc_cpp_writer *w, ptoc_uses *uses, const ptoc_steps *host);
 bool ptoc_is_used(const ptoc_uses *uses, const void *object);
 
 /* operands.c. PTO takes its operands by reference, so each needs a name; these declare one if none is in scope. */
@@ -108,6 +111,7 @@ void ptoc_cpp_steps(ptoc_cpp_writer *w, const ptoc_steps *block);
 void ptoc_cpp_core_programs(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
 void ptoc_cpp_entry(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
 void ptoc_cpp_launch(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
+void ptoc_cpp_launch_on_core(ptoc_cpp_writer *w, const ptoc_kernel *kernel);
 bool ptoc_needs_signal_address(const ptoc_cpp_writer *w, const ptoc_kernel *kernel);
 
 /* functions.c */
@@ -120,6 +124,8 @@ void ptoc_cpp_leave_function(ptoc_cpp_writer *w, int scope);
 void ptoc_cpp_declare_passed_workspace(ptoc_cpp_writer *w, const ptoc_steps *host);
 void ptoc_cpp_function(ptoc_cpp_writer *w, const ptoc_host_function *function);
 void ptoc_cpp_call(ptoc_cpp_writer *w, const ptoc_step *call);
+/* The calls of the same function that follow it make a loop. Gives the last one written. */
+const ptoc_step *ptoc_cpp_calls_on_core(ptoc_cpp_writer *w, const ptoc_step *first);
 
 /* runtime.c: the host's dealings with CANN, or with the simulator. */
 void ptoc_cpp_runtime_prototypes(ptoc_cpp_writer *w);
@@ -128,6 +134,6 @@ void ptoc_cpp_runtime(ptoc_cpp_writer *w, bool needs_uncached_offset);
 /* host.c */
 /* floor_div, min_of and the like. A function is for the host or for the cores, so each side has its own. */
 void ptoc_cpp_arithmetic(ptoc_cpp_writer *w, const char *qualifiers, bool writes_all);
-void ptoc_cpp_host(ptoc_cpp_writer *w);
+void ptoc_cpp_host(ptoc_cpp_writer *w, const ptoc_uses *uses);
 
 #endif

@@ -59,7 +59,7 @@ LLVMValueRef ptoc_llvm_stage(ptoc_generator *g, const char *stage)
     return ptoc_llvm_load(g, g->pointer, g->call, offset_of_stage(g->host_function, index));
 }
 
-void ptoc_llvm_call_function(ptoc_generator *g, const ptoc_step *call)
+LLVMValueRef ptoc_llvm_frame(ptoc_generator *g, const ptoc_step *call)
 {
     const ptoc_host_function *function = call->function;
     ptoc_stage_names stages = ptoc_stages_of_function(g->source->context, function);
@@ -76,6 +76,5 @@ void ptoc_llvm_call_function(ptoc_generator *g, const ptoc_step *call)
     for (int i = 0; i < stages.count; i++)
         ptoc_llvm_store(g, ptoc_llvm_stage(g, ptoc_stage_at_call(call, stages.items[i])), frame,
                         offset_of_stage(function, i));
-    LLVMTypeRef type = g->api->FunctionType(g->none, &g->pointer, 1, false);
-    g->api->BuildCall2(g->builder, type, ptoc_llvm_binding(g, function), &frame, 1, "");
+    return frame;
 }

@@ -25,6 +25,7 @@ typedef struct {
     /* The function under construction. */
     const ptoc_host_function *host_function; /* that it is a part of, or NULL */
     const ptoc_kernel *kernel;
+    bool is_cube;
     LLVMValueRef function, call, operands;
     LLVMBasicBlockRef start;
 } ptoc_generator;
@@ -62,7 +63,7 @@ LLVMValueRef ptoc_llvm_program(ptoc_generator *g, const char *name, const ptoc_k
 void ptoc_llvm_bind_integers(ptoc_generator *g);
 LLVMValueRef ptoc_llvm_address(const ptoc_generator *g, const ptoc_tensor *tensor, const ptoc_extent *bytes);
 LLVMValueRef ptoc_llvm_stage(ptoc_generator *g, const char *stage); /* its name in this call; NULL gives null */
-void ptoc_llvm_call_function(ptoc_generator *g, const ptoc_step *call);
+LLVMValueRef ptoc_llvm_frame(ptoc_generator *g, const ptoc_step *call);
 
 /* instruction.c */
 void ptoc_llvm_instruction(ptoc_generator *g, const ptoc_step *step);

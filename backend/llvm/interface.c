@@ -13,21 +13,28 @@ static LLVMValueRef generate_core_program(ptoc_generator *g, const ptoc_kernel *
     return ptoc_llvm_program(g, name, kernel, is_cube ? &kernel->cube : &kernel->vector);
 }
 
+static void generate_kernels(ptoc_generator *g, const ptoc_host_function *function)
+{
+    g->host_function = function;
+    ptoc_foreach (kernel, &g->source->program->kernels) {
+        if ((*kernel)->function != function)
+            continue;
+        ptoc_llvm_bind(g, &(*kernel)->cube, generate_core_program(g, *kernel, true));
+        ptoc_llvm_bind(g, &(*kernel)->vector, generate_core_program(g, *kernel, false));
+    }
+}
+
+/* Code calls only what comes before it in this order. */
 static LLVMValueRef generate_run(ptoc_generator *g)
 {
     for (int i = 0; i < g->source->tensors.count; i++)
         ptoc_llvm_bind(g, g->source->tensors.items[i], ptoc_llvm_i64(g, i));
-    ptoc_foreach (kernel, &g->source->program->kernels) {
-        g->host_function = (*kernel)->function;
-        ptoc_llvm_bind(g, &(*kernel)->cube, generate_core_program(g, *kernel, true));
-        ptoc_llvm_bind(g, &(*kernel)->vector, generate_core_program(g, *kernel, false));
-    }
     ptoc_foreach (function, &g->source->program->functions) {
-        g->host_function = *function;
+        generate_kernels(g, *function);
         const char *name = ptoc_format(g->source->context, "host.%s", (*function)->name);
-        ptoc_llvm_bind(g, *function, ptoc_llvm_program(g, name, NULL, &(*function)->host));
+        ptoc_llvm_bind(g, &(*function)->host, ptoc_llvm_program(g, name, NULL, &(*function)->host));
     }
-    g->host_function = NULL;
+    generate_kernels(g, NULL);
     return ptoc_llvm_program(g, "host", NULL, &g->source->program->host);
 }
 

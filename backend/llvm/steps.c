@@ -1,5 +1,6 @@
 /* A function for each core program, and one for each of the host's. */
 #include "backend/llvm/generator.h"
+#include "ir/tile/host.h"
 #include "ir/tile/promise.h"
 #include "runtime/abi/kernel.h"
 
@@ -103,7 +104,7 @@ static void generate_cross_core(ptoc_generator *g, const ptoc_step *step)
     LLVMValueRef pipe = ptoc_llvm_i32(g, (int)(is_signal || arch == PTOC_ARCH_A5 ? step->pipe : PTOC_PIPE_S));
 
     if (means == PTOC_BY_SHARED_COUNTER && is_signal) {
-        int mode = step->route == PTOC_AMONG_VECTORS ? PTOC_SIM_BOTH_VECTORS : PTOC_SIM_CUBE_AND_VECTORS;
+        int mode = step->route == PTOC_AMONG_ALL ? PTOC_SIM_ALL_OF_A_KIND : step->route == PTOC_AMONG_VECTORS ? PTOC_SIM_BOTH_VECTORS : PTOC_SIM_CUBE_AND_VECTORS;
         ptoc_llvm_call(g, g->none, "ptoc_sim_signal", PTOC_VALUES(site, pipe, ptoc_llvm_i32(g, mode), id));
     } else if (means == PTOC_BY_SHARED_COUNTER) {
         ptoc_llvm_call(g, g->none, "ptoc_sim_await", PTOC_VALUES(site, pipe, id));
@@ -135,6 +136,20 @@ static void generate_launch(ptoc_generator *g, const ptoc_kernel *kernel)
     ptoc_llvm_call(g, g->none, "ptoc_kernel_launch",
                    PTOC_VALUES(g->call, name, stage, ptoc_llvm_binding(g, &kernel->cube),
                                ptoc_llvm_binding(g, &kernel->vector), ptoc_llvm_extent(g, kernel->groups)));
+}
+
+static void generate_launch_or_call(ptoc_generator *g, const ptoc_step *step)
+{
+    if (!g->kernel && step->kind == PTOC_STEP_LAUNCH) {
+        generate_launch(g, step->kernel);
+        return;
+    }
+    const ptoc_steps *program = g->kernel ? ptoc_program_run_by(step, g->is_cube) : &step->function->host;
+    if (!program->first)
+        return;
+    LLVMValueRef frame = step->kind == PTOC_STEP_CALL ? ptoc_llvm_frame(g, step) : g->call;
+    LLVMTypeRef type = g->api->FunctionType(g->none, &g->pointer, 1, false);
+    g->api->BuildCall2(g->builder, type, ptoc_llvm_binding(g, program), &frame, 1, "");
 }
 
 static void generate_step(ptoc_generator *g, const ptoc_step *step)
@@ -185,10 +200,8 @@ static void generate_step(ptoc_generator *g, const ptoc_step *step)
         generate_with_constant(g, step, "ptoc_sim_sync_all", (int)sync_kind_of(g->kernel));
         break;
     case PTOC_STEP_LAUNCH:
-        generate_launch(g, step->kernel);
-        break;
     case PTOC_STEP_CALL:
-        ptoc_llvm_call_function(g, step);
+        generate_launch_or_call(g, step);
         break;
     }
 }
@@ -237,6 +250,7 @@ LLVMValueRef ptoc_llvm_program(ptoc_generator *g, const char *name, const ptoc_k
 {
     ptoc_llvm_begin_function(g, name, g->api->FunctionType(g->none, &g->pointer, 1, false));
     g->kernel = kernel;
+    g->is_cube = kernel && steps == &kernel->cube;
     ptoc_llvm_bind_integers(g);
     if (kernel && steps->first)
         begin_core_program(g);

@@ -1,6 +1,6 @@
 /* The tile IR: structured control flow around PTO instructions. Every index is an extent.
  *
- * `tile` writes it as if instructions ran one at a time and memory were plentiful. `compose` may merge its kernels,
+ * `tile` writes it as if instructions ran one at a time and memory were plentiful. `compose` may join its launches,
  * `pipeline` gives buffers their slots, `allocate` their addresses, and `sync` orders the pipes. */
 #ifndef PTOC_TILE_H
 #define PTOC_TILE_H
@@ -77,8 +77,9 @@ typedef struct {
     };
 } ptoc_argument;
 
-/* Who is released by a signal within a group. Both vector cores must make every signal and wait. */
-typedef enum { PTOC_CUBE_TO_VECTORS, PTOC_VECTORS_TO_CUBE, PTOC_AMONG_VECTORS } ptoc_route;
+/* Who is released by a signal. The first three stay within a group, and the last joins all the launch's cores of one
+ * kind. Both vector cores must make every signal and wait. */
+typedef enum { PTOC_CUBE_TO_VECTORS, PTOC_VECTORS_TO_CUBE, PTOC_AMONG_VECTORS, PTOC_AMONG_ALL } ptoc_route;
 
 typedef enum {
     PTOC_STEP_COMMENT,     /* `text` */
@@ -96,8 +97,10 @@ typedef enum {
     PTOC_STEP_SIGNAL,   /* along `route`, with the id `value`, once `pipe` has done its earlier work */
     PTOC_STEP_AWAIT,    /* that signal, before `pipe` goes on */
     PTOC_STEP_SYNC_ALL, /* every core of the launch */
-    PTOC_STEP_LAUNCH,   /* host only: `kernel` */
-    PTOC_STEP_CALL,     /* host only: `function`, with `bindings` for its tensors and `arguments` for its integers */
+    PTOC_STEP_LAUNCH,   /* `kernel`. A core runs its own program of it, and waits for no other. */
+    /* `function`, with `bindings` for its tensors and `arguments` for its integers. A core can call one that is a single
+     * launch. */
+    PTOC_STEP_CALL,
     /* This core's accesses to the tensor of the window `arguments[0]` now belong to part `value` of run `limit`, or to
      * none if that is negative. The simulator faults with `text` if one part writes what another of its run touches.
      * With no argument it ends all promises, as the end of a launch does. */

@@ -10,6 +10,13 @@ int ptoc_parameter_index(const ptoc_host_function *function, const ptoc_tensor *
     return -1;
 }
 
+ptoc_kernel *ptoc_kernel_run_by(const ptoc_step *step)
+{
+    if (step->kind == PTOC_STEP_CALL && step->function->host.first == step->function->host.last)
+        step = step->function->host.first;
+    return step && step->kind == PTOC_STEP_LAUNCH ? step->kernel : NULL;
+}
+
 const char *ptoc_stage_at_call(const ptoc_step *call, const char *stage)
 {
     ptoc_foreach (renaming, &call->stages)

@@ -9,6 +9,14 @@ typedef PTOC_ARRAY(const char *) ptoc_stage_names;
 /* The place of a tensor among the function's parameters, or -1. `function` may be NULL. */
 int ptoc_parameter_index(const ptoc_host_function *function, const ptoc_tensor *tensor);
 
+/* The kernel that a core runs for a launch, or for a call of a function that is a single launch; else NULL. */
+ptoc_kernel *ptoc_kernel_run_by(const ptoc_step *step);
+
+static inline const ptoc_steps *ptoc_program_run_by(const ptoc_step *step, bool on_cube)
+{
+    return on_cube ? &ptoc_kernel_run_by(step)->cube : &ptoc_kernel_run_by(step)->vector;
+}
+
 /* What the caller calls a stage of the function. */
 const char *ptoc_stage_at_call(const ptoc_step *call, const char *stage);
 

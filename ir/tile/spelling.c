@@ -28,7 +28,7 @@ const char *const ptoc_memory_words[] = {"ub", "l1", "l0a", "l0b", "l0c", "bias"
 const char *const ptoc_pipe_words[] = {"S", "V", "M", "MTE1", "MTE2", "MTE3", "FIX", "ALL", NULL};
 const char *const ptoc_layout_words[] = {"nd", "dn", "nz", "zn", "zz", "nn", NULL};
 const char *const ptoc_pad_words[] = {"null", "zero", "max", "min", NULL};
-const char *const ptoc_route_words[] = {"cube_to_vectors", "vectors_to_cube", "among_vectors", NULL};
+const char *const ptoc_route_words[] = {"cube_to_vectors", "vectors_to_cube", "among_vectors", "among_all", NULL};
 
 #define FIELD(name) offsetof(ptoc_modifiers, name), sizeof(((ptoc_modifiers *)NULL)->name)
 

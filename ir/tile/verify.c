@@ -12,7 +12,7 @@
 /* Later passes follow every call, so a few lines of nested calls must not stand for endless work. */
 enum { MAX_EXPANDED_STEPS = 1 << 20, MAX_CALL_DEPTH = 64 };
 
-/* Of a function, or of the program's own host. */
+/* Of a function, of the program's own host, or of a kernel that runs others. */
 typedef struct {
     int64_t expanded_steps; /* on the host, with every call replaced by its function */
     int depth;              /* of calls */
@@ -21,8 +21,9 @@ typedef struct {
 typedef struct {
     const ptoc_module *module;
     const ptoc_host_function *function; /* whose host or kernel is being checked, or NULL */
-    host_facts *host;
-    ptoc_map hosts;   /* the facts of each function */
+    host_facts *host, *core;
+    bool has_claims, runs_kernels; /* the kernel that is being checked */
+    ptoc_map hosts;   /* the facts of each function and kernel */
     ptoc_map users;   /* from a workspace tensor to the facts of the host that uses it */
     ptoc_map written; /* the parameters that a kernel writes */
     ptoc_processor processor;
@@ -229,9 +230,12 @@ static bool can_address(const verifier *v, ptoc_memory memory)
     return is_shared || (memory == PTOC_UB) == (v->processor == PTOC_ON_VECTOR);
 }
 
-static bool check_claim(const verifier *v)
+static bool check_claim(verifier *v)
 {
     const ptoc_buffer *buffer = v->step->buffer;
+    v->has_claims = true;
+    if (v->runs_kernels)
+        return REJECT(v, "a core that runs other kernels cannot claim buffers");
     if (!can_address(v, buffer->memory))
         return REJECT(v, "this core has no %s", ptoc_memory_words[buffer->memory]);
     if (buffer->bytes < 1 || buffer->slots < 1)
@@ -261,7 +265,7 @@ static bool check_flag(const verifier *v)
 static bool check_route(const verifier *v)
 {
     ptoc_route cubes_route = v->step->kind == PTOC_STEP_SIGNAL ? PTOC_CUBE_TO_VECTORS : PTOC_VECTORS_TO_CUBE;
-    if ((v->step->route == cubes_route) != (v->processor == PTOC_ON_CUBE))
+    if (v->step->route != PTOC_AMONG_ALL && (v->step->route == cubes_route) != (v->processor == PTOC_ON_CUBE))
         return REJECT(v, "this core is at the wrong end of %s", ptoc_route_words[v->step->route]);
     return check_pipe(v, v->step->pipe);
 }
@@ -269,18 +273,47 @@ static bool check_route(const verifier *v)
 static bool check_processor(const verifier *v)
 {
     ptoc_step_kind kind = v->step->kind;
-    if (kind == PTOC_STEP_COMMENT || kind == PTOC_STEP_IF || kind == PTOC_STEP_FOR)
-        return true;
-    return (kind == PTOC_STEP_LAUNCH || kind == PTOC_STEP_CALL) == (v->processor == PTOC_ON_HOST) ||
-           REJECT(v, v->processor == PTOC_ON_HOST ? "the host cannot do this" : "only the host can do this");
+    return v->processor != PTOC_ON_HOST || kind == PTOC_STEP_COMMENT || kind == PTOC_STEP_IF || kind == PTOC_STEP_FOR ||
+           kind == PTOC_STEP_LAUNCH || kind == PTOC_STEP_CALL || REJECT(v, "the host cannot do this");
 }
 
-static bool check_launch(const verifier *v)
+/* Counts a launch or a call that stands for these steps. */
+static bool check_expansion(const verifier *v, const host_facts *callee)
+{
+    host_facts *caller = v->processor == PTOC_ON_HOST ? v->host : v->core;
+    if (callee->depth >= MAX_CALL_DEPTH)
+        return REJECT(v, "calls are nested more than %d deep", MAX_CALL_DEPTH);
+    if (caller->expanded_steps + callee->expanded_steps > MAX_EXPANDED_STEPS)
+        return REJECT(v, "the calls stand for more than %d steps of the host", MAX_EXPANDED_STEPS);
+    caller->expanded_steps += callee->expanded_steps;
+    caller->depth = callee->depth >= caller->depth ? callee->depth + 1 : caller->depth;
+    return true;
+}
+
+/* Each kernel has the chip's memories to itself, and its own flags. */
+static bool check_run_by_core(verifier *v)
+{
+    const ptoc_kernel *kernel = ptoc_kernel_run_by(v->step);
+    if (!kernel)
+        return REJECT(v, "a core can call only a function that is a single launch");
+    if (v->has_claims)
+        return REJECT(v, "a core that claims buffers cannot run another kernel");
+    if (!v->module->program->workspace_bytes)
+        return REJECT(v, "a core can run another kernel only once the workspace is laid out");
+    v->runs_kernels = true;
+    const host_facts *callee = *slot_of(v, &v->hosts, kernel);
+    return callee && check_expansion(v, callee);
+}
+
+static bool check_launch(verifier *v)
 {
     const ptoc_kernel *kernel = v->step->kernel;
     if (!definition_of(v, kernel))
-        return REJECT(v, "'%s' is no kernel of this program", kernel->name);
-    return kernel->function == v->function || REJECT(v, "'%s' is a kernel of another function", kernel->name);
+        return REJECT(v, "'%s' is no %skernel of this program", kernel->name,
+                      v->processor == PTOC_ON_HOST ? "" : "earlier ");
+    if (kernel->function != v->function)
+        return REJECT(v, "'%s' is a kernel of another function", kernel->name);
+    return v->processor == PTOC_ON_HOST || check_run_by_core(v);
 }
 
 static bool check_binding(verifier *v, const ptoc_tensor *parameter, ptoc_tensor_binding bound)
@@ -308,12 +341,8 @@ static bool check_call(verifier *v)
     const host_facts *callee = *slot_of(v, &v->hosts, function);
     if (!callee)
         return REJECT(v, "'%s' is no earlier function of this program", function->name);
-    if (callee->depth >= MAX_CALL_DEPTH)
-        return REJECT(v, "calls are nested more than %d deep", MAX_CALL_DEPTH);
-    if (v->host->expanded_steps + callee->expanded_steps > MAX_EXPANDED_STEPS)
-        return REJECT(v, "the calls stand for more than %d steps of the host", MAX_EXPANDED_STEPS);
-    v->host->expanded_steps += callee->expanded_steps;
-    v->host->depth = callee->depth >= v->host->depth ? callee->depth + 1 : v->host->depth;
+    if (v->processor == PTOC_ON_HOST ? !check_expansion(v, callee) : !check_run_by_core(v))
+        return false;
     for (int i = 0; i < function->tensors.count; i++)
         if (!check_binding(v, function->tensors.items[i], call->bindings[i]))
             return false;
@@ -383,7 +412,10 @@ static void check_step(verifier *v, const ptoc_step *step)
         REJECT(v, "a field is missing");
         return;
     }
-    v->host->expanded_steps += v->processor == PTOC_ON_HOST;
+    if (v->processor == PTOC_ON_HOST)
+        v->host->expanded_steps++;
+    else
+        v->core->expanded_steps += step->kind == PTOC_STEP_LAUNCH || step->kind == PTOC_STEP_CALL;
     if (check_processor(v) && check_scope(v))
         check_own_rules(v);
 
@@ -438,6 +470,8 @@ static void check_kernel(verifier *v, const ptoc_kernel *kernel)
     define(v, program->group, v->module);
     define(v, program->groups, v->module);
     define(v, program->lanes, v->module);
+    v->core = ptoc_new(v->module->context, host_facts);
+    v->has_claims = v->runs_kernels = false;
     v->processor = PTOC_ON_CUBE;
     check_block(v, &kernel->cube, NULL);
     define(v, program->lane, v->module);
@@ -446,6 +480,7 @@ static void check_kernel(verifier *v, const ptoc_kernel *kernel)
     check_block(v, &kernel->vector, NULL);
     leave_scope(v, depth);
     set_definition(v, kernel, v->module);
+    *slot_of(v, &v->hosts, kernel) = v->core;
 }
 
 static void check_kernels_and_host(verifier *v, const ptoc_host_function *function, const ptoc_steps *host)

@@ -201,4 +201,19 @@ static inline bool ptoc_is_written(const ptoc_value *value)
     return !value->is_carried && ptoc_is_write(value->op);
 }
 
+/* Whether the value is an inout, or a part of one, with some of its elements written over. */
+static inline bool ptoc_is_written_inout(const ptoc_value *value)
+{
+    bool is_written = false;
+    for (const ptoc_op *op = ptoc_defining_op(value); op; op = ptoc_defining_op(ptoc_operand(op, 0))) {
+        if (op->kind == PTOC_OP_INPUT)
+            return is_written && op->tensor->role == PTOC_INOUT;
+        bool shows = ptoc_class_of(op) == PTOC_CLASS_VIEW && op->kind != PTOC_OP_EXPAND && op->kind != PTOC_OP_WINDOW;
+        if (!ptoc_is_write(op) && op->kind != PTOC_OP_SEAM && !shows)
+            return false;
+        is_written |= ptoc_is_write(op);
+    }
+    return false;
+}
+
 #endif

@@ -192,11 +192,12 @@ static int assign_levels(const cutter *c)
     return count;
 }
 
-/* A seam rounds, and the program did not ask for that, so a narrow float crosses as f32 where someone could tell. */
+/* A seam rounds, and the program did not ask for that, so a narrow float crosses as f32 where someone could tell.
+ * What is written to an inout is rounded anyway. */
 static bool crosses_widened(const cutter *c, const ptoc_value *value)
 {
     const placement *place = placement_of(c, value);
-    return ptoc_is_narrow_float(value->type->dtype) && !ptoc_is_rounded(value) && place->last_exact_use > place->level;
+    return ptoc_is_narrow_float(value->type->dtype) && !ptoc_is_rounded(value) && !ptoc_is_written_inout(value) && place->last_exact_use > place->level;
 }
 
 /* What was written in place is in memory already. */

@@ -17,6 +17,7 @@ struct estimator {
     double now_ns, launches;
     const ptoc_task *call; /* whose function is being estimated, or NULL */
     enum { AT_TOP, STARTS_SHARED, WITHIN_SHARED } position;
+    bool was_on_vectors; /* alone, in the last launch */
     bool must_wait; /* at a barrier before each task of the shared one */
 };
 
@@ -60,23 +61,34 @@ static task_work launched_nest_work(estimator *e, const ptoc_task *task)
     return nest_work(&known->sizes[is_split], &known->variants[is_split], &e->at);
 }
 
-/* The cores of a block start together. */
-static double start_ns(const ptoc_chip *chip, double blocks)
+/* The cores of a block start together. In a single launch they are all running already. */
+static double start_ns(const estimator *e, double blocks)
 {
+    const ptoc_chip *chip = e->facts.chip;
+    if (e->options->single_launch)
+        return 0;
     return chip->start.first_block_ns + (ceil(blocks) - 1) * chip->start.next_block_ns;
 }
 
 /* The host queues launches while earlier ones run, but no faster than it can make them. */
-static void launch(estimator *e, double ns)
+static void launch(estimator *e, const ptoc_task *task, double ns)
 {
     const ptoc_chip *chip = e->facts.chip;
     const ptoc_sync_costs *sync = &chip->sync;
     if (e->position == WITHIN_SHARED) {
-        e->now_ns += fmax(ns - start_ns(chip, chip->groups), 0) +
+        e->now_ns += fmax(ns - start_ns(e, chip->groups), 0) +
                      (e->must_wait ? sync->all_core_cycles / ptoc_cycles_per_ns(chip) : 0);
         return;
     }
     e->position = e->position == AT_TOP ? AT_TOP : WITHIN_SHARED;
+    if (e->options->single_launch) {
+        /* One kind of core meets, and a signal then takes that to the other kind. */
+        bool is_on_vectors = !runs_on(task, CUBE), stays = is_on_vectors && e->was_on_vectors;
+        double cycles = sync->all_core_cycles - (stays ? 2 : 1) * sync->cross_core_cycles;
+        e->now_ns += (e->launches++ > 0 ? cycles / ptoc_cycles_per_ns(chip) : sync->launch_ns) + ns;
+        e->was_on_vectors = is_on_vectors;
+        return;
+    }
     double queued = e->launches > 0 ? e->now_ns + sync->queued_launch_ns : 0;
     e->now_ns = fmax(queued, ++e->launches * sync->launch_ns) + ns;
 }
@@ -143,18 +155,18 @@ static void launch_work(estimator *e, const ptoc_task *task, task_work *w, doubl
     double core_ns = latency_ns + (w->first_load + busiest) / per_ns + tail_ns;
 
     /* All cores ask for their first tile at about the same time. */
-    double first_tiles_ns = start_ns(chip, 1) + memory.loaded_bytes * memory.cold_share / w->tiles / memory.cold_gbps -
+    double first_tiles_ns = start_ns(e, 1) + memory.loaded_bytes * memory.cold_share / w->tiles / memory.cold_gbps -
                             w->first_load / per_ns;
     double last_start =
-        fmax(start_ns(chip, w->full_cores / per_block), start_ns(chip, w->busy_cores / per_block) - w->spared / per_ns);
+        fmax(start_ns(e, w->full_cores / per_block), start_ns(e, w->busy_cores / per_block) - w->spared / per_ns);
     double by_cores = fmax(last_start, is_loop ? 0 : first_tiles_ns) + core_ns;
-    double by_memory = start_ns(chip, 1) + latency_ns + memory.busy_ns + tail_ns;
+    double by_memory = start_ns(e, 1) + latency_ns + memory.busy_ns + tail_ns;
     /* A loop's tasks ask for memory in bursts, so the two bounds hinder each other where they come close. Hence a soft
      * maximum. */
     double both = is_loop ? pow(pow(by_cores, 4) + pow(by_memory, 4), 0.25) : fmax(by_cores, by_memory);
-    launch(e, fmax(both, start_ns(chip, started_cores / per_block)));
+    launch(e, task, fmax(both, start_ns(e, started_cores / per_block)));
     for (int i = 0; i < w->extra_launches; i++)
-        launch(e, start_ns(chip, started_cores / per_block) + w->extra_cycles / w->extra_launches / per_ns);
+        launch(e, task, start_ns(e, started_cores / per_block) + w->extra_cycles / w->extra_launches / per_ns);
 }
 
 static void estimate_task(estimator *e, const ptoc_task *task);

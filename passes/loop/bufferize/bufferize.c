@@ -100,13 +100,21 @@ static bool check_expanded(ptoc_context *context, const ptoc_block *block)
     return true;
 }
 
+/* What is written to an inout is in memory already, so later stages read it there. */
+static void drop_seams_of_inouts(ptoc_block *block)
+{
+    ptoc_foreach_op_safe (op, block)
+        if (op->kind == PTOC_OP_SEAM && ptoc_is_written_inout(ptoc_result(op)))
+            ptoc_replace_op(op, ptoc_operand(op, 0));
+}
+
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     if (!check_expanded(module->context, &module->graph->body))
         return false;
-    bufferizer t = {module->scratch, module, facts_of_loops(module, options->chip),
-                    .is_single_launch = options->single_launch};
+    bufferizer t = {module->scratch, module, facts_of_loops(module, options->chip)};
     ptoc_tasks tasks;
+    drop_seams_of_inouts(&module->graph->body);
     number_ops(&t);
     do {
         t.values = ptoc_new_array(t.context, value_plan, module->graph->value_count);

@@ -86,7 +86,6 @@ typedef struct {
     ptoc_module *module;
     loop_facts facts;
     value_plan *values; /* by id */
-    bool is_single_launch;
     ptoc_map positions; /* of the ops, and of the symbols that they define, in the graph's order */
     ptoc_map cautions;  /* by op; they last from one plan to the next */
     ptoc_map versions;  /* by buffer */
@@ -231,7 +230,7 @@ bool scatter_can_store(const bufferizer *t, const ptoc_value *result, const ptoc
 /* host_loops.c */
 bool can_carry_in(const ptoc_value *carried, ptoc_dtype dtype); /* without a rounding that the program would notice */
 /* Whether a call of the loop's body can take the value at this view. */
-bool can_pass_directly(const bufferizer *t, const ptoc_value *value, const ptoc_view *at);
+bool can_pass_directly(const ptoc_value *value, const ptoc_view *at);
 /* The first call makes the slots, of the type `wanted` if the value can be carried in that. */
 host_state *host_state_of(bufferizer *t, ptoc_value *carried, ptoc_dtype wanted);
 ptoc_view slot_after(const host_state *state, extent iterations);

@@ -1,8 +1,7 @@
 /* A loop on the host. Its body is a function with two parameters for each carried value, one to read and one to write.
  *
  * Between iterations the value alternates between two slots. The first call reads it where it already lies, if it can,
- * and the last writes it where it is wanted, so that the loop launches what its unrolled spelling would. A single
- * launch can hold only one call of a function, so there the value starts and ends in the slots. */
+ * and the last writes it where it is wanted, so that the loop launches what its unrolled spelling would. */
 #include "passes/loop/bufferize/bufferize.h"
 
 #include "ir/expr/sizes.h"
@@ -23,9 +22,9 @@ bool can_carry_in(const ptoc_value *carried, ptoc_dtype dtype)
            (dtype == carried->type->dtype && ptoc_is_float(dtype) && (stays_exact || is_only_multiplied(carried)));
 }
 
-bool can_pass_directly(const bufferizer *t, const ptoc_value *value, const ptoc_view *at)
+bool can_pass_directly(const ptoc_value *value, const ptoc_view *at)
 {
-    return !t->is_single_launch && at->buffer->dtype == at->buffer->tensor->type->dtype &&
+    return at->buffer->dtype == at->buffer->tensor->type->dtype &&
            is_dense_view(at, value->type);
 }
 
@@ -137,7 +136,7 @@ ptoc_tasks *call_host_function(bufferizer *t, ptoc_tasks *tasks, ptoc_task *func
     const ptoc_op *loop = planned(function)->op;
     find_written_parameters(function);
     ptoc_push(t->context, tasks, function);
-    if (t->is_single_launch || !function->parameters.count) {
+    if (!function->parameters.count) {
         add_repeated_call(t, tasks, function, loop->extent, loop->limit);
         return NULL;
     }

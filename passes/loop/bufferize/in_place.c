@@ -412,6 +412,26 @@ static void save_old_values(bufferizer *t, ptoc_value *values, int count)
     }
 }
 
+/* An i64 may be seen both whole and as words. */
+typedef PTOC_ARRAY(version *) version_list;
+
+static void tie_output_over(bufferizer *t, ptoc_op *output, const version_list *on_entry)
+{
+    version *alike = NULL;
+    ptoc_foreach (each, on_entry)
+        if (!alike || (*each)->value->type->dtype == ptoc_result(output)->type->dtype)
+            alike = *each;
+    tie_output(t, output, alike);
+    ptoc_foreach (each, on_entry)
+        (*each)->next = alike->next;
+}
+
+static version_list *versions_on_entry(const bufferizer *t, ptoc_map *all, const ptoc_op *op)
+{
+    void **slot = ptoc_map_slot(t->context, all, (const void *)&op->tensor, sizeof(void *));
+    return *slot = *slot ? *slot : ptoc_new(t->context, version_list);
+}
+
 void tie_values(bufferizer *t)
 {
     const ptoc_block *body = &t->module->graph->body;
@@ -421,7 +441,8 @@ void tie_values(bufferizer *t)
             continue;
         link whole = {ptoc_result(op), view_of_argument(t, op->tensor, ptoc_result(op)->type)};
         if (op->tensor->role == PTOC_INOUT) {
-            *ptoc_map_slot(t->context, &on_entry, (const void *)&op->tensor, sizeof(void *)) = tie(t, whole);
+            version_list *known = versions_on_entry(t, &on_entry, op);
+            ptoc_push(t->context, known, tie(t, whole));
         } else {
             plan_of(t, whole.value)->stored = ptoc_new(t->context, ptoc_view);
             *plan_of(t, whole.value)->stored = whole.at;
@@ -429,7 +450,7 @@ void tie_values(bufferizer *t)
     }
     ptoc_foreach_op (op, body)
         if (op->kind == PTOC_OP_OUTPUT)
-            tie_output(t, op, ptoc_map_get(&on_entry, (const void *)&op->tensor, sizeof(void *)));
+            tie_output_over(t, op, versions_on_entry(t, &on_entry, op));
     tie_locals(t, body);
     ptoc_walk_ops (op, body) {
         save_old_values(t, op->results, op->result_count);

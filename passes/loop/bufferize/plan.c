@@ -58,7 +58,7 @@ bool can_write_to(const bufferizer *t, const ptoc_value *value, const ptoc_view 
     case PTOC_OP_LOOP: {
         const ptoc_value *carried = &value->op->carried[value->index];
         return !ptoc_is_chip_wide(value->op) || ptoc_is_branch(value->op) || is_collected(t, carried) ||
-               (value->op->is_on_host && can_pass_directly(t, value, to) && can_carry_in(carried, to->buffer->dtype));
+               (value->op->is_on_host && can_pass_directly(value, to) && can_carry_in(carried, to->buffer->dtype));
     }
     default:
         return value->op->kind == PTOC_OP_CONCAT || value->op->kind == PTOC_OP_UPDATE;

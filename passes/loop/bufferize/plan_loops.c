@@ -129,7 +129,7 @@ void plan_host_loop(planner *p, ptoc_tasks *tasks, ptoc_op *op)
         if (!state)
             start_collected(p, tasks, op, i);
         else if (stored_view_of(t, initial, false, &stored) && stored.buffer->dtype == state->type->dtype &&
-                 can_pass_directly(t, initial, &stored))
+                 can_pass_directly(initial, &stored))
             state->first = stored;
         else
             plan_fill(p, tasks, op, initial, &state->first, NULL);

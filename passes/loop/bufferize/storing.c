@@ -276,7 +276,7 @@ ptoc_view *carried_view(bufferizer *t, ptoc_op *loop, int index)
 static ptoc_view *store_result_of_host_loop(bufferizer *t, const ptoc_value *result)
 {
     const host_state *state = host_state_of(t, &result->op->carried[result->index], stored_dtype(result));
-    if (!t->is_single_launch && !result->op->is_shared)
+    if (!result->op->is_shared)
         return new_view(t, result, state->type->dtype, NULL, reason_of_producer(result->op));
     ptoc_view *slot = ptoc_new(t->context, ptoc_view);
     *slot = final_slot(state, result->op);

@@ -192,9 +192,6 @@ static void outline_block(function_maker *m, ptoc_tasks *tasks)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    /* A single launch has one copy of the code for each call anyway. */
-    if (options->single_launch)
-        return true;
     function_maker m = {{module->scratch, module}, options->schedule};
     ptoc_foreach (each, &module->loops->tasks)
         ptoc_visit_accesses(*each, count_access, &m);

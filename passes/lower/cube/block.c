@@ -477,6 +477,16 @@ panel_tiles load_shared_right(cube_writer *w, extent column, extent columns)
     return (panel_tiles){panel};
 }
 
+/* Loads are done in order, so the one that can run further ahead goes first. In a single launch that is an input, which
+ * need not wait for the barrier. */
+static bool loads_right_first(const cube_writer *w)
+{
+    bool is_left_an_input = w->p->left.first.buffer->tensor->role == PTOC_INPUT;
+    if (w->t->options->single_launch && is_left_an_input != (w->p->right.first.buffer->tensor->role == PTOC_INPUT))
+        return !is_left_an_input;
+    return w->b.right_slots > w->b.left_slots;
+}
+
 void write_block(cube_writer *w, result_block at)
 {
     const matmul *p = w->p;
@@ -487,9 +497,7 @@ void write_block(cube_writer *w, result_block at)
     depth = depth->min < 1 ? let_positive(w->e, "length", depth) : depth;
     extent k = begin_steps(w, "k", depth, b->depth, &loops);
     extent length = piece_length(w, "depth", k, tiler_int(w->t, b->depth), depth);
-    /* Loads are done in order, so the one that can run further ahead goes first. */
-    panel_tiles left =
-        at.left.elements.buffer || b->right_slots > b->left_slots ? at.left : load_left(w, at, k, length);
+    panel_tiles left = at.left.elements.buffer || loads_right_first(w) ? at.left : load_left(w, at, k, length);
     panel_tiles right = at.right.elements.buffer
                             ? at.right
                             : load_panel(w, (operand_part){false, at.column, at.columns, k, length, at.down});

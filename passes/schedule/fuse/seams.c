@@ -72,12 +72,50 @@ static bool is_read_in_parts(const ptoc_value *value, bool is_sliced)
     return true;
 }
 
+/* How many stored values of its own size it is computed from, up to a little over `limit`. */
+static int count_sources(const ptoc_value *value, int limit, int *steps_left)
+{
+    const ptoc_op *op = ptoc_defining_op(value);
+    if (op && (op->kind == PTOC_OP_EXPAND || (ptoc_class_of(op) == PTOC_CLASS_SOURCE && op->kind != PTOC_OP_INPUT)))
+        return 0;
+    if (!op || op->kind == PTOC_OP_INPUT || ptoc_class_of(op) > PTOC_CLASS_VIEW || (*steps_left)-- <= 0)
+        return 1;
+    int count = 0;
+    for (int i = 0; i < op->operand_count && count <= limit; i++)
+        if (!i || ptoc_operand(op, i) != ptoc_operand(op, i - 1))
+            count += count_sources(ptoc_operand(op, i), limit - count, steps_left);
+    return count;
+}
+
+/* Whether a matmul waits for the value, or for vector work on it. */
+static bool leads_to_matmul(const ptoc_value *value, const ptoc_op *skipped, int *steps_left)
+{
+    ptoc_foreach_use (use, value) {
+        const ptoc_op *user = use->user;
+        bool passes_on = (ptoc_is_vector_work(user) || user->kind == PTOC_OP_SEAM) && user != skipped;
+        if (ptoc_is_product(user) || user->body || user->block != value->op->block ||
+            (passes_on && (*steps_left)-- > 0 && leads_to_matmul(ptoc_result(user), skipped, steps_left)))
+            return true;
+    }
+    return false;
+}
+
+/* Such as a model's residual stream. One nest computes it for the next matmul, and a later one would read all its terms
+ * again: more in each layer. Storing it and loading it back costs as much as reading two. */
+static bool is_cheaper_stored(const ptoc_op *seam)
+{
+    enum { STORE_AND_LOAD = 2, MAX_STEPS = 32 };
+    ptoc_value *made = ptoc_without_widening(ptoc_operand(seam, 0));
+    return count_sources(made, STORE_AND_LOAD, &(int){MAX_STEPS}) > STORE_AND_LOAD &&
+           leads_to_matmul(made, seam, &(int){MAX_STEPS});
+}
+
 bool ptoc_can_dissolve(const ptoc_op *seam)
 {
     enum { MAX_STEPS = 6 };
     const ptoc_value *made = ptoc_operand(seam, 0), *read = ptoc_result(seam);
     /* Computing such a value again in a loop costs less than reading it from HBM. */
-    return (is_made_by_vectors(made) && is_read_by_vectors(read)) ||
+    return (is_made_by_vectors(made) && is_read_by_vectors(read) && !is_cheaper_stored(seam)) ||
            (is_made_from_little(made, &(int){MAX_STEPS}) && is_read_in_parts(read, false));
 }
 

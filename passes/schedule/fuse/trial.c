@@ -123,6 +123,7 @@ void ptoc_try_change(experiment what, const ptoc_options *options, const probe_s
 {
     trial t = {what,
                {.chip = options->chip,
+                .single_launch = options->single_launch,
                 .no_l2_bypass = options->no_l2_bypass,
                 .is_batch_invariant = options->is_batch_invariant},
                probes,

@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
     machine *machine;
     int64_t *values;
+    bool is_cube;
     const ptoc_register *registers[MOST_REGISTERS];
     double reals[MOST_REGISTERS];
 } core;
@@ -120,8 +121,8 @@ static void pass_between_cores(const core *c, const ptoc_step *step, const ptoc_
     bool is_signal = step->kind == PTOC_STEP_SIGNAL;
     int64_t id = evaluate(c, step->value);
     if (means == PTOC_BY_SHARED_COUNTER && is_signal) {
-        bool is_among_vectors = step->route == PTOC_AMONG_VECTORS;
-        ptoc_sim_signal(site, step->pipe, is_among_vectors ? PTOC_SIM_BOTH_VECTORS : PTOC_SIM_CUBE_AND_VECTORS, id);
+        int mode = step->route == PTOC_AMONG_VECTORS ? PTOC_SIM_BOTH_VECTORS : PTOC_SIM_CUBE_AND_VECTORS;
+        ptoc_sim_signal(site, step->pipe, step->route == PTOC_AMONG_ALL ? PTOC_SIM_ALL_OF_A_KIND : mode, id);
     } else if (means == PTOC_BY_SHARED_COUNTER) {
         ptoc_sim_await(site, arch == PTOC_ARCH_A5 ? step->pipe : PTOC_PIPE_S, id);
     } else {
@@ -172,7 +173,10 @@ static void run_block(core *c, const ptoc_steps *block)
             ptoc_sim_sync_all(site, PTOC_SIM_SYNC_MIX);
             break;
         case PTOC_STEP_LAUNCH:
-            launch(c->machine, step->kernel);
+            if (c->values == c->machine->host_values)
+                launch(c->machine, step->kernel);
+            else
+                run_block(c, c->is_cube ? &step->kernel->cube : &step->kernel->vector);
             break;
         case PTOC_STEP_CALL: /* the generated programs have no functions */
         case PTOC_STEP_COMMENT:
@@ -187,6 +191,7 @@ static void run_block(core *c, const ptoc_steps *block)
 static void run_core(machine *m, const ptoc_steps *program)
 {
     core c = {.machine = m, .values = m->core_values + (ptrdiff_t)m->cores_started++ * m->symbol_count};
+    c.is_cube = program == &m->kernel->cube;
     memcpy(c.values, m->host_values, (size_t)m->symbol_count * sizeof(int64_t));
     c.values[m->identity.registers[PTOC_BLOCK_INDEX]->id] = ptoc_sim_block_index();
     c.values[m->identity.registers[PTOC_BLOCK_COUNT]->id] = ptoc_sim_block_count();
