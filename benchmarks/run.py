@@ -1,10 +1,11 @@
-"""Reruns the benchmark, and prints each section's tables as they stand in docs/figures.md."""
+"""Reruns the benchmark, and prints each section's tables as they stand in the manual."""
 
 import argparse
 import subprocess
 import sys
 from collections.abc import Callable
 
+from advice import advice
 from calibration import calibration
 from cost import cost
 from defaults import defaults
@@ -18,7 +19,7 @@ from scaling import layers, scaling
 from serving import serving
 from tuning import tuning
 
-PAGE = ROOT / "docs" / "figures.md"
+PAGES = [ROOT / "docs" / "figures.md", ROOT / "docs" / "fast-programs.md"]
 
 
 def speed(ptoc: Ptoc) -> str:
@@ -46,6 +47,7 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     vision,
     invariance,
     fusion,
+    advice,
     tuning,
     defaults,
     cost,
@@ -56,18 +58,20 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
 
 def update_page(section: str, text: str) -> None:
     """Replaces what lies between the section's two markers."""
-    before, opening, rest = PAGE.read_text().partition(f"<!-- bench {section} -->")
-    _, closing, after = rest.partition("<!-- end -->")
-    if not closing:
-        sys.exit(f"{PAGE} has no markers for the section {section}")
-    PAGE.write_text(f"{before}{opening}\n{text}\n{closing}{after}")
+    for page in PAGES:
+        before, opening, rest = page.read_text().partition(f"<!-- bench {section} -->")
+        _, closing, after = rest.partition("<!-- end -->")
+        if closing:
+            page.write_text(f"{before}{opening}\n{text}\n{closing}{after}")
+            return
+    sys.exit(f"no page has markers for the section {section}")
 
 
 def main() -> None:
     sections = {section.__name__: section for section in SECTIONS}
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(sections)}; all by default")
-    parser.add_argument("--update", action="store_true", help="also write the tables into docs/figures.md")
+    parser.add_argument("--update", action="store_true", help="also write the tables into the manual")
     parser.add_argument("--ptoc", default=str(ROOT / "build" / "bin" / "ptoc"), help="the compiler to measure")
     arguments = parser.parse_args()
     for name in arguments.sections:
