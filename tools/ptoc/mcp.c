@@ -29,25 +29,29 @@ static const parameter parameters[] = {
     {"path", NULL, "string", "A .pto, .py or .onnx file"},
     {"chip", "--chip", "string", "910b1 to 910b4, a3, a5, or a part such as 910b4-1"},
     {"define", "-D", "string", "Dims to fix at compile time, as M=256,N=128"},
-    {"fuse", "--fuse", "boolean", "Opt all stages into fusion"},
+    {"range", "--range", "string", "The range of an imported model's dim, as tokens=1..4096"},
+    {"fuse", "--fuse", "boolean", "Let all stages be fused"},
+    {"compose", "--compose", "string", "stream for a chain of launches, or single for one launch"},
+    {"explain", "--explain", "boolean", "Also say what became of each seam, and what the workspace holds and why"},
     {"batch_invariant", "--batch-invariant", "boolean", "Give a row the same bits whatever else is in the batch"},
     {"target", "--target", "string", "auto, npu or sim"},
     {"at", "--at", "string", "One point instead of the sweep, as M=256,N=128"},
     {"output", "-o", "string", "Where to write kernel.so, or the text of emit"},
-    {"emit", "--emit", "string", "Give this text instead of a kernel: cpp, stages, schedule, tile or program"},
+    {"emit", "--emit", "string",
+     "Give this text instead of a kernel: cpp, program, stages, schedule, graph, loops or tile"},
     {"query", NULL, "string", "Names or words, such as softmax, TROWSUM or gather rows"},
 };
 
-#define OF_PROGRAM " source path chip define fuse batch_invariant target "
+#define OF_PROGRAM " source path chip define range fuse compose batch_invariant target "
 static const struct {
     const char *name, *parameters, *description;
 } tools[] = {
-    {"check", OF_PROGRAM, "Check a program's contract, and show its stages, seams and their sizes."},
-    {"compile", OF_PROGRAM "output emit ",
+    {"check", OF_PROGRAM, "Check a program's contract, and show its stages, seams, launches and workspace."},
+    {"compile", OF_PROGRAM "output emit explain ",
      "Compile a program into a kernel.so at output, or with emit into text such as PTO C++."},
     {"validate", OF_PROGRAM "at ",
      "Check every stage and the chain against float64. The simulator also finds races and deadlocks."},
-    {"bench", OF_PROGRAM "at ",
+    {"bench", OF_PROGRAM "at explain ",
      "Time each stage, and say what bounds it and what to try. Times are modelled unless they say device."},
     {"search_reference", " query ",
      "Search the reference of the stage language's functions and of the PTO instructions."},
@@ -88,13 +92,21 @@ static json_t *tool_result(const char *text, bool is_error)
     return json_pack("{s[{ss so}] sb}", "content", "type", "text", "text", json_text(text), "isError", is_error);
 }
 
+static bool is_boolean(const char *name)
+{
+    for (const parameter *p = parameters; p < parameters + PTOC_COUNT(parameters); p++)
+        if (strcmp(p->name, name) == 0)
+            return strcmp(p->type, "boolean") == 0;
+    return false;
+}
+
 /* NULL if they are right. */
 static const char *fault_in_arguments(const exchange *x)
 {
     for (void *each = json_object_iter(x->arguments); each; each = json_object_iter_next(x->arguments, each)) {
         const char *name = json_object_iter_key(each);
         const json_t *value = json_object_iter_value(each);
-        bool is_flag = strcmp(name, "fuse") == 0 || strcmp(name, "batch_invariant") == 0;
+        bool is_flag = is_boolean(name);
         if (!takes(x, x->tool, name))
             return ptoc_format(x->context, "%s takes no argument '%s'", tools[x->tool].name, name);
         if (is_flag ? !json_is_boolean(value) : !json_is_string(value))
