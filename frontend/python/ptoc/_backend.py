@@ -8,6 +8,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from ._errors import Error
+from ._flex import expand_flex_attention
 from ._foreach import foreach_rules
 from ._options import Options
 from ._partition import partition
@@ -24,6 +25,7 @@ def backend(
     if unknown := options.keys() - {"fuse", "target", "compose", "chip"}:
         raise Error(f"the ptoc back end has no option {unknown.pop()!r}")
     options = vars(Options(**options))
+    expand_flex_attention(graph)
     # Only the parts that ptoc compiles are decomposed, so whatever PyTorch runs is the operator that the model called.
     # An operator on lists is taken apart first, so that each of its updates can be made in place.
     return aot_autograd(

@@ -22,6 +22,7 @@ from torch.utils import _pytree as pytree
 
 from ._decompositions import decompositions
 from ._errors import Error, Untraceable
+from ._stand_ins import as_when_compiled
 from ._watch import Watch, sources_of_numbers, warn_of_change
 from ._writes import arguments_of
 
@@ -199,6 +200,7 @@ def read_exported(
     return captured
 
 
+@as_when_compiled
 def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dict[int, Any]], axes: Axes) -> Capture:
     """`names` and `asked` are those of `describe_inputs`."""
     module = model if isinstance(model, torch.nn.Module) else Function(model)

@@ -3,7 +3,7 @@
 from torch.fx import Node
 
 # The places of each product's two matrices among its arguments.
-MATRICES = dict.fromkeys(["mm", "bmm", "matmul", "linear", "_int_mm", "_grouped_mm"], (0, 1))
+MATRICES = dict.fromkeys(["mm", "bmm", "matmul", "linear", "_int_mm", "_grouped_mm", "grouped_mm_fallback"], (0, 1))
 MATRICES |= dict.fromkeys(["_scaled_mm", "_scaled_mm_v2", "_scaled_grouped_mm"], (0, 1))
 MATRICES |= dict.fromkeys(["addmm", "baddbmm"], (1, 2))
 

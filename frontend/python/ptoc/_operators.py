@@ -18,7 +18,8 @@ from ._phrases import Phrase, Value, call, infix, method, phrase, prefix, subscr
 # A list has a phrase for each result. One phrase for several results is unpacked.
 Translation = Callable[..., Phrase | list[Phrase]]
 AnyTranslation = TypeVar("AnyTranslation", bound=Translation)
-TRANSLATIONS: dict[str, Translation] = {}
+NAMESPACE = "_ptoc"  # of the operators that this package defines
+TRANSLATIONS: dict[str, Translation] = {}  # by name; that of another library starts with its namespace
 
 SIGNS = {"mul": "*", "pow": "**", "matmul": "@", "mm": "@", "bmm": "@", "mv": "@", "dot": "@"}
 SIGNS |= {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "floor_divide": "//", "remainder": "%"}
@@ -245,19 +246,13 @@ def flash_attention(
     return [mixed, call("promote", call("nan_to_num", total, math.nan, math.inf, 0.0), results[1].dtype)]
 
 
-@translates("_grouped_mm")
-def grouped_product(result: Value, x: Value, weights: Value, ends: Any, bias: Any, _: Any) -> Phrase:
-    if ends is None or bias is not None or (len(x.shape), len(weights.shape)) != (2, 3):
-        raise Unsupported("it takes a matrix, a batch of matrices and offsets, and no bias")
-    return call("promote", call("grouped_matmul", x, weights, ends), result.dtype)
-
-
 # Constants and copies
 
 
 @translates("clone alias detach lift_fresh_copy _to_copy")
-def copy(result: Value, x: Value, *_: Any) -> Phrase:
-    return converted(x, result.dtype)
+def copy(result: Value, x: Any, *_: Any) -> Phrase:
+    """Under vmap, PyTorch copies numbers too."""
+    return converted(x, result.dtype) if isinstance(x, Value) else call("full", [], x, result.dtype)
 
 
 @translates("copy")

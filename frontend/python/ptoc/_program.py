@@ -10,7 +10,7 @@ from typing import Any
 
 import sympy
 import torch
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
@@ -20,10 +20,11 @@ from ._errors import Error, Unsupported
 from ._library import definitions_for
 from ._matmuls import is_only_multiplied
 from ._memory import is_addressable
-from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, is_ragged, phrase
+from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, is_ragged, phrase, subscript
 from ._reads import Sizes
+from ._scans import SCAN, body_of
 from ._strides import channels_last_strides, is_channels_last
-from ._subscripts import is_read, ragged_views, with_fitted_operands, write_parts
+from ._subscripts import is_read, lookup_by_positions, ragged_views, with_fitted_operands, write_parts
 from ._tensors import DTYPES
 from ._translate import translate
 from ._writes import indexed_write, unify_writes
@@ -31,6 +32,7 @@ from ._writes import indexed_write, unify_writes
 LONGEST_INLINED = 70
 RESERVED = {*keyword.kwlist, *DTYPES, "inf", "nan", "pi", "F", "torch", "math"}
 TORCH, PACKAGE = str(Path(torch.__file__).parent), str(Path(__file__).parent)
+GENERATED = "<eval_with_key>"  # the code of a graph
 FRAME = re.compile(r'File "(.*)", line (\d+), in .*\n(?!  File) *(.*)')
 
 
@@ -62,7 +64,7 @@ class Line:
         layers = [
             frame for frame in frames if frame[0].startswith(TORCH + "/nn/modules/") and "module.py" not in frame[0]
         ]
-        frames = [frame for frame in frames if not frame[0].startswith((TORCH, PACKAGE))] or layers
+        frames = [frame for frame in frames if not frame[0].startswith((TORCH, PACKAGE, GENERATED))] or layers
         path, number, code = frames[-1] if frames else ("", "", "")
         modules = [name for name, _ in (node.meta.get("nn_module_stack") or {}).values()]
         return Line(path and f"{Path(path).name}:{number}", code.strip(), modules[-1] if modules else "")
@@ -106,6 +108,20 @@ def reads_in(node: Node) -> set[sympy.Symbol]:
     return set(free_unbacked_symbols([size for size in sizes if isinstance(size, torch.SymInt | torch.SymFloat)]))
 
 
+def find_needed(graph: Graph, results: Sequence[Any]) -> set[Node]:
+    """Sizes are written from their formulas, and an empty tensor needs nothing but its shape."""
+    needed = {node for node in results if isinstance(node, Node)}
+    sources: dict[sympy.Symbol, Node] = {}  # of the sizes that depend on values
+    for node in graph.nodes:
+        sources = dict.fromkeys(reads_in(node), node) | sources if node.op == "call_function" else sources
+    for node in reversed(graph.nodes):
+        if node in needed and (is_tensor_node(node) or is_read(node)) and not is_empty(node):
+            needed.update(node.all_input_nodes)
+        if node in needed:
+            needed.update(sources[symbol] for symbol in reads_in(node) & sources.keys())
+    return needed
+
+
 class Writer:
     def __init__(self, captured: Capture, examples: list[Any] | None, settled: Mapping[str, int] | None) -> None:
         self.captured, self.examples, self.marks_assumed = captured, examples, settled is not None
@@ -119,7 +135,9 @@ class Writer:
         self.writable: set[str] = set()  # the inouts, and the names that statements have set
         self.line = Line()  # of the node that is being written
         self.last_place = ""
-        self.needed = self.find_needed()
+        self.indent = ""
+        self.refusals: dict[str, None] = {}
+        self.needed = find_needed(captured.graph, [*captured.results, *captured.updates.values()])
 
     def claim(self, wish: str) -> str:
         stem = re.sub(r"[\W_]+", "_", wish, flags=re.ASCII).strip("_") or "value"
@@ -130,19 +148,6 @@ class Writer:
             name = f"{stem}_{number}"
         self.taken.add(name)
         return name
-
-    def find_needed(self) -> set[Node]:
-        """Sizes are written from their formulas, and an empty tensor needs nothing but its shape."""
-        needed = {node for node in (*self.captured.results, *self.captured.updates.values()) if isinstance(node, Node)}
-        sources: dict[sympy.Symbol, Node] = {}  # of the sizes that depend on values
-        for node in self.captured.graph.nodes:
-            sources = dict.fromkeys(reads_in(node), node) | sources if node.op == "call_function" else sources
-        for node in reversed(self.captured.graph.nodes):
-            if node in needed and (is_tensor_node(node) or is_read(node)) and not is_empty(node):
-                needed.update(node.all_input_nodes)
-            if node in needed:
-                needed.update(sources[symbol] for symbol in reads_in(node))
-        return needed
 
     def typed(self, written: Phrase, value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -203,6 +208,10 @@ class Writer:
         result = self.typed(Phrase(""), node.meta.get("val"))
         if isinstance(result, Value) and 0 in result.shape:
             return call("zeros", result.shape, result.dtype)
+        if node.target is SCAN:
+            return self.write_scan(node, result)
+        if view := lookup_by_positions(node, self.argument, result):
+            return view
         given: Any = (node.args, node.kwargs)
         arguments, keywords = torch.fx.map_arg(given, self.argument)
         if node.target is operator.getitem:
@@ -218,9 +227,9 @@ class Writer:
     def assign(self, names: str, written: Phrase) -> None:
         line = self.line
         if line.place != self.last_place and line.place:
-            self.statements.append("\n# " + re.sub(r"[\x00-\x1f\x7f]", " ", f"{line.place}: {line.code}"))
+            self.statements.append(f"\n{self.indent}# " + re.sub(r"[\x00-\x1f\x7f]", " ", f"{line.place}: {line.code}"))
         self.last_place = line.place
-        self.statements.append(f"{names} = {written.text}")
+        self.statements.append(f"{self.indent}{names} = {written.text}")
         self.writable.add(names)
 
     def define(self, wish: str, written: Phrase) -> str:
@@ -249,6 +258,34 @@ class Writer:
         self.assign(f"{name}[{index}]", value)
         self.values[node] = self.typed(Phrase(name), node.meta["val"])
 
+    def write_scan(self, node: Node, results: list[Value]) -> list[Phrase]:
+        """Gives the last states, and then what the steps gave, stacked."""
+        given: Any = node.args[1:]
+        initial, sequences, shared = torch.fx.map_arg(given, self.argument)
+        body, line, writable, step = body_of(node), self.line, self.writable, self.claim("step")
+        returned = pytree.tree_leaves(body.output_node().args)
+        states = [Phrase(self.define("state", each)) for each in initial]
+        stacks = [self.define("stack", call("empty", each.shape, each.dtype)) for each in results[len(states) :]]
+        starts = [*states, *(subscript(each, 0, step) for each in sequences), *shared]
+        for parameter, start in zip(body.find_nodes(op="placeholder"), starts, strict=True):
+            if isinstance(start, Phrase):
+                self.values[parameter] = self.typed(start, parameter.meta["val"])
+        self.statements.append(f"{self.indent}for {step} in {call('range', sequences[0].shape[0]).text} {{")
+        # The next step reads what was made before the loop again, so the body may not write to it.
+        self.indent, self.writable = self.indent + "  ", set()
+        unify_writes(body)
+        self.needed |= find_needed(body, returned)
+        self.write_nodes(body)
+        self.line = line
+        for name, each in zip(stacks, returned[len(states) :], strict=True):
+            self.assign(f"{name}[{step}]", self.values[each])
+        if states:
+            news = ", ".join(self.values[each].text for each in returned[: len(states)])
+            self.assign(", ".join(state.text for state in states), Phrase(news))
+        self.indent, self.writable = self.indent[2:], writable
+        self.statements.append(self.indent + "}")
+        return [*states, *map(Phrase, stacks)]
+
     def wish_for(self, stem: str, ends_line: bool) -> str:
         target = re.match(r"(\w+) *[-+*/]?=[^=]", self.line.code)
         wish = target[1] if target and ends_line else re.sub(r"_\d+$", "", stem)
@@ -273,10 +310,9 @@ class Writer:
             written = Phrase(self.define(self.wish_for(node.name, not any(stays_on_line)), written), PRIMARY)
         self.values[node] = self.typed(written, value)
 
-    def write_nodes(self) -> None:
+    def write_nodes(self, graph: Graph) -> None:
         """Goes on past what is not supported, so that one message lists it all."""
-        refusals: dict[str, None] = {}
-        for node in self.captured.graph.nodes:
+        for node in graph.nodes:
             if node.op == "get_attr" and node not in self.values:  # the body of a loop or a branch
                 self.values[node] = Phrase("refused")
             if node.op != "call_function" or node not in self.needed or not (is_tensor_node(node) or is_read(node)):
@@ -293,13 +329,11 @@ class Writer:
             except Unsupported as reason:
                 line, operation = self.line, "an indexed write" if node.target is indexed_write else node.target
                 where = f"\n  {line.place}: {line.code}" if line.place else ""
-                refusals[f"{operation} is not supported{f': {reason}' if str(reason) else ''}{where}"] = None
+                self.refusals[f"{operation} is not supported{f': {reason}' if str(reason) else ''}{where}"] = None
                 try:
                     self.values[node] = self.typed(Phrase("refused"), node.meta.get("val"))
                 except Unsupported:
-                    break
-        if refusals:
-            raise Error("\n".join(refusals))
+                    raise Error("\n".join(self.refusals)) from None
 
     def write_results(self, keeps_strides: bool) -> None:
         """Updates come last, as they hide what their tensors held."""
@@ -343,7 +377,9 @@ def write_program(
     unify_writes(captured.graph)
     writer = Writer(captured, examples, settled)
     writer.declare_inputs(keeps_strides, nz_weights)
-    writer.write_nodes()
+    writer.write_nodes(captured.graph)
+    if writer.refusals:
+        raise Error("\n".join(writer.refusals))
     writer.write_results(keeps_strides)
     name = re.sub(r"\W", "", captured.name, flags=re.ASCII)
     heading = f"kernel {name if name.isidentifier() and name not in RESERVED else 'model'}"

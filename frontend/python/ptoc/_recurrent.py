@@ -8,13 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import linear
-from torch.overrides import TorchFunctionMode
 
 from ._errors import Error
-from ._operators import TRANSLATIONS
+from ._operators import NAMESPACE, TRANSLATIONS
 from ._phrases import call
 
-NAMESPACE = "_ptoc"
 LAYERS = {torch.rnn_tanh: "tanh", torch.rnn_relu: "relu", torch.gru: "gru", torch.lstm: "lstm"}
 
 
@@ -101,9 +99,6 @@ def layers(kind: str, x: Tensor, initial: Any, weights: Any, *options: Any) -> t
     return x.transpose(0, 1) if is_batch_first else x, *map(torch.stack, zip(*finals, strict=True))
 
 
-class AsLoops(TorchFunctionMode):
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # A packed sequence has the sizes of its batches before the weights.
-        if func in LAYERS and not kwargs and isinstance(args[3], bool):
-            return layers(LAYERS[func], *args)
-        return func(*args, **(kwargs or {}))
+def as_loops(kind: str, *arguments: Any, **keywords: Any) -> Any:
+    """A packed sequence has the sizes of its batches before the weights."""
+    return layers(kind, *arguments) if not keywords and isinstance(arguments[3], bool) else NotImplemented

@@ -1,20 +1,23 @@
-"""Translates what an operator's table cannot: writes, which are statements, and views by sizes read from tensors."""
+"""Subscripts that an operator's table cannot translate: writes, ragged views, and lookups that are really slices."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 
-from ._operators import from_start, position, slice_text
-from ._phrases import Phrase, Value, call, infix, is_ragged, phrase
-from ._reads import Bounds, Sizes, broadcast, fitted
+from ._casts import is_mask
+from ._operators import from_start, part, position, reshaped, slice_text
+from ._phrases import Phrase, Value, call, infix, is_ragged, method, phrase
+from ._reads import Bounds, Sizes, broadcast, fitted, resized
 from ._writes import WHOLE, arguments_of, is_ragged_slice, value_of, view_index
 
 aten = torch.ops.aten
 MATMULS = (aten.mm.default, aten.bmm.default, aten.matmul.default, aten.mv.default, aten.dot.default)
+RESHAPES = ("view", "_unsafe_view", "reshape", "unsqueeze", "expand", "slice", "alias", "clone", "_to_copy")
 
 
 def is_read(node: Node) -> bool:
@@ -39,6 +42,56 @@ def ragged_views(node: Node, values: Mapping[Node, Any], sizes: Sizes) -> Phrase
             total = value_of(x).shape[dim]
             return [sizes.sliced(values[x], dim, (end - length, end, 1), total, length) for end, length in places]
     return None
+
+
+def is_count(node: Node) -> bool:
+    """Whether its elements are 0, 1, 2 and so on."""
+    name = getattr(node.target, "_opname", "")
+    if name == "arange":
+        bounds = arguments_of(node)[:-4]
+        return len(bounds) == 1 or (bounds[0] == 0 and bounds[2:] in ([], [1]))
+    if name not in RESHAPES and not (name == "add" and node.args[1] == 0):
+        return False
+    before, after = value_of(node.args[0]), value_of(node)
+    is_whole = before.dtype == after.dtype and statically_known_true(before.numel() == after.numel())
+    return is_whole and is_count(node.all_input_nodes[0])
+
+
+def lookup_by_positions(node: Node, argument: Callable[[Node], Any], result: Any) -> Phrase | None:
+    """In `bias[heads[:, None], columns]`, an index that only counts is a slice, which needs no gather.
+
+    None unless there is such an index, and each index runs along an axis of its own.
+    """
+    if node.target is not aten.index.Tensor:
+        return None
+    given: Any = node.args
+    indices = {axis: index for axis, index in enumerate(given[1]) if index is not None}
+    table, first = argument(given[0]), min(indices)
+    shapes = [argument(index).shape for index in indices.values()]
+    runs = [[at for at in range(-len(shape), 0) if shape[at] != 1] for shape in shapes]
+    along = [at for run in runs for at in run]
+    counts = [
+        axis
+        for axis, index in indices.items()
+        if is_count(index) and statically_known_true(value_of(index).numel() <= value_of(given[0]).shape[axis])
+    ]
+    if not counts or max(map(len, runs)) > 1 or len({*along}) < len(along) or max(indices) >= first + len(indices):
+        return None
+    if any(is_mask(value_of(index).dtype) for index in indices.values()) or any(
+        map(is_ragged, [*table.shape, *result.shape])
+    ):
+        return None
+    for (axis, index), shape in zip(indices.items(), shapes, strict=True):
+        length = math.prod(shape)
+        ids = reshaped(argument(index), [length])
+        taken = part(table, axis, 0, length) if axis in counts else call("index_select", table, axis, ids)
+        table = resized(table, taken, axis, length)
+    order = [
+        *range(first),
+        *sorted(indices, key=lambda axis: runs[axis - first]),
+        *range(max(indices) + 1, len(table.shape)),
+    ]
+    return reshaped(table if order == sorted(order) else method(table, "permute", *order), result.shape)
 
 
 def with_fitted_operands(operator: Any, result: Any, arguments: Sequence[Any]) -> Sequence[Any]:

@@ -6,13 +6,12 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from . import _functions, _windows  # noqa: F401
+from . import _experts, _flex, _functions, _recurrent, _windows  # noqa: F401
 from ._casts import as_float, converted, is_small_float
 from ._errors import Unsupported
-from ._operators import TRANSLATIONS
+from ._operators import NAMESPACE, TRANSLATIONS
 from ._phrases import Phrase, Value, call, phrase
 from ._quantised import QUANTISED
-from ._recurrent import NAMESPACE
 from ._writes import VIEW_OF
 
 # The language has these under the same names, with the same arguments.
@@ -37,11 +36,15 @@ MOVES = frozenset(
 )
 
 
+def name_of(operator: Any) -> str:
+    return str(operator._opname if operator.namespace in ("aten", NAMESPACE) else operator._schema.name)
+
+
 def is_translated(operator: Any) -> bool:
     if not isinstance(operator, torch._ops.OpOverload):
         return False
-    is_known = operator._opname in SAME or operator._opname in TRANSLATIONS or operator in VIEW_OF
-    return (is_known and operator.namespace in ("aten", NAMESPACE)) or operator._schema.name in QUANTISED
+    name = name_of(operator)
+    return name in SAME or name in TRANSLATIONS or operator in VIEW_OF or operator._schema.name in QUANTISED
 
 
 def translate_in_f32(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase:
@@ -63,8 +66,8 @@ def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: di
         return QUANTISED[operator._schema.name](result, *in_order)
     if operator._opname not in MOVES and any(map(is_small_float, pytree.tree_leaves(in_order))):
         return translate_in_f32(operator, result, arguments, keywords)
-    if operator._opname in TRANSLATIONS:
-        return TRANSLATIONS[operator._opname](result, *in_order)
+    if name_of(operator) in TRANSLATIONS:
+        return TRANSLATIONS[name_of(operator)](result, *in_order)
     required, optional = [], {}
     for each in parameters:
         value = given.get(each.name, each.default_value)

@@ -11,8 +11,8 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._errors import Error, warn
-from ._recurrent import AsLoops
 from ._results import flatten_result
+from ._stand_ins import standing_in
 from ._state import State
 
 aten = torch.ops.aten
@@ -59,6 +59,11 @@ class Operators(TorchDispatchMode):
     """Sees a tensor that is given where a number belongs, as in `x.sum(dim=tensor)`."""
 
     supports_higher_order_operators = True
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        """Or else Dynamo would not run, and it finds the tensors that the body of a `scan` captures."""
+        return True
 
     def __init__(self, read: list[torch.Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -113,7 +118,7 @@ class Watch:
         self._depth += 1  # a module may call itself
         if self._depth == 1:
             self._arguments, self._before = arguments, python_values(module, arguments)
-            self._modes.enter_context(AsLoops())
+            self._modes.enter_context(standing_in())
             self._modes.enter_context(Functions(self.read))
             self._modes.enter_context(Operators(self.read))
             self._buffer_types = {name: buffer.dtype for name, buffer in module.named_buffers()}

@@ -1,0 +1,100 @@
+"""Transformers models with tiny sizes and random weights, and inputs for them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import transformers
+
+library: Any = transformers
+Inputs = dict[str, Any]
+VOCABULARY, LENGTH = 96, 12
+
+
+def text() -> Inputs:
+    """The second sequence is padded."""
+    mask = torch.arange(LENGTH) < torch.tensor([[LENGTH], [LENGTH - 3]])
+    return {"input_ids": torch.randint(3, VOCABULARY - 1, (2, LENGTH)), "attention_mask": mask.long()}
+
+
+def targets() -> Inputs:
+    return {"decoder_input_ids": torch.randint(3, VOCABULARY - 1, (2, 5))}
+
+
+def images() -> Inputs:
+    return {"pixel_values": torch.randn(2, 3, 32, 32)}
+
+
+def spectra() -> Inputs:
+    return {"input_features": torch.randn(2, 16, 48)}
+
+
+def sounds() -> Inputs:
+    return {"input_values": torch.randn(2, 400)}
+
+
+@dataclass
+class Family:
+    kind: str
+    config: dict[str, Any]
+    parts: tuple[Callable[[], Inputs], ...] = field(default=(text,))
+
+    def model(self) -> Any:
+        kind = getattr(library, self.kind)
+        model = kind(kind.config_class(**self.config)).eval()
+        with torch.no_grad():
+            for parameter in model.parameters():  # biases start at 0 and scales at 1, which would hide mistakes
+                parameter.add_(0.05 * torch.randn_like(parameter))
+        return model
+
+    def inputs(self) -> Inputs:
+        return {name: value for part in self.parts for name, value in part().items()}
+
+
+TOKENS: dict[str, Any] = {"vocab_size": VOCABULARY, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+WIDTH: dict[str, Any] = {"hidden_size": 64, "num_hidden_layers": 2}
+LAYERS = WIDTH | {"intermediate_size": 128, "num_attention_heads": 4}
+DECODER = TOKENS | LAYERS | {"num_key_value_heads": 2, "head_dim": 16}
+WINDOWED = DECODER | {"sliding_window": 5, "layer_types": ["sliding_attention", "full_attention"]}
+EXPERTS = {"num_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+LOCAL_EXPERTS = {"num_local_experts": 4, "num_experts_per_tok": 2}
+LATENT = {"num_key_value_heads": 4, "q_lora_rank": 32, "kv_lora_rank": 16}
+LATENT |= {"qk_rope_head_dim": 8, "qk_nope_head_dim": 16, "v_head_dim": 16}
+ROUTED = {"n_routed_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 32, "first_k_dense_replace": 1}
+ROUTED |= {"n_group": 4, "topk_group": 2}
+DELTA: dict[str, Any] = {"layer_types": ["linear_attention", "full_attention"], "shared_expert_intermediate_size": 32}
+DELTA |= {
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 16,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+}
+PATCHES = LAYERS | {"image_size": 32, "patch_size": 8}
+TWO_SIDES = TOKENS | {"d_model": 64, "decoder_start_token_id": 1}
+for side in "encoder", "decoder":
+    TWO_SIDES |= {f"{side}_layers": 2, f"{side}_attention_heads": 4, f"{side}_ffn_dim": 128}
+T5 = TOKENS | {"d_model": 64, "d_kv": 16, "d_ff": 128, "num_layers": 2, "num_heads": 4, "decoder_start_token_id": 0}
+
+MAIN = {
+    "llama": Family("LlamaForCausalLM", DECODER),
+    "qwen3": Family("Qwen3ForCausalLM", DECODER),
+    "qwen3_moe": Family("Qwen3MoeForCausalLM", DECODER | EXPERTS),
+    "mixtral": Family("MixtralForCausalLM", DECODER | LOCAL_EXPERTS),
+    "gemma2": Family("Gemma2ForCausalLM", WINDOWED),
+    "deepseek_v3": Family("DeepseekV3ForCausalLM", TOKENS | LAYERS | LATENT | ROUTED),
+    "qwen3_next": Family("Qwen3NextForCausalLM", DECODER | EXPERTS | DELTA),
+    "mamba": Family("MambaForCausalLM", TOKENS | WIDTH | {"state_size": 8}),
+    "gpt2": Family("GPT2LMHeadModel", TOKENS | {"n_embd": 64, "n_layer": 2, "n_head": 4}),
+    "bert": Family("BertForMaskedLM", TOKENS | LAYERS),
+    "t5": Family("T5ForConditionalGeneration", T5, (text, targets)),
+    "vit": Family("ViTForImageClassification", PATCHES, (images,)),
+    "whisper": Family(
+        "WhisperForConditionalGeneration",
+        TWO_SIDES | {"num_mel_bins": 16, "max_source_positions": 24},
+        (spectra, targets),
+    ),
+    "resnet": Family(
+        "ResNetForImageClassification", {"embedding_size": 16, "hidden_sizes": [32, 64], "depths": [1, 2]}, (images,)
+    ),
+}

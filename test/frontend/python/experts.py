@@ -1,0 +1,83 @@
+# RUN: %{python} %s
+"""Mixtures of experts agree with PyTorch."""
+
+import warnings
+
+import ptoc
+import torch
+import torch.nn.functional as F
+
+torch.manual_seed(0)
+warnings.filterwarnings("error", "ptoc leaves")
+EXPERTS, CHOSEN = 4, 2
+x, router, weights = torch.randn(12, 16), torch.randn(16, EXPERTS), torch.randn(EXPERTS, 16, 16) / 4
+ends = torch.tensor([8, 8, 16, 24], dtype=torch.int32)
+
+
+def check(function, *inputs, tolerance=1e-4):
+    kernel = ptoc.compile(function, inputs)
+    torch.testing.assert_close(kernel(*inputs), function(*inputs), rtol=tolerance, atol=tolerance)
+    return kernel
+
+
+def raises(words, function, *arguments):
+    try:
+        function(*arguments)
+    except ptoc.Error as error:
+        assert words in str(error), error
+    else:
+        raise AssertionError(f"no error about {words}")
+
+
+# Transformers defines operators with these names and meanings.
+
+
+@torch.library.custom_op("transformers::grouped_mm_fallback", mutates_args=())
+def fallback(x: torch.Tensor, weights: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
+    return torch._grouped_mm(x, weights, ends)
+
+
+@torch.library.custom_op("transformers::grouped_mm_fallback_backward", mutates_args=())
+def fallback_backward(
+    x: torch.Tensor, weights: torch.Tensor, ends: torch.Tensor, gradient: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch._grouped_mm(gradient, weights.mT, ends), torch._grouped_mm(x.T, gradient, ends)
+
+
+fallback.register_fake(lambda x, weights, _: x.new_empty(len(x), weights.shape[2]))
+fallback_backward.register_fake(lambda x, weights, *_: (torch.empty_like(x), torch.empty_like(weights)))
+
+
+def layer(x, router, weights):
+    shares, chosen = (x @ router).softmax(-1).topk(CHOSEN)
+    experts, order = chosen.flatten().sort()
+    counted = torch.histc(experts.float(), EXPERTS, 0, EXPERTS - 1).cumsum(0, dtype=torch.int32)
+    hidden = F.grouped_mm(x[order // CHOSEN], weights, offs=counted).relu()
+    rows = fallback(hidden, weights.mT, chosen.flatten().bincount(minlength=EXPERTS).cumsum(0).int())
+    mixed = (torch.empty_like(rows).index_copy_(0, order, rows).view(-1, CHOSEN, 16) * shares[..., None]).sum(1)
+    return mixed, torch.zeros(len(x), EXPERTS).scatter(1, chosen, shares)
+
+
+check(layer, x, router, weights)
+
+
+def forms(rows, weights, ends):
+    return [
+        torch._grouped_mm(rows, weights, ends),
+        torch._grouped_mm(weights, rows.T, ends),
+        torch._grouped_mm(rows.T, rows, ends),
+        torch._grouped_mm(weights, weights),
+        *fallback_backward(rows, weights, ends, rows.flip(0)),
+    ]
+
+
+rows = torch.randn(24, 16)
+check(forms, rows, weights, ends)
+halves = rows.bfloat16(), weights.bfloat16(), ends
+torch.testing.assert_close(torch.compile(forms, backend="ptoc")(*halves), forms(*halves), rtol=2e-2, atol=2e-2)
+raises("two operands of one type", ptoc.compile, lambda *x: torch._grouped_mm(*x), (rows.half(), weights, ends))
+
+ids = torch.tensor([0, 3, 3, 1])
+counts = check(lambda ids, w: (ids.bincount(minlength=5), torch.bincount(ids, w, 5)), ids, x[0, :4])
+raises("out of range", counts, ids + 2, x[0, :4])
+raises("needs a minlength", ptoc.compile, lambda ids: ids.bincount(), (ids,))
