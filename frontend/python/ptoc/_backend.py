@@ -13,6 +13,7 @@ from ._foreach import foreach_rules
 from ._options import Options
 from ._partition import partition
 from ._saving import split_passes
+from ._sizes import steady_floats_fixed
 
 
 def backend(
@@ -21,17 +22,19 @@ def backend(
     """`options` may hold `fuse`, `target`, `compose` and `chip`, as for ptoc.compile. `mode` concerns only Inductor."""
     options = options or {}
     if "batch_invariant" in options:
-        raise Error("the ptoc back end compiles anew for each batch size; for batch_invariant, use ptoc.compile")
+        raise Error("torch.compile gives some batch sizes their own graphs; for batch_invariant, use ptoc.compile")
     if unknown := options.keys() - {"fuse", "target", "compose", "chip"}:
         raise Error(f"the ptoc back end has no option {unknown.pop()!r}")
     options = vars(Options(**options))
     expand_flex_attention(graph)
     # Only the parts that ptoc compiles are decomposed, so whatever PyTorch runs is the operator that the model called.
     # An operator on lists is taken apart first, so that each of its updates can be made in place.
-    return aot_autograd(
+    compile_passes = aot_autograd(
         fw_compiler=lambda forward, _: make_boxed_func(partition(forward, options)),
         bw_compiler=lambda backward, _: make_boxed_func(partition(backward, options)),
         partition_fn=split_passes,
         decompositions=foreach_rules(),
         keep_inference_input_mutations=True,
-    )(graph, example_inputs)
+    )
+    with steady_floats_fixed(graph.graph):
+        return compile_passes(graph, example_inputs)

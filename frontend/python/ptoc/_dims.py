@@ -10,6 +10,7 @@ import sympy
 import torch
 
 from ._capture import Axes, Capture
+from ._phrases import phrase
 from ._strides import is_writable
 
 ASSUMED_MAX = 65536
@@ -32,6 +33,14 @@ class Dimension:
     name: str
     declaration: str
     axes: list[tuple[int, int]]  # that are exactly this dim: the input's leaf, and the axis
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """The back end's own range for a symbol. With a `floor`, a formula of others, it is that of the excess over it."""
+
+    sizes: range
+    floor: sympy.Expr | None = None
 
 
 class Dimensions:
@@ -72,15 +81,37 @@ class Dimensions:
         name = self.declare(getattr(root, "__name__", wish), example, declaration)
         self.symbols[symbol] = sympy.Symbol(name, integer=True, positive=True)
 
+    def declare_bounded(self, formula: sympy.Expr, bounds: Bounds, wish: str, environment: Any) -> None:
+        """Ranges cannot say that one dim is at least another, but `dim B = A + excess` does."""
+        examples = {each: example_size(environment, each) for each in formula.free_symbols}
+        sizes, example = bounds.sizes, int(formula.xreplace(examples))
+        declaration = f"in {sizes[0]}..{sizes[-1]}{f' step {sizes.step}' * (sizes.step > 1)} sweep {example}"
+        if bounds.floor is not None:
+            self.declare_symbols_of(bounds.floor, wish, None, environment)
+            self.declare_bounded(formula - bounds.floor, Bounds(sizes), f"{wish}_excess", environment)
+            declaration = f"= {phrase(bounds.floor.xreplace(self.symbols) + self.symbols[formula - bounds.floor]).text}"
+        sign = {"positive" if formula.is_Symbol else "nonnegative": True}
+        self.symbols[formula] = sympy.Symbol(self.declare(wish, example, declaration), integer=True, **sign)
+
+    def declare_symbols_of(self, formula: sympy.Expr, wish: str, asked: Any, environment: Any) -> None:
+        for symbol in sorted(formula.free_symbols, key=str):
+            if symbol in self.symbols:
+                continue
+            if isinstance(bounds := self.captured.ranges.get(symbol), Bounds):
+                self.declare_bounded(symbol, bounds, wish, environment)
+            else:
+                self.declare_symbol(symbol, wish, asked, example_size(environment, symbol))
+
     def find_symbols(self, inputs: Sequence[tuple[int, torch.Tensor]]) -> None:
         """The user's names come first."""
         axes = [(leaf, axis, size) for leaf, tensor in inputs for axis, size in enumerate(tensor.shape)]
         for leaf, axis, size in sorted(axes, key=lambda each: each[1] not in self.captured.asked[each[0]]):
-            if not isinstance(size, torch.SymInt):
-                continue
-            for symbol in sorted(size.node.expr.free_symbols - self.symbols.keys(), key=str):
+            if isinstance(size, torch.SymInt):
                 wish, asked = f"{self.captured.input_names[leaf]}_{axis}", self.captured.asked[leaf].get(axis)
-                self.declare_symbol(symbol, wish, asked, example_size(size.node.shape_env, symbol))
+                self.declare_symbols_of(size.node.expr, wish, asked, size.node.shape_env)
+        for node in self.captured.inputs:
+            if isinstance(number := node.meta.get("val"), torch.SymInt | torch.SymFloat) and node.users:
+                self.declare_symbols_of(number.node.expr, "number", None, number.node.shape_env)
 
     def shape_of(self, leaf: int, tensor: torch.Tensor, marks_assumed: bool) -> list[Any]:
         shape = []

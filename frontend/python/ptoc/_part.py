@@ -1,6 +1,7 @@
 """A part of a graph of torch.compile that ptoc runs."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,33 +15,27 @@ from ._decompositions import decompositions
 from ._errors import Error, LaunchFailed, warn
 from ._memory import check_addressable
 from ._program import Program, write_program
-from ._state import State, exactly
+from ._state import State
 from ._trace import Trace, build_for
-
-# What is known of an argument when a part is compiled: a tensor's shape, strides, offset, type and device, or a number.
-Layout = tuple[tuple[int, ...], tuple[int, ...], int, torch.dtype, torch.device]
-
-
-def layout_of(tensor: torch.Tensor) -> Layout:
-    return tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset()), tensor.dtype, tensor.device
+from ._unknowns import Assumptions, Layout, Unknowns, layout_of
 
 
 def allocate(layout: Layout) -> torch.Tensor:
     shape, strides, offset, dtype, device = layout
-    length = offset + 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
     if not offset:
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+    length = offset + 1 + sum(max(size - 1, 0) * stride for size, stride in zip(shape, strides, strict=True))
     return torch.empty(length, dtype=dtype, device=device).as_strided(shape, strides, offset)
 
 
-def with_layout(result: torch.Tensor, layout: Layout) -> torch.Tensor:
+def with_layout(result: torch.Tensor, strides: tuple[int, ...], offset: int) -> torch.Tensor:
     """A kernel's results are row-major, but the rest of the graph was traced for the strides that PyTorch gives."""
-    shape, strides, offset, _, _ = layout
     if result.stride() == strides and not offset:
         return result
+    shape = result.shape
     if not offset and all(a == b for size, a, b in zip(shape, strides, result.stride(), strict=True) if size > 1):
         return result.set_(result.untyped_storage(), 0, shape, strides)
-    copy = allocate(layout)
+    copy = allocate((shape, strides, offset, result.dtype, result.device))
     # Along a stride of 0 there is only one element to write.
     once = tuple(slice(None if stride else 1) for stride in strides)
     copy[once] = result[once]
@@ -48,15 +43,19 @@ def with_layout(result: torch.Tensor, layout: Layout) -> torch.Tensor:
 
 
 def translate(
-    function: Callable[..., Any], arguments: Sequence[Any], updated: Sequence[int] = ()
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    updated: Sequence[int] = (),
+    assumed: Assumptions | None = None,
 ) -> tuple[Capture, Program, list[Layout]]:
     """`arguments` are layouts and numbers. It also gives the layouts of the results, which must all be tensors.
 
     The function's last results are the new values of the arguments at the places in `updated`.
+    Any symbols in the arguments are those of `assumed`.
     """
     try:
         with TRACING, torch.no_grad():
-            sizes = ShapeEnv()  # for the integers that it reads from tensors
+            sizes = assumed.environment if assumed else ShapeEnv()  # also for the integers that it reads from tensors
             mode = FakeTensorMode(allow_non_fake_inputs=True, static_shapes=True, shape_env=sizes)
             with mode, sizes.ignore_fresh_unbacked_symbols():
                 fakes = [allocate(each) if isinstance(each, tuple) else each for each in arguments]
@@ -70,56 +69,92 @@ def translate(
     results = list(returned)
     for result, (shape, _, _, dtype, _) in zip(results, layouts, strict=True):
         value = result.meta["val"]
-        if (value.shape, value.dtype) != (shape, dtype):
+        if (value.shape, value.dtype) != (shape, dtype):  # which adds a guard where sizes are open
             raise Error("PyTorch's decomposition of it gives a result of another type")
     count = len(results) - len(updated)
     captured = Capture("part", graph, inputs, ["x"] * len(inputs), [{} for _ in inputs], results[:count])
     captured.updates = {inputs[place]: value for place, value in zip(updated, results[count:], strict=True)}
     constants = [node for node in graph.nodes if node.op == "get_attr"]
     captured.weights = {node: ("constant", getattr(traced, node.target)) for node in constants}
+    captured.ranges = assumed.declared() if assumed else {}
     return captured, write_program(captured, keeps_strides=True), layouts[:count]
 
 
-def key_of(arguments: Sequence[Any]) -> Hashable:
-    return tuple(
-        (each.shape, each.stride(), each.dtype, each.device) if torch.is_tensor(each) else exactly(each)
-        for each in arguments
-    )
+@dataclass
+class Build:
+    """`solve` takes the unknowns. Unless the build is not right for them, it gives the values of `dims`, and each
+    result's strides and offset."""
+
+    solve: Callable[..., Any]
+    trace: Trace | None = None  # none where PyTorch runs the part
+    dims: Sequence[str] = ()
 
 
 class Part(torch.nn.Module):
-    """Compiled once for each set of sizes that it meets. `updated` is as for `translate`."""
+    """Compiled again for a call that no build so far is right for. `updated` is as for `translate`."""
 
     def __init__(self, graph: GraphModule, updated: Sequence[int], options: Mapping[str, Any]) -> None:
         super().__init__()
         self.graph, self.updated, self.options = graph, updated, options
-        self.traces: dict[Hashable, tuple[Trace, list[Layout]] | None] = {}
-        self.state, self.is_strict = State(None), False
+        self.unknowns = Unknowns([node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")])
+        self.builds: list[Build] = []
+        self.built_for: list[tuple[Any, ...]] = []  # the unknowns of each
+        self.state, self.is_strict, self.is_general = State(None), False, True
 
-    def build(self, arguments: Sequence[Any]) -> tuple[Trace, list[Layout]]:
-        known = [layout_of(each) if torch.is_tensor(each) else each for each in arguments]
-        captured, program, layouts = in_own_thread(lambda: translate(self.graph.forward, known, self.updated))
-        tensors = [*arguments, *(result.meta["val"] for result in captured.results)]
-        return Trace(build_for(program.text, tensors, **self.options), captured, program, self.state), layouts
+    def build_under(self, assumed: Assumptions) -> Build:
+        captured, program, layouts = in_own_thread(
+            lambda: translate(self.graph.forward, assumed.arguments(), self.updated, assumed)
+        )
+        tensors = [*self.unknowns.traced, *(result.meta["val"] for result in captured.results)]
+        trace = Trace(build_for(program.text, tensors, **self.options), captured, program, self.state)
+        in_manifest = {dim["name"] for dim in trace.kernel.manifest["dims"]}
+        dims = {dim.name: formula for formula, dim in program.symbols.items() if dim.name in in_manifest}
+        solve = assumed.solver([*dims.values()], [(strides, offset) for _, strides, offset, _, _ in layouts])
+        return Build(solve, trace, [*dims])
 
-    def prepare(self) -> Trace:
-        """Builds it for the sizes of the trace. From now on it leaves nothing to PyTorch."""
-        examples = [node.meta["val"] for node in self.graph.graph.find_nodes(op="placeholder")]
+    def build(self, values: tuple[Any, ...]) -> Build:
+        self.built_for.append(values)
+        general, fixed = (Assumptions(self.unknowns, self.built_for, each) for each in (self.is_general, False))
+        obstacle = None
+        try:
+            if general.bounds:
+                try:
+                    return self.build_under(general)
+                except Exception as error:  # a translation that needs a fixed size may fail in any way
+                    obstacle = error
+            built = self.build_under(fixed)
+        except Error as error:
+            if self.is_strict:
+                raise
+            warn(f"ptoc leaves a part of the graph to PyTorch: {error}")
+            return Build(fixed.solver([], []))
+        if obstacle:
+            self.is_general = False
+            warn(f"ptoc compiles a part of the graph anew for each size, since it cannot for all at once: {obstacle}")
+        return built
+
+    def prepare(self) -> str:
+        """Builds it for the sizes of the trace, and gives its program. From now on it leaves nothing to PyTorch."""
         self.is_strict = True
-        self.traces[key_of(examples)] = compiled = self.build(examples)
-        return compiled[0]
+        built, _ = self.find(self.unknowns.hints())
+        return built.trace.source if built.trace else ""
+
+    def find(self, values: tuple[Any, ...]) -> tuple[Build, Any]:
+        for built in self.builds:
+            if solved := built.solve(*values):
+                return built, solved
+        built = self.build(values)
+        self.builds.insert(0, built)
+        return built, built.solve(*values)
 
     def forward(self, *arguments: Any) -> Any:
         try:
             for each in filter(torch.is_tensor, arguments):
                 check_addressable("an input", each)
-            key = key_of(arguments)
-            if key not in self.traces or (self.is_strict and not self.traces[key]):
-                self.traces[key] = None
-                self.traces[key] = self.build(arguments)
-            if compiled := self.traces[key]:
-                trace, layouts = compiled
-                return [*map(with_layout, trace.run(*trace.bind(arguments, self.state)), layouts)]
+            built, (sizes, layouts) = self.find(self.unknowns.read(arguments))
+            if trace := built.trace:
+                results = trace.run(*trace.bind(arguments, self.state), dims=dict(zip(built.dims, sizes, strict=True)))
+                return [with_layout(result, *layout) for result, layout in zip(results, layouts, strict=True)]
         except Error as error:
             # After a failed launch, PyTorch would start from what is half written.
             if self.is_strict or (self.updated and isinstance(error, LaunchFailed)):

@@ -17,6 +17,7 @@ from ._capture import in_own_thread
 from ._decompositions import decompositions
 from ._errors import Error, warn
 from ._part import Part, translate
+from ._sizes import compute_sizes_from_inputs, host_arithmetic, roots_of, symbols_in, use_aten_casts
 from ._subscripts import is_read
 from ._tensors import DTYPE_NAMES
 from ._translate import is_translated
@@ -139,6 +140,7 @@ class Partitioner:
         self.pending: dict[Node, None] = {}
         self.updates: dict[Node, Node] = {}  # that the pending part makes: each `copy_`, and the value that it copies
         self.part_count = 0
+        self.roots = roots_of(module.graph)
 
     def is_view(self, node: Node) -> bool:
         target: Any = producer(node).target
@@ -167,11 +169,14 @@ class Partitioner:
 
     def finish_part(self) -> None:
         graph, inner, inputs = Graph(), dict[Node, Node](), []
-        for source in dict.fromkeys(source for node in [*self.pending, *self.updates] for source in self.sources(node)):
-            if source not in self.pending and source not in self.updates:
-                inner[source] = graph.placeholder(source.name)
-                inner[source].meta["val"] = source.meta.get("val")
-                inputs.append(self.outside(source))
+        sources = [source for node in [*self.pending, *self.updates] for source in self.sources(node)]
+        sources = [source for source in sources if source not in self.pending and source not in self.updates]
+        # A size such as `batch * length` does not tell the values of its symbols.
+        symbols = [symbol for source in sources for symbol in symbols_in(source)]
+        for source in dict.fromkeys([*sources, *(self.roots[each] for each in symbols if each in self.roots)]):
+            inner[source] = graph.placeholder(source.name)
+            inner[source].meta["val"] = source.meta.get("val")
+            inputs.append(self.outside(source))
 
         def inside(node: Node) -> Node:
             if node in self.updates:
@@ -257,8 +262,11 @@ def operations_besides(supported: set[Node], calls: list[Node]) -> str:
 def partition(module: GraphModule, options: Mapping[str, Any], is_strict: bool = False) -> GraphModule:
     """If it `is_strict`, what would be left to PyTorch is an error."""
     drop_absent_results(module.graph)
+    compute_sizes_from_inputs(module.graph)
     update_early(module.graph)
-    calls = [node for node in module.graph.nodes if node.op == "call_function"]
+    use_aten_casts(module.graph)
+    on_host = set() if is_strict else host_arithmetic(module.graph)
+    calls = [node for node in module.graph.nodes if node.op == "call_function" and node not in on_host]
     if is_strict and any(map(is_about_reads, calls)):
         raise Error("with grad=True, a model cannot read a number from a tensor, as item() does")
     is_supported = is_candidate if is_strict else Support()

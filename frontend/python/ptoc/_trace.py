@@ -87,12 +87,19 @@ class Trace:
         return given | weights | self.moved_constants[device], device
 
     def run(
-        self, given: Mapping[str, torch.Tensor], device: torch.device, copies: LaidOutWeights | None = None
+        self,
+        given: Mapping[str, torch.Tensor],
+        device: torch.device,
+        copies: LaidOutWeights | None = None,
+        dims: Mapping[str, int] | None = None,
     ) -> list[Any]:
-        """The leaves of the result. `copies` keeps the weights that the kernel takes as NZ."""
+        """The leaves of the result. `copies` keeps the weights that the kernel takes as NZ.
+
+        `dims` has at least those that do not follow from the shapes.
+        """
         names = [each.name for each in self.kernel._inputs if each.is_nz]
         laid_out = {name: copies.get(name, given[name], device) for name in names} if copies else {}
-        outputs = iter(self.kernel._run(given, {}, device, (), laid_out))
+        outputs = iter(self.kernel._run(given, dims or {}, device, (), laid_out))
         return [
             place.value if isinstance(place, Constant) else next(outputs).to(wanted)
             for place, wanted in zip(self.outputs, self.result_devices, strict=True)

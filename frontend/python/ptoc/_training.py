@@ -45,7 +45,7 @@ class Pass:
     def compile(self, options: Mapping[str, Any]) -> None:
         if self.graph is not None:
             self.graph = partition(self.graph, options, is_strict=True)
-            self.source = "\n".join(each.prepare().source for each in self.graph.children() if isinstance(each, Part))
+            self.source = "\n".join(each.prepare() for each in self.graph.children() if isinstance(each, Part))
 
 
 def distinct(tensors: Sequence[Any]) -> list[torch.Tensor]:
