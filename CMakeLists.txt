@@ -22,6 +22,7 @@ include_directories(include ${PROJECT_SOURCE_DIR})
 
 option(PTOC_TESTS "Build what the tests need" ON)
 option(PTOC_ONLY_SIMULATOR "Build only the simulator and its tests, which need no library" OFF)
+set(PTOC_BUNDLE "" CACHE PATH "The LLVM, linker and libraries to install with ptoc, as tools/wheel builds them")
 
 # ptoc_library(NAME [ROOT FOLDER] [OPTIONS FLAG...] [LINK LIBRARY...]) makes a static library of the C files under the
 # root, which is the current folder by default. Each folder is a target of its own, such as ptoc_passes.graph.simplify.
@@ -53,10 +54,30 @@ function(ptoc_test_program name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/bin)
 endfunction()
 
+# Sets llvm_version, llvm_includedir, llvm_libfiles and llvm_bindir, from llvm-config.
+macro(ptoc_find_llvm)
+  find_program(PTOC_LLVM_CONFIG NAMES llvm-config-19 llvm-config llvm-config-20 llvm-config-18 llvm-config-17
+               llvm-config-16 REQUIRED)
+  foreach(query version includedir libfiles bindir)
+    execute_process(COMMAND ${PTOC_LLVM_CONFIG} --link-shared --${query} OUTPUT_VARIABLE llvm_${query}
+                    OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  endforeach()
+  if(llvm_version VERSION_LESS 16)
+    message(FATAL_ERROR "ptoc needs LLVM 16 or newer, but ${PTOC_LLVM_CONFIG} is ${llvm_version}")
+  endif()
+endmacro()
+
 if(PTOC_ONLY_SIMULATOR)
   set(folders runtime/sim test/runtime/sim)
 else()
   find_package(PkgConfig REQUIRED)
+  if(PTOC_BUNDLE)
+    set(llvm_includedir ${PTOC_BUNDLE}/include)
+    set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib/ptoc")
+    install(DIRECTORY ${PTOC_BUNDLE}/lib ${PTOC_BUNDLE}/share DESTINATION . USE_SOURCE_PERMISSIONS)
+  else()
+    ptoc_find_llvm()
+  endif()
   set(folders runtime ir frontend passes backend tools)
   if(PTOC_TESTS)
     list(APPEND folders test)

@@ -8,3 +8,11 @@ endforeach()
 foreach(library ptoc_kernel ptoc_pto ptoc_host_acl ptoc_timed_launch)
   target_compile_options(${library} PRIVATE -fno-sanitize=all)
 endforeach()
+
+# All that a kernel from LLVM needs besides the C library, as one object. A bare linker can then make the kernel.so.
+set(runtime ${PROJECT_BINARY_DIR}/lib/ptoc/runtime.o)
+add_custom_command(OUTPUT ${runtime} DEPENDS ptoc_kernel ptoc_sim
+                   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,-S,--whole-archive $<TARGET_FILE:ptoc_kernel>
+                           $<TARGET_FILE:ptoc_sim> -Wl,--no-whole-archive -lgcc -o ${runtime})
+add_custom_target(ptoc_runtime DEPENDS ${runtime})
+install(FILES ${runtime} DESTINATION lib/ptoc)

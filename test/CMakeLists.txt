@@ -1,6 +1,5 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-find_program(PTOC_FILECHECK FileCheck REQUIRED HINTS ${LLVM_TOOLS_BINARY_DIR} /usr/lib/llvm-19/bin /usr/lib/llvm-18/bin
-             /usr/lib/llvm-17/bin /usr/lib/llvm-16/bin)
+find_program(PTOC_FILECHECK FileCheck REQUIRED HINTS ${llvm_bindir})
 get_filename_component(PTOC_LLVM_TOOLS ${PTOC_FILECHECK} DIRECTORY)
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
 

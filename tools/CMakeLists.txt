@@ -1,10 +1,11 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 pkg_check_modules(LIBZIP REQUIRED IMPORTED_TARGET libzip)
+find_package(ZLIB REQUIRED) # a static libzip does not bring it
 
 add_compile_definitions(PTOC_VERSION="${PROJECT_VERSION}")
 ptoc_library(ptoc_tools ROOT lib LINK ptoc_frontend ptoc_passes ptoc_backend ptoc_device ptoc_timing PkgConfig::JANSSON
-                                      PkgConfig::OPENBLAS PkgConfig::LIBZIP ${CMAKE_DL_LIBS})
+                                      PkgConfig::OPENBLAS PkgConfig::LIBZIP ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 file(GLOB commands CONFIGURE_DEPENDS ptoc/*.c)
 add_executable(ptoc ${commands})

@@ -41,10 +41,7 @@ const ptoc_llvm_api *ptoc_load_llvm(ptoc_context *context)
 #undef PTOC_LOCATE_FUNCTION
     };
 
-    /* Where it was at build time, or else wherever the loader finds it. It stays loaded. */
-    void *library = dlopen(PTOC_LLVM_LIBRARY, RTLD_LAZY);
-    if (!library)
-        library = dlopen(strrchr(PTOC_LLVM_LIBRARY, '/') + 1, RTLD_LAZY);
+    void *library = dlopen(PTOC_LLVM_LIBRARY, RTLD_LAZY); /* it stays loaded */
     if (!library) {
         ptoc_error(context, nowhere, "building for the simulator needs LLVM %d: %s", LLVM_VERSION_MAJOR, dlerror());
         return NULL;

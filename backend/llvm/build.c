@@ -4,6 +4,9 @@
 #include "backend/toolchain/cleanup.h"
 #include "backend/toolchain/output.h"
 
+#include <dlfcn.h>
+#include <gnu/lib-names.h>
+#include <link.h>
 #include <stdlib.h>
 
 enum { LINK_TIMEOUT_SECONDS = 300 };
@@ -112,20 +115,39 @@ bool ptoc_emit_llvm(ptoc_text *text, const ptoc_module *module)
     return compile(module, text, NULL);
 }
 
+/* The linker is called without a compiler to tell it where the C library is, so it gets the one that ptoc runs on. */
+static bool add_c_library(ptoc_context *context, ptoc_command *command)
+{
+    static const char *const parts[] = {LIBM_SO, LIBC_SO, LD_SO};
+    for (int i = 0; i < PTOC_COUNT(parts); i++) {
+        void *library = dlopen(parts[i], RTLD_LAZY);
+        struct link_map *loaded = NULL;
+        if (!library || dlinfo(library, RTLD_DI_LINKMAP, (void *)&loaded) != 0) {
+            ptoc_error(context, nowhere, "cannot link the kernel: %s", dlerror());
+            return false;
+        }
+        ptoc_push(context, command, ptoc_format(context, "%s", loaded->l_name));
+        dlclose(library);
+    }
+    return true;
+}
+
 static bool link_library(ptoc_context *context, const char *object, const char *library)
 {
-    const char *interface = ptoc_installed_path(context, "lib/ptoc/libptoc_kernel.a");
-    const char *simulator = interface ? ptoc_installed_path(context, "lib/ptoc/libptoc_sim.a") : NULL;
-    if (!simulator)
+    const char *runtime = ptoc_installed_path(context, "lib/ptoc/runtime.o");
+#ifdef PTOC_BUNDLED_LINKER
+    const char *linker = ptoc_installed_path(context, PTOC_BUNDLED_LINKER);
+#else
+    const char *linker = ptoc_find_program(context, "ld.gold") ? "ld.gold" : "ld"; /* gold is several times as fast */
+#endif
+    if (!runtime || !linker)
         return false;
-    const char *driver = ptoc_find_program(context, "cc");
     ptoc_command command = {0};
     /* -Bsymbolic, so that each of several kernels in one process calls its own interface. */
-    ptoc_add_words(context, &command, driver ? driver : PTOC_C_COMPILER, "-shared", "-Wl,-Bsymbolic,-S", "-o", library,
-                   object, interface, simulator, "-lm");
-    /* These link in a fraction of the default linker's time. */
-    if (ptoc_find_program(context, "ld.gold"))
-        ptoc_add_words(context, &command, "-fuse-ld=gold");
+    ptoc_add_words(context, &command, linker, "-shared", "-Bsymbolic", "--no-undefined", "--eh-frame-hdr", "-z",
+                   "relro", "-z", "noexecstack", "-o", library, object, runtime);
+    if (!add_c_library(context, &command))
+        return false;
     ptoc_outcome outcome = ptoc_run_command(context, &command, LINK_TIMEOUT_SECONDS);
     if (outcome.failure)
         ptoc_error(context, nowhere, "cannot link the kernel: %s %s\n%s", command.items[0], outcome.failure,

@@ -15,11 +15,11 @@ Path("k.pto").write_text("input x: f32[8]\ninput w: f32[]\noutput y: f32[8]\ny =
 header = json.dumps({"w": {"dtype": "F32", "shape": [], "data_offsets": [0, 4]}}).encode()
 Path("w.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(4))
 # A linker that hangs in a child of its own, which STUBBORN makes deaf to all but SIGKILL.
-Path("bin/cc").write_text(
+Path("bin/ld.gold").write_text(
     '#!/bin/sh\n[ "$STUBBORN" ] && trap "" TERM\nsleep 600 &\n'
     'echo $$ $! $PPID > "$IDS.new"\nmv "$IDS.new" "$IDS"\nwait\n'
 )
-Path("bin/cc").chmod(0o755)
+Path("bin/ld.gold").chmod(0o755)
 os.environ.update(PATH=f"{HERE}/bin:{os.environ['PATH']}", TMPDIR=f"{HERE}/tmp", IDS=f"{HERE}/ids")
 
 

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from ._errors import Error, warn
@@ -27,10 +27,13 @@ def find_compiler() -> Path:
     raise Error("the ptoc program is neither beside this package nor on PATH")
 
 
-def main() -> None:
-    """The wheel's `ptoc` command. Its default Python is the one that it was installed into."""
+def become(program: str) -> None:
+    """Runs one of the wheel's programs. Its default Python is the one that it was installed into."""
     os.environ.setdefault("PTO_PYTHON", sys.executable)
-    os.execv(PACKAGE / "native" / "bin" / "ptoc", ["ptoc", *sys.argv[1:]])
+    os.execv(PACKAGE / "native" / "bin" / program, [program, *sys.argv[1:]])
+
+
+main, opt, check_pass = (partial(become, program) for program in ("ptoc", "ptoc-opt", "ptoc-check-pass"))
 
 
 def cache_folder() -> Path:
