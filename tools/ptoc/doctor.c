@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backend/toolchain/pto_isa.h"
+#include "backend/toolchain/torch_environment.h"
 #include "ir/target/chip_reader.h"
 #include "runtime/device/device.h"
 #include "tools/lib/driver/driver.h"
@@ -176,9 +177,50 @@ static int try_programs(const invocation *call, const char *target, json_t *repo
     return failures;
 }
 
+/* From then on the toolchain's Python is the environment's. */
+static exit_status make_environment(const invocation *call, ptoc_toolchain *toolchain, const finding *device)
+{
+    ptoc_context *context = call->context;
+    const char *folder = call->options[OPTION_VENV].text;
+    /* Found out now, this spares a long download. */
+    const ptoc_setting *needs[] = {&toolchain->cann, &device->setting, &toolchain->python};
+    for (int i = 0; i < PTOC_COUNT(needs); i++) {
+        if (needs[i]->problem) {
+            fail(context, "--venv needs CANN, an NPU and Python, but %s", needs[i]->problem);
+            return STATUS_MISSING;
+        }
+    }
+    ptoc_torch_versions versions = {call->options[OPTION_TORCH_VERSION].text,
+                                    call->options[OPTION_TORCH_NPU_VERSION].text};
+    if (!ptoc_choose_torch(context, toolchain, &versions))
+        return STATUS_USAGE;
+    (void)fprintf(stderr, "ptoc: setting up %s with torch %s and torch_npu %s\n", folder, versions.torch,
+                  versions.torch_npu);
+    const char *python = ptoc_make_torch_environment(context, toolchain, versions, folder);
+    if (!python)
+        return STATUS_MISSING;
+    ptoc_command quoted = {0};
+    ptoc_add_words(context, &quoted, python);
+    (void)fprintf(stderr, "ptoc: it sees the NPU; to use it, export PTO_PYTHON=%s\n",
+                  ptoc_quote_command(context, &quoted));
+    toolchain->python = (ptoc_setting){.value = python, .origin = PTOC_FROM_ARGUMENT, .source = "--venv"};
+    return STATUS_OK;
+}
+
+static exit_status check_options(const invocation *call)
+{
+    if (!has_option(call, OPTION_VENV))
+        return refuse_options(call, TAKES(TORCH_VERSION) | TAKES(TORCH_NPU_VERSION), "a run without --venv");
+    if (asked_target(call) == PTOC_TARGET_SIM)
+        return refuse_options(call, TAKES(VENV), "--target sim");
+    return has_option(call, OPTION_FIX) ? STATUS_OK : usage_error(call, "--venv installs packages, so it needs --fix");
+}
+
 static exit_status doctor(const invocation *call)
 {
     ptoc_context *context = call->context;
+    if (check_options(call) != STATUS_OK)
+        return STATUS_USAGE;
     ptoc_toolchain toolchain = find_toolchain(call);
     const char *reason;
     ptoc_target target = ptoc_choose_target(context, &toolchain, asked_target(call), &reason);
@@ -187,6 +229,9 @@ static exit_status doctor(const invocation *call)
 
     const char *version = toolchain.cann_version;
     const finding device = examine_device(context, &toolchain), headers = examine_pto_isa(context, &toolchain);
+    exit_status status = has_option(call, OPTION_VENV) ? make_environment(call, &toolchain, &device) : STATUS_OK;
+    if (status != STATUS_OK)
+        return status;
     const finding findings[] = {
         {"cann", "CANN", toolchain.cann, version ? ptoc_format(context, "version %s", version) : NULL},
         {"toolkit", "CANN toolkit", toolchain.toolkit, NULL},
@@ -216,7 +261,7 @@ static exit_status doctor(const invocation *call)
                    ? "ready to build only the kernels that need nothing that pto-isa lacks"
                    : "ready to build");
 
-    exit_status status = ready ? STATUS_OK : STATUS_MISSING;
+    status = ready ? STATUS_OK : STATUS_MISSING;
     if (ready && call->operands.count > 0) {
         if (target == PTOC_TARGET_NPU && device.setting.problem) {
             fail(context, "validating on an NPU needs a device");
@@ -234,7 +279,8 @@ const command doctor_command = {
     .name = "doctor",
     .synopsis = "[FILE.pto...] [OPTION...]",
     .summary = "Show what was found of the toolchain and the device, and validate any programs given",
-    .options = TOOLCHAIN_OPTIONS | TAKES(TARGET) | TAKES(FIX) | TAKES(JSON) | TAKES(CHIP) | TAKES(BISHENG_FLAGS),
+    .options = TOOLCHAIN_OPTIONS | TAKES(TARGET) | TAKES(FIX) | TAKES(JSON) | TAKES(CHIP) | TAKES(BISHENG_FLAGS) |
+               TAKES(VENV) | TAKES(TORCH_VERSION) | TAKES(TORCH_NPU_VERSION),
     .most_operands = INT_MAX,
     .run = doctor,
 };
