@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from ._capture import Wrapper
 from ._errors import Error
 from ._memory import span
 
@@ -13,10 +14,10 @@ from ._memory import span
 Views = tuple[tuple[int, int, torch.Size] | None, ...]
 
 
-class OnViews(torch.nn.Module):
+class OnViews(Wrapper):
     def __init__(self, model: Any, structure: Any, views: Views) -> None:
-        super().__init__()
-        self.model, self.structure, self.views = model, structure, views
+        super().__init__(model)
+        self.structure, self.views = structure, views
 
     def forward(self, *leaves: Any) -> Any:
         arguments = list(leaves)

@@ -21,7 +21,7 @@ from torch.fx import Graph, Node
 from torch.utils import _pytree as pytree
 
 from ._decompositions import decompositions
-from ._errors import Error, Untraceable
+from ._errors import Error, Grows, Untraceable
 from ._stand_ins import as_when_compiled
 from ._watch import Watch, sources_of_numbers, warn_of_change
 from ._writes import arguments_of
@@ -48,6 +48,15 @@ class Function(torch.nn.Module):
 
     def forward(self, *arguments: Any) -> Any:
         return self.function(*arguments)
+
+
+class Wrapper(torch.nn.Module):
+    """Calls a model in another way. It is left out of the names of weights and layers."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.__name__ = getattr(model, "__name__", type(model).__name__)
 
 
 @dataclass
@@ -111,22 +120,22 @@ def signature_of(model: Any) -> inspect.Signature:
         raise Error(f"the model must be a module or a function, not {type(model).__name__}") from None
 
 
-def describe_inputs(
-    model: Any, inputs: Sequence[Any], dynamic_shapes: Any, keywords: Mapping[str, Any] | None = None
-) -> tuple[list[str], list[dict[int, Any]]]:
+def parameters_with_shapes(call: inspect.BoundArguments, dynamic_shapes: Any) -> list[tuple[str, Any, Any]]:
+    """The name and the value of each parameter and of each further keyword, with its part of `dynamic_shapes`."""
+    rest = [name for name, each in call.signature.parameters.items() if each.kind == each.VAR_KEYWORD]
+    bound = {name: value for name, value in call.arguments.items() if name not in rest} | call.kwargs
+    is_by_name = isinstance(dynamic_shapes, Mapping)
+    shapes = dynamic_shapes if is_by_name else dict(zip(bound, dynamic_shapes or (), strict=False))
+    if unknown := shapes.keys() - bound.keys():
+        raise Error(f"dynamic_shapes names {unknown.pop()}, which is none of the inputs ({', '.join(bound)})")
+    return [(name, value, shapes.get(name)) for name, value in bound.items()]
+
+
+def describe_inputs(model: Any, inputs: Sequence[Any], dynamic_shapes: Any) -> tuple[list[str], list[dict[int, Any]]]:
     """For each leaf of the inputs: a name, and the axes that `dynamic_shapes` leaves open."""
     try:
-        call = signature_of(model).bind(*inputs, **keywords or {})
-        rest = [name for name, each in call.signature.parameters.items() if each.kind == each.VAR_KEYWORD]
-        bound = {name: value for name, value in call.arguments.items() if name not in rest} | call.kwargs
-        shapes = (
-            dynamic_shapes
-            if isinstance(dynamic_shapes, Mapping)
-            else dict(zip(bound, dynamic_shapes or (), strict=False))
-        )
-        if unknown := shapes.keys() - bound.keys():
-            raise Error(f"dynamic_shapes names {unknown.pop()}, which is none of the inputs ({', '.join(bound)})")
-        leaves = [leaf for name, value in bound.items() for leaf in leaves_with_shapes(name, value, shapes.get(name))]
+        parameters = parameters_with_shapes(signature_of(model).bind(*inputs), dynamic_shapes)
+        leaves = [leaf for parameter in parameters for leaf in leaves_with_shapes(*parameter)]
     except (TypeError, LookupError, ZeroDivisionError) as error:
         raise Error(f"the example inputs or their dynamic shapes do not fit the model: {error}") from error
     return [name for name, _, _ in leaves], [asked for _, _, asked in leaves]
@@ -200,6 +209,16 @@ def read_exported(
     return captured
 
 
+def unwrap_names(captured: Capture, model: Any) -> None:
+    prefix = ""
+    while isinstance(model, Wrapper):
+        model, prefix = model.model, f"{prefix}model."
+    captured.weights = {node: (name.removeprefix(prefix), each) for node, (name, each) in captured.weights.items()}
+    for node in captured.graph.nodes if prefix else ():
+        stack = node.meta.get("nn_module_stack") or {}
+        node.meta["nn_module_stack"] = {key: (name[len(prefix) :], kind) for key, (name, kind) in stack.items()}
+
+
 @as_when_compiled
 def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dict[int, Any]], axes: Axes) -> Capture:
     """`names` and `asked` are those of `describe_inputs`."""
@@ -229,11 +248,14 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
             counts_from_storage = any(map(gives_storage_offset, exported.graph.nodes))
             exported = exported.run_decompositions(dict(decompositions()))
             drop_error_checks(exported)
+    except Grows:
+        raise
     except Exception as error:
         raise Untraceable(f"torch.export cannot trace the model: {error}") from error
     captured = read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
     captured.read, captured.changed, captured.counts_from_storage = read, watch.changed, counts_from_storage
     captured.result_structure = watch.result_structure
+    unwrap_names(captured, model)
     return captured
 
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
-from ._capture import capture_facts, describe_inputs
+from ._capture import Capture, capture_facts
 from ._declaration import Declaration
 from ._errors import Error
 from ._model import CompiledModel
+from ._objects import Growth, Held, Subject
 from ._options import Options
 from ._program import write_program
 from ._ranges import narrow_ranges
@@ -24,13 +24,28 @@ def as_arguments(example_inputs: Any) -> tuple[Any, ...]:
         raise Error(f"the example inputs must be a tensor or a tuple, not {type(example_inputs).__name__}") from None
 
 
-def export(module_or_function: Any, example_inputs: Any, dynamic_shapes: Any = None) -> str:
-    """The model as a .pto program. `dynamic_shapes` is torch.export's."""
-    model, examples = module_or_function, as_arguments(example_inputs)
-    captured = capture_facts(model, examples, *describe_inputs(model, examples, dynamic_shapes))
+def declare(model: Any, example_inputs: Any, kwargs: Any, dynamic_shapes: Any, takes_objects: bool = True) -> Any:
+    """The declaration, and the example's leaves and objects."""
+    if not isinstance(kwargs, Mapping | None):
+        raise Error(f"kwargs must be a dict, not {type(kwargs).__name__}")
+    arguments, keywords = as_arguments(example_inputs), kwargs or {}
+    declared = Declaration(model, arguments, keywords, dynamic_shapes, takes_objects)
+    return declared, *declared.split(arguments, keywords)
+
+
+def export(
+    module_or_function: Any, example_inputs: Any, dynamic_shapes: Any = None, *, kwargs: Mapping[str, Any] | None = None
+) -> str:
+    """The model as a .pto program. `dynamic_shapes` is torch.export's, and `kwargs` are as for `compile`."""
+    declared, leaves, roots = declare(module_or_function, example_inputs, kwargs, dynamic_shapes)
+
+    def trace(subject: Subject) -> Capture:
+        return capture_facts(subject.model, subject.arguments, subject.names, subject.asked)
+
+    captured, subject = declared.capture(leaves, Held(roots) if roots else None, Growth(), trace)
     captured.warn_of_side_effects()
-    narrow_ranges(captured, model, examples)
-    return write_program(captured, pytree.tree_leaves(examples), settled={}).text
+    narrow_ranges(captured, subject.model, subject.arguments)
+    return write_program(captured, subject.leaves, settled={}).text
 
 
 def compile(
@@ -54,13 +69,9 @@ def compile(
     With `compose="single"` a call is one launch. `chip` is the name of one, or the path of its description.
     """
     options = Options(fuse, target, batch_invariant, compose, chip)
-    if not isinstance(kwargs, Mapping | None):
-        raise Error(f"kwargs must be a dict, not {type(kwargs).__name__}")
     if grad and (batch_invariant or nz_weights):
         raise Error(f"grad=True does not go with {'nz_weights' if nz_weights else 'batch_invariant'}")
-    arguments, keywords = as_arguments(example_inputs), kwargs or {}
-    declared = Declaration(module_or_function, arguments, keywords, dynamic_shapes)
-    leaves = declared.leaves_of(arguments, keywords)
+    declared, leaves, roots = declare(module_or_function, example_inputs, kwargs, dynamic_shapes, not grad)
     if grad:
         return TrainableModel(module_or_function, declared, leaves, vars(options))
-    return CompiledModel(declared, leaves, options, nz_weights)
+    return CompiledModel(declared, leaves, roots, options, nz_weights)

@@ -1,14 +1,17 @@
 """The arguments that a model was compiled for. A call outside them is refused."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
 
-from ._capture import describe_inputs, is_open, signature_of
-from ._errors import Error
+from ._capture import Capture, Wrapper, is_open, leaves_with_shapes, parameters_with_shapes, signature_of
+from ._errors import Error, Grows
 from ._memory import from_number
+from ._objects import Growth, Held, Subject, holds_objects
 from ._state import exactly
 
 
@@ -26,41 +29,86 @@ def without_values(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(() if tensor.is_nested else tensor.shape, dtype=tensor.dtype, device="meta")
 
 
-class WithKeywords(torch.nn.Module):
+class WithKeywords(Wrapper):
     """Passes its last arguments to the model by name."""
 
     def __init__(self, model: Any, keywords: Sequence[str]) -> None:
-        super().__init__()
-        self.model, self.keywords = model, keywords
-        self.__name__ = getattr(model, "__name__", type(model).__name__)
+        super().__init__(model)
+        self.keywords = keywords
 
     def forward(self, *arguments: Any) -> Any:
         count = len(arguments) - len(self.keywords)
         return self.model(*arguments[:count], **dict(zip(self.keywords, arguments[count:], strict=True)))
 
 
+def named_arguments(call: inspect.BoundArguments, dynamic_shapes: Any) -> list[tuple[str, Any]]:
+    """For each argument, with the keywords last: its name, and its part of `dynamic_shapes`."""
+    named = []
+    for name, value, shapes in parameters_with_shapes(call, dynamic_shapes):
+        if name in call.arguments and call.signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL:
+            named += [(f"{name}_{at}", shapes and shapes[at]) for at in range(len(value))]
+        else:
+            named.append((name, shapes))
+    return named
+
+
 class Declaration:
-    """`model` takes all arguments by position, as `structure` has them. The lists have an entry for each leaf."""
+    """`model` takes all arguments by position, as `structure` has them. The lists have an entry for each leaf.
 
-    def __init__(self, model: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], dynamic_shapes: Any) -> None:
+    With `takes_objects`, an argument that holds Python objects is set apart, and its leaf is None. An argument that is
+    None in the example may be such an object in a call.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        arguments: Sequence[Any],
+        keywords: Mapping[str, Any],
+        dynamic_shapes: Any,
+        takes_objects: bool = False,
+    ) -> None:
         self._signature = signature_of(model)
-        self.names, self.asked = describe_inputs(model, arguments, dynamic_shapes, keywords)
-        bound = self._signature.bind(*arguments, **keywords)
-        self._keywords = [*bound.kwargs]
+        try:
+            call = self._signature.bind(*arguments, **keywords)
+            named = named_arguments(call, dynamic_shapes)
+            self._keywords, given = [*call.kwargs], (*call.args, *call.kwargs.values())
+            are_objects = [takes_objects and (each is None or holds_objects(each)) for each in given]
+            self.objects = {at: named[at] for at in range(len(given)) if are_objects[at]}
+            plain = tuple(None if is_object else each for each, is_object in zip(given, are_objects, strict=True))
+            pairs = zip(named, plain, strict=True)
+            leaves = [leaf for (name, shapes), each in pairs for leaf in leaves_with_shapes(name, each, shapes)]
+        except (TypeError, LookupError, ZeroDivisionError) as error:
+            raise Error(f"the example inputs or their dynamic shapes do not fit the model: {error}") from error
+        self.names, self.asked = [name for name, _, _ in leaves], [asked for _, _, asked in leaves]
         self.model = WithKeywords(model, self._keywords) if self._keywords else model
-        self.structure = pytree.tree_structure((*bound.args, *bound.kwargs.values()))
-        leaves = self.leaves_of(arguments, keywords)
-        self.examples = [without_values(leaf) if torch.is_tensor(leaf) else leaf for leaf in leaves]
+        examples, self.structure = pytree.tree_flatten(plain)
+        self.examples = [without_values(leaf) if torch.is_tensor(leaf) else leaf for leaf in examples]
 
-    def leaves_of(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+    def split(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[Any], dict[int, Any]]:
+        """The leaves, and the arguments that hold objects, by position."""
         try:
             bound = self._signature.bind(*arguments, **keywords)
         except TypeError as error:
             raise Error(str(error)) from None
-        leaves, structure = pytree.tree_flatten((*bound.args, *map(bound.kwargs.get, self._keywords)))
+        given = [*bound.args, *map(bound.kwargs.get, self._keywords)]
+        roots = {at: given[at] for at in self.objects if at < len(given) and holds_objects(given[at])}
+        leaves, structure = pytree.tree_flatten(tuple(None if at in roots else each for at, each in enumerate(given)))
         if bound.kwargs.keys() != {*self._keywords} or structure != self.structure:
             raise Error("the arguments are not those that the model was compiled with")
-        return leaves
+        return leaves, roots
+
+    def leaves_of(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+        return self.split(arguments, keywords)[0]
+
+    def capture(
+        self, leaves: list[Any], held: Held | None, growth: Growth | None, tracer: Callable[[Subject], Capture]
+    ) -> tuple[Capture, Subject]:
+        """It starts again whenever the model changes a size or an integer that `growth` does not have yet."""
+        plain = Subject(self.model, self.structure, leaves, self.names, self.asked)
+        while True:
+            subject = plain.with_objects(held, growth, self.objects) if held else plain
+            with suppress(Grows):
+                return tracer(subject), subject
 
     def with_tensors(self, tensors: Sequence[torch.Tensor]) -> list[Any]:
         """The leaves of a call that gives only the tensors."""

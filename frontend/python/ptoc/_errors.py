@@ -12,6 +12,10 @@ class Untraceable(Error):
     """PyTorch cannot make a graph of the model."""
 
 
+class Grows(Exception):
+    """Ends a trace in which the model has changed a size or an integer of an object that the trace took as fixed."""
+
+
 class LaunchFailed(Error):
     """The kernel may have written a part of its results."""
 

@@ -342,6 +342,8 @@ def part(x: Value, dim: int, start: Any, length: Any, step: int = 1) -> Phrase:
 
 @translates("slice")
 def take_slice(result: Value, x: Value, dim: int, start: Any, _: Any, step: int) -> Phrase:
+    if result.shape[dim] == x.shape[dim]:  # as for `x[-8:]`, in a trace for the sizes up to 8
+        return x
     return part(x, dim, position(x, dim, start), result.shape[dim], step)
 
 

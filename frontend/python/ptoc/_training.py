@@ -165,7 +165,8 @@ class TrainableModel(torch.nn.Module):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        return pytree.tree_unflatten(*self._call(self._declared.leaves_of(arguments, keywords)))
+        results, structure = self._call(self._declared.leaves_of(arguments, keywords))
+        return structure.build(results)
 
     def _call(self, leaves: list[Any]) -> tuple[list[Any], Any]:
         leaves, state = self._declared.checked(leaves), State(self._declared.model)
