@@ -14,6 +14,7 @@ import torch
 from ._casts import as_float, compared_with, converted, is_mask, wrapped
 from ._errors import Unsupported
 from ._phrases import Phrase, Value, call, infix, method, phrase, prefix, subscript
+from ._reads import fitted, resized
 
 # A list has a phrase for each result. One phrase for several results is unpacked.
 Translation = Callable[..., Phrase | list[Phrase]]
@@ -361,7 +362,9 @@ def split(results: list[Value], x: Value, _: Any, dim: int) -> list[Phrase]:
 @translates("cat")
 def concatenate(result: Value, pieces: list[Value], dim: int) -> Phrase:
     kept = [converted(piece, result.dtype) for piece in pieces if 0 not in piece.shape]
-    return kept[0] if len(kept) == 1 else call("cat", kept, dim=dim)
+    joined = kept[0] if len(kept) == 1 else call("cat", kept, dim=dim)
+    length = sum(piece.shape[dim] for piece in pieces if 0 not in piece.shape)
+    return fitted(resized(result, joined, dim, length), dim, result.shape[dim])
 
 
 @translates("unfold")

@@ -203,7 +203,7 @@ class Writer:
         return self.values[node] if is_tensor_node(node) else self.sizes.number(node.meta["val"])
 
     def translate_node(self, node: Node) -> Any:
-        if views := ragged_views(node, self.values, self.sizes):
+        if not is_empty(node) and (views := ragged_views(node, self.values, self.sizes)):
             return views
         result = self.typed(Phrase(""), node.meta.get("val"))
         if isinstance(result, Value) and 0 in result.shape:

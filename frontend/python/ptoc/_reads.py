@@ -102,8 +102,18 @@ class Sizes:
         name = self.define("length", call("len", subscript(call("arange", total), 0, bounds)))
         return Length(name, integer=True, nonnegative=True)
 
+    def total_of(self, size: Any) -> Any:
+        """The size itself, unless it is a sum that the trace asserts to be fixed, as that of a split's lengths is."""
+        traced = expression_of(size)
+        if not isinstance(traced, sympy.Add):
+            return self.number(size)
+        asserted = [each.expr for group in size.node.shape_env.deferred_runtime_asserts.values() for each in group]
+        totals = [traced - sign * (x.lhs - x.rhs) for x in asserted if isinstance(x, sympy.Eq) for sign in (1, -1)]
+        fixed = [each.xreplace(self.dims) for each in totals if each.free_symbols <= self.dims.keys()]
+        return fixed[0] if fixed else self.number(size)
+
     def extent(self, size: Any) -> Any:
-        named = self.number(size)
+        named = self.total_of(size)
         if isinstance(named, sympy.Basic) and named.has(Read):
             limit = size.node.shape_env.bound_sympy(size.node.expr).upper
             if not limit < 2**31:

@@ -61,6 +61,16 @@ def layer(x, router, weights):
 check(layer, x, router, weights)
 
 
+def loop_over_experts(x, weights, chosen):
+    """The lengths of the parts are read from a tensor, and only an assertion says what their sum is."""
+    order, lengths = chosen.argsort(), F.one_hot(chosen, EXPERTS).sum(0).tolist()
+    rows = torch.cat([part @ weights[expert] for expert, part in enumerate(x[order].split(lengths))])
+    return torch.zeros_like(x).index_add(0, order, rows), torch.cat([x[0][:0], x[1]])
+
+
+check(loop_over_experts, x, weights, torch.tensor([0, 3, 3, 1] * 3))
+
+
 def forms(rows, weights, ends):
     return [
         torch._grouped_mm(rows, weights, ends),
