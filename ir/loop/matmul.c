@@ -411,6 +411,19 @@ bool can_keep_left(const matmul *m, const ptoc_blocking *b, const ptoc_task *loo
            m->left.columns->max <= UINT16_MAX / 2;
 }
 
+bool has_plain_weights(const matmul *m)
+{
+    const matrix *right = &m->right;
+    return right->first.buffer->tensor->role == PTOC_INPUT && !m->batch.count && !has_segments(right) &&
+           !right->pages && !right->later_count && !has_scales(right) && m->left.columns->min > 0;
+}
+
+bool is_preloaded(const matmul *m, const ptoc_blocking *b)
+{
+    return b->right_slots == 1 && has_plain_weights(m) && !b->shares_right && !b->joins &&
+           m->left.columns->max <= b->depth;
+}
+
 int left_depth(const matmul *m, const ptoc_blocking *b)
 {
     return b->keeps_left ? (int)align_up(m->left.columns->max, b->slice) : b->depth;

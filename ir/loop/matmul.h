@@ -85,6 +85,9 @@ bool append_piece(matrix *m, bool is_left, const matrix *piece);
 bool can_share_right(const matmul *m);
 bool has_one_right(const matmul *m); /* for the whole batch */
 /* `loop` is the outermost one around it, or NULL. */
+bool has_plain_weights(const matmul *m); /* its right operand is one matrix of an input, which one panel could hold */
+/* Whether a block's weights are one panel with one slot. A core loads its first before it waits for other cores. */
+bool is_preloaded(const matmul *m, const ptoc_blocking *b);
 bool can_keep_left(const matmul *m, const ptoc_blocking *b, const ptoc_task *loop);
 /* How much of K its panel in L1 holds. */
 int left_depth(const matmul *m, const ptoc_blocking *b);

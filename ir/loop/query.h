@@ -118,7 +118,8 @@ extent part_size_of(const ptoc_loop_buffer *buffer);
 extent capacity_of(const ptoc_module *module, const ptoc_loop_buffer *buffer);
 extent iterations_of(const ptoc_task *loop); /* which has a symbol; never negative */
 bool runs_on(const ptoc_task *task, engine which);
-ptoc_task *inner_loop_of(const ptoc_task *loop); /* the first, or NULL */
+bool holds_only_matmuls(const ptoc_tasks *tasks); /* and choices among them */
+ptoc_task *inner_loop_of(const ptoc_task *loop);  /* the first, or NULL */
 int longest_lag_of(const ptoc_task *loop);
 /* A buffer over an argument. `dtype` is the type in which its bits are seen. */
 ptoc_loop_buffer *new_argument_buffer(const ptoc_module *module, ptoc_tensor *tensor, ptoc_dtype dtype);

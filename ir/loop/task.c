@@ -137,6 +137,16 @@ bool runs_on(const ptoc_task *task, engine which)
     return runs;
 }
 
+bool holds_only_matmuls(const ptoc_tasks *tasks)
+{
+    ptoc_foreach (each, tasks)
+        if ((*each)->kind == PTOC_TASK_IF
+                ? !holds_only_matmuls(&(*each)->body) || !holds_only_matmuls(&(*each)->otherwise)
+                : (*each)->kind != PTOC_TASK_CUBE)
+            return false;
+    return true;
+}
+
 ptoc_task *inner_loop_of(const ptoc_task *loop)
 {
     ptoc_foreach (inner, &loop->body)

@@ -174,3 +174,12 @@ int64_t direct_bytes(const direct_path *path, const ptoc_blocking *b)
     int64_t rows = (int64_t)path->m.first.buffer->slots * slot.rows + path->is_result;
     return align_up(rows * slot.columns * ptoc_dtype_bytes(slot.dtype), (int64_t)FRACTAL * PTOC_BLOCK_BYTES);
 }
+
+int64_t shortest_bypass_bytes(const ptoc_module *module, const ptoc_chip *chip)
+{
+    enum { SHORTEST_OF_MANY = 64 << 10 };
+    double bytes = 0;
+    ptoc_foreach (tensor, &module->tensors)
+        bytes += (*tensor)->role == PTOC_INPUT ? (double)ptoc_byte_count(module->scratch, (*tensor)->type)->min : 0;
+    return bytes > (double)chip->l2_bytes ? SHORTEST_OF_MANY : SHORTEST_BYPASS_BYTES;
+}

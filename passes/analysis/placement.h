@@ -9,6 +9,9 @@
 /* Past L2 a stream is faster, but only one that is long, in long bursts, and never read again. */
 enum { SHORTEST_BYPASS_BYTES = 8 * 1000 * 1000, SHORTEST_BYPASS_BURST = 512 };
 
+/* A smaller input may be left in L2 by an earlier call, unless all of them together are too large for it. */
+int64_t shortest_bypass_bytes(const ptoc_module *module, const ptoc_chip *chip);
+
 /* How much of UB a loop may keep for its buffers. The nests' tiles need the rest more. */
 static inline int64_t resident_bytes(const ptoc_chip *chip)
 {

@@ -173,15 +173,28 @@ static void free_decoding(const cutter *c, const ptoc_value *value)
         free_decoding(c, ptoc_operand(op, i));
 }
 
-/* Gives the number of levels. */
-static int assign_levels(const cutter *c)
+/* An inout's old value would have to be saved if it were replaced before its last use. So an update that needs only the
+ * inputs, such as that of a step counter, waits until the end. */
+static int level_of_update(const cutter *c, const ptoc_op *op, int count)
+{
+    int last_use = 0;
+    if (op->kind != PTOC_OP_OUTPUT || op->tensor->role != PTOC_INOUT || ptoc_result(op)->uses ||
+        placement_of(c, ptoc_result(op))->level || ptoc_is_written(ptoc_operand(op, 0)))
+        return 0;
+    ptoc_foreach_op (input, op->block)
+        if (input->kind == PTOC_OP_INPUT && input->tensor == op->tensor)
+            last_use = larger(last_use, placement_of(c, ptoc_result(input))->last_use);
+    return last_use ? larger(last_use + last_use % 2, (count - 1) / 2 * 2) : 0;
+}
+
+static int place_all(const cutter *c, const int *late_levels)
 {
     int count = 1;
-    ptoc_walk_ops (op, &c->module->graph->body)
-        for (int i = 0; ptoc_is_product(op) && i < 2; i++)
-            free_decoding(c, ptoc_operand(op, i));
-    ptoc_foreach_op (op, &c->module->graph->body)
+    ptoc_foreach_op (op, &c->module->graph->body) {
         place_early(c, op);
+        placement *place = placement_of(c, ptoc_result(op));
+        place->level = larger(place->level, late_levels[ptoc_result(op)->id]);
+    }
     ptoc_foreach_op_reverse (op, &c->module->graph->body) {
         const placement *place = placement_of(c, ptoc_result(op));
         if (!place->is_free && place->level == 0 && op->kind != PTOC_OP_OUTPUT)
@@ -192,12 +205,30 @@ static int assign_levels(const cutter *c)
     return count;
 }
 
+/* Gives the number of levels. */
+static int assign_levels(const cutter *c)
+{
+    ptoc_graph *graph = c->module->graph;
+    ptoc_walk_ops (op, &graph->body)
+        for (int i = 0; ptoc_is_product(op) && i < 2; i++)
+            free_decoding(c, ptoc_operand(op, i));
+    int *late_levels = ptoc_new_array(c->module->scratch, int, graph->value_count);
+    int count = place_all(c, late_levels);
+    bool has_late = false;
+    ptoc_foreach_op (op, &graph->body) {
+        late_levels[ptoc_result(op)->id] = level_of_update(c, op, count);
+        has_late |= late_levels[ptoc_result(op)->id] > 0;
+    }
+    return has_late ? place_all(c, late_levels) : count;
+}
+
 /* A seam rounds, and the program did not ask for that, so a narrow float crosses as f32 where someone could tell.
  * What is written to an inout is rounded anyway. */
 static bool crosses_widened(const cutter *c, const ptoc_value *value)
 {
     const placement *place = placement_of(c, value);
-    return ptoc_is_narrow_float(value->type->dtype) && !ptoc_is_rounded(value) && !ptoc_is_written_inout(value) && place->last_exact_use > place->level;
+    return ptoc_is_narrow_float(value->type->dtype) && !ptoc_is_rounded(value) && !ptoc_is_written_inout(value) &&
+           place->last_exact_use > place->level;
 }
 
 /* What was written in place is in memory already. */

@@ -70,7 +70,8 @@ static int64_t spare_bytes(panel_bytes panels, int64_t room)
 int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p)
 {
     const joining j = joining_of(p, b);
-    return -spare_bytes(panels_of(b, &j.whole), 0);
+    panel_bytes panels = panels_of(b, &j.whole);
+    return -spare_bytes(panels, 0) - (b->left_slots == 1 ? panels.left : 0) - (b->right_slots == 1 ? panels.right : 0);
 }
 
 /* An overhang grows with the depth too, and can be larger than a narrow panel. */
@@ -190,6 +191,34 @@ static ptoc_blocking block_whole(const blocking_request *r, bool joins)
     if (!r->has_few_rows)
         report_blocking(r, &b, !r->is_in_loop);
     return b;
+}
+
+bool block_for_preloading(const blocking_request *r, int64_t columns, ptoc_blocking *b)
+{
+    const matmul *p = r->p;
+    const int64_t *room = r->facts->chip->memory_bytes;
+    int64_t alignment = cube_alignment(p->dtype), bits = ptoc_dtype_bits(p->dtype), unit = depth_alignment(p);
+    int64_t rows = align_up(min64(p->result.rows->max, r->has_few_rows ? FEW_ROWS : 2 * FEW_ROWS), alignment);
+    columns = align_up(min64(columns, p->result.columns->max), alignment);
+    int64_t longest_slice = min64(room[PTOC_L0A] / rows, room[PTOC_L0B] / columns) * 8 / (SLOTS * bits);
+    if (!has_plain_weights(p) || has_segments(&p->left) || has_scales(&p->left) || longest_slice < unit ||
+        (!r->has_few_rows && p->result.rows->max > rows) || p->left.columns->max > LONGEST_STRIDE ||
+        rows * columns * (int64_t)sizeof(float) > room[PTOC_L0C] ||
+        (p->bias.buffer && columns * (int64_t)sizeof(float) > room[PTOC_BIAS]))
+        return false;
+    int64_t depth = align_up(p->left.columns->max, unit), slice = min64(power_of_two_below(longest_slice), depth);
+    ptoc_blocking whole = {.rows = (int)rows,
+                           .columns = (int)columns,
+                           .depth = (int)align_up(depth, slice),
+                           .slice = (int)slice,
+                           .accumulators = 1,
+                           .left_slots = 1,
+                           .right_slots = 1,
+                           .band = 1};
+    if (l1_bytes_of(&whole, p) > r->l1_bytes)
+        return false;
+    *b = whole;
+    return true;
 }
 
 /* Joined matrices fill their blocks, and load the operand that they share less often. Where K is long enough for the

@@ -28,6 +28,9 @@ typedef struct {
 
 joining joining_that_pays(const loop_facts *facts, const matmul *p);
 ptoc_blocking choose_blocking(const blocking_request *r);
-int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p); /* with two slots for each operand */
+/* Blocks of so many columns, with all of K in one panel. In a single launch a core then loads its weights while it
+ * waits for its left operand. False, and `b` is left alone, unless that fits. */
+bool block_for_preloading(const blocking_request *r, int64_t columns, ptoc_blocking *b);
+int64_t l1_bytes_of(const ptoc_blocking *b, const matmul *p); /* with at most two slots for each operand */
 
 #endif

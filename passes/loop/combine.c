@@ -1,4 +1,5 @@
-/* Makes one launch of vector nests that follow each other and need nothing of each other. */
+/* Makes one launch of vector nests that follow each other and need nothing of each other. Within a single launch that
+ * spares their barriers, and matmuls are combined too. */
 #include "passes/analysis/overlap.h"
 #include "passes/loop/nest/nest.h"
 #include "passes/passes.h"
@@ -16,9 +17,21 @@ static bool is_plain_nest(const ptoc_task *task)
     return task->kind == PTOC_TASK_VECTOR && !task->condition.left;
 }
 
+/* In any of its variants. */
+static bool is_one_matmul(ptoc_task *const *task)
+{
+    const ptoc_tasks *then = &(*task)->body, *otherwise = &(*task)->otherwise;
+    return (*task)->kind == PTOC_TASK_CUBE ||
+           ((*task)->kind == PTOC_TASK_IF && then->count == 1 && otherwise->count == 1 && is_one_matmul(then->items) &&
+            is_one_matmul(otherwise->items));
+}
+
 static bool can_join(const combiner *c, ptoc_task *const *first, ptoc_task *const *next)
 {
-    bool can = is_plain_nest(*first) && is_plain_nest(*next) && strcmp((*next)->stage, (*first)->stage) == 0;
+    bool is_single = c->options->single_launch;
+    bool can =
+        is_plain_nest(*first) && is_plain_nest(*next) && (is_single || strcmp((*next)->stage, (*first)->stage) == 0);
+    can = can || (is_single && is_one_matmul(first) && is_one_matmul(next));
     for (ptoc_task *const *earlier = first; can && earlier < next; earlier++)
         can = !must_keep_order(c->module->scratch, *earlier, *next);
     return can;
@@ -35,8 +48,11 @@ static void combine_block(const combiner *c, ptoc_tasks *tasks)
         ptoc_task *task = *first;
         if (next - first > 1) {
             task = new_task(context, PTOC_TASK_SHARED, (*first)->location);
-            task->name = (*first)->name;
-            task->stage = (*first)->stage;
+            const ptoc_task *named = *first;
+            while (named->kind == PTOC_TASK_IF)
+                named = named->body.items[0];
+            task->name = named->name;
+            task->stage = named->stage;
             for (ptoc_task **each = first; each < next; each++)
                 ptoc_push(context, &task->body, *each);
         } else if (task->kind != PTOC_TASK_LOOP && task->kind != PTOC_TASK_SHARED) {

@@ -1,6 +1,7 @@
 /* Chooses the blocks of each matmul. Outside loops the host picks among variants by the sizes: few rows get blocks of
  * their own, and few blocks a split of K. */
 #include "passes/analysis/cost/cost.h"
+#include "passes/analysis/overlap.h"
 #include "passes/analysis/placement.h"
 #include "passes/loop/blocking.h"
 #include "passes/loop/nest/nest.h"
@@ -11,6 +12,7 @@
 
 enum {
     LONG_STREAM_BYTES = 8 << 20, /* a smaller right operand is gone before the length of its bursts could matter */
+    WIDEST_PRELOAD = 512,        /* columns of a block */
     MAX_SIDE_BY_SIDE = 3,        /* more matmuls of a loop use all of L1, one after another */
 };
 
@@ -28,14 +30,31 @@ static int count_matmuls(const ptoc_task *loop)
     return count;
 }
 
+/* A variant's blocks would differ from the others', and so would its rounding. */
+static bool preloads(const matmul_tiler *t, const ptoc_task *task)
+{
+    const matmul p = matmul_of(task);
+    return t->options->single_launch && !task->within && !t->facts.module->is_batch_invariant && has_plain_weights(&p);
+}
+
 static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *task, const ptoc_task *loop,
                                       int64_t l1_bytes)
 {
     matmul p = matmul_of(task);
     /* Matmuls that take turns in L1 can keep nothing there. */
     bool may_keep = loop && loop->is_distributed && count_matmuls(loop) <= MAX_SIDE_BY_SIDE;
-    return choose_blocking(&(blocking_request){&t->facts, t->options->schedule, task->name, &p, l1_bytes,
-                                               .is_in_loop = true, .distributed = may_keep ? loop : NULL});
+    blocking_request request = {&t->facts,
+                                t->options->schedule,
+                                task->name,
+                                &p,
+                                l1_bytes,
+                                .is_in_loop = true,
+                                .distributed = may_keep ? loop : NULL};
+    ptoc_blocking b;
+    bool runs_once = may_keep && !inner_loop_of(loop) && iterations_of(loop)->max <= t->facts.chip->groups;
+    return preloads(t, task) && runs_once && block_for_preloading(&request, p.result.columns->max, &b)
+               ? b
+               : choose_blocking(&request);
 }
 
 /* The matmuls of an innermost loop lie side by side in L1, so that one can load while another multiplies. */
@@ -244,12 +263,52 @@ static void add_equal_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc
         add_variant(t, has_few_rows.otherwise, task, "", &p)->blocking = usual;
 }
 
-static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task)
+static bool are_independent(const matmul_tiler *t, const ptoc_task *a, const ptoc_task *b)
+{
+    return a->kind == PTOC_TASK_CUBE && b->kind == PTOC_TASK_CUBE && !must_keep_order(t->facts.context, a, b);
+}
+
+/* The narrowest blocks that give no group a second one, among the matmuls that will share a launch with this one. */
+static int64_t columns_for_each_group(const matmul_tiler *t, const ptoc_tasks *tasks, ptoc_task *const *own)
+{
+    ptoc_task *const *first = own, *const *last = own;
+    while (first > tasks->items && are_independent(t, first[-1], *own))
+        first--;
+    while (last + 1 < tasks->items + tasks->count && are_independent(t, last[1], *own))
+        last++;
+    int64_t alignment = cube_alignment(matmul_of(*own).dtype), columns = 0, blocks = INT64_MAX;
+    while (blocks > max64(t->facts.chip->groups, last - first + 1) && columns <= WIDEST_PRELOAD) {
+        columns += alignment;
+        blocks = 0;
+        for (ptoc_task *const *each = first; each <= last; each++)
+            blocks += (matmul_of(*each).result.columns->max + columns - 1) / columns;
+    }
+    return columns;
+}
+
+/* Gives where the variants for more rows go, or NULL if there are none. */
+static ptoc_tasks *add_preloading_variant(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task, int64_t columns)
+{
+    const matmul p = matmul_of(task);
+    blocking_request request = {&t->facts,           NULL, task->name, &p, t->facts.chip->memory_bytes[PTOC_L1],
+                                .has_few_rows = true};
+    ptoc_blocking b;
+    if (columns > WIDEST_PRELOAD || !block_for_preloading(&request, columns, &b))
+        return to;
+    branches few = branch_on(t, to, task, ptoc_sub(ptoc_int(t->context, FEW_ROWS), p.result.rows));
+    if (few.then)
+        add_variant(t, few.then, task, "_few_rows", &p)->blocking = b;
+    return few.otherwise;
+}
+
+static void tile_launch(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task *task, bool may_have_few_rows)
 {
     const matmul each_item = matmul_of(task), p = joining_that_pays(&t->facts, &each_item).whole;
     double streamed = (double)size_of(t->context, &p.batch, ~0U)->max * (double)p.right.rows->max *
                       (double)p.right.columns->max * element_bytes(p.dtype);
-    extent margin = streamed < LONG_STREAM_BYTES ? NULL : ptoc_sub(ptoc_int(t->context, FEW_ROWS), p.result.rows);
+    extent margin = streamed < LONG_STREAM_BYTES || !may_have_few_rows
+                        ? NULL
+                        : ptoc_sub(ptoc_int(t->context, FEW_ROWS), p.result.rows);
     if (t->facts.module->is_batch_invariant && margin && margin->min < 0 && margin->max >= 0) {
         add_equal_variants(t, to, task, margin);
         return;
@@ -267,7 +326,11 @@ static ptoc_tasks tile_block(const matmul_tiler *t, const ptoc_tasks *tasks)
     ptoc_foreach (each, tasks) {
         ptoc_task *task = *each;
         if (task->kind == PTOC_TASK_CUBE && !task->blocking.rows) {
-            tile_launch(t, &tiled, task);
+            ptoc_tasks *rest = preloads(t, task)
+                                   ? add_preloading_variant(t, &tiled, task, columns_for_each_group(t, tasks, each))
+                                   : &tiled;
+            if (rest)
+                tile_launch(t, rest, task, rest == &tiled);
             continue;
         }
         if (task->kind == PTOC_TASK_LOOP) {

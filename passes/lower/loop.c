@@ -14,16 +14,42 @@ typedef struct {
     bool is_lockstep;
     const signal_plan *signals;
     extent promised_run; /* of the outermost loop, if that is parallel */
+    const ptoc_task *outermost;
+    extent iterations; /* of that loop, on this group */
 } loop_writer;
 
 static void write_loop(loop_writer *w, ptoc_task *loop);
 
+/* In a single launch the next kernel waits for this one's last signal. So one that nothing needs is not sent. */
+static bool is_sent_only_if_needed(const loop_writer *w, const ptoc_task *loop, const dependence *d)
+{
+    bool is_alone = w->t->options->single_launch && loop == w->outermost && loop->symbol && !loop->is_joined;
+    ptoc_foreach (other, signals_of(w->signals, loop))
+        is_alone &= other == d || other->id != d->id;
+    return is_alone && d->distance;
+}
+
+static void write_signal(loop_writer *w, const ptoc_task *loop, const dependence *d, ptoc_step_kind kind)
+{
+    bool opened = false;
+    if (is_sent_only_if_needed(w, loop, d)) {
+        extent iteration = iteration_of(w->t, loop);
+        opened = kind == PTOC_STEP_AWAIT
+                     ? begin_if(&w->e, tiler_int(w->t, d->distance), PTOC_IS_LESS_EQUAL, iteration)
+                     : begin_if(&w->e, ptoc_add_int(iteration, d->distance), PTOC_IS_LESS, w->iterations);
+    }
+    emit_signal(&w->e, w->engine, kind, route_of(d), d->id);
+    end_if(&w->e, opened);
+}
+
 /* The first iterations have no earlier ones to wait for, and the last none to release. */
 static void settle_distances(loop_writer *w, const ptoc_task *loop, ptoc_step_kind kind)
 {
-    ptoc_foreach (d, signals_of(w->signals, loop))
-        for (int i = 0; i < d->distance && (kind == PTOC_STEP_SIGNAL ? d->from_engine : d->to_engine) == w->engine; i++)
+    ptoc_foreach (d, signals_of(w->signals, loop)) {
+        bool is_own = (kind == PTOC_STEP_SIGNAL ? d->from_engine : d->to_engine) == w->engine;
+        for (int i = 0; i < d->distance && is_own && !is_sent_only_if_needed(w, loop, d); i++)
             emit_signal(&w->e, w->engine, kind, route_of(d), d->id);
+    }
     ptoc_foreach (inner, &loop->body)
         if ((*inner)->kind == PTOC_TASK_LOOP)
             settle_distances(w, *inner, kind);
@@ -120,21 +146,23 @@ static void write_task(loop_writer *w, ptoc_task *loop, int index, const team *c
     ptoc_task *task = loop->body.items[index];
     ptoc_foreach (d, signals_of(w->signals, loop))
         if (d->to == index && d->to_engine == w->engine)
-            emit_signal(&w->e, w->engine, PTOC_STEP_AWAIT, route_of(d), d->id);
+            write_signal(w, loop, d, PTOC_STEP_AWAIT);
     if (task->kind == PTOC_TASK_LOOP) {
         write_loop(w, task);
     } else if (runs_on(task, w->engine)) {
         if (at)
             begin_section(w, loop, task, at);
-        if (task->nest)
-            (task->kind == PTOC_TASK_CUBE ? write_matmul : write_nest)(w->t, &w->e, task, cores);
+        if (task->kind == PTOC_TASK_CUBE)
+            write_matmul(w->t, &w->e, task, cores, iteration_of(w->t, loop));
+        else if (task->nest)
+            write_nest(w->t, &w->e, task, cores);
         else
             write_routine(w->t, &w->e, routine_of(w->t, task, loop), cores);
         end_if(&w->e, at != NULL);
     }
     ptoc_foreach (d, signals_of(w->signals, loop))
         if (d->from == index && d->from_engine == w->engine)
-            emit_signal(&w->e, w->engine, PTOC_STEP_SIGNAL, route_of(d), d->id);
+            write_signal(w, loop, d, PTOC_STEP_SIGNAL);
     if (w->is_lockstep && task->kind != PTOC_TASK_LOOP)
         emit_group_barrier(&w->e, w->engine);
 }
@@ -227,6 +255,7 @@ static void write_loop(loop_writer *w, ptoc_task *loop)
     r.first = ptoc_emit_let(&w->e, "first", r.first);
     r.iterations = ptoc_emit_let(&w->e, "iterations",
                                  ptoc_max_int(ptoc_ceil_div(ptoc_sub(resolve(t, loop->limit), r.first), r.stride), 0));
+    w->iterations = loop == w->outermost ? r.iterations : w->iterations;
     if (loop->is_joined)
         write_joined(w, loop, &r);
     else if (r.iterations->max > 0 && (runs_on(loop, w->engine) || w->is_lockstep || inner_loop_of(loop)))
@@ -242,6 +271,26 @@ extent groups_at_work(tiler *t, const ptoc_task *loop)
     return loop->is_distributed ? resolve(t, ptoc_sub(loop->limit, loop->value)) : tiler_int(t, 1);
 }
 
+/* The weights of a group's first iteration, which in a single launch can be loaded before the barrier. */
+static void preload_weights(loop_writer *w, const ptoc_task *loop)
+{
+    tiler *t = w->t;
+    ptoc_tasks preloaded = {0};
+    ptoc_foreach (each, &loop->body)
+        if (w->engine == CUBE && loop->is_distributed && !loop->is_parallel && can_preload(*each)) {
+            claim_preloaded(t, &w->e, *each);
+            ptoc_push(t->context, &preloaded, *each);
+        }
+    if (!preloaded.count)
+        return;
+    extent first = ptoc_add(resolve(t, loop->value), whole_launch(t, true).index);
+    bool opened = begin_if(&w->e, first, PTOC_IS_LESS, resolve(t, loop->limit));
+    define_iteration(w, loop, first);
+    ptoc_foreach (each, &preloaded)
+        preload(t, &w->e, *each);
+    end_if(&w->e, opened);
+}
+
 static void write_program(loop_writer w, ptoc_task *loop)
 {
     tiler *t = w.t;
@@ -253,6 +302,8 @@ static void write_program(loop_writer w, ptoc_task *loop)
                       ? t->rotated[CUBE] && begin_if(&w.e, group, PTOC_IS_LESS, groups_at_work(t, loop))
                       : begin_if(&w.e, group, PTOC_IS_EQUAL, tiler_int(t, 0));
     set_iteration(t, loop, tiler_int(t, 0));
+    w.outermost = loop;
+    preload_weights(&w, loop);
     declare_counters(&w, loop);
     settle_distances(&w, loop, PTOC_STEP_SIGNAL);
     write_loop(&w, loop);

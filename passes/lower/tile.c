@@ -88,7 +88,12 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 {
     ptoc_context *context = module->scratch;
     int errors = ptoc_error_count(context);
-    tiler t = {context, module, options, options->chip, facts_of_loops(module, options->chip)};
+    tiler t = {context,
+               module,
+               options,
+               options->chip,
+               facts_of_loops(module, options->chip),
+               shortest_bypass_bytes(module, options->chip)};
     ptoc_walk_tasks(&module->loops->tasks, check_schedule, &t);
     if (ptoc_error_count(context) > errors)
         return false;

@@ -1,7 +1,7 @@
 /* A barrier is made of the same signals as pto-isa's SYNCALL, but of only those that it needs.
  *
- * The cores that ran the last kernel meet among themselves, and each then tells the other kind of core in its group.
- * Cores that neither ran that kernel nor run the next take no part. */
+ * All cores of one kind meet. The other kind, if it has a part, signals to them before that or hears from them after
+ * it, within its group. Cores that neither ran the last kernel nor run the next take no part. */
 #include "passes/tile/barriers.h"
 
 /* SYNCALL's ids, on the same routes, since loops may use all the others. */
@@ -24,39 +24,57 @@ static ptoc_route route_from(core_kinds sender)
     return sender == CUBE_CORES ? PTOC_CUBE_TO_VECTORS : PTOC_VECTORS_TO_CUBE;
 }
 
-static bool passes_on(core_kinds own, barrier b)
+/* The vector cores where that is as fast, since the cubes can then go on to load their next weights. */
+static core_kinds cores_that_meet(barrier b)
 {
-    return (b.from & own) && (b.to & ~own);
+    return b.from == CUBE_CORES && (b.to & CUBE_CORES) ? CUBE_CORES : VECTOR_CORES;
 }
 
-static bool has_to_wait(core_kinds own, barrier b)
+/* Whether the core has a wait left when it has done all that other cores need of it. */
+static bool has_last_wait(core_kinds own, barrier b)
 {
-    return (b.to & own) && ((b.from & ~own) || (b.from && !passes_on(own, b)));
+    return b.from && (own == cores_that_meet(b) ? b.to == own : (b.to & own) != 0);
 }
 
-static void emit_waits(ptoc_emitter *e, core_kinds own, barrier b)
+static void emit_last_wait(ptoc_emitter *e, core_kinds own, barrier b)
 {
-    if ((b.from & own) && !passes_on(own, b))
-        emit_cross_core(e, PTOC_STEP_AWAIT, own, PTOC_AMONG_ALL);
+    core_kinds meeting = cores_that_meet(b);
+    emit_cross_core(e, PTOC_STEP_AWAIT, own, own == meeting ? PTOC_AMONG_ALL : route_from(meeting));
+}
+
+static void emit_meeting(ptoc_emitter *e, core_kinds own, barrier b)
+{
     if (b.from & ~own)
         emit_cross_core(e, PTOC_STEP_AWAIT, own, route_from(ALL_CORES & ~own));
+    if (!b.is_local || b.is_local->min < 1) {
+        if (b.is_local)
+            ptoc_emit_if(e, b.is_local, PTOC_IS_EQUAL, ptoc_int(e->module->context, 0));
+        emit_cross_core(e, PTOC_STEP_SIGNAL, own, PTOC_AMONG_ALL);
+        if (!has_last_wait(own, b))
+            emit_cross_core(e, PTOC_STEP_AWAIT, own, PTOC_AMONG_ALL);
+        if (b.is_local)
+            ptoc_emit_end(e);
+    }
+    if (b.to & ~own)
+        emit_cross_core(e, PTOC_STEP_SIGNAL, own, route_from(own));
 }
 
 void emit_arrival(ptoc_emitter *e, core_kinds own, barrier b, const ptoc_kernel *kernel)
 {
-    if (b.from & own)
-        emit_cross_core(e, PTOC_STEP_SIGNAL, own, PTOC_AMONG_ALL);
-    if (passes_on(own, b)) {
-        emit_cross_core(e, PTOC_STEP_AWAIT, own, PTOC_AMONG_ALL);
+    if (b.from && own == cores_that_meet(b))
+        emit_meeting(e, own, b);
+    else if (b.from & own)
         emit_cross_core(e, PTOC_STEP_SIGNAL, own, route_from(own));
-    }
-    if (has_to_wait(own, b) && !(cores_of_kernel(kernel) & own))
-        emit_waits(e, own, b);
+    if (has_last_wait(own, b) && !(cores_of_kernel(kernel) & own))
+        emit_last_wait(e, own, b);
 }
 
-/* No kernel writes an input, so only those can be read early. */
+/* No kernel writes an input, so only those can be read early. On A5 a TMOV may write to the vector cores' UB. */
 static bool must_follow_barrier(const ptoc_step *step)
 {
+    if (step->kind == PTOC_STEP_INSTRUCTION && step->opcode == PTOC_TMOV &&
+        step->arguments[1].tile.buffer->memory == PTOC_L0C)
+        return true;
     for (int i = 0; i < step->argument_count; i++)
         if (step->arguments[i].kind == PTOC_ARGUMENT_WINDOW && step->arguments[i].window.tensor->role != PTOC_INPUT)
             return true;
@@ -87,7 +105,7 @@ static void emit_wait_once(const waiter *w, ptoc_emitter e)
 {
     ptoc_context *context = w->module->context;
     ptoc_emit_if(&e, ptoc_of(context, w->has_waited), PTOC_IS_EQUAL, ptoc_int(context, 0));
-    emit_waits(&e, w->own, w->b);
+    emit_last_wait(&e, w->own, w->b);
     ptoc_step *assignment = ptoc_emit_step(&e, PTOC_STEP_ASSIGN);
     assignment->symbol = w->has_waited;
     assignment->value = ptoc_int(context, 1);
@@ -110,11 +128,11 @@ static bool wait_within_block(const waiter *w, ptoc_steps *block)
 
 static void wait_within_program(waiter w, ptoc_steps *program, bool may_be_late)
 {
-    if (!program->first || !has_to_wait(w.own, w.b))
+    if (!program->first || !has_last_wait(w.own, w.b))
         return;
     ptoc_emitter start = ptoc_emitter_before(w.module, program->first);
     if (!may_be_late || !loads_an_input_early(program)) {
-        emit_waits(&start, w.own, w.b);
+        emit_last_wait(&start, w.own, w.b);
         return;
     }
     ptoc_step *variable = ptoc_emit_step(&start, PTOC_STEP_VARIABLE);
@@ -126,8 +144,7 @@ static void wait_within_program(waiter w, ptoc_steps *program, bool may_be_late)
 
 void wait_within_kernel(ptoc_module *module, barrier b, ptoc_kernel *kernel)
 {
-    /* On A5 the two kinds of core write to each other's memories, which the last kernel may still be using. */
-    bool may_be_late = cores_of_kernel(kernel) != ALL_CORES;
-    wait_within_program((waiter){module, CUBE_CORES, b}, &kernel->cube, may_be_late);
-    wait_within_program((waiter){module, VECTOR_CORES, b}, &kernel->vector, may_be_late);
+    /* On A5 the vector cores may write to L1, which the cube may still be using. */
+    wait_within_program((waiter){module, CUBE_CORES, b}, &kernel->cube, true);
+    wait_within_program((waiter){module, VECTOR_CORES, b}, &kernel->vector, !kernel->cube.first);
 }

@@ -10,6 +10,8 @@ typedef enum { NO_CORES, CUBE_CORES, VECTOR_CORES, ALL_CORES } core_kinds;
 /* No core of `to` passes it until every core of `from` has finished the kernel before. */
 typedef struct {
     core_kinds from, to;
+    /* Or NULL. Where it is 1, vector cores have computed what their cube needs, and it waits for them alone. */
+    const ptoc_extent *is_local;
 } barrier;
 
 static inline core_kinds cores_of_kernel(const ptoc_kernel *kernel)
@@ -17,7 +19,8 @@ static inline core_kinds cores_of_kernel(const ptoc_kernel *kernel)
     return (kernel->cube.first ? CUBE_CORES : NO_CORES) | (kernel->vector.first ? VECTOR_CORES : NO_CORES);
 }
 
-/* Emits what one kind of core does for the barrier before it runs the kernel, or in its place if it has no part in it. */
+/* Emits what one kind of core does for the barrier before it runs the kernel, or in its place if it has no part in it.
+ */
 void emit_arrival(ptoc_emitter *e, core_kinds own, barrier b, const ptoc_kernel *kernel);
 
 /* Puts the rest into the kernel: its cores wait as late as they can, so that weights are loaded in the meantime. */

@@ -7,6 +7,7 @@
 #include "ir/tile/host.h"
 #include "passes/passes.h"
 #include "passes/tile/barriers.h"
+#include "passes/tile/replicate.h"
 #include "passes/tile/workspace.h"
 
 /* A bit for each set of cores that may have run the last kernel, depending on the path taken. */
@@ -14,8 +15,9 @@ typedef unsigned predecessors;
 
 typedef struct {
     ptoc_module *module;
-    ptoc_map before; /* the predecessors of each kernel, and of the first step of each function and loop */
-    ptoc_map after;  /* those at the end of each function */
+    ptoc_map before;       /* the predecessors of each kernel, and of the first step of each function and loop */
+    ptoc_map after;        /* those at the end of each function */
+    ptoc_map replications; /* by the kernel that follows */
     bool has_grown;
 } composer;
 
@@ -71,15 +73,27 @@ static void find_predecessors(composer *c)
     } while (c->has_grown);
 }
 
+static const replication *replication_before(const ptoc_kernel *kernel, const ptoc_map *all)
+{
+    return ptoc_map_get(all, (const void *)&kernel, sizeof(void *));
+}
+
+static ptoc_kernel *replicated_before(const ptoc_kernel *kernel, const void *all)
+{
+    const replication *found = replication_before(kernel, all);
+    return found ? found->producer : NULL;
+}
+
 /* Where the last kernel depends on the path, all cores that may be involved both signal and wait. One that only
  * signalled could run ahead through a loop, until the counter of its signals overflowed. */
 static barrier barrier_before(composer *c, const ptoc_kernel *kernel)
 {
     predecessors last = add_predecessors(c, &c->before, kernel, 0);
+    const replication *copied = replication_before(kernel, &c->replications);
     core_kinds involved = cores_of_kernel(kernel);
     for (core_kinds each = NO_CORES; each <= ALL_CORES; each++) {
         if (last == 1U << each)
-            return (barrier){each, cores_of_kernel(kernel)};
+            return (barrier){each, cores_of_kernel(kernel), copied ? copied->is_replicated : NULL};
         involved |= last >> each & 1 ? each : NO_CORES;
     }
     return (barrier){involved, involved};
@@ -162,10 +176,10 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     if (!options->single_launch || !may_launch_twice(&program->host))
         return true;
 
+    composer c = {module, .replications = replicate_small_kernels(module)};
     /* The host's launches say when each seam is live, and they are about to go. */
-    ptoc_lay_out_workspace(module);
+    ptoc_lay_out_workspace(module, replicated_before, &c.replications);
 
-    composer c = {module};
     find_predecessors(&c);
     const ptoc_extent *groups = groups_for(module);
     int kernel_count = program->kernels.count;

@@ -44,6 +44,8 @@ typedef PTOC_ARRAY(ptoc_tensor *) tensor_list;
 typedef struct {
     const ptoc_module *module;
     ptoc_context *context;
+    ptoc_overlapped_kernel *overlapped;
+    const void *user;
     PTOC_ARRAY(tenant *) tenants; /* in order of first use */
     ptoc_map tenant_of, tensors_of_kernel;
     PTOC_ARRAY(bin) bins;
@@ -123,6 +125,13 @@ static const tensor_list *tensors_of(planner *p, ptoc_kernel *kernel)
     return *slot;
 }
 
+static void note_uses_of_kernel(planner *p, frame *f, ptoc_kernel *kernel, const ptoc_steps *branch)
+{
+    const tensor_list *tensors = kernel ? tensors_of(p, kernel) : &(tensor_list){0};
+    ptoc_foreach (tensor, tensors)
+        note_use(p, f, *tensor, branch);
+}
+
 static void note_uses(planner *p, frame *f, const ptoc_steps *block);
 
 static void note_uses_in_outermost_loop(planner *p, frame *f, const ptoc_step *loop)
@@ -139,9 +148,8 @@ static void note_uses(planner *p, frame *f, const ptoc_steps *block)
 {
     ptoc_foreach_step (step, block) {
         if (step->kind == PTOC_STEP_LAUNCH) {
-            const tensor_list *tensors = tensors_of(p, step->kernel);
-            ptoc_foreach (tensor, tensors)
-                note_use(p, f, *tensor, block);
+            note_uses_of_kernel(p, f, step->kernel, block);
+            note_uses_of_kernel(p, f, p->overlapped ? p->overlapped(step->kernel, p->user) : NULL, block);
             p->launches++;
         } else if (step->kind == PTOC_STEP_CALL) {
             frame *callee = ptoc_new(p->context, frame);
@@ -251,12 +259,12 @@ static void house(planner *p, tenant *t)
         home->typical_bytes = typical_bytes;
 }
 
-void ptoc_lay_out_workspace(ptoc_module *module)
+void ptoc_lay_out_workspace(ptoc_module *module, ptoc_overlapped_kernel *overlapped, const void *user)
 {
     if (module->program->workspace_bytes)
         return;
 
-    planner p = {.module = module, .context = module->scratch};
+    planner p = {.module = module, .context = module->scratch, .overlapped = overlapped, .user = user};
     note_uses(&p, &(frame){.loop_start = -1}, &module->program->host);
     ptoc_foreach (t, &p.tenants)
         house(&p, *t);

@@ -17,7 +17,8 @@ struct estimator {
     double now_ns, launches;
     const ptoc_task *call; /* whose function is being estimated, or NULL */
     enum { AT_TOP, STARTS_SHARED, WITHIN_SHARED } position;
-    bool was_on_vectors; /* alone, in the last launch */
+    bool was_on_vectors, was_on_one_group; /* the last launch */
+    bool follows_nest;
     bool must_wait; /* at a barrier before each task of the shared one */
 };
 
@@ -40,6 +41,11 @@ estimator *new_estimator(const ptoc_module *module, const ptoc_options *options)
 void assume_warm(estimator *e, const ptoc_tensor *tensor)
 {
     ptoc_push(e->facts.context, &e->warm, tensor);
+}
+
+void assume_nest_before(estimator *e)
+{
+    e->follows_nest = true;
 }
 
 static void **profile_of(estimator *e, const ptoc_task *task)
@@ -70,6 +76,16 @@ static double start_ns(const estimator *e, double blocks)
     return chip->start.first_block_ns + (ceil(blocks) - 1) * chip->start.next_block_ns;
 }
 
+/* In a single launch, one kind of core meets, and a signal takes that to the other kind. */
+static double barrier_cycles(const estimator *e, const ptoc_task *task)
+{
+    const ptoc_sync_costs *sync = &e->facts.chip->sync;
+    if (e->was_on_vectors && !runs_on(task, CUBE))
+        return sync->all_core_cycles - 2 * sync->cross_core_cycles;
+    return e->was_on_vectors && e->was_on_one_group ? sync->cross_core_cycles
+                                                    : sync->all_core_cycles - sync->cross_core_cycles;
+}
+
 /* The host queues launches while earlier ones run, but no faster than it can make them. */
 static void launch(estimator *e, const ptoc_task *task, double ns)
 {
@@ -82,11 +98,11 @@ static void launch(estimator *e, const ptoc_task *task, double ns)
     }
     e->position = e->position == AT_TOP ? AT_TOP : WITHIN_SHARED;
     if (e->options->single_launch) {
-        /* One kind of core meets, and a signal then takes that to the other kind. */
-        bool is_on_vectors = !runs_on(task, CUBE), stays = is_on_vectors && e->was_on_vectors;
-        double cycles = sync->all_core_cycles - (stays ? 2 : 1) * sync->cross_core_cycles;
-        e->now_ns += (e->launches++ > 0 ? cycles / ptoc_cycles_per_ns(chip) : sync->launch_ns) + ns;
-        e->was_on_vectors = is_on_vectors;
+        bool waits = e->launches > 0 || (e->follows_nest && runs_on(task, CUBE));
+        e->now_ns += (e->launches++ > 0 ? 0 : sync->launch_ns) +
+                     (waits ? barrier_cycles(e, task) / ptoc_cycles_per_ns(chip) : 0) + ns;
+        e->was_on_vectors = !runs_on(task, CUBE);
+        e->was_on_one_group = false;
         return;
     }
     double queued = e->launches > 0 ? e->now_ns + sync->queued_launch_ns : 0;
@@ -155,8 +171,8 @@ static void launch_work(estimator *e, const ptoc_task *task, task_work *w, doubl
     double core_ns = latency_ns + (w->first_load + busiest) / per_ns + tail_ns;
 
     /* All cores ask for their first tile at about the same time. */
-    double first_tiles_ns = start_ns(e, 1) + memory.loaded_bytes * memory.cold_share / w->tiles / memory.cold_gbps -
-                            w->first_load / per_ns;
+    double first_tiles_ns =
+        start_ns(e, 1) + memory.loaded_bytes * memory.cold_share / w->tiles / memory.cold_gbps - w->first_load / per_ns;
     double last_start =
         fmax(start_ns(e, w->full_cores / per_block), start_ns(e, w->busy_cores / per_block) - w->spared / per_ns);
     double by_cores = fmax(last_start, is_loop ? 0 : first_tiles_ns) + core_ns;
@@ -165,6 +181,7 @@ static void launch_work(estimator *e, const ptoc_task *task, task_work *w, doubl
      * maximum. */
     double both = is_loop ? pow(pow(by_cores, 4) + pow(by_memory, 4), 0.25) : fmax(by_cores, by_memory);
     launch(e, task, fmax(both, start_ns(e, started_cores / per_block)));
+    e->was_on_one_group = started_cores <= chip->vectors_per_group && task->kind == PTOC_TASK_VECTOR;
     for (int i = 0; i < w->extra_launches; i++)
         launch(e, task, start_ns(e, started_cores / per_block) + w->extra_cycles / w->extra_launches / per_ns);
 }
@@ -270,6 +287,7 @@ static double estimate_tasks(estimator *e, const ptoc_tasks *tasks, ptoc_sweep_p
     const ptoc_module *module = e->facts.module;
     e->point = point;
     e->now_ns = e->launches = e->memory.allocated = e->memory.workspace_bytes = 0;
+    e->was_on_vectors = e->was_on_one_group = false;
     e->memory.cached.count = e->at.bindings.count = 0;
     ptoc_foreach (dim, &module->dims)
         if ((*dim)->symbol)

@@ -18,6 +18,8 @@ estimator *new_estimator(const ptoc_module *module, const ptoc_options *options)
 double estimate_us(estimator *e, ptoc_sweep_point point);
 /* Says that the tensor was written just before the call, so that L2 still holds what it can of it. */
 void assume_warm(estimator *e, const ptoc_tensor *tensor);
+/* Says that a vector nest comes just before. In a single launch, the first nests here then run beside that one. */
+void assume_nest_before(estimator *e);
 
 /* The sweep says which sizes matter. The top of the ranges counts a little, since a choice can be ruinous there. The
  * weights add up to 1. */

@@ -177,11 +177,15 @@ task_work matmul_work(const loop_facts *facts, const matmul *each_item, const pt
                                at, &reads);
     double rights = b->shares_right ? matrices_of(p, &p->right, at) : all.matrices;
     double right_loads = rights < all.matrices ? rights / (all.matrices * all.down) : panels;
+    /* Such weights arrive while the core waits at the barrier. */
+    bool is_in_l1 = is_preloaded(p, b) && count <= (is_in_loop ? 1 : chip->groups);
     double right =
-        read_operand(facts, p,
-                     (reading){false, all.columns, all.depth / panels, count * right_loads, all.across * panels,
-                               b->shares_right ? rights : 1, all.down > b->band, run_of(&joined, false, at)},
-                     at, &reads);
+        is_in_l1
+            ? 0
+            : read_operand(facts, p,
+                           (reading){false, all.columns, all.depth / panels, count * right_loads, all.across * panels,
+                                     b->shares_right ? rights : 1, all.down > b->band, run_of(&joined, false, at)},
+                           at, &reads);
 
     double multiply =
         ptoc_matmul_cost(chip, p->dtype, (int64_t)ceil(all.rows), (int64_t)ceil(slice), (int64_t)ceil(all.columns))

@@ -67,6 +67,8 @@ static ptoc_value *rewrite(ptoc_builder *b, const ptoc_op *op)
         return value;
     if (ptoc_class_of(op) == PTOC_CLASS_VIEW)
         return ptoc_fold_view(b, op);
+    if (op->kind == PTOC_OP_IOTA && ptoc_equals_int(ptoc_result(op)->type->shape[op->axis], 1))
+        return ptoc_build_constant(b, ptoc_result(op)->type, 0);
     if (op->kind == PTOC_OP_UPDATE)
         return ptoc_fold_updates(b, op);
     value = ptoc_fold_constants(b, op);

@@ -18,7 +18,7 @@ typedef struct {
     ptoc_map names;    /* of the functions */
 } function_maker;
 
-static int *accesses_of(function_maker *m, const ptoc_tensor *tensor)
+static int *access_count_of(function_maker *m, const ptoc_tensor *tensor)
 {
     void **slot = ptoc_map_slot(m->o.context, &m->accesses, (const void *)&tensor, sizeof(void *));
     *slot = *slot ? *slot : ptoc_new(m->o.context, int);
@@ -30,7 +30,7 @@ static void count_access(const ptoc_task *by, ptoc_address at, bool writes, void
     (void)by;
     (void)writes;
     if (!at.buffer->loop)
-        ++*accesses_of(user, at.buffer->tensor);
+        ++*access_count_of(user, at.buffer->tensor);
 }
 
 static task_operand *find_operand(const operand_list *operands, const ptoc_loop_buffer *buffer)
@@ -88,7 +88,7 @@ static void pass_operand(function_maker *m, ptoc_task *function, const ptoc_task
     for (int run = 0; run < calls->count; run++) {
         const task_operand *each = &operands[run].items[index];
         const ptoc_tensor *tensor = each->buffer->tensor;
-        is_temporary &= tensor->role == PTOC_WORKSPACE && each->accesses == *accesses_of(m, tensor);
+        is_temporary &= tensor->role == PTOC_WORKSPACE && each->accesses == *access_count_of(m, tensor);
         has_one_role &= tensor->role == first->buffer->tensor->role;
         has_one_base &= each->base == first->base;
     }
@@ -192,7 +192,7 @@ static void outline_block(function_maker *m, ptoc_tasks *tasks)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    function_maker m = {{module->scratch, module}, options->schedule};
+    function_maker m = {{module->scratch, module, options->single_launch}, options->schedule};
     ptoc_foreach (each, &module->loops->tasks)
         ptoc_visit_accesses(*each, count_access, &m);
     outline_block(&m, &module->loops->tasks);

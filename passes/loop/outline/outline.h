@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     ptoc_context *context; /* the pass's scratch memory */
     ptoc_module *module;
+    bool is_single_launch;
     ptoc_map ids;           /* by the words of a signature */
     ptoc_map local_symbols; /* those that stand for a task's own, by their position and range */
     int id_count;

@@ -134,7 +134,7 @@ static extent bypass_margin(tiler *t, ptoc_window window, const ptoc_loop_buffer
         return NULL;
     /* Reads are counted in whole tiles, so an eighth more still means once. */
     extent elements = from->size;
-    extent margins[] = {ptoc_add_int(ptoc_byte_count(t->context, tensor->type), -SHORTEST_BYPASS_BYTES),
+    extent margins[] = {ptoc_add_int(ptoc_byte_count(t->context, tensor->type), -t->shortest_bypass),
                         ptoc_sub(tiler_int(t, 1), passes),
                         ptoc_sub(ptoc_add(elements, ptoc_div_int(elements, 8)), from->elements_read)};
     extent zero = tiler_int(t, 0), margin = NULL;

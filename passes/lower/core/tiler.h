@@ -23,8 +23,9 @@ typedef struct {
     const ptoc_options *options;
     const ptoc_chip *chip;
     loop_facts facts;
-    ptoc_map bound; /* from symbols of the loop IR to what stands for them in the tile IR */
-    ptoc_map buffer_states, iterations, routines, functions;
+    int64_t shortest_bypass; /* in bytes */
+    ptoc_map bound;          /* from symbols of the loop IR to what stands for them in the tile IR */
+    ptoc_map buffer_states, iterations, routines, functions, preloaded;
     ptoc_host_function *function; /* the one being written, or NULL */
     PTOC_ARRAY(const ptoc_symbol *)
     host_symbols; /* of the functions, the host's loops and the shared tasks that are open */
@@ -35,6 +36,7 @@ typedef struct {
     extent rotated[ENGINE_COUNT]; /* in a shared task: this group's and this lane's place in the order of dealing */
     extent lanes_dealt;           /* in a shared task: the variable that a nest moves on by its items */
     extent peers;                 /* and how many iterations of it run that nest, if it is parallel */
+    bool shares_groups;           /* with the other matmuls of a shared task */
     bool has_two_places;          /* each group, one for the rounds that are dealt forwards and one for the others */
     extent reach;                 /* over the dims: 0 where no ragged size can lead to this task, else 1; or NULL */
     ptoc_map dealt;               /* by kernel: how many items its groups take in turn, where that is known */

@@ -477,6 +477,33 @@ panel_tiles load_shared_right(cube_writer *w, extent column, extent columns)
     return (panel_tiles){panel};
 }
 
+static ptoc_tile whole_right(cube_writer *w, ptoc_tile panel)
+{
+    panel.valid_rows = resolve(w->t, w->p->right.rows);
+    panel.valid_columns = resolve(w->t, w->p->right.columns);
+    return panel;
+}
+
+ptoc_tile claim_whole_right(cube_writer *w)
+{
+    const matrix *m = &w->p->right;
+    ptoc_tile panel = {.dtype = m->first.buffer->dtype,
+                       .layout = is_row_major(m) ? PTOC_NZ : PTOC_ZN,
+                       .rows = w->b.depth,
+                       .columns = w->b.columns};
+    return claim_matrix(w, m->first.buffer->tensor->name, PTOC_L1, panel, 1,
+                        overhang_bytes(m, panel.rows, panel.columns));
+}
+
+panel_tiles load_whole_right(cube_writer *w, ptoc_tile panel)
+{
+    extent zero = tiler_int(w->t, 0);
+    panel = whole_right(w, panel);
+    fill_panel(w, &w->p->right, panel, window_of(w, &w->p->right, zero, zero, panel.valid_rows, panel.valid_columns),
+               tiler_int(w->t, 1));
+    return (panel_tiles){panel};
+}
+
 /* Loads are done in order, so the one that can run further ahead goes first. In a single launch that is an input, which
  * need not wait for the barrier. */
 static bool loads_right_first(const cube_writer *w)
@@ -498,8 +525,9 @@ void write_block(cube_writer *w, result_block at)
     extent k = begin_steps(w, "k", depth, b->depth, &loops);
     extent length = piece_length(w, "depth", k, tiler_int(w->t, b->depth), depth);
     panel_tiles left = at.left.elements.buffer || loads_right_first(w) ? at.left : load_left(w, at, k, length);
-    panel_tiles right = at.right.elements.buffer
-                            ? at.right
+    panel_tiles right = at.right.elements.buffer ? at.right
+                        : w->preloaded.elements.buffer
+                            ? w->preloaded
                             : load_panel(w, (operand_part){false, at.column, at.columns, k, length, at.down});
     if (!left.elements.buffer)
         left = load_left(w, at, k, length);

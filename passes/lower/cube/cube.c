@@ -135,14 +135,55 @@ static bool begin_unless_no_result(tiler *t, ptoc_emitter *e, const matmul *p)
     return begin_unless_empty(t, e, PTOC_COUNT(lengths), lengths);
 }
 
-void write_matmul(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores)
+bool can_preload(const ptoc_task *task)
+{
+    if (task->kind != PTOC_TASK_CUBE)
+        return false;
+    const matmul p = matmul_of(task);
+    return is_preloaded(&p, &task->blocking) && p.result.columns->max <= task->blocking.columns;
+}
+
+static void **panel_of(tiler *t, const ptoc_task *task)
+{
+    return ptoc_map_slot(t->context, &t->preloaded, (const void *)&task, sizeof(void *));
+}
+
+void claim_preloaded(tiler *t, ptoc_emitter *e, const ptoc_task *task)
+{
+    const matmul p = matmul_of(task);
+    ptoc_tile *panel = *panel_of(t, task) = ptoc_new(t->context, ptoc_tile);
+    *panel = claim_whole_right(&(cube_writer){t, e, &p, .b = task->blocking});
+}
+
+static panel_tiles fill_preloaded(tiler *t, ptoc_emitter *e, const ptoc_task *task)
+{
+    const matmul p = matmul_of(task);
+    return load_whole_right(&(cube_writer){t, e, &p, .b = task->blocking}, *(ptoc_tile *)*panel_of(t, task));
+}
+
+void preload(tiler *t, ptoc_emitter *e, const ptoc_task *task)
+{
+    const matmul p = matmul_of(task);
+    e->location = task->location;
+    bool opened = begin_unless_no_result(t, e, &p);
+    fill_preloaded(t, e, task);
+    end_if(e, opened);
+}
+
+void write_matmul(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores, extent iteration)
 {
     const matmul each_item = matmul_of(task);
     const joining joined = joining_of(&each_item, &task->blocking);
     const matmul *p = &joined.whole;
     e->location = task->location;
     bool opened = begin_unless_no_result(t, e, p);
-    write_blocks(&(cube_writer){t, e, p, cores, task->blocking, cube_alignment(p->dtype), false, &joined});
+    cube_writer w = {t, e, p, cores, task->blocking, cube_alignment(p->dtype), false, &joined};
+    if (*panel_of(t, task)) {
+        ptoc_emit_if(e, tiler_int(t, 0), PTOC_IS_LESS, iteration);
+        w.preloaded = fill_preloaded(t, e, task);
+        ptoc_emit_end(e);
+    }
+    write_blocks(&w);
     end_if(e, opened);
 }
 
@@ -155,11 +196,11 @@ void launch_matmul(tiler *t, ptoc_emitter *host, const ptoc_task *task)
     bool opened = begin_unless_no_result(t, host, p);
     ptoc_kernel *kernel = add_launch(t, host, task, "");
     ptoc_emitter e = {t->module, &kernel->cube, NULL, task->location};
-    write_blocks(
-        &(cube_writer){t, &e, p, &cores, task->blocking, cube_alignment(p->dtype), task->within != NULL, &joined});
+    bool has_peers = task->within || t->shares_groups;
+    write_blocks(&(cube_writer){t, &e, p, &cores, task->blocking, cube_alignment(p->dtype), has_peers, &joined});
     extent each = ptoc_mul(ptoc_ceil_div_int(p->result.rows, task->blocking.rows),
                            ptoc_ceil_div_int(p->result.columns, task->blocking.columns));
-    if (task->within)
+    if (has_peers)
         note_dealt(t, kernel, resolve(t, ptoc_mul(each, size_of(t->context, &p->batch, ~0U))));
     end_if(host, opened);
 }

@@ -5,6 +5,12 @@
 #include "ir/loop/joining.h"
 #include "passes/lower/core/tiler.h"
 
+/* A part of an operand in L1. The tile of a packed type counts elements, until an instruction takes it. */
+typedef struct {
+    ptoc_tile elements;
+    ptoc_tile scales; /* if it has a buffer */
+} panel_tiles;
+
 typedef struct {
     tiler *t;
     ptoc_emitter *e;
@@ -12,15 +18,10 @@ typedef struct {
     const team *cores;
     ptoc_blocking b;
     int alignment;         /* of declared extents and offsets */
-    bool has_peers;        /* the other iterations of a parallel task keep the cores busy too */
+    bool has_peers;        /* other matmuls, or other iterations of a parallel task, keep the cores busy too */
     const joining *joined; /* `p` is the whole of this */
+    panel_tiles preloaded; /* the whole right operand, if it is in L1 already */
 } cube_writer;
-
-/* A part of an operand in L1. The tile of a packed type counts elements, until an instruction takes it. */
-typedef struct {
-    ptoc_tile elements;
-    ptoc_tile scales; /* if it has a buffer */
-} panel_tiles;
 
 /* The block in hand. */
 typedef struct {
@@ -56,11 +57,19 @@ panel_tiles load_left(cube_writer *w, result_block at, extent k, extent depth);
 ptoc_tile keep_left(cube_writer *w); /* loads it unless an earlier iteration has */
 /* The batch's right operands: all their columns if those adjoin, and else these. */
 panel_tiles load_shared_right(cube_writer *w, extent column, extent columns);
+/* A panel for the whole right operand, and its load. */
+ptoc_tile claim_whole_right(cube_writer *w);
+panel_tiles load_whole_right(cube_writer *w, ptoc_tile panel);
 void write_block(cube_writer *w, result_block at);
 void write_zeros(cube_writer *w, result_block at);
 
 /* cube.c */
+/* Whether a matmul in a loop has one slot for a right operand that is an input. That slot is then claimed and first
+ * filled before the loop. */
+bool can_preload(const ptoc_task *task);
+void claim_preloaded(tiler *t, ptoc_emitter *e, const ptoc_task *task);
+void preload(tiler *t, ptoc_emitter *e, const ptoc_task *task);
 void launch_matmul(tiler *t, ptoc_emitter *host, const ptoc_task *task);
-void write_matmul(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores);
+void write_matmul(tiler *t, ptoc_emitter *e, const ptoc_task *task, const team *cores, extent iteration);
 
 #endif

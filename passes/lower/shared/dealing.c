@@ -196,8 +196,9 @@ void write_path(script_writer *w, const path *to, const batch *b)
         write_longest_first(w, to, b, steps_of_item(t, to->task));
         return;
     }
-    extent dealt =
-        runs_on_groups(to->task) ? new_variable(&w->e, "dealt", tiler_int(t, 0), t->chip->groups - 1) : w->lanes_dealt;
+    extent dealt = w->groups_dealt            ? w->groups_dealt
+                   : runs_on_groups(to->task) ? new_variable(&w->e, "dealt", tiler_int(t, 0), t->chip->groups - 1)
+                                              : w->lanes_dealt;
     if (!b) {
         write_task(w, to, dealt);
         return;

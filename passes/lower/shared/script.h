@@ -16,7 +16,8 @@ typedef PTOC_ARRAY(ptoc_loop_buffer *) buffer_list;
 typedef struct {
     tiler *t;
     ptoc_emitter e;
-    extent lanes_dealt; /* a variable: the lane that takes the next item */
+    extent lanes_dealt;  /* a variable: the lane that takes the next item */
+    extent groups_dealt; /* the same for a task of independent matmuls; else NULL */
 } script_writer;
 
 /* The iterations of a parallel task whose parts of its buffers fit together. */

@@ -225,7 +225,11 @@ void launch_shared(tiler *t, ptoc_emitter *host, const ptoc_task *task)
     ptoc_steps script = {0};
     script_writer w = {t, {t->module, &script, NULL, task->location}};
     w.lanes_dealt = new_variable(&w.e, "dealt", tiler_int(t, 0), program->lanes->max - 1);
+    t->shares_groups = holds_only_matmuls(&task->body) && !task->symbol;
+    if (t->shares_groups)
+        w.groups_dealt = new_variable(&w.e, "dealt", tiler_int(t, 0), t->chip->groups - 1);
     write_shared(&w, task);
+    t->shares_groups = false;
     program->kernels.count = kernels;
     kernel->groups = groups_for(t, &script, kernel->groups);
     write_programs(t, kernel, &script);

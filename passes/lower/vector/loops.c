@@ -352,8 +352,11 @@ void write_loops(tiler *t, ptoc_emitter *e, const ptoc_nest *n, geometry g, cons
         assign(e, t->lanes_dealt,
                ptoc_mod(ptoc_add(t->lanes_dealt, product_of(&w, c.tiles, n->parallel & w.looped)), cores->count));
     /* Idle cores must not so much as read: the one at work may write in place. */
-    if (!cores->is_group && phase == NOT_SPLIT && ptoc_equals_int(product_of(&w, c.tiles, n->parallel & w.looped), 1))
+    extent items = product_of(&w, c.tiles, n->parallel & w.looped);
+    if (!cores->is_group && phase == NOT_SPLIT && ptoc_equals_int(items, 1))
         opened = begin_if(e, cores->index, PTOC_IS_EQUAL, tiler_int(t, 0));
+    else if (!cores->is_group && phase == NOT_SPLIT && (t->lanes_dealt || t->options->single_launch))
+        opened = begin_if(e, cores->index, PTOC_IS_LESS, items); /* they have other work to go on to */
     if (phase == NOT_SPLIT && (n->reduction & w.looped))
         w.n = n = with_online_sums(e->module->context, n);
     w.reads_once = !(n->reduction & w.looped) || reduction_loops_of(n) == 1;

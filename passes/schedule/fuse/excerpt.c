@@ -72,6 +72,7 @@ static void copy_upstream(copier *c, ptoc_value *value)
             copy_upstream(c, ptoc_operand(op, i));
         ptoc_clone_op(&c->b, op, &c->x.copies);
     } else {
+        c->x.follows_write |= ptoc_is_written_inout(op && op->kind == PTOC_OP_OUTPUT ? ptoc_operand(op, 0) : value);
         ptoc_map_value(c->context, &c->x.copies, value,
                        ptoc_build_input(&c->b, add_tensor(c, PTOC_INOUT, value->type)));
     }
@@ -179,7 +180,7 @@ ptoc_text ptoc_excerpt_key(const excerpt *x, const region_list *regions)
     }
     const ptoc_op *branch = regions->items[0]->seed->block->owner;
     ptoc_print(&key, "%lld", branch && ptoc_is_branch(branch) ? (long long)(intptr_t)branch->limit : 0LL);
-    ptoc_print(&key, " %lld", (long long)(intptr_t)x->peers);
+    ptoc_print(&key, " %lld %d", (long long)(intptr_t)x->peers, x->follows_write);
     ptoc_foreach (r, regions) {
         ptoc_print(&key, "|%d", ptoc_form_number((*r)->form));
         ptoc_foreach (m, &(*r)->members)

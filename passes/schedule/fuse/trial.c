@@ -111,6 +111,8 @@ static bool run_trial(ptoc_context *context, void *user)
     ptoc_foreach (tensor, &t->what.x->part->tensors)
         if ((*tensor)->role == PTOC_INOUT)
             assume_warm(e, *tensor);
+    if (t->what.x->follows_write)
+        assume_nest_before(e);
     for (int i = 0; i < t->probes->all.count; i++) {
         t->prices[i].us = estimate_us(e, t->probes->all.items[i].point);
         t->prices[i].workspace_bytes = estimated_workspace_bytes(e);

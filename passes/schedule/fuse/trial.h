@@ -20,6 +20,7 @@ typedef struct {
     ptoc_module *part;
     ptoc_mapping copies;      /* from the whole to the part */
     const ptoc_extent *peers; /* as for a region */
+    bool follows_write;       /* in place, which no loop can take in */
 } excerpt;
 
 /* excerpt.c. It is made in the module's scratch memory. No op after `last` is taken. */

@@ -10,7 +10,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     ptoc_foreach (kernel, &module->program->kernels)
         if (!ptoc_assign_addresses(module->scratch, chip, *kernel))
             return false;
-    ptoc_lay_out_workspace(module);
+    ptoc_lay_out_workspace(module, NULL, NULL);
     return true;
 }
 
