@@ -1,5 +1,6 @@
-/* Makes one launch of vector nests that follow each other and need nothing of each other. Within a single launch that
- * spares their barriers, and matmuls are combined too. */
+/* Makes one launch of vector nests that follow each other and need nothing of each other.
+ *
+ * Within a single launch that spares their barriers. There it also combines matmuls, and nests of different stages. */
 #include "passes/analysis/overlap.h"
 #include "passes/loop/nest/nest.h"
 #include "passes/passes.h"
@@ -12,50 +13,93 @@ typedef struct {
 } combiner;
 
 /* One whose reduction the cores may share takes launches of its own. */
-static bool is_plain_nest(const ptoc_task *task)
+static bool is_plain(const ptoc_task *task, ptoc_task_kind kind)
 {
-    return task->kind == PTOC_TASK_VECTOR && !task->condition.left;
+    return task->kind == kind && !task->condition.left;
 }
 
-/* In any of its variants. */
-static bool is_one_matmul(ptoc_task *const *task)
+/* Whether it is one such task, in each of its variants. */
+static bool is_one(const ptoc_task *task, ptoc_task_kind kind)
 {
-    const ptoc_tasks *then = &(*task)->body, *otherwise = &(*task)->otherwise;
-    return (*task)->kind == PTOC_TASK_CUBE ||
-           ((*task)->kind == PTOC_TASK_IF && then->count == 1 && otherwise->count == 1 && is_one_matmul(then->items) &&
-            is_one_matmul(otherwise->items));
+    if (task->kind != PTOC_TASK_IF)
+        return is_plain(task, kind);
+    return task->body.count == 1 && task->otherwise.count == 1 && is_one(task->body.items[0], kind) &&
+           is_one(task->otherwise.items[0], kind);
 }
 
-static bool can_join(const combiner *c, ptoc_task *const *first, ptoc_task *const *next)
+static bool are_of_a_kind(const combiner *c, const ptoc_task *a, const ptoc_task *b)
 {
-    bool is_single = c->options->single_launch;
-    bool can =
-        is_plain_nest(*first) && is_plain_nest(*next) && (is_single || strcmp((*next)->stage, (*first)->stage) == 0);
-    can = can || (is_single && is_one_matmul(first) && is_one_matmul(next));
-    for (ptoc_task *const *earlier = first; can && earlier < next; earlier++)
-        can = !must_keep_order(c->module->scratch, *earlier, *next);
+    if (!c->options->single_launch)
+        return is_plain(a, PTOC_TASK_VECTOR) && is_plain(b, PTOC_TASK_VECTOR) && strcmp(a->stage, b->stage) == 0;
+    return (is_one(a, PTOC_TASK_VECTOR) && is_one(b, PTOC_TASK_VECTOR)) ||
+           (is_one(a, PTOC_TASK_CUBE) && is_one(b, PTOC_TASK_CUBE));
+}
+
+static bool can_join(const combiner *c, const ptoc_tasks *run, const ptoc_task *next)
+{
+    enum { MAX_TASKS = 16 };
+    bool can = next && run->count < MAX_TASKS && are_of_a_kind(c, run->items[0], next);
+    ptoc_foreach (earlier, run)
+        can = can && !must_keep_order(c->module->scratch, *earlier, next);
     return can;
+}
+
+/* A choice among the tasks that the variants start with. NULL unless each has more. */
+static ptoc_task *first_of_variants(ptoc_context *context, const ptoc_task *choice)
+{
+    ptoc_task *first = new_task(context, PTOC_TASK_IF, choice->location);
+    first->condition = choice->condition;
+    for (int side = 0; side < 2; side++) {
+        const ptoc_tasks *variant = side ? &choice->otherwise : &choice->body;
+        bool is_choice = variant->count == 1 && variant->items[0]->kind == PTOC_TASK_IF;
+        ptoc_task *own = is_choice            ? first_of_variants(context, variant->items[0])
+                         : variant->count > 1 ? variant->items[0]
+                                              : NULL;
+        if (!own)
+            return NULL;
+        ptoc_push(context, side ? &first->otherwise : &first->body, own);
+    }
+    return first;
+}
+
+static void drop_first_of_variants(ptoc_tasks *variant)
+{
+    if (variant->count == 1) {
+        drop_first_of_variants(&variant->items[0]->body);
+        drop_first_of_variants(&variant->items[0]->otherwise);
+    } else {
+        memmove((void *)variant->items, (const void *)(variant->items + 1), (size_t)--variant->count * sizeof(void *));
+    }
+}
+
+static ptoc_task *as_one_launch(ptoc_context *context, const ptoc_tasks *run)
+{
+    const ptoc_task *named = run->items[0];
+    while (named->kind == PTOC_TASK_IF)
+        named = named->body.items[0];
+    ptoc_task *task = new_task(context, PTOC_TASK_SHARED, named->location);
+    task->name = named->name;
+    task->stage = named->stage;
+    task->body = *run;
+    return task;
 }
 
 static void combine_block(const combiner *c, ptoc_tasks *tasks)
 {
-    enum { MOST_NESTS = 16 };
     ptoc_context *context = c->module->context;
     ptoc_tasks combined = {0};
-    for (ptoc_task **first = tasks->items, **end = first + tasks->count, **next = NULL; first < end; first = next) {
-        for (next = first + 1; next < end && next - first < MOST_NESTS && can_join(c, first, next); next++)
-            ;
-        ptoc_task *task = *first;
-        if (next - first > 1) {
-            task = new_task(context, PTOC_TASK_SHARED, (*first)->location);
-            const ptoc_task *named = *first;
-            while (named->kind == PTOC_TASK_IF)
-                named = named->body.items[0];
-            task->name = named->name;
-            task->stage = named->stage;
-            for (ptoc_task **each = first; each < next; each++)
-                ptoc_push(context, &task->body, *each);
-        } else if (task->kind != PTOC_TASK_LOOP && task->kind != PTOC_TASK_SHARED) {
+    for (ptoc_task **next = tasks->items, **end = next + tasks->count; next < end;) {
+        ptoc_tasks run = {0};
+        do
+            ptoc_push(context, &run, *next++);
+        while (next < end && can_join(c, &run, *next));
+        ptoc_task *leading = next < end && (*next)->kind == PTOC_TASK_IF ? first_of_variants(context, *next) : NULL;
+        if (can_join(c, &run, leading)) {
+            ptoc_push(context, &run, leading);
+            drop_first_of_variants(&(ptoc_tasks){next, 1});
+        }
+        ptoc_task *task = run.count > 1 ? as_one_launch(context, &run) : run.items[0];
+        if (task->kind != PTOC_TASK_LOOP && task->kind != PTOC_TASK_SHARED) {
             combine_block(c, &task->body);
             combine_block(c, &task->otherwise);
         }
