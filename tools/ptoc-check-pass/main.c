@@ -105,7 +105,7 @@ static bool check_passes(ptoc_context *context, pass_check *check)
             return false;
         checked++;
     }
-    printf("the same values at %d points\n", checked);
+    printf("the same values at %d point%s\n", checked, checked == 1 ? "" : "s");
     return checked > 0;
 }
 
