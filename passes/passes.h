@@ -21,6 +21,7 @@ extern const ptoc_pass ptoc_pass_expand_convolutions;
 extern const ptoc_pass ptoc_pass_differentiate;
 extern const ptoc_pass ptoc_pass_form_matmuls;
 extern const ptoc_pass ptoc_pass_fold_transposes;
+extern const ptoc_pass ptoc_pass_stack_rows;
 extern const ptoc_pass ptoc_pass_regroup_rows;
 extern const ptoc_pass ptoc_pass_reroll;
 extern const ptoc_pass ptoc_pass_decompose;

@@ -121,10 +121,8 @@ static bool check_window(const checked_instruction *checked, const ptoc_window *
         return REJECT(checked, "a window of '%s' is %s, but must be nd or dn", name, ptoc_layout_words[window->layout]);
     if (is_written && window->tensor->role == PTOC_INPUT)
         return REJECT(checked, "it writes the input '%s'", name);
-    if (window->uncached && window->tensor->role != PTOC_INPUT &&
-        !(window->tensor->role == PTOC_INOUT && window->is_in_place))
-        return REJECT(checked, "only an input may be uncached, or an inout that is read in place, and '%s' is neither",
-                      name);
+    if (window->uncached && window->tensor->role != PTOC_INPUT && window->tensor->role != PTOC_INOUT)
+        return REJECT(checked, "only an input or an inout may be uncached, and '%s' is neither", name);
     return true;
 }
 

@@ -115,6 +115,28 @@ static bool follows_operand(const ptoc_op *op)
            op->kind == PTOC_OP_SEAM || (op->kind != PTOC_OP_MATMUL && is_work_of_cube(op, true));
 }
 
+static bool is_read_by_vectors(const ptoc_value *value)
+{
+    ptoc_foreach_use (use, value)
+        if (ptoc_class_of(use->user) == PTOC_CLASS_VIEW ? is_read_by_vectors(ptoc_result(use->user))
+                                                        : ptoc_class_of(use->user) == PTOC_CLASS_ELEMENTWISE)
+            return true;
+    return false;
+}
+
+/* A matmul's result crosses in f32 if vector work reads it. A part that only another matmul reads, such as the values
+ * of a joint projection, then gets a seam of its own. Otherwise the whole would be copied to round that part. */
+static bool is_rounded_apart(const ptoc_op *op)
+{
+    if (op->kind != PTOC_OP_SLICE)
+        return false;
+    const ptoc_value *part = ptoc_result(op), *whole = part;
+    while (ptoc_class_of(whole->op) == PTOC_CLASS_VIEW)
+        whole = ptoc_operand(whole->op, 0);
+    return ptoc_is_narrow_float(part->type->dtype) && ptoc_is_product(whole->op) && ptoc_reaches_product(part) &&
+           !is_read_by_vectors(part) && is_read_by_vectors(whole);
+}
+
 static void place_early(const cutter *c, ptoc_op *op)
 {
     placement place = {.first_use = INT_MAX, .last_use = -1, .last_exact_use = -1};
@@ -126,6 +148,7 @@ static void place_early(const cutter *c, ptoc_op *op)
     }
     place.is_free = placement_of(c, ptoc_result(op))->is_free || place.is_generated || op->kind == PTOC_OP_INPUT ||
                     ptoc_class_of(op) == PTOC_CLASS_VIEW || is_widening(op);
+    place.is_free &= !is_rounded_apart(op);
     if (!place.is_free && !follows_operand(op) && place.level % 2 != uses_cube(op))
         place.level++;
     for (int i = 0; i < op->result_count; i++)

@@ -2,6 +2,7 @@
  * So `(x @ w)[-1]` is `x[-1] @ w`, and a gather from a `log_softmax` reads only the logits that it names. */
 #include "passes/analysis/default_chip.h"
 #include "passes/analysis/graph_query.h"
+#include "passes/analysis/largest_point.h"
 #include "passes/analysis/operand_axis.h"
 #include "passes/graph/axes.h"
 #include "passes/passes.h"
@@ -25,13 +26,19 @@ static bool is_movable(const pusher *p, const ptoc_value *value)
     return ptoc_map_get(&p->movable, &value->id, sizeof value->id) != NULL;
 }
 
-/* A fused loop reads a matmul's right operand again for each block of rows, which is cheap only from L2. */
-static bool right_operand_stays_in_l2(pusher *p, const ptoc_op *matmul)
+/* A fused loop reads one of a matmul's operands again for each block of the other, which is cheap only from L2. */
+static bool has_operand_that_stays_in_l2(pusher *p, const ptoc_op *matmul)
 {
-    const ptoc_type *right = ptoc_operand(matmul, 1)->type;
-    double bytes = (double)right->shape[right->rank - 2]->max * (double)right->shape[right->rank - 1]->max *
-                   ptoc_dtype_bytes(right->dtype);
-    return 2 * bytes <= (double)ptoc_default_chip(p->module->context, &p->chip)->l2_bytes;
+    double l2_bytes = (double)ptoc_default_chip(p->module->context, &p->chip)->l2_bytes;
+    ptoc_sweep_point usual = ptoc_largest_point(p->module);
+    bool has = false;
+    for (int i = 0; i < 2; i++) {
+        const ptoc_type *type = ptoc_operand(matmul, i)->type;
+        has |= 2 * (double)ptoc_extent_at(usual, type->shape[type->rank - 2]) *
+                   (double)ptoc_extent_at(usual, type->shape[type->rank - 1]) * ptoc_dtype_bytes(type->dtype) <=
+               l2_bytes;
+    }
+    return has;
 }
 
 /* Marks the way to the matmuls that nothing but this value needs. Vector work alone is computed only where it is used.
@@ -39,7 +46,7 @@ static bool right_operand_stays_in_l2(pusher *p, const ptoc_op *matmul)
 static bool mark_way_to_matmuls(pusher *p, ptoc_value *value, bool is_for_fusion, int steps)
 {
     const ptoc_op *op = value->op;
-    bool leads = op->kind == PTOC_OP_MATMUL && (!is_for_fusion || right_operand_stays_in_l2(p, op));
+    bool leads = op->kind == PTOC_OP_MATMUL && (!is_for_fusion || has_operand_that_stays_in_l2(p, op));
     for (int i = 0; steps && ptoc_class_of(op) == PTOC_CLASS_ELEMENTWISE && i < op->operand_count; i++)
         if (ptoc_has_one_use(ptoc_operand(op, i)) && is_beside(ptoc_operand(op, i), op))
             leads |= mark_way_to_matmuls(p, ptoc_operand(op, i), is_for_fusion, steps - 1);

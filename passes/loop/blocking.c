@@ -150,8 +150,12 @@ static ptoc_blocking block_whole(const blocking_request *r, bool joins)
         /* Where one side is short, the other can be long and still leave room for two accumulators. */
         rows = choose_side(r, "block_rows", r->preferred.rows,
                            r->is_in_loop && p->result.columns->max <= FEW_ROWS ? 256 : 128);
+        /* With few rows the weights' bursts set the speed, and only a narrow panel leaves room for long ones. */
+        bool is_narrow = r->streams && p->result.rows->max <= 2 * FEW_ROWS && !is_row_major(&p->right);
         columns = choose_side(r, "block_columns", r->preferred.columns,
-                              is_deep || (r->is_in_loop && p->result.rows->max <= FEW_ROWS) ? 256 : 128);
+                              is_narrow                                                       ? FEW_ROWS
+                              : is_deep || (r->is_in_loop && p->result.rows->max <= FEW_ROWS) ? 256
+                                                                                              : 128);
         if (!r->is_in_loop)
             band = ptoc_choose(r->facts->context, r->schedule, r->name, "band", 8, PTOC_COUNT(bands), bands);
     }
@@ -186,7 +190,7 @@ static ptoc_blocking block_whole(const blocking_request *r, bool joins)
     if (r->is_in_loop && !joins)
         share_right_panel(&b, p, r->l1_bytes);
     keep_left_operand(&b, r);
-    if (b.accumulators == 1 && !r->is_in_loop)
+    if (b.accumulators == 1 && (!r->is_in_loop || r->streams))
         add_spare_slots(&b, p, r->l1_bytes);
     if (!r->has_few_rows)
         report_blocking(r, &b, !r->is_in_loop);

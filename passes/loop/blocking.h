@@ -24,6 +24,7 @@ typedef struct {
     block_sizes preferred;
     int slice;                    /* of K, if it must be that of another variant; else 0 */
     const ptoc_task *distributed; /* the outermost loop, if the matmul lies directly in it and its iterations are so */
+    bool streams;                 /* in a loop: both operands come from memory, along a long K, and it has all of L1 */
 } blocking_request;
 
 joining joining_that_pays(const loop_facts *facts, const matmul *p);

@@ -1,6 +1,6 @@
-/* Makes one launch of vector nests that follow each other and need nothing of each other.
+/* Makes one launch of vector nests, or of matmuls, that follow each other and need nothing of each other.
  *
- * Within a single launch that spares their barriers. There it also combines matmuls, and nests of different stages. */
+ * Within a single launch that spares their barriers, and they may be of different stages. */
 #include "passes/analysis/overlap.h"
 #include "passes/loop/nest/nest.h"
 #include "passes/passes.h"
@@ -27,12 +27,16 @@ static bool is_one(const ptoc_task *task, ptoc_task_kind kind)
            is_one(task->otherwise.items[0], kind);
 }
 
+static const ptoc_task *first_variant(const ptoc_task *task)
+{
+    return task->kind == PTOC_TASK_IF ? first_variant(task->body.items[0]) : task;
+}
+
 static bool are_of_a_kind(const combiner *c, const ptoc_task *a, const ptoc_task *b)
 {
-    if (!c->options->single_launch)
-        return is_plain(a, PTOC_TASK_VECTOR) && is_plain(b, PTOC_TASK_VECTOR) && strcmp(a->stage, b->stage) == 0;
-    return (is_one(a, PTOC_TASK_VECTOR) && is_one(b, PTOC_TASK_VECTOR)) ||
-           (is_one(a, PTOC_TASK_CUBE) && is_one(b, PTOC_TASK_CUBE));
+    bool are = (is_one(a, PTOC_TASK_VECTOR) && is_one(b, PTOC_TASK_VECTOR)) ||
+               (is_one(a, PTOC_TASK_CUBE) && is_one(b, PTOC_TASK_CUBE));
+    return are && (c->options->single_launch || strcmp(first_variant(a)->stage, first_variant(b)->stage) == 0);
 }
 
 static bool can_join(const combiner *c, const ptoc_tasks *run, const ptoc_task *next)
@@ -74,9 +78,7 @@ static void drop_first_of_variants(ptoc_tasks *variant)
 
 static ptoc_task *as_one_launch(ptoc_context *context, const ptoc_tasks *run)
 {
-    const ptoc_task *named = run->items[0];
-    while (named->kind == PTOC_TASK_IF)
-        named = named->body.items[0];
+    const ptoc_task *named = first_variant(run->items[0]);
     ptoc_task *task = new_task(context, PTOC_TASK_SHARED, named->location);
     task->name = named->name;
     task->stage = named->stage;
@@ -117,7 +119,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 
 const ptoc_pass ptoc_pass_combine_launches = {
     .name = "combine-launches",
-    .summary = "Make one launch of neighbouring vector nests that are independent",
+    .summary = "Make one launch of neighbouring vector nests or matmuls that are independent",
     .level = PTOC_LEVEL_LOOP,
     .run = run,
 };

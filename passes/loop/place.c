@@ -65,7 +65,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 {
     placer p = {facts_of_loops(module, options->chip), options->schedule};
     ptoc_walk_launches(&module->loops->tasks, place_buffers, &p);
-    count_reads(module);
+    count_reads(module, options->single_launch);
     return true;
 }
 

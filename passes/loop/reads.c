@@ -9,6 +9,14 @@ typedef struct {
 } tally;
 typedef PTOC_ARRAY(tally) tallies;
 
+/* By the latest launch that touches it. */
+typedef struct {
+    const void *launch;
+    const ptoc_task *first;
+    bool is_read, is_written, is_more_than_an_update;
+    bool needs_l2; /* in any launch */
+} inout_use;
+
 /* Sizes within a loop are taken from its first iteration, which gives them over the dims alone. */
 typedef struct {
     ptoc_context *context;
@@ -16,8 +24,10 @@ typedef struct {
     extent repeats;     /* NULL if they are too many to count */
     tallies *reads;     /* of the function being counted, or of the program */
     ptoc_map functions; /* the reads of one call of each */
-    bool is_repeated;   /* by a loop whose iterations may touch the same elements, or by calls */
-    ptoc_map updaters;  /* by inout tensor: the one task that touches it, or the counter if it must go through L2 */
+    bool is_single_launch;
+    const void *launch; /* its outermost task; for a single launch, this counter */
+    bool is_repeated;   /* within that launch, by a loop whose iterations may touch the same elements, or by calls */
+    ptoc_map inouts;    /* an `inout_use` for each tensor */
 } read_counter;
 
 static extent elements_of(ptoc_context *context, const ptoc_task *by, ptoc_address at)
@@ -63,12 +73,24 @@ static bool is_updated_in_place(const ptoc_task *by, const ptoc_loop_buffer *buf
     return false;
 }
 
-/* What this call has stored must not be read past L2. So an inout qualifies only if one task updates it, once. */
-static void note_updater(read_counter *c, const ptoc_task *by, const ptoc_loop_buffer *buffer)
+/* What a launch has stored it must not read past L2. So if it does both to an inout, that must be one update in place.
+ */
+static void note_access(read_counter *c, const ptoc_task *by, const ptoc_loop_buffer *buffer, bool writes)
 {
-    void **updater = ptoc_map_slot(c->context, &c->updaters, (const void *)&buffer->tensor, sizeof(void *));
-    bool is_alone = (!*updater || *updater == by) && !c->is_repeated && is_updated_in_place(by, buffer);
-    *updater = is_alone ? (void *)by : (void *)c;
+    void **slot = ptoc_map_slot(c->context, &c->inouts, (const void *)&buffer->tensor, sizeof(void *));
+    inout_use *use = *slot = *slot ? *slot : ptoc_new(c->context, inout_use);
+    if (use->launch != c->launch)
+        *use = (inout_use){c->launch, by, .needs_l2 = use->needs_l2};
+    use->is_read |= !writes;
+    use->is_written |= writes;
+    use->is_more_than_an_update |= use->first != by || c->is_repeated || !is_updated_in_place(by, buffer);
+    use->needs_l2 |= use->is_read && use->is_written && use->is_more_than_an_update;
+}
+
+static bool needs_l2(const read_counter *c, const ptoc_tensor *tensor)
+{
+    const inout_use *use = ptoc_map_get(&c->inouts, (const void *)&tensor, sizeof(void *));
+    return use && use->needs_l2;
 }
 
 static void count_read(const ptoc_task *by, ptoc_address at, bool writes, void *user)
@@ -76,16 +98,19 @@ static void count_read(const ptoc_task *by, ptoc_address at, bool writes, void *
     read_counter *c = user;
     ptoc_role role = at.buffer->tensor->role;
     if (role == PTOC_INOUT)
-        note_updater(c, by, at.buffer);
+        note_access(c, by, at.buffer, writes);
     if (!writes && (role == PTOC_INPUT || role == PTOC_INOUT || at.buffer->function))
         add_reads(c, at.buffer, ptoc_mapped_extent(&c->first_iteration, elements_of(c->context, by, at)));
 }
 
 static void count_call(read_counter *c, const ptoc_task *call)
 {
-    ptoc_foreach (argument, &call->arguments)
-        if (argument->buffer->tensor->role == PTOC_INOUT)
-            note_updater(c, call, argument->buffer);
+    for (int i = 0; c->is_single_launch && i < call->arguments.count; i++) {
+        if (call->arguments.items[i].buffer->tensor->role != PTOC_INOUT)
+            continue;
+        note_access(c, call, call->arguments.items[i].buffer, false);
+        note_access(c, call, call->arguments.items[i].buffer, true);
+    }
     const tallies *reads = ptoc_map_get(&c->functions, (const void *)&call->callee, sizeof(void *));
     ptoc_foreach (read, reads) {
         ptoc_loop_buffer *from = read->from;
@@ -147,8 +172,11 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
         extent outer = c->repeats;
         tallies *outer_reads = c->reads;
         bool was_repeated = c->is_repeated;
-        c->is_repeated |=
-            task->kind == PTOC_TASK_FUNCTION || (task->symbol && !task->is_parallel && !task->is_distributed);
+        const void *outer_launch = c->launch;
+        if (!c->launch && task->kind != PTOC_TASK_FUNCTION && task->kind != PTOC_TASK_REPEAT)
+            c->launch = task;
+        c->is_repeated |= c->launch && (task->kind == PTOC_TASK_FUNCTION ||
+                                        (task->symbol && !task->is_parallel && !task->is_distributed));
         if (task->kind == PTOC_TASK_FUNCTION) {
             c->reads = ptoc_new(c->context, tallies);
             c->repeats = ptoc_int(c->context, 1);
@@ -170,6 +198,7 @@ static void count_in(read_counter *c, const ptoc_tasks *tasks)
         count_in(c, &task->body);
         c->repeats = outer;
         c->is_repeated = was_repeated;
+        c->launch = outer_launch;
         c->reads = outer_reads;
     }
 }
@@ -184,26 +213,29 @@ static bool is_open(ptoc_context *context, ptoc_map *counted, ptoc_loop_buffer *
 }
 
 /* A parameter counts as read as much as the most read of its arguments. Going backward, those are complete by then. */
-static void count_parameters(ptoc_context *context, ptoc_map *counted, const ptoc_tasks *tasks)
+static void count_parameters(const read_counter *c, ptoc_map *counted, const ptoc_tasks *tasks)
 {
     for (int position = tasks->count - 1; position >= 0; position--) {
         const ptoc_task *task = tasks->items[position];
         for (int i = 0; i < task->arguments.count; i++) {
             ptoc_loop_buffer *parameter = task->callee->parameters.items[i];
             extent given = task->arguments.items[i].buffer->elements_read;
-            if (given && parameter->tensor->role == PTOC_INPUT && is_open(context, counted, parameter))
+            ptoc_role role = parameter->tensor->role;
+            bool may_bypass = role == PTOC_INPUT || (role == PTOC_INOUT && !needs_l2(c, parameter->tensor));
+            if (given && may_bypass && is_open(c->context, counted, parameter))
                 parameter->elements_read = parameter->elements_read ? ptoc_max(parameter->elements_read, given) : given;
         }
-        count_parameters(context, counted, &task->otherwise);
-        count_parameters(context, counted, &task->body);
+        count_parameters(c, counted, &task->otherwise);
+        count_parameters(c, counted, &task->body);
     }
 }
 
-void count_reads(const ptoc_module *module)
+void count_reads(const ptoc_module *module, bool is_single_launch)
 {
     ptoc_context *context = module->scratch;
     tallies reads = {0};
-    read_counter c = {context, .repeats = ptoc_int(context, 1), .reads = &reads};
+    read_counter c = {context, .repeats = ptoc_int(context, 1), .reads = &reads, .is_single_launch = is_single_launch};
+    c.launch = is_single_launch ? &c : NULL;
     count_in(&c, &module->loops->tasks);
     ptoc_map counted = {0};
     ptoc_foreach (read, &reads) {
@@ -212,7 +244,7 @@ void count_reads(const ptoc_module *module)
             read->from->elements_read = so_far ? ptoc_add(so_far, read->elements) : read->elements;
     }
     ptoc_foreach (read, &reads)
-        if (ptoc_map_get(&c.updaters, (const void *)&read->from->tensor, sizeof(void *)) == &c)
+        if (needs_l2(&c, read->from->tensor))
             read->from->elements_read = NULL;
-    count_parameters(context, &counted, &module->loops->tasks);
+    count_parameters(&c, &counted, &module->loops->tasks);
 }

@@ -5,6 +5,6 @@
 #include "passes/analysis/placement.h"
 
 /* Sets `elements_read` of the inputs that have none. */
-void count_reads(const ptoc_module *module);
+void count_reads(const ptoc_module *module, bool is_single_launch);
 
 #endif

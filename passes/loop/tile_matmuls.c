@@ -11,9 +11,10 @@
 #include <string.h>
 
 enum {
-    LONG_STREAM_BYTES = 8 << 20, /* a smaller right operand is gone before the length of its bursts could matter */
-    WIDEST_PRELOAD = 512,        /* columns of a block */
-    MAX_SIDE_BY_SIDE = 3,        /* more matmuls of a loop use all of L1, one after another */
+    LONG_STREAM_BYTES = 8 << 20,  /* a smaller right operand is gone before the length of its bursts could matter */
+    SHORTEST_STREAM_BYTES = 4096, /* of K, for a matmul in a loop */
+    WIDEST_PRELOAD = 512,         /* columns of a block */
+    MAX_SIDE_BY_SIDE = 3,         /* more matmuls of a loop use all of L1, one after another */
 };
 
 typedef struct {
@@ -21,6 +22,24 @@ typedef struct {
     ptoc_context *context; /* the module's */
     const ptoc_options *options;
 } matmul_tiler;
+
+/* Such a matmul spends so long on a block that the gap before the next hardly counts, but short panels would. */
+static bool streams_its_operands(const matmul_tiler *t, const ptoc_task *task)
+{
+    const matmul p = matmul_of(task);
+    return typical(&t->facts, p.left.columns) * ptoc_dtype_bytes(p.dtype) >= SHORTEST_STREAM_BYTES &&
+           !p.left.first.buffer->loop && !p.right.first.buffer->loop;
+}
+
+static bool take_turns_in_l1(const matmul_tiler *t, const ptoc_task *loop)
+{
+    int count = 0, streams = 0;
+    ptoc_foreach (each, &loop->body) {
+        count += (*each)->kind == PTOC_TASK_CUBE;
+        streams += (*each)->kind == PTOC_TASK_CUBE && streams_its_operands(t, *each);
+    }
+    return count > MAX_SIDE_BY_SIDE || (count > 1 && streams == count);
+}
 
 static int count_matmuls(const ptoc_task *loop)
 {
@@ -42,7 +61,7 @@ static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *ta
 {
     matmul p = matmul_of(task);
     /* Matmuls that take turns in L1 can keep nothing there. */
-    bool may_keep = loop && loop->is_distributed && count_matmuls(loop) <= MAX_SIDE_BY_SIDE;
+    bool may_keep = loop && loop->is_distributed && !take_turns_in_l1(t, loop);
     blocking_request request = {&t->facts,
                                 t->options->schedule,
                                 task->name,
@@ -50,6 +69,7 @@ static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *ta
                                 l1_bytes,
                                 .is_in_loop = true,
                                 .distributed = may_keep ? loop : NULL};
+    request.streams = loop && streams_its_operands(t, task) && (count_matmuls(loop) == 1 || take_turns_in_l1(t, loop));
     ptoc_blocking b;
     bool runs_once = may_keep && !inner_loop_of(loop) && iterations_of(loop)->max <= t->facts.chip->groups;
     return preloads(t, task) && runs_once && block_for_preloading(&request, p.result.columns->max, &b)
@@ -61,7 +81,7 @@ static ptoc_blocking blocking_in_loop(const matmul_tiler *t, const ptoc_task *ta
 static void tile_within(const matmul_tiler *t, const ptoc_task *loop, int64_t l1_bytes)
 {
     int count = count_matmuls(loop);
-    int64_t share = count && count <= MAX_SIDE_BY_SIDE && !inner_loop_of(loop) ? l1_bytes / count : l1_bytes;
+    int64_t share = count && !take_turns_in_l1(t, loop) && !inner_loop_of(loop) ? l1_bytes / count : l1_bytes;
     int64_t unused = 0;
     ptoc_foreach (each, &loop->body) {
         if ((*each)->kind == PTOC_TASK_LOOP)

@@ -44,6 +44,7 @@ static const ptoc_pass *const all_passes[] = {
     &ptoc_pass_narrow_nests,
     &ptoc_pass_expand_convolutions,
     &ptoc_pass_differentiate,
+    &ptoc_pass_stack_rows,
     NULL,
 };
 
@@ -61,7 +62,8 @@ static const ptoc_pass *const default_pipeline[] = {
     &ptoc_pass_form_matmuls, /* before stages are cut at matmuls */
     &ptoc_pass_reroll,
     &ptoc_pass_fold_transposes, /* after the passes that make transposes */
-    &ptoc_pass_regroup_rows,    /* once it is settled which axis is the last */
+    &ptoc_pass_stack_rows,
+    &ptoc_pass_regroup_rows, /* once it is settled which axis is the last */
     &ptoc_pass_join_matmuls,
     &ptoc_pass_decompose,
     &ptoc_pass_expand_groups, /* after stages are cut, which it keeps unless they are opted into fusion */

@@ -125,8 +125,8 @@ extent value_of_symbol(tiler *t, ptoc_emitter *e, const ptoc_task *let_or_read)
 static extent bypass_margin(tiler *t, ptoc_window window, const ptoc_loop_buffer *from, extent passes)
 {
     const ptoc_tensor *tensor = from->tensor;
-    if (!passes || (tensor->role != PTOC_INPUT && !(tensor->role == PTOC_INOUT && window.is_in_place)) ||
-        t->options->no_l2_bypass || !from->elements_read)
+    if (!passes || (tensor->role != PTOC_INPUT && tensor->role != PTOC_INOUT) || t->options->no_l2_bypass ||
+        !from->elements_read)
         return NULL;
     extent line = window.layout == PTOC_DN ? window.rows : window.columns;
     extent burst = window.stride == line ? ptoc_mul(window.rows, window.columns) : line;

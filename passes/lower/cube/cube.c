@@ -196,7 +196,7 @@ void launch_matmul(tiler *t, ptoc_emitter *host, const ptoc_task *task)
     bool opened = begin_unless_no_result(t, host, p);
     ptoc_kernel *kernel = add_launch(t, host, task, "");
     ptoc_emitter e = {t->module, &kernel->cube, NULL, task->location};
-    bool has_peers = task->within || t->shares_groups;
+    bool has_peers = task->within || (t->shares_groups && is_preloaded(p, &task->blocking));
     write_blocks(&(cube_writer){t, &e, p, &cores, task->blocking, cube_alignment(p->dtype), has_peers, &joined});
     extent each = ptoc_mul(ptoc_ceil_div_int(p->result.rows, task->blocking.rows),
                            ptoc_ceil_div_int(p->result.columns, task->blocking.columns));

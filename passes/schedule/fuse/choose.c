@@ -270,10 +270,21 @@ static bool is_unaffordable(double bytes, double bytes_of_other)
     return bytes > fmax(MOST_BLAMED * fmax(bytes_of_other, 1 << 20), 1 << 30);
 }
 
-/* A loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more. */
+/* Whether the loop's matmuls wait for nothing within it, so that they run as they would in the chain. */
+static bool is_only_an_epilogue(const region *r)
+{
+    bool is_only = has_matmuls(r) && !r->reductions.count;
+    ptoc_foreach (m, &r->members)
+        for (int i = 0; ptoc_is_product((*m)->op) && i < (*m)->op->operand_count; i++)
+            is_only &= !ptoc_member_under(r, ptoc_operand((*m)->op, i));
+    return is_only;
+}
+
+/* Any other loop's estimate is less sure than a chain's, so a near tie goes to the chain, unless that stores far more.
+ */
 static void judge_chain(const chooser *c)
 {
-    const double least_gain = log(1.03);
+    const double least_gain = is_only_an_epilogue(c->regions.items[fastest(c, false)]) ? 0 : log(1.03);
     search *s = c->found;
     for (int i = 0; i < s->probes.all.count; i++) {
         price chain = s->cuts.items[0].prices[i];

@@ -72,9 +72,11 @@ static void copy_upstream(copier *c, ptoc_value *value)
             copy_upstream(c, ptoc_operand(op, i));
         ptoc_clone_op(&c->b, op, &c->x.copies);
     } else {
-        c->x.follows_write |= ptoc_is_written_inout(op && op->kind == PTOC_OP_OUTPUT ? ptoc_operand(op, 0) : value);
+        /* Little of such a cache is new, so it comes from HBM as an input does. */
+        bool is_cache = ptoc_is_written_inout(op && op->kind == PTOC_OP_OUTPUT ? ptoc_operand(op, 0) : value);
+        c->x.follows_write |= is_cache;
         ptoc_map_value(c->context, &c->x.copies, value,
-                       ptoc_build_input(&c->b, add_tensor(c, PTOC_INOUT, value->type)));
+                       ptoc_build_input(&c->b, add_tensor(c, is_cache ? PTOC_INPUT : PTOC_INOUT, value->type)));
     }
 }
 

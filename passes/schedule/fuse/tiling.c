@@ -6,7 +6,7 @@
 #include "ir/expr/sizes.h"
 #include "passes/analysis/operand_axis.h"
 
-enum { ROW_ALIGNMENT = 2, FEWEST_ROWS = 16, UNEVEN_ROUNDS = 4 };
+enum { ROW_ALIGNMENT = 2, FEWEST_ROWS = 16, UNEVEN_ROUNDS = 4, BAND = 8 };
 
 typedef const ptoc_extent *extent;
 
@@ -171,6 +171,18 @@ static void define_range(tiling *c, int role, const char *name, extent start, ex
                                             ptoc_min(step, ptoc_sub(total, start)), 1, step->max);
 }
 
+/* Tiles with no reduction among them are visited as a matmul's blocks are, in bands of a few blocks of rows. The groups
+ * then share both operands in L2. Gives the position that the tile would have if the shares came first. */
+static extent position_in_bands(tiling *c, extent iteration)
+{
+    extent each = ptoc_mul(c->blocks, c->shares), in_band = ptoc_mul_int(c->shares, BAND);
+    extent within = define(c, "within", ptoc_mod(iteration, each), 0, each->max - 1), rest = ptoc_mod(within, in_band);
+    extent band = define(c, "band", ptoc_mul_int(ptoc_div(within, in_band), BAND), 0, c->blocks->max - 1);
+    extent height = define(c, "height", ptoc_min_int(ptoc_sub(c->blocks, band), BAND), 1, BAND);
+    extent tile = ptoc_add(ptoc_mul(ptoc_add(band, ptoc_mod(rest, height)), c->shares), ptoc_div(rest, height));
+    return define(c, "position", ptoc_add(ptoc_sub(iteration, within), tile), 0, c->iteration->max);
+}
+
 static void define_iteration(const region *r, tiling *c, bool is_uneven)
 {
     ptoc_context *context = r->module->context;
@@ -180,6 +192,8 @@ static void define_iteration(const region *r, tiling *c, bool is_uneven)
     c->definitions.count = 0;
     if (is_uneven)
         position = define(c, "position", back_and_forth(r, c, position), 0, c->iteration->max);
+    else if (has_matmuls(r) && !r->reductions.count && c->blocks->max > 1 && c->shares->max > BAND)
+        position = position_in_bands(c, position);
     c->share = define(c, "share", ptoc_mod(position, c->shares), 0, c->shares->max - 1);
     position = ptoc_div(position, c->shares);
     if (r->lengths[ROWS]) {

@@ -3,6 +3,7 @@
 #include "runtime/sim/numbers.h"
 
 #include <limits.h>
+#include <string.h>
 
 enum { SCALAR_LINE_BYTES = 64 };
 
@@ -100,7 +101,7 @@ static sim_window access_window(sim_execution *x, int operand, sim_mode mode, si
 }
 
 /* The alias was seen to be coherent with what earlier launches left in L2, and is not known to be within a launch. */
-static bool is_as_on_entry(const sim_region *region, sim_footprint footprint)
+static bool is_as_at_launch(const sim_region *region, sim_footprint footprint)
 {
     for (int64_t row = 0; region->stored && row < footprint.rows; row++) {
         int64_t first = footprint.start + row * footprint.stride - region->start;
@@ -114,6 +115,15 @@ static bool is_as_on_entry(const sim_region *region, sim_footprint footprint)
     return region->role == PTOC_SIM_INPUT || region->role == PTOC_SIM_INOUT;
 }
 
+void sim_forget_stores(sim_thread *thread)
+{
+    for (sim_region *region = thread->regions; region < thread->regions + thread->region_count; region++) {
+        if (region->has_stores)
+            memset(region->stored, 0, (size_t)(region->bytes + CHAR_BIT - 1) / CHAR_BIT);
+        region->has_stores = false;
+    }
+}
+
 sim_window sim_access_global(sim_execution *x, int operand, sim_mode mode, sim_footprint footprint)
 {
     uint64_t address = x->operands[operand].address;
@@ -121,7 +131,7 @@ sim_window sim_access_global(sim_execution *x, int operand, sim_mode mode, sim_f
     footprint.start += (int64_t)(address - (uncached ? PTOC_SIM_UNCACHED_OFFSET : 0));
     sim_window window = access_window(x, operand, mode, footprint);
     if (uncached && window.region)
-        sim_require(x, is_as_on_entry(window.region, footprint),
+        sim_require(x, is_as_at_launch(window.region, footprint),
                     "reaches '%s' through the uncached alias, but L2 may hold newer bytes of it", window.region->name);
     return window;
 }
@@ -162,6 +172,8 @@ static void mark_written(const sim_region *region, int64_t start, int64_t bytes)
     uint8_t *bitmap = !region ? NULL : region->written ? region->written : region->stored;
     if (!bitmap)
         return;
+    sim_thread *thread = sim_this_thread();
+    thread->regions[region - thread->regions].has_stores = !region->written;
     int64_t byte = start - region->start, end = byte + bytes;
     for (; byte < end && byte % CHAR_BIT; byte++)
         mark_byte(bitmap, byte, true);

@@ -147,7 +147,8 @@ typedef struct {
     int64_t start, bytes;
     ptoc_sim_role role;
     uint8_t *written; /* a bit for each byte; NULL where all are initialised */
-    uint8_t *stored;  /* of an inout: a bit for each byte that this call has stored */
+    uint8_t *stored;  /* of an inout: a bit for each byte that this launch has stored */
+    bool has_stores;  /* in that */
     sim_strides strides;
 } sim_region;
 
@@ -256,6 +257,7 @@ void sim_free_counters(sim_core *core);
 void sim_enter_part(sim_core *core, const ptoc_sim_site *site, const char *text, sim_footprint tensor, int64_t run,
                     int64_t part);
 void sim_check_promises(sim_core *core, const sim_access *access);
+void sim_forget_stores(sim_thread *thread); /* at the end of a launch */
 void sim_forget_promises(sim_launch *launch);
 
 /* --- instructions/execute.c --- */

@@ -276,6 +276,7 @@ void sim_run_launch(sim_launch *launch)
     sim_thread *thread = sim_this_thread();
     if (!thread->is_halted)
         (thread->options.without_values ? run_without_values : run_checked)(launch);
+    sim_forget_stores(thread);
     thread->core = NULL;
     thread->launch = NULL;
     free_launch(launch);
