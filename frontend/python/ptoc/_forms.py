@@ -28,6 +28,7 @@ Form = Any
 BASES = (collections.OrderedDict, collections.defaultdict, dict, list, tuple, set, collections.deque)
 MAPPINGS = BASES[:3]
 SETTINGS = {collections.defaultdict: ("default_factory",), collections.deque: ("maxlen",)}
+BLOCK_MASK = "torch.nn.attention.flex_attention:BlockMask"  # the one plain object of PyTorch's that models are given
 # An int that may vary is the length of an empty tensor, less this much, since a trace fixes the lengths 0 and 1.
 COUNT_OFFSET = 2
 
@@ -50,7 +51,7 @@ def find_base(kind: Any) -> Any:
         return base
     is_called = any("__call__" in vars(each) for each in kind.__mro__)
     is_plain = kind.__new__ is object.__new__ and not is_foundation(kind.__module__) and not is_called
-    if is_plain or issubclass(kind, types.SimpleNamespace):
+    if is_plain or issubclass(kind, types.SimpleNamespace) or name_of(kind) == BLOCK_MASK:
         return object
     return pytree if kind in pytree.SUPPORTED_NODES else None
 

@@ -15,6 +15,7 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
 from ._capture import Capture
+from ._complex import translate_complex
 from ._dims import Dimension, Dimensions
 from ._errors import Error, Unsupported
 from ._library import definitions_for
@@ -98,6 +99,11 @@ def is_tensor_node(node: Node) -> bool:
 def is_empty(node: Node) -> bool:
     value = node.meta.get("val")
     return isinstance(value, torch.Tensor) and any(isinstance(size, int) and not size for size in value.shape)
+
+
+def has_complex(node: Node) -> bool:
+    values = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
+    return any(isinstance(value, torch.Tensor) and value.is_complex() for value in values)
 
 
 def reads_in(node: Node) -> set[sympy.Symbol]:
@@ -203,6 +209,10 @@ class Writer:
         return self.values[node] if is_tensor_node(node) else self.sizes.number(node.meta["val"])
 
     def translate_node(self, node: Node) -> Any:
+        given: Any = (node.args, node.kwargs)
+        if has_complex(node) and not is_empty(node):
+            result = self.typed(Phrase(""), node.meta["val"])
+            return translate_complex(node.target, result, *torch.fx.map_arg(given, self.argument))
         if not is_empty(node) and (views := ragged_views(node, self.values, self.sizes)):
             return views
         result = self.typed(Phrase(""), node.meta.get("val"))
@@ -212,7 +222,6 @@ class Writer:
             return self.write_scan(node, result)
         if view := lookup_by_positions(node, self.argument, result):
             return view
-        given: Any = (node.args, node.kwargs)
         arguments, keywords = torch.fx.map_arg(given, self.argument)
         if node.target is operator.getitem:
             if arguments[1] >= len(arguments[0]):
@@ -305,7 +314,10 @@ class Writer:
             self.values[node] = written
             return
         is_used_once = stays_on_line == [True] and (*users[0].args, *users[0].kwargs.values()).count(node) <= 1
-        is_used_once = is_used_once and not isinstance(users[0].meta.get("val"), list | tuple)  # once for each result
+        # It would be written once for each result, or for each part of a complex number.
+        is_used_once = is_used_once and not (
+            isinstance(users[0].meta.get("val"), list | tuple) or has_complex(users[0])
+        )
         if not written.text.isidentifier() and not (is_used_once and len(written.text) <= LONGEST_INLINED):
             written = Phrase(self.define(self.wish_for(node.name, not any(stays_on_line)), written), PRIMARY)
         self.values[node] = self.typed(written, value)
@@ -322,7 +334,7 @@ class Writer:
                 if is_read(node):
                     self.sizes.read(node.meta["val"], self.values[node.all_input_nodes[0]], self.wish_for("item", True))
                     self.values[node] = None
-                elif node.target is indexed_write and not is_empty(node):
+                elif node.target is indexed_write and not is_empty(node) and not has_complex(node):
                     self.write_indexed(node)
                 else:
                     self.write_node(node)

@@ -47,6 +47,11 @@ def is_translated(operator: Any) -> bool:
     return name in SAME or name in TRANSLATIONS or operator in VIEW_OF or operator._schema.name in QUANTISED
 
 
+def in_schema_order(operator: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> list[Any]:
+    later = operator._schema.arguments[len(arguments) :]
+    return [*arguments, *(keywords.get(each.name, each.default_value) for each in later)]
+
+
 def translate_in_f32(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase:
     """The language computes on a small float only after a cast."""
     if not isinstance(result, Value):
@@ -59,9 +64,7 @@ def translate_in_f32(operator: Any, result: Any, arguments: Sequence[Any], keywo
 def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Phrase | list[Phrase]:
     if not is_translated(operator):
         raise Unsupported
-    parameters = operator._schema.arguments
-    given = dict(zip((each.name for each in parameters), arguments, strict=False)) | keywords
-    in_order = [given.get(each.name, each.default_value) for each in parameters]
+    parameters, in_order = operator._schema.arguments, in_schema_order(operator, arguments, keywords)
     if operator._schema.name in QUANTISED:
         return QUANTISED[operator._schema.name](result, *in_order)
     if operator._opname not in MOVES and any(map(is_small_float, pytree.tree_leaves(in_order))):
@@ -69,8 +72,7 @@ def translate(operator: Any, result: Any, arguments: Sequence[Any], keywords: di
     if name_of(operator) in TRANSLATIONS:
         return TRANSLATIONS[name_of(operator)](result, *in_order)
     required, optional = [], {}
-    for each in parameters:
-        value = given.get(each.name, each.default_value)
+    for each, value in zip(parameters, in_order, strict=True):
         if each.name in IGNORED or (each.name == "dim" and value in (None, [])):
             continue
         if not each.has_default_value() and not each.kwarg_only and each.name not in ("dim", "keepdim"):

@@ -39,6 +39,17 @@ for compiled in kernel, torch.compile(attend, backend="ptoc", fullgraph=True):
 # A table that is indexed by positions alone needs no gather.
 assert "[:40].permute(1, 2, 0)" in kernel.source, kernel.source
 
+
+def masks(q, k, v, given, lengths):
+    made = create_block_mask(lambda b, h, row, column: column < lengths[b], 2, None, 24, 40, "cpu")
+    return [flex_attention(q, k, v, block_mask=each, enable_gqa=True) for each in (given, made)]
+
+
+kernel = ptoc.compile(masks, (q, k, v, blocks, torch.tensor([30, 7])))
+for given in blocks, create_block_mask(lambda b, h, row, column: row < column, None, None, 24, 40, "cpu"):
+    inputs = q, k, v, given, torch.tensor([1, 35])
+    torch.testing.assert_close(kernel(*inputs), masks(*inputs), rtol=1e-4, atol=1e-4)
+
 halves = [each.bfloat16() for each in (q, q * 2, q.flip(2))]
 got = ptoc.compile(lambda *given: flex_attention(*given), halves)(*halves)
 torch.testing.assert_close(got, flex_attention(*halves), rtol=2e-2, atol=2e-2)

@@ -21,6 +21,13 @@ def assigned(x, y):
     return z
 
 
+def rotated(x, y):
+    turns = torch.polar(y[0, :, :8].abs(), y[1, :, :8])
+    z = torch.view_as_complex(x.view(4, 6, 8, 2)) * (turns * 2)[None].flip(-1)
+    other = torch.cat([torch.exp(1j * y[0]), torch.complex(x[0], y[2])]).T.sub(y[0, 0, 0], alpha=2j)
+    return torch.view_as_real(z).flatten(-2), (z * z.conj()).sum(-1).real, other.imag
+
+
 def batch_norm():
     norm = nn.BatchNorm1d(6)
     norm(x * 3 + 1)
@@ -79,6 +86,7 @@ CASES = {
         lambda x: (x.tril(-1), x.masked_fill(x > 0, -torch.inf), torch.where(x > 0, x, 0.0), x.clamp(max=0.5)),
         x,
     ),
+    "complex": (rotated, x, y),
     "constants": (lambda x: x + torch.arange(2, 34, 2) + torch.eye(6, 16) + x.new_ones(16) + torch.tensor([2.0]), x),
     "lookups": (
         lambda x, i: (
