@@ -197,6 +197,9 @@ def histc(x: Tensor, bins: int = 100, low: Any = 0, high: Any = 0) -> Tensor:
     low, high = ends[0] - (ends[0] == ends[1]).float(), ends[1] + (ends[0] == ends[1]).float()
     is_inside = (low <= flat) & (flat <= high)
     at = torch.where(is_inside, (flat - low) * bins / (high - low), 0).long().clamp_max(bins - 1)
+    if bins <= 256:  # comparing with each of a few bins is faster than the sort of a scatter
+        each_bin = torch.arange(bins, dtype=torch.int32, device=x.device)[:, None]
+        return (torch.where(is_inside, at.int(), -1) == each_bin).sum(-1, dtype=torch.int32).to(x.dtype)
     return flat.new_zeros(bins).index_add(0, at, is_inside.float()).to(x.dtype)
 
 

@@ -25,7 +25,7 @@ from ._phrases import PRIMARY, Phrase, Value, call, dtype_name, is_ragged, phras
 from ._reads import Sizes
 from ._scans import SCAN, body_of
 from ._strides import channels_last_strides, is_channels_last
-from ._subscripts import is_read, lookup_by_positions, ragged_views, with_fitted_operands, write_parts
+from ._subscripts import is_read, lookup_by_positions, ragged_views, with_fitted_operands, write_as_lookup, write_parts
 from ._tensors import DTYPES
 from ._translate import translate
 from ._writes import indexed_write, unify_writes
@@ -260,6 +260,9 @@ class Writer:
 
     def write_indexed(self, node: Node) -> None:
         """To the name itself where nothing needs what it held."""
+        if lookup := write_as_lookup(node, self.argument):
+            self.values[node] = self.typed(Phrase(self.define("updated", lookup)), node.meta["val"])
+            return
         x, index, value = write_parts(node, self.argument, self.sizes)
         name = x.text
         if name not in self.writable or self.is_still_read(name, node):

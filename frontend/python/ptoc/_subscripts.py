@@ -1,6 +1,7 @@
 """Subscripts that an operator's table cannot translate: writes, ragged views, and lookups that are really slices."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
@@ -11,9 +12,9 @@ from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statica
 
 from ._casts import is_mask
 from ._operators import from_start, part, position, reshaped, slice_text
-from ._phrases import Phrase, Value, call, infix, is_ragged, method, phrase
+from ._phrases import Phrase, Value, call, infix, is_ragged, method, phrase, subscript
 from ._reads import Bounds, Sizes, broadcast, fitted, resized
-from ._writes import WHOLE, arguments_of, is_ragged_slice, value_of, view_index
+from ._writes import WHOLE, arguments_of, is_ragged_slice, is_tensor, value_of, view_index
 
 aten = torch.ops.aten
 MATMULS = (aten.mm.default, aten.bmm.default, aten.matmul.default, aten.mv.default, aten.dot.default)
@@ -94,17 +95,36 @@ def lookup_by_positions(node: Node, argument: Callable[[Node], Any], result: Any
     return reshaped(table if order == sorted(order) else method(table, "permute", *order), result.shape)
 
 
-def with_fitted_operands(operator: Any, result: Any, arguments: Sequence[Any]) -> Sequence[Any]:
+def with_fitted_operands(target: Any, result: Any, arguments: Sequence[Any]) -> Sequence[Any]:
     """Where the operator needs lengths to agree that are read from tensors."""
-    if operator in MATMULS:
+    if target in MATMULS:
         left, right = arguments
         return left, fitted(right, max(len(right.shape) - 2, 0), left.shape[-1])
-    broadcasts = operator in (aten.expand.default, aten.copy.default) or torch.Tag.pointwise in getattr(
-        operator, "tags", ()
+    broadcasts = target in (aten.expand.default, aten.copy.default) or torch.Tag.pointwise in getattr(
+        target, "tags", ()
     )
     return (
         [broadcast(each, result.shape) for each in arguments] if broadcasts and isinstance(result, Value) else arguments
     )
+
+
+def is_permutation(index: Any, length: Any) -> bool:
+    """Whether it is the order that a sort of so many elements gave."""
+    if not isinstance(index, Node) or not is_tensor(index) or value_of(index).ndim != 1:
+        return False
+    sort = index.all_input_nodes[0] if index.target is operator.getitem and index.args[1] == 1 else index
+    is_sort = getattr(sort.target, "_opname", "") in ("sort", "argsort")
+    return is_sort and statically_known_true(value_of(index).shape[0] == length)
+
+
+def write_as_lookup(node: Node, argument: Callable[[Node], Any]) -> Phrase | None:
+    """A write of whole rows through a permutation leaves nothing of the old tensor, and a gather is faster."""
+    given: Any = node.args
+    index, rows, result = given[1], argument(given[2]), value_of(node)
+    is_whole = len(index) and all(entry == WHOLE for entry in index[1:]) and rows.shape == argument(given[0]).shape
+    if not is_whole or rows.dtype != result.dtype or not is_permutation(index[0], result.shape[0]):
+        return None
+    return subscript(rows, 0, call("argsort", argument(index[0])).text)
 
 
 def write_parts(node: Node, argument: Callable[[Node], Any], sizes: Sizes) -> tuple[Value, str, Value]:

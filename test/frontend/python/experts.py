@@ -58,7 +58,7 @@ def layer(x, router, weights):
     return mixed, torch.zeros(len(x), EXPERTS).scatter(1, chosen, shares)
 
 
-check(layer, x, router, weights)
+assert "[argsort(" in check(layer, x, router, weights).source  # the rows return to their order by a gather
 
 
 def loop_over_experts(x, weights, chosen):
@@ -87,6 +87,7 @@ halves = rows.bfloat16(), weights.bfloat16(), ends
 torch.testing.assert_close(torch.compile(forms, backend="ptoc")(*halves), forms(*halves), rtol=2e-2, atol=2e-2)
 raises("two operands of one type", ptoc.compile, lambda *x: torch._grouped_mm(*x), (rows.half(), weights, ends))
 
+check(lambda x: [x.histc(7, -1, 2), x.histc(300)], x)
 ids = torch.tensor([0, 3, 3, 1])
 counts = check(lambda ids, w: (ids.bincount(minlength=5), torch.bincount(ids, w, 5)), ids, x[0, :4])
 raises("out of range", counts, ids + 2, x[0, :4])
