@@ -1,7 +1,7 @@
 """Transformers models with tiny sizes and random weights, and inputs for them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -38,7 +38,7 @@ def sounds() -> Inputs:
 class Family:
     kind: str
     config: dict[str, Any]
-    parts: tuple[Callable[[], Inputs], ...] = field(default=(text,))
+    parts: tuple[Callable[[], Inputs], ...] = (text,)
 
     def model(self) -> Any:
         kind = getattr(library, self.kind)
@@ -47,6 +47,9 @@ class Family:
             for parameter in model.parameters():  # biases start at 0 and scales at 1, which would hide mistakes
                 parameter.add_(0.05 * torch.randn_like(parameter))
         return model
+
+    def takes_static_cache(self) -> bool:
+        return self.kind.endswith(("ForCausalLM", "LMHeadModel")) and not self.kind.startswith("Mamba")
 
     def inputs(self) -> Inputs:
         return {name: value for part in self.parts for name, value in part().items()}
@@ -97,4 +100,34 @@ MAIN = {
     "resnet": Family(
         "ResNetForImageClassification", {"embedding_size": 16, "hidden_sizes": [32, 64], "depths": [1, 2]}, (images,)
     ),
+}
+
+STATES = {"mamba_d_state": 8, "attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 4}
+STAGES: dict[str, Any] = {"image_size": 32, "depths": [2, 1]}
+WAVES = LAYERS | {"conv_dim": [32, 32], "conv_stride": [5, 2], "conv_kernel": [10, 3], "num_conv_pos_embeddings": 16}
+SPECIAL_TOKENS = {"cls_token_id": 1, "sep_token_id": 2}
+RELATIVE = {"relative_attention": True, "position_buckets": 8, "pos_att_type": ["p2c", "c2p"]}
+OTHERS = {
+    "phi3": Family("Phi3ForCausalLM", DECODER),
+    "gemma3": Family("Gemma3ForCausalLM", WINDOWED),
+    "mistral": Family("MistralForCausalLM", DECODER | {"sliding_window": 14}),
+    "olmo2": Family("Olmo2ForCausalLM", DECODER),
+    "falcon": Family("FalconForCausalLM", TOKENS | LAYERS),
+    "gpt_oss": Family("GptOssForCausalLM", WINDOWED | LOCAL_EXPERTS),
+    "qwen2_moe": Family("Qwen2MoeForCausalLM", DECODER | EXPERTS | {"shared_expert_intermediate_size": 32}),
+    "olmoe": Family("OlmoeForCausalLM", DECODER | EXPERTS),
+    "deepseek_v2": Family("DeepseekV2ForCausalLM", TOKENS | LAYERS | LATENT | ROUTED),
+    "llama4": Family("Llama4ForCausalLM", DECODER | LOCAL_EXPERTS | {"intermediate_size_mlp": 64}),
+    "mamba2": Family(
+        "Mamba2ForCausalLM",
+        TOKENS | WIDTH | {"state_size": 8, "num_heads": 8, "head_dim": 16, "n_groups": 2, "chunk_size": 8},
+    ),
+    "jamba": Family("JambaForCausalLM", DECODER | STATES),
+    "modernbert": Family("ModernBertForMaskedLM", TOKENS | LAYERS | SPECIAL_TOKENS | {"local_attention": 8}),
+    "deberta": Family("DebertaV2ForMaskedLM", TOKENS | LAYERS | RELATIVE),
+    "bart": Family("BartForConditionalGeneration", TWO_SIDES, (text, targets)),
+    "swin": Family("SwinModel", STAGES | {"embed_dim": 16, "num_heads": [2, 4], "window_size": 4}, (images,)),
+    "convnext": Family("ConvNextModel", STAGES | {"num_stages": 2, "hidden_sizes": [16, 32]}, (images,)),
+    "clip": Family("CLIPModel", {"text_config": TOKENS | LAYERS, "vision_config": PATCHES}, (text, images)),
+    "wav2vec2": Family("Wav2Vec2ForCTC", WAVES, (sounds,)),
 }
