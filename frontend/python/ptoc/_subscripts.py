@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
@@ -67,31 +68,23 @@ def lookup_by_positions(node: Node, argument: Callable[[Node], Any], result: Any
         return None
     given: Any = node.args
     indices = {axis: index for axis, index in enumerate(given[1]) if index is not None}
-    table, first = argument(given[0]), min(indices)
-    shapes = [argument(index).shape for index in indices.values()]
-    runs = [[at for at in range(-len(shape), 0) if shape[at] != 1] for shape in shapes]
-    along = [at for run in runs for at in run]
-    counts = [
-        axis
-        for axis, index in indices.items()
-        if is_count(index) and statically_known_true(value_of(index).numel() <= value_of(given[0]).shape[axis])
-    ]
-    if not counts or max(map(len, runs)) > 1 or len({*along}) < len(along) or max(indices) >= first + len(indices):
-        return None
-    if any(is_mask(value_of(index).dtype) for index in indices.values()) or any(
+    table, ids = argument(given[0]), {axis: argument(index) for axis, index in indices.items()}
+    runs = {axis: [at for at in range(-len(x.shape), 0) if x.shape[at] != 1] for axis, x in ids.items()}
+    along, first, last = [at for run in runs.values() for at in run], min(ids), max(ids)
+    is_separate = max(map(len, runs.values())) <= 1 and len({*along}) == len(along) and last - first < len(ids)
+    is_plain = not any(is_mask(x.dtype) for x in ids.values()) and not any(
         map(is_ragged, [*table.shape, *result.shape])
-    ):
+    )
+    if not (is_separate and is_plain and any(map(is_count, indices.values()))):
         return None
-    for (axis, index), shape in zip(indices.items(), shapes, strict=True):
-        length = math.prod(shape)
-        ids = reshaped(argument(index), [length])
-        taken = part(table, axis, 0, length) if axis in counts else call("index_select", table, axis, ids)
+    for axis, x in ids.items():
+        length = math.prod(x.shape)
+        # The trace may know more from its guards, but the compiler has to prove that the slice fits.
+        spare = sympy.sympify(table.shape[axis] - length)
+        is_slice = is_count(indices[axis]) and spare.is_Integer and spare >= 0
+        taken = part(table, axis, 0, length) if is_slice else call("index_select", table, axis, reshaped(x, [length]))
         table = resized(table, taken, axis, length)
-    order = [
-        *range(first),
-        *sorted(indices, key=lambda axis: runs[axis - first]),
-        *range(max(indices) + 1, len(table.shape)),
-    ]
+    order = [*range(first), *sorted(runs, key=runs.__getitem__), *range(last + 1, len(table.shape))]
     return reshaped(table if order == sorted(order) else method(table, "permute", *order), result.shape)
 
 

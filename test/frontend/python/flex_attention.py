@@ -53,3 +53,15 @@ for given in blocks, create_block_mask(lambda b, h, row, column: row < column, N
 halves = [each.bfloat16() for each in (q, q * 2, q.flip(2))]
 got = ptoc.compile(lambda *given: flex_attention(*given), halves)(*halves)
 torch.testing.assert_close(got, flex_attention(*halves), rtol=2e-2, atol=2e-2)
+
+
+def padded(mask, x):
+    """Only a guard says that the mask is long enough."""
+    rows, columns = torch.arange(2)[:, None], torch.arange(x.shape[1])
+    return x * mask[rows, columns] if mask.shape[1] >= x.shape[1] else x
+
+
+warnings.filterwarnings("error", "ptoc compiles")
+open_length = {1: torch.export.Dim.AUTO}
+kernel = ptoc.compile(padded, (offsets, offsets[:, :9].clone()), dynamic_shapes=(open_length, open_length))
+torch.testing.assert_close(kernel(offsets, q[:, 0, 0].clone()), padded(offsets, q[:, 0, 0]))
