@@ -237,6 +237,7 @@ bool onnx_require_at_most(onnx_importer *im, const ptoc_extent *a, int64_t limit
 /* tensors.c */
 onnx_value *onnx_stored_value(onnx_importer *im, const Onnx__Tensor *tensor);
 const void *onnx_contents(onnx_importer *im, const onnx_value *value);
+bool onnx_is_skipped(onnx_importer *im, const onnx_value *stored); /* see `skips_weights` */
 onnx_element onnx_stored_element(ptoc_context *context, onnx_type type, const void *bytes, int64_t index);
 
 /* arguments.c: how an argument of the kernel holds a value. */
@@ -291,6 +292,9 @@ const char *onnx_activation_text(onnx_importer *im, const char *name, const char
 
 /* functions.c: writes those of functions.pto that the expressions call. */
 void onnx_write_functions(ptoc_text *program, const char *expressions);
+
+/* origins.c */
+const char *onnx_origin(ptoc_context *context, const Onnx__Node *node);
 
 /* program.c */
 const ptoc_onnx_model *onnx_write_program(onnx_importer *im);

@@ -15,6 +15,7 @@ typedef struct {
     const void *bytes;
     size_t size;
     PTOC_ARRAY(ptoc_onnx_range) ranges;
+    bool skips_weights; /* large ones in external data are not read, and become plain inputs */
 } ptoc_onnx_request;
 
 /* What the language cannot say of one of the kernel's arguments. */

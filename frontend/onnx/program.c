@@ -100,6 +100,12 @@ static const char *distribution_of_weight(onnx_importer *im, const onnx_argument
     return ptoc_format(im->context, " ~ normal(%.2g, %.2g)", sum, sqrt(fmax(squares - sum * sum, 0)));
 }
 
+/* As a layer is initialised. The language's default would overflow in 16 bits. */
+static const char *distribution_of_skipped(const onnx_value *value)
+{
+    return onnx_is_among(value->type, ONNX_FLOATS) ? " ~ normal(0, 0.02)" : "";
+}
+
 /* Wide integers that index nothing are mostly masks. */
 static const char *distribution_of_input(const onnx_importer *im, const onnx_value *value)
 {
@@ -124,8 +130,11 @@ static void declare_input(const program_writer *w, const onnx_value *value)
 {
     onnx_importer *im = w->im;
     onnx_argument argument = onnx_argument_for(im, value, value->stored);
-    const void *contents = value->stored ? onnx_weight_contents(im, value) : NULL;
-    const char *typical = contents ? distribution_of_weight(im, &argument, contents) : distribution_of_input(im, value);
+    const bool is_skipped = value->stored && onnx_is_skipped(im, value);
+    const void *contents = value->stored && !is_skipped ? onnx_weight_contents(im, value) : NULL;
+    const char *typical = contents     ? distribution_of_weight(im, &argument, contents)
+                          : is_skipped ? distribution_of_skipped(value)
+                                       : distribution_of_input(im, value);
     const char *name =
         declare(w, "input", value->name ? value->name : claim(w, "constant"), &argument, typical, contents);
     const char *loaded = onnx_load_text(im, value, &argument, name);
@@ -239,11 +248,16 @@ const ptoc_onnx_model *onnx_write_program(onnx_importer *im)
     }
     ptoc_print(&w.model->program, "\n");
     write_functions(&w);
+    const char *origin = "";
     ptoc_foreach (each, &im->values.all) {
         value_state *state = state_of(&w, *each);
         if (!state->uses || !(*each)->expression || is_inlined(&w, *each))
             continue;
         state->name = state->name ? state->name : claim(&w, (*each)->name ? (*each)->name : "step");
+        const char *before = origin;
+        origin = (*each)->node ? onnx_origin(context, (*each)->node) : origin;
+        if (strcmp(origin, before) != 0)
+            ptoc_print(&w.model->program, "%s\n", origin);
         write_statement(&w, state->name, (*each)->expression);
     }
     for (size_t i = 0; i < output_count; i++)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { STORED_EXTERNALLY = 1 };
+enum { STORED_EXTERNALLY = 1, LEAST_SKIPPED = 1 << 16 };
 
 static size_t width_of(onnx_type type)
 {
@@ -56,6 +56,14 @@ const void *onnx_contents(onnx_importer *im, const onnx_value *value)
     }
     *ptoc_map_slot(im->context, &im->contents, (const void *)&tensor, sizeof tensor) = (void *)bytes;
     return bytes;
+}
+
+/* Wide integers and masks may steer the kernel. */
+bool onnx_is_skipped(onnx_importer *im, const onnx_value *stored)
+{
+    return im->request->skips_weights && stored->stored->location == STORED_EXTERNALLY &&
+           onnx_is_among(stored->type, ONNX_FLOATS | ONNX_SMALL_FLOATS | ONNX_QUANTIZED) &&
+           onnx_count(im, &stored->shape)->min >= LEAST_SKIPPED;
 }
 
 static onnx_element narrow_element(ptoc_context *context, onnx_type type, const uint8_t *bytes, int64_t index)

@@ -182,10 +182,14 @@ static const priced_step *step_of(const engine *e, stream_word word)
 static void trace(const engine *e, const core_state *core, const priced_step *step, double start, double end)
 {
     const double megahertz = e->chip->megahertz;
-    e->run->tracer->span(e->run->tracer->user,
-                         &(ptoc_span){core->block, core->part, step->is_on_cube ? PTOC_CUBE_CORE : PTOC_VECTOR_CORE,
-                                      step->pipe, step->opcode, step->file, step->line, start / megahertz,
-                                      end / megahertz});
+    const ptoc_tracer *tracer = e->run->tracer;
+    const ptoc_span span = {core->block, core->part,        step->is_on_cube ? PTOC_CUBE_CORE : PTOC_VECTOR_CORE,
+                            step->pipe,  step->opcode,      step->file,
+                            step->line,  start / megahertz, end / megahertz};
+    if (core->block < e->traced_blocks)
+        tracer->span(tracer->user, &span);
+    if (tracer->every_span)
+        tracer->every_span(tracer->every_user, &span);
 }
 
 static void complete_step(engine *e, core_state *core, stream_word word, double start, double end, double latency)
@@ -199,7 +203,7 @@ static void complete_step(engine *e, core_state *core, stream_word word, double 
     pipe->busy += pipe->drained - from;
     e->run->uses[word.step].count++;
     e->run->uses[word.step].busy_cycles += pipe->drained - from;
-    if (core->block < e->traced_blocks)
+    if (core->block < e->traced_blocks || e->run->tracer->every_span)
         trace(e, core, step, from, pipe->drained);
 }
 
@@ -481,12 +485,12 @@ static int blocks_to_trace(const launch_run *run)
 {
     const recording *streams = run->streams;
     int64_t spans = 0;
-    for (int core = 0; run->tracer && core < streams->blocks * streams->cores_per_block; core++) {
+    for (int core = 0; run->tracer->span && core < streams->blocks * streams->cores_per_block; core++) {
         spans += streams->streams[core].step_count;
         if (spans > run->tracer->limit && core >= streams->cores_per_block)
             return core / streams->cores_per_block;
     }
-    return run->tracer ? streams->blocks : 0;
+    return run->tracer->span ? streams->blocks : 0;
 }
 
 static double start_delay_ns(const engine *e, double block)

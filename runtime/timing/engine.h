@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     const recording *streams;
     shared_memory *memory;
-    const ptoc_tracer *tracer; /* or NULL */
+    const ptoc_tracer *tracer;
     double start_ns, limit_ns; /* since the call; the run is given up at the limit */
 
     /* The launch adds to these. */

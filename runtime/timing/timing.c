@@ -157,7 +157,7 @@ static void end_launch(void *context)
     launch_run run = {
         .streams = &timing->streams,
         .memory = &timing->memory,
-        .tracer = timing->tracer.span ? &timing->tracer : NULL,
+        .tracer = &timing->tracer,
         .start_ns = later(queued_ns, timing->launches * costs->launch_ns),
         .limit_ns = limit_ns(timing),
         .totals = current_stage(timing),

@@ -54,11 +54,14 @@ typedef struct {
     double start_us, end_us; /* since the call */
 } ptoc_span;
 
-/* Gets the instructions of each launch's first blocks: of as many as `limit` allows, and always of one. */
+/* Gets the instructions of each launch's first blocks: of as many as `limit` allows, and always of one.
+ * `every_span` gets those of all blocks. Either function may be NULL. */
 typedef struct {
     void (*span)(void *user, const ptoc_span *span);
     void *user;
     int64_t limit;
+    void (*every_span)(void *user, const ptoc_span *span);
+    void *every_user;
 } ptoc_tracer;
 
 typedef struct ptoc_timing ptoc_timing;

@@ -16,6 +16,8 @@ typedef struct {
     const char *kernel_path; /* of one that is already built, or NULL */
     const source_file *file; /* NULL, like `module`, where there is only the kernel */
     ptoc_module *module;
+    const program_origins *origins;
+    shared_code shared;
     bench_request request;
     bench_report report;
 } bench_job;
@@ -106,8 +108,13 @@ static exit_status read_job(const invocation *call, bench_job *job)
     }
     if (status != STATUS_OK || !has_source)
         return status;
+    job->settings.skips_weights = true;
+    job->settings.before_pass = watch_for_shared_code;
+    job->settings.pass_user = &job->shared;
     job->file = read_program(&job->settings, path);
     job->module = job->file ? parse_source(&job->settings, job->file) : NULL;
+    if (job->module && !has_suffix(path, ".ir"))
+        job->origins = read_origins(&job->file->source, job->module);
     if (job->module && !differentiate_module(&job->settings, job->module))
         return STATUS_FAILED;
     return job->module ? STATUS_OK : STATUS_FAILED;
@@ -131,12 +138,15 @@ static exit_status bench(const invocation *call)
                      .request = {.blocks = (int)call->options[OPTION_BLOCKS].number,
                                  .seed = (uint64_t)call->options[OPTION_SEED].number,
                                  .trace = trace_path ? &trace : NULL,
+                                 .by_line = true,
                                  .on_progress = show_progress}};
     exit_status status;
     if ((status = read_job(call, &job)) || (trace_path && (status = check_trace_path(&job, trace_path))) ||
         (status = with_device(&job.settings, job.kernel_path ? time_built_kernel : time_program, &job)))
         return status;
     show_progress("");
+    job.report.origins = job.origins;
+    job.report.shared = &job.shared;
     if (trace_path && !write_text(trace_path, &trace))
         return STATUS_FAILED;
     if (has_option(call, OPTION_JSON))
@@ -148,8 +158,8 @@ static exit_status bench(const invocation *call)
 
 const command bench_command = {
     .name = "bench",
-    .synopsis = "FILE.pto|kernel.so [NAME=FILE | NAME=NUMBER | FILE]... [OPTION...]",
-    .summary = "Time each stage, and say what bounds it",
+    .synopsis = "FILE|kernel.so [NAME=FILE | NAME=NUMBER | FILE]... [OPTION...]",
+    .summary = "Time each stage, layer and line, and say what bounds it",
     .options = BUILD_OPTIONS | TAKES(KERNEL) | TAKES(AT) | TAKES(BLOCKS) | TAKES(SEED) | TAKES(TRACE) | TAKES(JSON),
     .least_operands = 1,
     .most_operands = INT_MAX,

@@ -7,11 +7,12 @@ from ._errors import Error
 from ._registration import register_backend as _register_backend
 
 if TYPE_CHECKING:
+    from ._bench import bench
     from ._compiler import compile, export
     from ._kernel import Kernel, load
 
-__all__ = ["Error", "Kernel", "compile", "export", "load"]
-_HOMES = {"compile": "._compiler", "export": "._compiler", "Kernel": "._kernel", "load": "._kernel"}
+__all__ = ["Error", "Kernel", "bench", "compile", "export", "load"]
+_HOMES = {"compile": "._compiler", "export": "._compiler", "Kernel": "._kernel", "load": "._kernel", "bench": "._bench"}
 
 _register_backend()
 

@@ -12,6 +12,7 @@ from ._flex import expand_flex_attention
 from ._foreach import foreach_rules
 from ._options import Options
 from ._partition import partition
+from ._progress import progress
 from ._saving import split_passes
 from ._sizes import steady_floats_fixed
 
@@ -36,5 +37,5 @@ def backend(
         decompositions=foreach_rules(),
         keep_inference_input_mutations=True,
     )
-    with steady_floats_fixed(graph.graph):
+    with steady_floats_fixed(graph.graph), progress("ptoc: tracing a graph of torch.compile"):
         return compile_passes(graph, example_inputs)

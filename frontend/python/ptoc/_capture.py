@@ -22,6 +22,7 @@ from torch.utils import _pytree as pytree
 
 from ._decompositions import decompositions
 from ._errors import Error, Grows, Untraceable
+from ._progress import progress
 from ._stand_ins import as_when_compiled
 from ._watch import Watch, sources_of_numbers, warn_of_change
 from ._writes import arguments_of
@@ -239,7 +240,13 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
                 }[axes]
         arguments = pytree.tree_unflatten(examples, structure)
         shapes = collection if leaves else None  # torch.export fails on the shapes of no arguments
-        with TRACING, torch.no_grad(), whole_stack_traces(), warnings.catch_warnings():
+        with (
+            TRACING,
+            progress("ptoc: tracing the model"),
+            torch.no_grad(),
+            whole_stack_traces(),
+            warnings.catch_warnings(),
+        ):
             warnings.filterwarnings("ignore", category=FutureWarning)  # of PyTorch's own use of itself
             warnings.filterwarnings("ignore", r"The tensor attributes? self[\w.]*\._flat_weights")  # a cache of nn.LSTM
             with watch.over(module):

@@ -8,10 +8,13 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
+from subprocess import PIPE
 
 from ._errors import Error, warn
+from ._progress import terminal
 
 PACKAGE = Path(__file__).resolve().parent
 SEAL, SEAL_BYTES = b"\nptoc crc32 ", 21
@@ -58,14 +61,22 @@ def is_intact(entry: Path) -> bool:
         return False
 
 
-def run_compiler(words: Sequence[str], folder: str) -> tuple[int, str]:
-    """Its status and messages. On an interrupt it is asked to end, so that it removes its temporary files."""
-    with subprocess.Popen(words, cwd=folder, stderr=subprocess.PIPE, text=True, errors="replace") as child:
-        try:
-            _, messages = child.communicate()
-        finally:
-            child.terminate()
-    return child.returncode, messages.strip()
+def run_compiler(words: Sequence[str], folder: str) -> tuple[int, str, str]:
+    """Its status, output and messages. On an interrupt it is asked to end, so that it removes its temporary files."""
+    with ExitStack() as stack:
+        environment, own = dict(os.environ), []
+        if (descriptor := terminal()) is not None:
+            own = [os.dup(descriptor)]
+            stack.callback(os.close, *own)
+            environment["PTOC_PROGRESS_FD"] = str(*own)
+        child = stack.enter_context(
+            subprocess.Popen(
+                words, cwd=folder, env=environment, pass_fds=own, stdout=PIPE, stderr=PIPE, text=True, errors="replace"
+            )
+        )
+        stack.callback(child.terminate)
+        output, messages = child.communicate()
+    return child.returncode, output, messages.strip()
 
 
 def build(program: str, options: Sequence[str], device_name: str) -> Path:
@@ -81,7 +92,7 @@ def build(program: str, options: Sequence[str], device_name: str) -> Path:
         kernel.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=kernel.parent) as folder:
             Path(folder, "model.pto").write_text(program, encoding="utf-8")
-            status, messages = run_compiler([str(compiler), "model.pto", "-o", "kernel.so", *options], folder)
+            status, _, messages = run_compiler([str(compiler), "model.pto", "-o", "kernel.so", *options], folder)
             if status:
                 raise Error(messages or f"ptoc exited with status {status}")
             if messages:

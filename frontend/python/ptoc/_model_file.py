@@ -8,6 +8,7 @@ import re
 import runpy
 import sys
 import traceback
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from torch.export import Dim
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
+from ptoc._blanks import Blanks, blank, is_skipped, large_parameters_on_meta
 from ptoc._capture import Axes, Capture, capture, capture_facts, describe_inputs
 from ptoc._errors import Error
 from ptoc._program import Program, write_program
@@ -73,14 +75,16 @@ def load_model(path: str, name: str, has_types: bool) -> tuple[Any, list[Any]]:
     return model.eval() if isinstance(model, torch.nn.Module) else model, [] if has_types else names["get_inputs"]()
 
 
-def prepare(arguments: argparse.Namespace) -> Subject:
-    model, inputs = load_model(arguments.model, arguments.module, bool(arguments.input))
+def prepare(arguments: argparse.Namespace, skips_weights: bool = False) -> Subject:
+    with large_parameters_on_meta() if skips_weights else nullcontext():
+        model, inputs = load_model(arguments.model, arguments.module, bool(arguments.input))
+    blanks = Blanks(State(model).mentions)
     fixed = {name: int(size) for name, size in (each.split("=") for each in arguments.define)}
     ranges = {name: [*map(int, span.split(".."))] for name, span in (each.split("=") for each in arguments.range)}
 
     def export(leaves: list[Any], asked: dict[tuple[int, int], Any], settled: dict[str, int]) -> Subject:
         shapes = [{axis: dim for (at, axis), dim in asked.items() if at == leaf} or None for leaf in range(len(leaves))]
-        examples = pytree.tree_unflatten(leaves, structure)
+        examples = pytree.tree_unflatten(map(blank, leaves), structure)
         signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
         by_name = signature.bind(*pytree.tree_unflatten(shapes, structure)).arguments
         described = describe_inputs(model, examples, by_name)
@@ -88,6 +92,10 @@ def prepare(arguments: argparse.Namespace) -> Subject:
             captured = capture(model, examples, *described, Axes.ASKED)
         else:
             captured = capture_facts(model, examples, *described)
+        if any(map(blanks.holds, captured.read)):
+            raise Error("the model reads the values of a weight that is on meta, and has none")
+        captured.weights = {node: (name, blanks.on_meta(each)) for node, (name, each) in captured.weights.items()}
+        examples = pytree.tree_unflatten(leaves, structure)
         narrow_ranges(captured, model, examples)
         return Subject(model, examples, captured, write_program(captured, leaves, None if arguments.input else settled))
 
@@ -122,6 +130,16 @@ def prepare(arguments: argparse.Namespace) -> Subject:
     missing = "".join(f"dim {name} = {size}\n" for name, size in fixed.items() if name not in subject.program.dims)
     subject.program.text = subject.program.text.replace("\n\n", f"\n\n{missing}", 1)
     return subject
+
+
+def prepare_without_weights(arguments: argparse.Namespace) -> Subject:
+    """Unless the file needs their values, as when it quantises them."""
+    try:
+        return prepare(arguments, skips_weights=True)
+    except Exception as error:
+        if not re.search(r"(?i)\bmeta\b|swap|incompatible tensor type", str(error)):
+            raise
+    return prepare(arguments)
 
 
 def widened(value: Any) -> Any:
@@ -163,6 +181,9 @@ def error_of(got: torch.Tensor, wanted: torch.Tensor, rtol: float, atol: float) 
 
 
 def compare(subject: Subject, path: Path) -> dict[str, Any]:
+    tensors = [*subject.program.weights.values(), *filter(torch.is_tensor, pytree.tree_leaves(subject.inputs))]
+    if any(each.is_meta for each in tensors):
+        raise Error("it is on the meta device, so it has no values to compare with")
     state = State(subject.model)
     trace = Trace(path, subject.captured, subject.program, state)
     original = copy.deepcopy(subject.model)
@@ -197,13 +218,17 @@ def main() -> None:
     parser.add_argument("--input", action="append", default=[])
     parser.add_argument("--range", action="append", default=[])
     parser.add_argument("-D", dest="define", action="append", default=[])
+    parser.add_argument("--skip-weights", action="store_true")
     arguments = parser.parse_args()
     try:
-        subject = prepare(arguments)
+        subject = prepare_without_weights(arguments) if arguments.skip_weights else prepare(arguments)
         if arguments.action == "import":
             subject.captured.warn_of_side_effects()
             arguments.path.write_text(subject.program.text, encoding="utf-8")
-            write_weights(arguments.path.with_suffix(".safetensors"), subject.program.weights)
+            weights = {name: each for name, each in subject.program.weights.items() if not each.is_meta}
+            if arguments.skip_weights:
+                weights = {name: each for name, each in weights.items() if not is_skipped(each)}
+            write_weights(arguments.path.with_suffix(".safetensors"), weights)
         else:
             arguments.path.with_suffix(".json").write_text(json.dumps(compare(subject, arguments.path)))
     except Error as error:

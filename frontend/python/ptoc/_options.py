@@ -37,11 +37,13 @@ class Options:
     def build(self, text: str, tensors: Sequence[Any]) -> Path:
         """The target "auto" is "npu" if one of the tensors is on one."""
         npus = [each.device for each in tensors if isinstance(each, torch.Tensor) and each.device.type == "npu"]
-        words = ["--target", ("npu" if npus else "sim") if self.target == "auto" else self.target]
-        words += ["--fuse"] * bool(self.fuse) + ["--batch-invariant"] * bool(self.batch_invariant)
-        words += ["--compose", self.compose, *(["--chip", os.fspath(self.chip)] if self.chip is not None else [])]
+        words = self.words(("npu" if npus else "sim") if self.target == "auto" else self.target)
         device = torch.get_device_module(npus[0]).get_device_name(npus[0]) if npus else ""
         return build(text, words, device + self._description())
+
+    def words(self, target: str) -> list[str]:
+        words = ["--target", target, *["--fuse"] * bool(self.fuse), *["--batch-invariant"] * bool(self.batch_invariant)]
+        return [*words, "--compose", self.compose, *(["--chip", os.fspath(self.chip)] if self.chip is not None else [])]
 
     def _description(self) -> str:
         """A build is cached by what the chip's file holds. The compiler reports one that cannot be read."""

@@ -15,6 +15,7 @@ from ._decompositions import decompositions
 from ._errors import Error, LaunchFailed, warn
 from ._memory import check_addressable
 from ._program import Program, write_program
+from ._progress import progress
 from ._state import State
 from ._trace import Trace, build_for
 from ._unknowns import Assumptions, Layout, Unknowns, layout_of
@@ -102,9 +103,10 @@ class Part(torch.nn.Module):
         self.state, self.is_strict, self.is_general = State(None), False, True
 
     def build_under(self, assumed: Assumptions) -> Build:
-        captured, program, layouts = in_own_thread(
-            lambda: translate(self.graph.forward, assumed.arguments(), self.updated, assumed)
-        )
+        with progress("ptoc: translating a graph"):
+            captured, program, layouts = in_own_thread(
+                lambda: translate(self.graph.forward, assumed.arguments(), self.updated, assumed)
+            )
         tensors = [*self.unknowns.traced, *(result.meta["val"] for result in captured.results)]
         trace = Trace(build_for(program.text, tensors, **self.options), captured, program, self.state)
         in_manifest = {dim["name"] for dim in trace.kernel.manifest["dims"]}

@@ -88,6 +88,11 @@ def distribution(tensor: torch.Tensor) -> str:
     return f" ~ normal({mean if abs(mean) > deviation / 4 else 0:.2g}, {deviation:.2g})"
 
 
+def initial_distribution(weight: torch.Tensor) -> str:
+    """For a weight without values. The language's default would overflow in 16 bits."""
+    return " ~ normal(0, 0.02)" if weight.is_meta and weight.is_floating_point() and weight.element_size() > 1 else ""
+
+
 def channels_last_clause(tensor: torch.Tensor, shape: Sequence[Any]) -> str:
     return f" stride {phrase(channels_last_strides(shape)).text}" if is_channels_last(tensor) else ""
 
@@ -140,7 +145,7 @@ class Writer:
         self.statements: list[str] = []
         self.writable: set[str] = set()  # the inouts, and the names that statements have set
         self.line = Line()  # of the node that is being written
-        self.last_place = ""
+        self.last_line = Line()
         self.indent = ""
         self.refusals: dict[str, None] = {}
         self.needed = find_needed(captured.graph, [*captured.results, *captured.updates.values()])
@@ -198,7 +203,7 @@ class Writer:
                 raise Error(f"{wish} is no tensor")
             name = self.claim(wish)
             value = self.values[node] = self.typed(Phrase(name), weight)
-            typical = "" if self.examples is None else distribution(weight)
+            typical = "" if self.examples is None else distribution(weight) or initial_distribution(weight)
             is_nz = nz_weights and node not in captured.updates and is_only_multiplied(node)
             layout = " layout nz" if is_nz else channels_last_clause(weight, value.shape) * keeps_strides
             clauses = layout + typical
@@ -235,9 +240,10 @@ class Writer:
 
     def assign(self, names: str, written: Phrase) -> None:
         line = self.line
-        if line.place != self.last_place and line.place:
-            self.statements.append(f"\n{self.indent}# " + re.sub(r"[\x00-\x1f\x7f]", " ", f"{line.place}: {line.code}"))
-        self.last_place = line.place
+        if line != self.last_line and line.place:  # `ptoc bench` reads this comment
+            origin = f"{line.place}{f' in {line.module}' if line.module else ''}: {line.code}"
+            self.statements.append(f"\n{self.indent}# " + re.sub(r"[\x00-\x1f\x7f]", " ", origin))
+        self.last_line = line
         self.statements.append(f"{self.indent}{names} = {written.text}")
         self.writable.add(names)
 
@@ -306,7 +312,7 @@ class Writer:
     def write_node(self, node: Node) -> None:
         written, line, value = self.translate_node(node), self.line, node.meta.get("val")
         users = [user for user in node.users if user in self.needed or user.op == "output"]
-        stays_on_line = [user.op != "output" and Line.of(user).place == line.place for user in users]
+        stays_on_line = [user.op != "output" and Line.of(user) == line for user in users]
         if isinstance(value, list | tuple) and isinstance(written, Phrase):
             is_indexed = len(value) == 2 and value[1].dtype == torch.int64
             parts = ("values", "indices") if is_indexed else range(len(value))

@@ -56,6 +56,9 @@ class Checker:
             return False
 
     def is_right_at(self, sizes: Sizes) -> bool:
+        tensors = [*self.leaves, *(weight for _, weight in self.captured.weights.values())]
+        if any(torch.is_tensor(each) and each.is_meta for each in tensors):  # there are no values to compare
+            return all(size == 1 or size == self.examples[symbol] for symbol, size in sizes.items())
         leaves = list(self.leaves)
         for leaf, node in enumerate(self.captured.inputs):
             for axis, size in enumerate(node.meta["val"].shape if self.is_tensor(leaf) else ()):
@@ -69,8 +72,6 @@ class Checker:
         try:
             inputs = pytree.tree_unflatten(leaves, self.structure)
             again = capture(self.model, inputs, self.captured.input_names, [{} for _ in leaves], Axes.NONE)
-            if any(torch.is_tensor(leaf) and leaf.is_meta for leaf in leaves):
-                return all(size == 1 or size == self.examples[symbol] for symbol, size in sizes.items())
             torch.testing.assert_close(evaluate(self.captured, leaves), evaluate(again, leaves), equal_nan=True)
         except Exception:
             return False

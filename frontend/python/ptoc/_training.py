@@ -24,6 +24,7 @@ from ._memory import is_addressable
 from ._model import MOST_KEYS, autocast_types
 from ._part import Part
 from ._partition import partition
+from ._progress import progress
 from ._results import flatten_result
 from ._saving import split_passes
 from ._state import State, exactly
@@ -96,7 +97,8 @@ class Step:
                     return self._trace(declared, [leaves, state])
 
         try:
-            self.function = in_own_thread(work)
+            with progress("ptoc: tracing the forward and the backward pass"):
+                self.function = in_own_thread(work)
         except Exception as error:
             raise Untraceable(f"AOTAutograd cannot trace the model: {error}") from error
         warn_of_change(self.changed)

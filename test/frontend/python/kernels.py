@@ -66,7 +66,7 @@ class Calls(unittest.TestCase):
         self.assertIn('dim S in 1..512 sweep 8\ndim x_0 = 2 assumed "from the example input"\n', text)
         self.assertIn("input x: f32[x_0, S, 128]", text)
         self.assertIn("input gate_weight: f32[384, 128]", text)
-        self.assertRegex(text, r"# layers.py:\d+: normed = self.mlp_norm\(x\)\n\w*normed\w* = rms_norm\(")
+        self.assertRegex(text, r"# layers.py:\d+ in mlp_norm: normed = self.mlp_norm\(x\)\n\w*normed\w* = rms_norm\(")
 
     def test_unsupported_operations_are_named_with_their_lines(self):
         def model(x):

@@ -3,6 +3,8 @@
 #define PTOC_TOOLS_BENCH_H
 
 #include "runtime/timing/timing.h"
+#include "tools/lib/bench/origins.h"
+#include "tools/lib/bench/shared_code.h"
 #include "tools/lib/driver/given_inputs.h"
 #include "tools/lib/driver/kernel.h"
 #include "tools/lib/driver/points.h"
@@ -41,6 +43,13 @@ typedef struct {
 } time_spread;
 
 typedef struct {
+    const char *file; /* interned, or NULL */
+    int line;
+    ptoc_core_kind core_kind;
+    double time_us;
+} timed_line;
+
+typedef struct {
     const int64_t *dims;
     bool is_measured; /* on a device, where a stage has only a name and a time, taken alone */
     const ptoc_chip *chip;
@@ -54,6 +63,9 @@ typedef struct {
     double cube_peak_us;
     bool used_values;
     PTOC_ARRAY(ptoc_stage_time) stages;
+    /* If `by_line` was asked for: the time until the first instruction, and the lines that share the rest. */
+    double start_us;
+    PTOC_ARRAY(timed_line *) lines;
 } point_time;
 
 typedef struct {
@@ -66,6 +78,7 @@ typedef struct {
     uint64_t seed;
     ptoc_text *trace;      /* or NULL; on the model only */
     ptoc_time_limit limit; /* on the model only */
+    bool by_line;          /* on the model only */
 } timing_request;
 
 /* measure.c. Reports what goes wrong. */
@@ -79,12 +92,16 @@ struct bench_request {
     uint64_t seed;
     ptoc_text *trace;              /* gets the last point's; on the model only */
     const ptoc_time_limit *limits; /* by point, or NULL */
+    bool by_line;                  /* on the model only */
     void (*on_progress)(const char *activity);
 };
 
 typedef struct {
     const ptoc_module *contract;
     PTOC_ARRAY(point_time) points;
+    /* The caller may set these. */
+    const program_origins *origins;
+    const shared_code *shared;
 } bench_report;
 
 /* program.c. These report what goes wrong. `program` gives the roofline and the inputs' distributions; it is the
@@ -108,6 +125,15 @@ advice_list advise(ptoc_context *context, const ptoc_stage_time *stage);
 /* trace.c. The text is in Chrome's trace format, which Perfetto opens. */
 ptoc_tracer start_trace(ptoc_text *trace);
 void finish_trace(ptoc_text *trace, const ptoc_call_time *call);
+
+/* shares.c. The result must have its time by the end. */
+typedef struct time_shares time_shares;
+time_shares *start_shares(ptoc_context *scratch, ptoc_tracer *tracer);
+void finish_shares(const time_shares *shares, ptoc_context *context, point_time *result);
+
+/* breakdown.c */
+void print_breakdown(const bench_report *report, const point_time *time);
+json_t *breakdown_json(const bench_report *report, const point_time *time);
 
 /* report.c */
 void print_bench_report(const bench_report *report);

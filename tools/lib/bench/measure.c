@@ -17,6 +17,7 @@ typedef struct {
     point_time *result;
     timed_arguments arguments;
     ptoc_timing *timing;
+    time_shares *shares; /* or NULL */
 } measurement;
 
 static ptoc_device_call call_of(const measurement *m, void **pointers)
@@ -70,6 +71,8 @@ static void keep_times(const measurement *m, const ptoc_call_time *call)
         result->needed_bytes += needed_and_touched(m, i, false) + needed_and_touched(m, i, true);
     if (m->request->needed.knows_products)
         result->cube_peak_us = fmin(result->cube_peak_us, time_at_cube_peak_us(result->chip, &m->request->needed));
+    if (m->shares)
+        finish_shares(m->shares, m->context, result);
     if (m->request->trace)
         finish_trace(m->request->trace, call);
 }
@@ -82,7 +85,8 @@ static bool observe_call(measurement *m, bool with_values, ptoc_call_time *call)
         fail(m->context, "%s was built by another version of ptoc; build it again to time it", kernel->contract->name);
         return false;
     }
-    const ptoc_tracer tracer = m->request->trace ? start_trace(m->request->trace) : (ptoc_tracer){0};
+    ptoc_tracer tracer = m->request->trace ? start_trace(m->request->trace) : (ptoc_tracer){0};
+    m->shares = m->request->by_line ? start_shares(m->arguments.scratch, &tracer) : NULL;
     ptoc_timing_destroy(m->timing);
     m->timing = ptoc_timing_create(&tracer);
     if (!m->timing)

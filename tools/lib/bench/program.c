@@ -38,6 +38,7 @@ static bool time_points(const build_settings *settings, const loaded_kernel *ker
             .blocks = request->blocks,
             .seed = request->seed,
             .limit = request->limits ? request->limits[i] : (ptoc_time_limit){0},
+            .by_line = request->by_line,
             .trace = i == request->points.count - 1 ? request->trace : NULL,
         };
         if (request->on_progress)

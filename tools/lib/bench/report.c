@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { LINES_PRINTED = 4, LINES_IN_JSON = 20 };
+enum { LINES_PRINTED = 4, LINES_IN_JSON = 20, MOST_STAGES_OF_MODEL = 3 };
 
 static const char *size_string(ptoc_context *context, int64_t bytes)
 {
@@ -44,8 +44,16 @@ static void print_pipes(const ptoc_stage_time *stage, ptoc_core_kind kind)
     printf("\n");
 }
 
-static void print_stage(ptoc_context *context, const point_time *time, const ptoc_stage_time *stage)
+/* For a model, the place in its own source rather than in the imported program. */
+static line_origin place_of(const bench_report *report, const ptoc_line_time *line)
 {
+    const line_origin origin = origin_of(report->origins, line->file, line->line);
+    return origin.layer && origin.line > 0 ? origin : (line_origin){line->file, line->line};
+}
+
+static void print_stage(const bench_report *report, const point_time *time, const ptoc_stage_time *stage)
+{
+    ptoc_context *context = report->contract->context;
     printf("  %s: %.2f us (model), roofline %.2f us, bound: %s\n", stage->name, stage->time_us,
            stage_roofline_us(time, stage), bound_name(bound_of_stage(stage)));
     print_pipes(stage, PTOC_CUBE_CORE);
@@ -59,9 +67,10 @@ static void print_stage(ptoc_context *context, const point_time *time, const pto
         const ptoc_line_time *line = &stage->lines[i];
         if (bound_of_stage(stage) == BOUND_VECTOR && line->pipe != PTOC_PIPE_V)
             continue;
+        const line_origin place = place_of(report, line);
         printf("    %-7s  %3.0f%% %-4s %-14s %s\n", printed++ == 0 ? "dearest" : "",
                100 * line_share(time, stage, line), ptoc_pipe_words[line->pipe], ptoc_operation_name(line->opcode),
-               line->file ? ptoc_format(context, "%s:%d", line->file, line->line) : "");
+               place.file ? ptoc_format(context, "%s:%d", place.file, place.line) : "");
     }
     const advice_list advice = advise(context, stage);
     ptoc_foreach (sentence, &advice)
@@ -84,8 +93,17 @@ const char *source_of_time(const point_time *time)
     return time->chip->is_calibrated ? "model" : "uncalibrated model";
 }
 
-static void print_point_time(const ptoc_module *contract, const point_time *time)
+static bool is_among_slowest(const point_time *time, const ptoc_stage_time *stage)
 {
+    int slower = 0;
+    ptoc_foreach (other, &time->stages)
+        slower += other->time_us > stage->time_us || (other->time_us == stage->time_us && other < stage);
+    return slower < MOST_STAGES_OF_MODEL;
+}
+
+static void print_point_time(const bench_report *report, const point_time *time)
+{
+    const ptoc_module *contract = report->contract;
     ptoc_context *context = contract->context;
     const char *at = point_string(contract, time->dims);
     printf("%s%s%s on %s: %.2f us (%s), %.0f%% of the roofline of %.2f us, bound: %s\n", contract->name,
@@ -101,14 +119,20 @@ static void print_point_time(const ptoc_module *contract, const point_time *time
         print_device_details(time);
         return;
     }
+    /* A model has hundreds of stages, which its author did not write. */
+    const bool is_model = report->origins && report->origins->model->sublayers.count > 0;
     ptoc_foreach (stage, &time->stages)
-        print_stage(context, time, stage);
+        if (!is_model || is_among_slowest(time, stage))
+            print_stage(report, time, stage);
+    if (is_model && time->stages.count > MOST_STAGES_OF_MODEL)
+        printf("  these are the slowest of %d stages; --json has all\n", time->stages.count);
+    print_breakdown(report, time);
 }
 
 void print_bench_report(const bench_report *report)
 {
     ptoc_foreach (time, &report->points)
-        print_point_time(report->contract, time);
+        print_point_time(report, time);
 }
 
 json_t *rounded_json(double value)
@@ -132,26 +156,27 @@ static json_t *busy_json(const ptoc_stage_time *stage)
     return busy;
 }
 
-static json_t *lines_json(const point_time *time, const ptoc_stage_time *stage)
+static json_t *lines_json(const bench_report *report, const point_time *time, const ptoc_stage_time *stage)
 {
     json_t *lines = json_array();
     for (int i = 0; i < stage->line_count && i < LINES_IN_JSON; i++) {
         const ptoc_line_time *line = &stage->lines[i];
+        const line_origin place = place_of(report, line);
         json_array_append_new(
-            lines, json_pack("{so si ss ss ss sI so}", "file", line->file ? json_text(line->file) : json_null(), "line",
-                             line->line, "instruction", ptoc_operation_name(line->opcode), "core",
+            lines, json_pack("{so si ss ss ss sI so}", "file", place.file ? json_text(place.file) : json_null(), "line",
+                             place.line, "instruction", ptoc_operation_name(line->opcode), "core",
                              core_kind_name(line->core_kind), "pipe", ptoc_pipe_words[line->pipe], "count",
                              (json_int_t)line->count, "busy", rounded_json(line_share(time, stage, line))));
     }
     return lines;
 }
 
-static json_t *stage_json(ptoc_context *context, const point_time *time, const ptoc_stage_time *stage)
+static json_t *stage_json(const bench_report *report, const point_time *time, const ptoc_stage_time *stage)
 {
     json_t *object = json_pack("{so so}", "name", json_text(stage->name), "time_us", rounded_json(stage->time_us));
     if (time->is_measured)
         return object;
-    const advice_list advice = advise(context, stage);
+    const advice_list advice = advise(report->contract->context, stage);
     json_t *sentences = json_array();
     ptoc_foreach (sentence, &advice)
         json_array_append_new(sentences, json_string(*sentence));
@@ -161,15 +186,16 @@ static json_t *stage_json(ptoc_context *context, const point_time *time, const p
                   "bound", bound_name(bound_of_stage(stage)), "launches", stage->launches, "gm_read_bytes",
                   (json_int_t)stage->read_bytes, "gm_write_bytes", (json_int_t)stage->written_bytes, "l2_miss_bytes",
                   (json_int_t)stage->missed_bytes, "uncached_bytes", (json_int_t)stage->uncached_bytes, "busy",
-                  busy_json(stage), "lines", lines_json(time, stage), "advice", sentences));
+                  busy_json(stage), "lines", lines_json(report, time, stage), "advice", sentences));
     return object;
 }
 
-static json_t *point_time_json(const ptoc_module *contract, const point_time *time)
+static json_t *point_time_json(const bench_report *report, const point_time *time)
 {
+    const ptoc_module *contract = report->contract;
     json_t *stages = json_array();
     ptoc_foreach (stage, &time->stages)
-        json_array_append_new(stages, stage_json(contract->context, time, stage));
+        json_array_append_new(stages, stage_json(report, time, stage));
     json_t *object =
         json_pack("{so so so ss so sI sI sI sI so so}", "dims", point_json(contract, time->dims), "time_us",
                   rounded_json(time->time_us), "roofline_us", rounded_json(time->roofline_us), "bound",
@@ -180,6 +206,8 @@ static json_t *point_time_json(const ptoc_module *contract, const point_time *ti
     /* On a device only a profiler could tell the host's share. */
     const double host_us = time->chip->sync.launch_ns / 1000;
     json_object_set_new(object, "device_us", time->is_measured ? json_null() : rounded_json(time->time_us - host_us));
+    if (time->lines.count > 0)
+        json_object_update_new(object, breakdown_json(report, time));
     const time_spread *spread = &time->spread;
     if (time->is_measured)
         json_object_set_new(object, "spread_us",
@@ -193,7 +221,7 @@ json_t *bench_json(const bench_report *report)
 {
     json_t *points = json_array();
     ptoc_foreach (time, &report->points)
-        json_array_append_new(points, point_time_json(report->contract, time));
+        json_array_append_new(points, point_time_json(report, time));
     const point_time *first = report->points.items;
     json_t *object = json_pack("{si so so ss}", "version", 1, "kernel", json_text(report->contract->name), "chip",
                                json_text(first->chip->name), "source", first->is_measured ? "device" : "model");

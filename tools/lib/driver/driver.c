@@ -12,6 +12,7 @@
 #include "tools/lib/driver/resources.h"
 #include "tools/lib/driver/weights.h"
 #include "tools/lib/support/files.h"
+#include "tools/lib/support/progress.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -213,13 +214,46 @@ ptoc_module *load_module(const build_settings *settings, const char *path)
     return file ? parse_source(settings, file) : NULL;
 }
 
+typedef struct {
+    const build_settings *settings;
+    ptoc_module *module;
+    const ptoc_options *options;
+    const char *after, *before; /* names of passes, or NULL for the ends of the pipeline */
+} pass_run;
+
+static bool run_each_pass(ptoc_context *context, void *user)
+{
+    const pass_run *run = user;
+    const ptoc_passes passes = ptoc_default_pipeline(context, run->options);
+    int at = 0;
+    while (run->after && passes.items[at++] != ptoc_find_pass(run->after))
+        ;
+    for (; at < passes.count && !(run->before && passes.items[at] == ptoc_find_pass(run->before)); at++) {
+        set_activity("compiling %.24s: pass %d of %d, %s", run->module->name, at + 1, passes.count,
+                     passes.items[at]->name);
+        if (run->settings->before_pass)
+            run->settings->before_pass(run->settings->pass_user, passes.items[at], run->module);
+        if (!ptoc_run_pass(passes.items[at], run->module, run->options))
+            return false;
+    }
+    return true;
+}
+
+static bool run_passes(const build_settings *settings, ptoc_module *module, const ptoc_options *options,
+                       const char *after, const char *before)
+{
+    return with_progress(module->context, run_each_pass, &(pass_run){settings, module, options, after, before});
+}
+
 static bool run_remaining_passes(const build_settings *settings, ptoc_module *module)
 {
     ptoc_options options = settings->options;
     if (module->level != PTOC_LEVEL_TILE) {
         ptoc_text explanation = {.context = settings->context};
         options.explanation = settings->explains ? &explanation : NULL;
-        bool is_lowered = ptoc_run_pipeline(module, &options, module->loops ? "bufferize" : NULL, NULL);
+        bool is_lowered = run_passes(settings, module, &options, module->loops ? "bufferize" : NULL, NULL);
+        if (explanation.length)
+            show_progress("");
         fputs(ptoc_text_string(&explanation), stderr);
         if (is_lowered && settings->explains)
             ptoc_foreach (tensor, &module->tensors)
@@ -227,7 +261,7 @@ static bool run_remaining_passes(const build_settings *settings, ptoc_module *mo
         return is_lowered;
     }
     /* Once allocated, tile IR is taken as it stands, faults and all. */
-    return module->program->workspace_bytes || ptoc_run_pipeline(module, &options, "tile", NULL);
+    return module->program->workspace_bytes || run_passes(settings, module, &options, "tile", NULL);
 }
 
 bool differentiate_module(const build_settings *settings, ptoc_module *module)
@@ -238,14 +272,8 @@ bool differentiate_module(const build_settings *settings, ptoc_module *module)
 
 bool schedule_module(const build_settings *settings, ptoc_module *module)
 {
-    ptoc_passes passes = ptoc_default_pipeline(settings->context, &settings->options);
-    const ptoc_pass *const *next = passes.items;
-    while (module->loops && *next++ != ptoc_find_pass("bufferize"))
-        ;
-    for (; *next != ptoc_find_pass("tile"); next++)
-        if (!ptoc_run_pass(*next, module, &settings->options))
-            return false;
-    return ptoc_check_schedule_fits(settings->context, settings->options.schedule,
+    return run_passes(settings, module, &settings->options, module->loops ? "bufferize" : NULL, "tile") &&
+           ptoc_check_schedule_fits(settings->context, settings->options.schedule,
                                     settings->last_stage ? NULL : module->name);
 }
 
@@ -268,10 +296,22 @@ ptoc_cpp_build cpp_build_for(const build_settings *settings)
     };
 }
 
-bool build_kernel(const build_settings *settings, ptoc_module *module, const char *path)
+typedef struct {
+    const build_settings *settings;
+    ptoc_module *module;
+    const char *path;
+} kernel_build;
+
+static bool lower_and_generate(ptoc_context *context, void *user)
 {
+    (void)context;
+    const kernel_build *job = user;
+    const build_settings *settings = job->settings;
+    ptoc_module *module = job->module;
+    const char *path = job->path;
     if (!lower_module(settings, module))
         return false;
+    set_activity("compiling %.24s: generating code", module->name);
     if (settings->target == PTOC_TARGET_SIM && !ptoc_simulated_pto_lib(&settings->toolchain, settings->target))
         return ptoc_build_sim_library(module, path);
 
@@ -284,4 +324,9 @@ bool build_kernel(const build_settings *settings, ptoc_module *module, const cha
     build.chip = &module->program->chip;
     build.output = path;
     return ptoc_build_cpp(settings->context, &build);
+}
+
+bool build_kernel(const build_settings *settings, ptoc_module *module, const char *path)
+{
+    return with_progress(settings->context, lower_and_generate, &(kernel_build){settings, module, path});
 }

@@ -20,7 +20,10 @@ typedef struct {
     const char *weights;    /* a file, or NULL */
     const char *last_stage; /* of the part of the program to take, or NULL for all of it */
     bool is_stage_alone;    /* the part leaves out the stages before that one */
+    bool skips_weights;     /* a model's large weights are left as inputs, and never read or made */
     bool chip_was_named, print_debug, verbose, explains;
+    void (*before_pass)(void *user, const ptoc_pass *pass, const ptoc_module *module); /* or NULL */
+    void *pass_user;
 } build_settings;
 
 /* What TOOLCHAIN_OPTIONS, the environment and a search say. */

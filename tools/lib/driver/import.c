@@ -4,6 +4,7 @@
 #include "tools/lib/driver/weights.h"
 #include "tools/lib/report/folder.h"
 #include "tools/lib/support/files.h"
+#include "tools/lib/support/progress.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -59,7 +60,7 @@ exit_status check_importer(const build_settings *settings)
 static bool import_onnx(const build_settings *settings, source_file *file)
 {
     ptoc_context *context = settings->context;
-    ptoc_onnx_request request = {.path = file->source.path};
+    ptoc_onnx_request request = {.path = file->source.path, .skips_weights = settings->skips_weights};
     ptoc_foreach (text, &settings->call->options[OPTION_RANGE].all) {
         ptoc_onnx_range range = {0};
         read_range(context, *text, &range);
@@ -96,23 +97,24 @@ static bool run_on_model(const build_settings *settings, const char *model, cons
     pass_on_options(settings->call, TAKES(RANGE) | TAKES(MODULE) | TAKES(INPUT), &line);
     ptoc_foreach (size, &settings->defines)
         ptoc_add_words(context, &line, "-D", ptoc_format(context, "%s=%lld", size->name, (long long)size->value));
+    if (settings->skips_weights)
+        ptoc_add_words(context, &line, "--skip-weights");
     ptoc_add_words(context, &line, "--", action, model, path);
     ptoc_outcome outcome = run_child(context, line, NULL, PYTHON_SECONDS);
+    const char *reason = *outcome.output ? outcome.output : outcome.failure;
     if (outcome.failure)
-        fail(context, "cannot %s %s: %.*s", action, model,
-             (int)strlen(outcome.output) - has_suffix(outcome.output, "\n"),
-             *outcome.output ? outcome.output : outcome.failure);
+        fail(context, "cannot %s %s: %.*s", action, model, (int)strlen(reason) - has_suffix(reason, "\n"), reason);
     return !outcome.failure;
 }
 
 typedef struct {
     const build_settings *settings;
     source_file *file;
-} python_import;
+} model_import;
 
 static bool import_into(const char *folder, void *user)
 {
-    const python_import *job = user;
+    const model_import *job = user;
     ptoc_context *context = job->settings->context;
     source_file *file = job->file;
     const char *program = ptoc_format(context, "%s/model.pto", folder);
@@ -121,15 +123,22 @@ static bool import_into(const char *folder, void *user)
            read_weights(context, weights_beside(context, program), &file->weights);
 }
 
+static bool import_model(ptoc_context *context, void *user)
+{
+    model_import *job = user;
+    const char *path = job->file->source.path;
+    set_activity("importing %s", base_name(path));
+    return has_suffix(path, ".py") ? with_scratch_folder(context, import_into, job)
+                                   : import_onnx(job->settings, job->file);
+}
+
 const source_file *read_program(const build_settings *settings, const char *path)
 {
     ptoc_context *context = settings->context;
     source_file *file = ptoc_new(context, source_file);
     file->source.path = path;
-    if (has_suffix(path, ".onnx"))
-        return import_onnx(settings, file) ? file : NULL;
-    if (has_suffix(path, ".py"))
-        return with_scratch_folder(context, import_into, &(python_import){settings, file}) ? file : NULL;
+    if (has_suffix(path, ".onnx") || has_suffix(path, ".py"))
+        return with_progress(context, import_model, &(model_import){settings, file}) ? file : NULL;
     const source_file *text = (has_suffix(path, ".ir") ? read_plain_text : read_source)(context, path);
     const char *weights = settings->weights;
     if (text)

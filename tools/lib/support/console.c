@@ -4,16 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool is_terminal(FILE *stream)
+bool is_terminal(int descriptor)
 {
     const char *terminal = getenv("TERM");
-    return isatty(fileno(stream)) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return isatty(descriptor) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
 static bool wants_colour(FILE *stream)
 {
     const char *refusal = getenv("NO_COLOR");
-    return is_terminal(stream) && !(refusal && *refusal);
+    return is_terminal(fileno(stream)) && !(refusal && *refusal);
 }
 
 void print_coloured(FILE *stream, text_colour colour, const char *text)
@@ -64,8 +64,10 @@ static void print_diagnostic(void *user, const ptoc_diagnostic *diagnostic)
         shown->hiding = diagnostic->severity == PTOC_WARNING && text && is_repeat(shown, text);
     if (!shown->hiding || !diagnostic->location.source) {
         fflush(stdout);
+        flockfile(stderr);
         show_progress("");
         fprintf(stderr, "%s%s", diagnostic->location.source ? "" : "ptoc: ", text ? text : diagnostic->message);
+        funlockfile(stderr);
     }
     free(text);
 }
@@ -80,12 +82,6 @@ bool run_with_console(bool (*work)(ptoc_context *context, void *user), void *use
     ptoc_context_destroy(context);
     json_decref(shown.texts);
     return succeeded;
-}
-
-void show_progress(const char *text)
-{
-    if (is_terminal(stderr))
-        fprintf(stderr, "\r\033[K%.78s", text);
 }
 
 static const size_t json_layout = JSON_INDENT(2) | JSON_REAL_PRECISION(9);

@@ -2,12 +2,14 @@
 #ifndef PTOC_TOOLS_CONSOLE_H
 #define PTOC_TOOLS_CONSOLE_H
 
-#include "ptoc/context.h"
+#include "tools/lib/support/progress.h"
 
 #include <jansson.h>
 #include <stdio.h>
 
 typedef enum { COLOUR_RED = 31, COLOUR_GREEN = 32, COLOUR_YELLOW = 33 } text_colour;
+
+bool is_terminal(int descriptor); /* and no dumb one */
 
 /* Prints in colour only on a terminal, and never under NO_COLOR. */
 void print_coloured(FILE *stream, text_colour colour, const char *text);
@@ -18,9 +20,6 @@ bool run_with_console(bool (*work)(ptoc_context *context, void *user), void *use
 
 /* Until it is called with NULL, errors and their notes also go into the text, without colour. */
 void copy_errors_to(ptoc_text *text);
-
-/* Replaces the line of progress on standard error, if that is a terminal. "" removes it. */
-void show_progress(const char *text);
 
 /* Prints to standard output, and releases the value. */
 void print_json(json_t *value);
