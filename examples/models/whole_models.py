@@ -60,7 +60,7 @@ def distance(got: torch.Tensor, wanted: torch.Tensor) -> float:
 
 @torch.no_grad()
 def check(family: Family, dtype: torch.dtype, fuse: bool, options: argparse.Namespace) -> str:
-    """Each tensor is compared with PyTorch's in f32. It may be twice as far from that as PyTorch's own worst in bf16."""
+    """Each tensor is compared with PyTorch's in f32. In bf16 it may be twice as far off as PyTorch's own worst."""
 
     def compiled(model: Any, example: Inputs) -> Any:
         if options.torch_compile:
