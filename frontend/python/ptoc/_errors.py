@@ -24,6 +24,11 @@ class Unsupported(Error):
     """Why one operation cannot be written in the stage language; it may have no text."""
 
 
+def refuses_a_dim(error: Error) -> bool:
+    """Whether a guard fails somewhere in the range of a `Dim`. PyTorch may fail again as it suggests another range."""
+    return "Constraints violated" in str(error) or "Cannot create Dim with inconsistent" in str(error)
+
+
 def warn(message: str) -> None:
     """At the line that called into this package."""
     frame, level = inspect.currentframe(), 1

@@ -10,7 +10,7 @@ import torch
 from ._aliases import OnViews, Views, merge_aliases
 from ._capture import Axes, Capture, in_own_thread, is_open
 from ._declaration import Declaration
-from ._errors import Error, Untraceable, warn
+from ._errors import Error, Untraceable, refuses_a_dim, warn
 from ._fractals import LaidOutWeights
 from ._kernel import Kernel, warn_if_detached
 from ._memory import check_addressable, overlapping
@@ -137,7 +137,7 @@ class CompiledModel(Kernel):
             return self._capture(leaves, held, Axes.ASKED)
         except Error as error:
             # torch.export refuses a Dim if a guard fails anywhere in its range. Those sizes get their own traces.
-            if "Constraints violated" not in str(error):
+            if not refuses_a_dim(error):
                 raise
             self._declared.check_shapes(leaves)
             captured, subject = self._capture(leaves, held, Axes.INFERRED)

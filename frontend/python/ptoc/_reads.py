@@ -11,6 +11,7 @@ from typing import Any
 import sympy
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils._sympy.functions import FloorDiv
 
 from ._errors import Unsupported
 from ._phrases import Length, Phrase, Read, Value, call, infix, is_ragged, method, phrase, subscript
@@ -34,6 +35,23 @@ def expression_of(size: Any) -> Any:
         return type(part).__name__ in ("Min", "Max") and len(part.args) == 2
 
     return size.node.expr.replace(is_choice, chosen) if free_unbacked_symbols(size) else size.node.expr
+
+
+def with_whole_chunks(size: sympy.Basic) -> sympy.Basic:
+    """The padding `(c - n % c) % c` or `-n % c` becomes `c * ((n + c - 1) // c) - n`, so `n` and it add up to chunks."""
+
+    def is_remainder(part: sympy.Basic) -> bool:
+        return type(part).__name__ in ("Mod", "PythonMod") and part.args[1].is_Integer and part.args[1] > 0
+
+    def as_padding(part: sympy.Basic) -> sympy.Basic:
+        dividend, chunk = part.args
+        whole, rest = dividend.as_coeff_Add()
+        if whole % chunk or not rest.could_extract_minus_sign():
+            return part
+        length = (-rest).args[0] if is_remainder(-rest) and (-rest).args[1] == chunk else -rest
+        return chunk * FloorDiv(length + chunk - 1, chunk) - length
+
+    return size.replace(is_remainder, as_padding)
 
 
 def is_at_most(size: Any, a: Any, b: Any) -> bool:
@@ -96,7 +114,7 @@ class Sizes:
         named = expression.xreplace(known)
         if not named.free_symbols <= {*known.values()}:
             raise Unsupported("a size or a number here depends on a tensor's values, and is no integer from item()")
-        return named
+        return with_whole_chunks(named)
 
     def new_length(self, total: Any, bounds: str) -> Length:
         name = self.define("length", call("len", subscript(call("arange", total), 0, bounds)))

@@ -12,7 +12,7 @@ import torch
 import torch.nn.attention.flex_attention
 from torch.overrides import TorchFunctionMode
 
-from ._errors import Untraceable
+from ._errors import Untraceable, refuses_a_dim
 from ._experts import bincount, grouped_mm
 from ._flex import FLEX_ATTENTION, flex_attention
 from ._recurrent import LAYERS, as_loops
@@ -69,8 +69,8 @@ def as_when_compiled(trace: Callable[Arguments, Result]) -> Callable[Arguments, 
         token = ASKERS.set(askers)
         try:
             return trace(*arguments, **keywords)
-        except Untraceable:
-            if not askers:
+        except Untraceable as error:
+            if not askers or refuses_a_dim(error):
                 raise
         finally:
             ASKERS.reset(token)

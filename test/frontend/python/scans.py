@@ -1,6 +1,8 @@
 # RUN: %{python} %s
 """PyTorch's scans agree with it, and one kernel serves every length."""
 
+import warnings
+
 import ptoc
 import torch
 from torch._higher_order_ops import associative_scan, scan
@@ -37,6 +39,17 @@ for function, lengths in (recurrence, (5, 9)), (linear_recurrence, (5, 9)), (lin
     for length in lengths:
         x = torch.randn(length, 4, 8)
         torch.testing.assert_close(kernel(x, gain), function(x, gain), rtol=1e-4, atol=1e-4)
+
+
+def by_chunks(x):
+    """As in Mamba 2 and the delta rules."""
+    padded = torch.nn.functional.pad(x, (0, 0, 0, (8 - x.shape[0] % 8) % 8))
+    return padded.reshape(-1, 8, 4).cumsum(1).flatten(0, 1)[: x.shape[0]]
+
+
+warnings.filterwarnings("error", "ptoc compiles")
+kernel, x = ptoc.compile(by_chunks, (torch.randn(12, 4),), dynamic_shapes=({0: LENGTH},)), torch.randn(21, 4)
+torch.testing.assert_close(kernel(x), by_chunks(x))
 
 
 # Models keep their scans if they are compiled, and unroll them if they are exported.
