@@ -1,10 +1,12 @@
 """A part of a graph of torch.compile that ptoc runs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -18,7 +20,7 @@ from ._program import Program, write_program
 from ._progress import progress
 from ._state import State
 from ._trace import Trace, build_for
-from ._unknowns import Assumptions, Layout, Unknowns, layout_of
+from ._unknowns import Assumptions, Layout, Unknowns, fixes_a_symbol, layout_of
 
 
 def allocate(layout: Layout) -> torch.Tensor:
@@ -54,8 +56,10 @@ def translate(
     The function's last results are the new values of the arguments at the places in `updated`.
     Any symbols in the arguments are those of `assumed`.
     """
+    # Many of PyTorch's shape functions in C++ would fix the symbols.
+    dispatcher = enable_python_dispatcher() if assumed and assumed.bounds else nullcontext()
     try:
-        with TRACING, torch.no_grad():
+        with TRACING, torch.no_grad(), dispatcher:
             sizes = assumed.environment if assumed else ShapeEnv()  # also for the integers that it reads from tensors
             mode = FakeTensorMode(allow_non_fake_inputs=True, static_shapes=True, shape_env=sizes)
             with mode, sizes.ignore_fresh_unbacked_symbols():
@@ -121,9 +125,13 @@ class Part(torch.nn.Module):
         try:
             if general.bounds:
                 try:
-                    return self.build_under(general)
+                    built = self.build_under(general)
                 except Exception as error:  # a translation that needs a fixed size may fail in any way
                     obstacle = error
+                else:
+                    if self.builds and fixes_a_symbol(general.environment):
+                        warn("ptoc compiles a part of the graph anew for each size, since an operator in it fixes one")
+                    return built
             built = self.build_under(fixed)
         except Error as error:
             if self.is_strict:

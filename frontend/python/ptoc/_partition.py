@@ -265,7 +265,7 @@ def partition(module: GraphModule, options: Mapping[str, Any], is_strict: bool =
     compute_sizes_from_inputs(module.graph)
     update_early(module.graph)
     use_aten_casts(module.graph)
-    on_host = set() if is_strict else host_arithmetic(module.graph)
+    on_host = host_arithmetic(module.graph)
     calls = [node for node in module.graph.nodes if node.op == "call_function" and node not in on_host]
     if is_strict and any(map(is_about_reads, calls)):
         raise Error("with grad=True, a model cannot read a number from a tensor, as item() does")

@@ -15,6 +15,7 @@ from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
 aten = torch.ops.aten
+NUMBER = int | float | torch.SymInt | torch.SymFloat | torch.SymBool
 QUESTIONS = (aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default, aten.sym_storage_offset.default)
 
 
@@ -43,13 +44,14 @@ def steady_floats_fixed(graph: Graph) -> Iterator[None]:
 
 def host_arithmetic(graph: Graph) -> set[Node]:
     """That on Python's floats, which PyTorch has turned into float64 tensors without axes."""
-    scalars: dict[Node, bool] = {}  # that follow from no larger tensor, and whether each is a float64
+    scalars: dict[Node, bool] = {}  # the tensors that follow from numbers alone, and whether each is a float64
     for node in graph.nodes:
         value = node.meta.get("val")
-        is_scalar = not value.ndim and value.device.type == "cpu" if torch.is_tensor(value) else value is not None
-        if is_scalar and not isinstance(value, list | tuple) and all(each in scalars for each in node.all_input_nodes):
-            scalars[node] = getattr(value, "dtype", None) == torch.float64
-    found = {node for node in scalars if any(scalars[each] for each in (node, *node.all_input_nodes))}
+        operands = [each for each in node.all_input_nodes if not isinstance(each.meta.get("val"), NUMBER)]
+        is_scalar = torch.is_tensor(value) and not value.ndim and value.device.type == "cpu"
+        if is_scalar and all(each in scalars for each in operands):
+            scalars[node] = value.dtype == torch.float64
+    found = {node for node in scalars if any(scalars.get(each) for each in (node, *node.all_input_nodes))}
     return found | {node for node in scalars if node.target is aten.scalar_tensor.default and found & node.users.keys()}
 
 

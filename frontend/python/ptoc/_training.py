@@ -13,15 +13,15 @@ from torch._functorch.aot_autograd import aot_module_simplified
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
-from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils import _pytree as pytree
 
 from ._capture import TRACING, Function, in_own_thread
 from ._declaration import Declaration
 from ._differentiable import register_differentiable
-from ._errors import Error, Untraceable
+from ._errors import Error, Untraceable, warn
 from ._memory import is_addressable
 from ._model import MOST_KEYS, autocast_types
+from ._open_axes import OpenAxes, Places, open_places
 from ._part import Part
 from ._partition import partition
 from ._progress import progress
@@ -29,6 +29,7 @@ from ._results import flatten_result
 from ._saving import split_passes
 from ._state import State, exactly
 from ._substitution import substituted
+from ._unknowns import fixes_a_symbol
 from ._watch import python_values, warn_of_change
 
 
@@ -53,8 +54,10 @@ def distinct(tensors: Sequence[Any]) -> list[torch.Tensor]:
     return [*{id(each): each for each in tensors if isinstance(each, torch.Tensor)}.values()]
 
 
-def key_of(leaves: Sequence[Any], state: State) -> Hashable:
-    """All that a trace depends on."""
+def key_of(leaves: Sequence[Any], state: State, places: Places) -> Hashable:
+    """All that a trace depends on, except the sizes in these places."""
+    open_axes = {(id(leaves[at]), axis) for at, axis in places}
+    have_some = {id(leaves[at]) for at, _ in places}
     objects: dict[int, int] = {}
     storages: dict[Hashable, tuple[int, int]] = {}
 
@@ -69,7 +72,10 @@ def key_of(leaves: Sequence[Any], state: State) -> Hashable:
             memory: Hashable = storage, here[1] - offset
         else:
             memory = type(leaf), getattr(leaf, "_spec", None)  # a DTensor's placement
-        layout = leaf.shape, leaf.stride(), leaf.dtype, leaf.device
+        sizes: Hashable = leaf.shape, leaf.stride()
+        if id(leaf) in have_some:
+            sizes = tuple(None if (id(leaf), axis) in open_axes else size for axis, size in enumerate(leaf.shape))
+        layout = sizes, leaf.dtype, leaf.device
         return objects.setdefault(id(leaf), len(objects)), memory, layout, leaf.requires_grad
 
     modes = torch.is_grad_enabled(), autocast_types(), torch.get_default_dtype()
@@ -77,9 +83,14 @@ def key_of(leaves: Sequence[Any], state: State) -> Hashable:
 
 
 class Step:
-    """Both passes, for one key. Its inputs are the distinct tensors among the arguments and the model's state."""
+    """Both passes, for one key and the sizes that it `accepts`.
 
-    def __init__(self, declared: Declaration, leaves: Sequence[Any], state: State, options: Mapping[str, Any]) -> None:
+    Its inputs are the distinct tensors among the arguments and the model's state.
+    """
+
+    def __init__(
+        self, declared: Declaration, leaves: Sequence[Any], state: State, options: Mapping[str, Any], axes: OpenAxes
+    ) -> None:
         self.forward, self.backward = Pass(), Pass()
         self.constants: dict[int, Any] = {}  # the leaves of the result that are no tensors, by place
         self.structure: Any = None
@@ -94,7 +105,7 @@ class Step:
                     modes.enter_context(torch.autocast(kind, dtype))
                 with TRACING, torch.set_grad_enabled(has_gradients), warnings.catch_warnings():
                     warnings.filterwarnings("ignore", category=FutureWarning)  # of PyTorch's own use of itself
-                    return self._trace(declared, [leaves, state])
+                    return self._trace(declared, [leaves, state], axes)
 
         try:
             with progress("ptoc: tracing the forward and the backward pass"):
@@ -104,8 +115,9 @@ class Step:
         warn_of_change(self.changed)
         self.forward.compile(options)
         self.backward.compile(options)
+        self.accepts = axes.acceptor()
 
-    def _trace(self, declared: Declaration, examples: list[Any]) -> Any:
+    def _trace(self, declared: Declaration, examples: list[Any], axes: OpenAxes) -> Any:
         """`examples` holds the leaves and the state. It is emptied, so that the result keeps neither alive."""
 
         def flat(*given: torch.Tensor) -> list[torch.Tensor]:
@@ -127,12 +139,12 @@ class Step:
             return [each for each in results if torch.is_tensor(each)]
 
         module: Any = Function(flat)
-        context: Any = TracingContext(FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True))
+        context: Any = TracingContext(FakeTensorMode(shape_env=axes.environment, static_shapes=True))
         at_once = config.patch(force_non_lazy_backward_lowering=True)
         with at_once, tracing(context), torch.compiler._compile_session_context():
             function = aot_module_simplified(
                 module,
-                distinct([*examples[0], *examples[1].mentions]),
+                [axes.stand_in(each, context.fake_mode) for each in distinct([*examples[0], *examples[1].mentions])],
                 self.forward.take,
                 self.backward.take,
                 split_passes,
@@ -158,7 +170,8 @@ class TrainableModel(torch.nn.Module):
         super().__init__()
         self.module, self._declared, self._options = model, declared, options
         self.training = getattr(model, "training", True)
-        self._steps: dict[Hashable, Step] = {}
+        self._steps: dict[Hashable, list[Step]] = {}
+        self._is_general = True
         with torch.enable_grad():
             first = self._step_for(leaves, State(declared.model))
         self.source, self.backward_source = first.forward.source, first.backward.source
@@ -176,12 +189,33 @@ class TrainableModel(torch.nn.Module):
         return step(leaves, state), step.structure
 
     def _step_for(self, leaves: list[Any], state: State) -> Step:
-        key = key_of(leaves, state)
-        if key not in self._steps:
-            self._steps[key] = Step(self._declared, leaves, state, self._options)
-            if len(self._steps) > MOST_KEYS:
-                del self._steps[next(iter(self._steps))]
-        return self._steps[key]
+        places = open_places(leaves, self._declared.asked, state.mentions)
+        key = key_of(leaves, state, places)
+        for step in self._steps.get(key, ()):
+            if step.accepts(leaves):
+                return step
+        step = self._new_step(leaves, state, places)
+        self._steps[key] = [step, *self._steps.get(key, ())][:MOST_KEYS]
+        if len(self._steps) > MOST_KEYS:
+            del self._steps[next(iter(self._steps))]
+        return step
+
+    def _new_step(self, leaves: list[Any], state: State, places: Places) -> Step:
+        def trace(is_general: bool) -> Step:
+            axes = OpenAxes(places, leaves, self._declared.asked, is_general)
+            step = Step(self._declared, leaves, state, self._options, axes)
+            if fixes_a_symbol(axes.environment):
+                warn("ptoc compiles this model anew for each size, since it fixes an open one, as len() and int() do")
+            return step
+
+        if not (places and self._is_general):
+            return trace(False)
+        try:
+            return trace(True)
+        except Error as error:  # some models trace only with fixed sizes
+            step, self._is_general = trace(False), False
+            warn(f"ptoc compiles this model anew for each size, since it cannot for all at once: {error}")
+            return step
 
     def register(self, name: str) -> Any:
         """Makes it the operator `torch.ops.NAMESPACE.NAME`, through which autograd passes."""

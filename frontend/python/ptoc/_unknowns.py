@@ -1,7 +1,7 @@
 """The sizes and numbers that differ between the calls of a part, and the calls for which one trace of it is right."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
 from typing import Any
 
 import sympy
@@ -36,6 +36,18 @@ def code_of(value: Any) -> str:
     if isinstance(value, tuple | list):
         return f"({''.join(code_of(each) + ', ' for each in value)})"
     return str(PythonPrinter().doprint(value.node.expr if isinstance(value, SYMBOLIC) else sympy.sympify(value)))
+
+
+def guards_in(environment: ShapeEnv, symbols: Set[sympy.Symbol]) -> list[sympy.Basic]:
+    """What a trace has assumed of these symbols."""
+    recorded = [each.expr for each in (*environment.guards, *environment.deferred_runtime_asserts.get(None, ()))]
+    recorded = [part for guard in recorded for part in sympy.And.make_args(guard)]
+    recorded += [sympy.Eq(*pair) for pair in environment.replacements.items()]
+    return [guard for guard in dict.fromkeys(recorded) if guard.free_symbols <= symbols]
+
+
+def fixes_a_symbol(environment: ShapeEnv) -> bool:
+    return any(each.is_number for each in environment.replacements.values())
 
 
 def slack_of(guard: sympy.Basic) -> sympy.Expr:
@@ -124,11 +136,7 @@ class Assumptions:
     # After the trace
 
     def guards(self) -> list[sympy.Basic]:
-        environment = self.environment
-        recorded = [each.expr for each in (*environment.guards, *environment.deferred_runtime_asserts.get(None, ()))]
-        recorded = [part for guard in recorded for part in sympy.And.make_args(guard)]
-        recorded += [sympy.Eq(*pair) for pair in environment.replacements.items()]
-        return [guard for guard in dict.fromkeys(recorded) if guard.free_symbols <= self.bounds.keys()]
+        return guards_in(self.environment, self.bounds.keys())
 
     def ranges(self) -> dict[sympy.Symbol, range]:
         """A guard that a symbol is a multiple of some number becomes its step."""

@@ -1,5 +1,5 @@
 # RUN: %{python} %s
-"""torch.compile(backend="ptoc") with dynamic shapes: PyTorch's results at all sizes, from few builds."""
+"""torch.compile(backend="ptoc") and grad=True with dynamic shapes: PyTorch's results at all sizes, from few builds."""
 
 import copy
 import unittest
@@ -62,7 +62,7 @@ class Dynamic(unittest.TestCase):
 
     def test_beyond_the_assumed_range(self):
         calls = [(randn(n),) for n in (5, 65536, 65537, 200000, 9)]
-        self.check(lambda x: x.flip(0) + torch.arange(len(x)), calls, builds=2)
+        self.check(lambda x: F.pad(x.flip(0), (0, 1)) + torch.arange(len(x) + 1), calls, builds=2)
 
     def test_integers_of_any_size(self):
         calls = [(torch.arange(4), n) for n in (5, 6, 1, -3, 2**20, 2**40, 7)]
@@ -114,6 +114,21 @@ class Dynamic(unittest.TestCase):
             gradients = [torch.autograd.grad(y.square().sum(), [x, *model.parameters()]) for y in results]
             assert_close(*gradients, rtol=1e-4, atol=1e-4)
         self.assertEqual(self.builds.call_count, 2)
+
+    def test_grad_true(self):
+        layer = nn.Linear(8, 4)
+
+        def model(x, target):
+            y = layer(x).tanh() / x.shape[1] ** 0.5
+            return F.mse_loss(y if x.shape[0] < 8 else -y, target)
+
+        axes = {0: torch.export.Dim("batch", max=16), 1: torch.export.Dim("length")}
+        compiled = ptoc.compile(model, (randn(3, 5, 8), randn(3, 5, 4)), dynamic_shapes=(axes, axes), grad=True)
+        for sizes, builds in ((4, 9), 2), ((2, 3), 2), ((9, 5), 4), ((16, 2), 4), ((7, 6), 4):
+            x, target = randn(*sizes, 8), randn(*sizes, 4)
+            losses = compiled(x, target), model(x, target)
+            assert_close(*[(loss, torch.autograd.grad(loss, layer.weight)) for loss in losses], rtol=1e-4, atol=1e-4)
+            self.assertEqual(self.builds.call_count, builds)
 
     def test_by_default_the_second_size_opens_it(self):
         self.check(lambda x: x.softmax(0), [(randn(n, 8),) for n in (3, 4, 5, 6)], builds=2, dynamic=None)
