@@ -81,7 +81,9 @@ def translate(
     captured.updates = {inputs[place]: value for place, value in zip(updated, results[count:], strict=True)}
     constants = [node for node in graph.nodes if node.op == "get_attr"]
     captured.weights = {node: ("constant", getattr(traced, node.target)) for node in constants}
-    captured.ranges = assumed.declared() if assumed else {}
+    if assumed:
+        assumed.fit(graph)
+        captured.ranges = assumed.declared()
     return captured, write_program(captured, keeps_strides=True), layouts[:count]
 
 

@@ -7,7 +7,9 @@ from typing import Any
 import sympy
 import torch
 from torch._dynamo.source import ConstantSource
+from torch.fx import Graph
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
+from torch.utils import _pytree as pytree
 from torch.utils._sympy.functions import Mod, PythonMod
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
@@ -17,6 +19,7 @@ from ._state import exactly
 
 SYMBOLIC = torch.SymInt | torch.SymFloat | torch.SymBool
 LARGEST_DIM = 2**31 - 1
+MOST_ELEMENTS = 2**48  # of a tensor in a graph; the compiler's limit is 2**56, also for those inside an operator
 GROWTH = 16  # a range reaches at least this many times as far as the size that it is built for
 
 # A tensor's shape, strides, offset, type and device.
@@ -31,11 +34,15 @@ def is_open(value: Any) -> bool:
     return isinstance(value, SYMBOLIC) and bool(value.node.expr.free_symbols)
 
 
+def formula_of(value: Any) -> sympy.Basic:
+    return value.node.expr if isinstance(value, SYMBOLIC) else sympy.sympify(value)
+
+
 def code_of(value: Any) -> str:
     """Python for a formula, a number or a tuple of them."""
     if isinstance(value, tuple | list):
         return f"({''.join(code_of(each) + ', ' for each in value)})"
-    return str(PythonPrinter().doprint(value.node.expr if isinstance(value, SYMBOLIC) else sympy.sympify(value)))
+    return str(PythonPrinter().doprint(formula_of(value)))
 
 
 def guards_in(environment: ShapeEnv, symbols: Set[sympy.Symbol]) -> list[sympy.Basic]:
@@ -94,6 +101,7 @@ class Assumptions:
     def __init__(self, unknowns: Unknowns, calls: Sequence[tuple[Any, ...]], is_general: bool) -> None:
         self.unknowns, self.values, self.environment = unknowns, calls[-1], ShapeEnv()
         self.bounds: dict[sympy.Symbol, tuple[int, int]] = {}
+        self.examples: dict[sympy.Symbol, int] = {}
         self.taken_for: list[Any] = []  # by unknown: a symbol or a constant
         symbols: dict[Hashable, sympy.Symbol] = {}
         for at, (symbolic, history) in enumerate(zip(unknowns.symbolic, zip(*calls, strict=True), strict=True)):
@@ -107,6 +115,7 @@ class Assumptions:
                 assumed = min(max(ASSUMED_MAX, GROWTH * value), LARGEST_DIM)
                 high = allowed.upper if allowed.upper <= LARGEST_DIM else assumed
                 symbols[history], self.bounds[symbol] = symbol, (int(max(allowed.lower, 2)), int(high))
+                self.examples[symbol] = value
             self.taken_for.append(symbols[history])
         formulas = (each.node.expr for each in unknowns.symbolic)
         self.substitution = dict(zip(formulas, map(sympy.sympify, self.taken_for), strict=True))
@@ -135,6 +144,17 @@ class Assumptions:
 
     # After the trace
 
+    def fit(self, graph: Graph) -> None:
+        """With many symbols the ranges have to be shorter. Each then reaches equally many times its example."""
+        values = pytree.tree_leaves([node.meta.get("val") for node in graph.nodes]) if self.bounds else []
+        shapes = {tuple(map(formula_of, each.shape)) for each in values if torch.is_tensor(each)}
+        counts = [count for shape in shapes if (count := sympy.Mul(*shape)).free_symbols <= self.bounds.keys()]
+        for growth in (2**power for power in range(31, -1, -1)):
+            highs = {symbol: min(high, growth * self.examples[symbol]) for symbol, (_, high) in self.bounds.items()}
+            if all(count.xreplace(highs) <= MOST_ELEMENTS for count in counts):
+                break
+        self.bounds = {symbol: (low, highs[symbol]) for symbol, (low, _) in self.bounds.items()}
+
     def guards(self) -> list[sympy.Basic]:
         return guards_in(self.environment, self.bounds.keys())
 
@@ -162,7 +182,7 @@ class Assumptions:
         for slack in map(slack_of, map(self.environment.replace, self.guards())):
             for symbol in sorted(slack.free_symbols - taken, key=str):
                 floor, sizes = symbol - slack, declared[symbol].sizes
-                is_free = sizes.step == 1 and sizes[-1] >= ASSUMED_MAX
+                is_free = sizes.step == 1 and self.environment.var_to_range[symbol].upper > LARGEST_DIM
                 is_linear = floor.free_symbols and floor.is_polynomial() and symbol not in floor.free_symbols
                 if is_free and is_linear and bound_sympy(floor, lows).lower >= sizes[0]:
                     declared[symbol] = Bounds(range(sizes[-1] + 1), floor)

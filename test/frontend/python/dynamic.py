@@ -64,6 +64,10 @@ class Dynamic(unittest.TestCase):
         calls = [(randn(n),) for n in (5, 65536, 65537, 200000, 9)]
         self.check(lambda x: F.pad(x.flip(0), (0, 1)) + torch.arange(len(x) + 1), calls, builds=2)
 
+    def test_five_open_axes(self):
+        calls = [(randn(2, 3, 4, 5, 6),), (randn(7, 2, 9, 3, 20),)]
+        self.check(lambda x: x.amax(1, keepdim=True) - x, calls, builds=1)
+
     def test_integers_of_any_size(self):
         calls = [(torch.arange(4), n) for n in (5, 6, 1, -3, 2**20, 2**40, 7)]
         self.check(lambda x, n: x + n, calls, builds=5)
