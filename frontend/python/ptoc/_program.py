@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,15 +61,19 @@ class Line:
 
     @staticmethod
     def of(node: Node) -> "Line":
-        """The innermost line of the user's, or else of PyTorch's layers."""
-        frames = FRAME.findall(node.meta.get("stack_trace") or "")
-        layers = [
-            frame for frame in frames if frame[0].startswith(TORCH + "/nn/modules/") and "module.py" not in frame[0]
-        ]
-        frames = [frame for frame in frames if not frame[0].startswith((TORCH, PACKAGE, GENERATED))] or layers
-        path, number, code = frames[-1] if frames else ("", "", "")
-        modules = [name for name, _ in (node.meta.get("nn_module_stack") or {}).values()]
-        return Line(path and f"{Path(path).name}:{number}", code.strip(), modules[-1] if modules else "")
+        stack = node.meta.get("nn_module_stack") or {}
+        module, _ = next(reversed(stack.values()), ("", None))
+        return Line(*innermost_line(node.meta.get("stack_trace") or ""), module)
+
+
+@lru_cache(1024)
+def innermost_line(stack_trace: str) -> tuple[str, str]:
+    """The place and the code of the user's, or else of PyTorch's layers. Equal layers have the same traces."""
+    frames = FRAME.findall(stack_trace)
+    layers = [frame for frame in frames if frame[0].startswith(TORCH + "/nn/modules/") and "module.py" not in frame[0]]
+    frames = [frame for frame in frames if not frame[0].startswith((TORCH, PACKAGE, GENERATED))] or layers
+    path, number, code = frames[-1] if frames else ("", "", "")
+    return path and f"{Path(path).name}:{number}", code.strip()
 
 
 def distribution(tensor: torch.Tensor) -> str:
@@ -256,12 +261,11 @@ class Writer:
         """By a node after this one. A phrase that is not written yet would see what the name holds by then."""
         word = re.compile(rf"\b{name}\b")
         for node, value in self.values.items():
-            later = (user for user in node.users if user not in self.values and user is not writer)
-            is_live = any(user in self.needed or user.op == "output" for user in later)
-            if is_live and any(
-                word.search(each.text) for each in (value if isinstance(value, list) else [value]) if each
-            ):
-                return True
+            for each in value if isinstance(value, list) else [value]:
+                if each and name in each.text and word.search(each.text):
+                    later = (user for user in node.users if user not in self.values and user is not writer)
+                    if any(user in self.needed or user.op == "output" for user in later):
+                        return True
         return False
 
     def write_indexed(self, node: Node) -> None:
