@@ -1,9 +1,11 @@
 """Reruns the benchmark, and prints each section's tables as they stand in the manual."""
 
 import argparse
+import os
 import subprocess
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from advice import advice
 from calibration import calibration
@@ -27,6 +29,13 @@ def speed(ptoc: Ptoc) -> str:
     return subprocess.check_output([sys.executable, "-B", ROOT / "benchmarks" / "speed.py", ptoc.path], text=True)
 
 
+def calls(ptoc: Ptoc) -> str:
+    """It needs the Python package that is beside the compiler."""
+    package = {"PYTHONPATH": str(Path(ptoc.path).parents[1] / "share" / "ptoc" / "python")}
+    command = [sys.executable, "-B", str(ROOT / "benchmarks" / "calls.py")]
+    return subprocess.check_output(command, text=True, env=os.environ | package)
+
+
 def accuracy(ptoc: Ptoc) -> str:
     """Imported late: a child's peak memory counts its parent's, and PyTorch would spoil that of `scaling`."""
     from accuracy import accuracy
@@ -36,6 +45,7 @@ def accuracy(ptoc: Ptoc) -> str:
 
 SECTIONS: list[Callable[[Ptoc], str]] = [
     speed,
+    calls,
     scaling,
     layers,
     calibration,

@@ -16,3 +16,11 @@ add_custom_command(OUTPUT ${runtime} DEPENDS ptoc_kernel ptoc_sim
                            $<TARGET_FILE:ptoc_sim> -Wl,--no-whole-archive -lgcc -o ${runtime})
 add_custom_target(ptoc_runtime DEPENDS ${runtime})
 install(FILES ${runtime} DESTINATION lib/ptoc)
+
+# The Python package loads this, so it is never sanitized.
+add_library(ptoc_unchanged MODULE python/unchanged.c)
+target_compile_options(ptoc_unchanged PRIVATE -fno-sanitize=all)
+target_link_options(ptoc_unchanged PRIVATE -fno-sanitize=all)
+set_target_properties(ptoc_unchanged PROPERTIES PREFIX "" OUTPUT_NAME unchanged
+                                                LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/ptoc)
+install(TARGETS ptoc_unchanged DESTINATION lib/ptoc)

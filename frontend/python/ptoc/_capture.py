@@ -4,7 +4,7 @@ import enum
 import inspect
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -22,12 +22,15 @@ from torch.utils import _pytree as pytree
 
 from ._decompositions import decompositions
 from ._errors import Error, Grows, Untraceable
+from ._meta import blank_like, off_meta
 from ._progress import progress
 from ._stand_ins import as_when_compiled
+from ._state import memory_of
 from ._watch import Watch, sources_of_numbers, warn_of_change
 from ._writes import arguments_of
 
 Result = TypeVar("Result")
+HOST = torch.device("cpu")
 TRACING = threading.RLock()  # PyTorch's tracers patch global state
 
 
@@ -147,11 +150,9 @@ def is_open(dim: Any) -> bool:
     return dim is not None and not isinstance(dim, int) and dim != Dim.STATIC
 
 
-def stand_in(leaf: Any) -> Any:
+def stand_in(leaf: Any, home: torch.device) -> Any:
     """The trace must not depend on which of the examples share memory."""
-    if not isinstance(leaf, torch.Tensor):
-        return leaf
-    return torch.empty_strided(leaf.shape, leaf.stride(), dtype=leaf.dtype, device=leaf.device)
+    return blank_like(leaf, home) if isinstance(leaf, torch.Tensor) else leaf
 
 
 def guards_of(inputs: Sequence[Node]) -> list[sympy.Basic]:
@@ -210,6 +211,14 @@ def read_exported(
     return captured
 
 
+def return_to_meta(captured: Capture, originals: Mapping[Hashable, torch.Tensor]) -> None:
+    if any(memory_of(each) in originals for each in captured.read):
+        raise Error("the model reads the value of a tensor in Python, and that tensor is on meta")
+    for node, (name, weight) in captured.weights.items():
+        if torch.is_tensor(weight):
+            captured.weights[node] = name, originals.get(memory_of(weight), weight)
+
+
 def unwrap_names(captured: Capture, model: Any) -> None:
     prefix = ""
     while isinstance(model, Wrapper):
@@ -221,13 +230,20 @@ def unwrap_names(captured: Capture, model: Any) -> None:
 
 
 @as_when_compiled
-def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dict[int, Any]], axes: Axes) -> Capture:
-    """`names` and `asked` are those of `describe_inputs`."""
+def capture(
+    model: Any,
+    inputs: Sequence[Any],
+    names: list[str],
+    asked: list[dict[int, Any]],
+    axes: Axes,
+    home: torch.device = HOST,
+) -> Capture:
+    """`names` and `asked` are those of `describe_inputs`. What is on meta is traced as if it were on `home`."""
     module = model if isinstance(model, torch.nn.Module) else Function(model)
     leaves, structure = pytree.tree_flatten(tuple(inputs))
     watch = Watch()
     try:
-        examples = [stand_in(leaf) for leaf in leaves]
+        examples = [stand_in(leaf, home) for leaf in leaves]
         collection: Any = torch.export.ShapesCollection()
         for example, dims in zip(examples, asked, strict=True):
             if isinstance(example, torch.Tensor):
@@ -242,6 +258,7 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
         shapes = collection if leaves else None  # torch.export fails on the shapes of no arguments
         with (
             TRACING,
+            off_meta(model, home) as originals,
             progress("ptoc: tracing the model"),
             torch.no_grad(),
             whole_stack_traces(),
@@ -262,6 +279,8 @@ def capture(model: Any, inputs: Sequence[Any], names: list[str], asked: list[dic
     captured = read_exported(getattr(model, "__name__", type(model).__name__), exported, names, asked, axes)
     captured.read, captured.changed, captured.counts_from_storage = read, watch.changed, counts_from_storage
     captured.result_structure = watch.result_structure
+    if originals:
+        return_to_meta(captured, originals)
     unwrap_names(captured, model)
     return captured
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ._capture import Capture, capture_facts
+from ._capture import HOST, Capture, capture_facts
 from ._declaration import Declaration
 from ._errors import Error
 from ._model import CompiledModel
@@ -42,7 +42,7 @@ def export(
     def trace(subject: Subject) -> Capture:
         return capture_facts(subject.model, subject.arguments, subject.names, subject.asked)
 
-    captured, subject = declared.capture(leaves, Held(roots) if roots else None, Growth(), trace)
+    captured, subject = declared.capture(leaves, Held(roots, HOST) if roots else None, Growth(), trace)
     captured.warn_of_side_effects()
     narrow_ranges(captured, subject.model, subject.arguments)
     return write_program(captured, subject.leaves, settled={}).text

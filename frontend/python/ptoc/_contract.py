@@ -91,7 +91,7 @@ def value_of(node: ast.expr, dims: Mapping[str, Any]) -> Any:
 
 
 def shape_at(shape: Sequence[Extent], dims: Mapping[str, Any]) -> list[Any]:
-    return [value_of(parse(extent), dims) for extent in shape]
+    return [extent if type(extent) is int else value_of(parse(extent), dims) for extent in shape]
 
 
 def solve(extent: Extent, size: int, dim: Mapping[str, Any], dims: Mapping[str, int]) -> int | None:
@@ -137,6 +137,8 @@ def solve_strides(
 ) -> None:
     """Where the tensors disagree, an inout decides, since an input is cheaper to copy."""
     strided = sorted((pair for pair in tensors if pair[0].strides), key=lambda pair: pair[0].role != "inout")
+    if not strided:
+        return
     equations = [
         (extent, stride)
         for argument, tensor in strided
@@ -160,13 +162,17 @@ def solve_dims(
     if unknown := sorted(given.keys() - by_name.keys()):
         raise Error(f"the kernel has no dim {unknown[0]}")
     dims: dict[str, Any] = dict(given)
-    axes = [pair for argument, tensor in tensors for pair in zip(argument.shape, tensor.shape, strict=False)]
+    distinct: dict[Any, tuple[Argument, torch.Tensor]] = {}  # the layers of a cache all say the same
+    for argument, tensor in tensors:
+        shape = tensor.shape if type(tensor) is torch.Tensor else argument.name  # a symbolic size is no key
+        distinct.setdefault((shape, *argument.shape), (argument, tensor))
+    axes = [pair for argument, tensor in distinct.values() for pair in zip(argument.shape, tensor.shape, strict=False)]
     for extent, size in axes:
         if isinstance(extent, str) and extent in by_name:
             dims.setdefault(extent, size)
     solve_all(axes, by_name, dims)
     solve_strides(by_name, tensors, dims)
-    for argument, tensor in tensors:
+    for argument, tensor in distinct.values():
         wanted = [value_of(parse(each), dims) if dims_in(each) <= dims.keys() else each for each in argument.shape]
         if len(wanted) != tensor.ndim or any(a != b for a, b in zip(wanted, tensor.shape, strict=True)):
             shape = ", ".join(map(str, wanted))

@@ -1,8 +1,9 @@
 """The arguments that a model was compiled for. A call outside them is refused."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,9 +11,11 @@ from torch.utils import _pytree as pytree
 
 from ._capture import Capture, Wrapper, is_open, leaves_with_shapes, parameters_with_shapes, signature_of
 from ._errors import Error, Grows
-from ._memory import from_number
+from ._memory import check_has_values, from_number
 from ._objects import Growth, Held, Subject, holds_objects
 from ._state import exactly
+
+OTHER_ARGUMENTS = "the arguments are not those that the model was compiled with"
 
 
 def type_for(number: float, compiled: torch.dtype) -> torch.dtype:
@@ -52,6 +55,12 @@ def named_arguments(call: inspect.BoundArguments, dynamic_shapes: Any) -> list[t
     return named
 
 
+def paths_of(structure: Any) -> list[str]:
+    """Of its leaves, such as `[0]['mask']`."""
+    tree = pytree.tree_unflatten(range(structure.num_leaves), structure)
+    return [pytree.keystr(path) for path, _ in pytree.tree_flatten_with_path(tree)[0]]
+
+
 class Declaration:
     """`model` takes all arguments by position, as `structure` has them. The lists have an entry for each leaf.
 
@@ -67,11 +76,11 @@ class Declaration:
         dynamic_shapes: Any,
         takes_objects: bool = False,
     ) -> None:
-        self._signature = signature_of(model)
+        self.signature = signature_of(model)
         try:
-            call = self._signature.bind(*arguments, **keywords)
+            call = self.signature.bind(*arguments, **keywords)
             named = named_arguments(call, dynamic_shapes)
-            self._keywords, given = [*call.kwargs], (*call.args, *call.kwargs.values())
+            self.keywords, given = [*call.kwargs], (*call.args, *call.kwargs.values())
             are_objects = [takes_objects and (each is None or holds_objects(each)) for each in given]
             self.objects = {at: named[at] for at in range(len(given)) if are_objects[at]}
             plain = tuple(None if is_object else each for each, is_object in zip(given, are_objects, strict=True))
@@ -80,22 +89,45 @@ class Declaration:
         except (TypeError, LookupError, ZeroDivisionError) as error:
             raise Error(f"the example inputs or their dynamic shapes do not fit the model: {error}") from error
         self.names, self.asked = [name for name, _, _ in leaves], [asked for _, _, asked in leaves]
-        self.model = WithKeywords(model, self._keywords) if self._keywords else model
+        self.model = WithKeywords(model, self.keywords) if self.keywords else model
         examples, self.structure = pytree.tree_flatten(plain)
         self.examples = [without_values(leaf) if torch.is_tensor(leaf) else leaf for leaf in examples]
+        self.has_objects = any(given[at] is not None for at in self.objects)
+        self.count, self._is_flat = len(plain), all(map(pytree.tree_is_leaf, plain))
+        self._orders: dict[Hashable, list[int]] = {}
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return paths_of(self.structure)
 
     def split(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[Any], dict[int, Any]]:
         """The leaves, and the arguments that hold objects, by position."""
+        if (order := self._orders.get(key := (len(arguments), *keywords))) is None:
+            order = self._orders[key] = self._order_of(len(arguments), [*keywords])
+        values = *arguments, *keywords.values()
+        given, roots = [values[at] for at in order], {}
+        for at in self.objects:
+            if given[at] is not None and holds_objects(given[at]):
+                roots[at], given[at] = given[at], None
+        if self._is_flat:  # a container in the place of a leaf is refused later
+            return given, roots
+        leaves, structure = pytree.tree_flatten(tuple(given))
+        if not self._has_structure(structure):
+            raise Error(OTHER_ARGUMENTS)
+        return leaves, roots
+
+    def _order_of(self, count: int, keywords: Sequence[str]) -> list[int]:
+        """For each of the example's arguments, its place in a call with so many by position and then these."""
         try:
-            bound = self._signature.bind(*arguments, **keywords)
+            bound = self.signature.bind(*range(count), **{name: count + at for at, name in enumerate(keywords)})
         except TypeError as error:
             raise Error(str(error)) from None
-        given = [*bound.args, *map(bound.kwargs.get, self._keywords)]
-        roots = {at: given[at] for at in self.objects if at < len(given) and holds_objects(given[at])}
-        leaves, structure = pytree.tree_flatten(tuple(None if at in roots else each for at, each in enumerate(given)))
-        if bound.kwargs.keys() != {*self._keywords} or structure != self.structure:
-            raise Error("the arguments are not those that the model was compiled with")
-        return leaves, roots
+        if bound.kwargs.keys() != {*self.keywords} or count + len(keywords) != self.count:
+            raise Error(OTHER_ARGUMENTS)
+        return [*bound.args, *(bound.kwargs[name] for name in self.keywords)]
+
+    def _has_structure(self, structure: Any) -> bool:
+        return bool(structure == self.structure)
 
     def leaves_of(self, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
         return self.split(arguments, keywords)[0]
@@ -130,8 +162,7 @@ class Declaration:
             return from_number(name, leaf, type_for(leaf, example.dtype), torch.device("cpu"))
         if not isinstance(leaf, torch.Tensor):
             raise Error(f"the input {name} is missing" if leaf is None else f"{name} must be a tensor")
-        if leaf.is_meta:
-            raise Error(f"{name} is on meta, and has no values")
+        check_has_values(name, leaf)
         return leaf
 
     def check_shapes(self, leaves: Sequence[Any]) -> None:

@@ -97,8 +97,10 @@ def fill(node: Any, base: Any, keys: Sequence[Any], names: Sequence[str], values
 class Describer:
     """Makes forms. A subclass says what becomes of tensors, of integers and of what cannot be opened."""
 
-    def __init__(self) -> None:
+    def __init__(self, home: torch.device | None = None) -> None:
+        self.home = home  # which stands for the meta device
         self.leaves: list[Any] = []
+        self.scalars: list[Any] = []  # the strings, floats and so on
         self.nodes: list[Any] = []
         self.classes: dict[str, type] = {}
         self.known: dict[int, Form] = {}  # by id
@@ -106,7 +108,7 @@ class Describer:
 
     def describe(self, value: Any) -> Form:
         kind: Any = type(value)
-        if value is None or kind is bool or kind is str:
+        if value is None or kind is bool:
             return value
         if kind is int or kind is torch.SymInt:
             return self.integer(value)
@@ -115,8 +117,13 @@ class Describer:
         if isinstance(value, torch.Tensor):
             self.known[id(value)] = form = self.leaf(value)
             return form
+        if base_of(kind) and not isinstance(value, enum.Enum):
+            return self.node(value)
+        self.scalars.append(value)
+        if kind is str:
+            return value
         if kind is torch.device:
-            return "device", str(value)
+            return "device", str(self.home if self.home and value.type == "meta" else value)
         if kind is torch.dtype:
             return "dtype", str(value).removeprefix("torch.")
         if kind is float or kind is torch.SymFloat:
@@ -127,7 +134,7 @@ class Describer:
             return "class", self.class_name(value)
         if isinstance(value, enum.Enum) and value.name in kind.__members__:
             return "enum", self.class_name(kind), value.name
-        return self.node(value) if base_of(kind) else self.other(value)
+        return self.other(value)
 
     def node(self, value: Any) -> Form:
         self.known.setdefault(id(value), ("seen", len(self.nodes)))
@@ -230,9 +237,10 @@ class Builder:
 
     def refill(self, node: Any, form: Form) -> None:
         """Gives an existing node the contents that the form has."""
-        if (base := base_of(type(node))) in MAPPINGS:
+        kind: Any = type(node)
+        if (base := base_of(kind)) in MAPPINGS:
             base.clear(node)
-        for name in [*getattr(node, "__dict__", ()), *slots_of(type(node))]:
+        for name in [*getattr(node, "__dict__", ()), *slots_of(kind)]:
             if name not in form[3] and hasattr(node, name):
                 object.__delattr__(node, name)
         self.completed(node, form)

@@ -7,26 +7,19 @@ import os
 import struct
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ._command import SEAL, SEAL_BYTES, is_sealed
-from ._contract import Argument, check_ranges, check_strides, shape_at, solve_dims
+from ._contract import Argument, solve_dims
 from ._errors import Error, LaunchFailed, warn
-from ._fractals import copy_to_fractals, empty_fractals, from_fractals, in_fractals
-from ._memory import (
-    check_addressable,
-    copied,
-    current_device,
-    dense,
-    from_number,
-    moved,
-    overlapping,
-    strided,
-    write_back,
-)
+from ._fractals import copy_to_fractals
+from ._launch import Launch, Resident, allocate, layout_of, layout_of_output, placed, remember
+from ._memory import check_addressable, current_device, from_number, moved
 from ._tensors import FLOAT4_PAIRS, read_weights
 
 KNOWN_ABI = 1
@@ -69,38 +62,13 @@ def warn_if_detached(inputs: Iterable[tuple[str, Any]]) -> None:
         )
 
 
-def placed(
-    argument: Argument, tensor: torch.Tensor, dims: Mapping[str, int], device: torch.device, is_copy: bool = False
-) -> torch.Tensor:
-    """The tensor as the kernel takes it. That is a copy with `is_copy`, or where the tensor lies in another way."""
-    name = argument.name
-    if argument.is_nz:
-        return (copy_to_fractals if is_copy else in_fractals)(name, tensor, device)
-    if not argument.strides:
-        tensor = dense(name, tensor, device)
-        return tensor.detach().clone() if is_copy else tensor
-    *strides, last = shape_at(argument.strides, dims)
-    count = argument.per_item(tensor.dtype)
-    if any(size > 1 and stride % count for size, stride in zip(tensor.shape, strides, strict=False)):
-        tensor, count = dense(name, tensor, device).view(torch.uint8), 2  # rows may start inside a word
-    strides = [*(stride // count for stride in strides), last]
-    tensor = strided(name, tensor, device, strides)
-    return copied(name, tensor, strides) if is_copy else tensor
+@dataclass
+class Weights:
+    """An imported model's, on one device."""
 
-
-def layout_of_output(argument: Argument, dims: Mapping[str, Any]) -> tuple[list[Any], list[Any]]:
-    """The shape and the strides of the tensor that holds it."""
-    shape, strides = shape_at(argument.shape, dims), shape_at(argument.strides, dims)
-    if argument.holders:
-        return [*shape[:-1], shape[-1] // 2], [*(stride // 2 for stride in strides[:-1]), *strides[-1:]]
-    return shape, strides
-
-
-def allocate(argument: Argument, dims: Mapping[str, Any], device: torch.device) -> torch.Tensor:
-    shape, strides = layout_of_output(argument, dims)
-    if strides:
-        return torch.empty_strided(shape, strides, dtype=argument.dtype, device=device)
-    return torch.empty(shape, dtype=argument.dtype, device=device)
+    tensors: dict[str, torch.Tensor]  # those that are laid out have only their shapes
+    laid_out: dict[str, torch.Tensor]
+    resident: Resident
 
 
 class Kernel:
@@ -119,38 +87,44 @@ class Kernel:
         self._inputs = [argument for argument in arguments if argument.role != "output"]
         self._outputs = arguments[len(self._inputs) :]
         self._passed = [argument for argument in self._inputs if not argument.is_weight]
-        self._weights: dict[torch.device, dict[str, torch.Tensor]] = {}
-        self._laid_out: dict[torch.device, dict[str, torch.Tensor]] = {}  # in `_weights` these have only their shapes
+        self._by_name = {argument.name: argument for argument in self._inputs}
+        self._no_residents = Resident(self)
+        self._weights: dict[torch.device, Weights] = {}
 
     def __call__(self, *tensors: Any, dims: Mapping[str, int] | None = None, **named: Any) -> Any:
         if len(tensors) > len(self._passed):
             raise Error(f"{self.manifest['name']} takes {len(self._passed)} inputs, not {len(tensors)}")
         given = {argument.name: tensor for argument, tensor in zip(self._passed, tensors, strict=False)}
         for name in named:
-            if name in given or all(name != argument.name for argument in self._inputs):
+            if name in given or name not in self._by_name:
                 raise Error(f"{name} is given twice" if name in given else f"the kernel has no input {name}")
         return self._call_with(given | named, dims or {}, exact=[*given, *named])
 
     def _call_with(self, given: dict[str, Any], known: Mapping[str, int], exact: Collection[str]) -> Any:
         """The tensors in `exact` are refused unless they have the declared strides."""
-        are_dense = {argument.name for argument in self._inputs if not argument.strides and not argument.is_nz}
         for name, tensor in given.items():
             if isinstance(tensor, torch.Tensor):
                 check_addressable(name, tensor)
-                if name in exact and name in are_dense and not tensor.is_contiguous():
+                argument = self._by_name[name]
+                if not tensor.is_contiguous() and name in exact and not argument.strides and not argument.is_nz:
                     raise Error(f"{name} is not contiguous; pass {name}.contiguous()")
         warn_if_detached(given.items())
         device = self._device_of(given)
-        laid_out = {}
-        if any(argument.is_weight and argument.name not in given for argument in self._inputs):
+        resident, laid_out = None, {}
+        overridden = [name for name in given if self._by_name[name].is_weight]
+        if len(overridden) < len(self._inputs) - len(self._passed):
             weights = self._weights_on(device)
-            laid_out = {name: fractals for name, fractals in self._laid_out[device].items() if name not in given}
-            given = weights | given
-        outputs = self._run(given, known, device, exact, laid_out)
+            if overridden:
+                laid_out = {name: fractals for name, fractals in weights.laid_out.items() if name not in given}
+                given = weights.tensors | given
+            else:
+                resident, laid_out = weights.resident, weights.laid_out
+                given = {each.name: given.get(each.name, weights.tensors.get(each.name)) for _, each in resident.free}
+        outputs = self._run(given, known, device, exact, laid_out, resident)
         return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
 
     def _device_of(self, given: Mapping[str, Any]) -> torch.device:
-        """That of the inputs, or the current one if there are none. A tensor without axes may be on the host."""
+        """That of the inputs, or the current one if there are none. A number or an empty tensor may be on the host."""
         target = self.manifest["target"]
         kind = "npu" if target == "npu" else "cpu"
         devices = set()
@@ -159,24 +133,25 @@ class Kernel:
                 continue
             if tensor.device.type == kind:
                 devices.add(tensor.device)
-            elif tensor.ndim or tensor.device.type != "cpu":
+            elif (tensor.ndim and tensor.numel()) or tensor.device.type != "cpu":
                 raise Error(f"{name} is on {tensor.device}, but a kernel for {target} needs it on {kind}")
         if len(devices) > 1:
             raise Error(f"the inputs are on several devices: {', '.join(sorted(map(str, devices)))}")
         return devices.pop() if devices else current_device(kind)
 
-    def _weights_on(self, device: torch.device) -> dict[str, torch.Tensor]:
+    def _weights_on(self, device: torch.device) -> Weights:
         if device not in self._weights:
             weights = read_weights(self.path.with_suffix(".safetensors"))
             stored = [argument for argument in self._inputs if argument.is_weight and argument.name in weights]
             names = [
                 each.name for each in stored if each.is_nz and each.role == "input" and weights[each.name].ndim > 1
             ]
-            self._laid_out[device] = {name: copy_to_fractals(name, weights[name], device) for name in names}
-            self._weights[device] = {
-                name: weights[name].to("meta") if name in names else moved(name, weights[name], device)
+            laid_out = {name: copy_to_fractals(name, weights[name], device) for name in names}
+            tensors = {
+                name: weights[name].to("meta") if name in laid_out else moved(name, weights[name], device)
                 for name in (argument.name for argument in stored)
             }
+            self._weights[device] = Weights(tensors, laid_out, Resident(self).extended(tensors, device, laid_out))
         return self._weights[device]
 
     def _checked(self, argument: Argument, tensor: Any, device: torch.device) -> torch.Tensor:
@@ -199,62 +174,31 @@ class Kernel:
         device: torch.device,
         exact: Collection[str],
         laid_out: Mapping[str, torch.Tensor],
+        resident: Resident | None = None,
     ) -> list[torch.Tensor]:
-        """`given` holds the weights too. Its tensors are copied where they need to be, unless `laid_out` has them."""
-        inputs = [(argument, self._checked(argument, given.get(argument.name), device)) for argument in self._inputs]
-        dims = solve_dims(self.manifest["dims"], inputs, known)
-        check_ranges(self.manifest["dims"], dims)
-        sizes = (ctypes.c_int64 * (len(dims) + 1))(*dims.values())
-
-        used = {}
-        for argument, tensor in inputs:
-            if (name := argument.name) in exact:
-                check_strides(self.manifest["dims"], argument, tensor, dims)
-            used[name] = laid_out[name] if name in laid_out else placed(argument, tensor, dims, device)
-        updated = {argument.name: tensor for argument, tensor in inputs if argument.role == "inout"}
-        for written, other in overlapping(updated, {argument.name: tensor for argument, tensor in inputs}):
-            if other in updated:
+        """`given` holds all inputs that are not resident. They are copied where need be, unless `laid_out` has them."""
+        resident = resident or self._no_residents
+        tensors = [self._checked(argument, given.get(argument.name), device) for _, argument in resident.free]
+        key = *map(layout_of, tensors), *known.items(), device, *exact
+        if not (launch := resident.launches.get(key)):
+            launch = Launch(self, resident, tensors, known, device, exact)
+            remember(resident.launches, key, launch)
+        copies = {}
+        for written, other in launch.overlaps(tensors) if launch.may_overlap(tensors) else ():
+            if (argument := self._by_name[other]).role == "inout":
                 raise Error(f"{written} and {other} are both updated in place, and share memory")
-            used[other] = placed(*next(pair for pair in inputs if pair[0].name == other), dims, device, is_copy=True)
-        outputs, to_convert = self._allocate(dims, device)
-        workspace = torch.empty(self._library.ptoc_workspace_bytes(sizes), dtype=torch.uint8, device=device)
-        self._launch([*used.values(), *outputs], workspace, sizes)
-        for argument, tensor in inputs:
-            if argument.role == "inout":
-                new = used[argument.name]
-                is_converted = argument.is_nz and new is not tensor
-                write_back(tensor, from_fractals(new, tensor.shape, tensor.dtype) if is_converted else new)
-        for at, shape in to_convert.items():
-            outputs[at] = from_fractals(outputs[at], shape, self._outputs[at].dtype)
-        return outputs
+            copies[other] = placed(argument, self._checked(argument, given[other], device), launch.dims, device, True)
+        return launch.run(tensors, {**laid_out, **copies} if copies else laid_out)
 
-    def _allocate(
-        self, dims: Mapping[str, Any], device: torch.device
-    ) -> tuple[list[torch.Tensor], dict[int, list[int]]]:
-        """The outputs, and by place the plain shapes of those whose fractals PyTorch does not know of."""
-        outputs, to_convert = [], {}
-        for at, argument in enumerate(self._outputs):
-            if not argument.is_nz:
-                outputs.append(allocate(argument, dims, device))
-                continue
-            shape, _ = layout_of_output(argument, dims)
-            fractals, has_format = empty_fractals(shape, argument.dtype, device)
-            outputs.append(fractals)
-            if not has_format:
-                to_convert[at] = shape
-        return outputs, to_convert
-
-    def _launch(self, tensors: Sequence[torch.Tensor], workspace: torch.Tensor, sizes: Any) -> None:
-        pointers = (ctypes.c_void_p * len(tensors))(*(tensor.data_ptr() for tensor in tensors))
-        if workspace.device.type == "npu":
-            npu = torch.get_device_module(workspace.device)
+    def _launch(self, pointers: Any, workspace: torch.Tensor | None, sizes: Any, device: torch.device) -> None:
+        scratch = None if workspace is None else workspace.data_ptr()
+        if device.type == "npu":
+            npu = torch.get_device_module(device)
             # Reading the stream drains torch_npu's own queue, so it is read anew, and after every other operation.
-            with npu.device(workspace.device):
-                status = self._library.ptoc_launch(
-                    npu.current_stream().npu_stream, pointers, workspace.data_ptr(), sizes
-                )
+            with npu.device(device):
+                status = self._library.ptoc_launch(npu.current_stream().npu_stream, pointers, scratch, sizes)
         else:
-            status = self._library.ptoc_launch(None, pointers, workspace.data_ptr(), sizes)
+            status = self._library.ptoc_launch(None, pointers, scratch, sizes)
         if status:
             raise LaunchFailed(self._library.ptoc_last_error().decode(errors="replace"))
 
@@ -275,7 +219,7 @@ class Kernel:
 
         def fake(*tensors: torch.Tensor) -> Any:
             dims = solve_dims(self.manifest["dims"], list(zip(self._passed, tensors, strict=True)), {})
-            outputs = [allocate(each, dims, tensors[0].device) for each in self._outputs]
+            outputs = [allocate(each, *layout_of_output(each, dims), tensors[0].device) for each in self._outputs]
             return outputs[0] if count == 1 else tuple(outputs) or None
 
         schema = f"({', '.join(parameters)}) -> {results}"
@@ -285,5 +229,7 @@ class Kernel:
 
 
 def load(path: str | os.PathLike[str]) -> Kernel:
-    """Opens a kernel.so. An imported model's weights come from the .safetensors file beside it."""
+    """Opens a saved model's folder, or a kernel.so. An imported model's weights are in the .safetensors beside that."""
+    if os.path.isdir(path):
+        return import_module("._stored", __package__).load_folder(Path(path).absolute())  # type: ignore[no-any-return]
     return Kernel(Path(path).absolute())

@@ -1,8 +1,8 @@
 """From PyTorch's tensors to the memory that a kernel takes: on one device, and dense or with the declared strides."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import import_module
 
 import torch
 
@@ -32,6 +32,11 @@ def check_addressable(name: str, tensor: torch.Tensor) -> None:
         raise Error(f"{name} is no plain dense tensor, so a kernel cannot read its memory")
 
 
+def check_has_values(name: str, tensor: torch.Tensor) -> None:
+    if tensor.is_meta:
+        raise Error(f"{name} is on meta, and has no values")
+
+
 def current_device(kind: str) -> torch.device:
     if kind == "cpu":
         return torch.device(kind)
@@ -53,8 +58,9 @@ def from_number(name: str, number: float, dtype: torch.dtype, device: torch.devi
 def moved(name: str, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     if tensor.device == device:
         return tensor
-    if tensor.is_meta:
-        raise Error(f"{name} is on meta, and has no values")
+    check_has_values(name, tensor)
+    if not tensor.numel():
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device=device)
     if tensor.numel() == 1 and tensor.device.type == "cpu":
         return torch.full(tensor.shape, tensor.item(), dtype=tensor.dtype, device=device)
     if device.type == "npu" and torch.get_device_module(device).is_current_stream_capturing():
@@ -62,12 +68,12 @@ def moved(name: str, tensor: torch.Tensor, device: torch.device) -> torch.Tensor
     return tensor.detach().to(device)
 
 
+def has_plain_format(tensor: torch.Tensor) -> bool:
+    return tensor.device.type != "npu" or int(sys.modules["torch_npu"].get_npu_format(tensor)) in PLAIN_FORMATS
+
+
 def in_plain_format(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.device.type == "npu":
-        torch_npu = import_module("torch_npu")
-        if int(torch_npu.get_npu_format(tensor)) not in PLAIN_FORMATS:
-            tensor = torch_npu.npu_format_cast(tensor.detach(), ND)
-    return tensor
+    return tensor if has_plain_format(tensor) else sys.modules["torch_npu"].npu_format_cast(tensor.detach(), ND)
 
 
 def dense(name: str, tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -109,18 +115,26 @@ def write_back(tensor: torch.Tensor, used: torch.Tensor) -> None:
 
 def span(tensor: torch.Tensor) -> range:
     """The addresses from its first element to the end of its last."""
+    if tensor.is_contiguous():
+        return range(tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes)
     return range(tensor.data_ptr(), tensor.data_ptr() + reach(tensor.shape, tensor.stride()) * tensor.element_size())
+
+
+def check_not_expanded(name: str, tensor: torch.Tensor) -> None:
+    if any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)):
+        raise Error(f"{name} is updated in place, but it is expanded, so its elements share memory")
 
 
 def overlapping(updated: Mapping[str, torch.Tensor], tensors: Mapping[str, torch.Tensor]) -> Iterator[tuple[str, str]]:
     """Each tensor that is updated, with each other one that may share memory with it."""
-    spans = {name: span(tensor) for name, tensor in tensors.items()} if updated else {}
     for name, tensor in updated.items():
-        if any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)):
-            raise Error(f"{name} is updated in place, but it is expanded, so its elements share memory")
-        own = spans[name]
-        for other, theirs in spans.items():
-            is_near = max(own.start, theirs.start) < min(own.stop, theirs.stop)
-            is_near = is_near and other != name and tensors[other].device == tensor.device
-            if is_near and not are_interleaved(tensor, tensors[other]):
-                yield name, other
+        check_not_expanded(name, tensor)
+    spans = [(span(tensor), name) for name, tensor in tensors.items()] if updated else []
+    begun: list[tuple[range, str]] = []
+    for own, name in sorted((pair for pair in spans if pair[0]), key=lambda pair: pair[0].start):
+        begun = [pair for pair in begun if pair[0].stop > own.start]
+        for written, other in [pair for _, earlier in begun for pair in ((earlier, name), (name, earlier))]:
+            a, b = tensors[written], tensors[other]
+            if written in updated and a.device == b.device and not are_interleaved(a, b):
+                yield written, other
+        begun.append((own, name))

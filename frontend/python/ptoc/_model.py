@@ -1,33 +1,37 @@
 """A compiled model. It is called like the model, and traces it again for a call that no trace so far is right for."""
 
+import os
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from ._aliases import OnViews, Views, merge_aliases
-from ._capture import Axes, Capture, in_own_thread, is_open
+from ._aliases import OnViews, merge_aliases
+from ._calls import Current, Model, Pairs, Variant, autocast_types
+from ._capture import HOST, Axes, Capture, in_own_thread, is_open
 from ._declaration import Declaration
 from ._errors import Error, Untraceable, refuses_a_dim, warn
-from ._fractals import LaidOutWeights
-from ._kernel import Kernel, warn_if_detached
-from ._memory import check_addressable, overlapping
+from ._memory import current_device
 from ._objects import Held, History, Subject
 from ._options import Options
 from ._program import write_program
 from ._ranges import narrow_ranges
-from ._results import Structure
-from ._state import State, exactly
+from ._snapshot import Snapshot
+from ._state import State
+from ._stored import save
 from ._trace import Trace
 
+Entry = TypeVar("Entry")
 MOST_KEYS = 64  # of those for which traces are kept
 
 
-def autocast_types() -> tuple[tuple[str, torch.dtype], ...]:
-    kinds = ["cpu", "npu"] if hasattr(torch, "npu") else ["cpu"]
-    return tuple((kind, torch.get_autocast_dtype(kind)) for kind in kinds if torch.is_autocast_enabled(kind))
+def bounded_entry(table: dict[Hashable, Entry], key: Hashable, empty: Entry) -> Entry:
+    """A new key takes the place of the oldest."""
+    entry = table.setdefault(key, empty)
+    if len(table) > MOST_KEYS:
+        del table[next(iter(table))]
+    return entry
 
 
 def fixes_a_named_dim(captured: Capture, declared: Sequence[dict[int, Any]]) -> bool:
@@ -36,101 +40,45 @@ def fixes_a_named_dim(captured: Capture, declared: Sequence[dict[int, Any]]) -> 
     return any(isinstance(size, int) and size > 1 for size in sizes)
 
 
-class CompiledModel(Kernel):
-    """Its `source`, `path` and `manifest` are those of the first trace."""
+def home_for(target: str, tensors: Sequence[Any]) -> torch.device:
+    """Where what is on meta will be, as far as is known."""
+    npus = [each.device for each in tensors if isinstance(each, torch.Tensor) and each.device.type == "npu"]
+    return npus[0] if npus else current_device("npu") if target == "npu" and hasattr(torch, "npu") else HOST
 
+
+class CompiledModel(Model):
     def __init__(
         self, declared: Declaration, leaves: list[Any], roots: dict[int, Any], options: Options, nz_weights: bool
     ) -> None:
-        self._declared, self._options = declared, options
-        self._nz_weights, self._copies = nz_weights, LaidOutWeights()
-        self._traces: dict[Hashable, list[tuple[Trace, Subject]]] = {}
+        super().__init__(declared, home_for(options.target, leaves))
+        self._options, self._nz_weights = options, nz_weights
+        self._variants: dict[Hashable, dict[Hashable, list[Variant]]] = {}  # by the keys of the state and of the call
         self._on_views: dict[Hashable, CompiledModel] = {}
         self._history = History()
 
-        held = Held(roots) if roots else None
+        held = Held(roots, self._home) if roots else None
         self._check_addressable(leaves, held)
-        trace = self._trace_first(leaves, held)
-        super().__init__(trace.kernel.path)
-        self.source = trace.source
-        self._passed = [argument for argument in self._inputs if argument.name in trace.inputs]
-        self._has_objects = bool(roots)
+        self._take_first(self._trace_first(leaves, held).trace)
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        leaves, roots = self._declared.split(arguments, keywords)
-        warn_if_detached(zip(self._declared.names, leaves, strict=True))
-        if not roots:
-            results, structure = self._call(leaves)
-            return structure.build(results)
-        held = Held(roots)
-        results, structure = self._call(leaves, held)
-        return structure.build(results, [*leaves, *held.leaves], [*roots.values()], held.nodes, held.others)
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the weights to a folder, with each kernel that holds for the model as it is now."""
+        save(self, self._options, path)
 
-    def register(self, name: str) -> Any:
-        if self._has_objects:
-            raise Error("an operator takes only tensors, and this model takes an object")
-        return super().register(name)
+    def _look(self) -> Current:
+        state = State(self._declared.model, home=self._home)
+        return Current(state, Snapshot().watch_state(state), bounded_entry(self._variants, state.key, {}))
 
-    def _run_as_operator(self, tensors: Sequence[torch.Tensor]) -> Any:
-        results, _ = self._call(self._declared.with_tensors(tensors))
-        outputs = [result for result in results if torch.is_tensor(result)]
-        return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
-
-    def _call(self, leaves: list[Any], held: Held | None = None) -> tuple[list[Any], Structure]:
-        """The leaves of the result, and its structure."""
-        self._check_addressable(leaves, held)
-        leaves = self._declared.checked(leaves)
-        state = State(self._declared.model)
-        key = self._key(leaves, held, state)
-        for trace, subject in self._traces.get(key, ()):
-            given = subject.leaves_for(leaves, held)
-            if given is not None and trace.accepts(given, state):
-                break
-        else:
-            if self._options.batch_invariant and key in self._traces:
-                warn("ptoc compiles another kernel for this call, whose bits may differ from those of earlier calls")
-            trace, subject, state = self._trace_again(leaves, held)
-            given = subject.leaves_for(leaves, held) or []
-        named, device = trace.bind(given, state)
-        if pairs := [*overlapping({name: named[name] for name in trace.updated}, named)]:
-            return self._call_on_views(subject, *merge_aliases(given, trace.inputs, pairs))
-        return trace.run(named, device, self._copies), trace.result_structure
-
-    def _call_on_views(self, subject: Subject, leaves: list[Any], views: Views) -> tuple[list[Any], Structure]:
+    def _call_on_views(self, variant: Variant, leaves: list[Any], pairs: Pairs) -> tuple[list[Any], Any]:
+        leaves, views = merge_aliases(leaves, variant.trace.inputs, pairs)
         layouts = tuple((leaf.shape, leaf.dtype) if torch.is_tensor(leaf) else None for leaf in leaves)
-        if (key := (subject.model, views, layouts)) not in self._on_views:
-            declared = Declaration(OnViews(subject.model, subject.structure, views), leaves, {}, None)
+        if (key := (variant.model, views, layouts)) not in self._on_views:
+            declared = Declaration(OnViews(variant.model, variant.structure, views), leaves, {}, None)
             self._on_views[key] = CompiledModel(declared, leaves, {}, self._options, self._nz_weights)
-        return self._on_views[key]._call(leaves)
-
-    def _check_addressable(self, leaves: Sequence[Any], held: Held | None) -> None:
-        for name, leaf in zip(self._declared.names, leaves, strict=True):
-            if isinstance(leaf, torch.Tensor):
-                check_addressable(name, leaf)
-        for leaf in held.leaves if held else ():
-            check_addressable("a tensor in an object", leaf)
-
-    # Traces
-
-    def _key(self, leaves: Sequence[Any], held: Held | None, state: State) -> Hashable:
-        """All that a trace depends on, except the sizes and the integers in objects."""
-
-        def describe(leaf: Any, is_open: Any = True) -> Hashable:
-            if not isinstance(leaf, torch.Tensor):
-                return exactly(leaf)
-            # Strides decide whether `reshape` and `contiguous` give views. With open sizes only their order is kept,
-            # and each trace checks the rest.
-            strides = tuple(sorted(range(leaf.ndim), key=leaf.stride)) if is_open else leaf.stride()
-            return leaf.dtype, leaf.device, None if leaf.is_contiguous() else strides
-
-        objects = held and (held.key(), tuple(map(describe, held.leaves)))
-        arguments = tuple(map(describe, leaves, self._declared.asked))
-        return state.key, arguments, objects, autocast_types(), torch.get_default_dtype()
+        return self._on_views[key]._call(leaves, {})[:2]
 
     def _capture(self, leaves: list[Any], held: Held | None, axes: Axes) -> tuple[Capture, Subject]:
         growth = self._history.growth_of(held) if held and axes != Axes.NONE else None
-        return self._declared.capture(leaves, held, growth, lambda subject: subject.capture(axes))
+        return self._declared.capture(leaves, held, growth, lambda subject: subject.capture(axes, self._home))
 
     def _capture_as_asked(self, leaves: list[Any], held: Held | None) -> tuple[Capture, Subject]:
         try:
@@ -145,9 +93,7 @@ class CompiledModel(Kernel):
                 raise
             return captured, subject
 
-    def _add_trace(
-        self, leaves: list[Any], held: Held | None, axes: Axes, is_first: bool = False
-    ) -> tuple[Trace, Subject, State]:
+    def _add_trace(self, leaves: list[Any], held: Held | None, axes: Axes, is_first: bool = False) -> Variant:
         is_asked = axes == Axes.ASKED
         captured, subject = self._capture_as_asked(leaves, held) if is_asked else self._capture(leaves, held, axes)
         captured.warn_of_side_effects()
@@ -155,39 +101,41 @@ class CompiledModel(Kernel):
             # One kernel must serve all sizes at which its graph is right, also a batch of 1.
             narrow_ranges(captured, subject.model, subject.arguments)
             captured.guards = []
-        state, examples = State(self._declared.model), subject.leaves if is_first else None
+        examples = subject.leaves if is_first else None
         program = write_program(captured, examples, keeps_strides=True, nz_weights=self._nz_weights)
-        trace = Trace(self._options.build(program.text, subject.leaves), captured, program, state)
-        subject = replace(subject, leaves=[])  # which keeps no tensor alive
-        self._traces.setdefault(self._key(leaves, held, state), []).append((trace, subject))
-        if len(self._traces) > MOST_KEYS:
-            del self._traces[next(iter(self._traces))]
+        path = self._options.build(program.text, subject.leaves)
+        current = self._now()
+        trace = Trace(path, captured, program, current.state)
+        variant = Variant(trace, subject.counters, subject.model, subject.structure, bool(held and held.others))
+        bounded_entry(current.variants, self._key(leaves, held), []).append(variant)
         if held:
             self._history.add(held)
-        return trace, subject, state
+        return variant
 
-    def _trace_first(self, leaves: list[Any], held: Held | None) -> Trace:
+    def _trace_first(self, leaves: list[Any], held: Held | None) -> Variant:
         try:
-            return self._add_trace(leaves, held, Axes.ASKED, is_first=True)[0]
+            return self._add_trace(leaves, held, Axes.ASKED, is_first=True)
         except Error as error:
             if not held and (isinstance(error, Untraceable) or not any(self._declared.asked)):
                 raise
-            trace, _, _ = self._add_trace(leaves, held, Axes.NONE, is_first=True)
+            variant = self._add_trace(leaves, held, Axes.NONE, is_first=True)
             warn(f"ptoc compiles this model anew for each size, since it cannot for all at once: {error}")
-            return trace
+            return variant
 
-    def _trace_again(self, leaves: list[Any], held: Held | None) -> tuple[Trace, Subject, State]:
+    def _trace_again(self, leaves: list[Any], held: Held | None) -> Variant:
+        if self._options.batch_invariant and self._key(leaves, held) in self._now().variants:
+            warn("ptoc compiles another kernel for this call, whose bits may differ from those of earlier calls")
         autocasts, obstacles = autocast_types(), []
 
-        def work() -> tuple[Trace, Subject, State]:
+        def work() -> Variant:
             with ExitStack() as modes:
                 for kind, dtype in autocasts:
                     modes.enter_context(torch.autocast(kind, dtype))
                 try:
                     if held or any(self._declared.asked):
-                        trace, subject, state = self._add_trace(leaves, held, Axes.INFERRED)
-                        if trace.accepts(subject.leaves_for(leaves, held) or [], state):
-                            return trace, subject, state
+                        variant = self._add_trace(leaves, held, Axes.INFERRED)
+                        if variant.trace.accepts(variant.leaves_for(leaves, held) or [], self._now().state):
+                            return variant
                 except Error as error:  # some models trace only with fixed sizes
                     obstacles.append(error)
                 return self._add_trace(leaves, held, Axes.NONE)

@@ -7,6 +7,7 @@ changes in those is done to the caller's after each call.
 import operator
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -30,10 +31,13 @@ def holds_objects(value: Any) -> bool:
 
 
 class Held(Describer):
-    """What the objects among a call's arguments hold. `roots` are those arguments, by position."""
+    """What the objects among a call's arguments hold. `roots` are those arguments, by position.
 
-    def __init__(self, roots: Mapping[int, Any]) -> None:
-        super().__init__()
+    The meta device counts as `home`.
+    """
+
+    def __init__(self, roots: Mapping[int, Any], home: torch.device | None = None) -> None:
+        super().__init__(home)
         self.counts: list[Any] = []
         self.others: list[Any] = []  # what cannot be opened, such as functions and modules
         firsts = [self.known.setdefault(id(root), ("root", at)) for at, root in enumerate(roots.values())]
@@ -51,10 +55,13 @@ class Held(Describer):
         self.others.append(value)
         return form
 
-    def key(self) -> Hashable:
-        """All that a trace depends on, except the tensors and the integers."""
-        state = State([*self.classes.values(), *self.others])
-        return self.form, state.key, tuple(map(memory_of, state.tensors))
+    @cached_property
+    def state(self) -> State:
+        return State([*self.classes.values(), *self.others])
+
+    def key_of_code(self) -> Hashable:
+        """What a trace depends on besides the form, the tensors and the integers."""
+        return self.state.key, tuple(map(memory_of, self.state.tensors))
 
     def paths(self, tag: str) -> dict[int, tuple[Any, ...]]:
         """Of the leaves or of the counts. Each starts with the position of its argument."""
@@ -239,16 +246,9 @@ class Subject:
     def arguments(self) -> Any:
         return pytree.tree_unflatten(self.leaves, self.structure)
 
-    def capture(self, axes: Axes) -> Capture:
+    def capture(self, axes: Axes, home: torch.device) -> Capture:
         asked = [{} for _ in self.leaves] if axes == Axes.NONE else self.asked
-        return capture(self.model, self.arguments, self.names, asked, axes)
-
-    def leaves_for(self, leaves: list[Any], held: Held | None) -> list[Any] | None:
-        """Those of another call, or None if its objects have integers for which the trace does not hold."""
-        if held is None:
-            return leaves
-        carriers = self.counters.carriers(held.counts)
-        return None if carriers is None else [*leaves, *held.leaves, *carriers]
+        return capture(self.model, self.arguments, self.names, asked, axes, home)
 
     def with_objects(self, held: Held, growth: Growth | None, described: Mapping[int, tuple[str, Any]]) -> "Subject":
         """`described` has the name of each argument that may be an object, and its part of `dynamic_shapes`."""

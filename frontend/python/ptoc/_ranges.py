@@ -5,7 +5,7 @@ a size the model is traced once more, and the two graphs are run and compared.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, product
 from typing import Any
 
@@ -18,11 +18,17 @@ from torch.utils._sympy.printers import PythonPrinter
 from ._capture import Axes, Capture, capture
 from ._dims import Dimensions
 from ._errors import Error, warn
-from ._trace import holds
 
 MOST_COMPARISONS = 2  # at each end of each range
 LONGEST_SCAN = 1 << 17
 Sizes = dict[sympy.Symbol, int]
+
+
+def holds(guard: sympy.Basic, sizes: Mapping[sympy.Symbol, int]) -> bool:
+    try:
+        return bool(guard.xreplace({symbol: sympy.Integer(size) for symbol, size in sizes.items()}))
+    except (ArithmeticError, AssertionError, TypeError):  # as for a division by a size that another guard rules out
+        return False
 
 
 def resized(example: torch.Tensor, axis: int, size: int) -> torch.Tensor:

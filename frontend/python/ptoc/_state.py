@@ -29,6 +29,12 @@ WRAPPERS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
 }
+# No change to one of these tables of a module matters to its forward pass, unless another table changes too.
+IDLE_TABLES = frozenset(
+    """_backward_hooks _backward_pre_hooks _forward_hooks_always_called _forward_hooks_with_kwargs
+    _forward_pre_hooks_with_kwargs _load_state_dict_post_hooks _load_state_dict_pre_hooks _non_persistent_buffers_set
+    _state_dict_hooks _state_dict_pre_hooks""".split()  # noqa: SIM905
+)
 GLOBAL_HOOKS = ("_global_forward_pre_hooks", "_global_forward_hooks")
 
 
@@ -54,7 +60,10 @@ def memory_of(tensor: torch.Tensor) -> Hashable:
     """Equal for tensors that always hold the same values."""
     if not is_addressable(tensor):
         return Identity(tensor)
-    return tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
+    address: Hashable = tensor.data_ptr()
+    if tensor.is_meta and tensor.numel():
+        address = tensor.untyped_storage()._cdata, tensor.storage_offset()
+    return tensor.device, address, tensor.dtype, tensor.shape, tensor.stride(), tensor.is_neg()
 
 
 @functools.cache
@@ -103,6 +112,14 @@ def attributes_of(value: Any) -> list[tuple[str, Any]]:
     return [*getattr(value, "__dict__", {}).items(), *slots, ("type", kind)]
 
 
+def is_array(value: Any) -> bool:
+    return type(value).__module__ == "numpy" and type(value).__name__ == "ndarray"
+
+
+def checksum_of(array: Any) -> Hashable:
+    return array.shape, zlib.crc32(array.tobytes())
+
+
 def parts_of(value: Any) -> tuple[Hashable, Iterable[tuple[Any, Any]]]:
     """What the object is, and its parts by name."""
     kind: Any = type(value)
@@ -123,8 +140,8 @@ def parts_of(value: Any) -> tuple[Hashable, Iterable[tuple[Any, Any]]]:
             if not name.startswith("__") or (isinstance(member, types.FunctionType) and name != "__init__")
         ]
         return Identity(value), [*members, *enumerate(value.__bases__)]
-    if kind.__module__ == "numpy" and kind.__name__ == "ndarray":
-        return (Identity(value), value.shape, zlib.crc32(value.tobytes())), ()
+    if is_array(value):
+        return (Identity(value), checksum_of(value)), ()
     attributes = attributes_of(value)
     return (kind, attributes) if len(attributes) > 1 else (Identity(value), attributes)
 
@@ -133,22 +150,32 @@ class State:
     """A trace holds for every state with the same `key`. It then reads its weights from the same places in `tensors`.
 
     The key has each tensor's type, shape and device and which ones are tied, but not their values. Each of its entries
-    starts with the name of the nearest attribute or variable.
+    starts with the name of the nearest attribute or variable. A tensor on meta counts as one on the device `home`.
     """
 
-    def __init__(self, model: Any, skipped: Container[str] = ()) -> None:
+    def __init__(self, model: Any, skipped: Container[str] = (), home: torch.device | None = None) -> None:
         self.tensors: list[torch.Tensor] = []
+        self.labels: dict[int, str] = {}  # by place: the attribute or variable that holds it
         self.places: dict[Hashable, int] = {}  # in `tensors`, by `memory_of`
         self.mentions: list[torch.Tensor] = []  # autograd tells apart what shares a place
-        self._skipped = skipped
+        self.values: list[Any] = []  # all that it has looked at
+        self.variables: list[tuple[dict[str, Any], str]] = []  # the globals that it has looked up
+        self._skipped, self._home = skipped, home
         self._entries: list[tuple[str, Any, Hashable]] = []
         self._seen: dict[int, tuple[int, Any]] = {}
-        self._mentioned: dict[str, None] = {}  # the attributes that the user's functions name
+        self.mentioned: dict[str, None] = {}  # the attributes that the user's functions name
         self._scopes: list[dict[str, Any]] = []  # of which only those attributes count
         self._visit("", "", model)
         self._visit("", "hooks", [getattr(torch.nn.modules.module, name) for name in GLOBAL_HOOKS])
         self._visit_scopes()
         self.key = tuple(self._entries)
+
+    @staticmethod
+    def of_tensors(tensors: Iterable[torch.Tensor]) -> "State":
+        state = State(None)
+        for tensor in tensors:
+            state._describe_tensor(tensor, "")
+        return state
 
     def change_to(self, later: "State") -> str | None:
         """The name of the first value that differs."""
@@ -160,12 +187,14 @@ class State:
 
     def _visit(self, label: str, name: Any, value: Any) -> None:
         label = name if isinstance(name, str) else label
+        if label not in IDLE_TABLES:
+            self.values.append(value)
         if value is None or isinstance(value, bool | str | bytes):
             entry: Hashable = value
         elif (isinstance(value, dict | set) and not value and not attributes_of(value)) or label in self._skipped:
             return  # most of a module's tables are empty
         elif isinstance(value, torch.Tensor):
-            entry = self._describe_tensor(value)
+            entry = self._describe_tensor(value, label)
         elif isinstance(value, numbers.Number | torch.dtype | torch.device):
             entry = exactly(value)
         elif id(value) in self._seen and not isinstance(value, tuple):
@@ -179,8 +208,11 @@ class State:
         if isinstance(value, types.ModuleType):
             self._scopes += [] if is_library(value.__name__) else [vars(value)]
             return Identity(value)
+        if isinstance(value, types.FunctionType):
+            self.values += value.__closure__ or ()
         if isinstance(value, types.FunctionType) and is_users(value):
-            self._mentioned |= dict.fromkeys(names_in(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
+            self.variables += [(value.__globals__, name) for name in names_in(value.__code__, "LOAD_GLOBAL")]
+            self.mentioned |= dict.fromkeys(names_in(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
         entry, parts = parts_of(value)
         self._entries.append((label, name, "begins"))
         for part in parts:
@@ -193,20 +225,24 @@ class State:
         while pending := [
             (at, name)
             for at, scope in enumerate(self._scopes)
-            for name in self._mentioned
+            for name in self.mentioned
             if name in scope and (at, name) not in done
         ]:
             done.update(pending)
             for at, name in pending:
+                self.variables.append((self._scopes[at], name))
                 self._visit("", name, self._scopes[at][name])
 
-    def _describe_tensor(self, tensor: torch.Tensor) -> Hashable:
+    def _describe_tensor(self, tensor: torch.Tensor, label: str) -> Hashable:
         self.mentions.append(tensor)
         memory = memory_of(tensor)
         place = self.places.setdefault(memory, len(self.tensors))
         if place == len(self.tensors):
             self.tensors.append(tensor)
+            self.labels[place] = label
             gradient = tensor.grad if tensor.is_leaf else None
             if vars(tensor) or gradient is not None:
                 self._scopes.append(vars(tensor) | {"grad": gradient})
-        return memory if isinstance(memory, Identity) else (place, tensor.dtype, tensor.shape, tensor.device)
+        if isinstance(memory, Identity):
+            return memory
+        return place, tensor.dtype, tensor.shape, self._home if tensor.is_meta else tensor.device

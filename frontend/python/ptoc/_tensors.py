@@ -1,7 +1,9 @@
 """The language's types, and .safetensors files. `ptoc model.py` has to work in any Python that has only PyTorch."""
 
+import ctypes
 import json
 from collections.abc import Mapping
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +51,14 @@ def write_weights(path: Path, weights: Mapping[str, torch.Tensor]) -> None:
             file.write(contents)
 
 
-def read_entry(data: torch.Tensor, entry: Mapping[str, Any]) -> torch.Tensor:
-    """The shape of an F4 counts its elements, and it is read as bytes."""
-    contents, shape = data[slice(*entry["data_offsets"])].clone(), entry["shape"]
+def read_entry(file: BufferedReader, start: int, size: int, entry: Mapping[str, Any]) -> torch.Tensor:
+    """The data are `size` bytes from `start` on. The shape of an F4 counts its elements, and it is read as bytes."""
+    (first, end), shape = entry["data_offsets"], entry["shape"]
+    if not 0 <= first <= end <= size:
+        raise ValueError("the file is cut off")
+    contents = torch.empty(end - first, dtype=torch.uint8, device="cpu")
+    file.seek(start + first)
+    file.readinto((ctypes.c_char * len(contents)).from_address(contents.data_ptr()))
     if entry["dtype"].upper() == "F4":
         return contents.view(*shape[:-1], shape[-1] // 2)
     return contents.view(STORED_TYPES[entry["dtype"].upper()]).view(shape)
@@ -59,11 +66,10 @@ def read_entry(data: torch.Tensor, entry: Mapping[str, Any]) -> torch.Tensor:
 
 def read_weights(path: Path) -> dict[str, torch.Tensor]:
     try:
-        contents = bytearray(path.read_bytes())
-        start = LENGTH_BYTES + int.from_bytes(contents[:LENGTH_BYTES], "little")
-        header = json.loads(contents[LENGTH_BYTES:start])
-        header.pop("__metadata__", None)
-        data = torch.frombuffer(contents, dtype=torch.uint8)[start:]
-        return {name: read_entry(data, entry) for name, entry in header.items()}
+        with path.open("rb") as file:
+            start, size = LENGTH_BYTES + int.from_bytes(file.read(LENGTH_BYTES), "little"), path.stat().st_size
+            header = json.loads(file.read(min(start, size) - file.tell()))
+            header.pop("__metadata__", None)
+            return {name: read_entry(file, start, size - start, entry) for name, entry in header.items()}
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         raise Error(f"cannot read the weights in {path}: {error}") from error

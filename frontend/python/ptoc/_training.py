@@ -15,12 +15,13 @@ from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
 
+from ._calls import autocast_types
 from ._capture import TRACING, Function, in_own_thread
 from ._declaration import Declaration
 from ._differentiable import register_differentiable
 from ._errors import Error, Untraceable, warn
 from ._memory import is_addressable
-from ._model import MOST_KEYS, autocast_types
+from ._model import MOST_KEYS
 from ._open_axes import OpenAxes, Places, open_places
 from ._part import Part
 from ._partition import partition
@@ -216,6 +217,9 @@ class TrainableModel(torch.nn.Module):
             step, self._is_general = trace(False), False
             warn(f"ptoc compiles this model anew for each size, since it cannot for all at once: {error}")
             return step
+
+    def save(self, path: Any) -> None:
+        raise Error("a model that is compiled with grad=True cannot be saved; compile it without")
 
     def register(self, name: str) -> Any:
         """Makes it the operator `torch.ops.NAMESPACE.NAME`, through which autograd passes."""

@@ -18,6 +18,8 @@ import ptoc
 import torch
 import torch.nn.functional as F
 from ptoc._command import build
+from ptoc._snapshot import Snapshot
+from ptoc._state import State
 from torch import nn
 from torch.export import Dim
 from torch.testing import assert_close
@@ -150,12 +152,130 @@ class Changes(unittest.TestCase):
         torch.set_default_dtype(torch.float16)
         same(halve(whole), whole / 2)
 
-    def test_a_model_on_meta_gets_its_weights_later(self):
+
+class Meta(unittest.TestCase):
+    def test_weights_that_are_loaded_later_need_no_new_trace(self):
+        class Placed(Net):
+            def forward(self, x):
+                return super().forward(x) + torch.tensor([1.0, 2, 3, 4], device=self.shift.device) + torch.ones(4)
+
+        real, x = Placed().eval(), torch.rand(3, 4)
         with torch.device("meta"):
-            layer = nn.Linear(4, 4)
-            kernel = ptoc.compile(layer, [torch.ones(2, 4)])
-        layer.load_state_dict(nn.Linear(4, 4).state_dict(), assign=True)
-        same(kernel(torch.ones(2, 4)), layer(torch.ones(2, 4)))
+            model = Placed().eval()
+            kernel = ptoc.compile(model, [torch.ones(3, 4)])
+        closure = ptoc.compile(lambda x: model(x), [x])
+        self.assertIn("input first_bias: f32[4]\n", ptoc.export(model, [x]))
+        self.assertTrue(model.first.bias.is_meta)
+        with counting_traces() as traces:
+            with self.assertRaisesRegex(ptoc.Error, r"the weight \w+ is on meta.*load the model's weights"):
+                kernel(x)
+            model.load_state_dict(real.state_dict(), assign=True)
+            with self.assertRaisesRegex(ptoc.Error, "the weight in table is on meta"):
+                kernel(x)
+            model.table = real.table
+            same(kernel(x), real(x))
+            same(closure(x), real(x))
+            with self.assertRaisesRegex(ptoc.Error, "x is on meta"):
+                kernel(x.to("meta"))
+        self.assertEqual(traces.call_count, 0)
+
+    def test_to_empty(self):
+        layers, x = nn.Sequential(*(nn.Linear(4, 4, device="meta") for _ in range(2))), torch.rand(2, 4)
+        kernel = ptoc.compile(layers, [x.to("meta")])
+        for layer in layers.to_empty(device="cpu"):
+            layer.reset_parameters()
+        with counting_traces() as traces:
+            same(kernel(x), layers(x))
+        self.assertEqual(traces.call_count, 0)
+
+    def test_a_value_that_is_read_on_the_host(self):
+        number = torch.tensor(2, device="meta")
+        with self.assertRaisesRegex(ptoc.Error, "reads the value of a tensor in Python, and that tensor is on meta"):
+            ptoc.compile(lambda x: x * number.item(), [torch.ones(4)])
+
+
+class Repeats(unittest.TestCase):
+    def test_the_model_is_looked_through_only_after_a_change(self):
+        model, x = Net().eval(), torch.rand(3, 4)
+        kernel = ptoc.compile(model, [x])
+        with mock.patch("ptoc._model.State", side_effect=State) as looks:
+            for _ in range(3):
+                model.eval().first.bias.detach().add_(1)
+                same(kernel(x), model(x))
+            self.assertEqual(looks.call_count, 0)
+            model.table[0] = torch.rand(4)
+            same(kernel(x), model(x))
+            self.assertEqual(looks.call_count, 1)
+
+    def test_a_snapshot_notices_all_that_a_state_does(self):
+        class Own(Net):
+            factor = 2
+
+            def forward(self, x, offset=1):
+                return x * self.shift.scale * self.shift.grad * cell * OFFSETS[0]
+
+        def rebind():
+            nonlocal cell
+            cell = 3
+
+        def swap(table, key):
+            table[key] = table.pop(key) + 1
+
+        changes = [
+            lambda: model.train(),
+            lambda: model.half(),
+            lambda: model.to("meta"),
+            lambda: model.first.register_forward_pre_hook(print),
+            lambda: self.addCleanup(nn.modules.module.register_module_forward_hook(lambda *_: None).remove),
+            lambda: nn.utils.parametrize.register_parametrization(model.first, "bias", nn.ReLU()),
+            lambda: setattr(model.dropout, "__class__", nn.Identity),
+            lambda: setattr(model.dropout, "__dict__", vars(nn.Dropout(0.1))),
+            lambda: delattr(model, "shift"),
+            lambda: setattr(model.shift, "data", torch.rand(4)),
+            lambda: setattr(model.shift, "scale", 2),
+            lambda: setattr(model.shift, "grad", torch.rand(4)),
+            lambda: torch.utils.swap_tensors(model.shift, torch.rand(4)),
+            lambda: model.shift.unsqueeze_(0),
+            lambda: model.shift.share_memory_(),
+            lambda: model.shift.untyped_storage().resize_(0),
+            lambda: model.wide.resize_(3, 2, 1, 1, 1, 1),
+            lambda: model.table.append(1),
+            lambda: model.table.__setitem__(0, 1),
+            lambda: model.order.move_to_end("a"),
+            lambda: model.names.add("b"),
+            lambda: swap(vars(model.settings), "scale"),
+            lambda: setattr(Own, "factor", 3),
+            lambda: setattr(Own.forward, "__defaults__", (2,)),
+            lambda: globals().update(OFFSETS=[*OFFSETS]),
+            rebind,
+        ]
+        for change in changes:
+            model, cell = Own().eval(), 2
+            model.order, model.names, model.wide = (
+                collections.OrderedDict(a=1, b=2),
+                {"a"},
+                torch.ones(2, 3, 1, 1, 1, 1),
+            )
+            snapshot = Snapshot().watch_state(State(model))
+            with self.subTest(line=change.__code__.co_firstlineno):
+                self.assertTrue(snapshot.holds())
+                change()
+                self.assertFalse(snapshot.holds())
+
+    def test_a_python_without_snapshots(self):
+        model, x = Net().eval(), torch.rand(3, 4)
+        with mock.patch("ptoc._snapshot.find_offsets", return_value=None):
+            kernel = ptoc.compile(model, [x])
+            for _ in range(3):
+                same(kernel(x), model(x))
+                model.shift = torch.rand(4)
+
+    def test_an_argument_that_comes_to_share_memory_with_a_weight(self):
+        layer = nn.Linear(8, 1).requires_grad_(False)
+        kernel = ptoc.compile(lambda x: layer(x.mul_(2)), [torch.ones(1, 8)])
+        kernel(torch.ones(1, 8))
+        with self.assertRaisesRegex(ptoc.Error, "share memory"):
+            kernel(layer.weight.data)
 
 
 def padded(x):

@@ -101,7 +101,7 @@ total = total + a * arange(40).to({name})
             y = kernel(*given)
         assert_close((y.cpu(), given[1].cpu()), (a.T, total + a * torch.arange(40).to(dtype)))
         passed = launch.call_args.args[0]
-        return y, [ours.data_ptr() == theirs.data_ptr() for ours, theirs in zip([*given, y], passed, strict=True)]
+        return y, [ours.data_ptr() == theirs for ours, theirs in zip([*given, y], passed, strict=True)]
 
     def test_they_are_passed_where_they_lie(self):
         for dtype in torch.float16, torch.int8:

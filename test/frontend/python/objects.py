@@ -5,9 +5,11 @@ import collections
 import copy
 import dataclasses
 import enum
+import gc
 import types
 import unittest
 import warnings
+import weakref
 from unittest import mock
 
 import ptoc
@@ -123,6 +125,17 @@ class Caches(Case):
         self.assertEqual(self.follow(model, kernel, cache, steps), [1] * 4)
         with self.assertRaisesRegex(ptoc.Error, "an operator takes only tensors"):
             kernel.register("tests::decoder")
+
+    def test_a_cache_is_not_kept_alive(self):
+        model, cache, x = Decoder(), Cache(Static), torch.rand(1, 8)
+        cache.layers = [Static(), Static()]
+        kernel, rows = ptoc.compile(model, [x, cache]), weakref.ref(cache.layers[0].rows)
+        kernel(x, cache), kernel(x, cache)
+        with mock.patch("ptoc._calls.Held", side_effect=AssertionError):
+            kernel(x, cache)
+        del cache
+        gc.collect()
+        self.assertIsNone(rows())
 
     def test_a_growing_length_is_one_dim(self):
         model, prompt = Decoder(), torch.rand(3, 8)

@@ -48,7 +48,7 @@ class Views(unittest.TestCase):
         with mock.patch.object(ptoc.Kernel, "_launch", autospec=True, side_effect=ptoc.Kernel._launch) as launch:
             yield
         (call,) = launch.call_args_list
-        self.assertLessEqual({each.data_ptr() for each in tensors}, {each.data_ptr() for each in call.args[1]})
+        self.assertLessEqual({each.data_ptr() for each in tensors}, {*call.args[1]})
 
     def check_rotation(self, kernel, rows, width):
         ours = torch.randn(rows, width)

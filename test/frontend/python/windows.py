@@ -77,7 +77,7 @@ class Windows(unittest.TestCase):
         with launch as launched:
             y = kernel(x)
         self.assertEqual(y.stride(), model(x).stride())
-        passed = {each.data_ptr() for each in launched.call_args.args[1]}
+        passed = {*launched.call_args.args[1]}
         self.assertLessEqual({x.data_ptr(), model[0].weight.data_ptr(), y.data_ptr()}, passed)
 
     def test_batch_norm_in_training(self):
@@ -92,7 +92,7 @@ class Recurrent(unittest.TestCase):
         kernel = check(model, torch.randn(3, 5, 8), dynamic_shapes=({1: Dim("S", max=64)},))
         longer = torch.randn(3, 11, 8)
         assert_close(kernel(longer), model(longer))
-        self.assertEqual(sum(map(len, kernel._traces.values())), 1)
+        self.assertEqual(sum(map(len, kernel._now().variants.values())), 1)
         self.assertEqual(kernel.source.count("for t in range"), 1)
         model.weight_hh_l1_reverse.mul_(2)
         assert_close(kernel(longer), model(longer))

@@ -2,6 +2,7 @@
 """Indexed writes and sizes from item() give PyTorch's results, and leave a pool where it is."""
 
 import copy
+import math
 import unittest
 import warnings
 from unittest import mock
@@ -61,9 +62,11 @@ class Writes(Case):
             pool, x = torch.randn(2, 16384, 16), torch.randn(4, 16)
             with self.subTest(model.__name__), launched() as launch:
                 self.check(compile(model, (pool, SLOTS, x)), model, pool, SLOTS, x)
-                (_, tensors, workspace, _), _ = launch.call_args
-                self.assertEqual([each.data_ptr() for each in tensors if each.numel() > 1000], [pool.data_ptr()])
-                self.assertLess(workspace.nbytes, pool.nbytes // 4)
+                (kernel, pointers, workspace, _, _), _ = launch.call_args
+                shapes = [entry["shape"] for entry in kernel.manifest["tensors"]]
+                large = [pointer for pointer, shape in zip(pointers, shapes, strict=True) if math.prod(shape) > 1000]
+                self.assertEqual(large, [pool.data_ptr()])
+                self.assertLess(0 if workspace is None else workspace.nbytes, pool.nbytes // 4)
 
     def test_a_pool_is_not_copied(self):
         self.check_pools(ptoc.compile)
