@@ -18,12 +18,12 @@ from torch.export import Dim
 from torch.overrides import TorchFunctionMode
 from torch.utils import _pytree as pytree
 
-from ptoc._blanks import Blanks, blank, is_skipped, large_parameters_on_meta
 from ptoc._capture import Axes, Capture, capture, capture_facts, describe_inputs
 from ptoc._errors import Error
 from ptoc._program import Program, write_program
 from ptoc._quantised import QUANTISED
 from ptoc._ranges import narrow_ranges, resized
+from ptoc._skipping import is_skipped, large_parameters_on_meta
 from ptoc._state import State
 from ptoc._tensors import DTYPES, write_weights
 from ptoc._trace import Trace
@@ -78,13 +78,12 @@ def load_model(path: str, name: str, has_types: bool) -> tuple[Any, list[Any]]:
 def prepare(arguments: argparse.Namespace, skips_weights: bool = False) -> Subject:
     with large_parameters_on_meta() if skips_weights else nullcontext():
         model, inputs = load_model(arguments.model, arguments.module, bool(arguments.input))
-    blanks = Blanks(State(model).mentions)
     fixed = {name: int(size) for name, size in (each.split("=") for each in arguments.define)}
     ranges = {name: [*map(int, span.split(".."))] for name, span in (each.split("=") for each in arguments.range)}
 
     def export(leaves: list[Any], asked: dict[tuple[int, int], Any], settled: dict[str, int]) -> Subject:
         shapes = [{axis: dim for (at, axis), dim in asked.items() if at == leaf} or None for leaf in range(len(leaves))]
-        examples = pytree.tree_unflatten(map(blank, leaves), structure)
+        examples = pytree.tree_unflatten(leaves, structure)
         signature = inspect.signature(model.forward if isinstance(model, torch.nn.Module) else model)
         by_name = signature.bind(*pytree.tree_unflatten(shapes, structure)).arguments
         described = describe_inputs(model, examples, by_name)
@@ -92,10 +91,6 @@ def prepare(arguments: argparse.Namespace, skips_weights: bool = False) -> Subje
             captured = capture(model, examples, *described, Axes.ASKED)
         else:
             captured = capture_facts(model, examples, *described)
-        if any(map(blanks.holds, captured.read)):
-            raise Error("the model reads the values of a weight that is on meta, and has none")
-        captured.weights = {node: (name, blanks.on_meta(each)) for node, (name, each) in captured.weights.items()}
-        examples = pytree.tree_unflatten(leaves, structure)
         narrow_ranges(captured, model, examples)
         return Subject(model, examples, captured, write_program(captured, leaves, None if arguments.input else settled))
 
