@@ -38,7 +38,7 @@ def expression_of(size: Any) -> Any:
 
 
 def with_whole_chunks(size: sympy.Basic) -> sympy.Basic:
-    """The padding `(c - n % c) % c` or `-n % c` becomes `c * ((n + c - 1) // c) - n`, so `n` and it add up to chunks."""
+    """The padding `(c - n % c) % c` becomes `c * ((n + c - 1) // c) - n`, which the compiler can add to `n`."""
 
     def is_remainder(part: sympy.Basic) -> bool:
         return type(part).__name__ in ("Mod", "PythonMod") and part.args[1].is_Integer and part.args[1] > 0
