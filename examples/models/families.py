@@ -117,7 +117,8 @@ OTHERS = {
     "qwen2_moe": Family("Qwen2MoeForCausalLM", DECODER | EXPERTS | {"shared_expert_intermediate_size": 32}),
     "olmoe": Family("OlmoeForCausalLM", DECODER | EXPERTS),
     "deepseek_v2": Family("DeepseekV2ForCausalLM", TOKENS | LAYERS | LATENT | ROUTED),
-    "llama4": Family("Llama4ForCausalLM", DECODER | LOCAL_EXPERTS | {"intermediate_size_mlp": 64}),
+    # Its experts' shares are not normalised, so a near tie that bf16 decides otherwise would change a token by a tenth.
+    "llama4": Family("Llama4ForCausalLM", DECODER | {"num_local_experts": 2, "num_experts_per_tok": 2}),
     "mamba2": Family(
         "Mamba2ForCausalLM",
         TOKENS | WIDTH | {"state_size": 8, "num_heads": 8, "head_dim": 16, "n_groups": 2, "chunk_size": 8},

@@ -4,7 +4,9 @@ The tensors that they hold become arguments of their own. The model is traced on
 changes in those is done to the caller's after each call.
 """
 
+import functools
 import operator
+import types
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,7 +28,7 @@ Place = tuple[int, int]  # a tensor's number, and its axis
 
 def holds_objects(value: Any) -> bool:
     if type(value) not in pytree.SUPPORTED_NODES and not isinstance(value, tuple):
-        return base_of(type(value)) is not None
+        return base_of(type(value)) is not None or isinstance(value, types.FunctionType | functools.partial)
     return any(base_of(type(leaf)) for leaf in pytree.tree_leaves(value))
 
 
@@ -45,6 +47,10 @@ class Held(Describer):
             (position, self.opened(root) if first[1] == at else first)
             for at, ((position, root), first) in enumerate(zip(roots.items(), firsts, strict=True))
         )
+
+    def opened(self, value: Any) -> Form:
+        """An argument may be a function, such as the `score_mod` of `flex_attention`."""
+        return super().opened(value) if base_of(type(value)) else self.other(value)
 
     def integer(self, value: Any) -> Form:
         self.counts.append(value)
@@ -183,7 +189,7 @@ class WithObjects(Wrapper):
         roots = builder.build_roots([form for _, form in self.form])
         by_position = {position: root for (position, _), root in zip(self.form, roots, strict=True)}
         before = Held(by_position)
-        objects = [*roots, *before.nodes]
+        objects = [*(each for each in roots if base_of(type(each))), *before.nodes]
         contents = [contents_of(each, base_of(type(each))) for each in objects]
 
         result = self.model(*(by_position.get(at, each) for at, each in enumerate(declared)))

@@ -51,8 +51,10 @@ for given in blocks, create_block_mask(lambda b, h, row, column: row < column, N
     torch.testing.assert_close(kernel(*inputs), masks(*inputs), rtol=1e-4, atol=1e-4)
 
 halves = [each.bfloat16() for each in (q, q * 2, q.flip(2))]
-got = ptoc.compile(lambda *given: flex_attention(*given), halves)(*halves)
-torch.testing.assert_close(got, flex_attention(*halves), rtol=2e-2, atol=2e-2)
+kernel = ptoc.compile(flex_attention, halves, kwargs={"score_mod": lambda score, *_: score})
+for score_mod in None, lambda score, batch, head, row, column: score * slopes[head]:
+    wanted = flex_attention(*halves, score_mod)
+    torch.testing.assert_close(kernel(*halves, score_mod=score_mod), wanted, rtol=2e-2, atol=2e-2)
 
 
 def padded(mask, x):
