@@ -12,6 +12,7 @@ import functools
 import gc
 import operator
 import struct
+import sys
 import types
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
@@ -126,6 +127,10 @@ class Snapshot:
             self._copy(address, (collections.OrderedDict.__basicsize__ - HEADER) // WORD)
         elif isinstance(value, dict):
             self._copy(address + WORD, 1)
+            # An object may hold the values of its dict itself, after their count. A change to one keeps the version.
+            if sys.version_info >= (3, 13) and (values := word_at(address + 3 * WORD)):
+                self._copy(address + 3 * WORD, 1)
+                self._copy(values, 1 + ctypes.c_uint8.from_address(values).value)
         elif isinstance(value, list):
             self._copy(address, 2)  # the length, and where the items are
             if 0 < len(value) <= LONGEST_CONTAINER:
@@ -152,20 +157,29 @@ class Snapshot:
 
 
 def notices_changes(offsets: Offsets) -> bool:
-    tensor, table, items, space = torch.zeros(2, 2, device="cpu"), {"a": 1}, [1], types.SimpleNamespace(a=1)
-    ordered = collections.OrderedDict(a=1, b=2)
+    class Plain:
+        __module__ = "__main__"
+
+        def set(self, value: int) -> None:
+            self.value = value
+
+    tensor, table, items = torch.zeros(2, 2, device="cpu"), {"a": 1}, [1]
+    ordered, plain, module = collections.OrderedDict(a=1, b=2), Plain(), torch.nn.Module()
+    for count in range(100):  # until the interpreter has specialised the assignment
+        plain.set(count)
     changes: list[Callable[[], Any]] = [
         lambda: table.update(a=2),
         lambda: ordered.move_to_end("a"),
         lambda: items.__setitem__(0, 2),
-        lambda: setattr(space, "a", 2),
+        lambda: plain.set(-1),
+        lambda: module.eval(),
         lambda: tensor.t_(),
         lambda: setattr(tensor, "data", tensor.data.view(torch.int32)),
         lambda: setattr(tensor, "data", tensor.clone()),
         lambda: tensor.untyped_storage().resize_(4096),
     ]
     for change in changes:
-        snapshot = Snapshot(offsets).watch([tensor, table, ordered, items, space])
+        snapshot = Snapshot(offsets).watch([tensor, table, ordered, items, plain, module])
         if not snapshot.holds():
             return False
         change()

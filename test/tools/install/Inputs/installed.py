@@ -7,8 +7,10 @@ from unittest import mock
 
 import ptoc
 import torch
+from ptoc._snapshot import find_offsets
 
 assert ptoc.__file__.startswith(sys.prefix)
+assert find_offsets() or sys.version_info >= (3, 14)
 Path("model.py").write_text("import torch\ndef f(x): return torch.softmax(x, -1)\n")
 subprocess.run(["ptoc", "validate", "model.py", "--module", "f", "--input", "f32[8, 100]"], check=True)
 subprocess.run(["ptoc", "model.py", "--module", "f", "--input", "f32[8, 100]", "--emit=cpp", "-o", "f.cpp"], check=True)
