@@ -98,8 +98,8 @@ typedef enum {
     PTOC_STEP_AWAIT,    /* that signal, before `pipe` goes on */
     PTOC_STEP_SYNC_ALL, /* every core of the launch */
     PTOC_STEP_LAUNCH,   /* `kernel`. A core runs its own program of it, and waits for no other. */
-    /* `function`, with `bindings` for its tensors and `arguments` for its integers. A core can call one that is a single
-     * launch. */
+    /* `function`, with `bindings` for its tensors and `arguments` for its integers. A core can call one that is a
+     * single launch. */
     PTOC_STEP_CALL,
     /* This core's accesses to the tensor of the window `arguments[0]` now belong to part `value` of run `limit`, or to
      * none if that is negative. The simulator faults with `text` if one part writes what another of its run touches.
@@ -161,6 +161,8 @@ typedef struct ptoc_kernel {
     bool writes_overlap;
     ptoc_steps cube, vector;
     const ptoc_host_function *function; /* the one that launches it; NULL for the program's own `host` */
+    /* Or NULL. Over the dims: 1 where one group could run all of it in the time that waiting for the others takes. */
+    const ptoc_extent *is_short;
 } ptoc_kernel;
 
 typedef struct ptoc_program {

@@ -465,7 +465,8 @@ static bool accept_section(program_reader *p, const char *word, ptoc_steps *bloc
     return true;
 }
 
-/* "kernel" name ["stage" name] ["groups" extent] ["writes_overlap"] "{" newline {"cube" block | "vector" block} "}" */
+/* "kernel" name ["stage" name] ["groups" extent] ["short" extent] ["writes_overlap"]
+ * "{" newline {"cube" block | "vector" block} "}" */
 static void read_kernel(program_reader *p, const ptoc_host_function *function)
 {
     ptoc_reader *r = p->r;
@@ -475,6 +476,8 @@ static void read_kernel(program_reader *p, const ptoc_host_function *function)
     ptoc_define_name(r, PTOC_SPACE_KERNEL, name, kernel);
     if (ptoc_accept(r, "groups"))
         kernel->groups = ptoc_read_extent(r);
+    if (ptoc_accept(r, "short"))
+        kernel->is_short = ptoc_read_extent(r);
     kernel->writes_overlap = ptoc_accept(r, "writes_overlap");
     ptoc_expect(r, "{");
     ptoc_read_line_end(r, r->token.location);

@@ -23,9 +23,9 @@ typedef struct {
     const ptoc_host_function *function; /* whose host or kernel is being checked, or NULL */
     host_facts *host, *core;
     bool has_claims, runs_kernels; /* the kernel that is being checked */
-    ptoc_map hosts;   /* the facts of each function and kernel */
-    ptoc_map users;   /* from a workspace tensor to the facts of the host that uses it */
-    ptoc_map written; /* the parameters that a kernel writes */
+    ptoc_map hosts;                /* the facts of each function and kernel */
+    ptoc_map users;                /* from a workspace tensor to the facts of the host that uses it */
+    ptoc_map written;              /* the parameters that a kernel writes */
     ptoc_processor processor;
     const ptoc_step *step;
     ptoc_map definitions; /* from what is in scope to the step that defines it, or to the module */
@@ -465,6 +465,9 @@ static void check_kernel(verifier *v, const ptoc_kernel *kernel)
     if (!kernel->groups)
         ptoc_error(v->module->context, (ptoc_location){0}, "the kernel '%s' has no count of groups", kernel->name);
     check_over_dims(v, kernel->groups, (ptoc_location){0}, "the groups of", kernel->name);
+    check_over_dims(v, kernel->is_short, (ptoc_location){0}, "the shortness of", kernel->name);
+    if (kernel->is_short && (kernel->is_short->min < 0 || kernel->is_short->max > 1))
+        ptoc_error(v->module->context, (ptoc_location){0}, "the shortness of '%s' must be 0 or 1", kernel->name);
 
     int depth = v->scope.count;
     define(v, program->group, v->module);

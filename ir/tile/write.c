@@ -365,6 +365,8 @@ static void write_kernel(program_writer *p, const ptoc_kernel *kernel)
     }
     if (!ptoc_equals_int(kernel->groups, w->module->program->chip.groups))
         write_after(w, " groups ", kernel->groups);
+    if (kernel->is_short)
+        write_after(w, " short ", kernel->is_short);
     ptoc_write(w, "%s {\n", kernel->writes_overlap ? " writes_overlap" : "");
     w->depth++;
     if (kernel->cube.first)

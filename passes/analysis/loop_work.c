@@ -312,7 +312,8 @@ static bool is_shared(const ptoc_loop_distribution *d, const ptoc_value *value)
            is_shared(d, ptoc_operand(value->op, 0));
 }
 
-bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop)
+bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop,
+                               bool is_single_launch)
 {
     ptoc_loop_distribution d = ptoc_distribute_loop(module, chip, loop);
     bool reloads = false;
@@ -328,8 +329,10 @@ bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip,
     /* Each matmul may be followed by vector work, for which its result and the states go through memory. */
     double phases = fmin(w.vector_ops, w.matmuls), launches = fmax(w.matmuls + phases, 1) + w.launches_of_their_own;
     double stored_bytes = w.vector_ops > 0 ? w.stored_bytes * phases / fmax(w.matmuls, 1) + w.state_bytes : 0;
-    double launch_ns =
-        chip->sync.queued_launch_ns + chip->start.first_block_ns + chip->groups * chip->start.next_block_ns;
+    double launch_ns = is_single_launch
+                           ? (chip->sync.all_core_cycles - chip->sync.cross_core_cycles) / ptoc_cycles_per_ns(chip) +
+                                 chip->gm.miss_latency_ns
+                           : ptoc_queued_launch_ns(chip);
     /* The loop's own launch is shared by its iterations. */
     double spared = 1 / length_of(&whole, ptoc_sub(loop->limit, loop->extent));
     double ns = (launches - spared) * launch_ns + stored_bytes / chip->gm.write_gbps;

@@ -30,6 +30,13 @@ ptoc_loop_distribution ptoc_distribute_loop(const ptoc_module *module, const pto
 
 /* Whether an iteration is estimated to be faster as launches of its own, each on the whole chip, than as a part of one
  * kernel. That holds for a model's layers, and not for a recurrence with small steps or a large batch. */
-bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop);
+bool ptoc_iteration_fills_chip(const ptoc_module *module, const ptoc_chip *chip, const ptoc_op *loop,
+                               bool is_single_launch);
+
+/* From the end of a launch until all groups of the next have started. */
+static inline double ptoc_queued_launch_ns(const ptoc_chip *chip)
+{
+    return chip->sync.queued_launch_ns + chip->start.first_block_ns + chip->groups * chip->start.next_block_ns;
+}
 
 #endif

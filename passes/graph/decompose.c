@@ -137,6 +137,19 @@ static bool is_rounded_apart(const ptoc_op *op)
            !is_read_by_vectors(part) && is_read_by_vectors(whole);
 }
 
+static bool shows_input(const ptoc_value *value)
+{
+    return ptoc_class_of(value->op) == PTOC_CLASS_VIEW ? shows_input(ptoc_operand(value->op, 0))
+                                                       : value->op->kind == PTOC_OP_INPUT;
+}
+
+/* Such as the weights of the chosen experts. The cube loads them where they lie. */
+static bool picks_matrices(const ptoc_op *op)
+{
+    return op->kind == PTOC_OP_TAKE && ptoc_operand(op, 0)->type->rank > 2 && shows_input(ptoc_operand(op, 0)) &&
+           ptoc_reaches_product(ptoc_result(op)) && !is_read_by_vectors(ptoc_result(op));
+}
+
 static void place_early(const cutter *c, ptoc_op *op)
 {
     placement place = {.first_use = INT_MAX, .last_use = -1, .last_exact_use = -1};
@@ -147,7 +160,7 @@ static void place_early(const cutter *c, ptoc_op *op)
         place.is_generated &= placement_of(c, (*use)->value)->is_generated;
     }
     place.is_free = placement_of(c, ptoc_result(op))->is_free || place.is_generated || op->kind == PTOC_OP_INPUT ||
-                    ptoc_class_of(op) == PTOC_CLASS_VIEW || is_widening(op);
+                    ptoc_class_of(op) == PTOC_CLASS_VIEW || is_widening(op) || picks_matrices(op);
     place.is_free &= !is_rounded_apart(op);
     if (!place.is_free && !follows_operand(op) && place.level % 2 != uses_cube(op))
         place.level++;

@@ -15,6 +15,7 @@ typedef struct {
     /* The ops that are not leaves. A leaf is a source, or a view or a widening of a leaf, which layers may share. */
     PTOC_ARRAY(ptoc_op *) ops;
     ptoc_map positions; /* by value id: its op's entry in `ops` */
+    bool is_single_launch;
 } roller;
 
 typedef struct {
@@ -180,8 +181,8 @@ static bool try_rolling(roller *r, layers l)
     if (!match_layers(r, l, initial) || !is_closed(r, l, initial))
         return false;
     ptoc_op *loop = build_loop(r, l, initial);
-    if (!loop->operand_count ||
-        ptoc_iteration_fills_chip(r->module, ptoc_default_chip(r->module->context, &r->chip), loop)) {
+    if (!loop->operand_count || ptoc_iteration_fills_chip(r->module, ptoc_default_chip(r->module->context, &r->chip),
+                                                          loop, r->is_single_launch)) {
         ptoc_erase_op(loop);
         return false;
     }
@@ -261,7 +262,7 @@ static void list_ops(roller *r)
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    roller r = {module};
+    roller r = {module, .is_single_launch = options->single_launch};
     list_ops(&r);
     bool has_changed = false;
     for (int at = 0, free_from = 0; at < r.ops.count;) {

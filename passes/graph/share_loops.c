@@ -159,7 +159,7 @@ static void share_block(sharer *s, ptoc_block *block)
             op->is_shared = iterations < (int64_t)FEWEST_ROUNDS * chip->groups || !is_small_and_even(s, op);
         } else if (!op->is_on_host) {
             op->is_shared = holds_parallel_loop(op) || may_have_long_products(op) ||
-                            (needs_the_device(op) && ptoc_iteration_fills_chip(s->module, chip, op));
+                            (needs_the_device(op) && ptoc_iteration_fills_chip(s->module, chip, op, false));
         }
         if (op->is_shared)
             ptoc_read_offsets_of_masks(s->module, op);

@@ -19,6 +19,7 @@ typedef struct {
     ptoc_module *module;
     ptoc_chip chip;
     int64_t ops_left;
+    bool is_single_launch;
 } unroller;
 
 static bool becomes_one_nest(const ptoc_op *loop, int64_t iterations)
@@ -42,7 +43,8 @@ static bool becomes_one_nest(const ptoc_op *loop, int64_t iterations)
 
 static bool fills_chip(unroller *u, const ptoc_op *loop)
 {
-    return ptoc_iteration_fills_chip(u->module, ptoc_default_chip(u->module->context, &u->chip), loop);
+    return ptoc_iteration_fills_chip(u->module, ptoc_default_chip(u->module->context, &u->chip), loop,
+                                     u->is_single_launch);
 }
 
 static bool try_unrolling(unroller *u, ptoc_op *loop)
@@ -118,7 +120,7 @@ static bool change_loops(unroller *u, ptoc_block *block, bool (*change)(unroller
 
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
-    unroller u = {.module = module, .ops_left = MAX_NEW_OPS};
+    unroller u = {.module = module, .ops_left = MAX_NEW_OPS, .is_single_launch = options->single_launch};
     /* Each round brings the next level of nested loops to the top, where one may now be batched. */
     for (;;) {
         ptoc_block *body = &module->graph->body;

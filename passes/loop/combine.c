@@ -18,18 +18,23 @@ static bool is_plain(const ptoc_task *task, ptoc_task_kind kind)
     return task->kind == kind && !task->condition.left;
 }
 
-/* Whether it is one such task, in each of its variants. */
+/* Whether it is one such task, or at most one in each of its variants. */
 static bool is_one(const ptoc_task *task, ptoc_task_kind kind)
 {
     if (task->kind != PTOC_TASK_IF)
         return is_plain(task, kind);
-    return task->body.count == 1 && task->otherwise.count == 1 && is_one(task->body.items[0], kind) &&
-           is_one(task->otherwise.items[0], kind);
+    bool is = task->body.count + task->otherwise.count > 0;
+    for (int side = 0; side < 2; side++) {
+        const ptoc_tasks *variant = side ? &task->otherwise : &task->body;
+        is = is && (!variant->count || (variant->count == 1 && is_one(variant->items[0], kind)));
+    }
+    return is;
 }
 
 static const ptoc_task *first_variant(const ptoc_task *task)
 {
-    return task->kind == PTOC_TASK_IF ? first_variant(task->body.items[0]) : task;
+    return task->kind != PTOC_TASK_IF ? task
+                                      : first_variant((task->body.count ? &task->body : &task->otherwise)->items[0]);
 }
 
 static bool are_of_a_kind(const combiner *c, const ptoc_task *a, const ptoc_task *b)
@@ -48,32 +53,25 @@ static bool can_join(const combiner *c, const ptoc_tasks *run, const ptoc_task *
     return can;
 }
 
-/* A choice among the tasks that the variants start with. NULL unless each has more. */
-static ptoc_task *first_of_variants(ptoc_context *context, const ptoc_task *choice)
+/* The vector nest that the tasks start with and go on from, or a choice among those of their variants; else NULL. */
+static ptoc_task *leading_nest(ptoc_context *context, ptoc_tasks *tasks, bool removes)
 {
-    ptoc_task *first = new_task(context, PTOC_TASK_IF, choice->location);
-    first->condition = choice->condition;
+    ptoc_task *first = tasks->count ? tasks->items[0] : NULL;
+    if (tasks->count > 1 && is_plain(first, PTOC_TASK_VECTOR)) {
+        if (removes)
+            memmove((void *)tasks->items, (const void *)(tasks->items + 1), (size_t)--tasks->count * sizeof(void *));
+        return first;
+    }
+    if (!first || first->kind != PTOC_TASK_IF)
+        return NULL;
+    ptoc_task *choice = new_task(context, PTOC_TASK_IF, first->location);
+    choice->condition = first->condition;
     for (int side = 0; side < 2; side++) {
-        const ptoc_tasks *variant = side ? &choice->otherwise : &choice->body;
-        bool is_choice = variant->count == 1 && variant->items[0]->kind == PTOC_TASK_IF;
-        ptoc_task *own = is_choice            ? first_of_variants(context, variant->items[0])
-                         : variant->count > 1 ? variant->items[0]
-                                              : NULL;
-        if (!own)
-            return NULL;
-        ptoc_push(context, side ? &first->otherwise : &first->body, own);
+        ptoc_task *own = leading_nest(context, side ? &first->otherwise : &first->body, removes);
+        if (own)
+            ptoc_push(context, side ? &choice->otherwise : &choice->body, own);
     }
-    return first;
-}
-
-static void drop_first_of_variants(ptoc_tasks *variant)
-{
-    if (variant->count == 1) {
-        drop_first_of_variants(&variant->items[0]->body);
-        drop_first_of_variants(&variant->items[0]->otherwise);
-    } else {
-        memmove((void *)variant->items, (const void *)(variant->items + 1), (size_t)--variant->count * sizeof(void *));
-    }
+    return choice->body.count || choice->otherwise.count ? choice : NULL;
 }
 
 static ptoc_task *as_one_launch(ptoc_context *context, const ptoc_tasks *run)
@@ -95,11 +93,9 @@ static void combine_block(const combiner *c, ptoc_tasks *tasks)
         do
             ptoc_push(context, &run, *next++);
         while (next < end && can_join(c, &run, *next));
-        ptoc_task *leading = next < end && (*next)->kind == PTOC_TASK_IF ? first_of_variants(context, *next) : NULL;
-        if (can_join(c, &run, leading)) {
-            ptoc_push(context, &run, leading);
-            drop_first_of_variants(&(ptoc_tasks){next, 1});
-        }
+        ptoc_tasks following = {next, next < end};
+        if (can_join(c, &run, leading_nest(context, &following, false)))
+            ptoc_push(context, &run, leading_nest(context, &following, true));
         ptoc_task *task = run.count > 1 ? as_one_launch(context, &run) : run.items[0];
         if (task->kind != PTOC_TASK_LOOP && task->kind != PTOC_TASK_SHARED) {
             combine_block(c, &task->body);

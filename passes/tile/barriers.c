@@ -39,14 +39,19 @@ static bool has_last_wait(core_kinds own, barrier b)
 static void emit_last_wait(ptoc_emitter *e, core_kinds own, barrier b)
 {
     core_kinds meeting = cores_that_meet(b);
+    bool may_be_needless = b.is_only_local && b.is_local->min < 1;
+    if (may_be_needless)
+        ptoc_emit_if(e, b.is_local, PTOC_IS_EQUAL, ptoc_int(e->module->context, 1));
     emit_cross_core(e, PTOC_STEP_AWAIT, own, own == meeting ? PTOC_AMONG_ALL : route_from(meeting));
+    if (may_be_needless)
+        ptoc_emit_end(e);
 }
 
 static void emit_meeting(ptoc_emitter *e, core_kinds own, barrier b)
 {
     if (b.from & ~own)
         emit_cross_core(e, PTOC_STEP_AWAIT, own, route_from(ALL_CORES & ~own));
-    if (!b.is_local || b.is_local->min < 1) {
+    if (!b.is_local || (b.is_local->min < 1 && !b.is_only_local)) {
         if (b.is_local)
             ptoc_emit_if(e, b.is_local, PTOC_IS_EQUAL, ptoc_int(e->module->context, 0));
         emit_cross_core(e, PTOC_STEP_SIGNAL, own, PTOC_AMONG_ALL);
@@ -147,4 +152,32 @@ void wait_within_kernel(ptoc_module *module, barrier b, ptoc_kernel *kernel)
     /* On A5 the vector cores may write to L1, which the cube may still be using. */
     wait_within_program((waiter){module, CUBE_CORES, b}, &kernel->cube, true);
     wait_within_program((waiter){module, VECTOR_CORES, b}, &kernel->vector, !kernel->cube.first);
+}
+
+static void spell_out_in(ptoc_module *module, ptoc_steps *block, core_kinds own, core_kinds all)
+{
+    ptoc_foreach_step_safe (step, block) {
+        spell_out_in(module, &step->body, own, all);
+        spell_out_in(module, &step->otherwise, own, all);
+        if (step->kind != PTOC_STEP_SYNC_ALL)
+            continue;
+        ptoc_emitter e = ptoc_emitter_before(module, step);
+        ptoc_emit_step(&e, PTOC_STEP_BARRIER)->pipe = PTOC_PIPE_ALL;
+        emit_arrival(&e, own, (barrier){all, all}, &(ptoc_kernel){0});
+        ptoc_unlink_step(step);
+    }
+}
+
+void spell_out_sync_all(ptoc_module *module)
+{
+    ptoc_foreach (caller, &module->program->kernels) {
+        for (core_kinds own = CUBE_CORES; own <= VECTOR_CORES; own++) {
+            ptoc_walk_steps (step, own == CUBE_CORES ? &(*caller)->cube : &(*caller)->vector) {
+                ptoc_kernel *kernel = step->kind == PTOC_STEP_LAUNCH ? step->kernel : NULL;
+                if (kernel)
+                    spell_out_in(module, own == CUBE_CORES ? &kernel->cube : &kernel->vector, own,
+                                 cores_of_kernel(kernel));
+            }
+        }
+    }
 }

@@ -7,6 +7,7 @@
 #include "ir/tile/host.h"
 #include "passes/passes.h"
 #include "passes/tile/barriers.h"
+#include "passes/tile/prologues.h"
 #include "passes/tile/replicate.h"
 #include "passes/tile/workspace.h"
 
@@ -71,17 +72,6 @@ static void find_predecessors(composer *c)
             add_predecessors(c, &c->after, *function,
                              follow(c, &(*function)->host, add_predecessors(c, &c->before, *function, 0)));
     } while (c->has_grown);
-}
-
-static const replication *replication_before(const ptoc_kernel *kernel, const ptoc_map *all)
-{
-    return ptoc_map_get(all, (const void *)&kernel, sizeof(void *));
-}
-
-static ptoc_kernel *replicated_before(const ptoc_kernel *kernel, const void *all)
-{
-    const replication *found = replication_before(kernel, all);
-    return found ? found->producer : NULL;
 }
 
 /* Where the last kernel depends on the path, all cores that may be involved both signal and wait. One that only
@@ -173,12 +163,14 @@ static void replace_host(composer *c, ptoc_steps *host, const ptoc_host_function
 static bool run(ptoc_module *module, const ptoc_options *options)
 {
     ptoc_program *program = module->program;
+    if (!options->single_launch && options->fuse_all && !options->cautious)
+        join_prologues(module);
     if (!options->single_launch || !may_launch_twice(&program->host))
         return true;
 
-    composer c = {module, .replications = replicate_small_kernels(module)};
+    composer c = {module, .replications = replicate_small_kernels(module, true)};
     /* The host's launches say when each seam is live, and they are about to go. */
-    ptoc_lay_out_workspace(module, replicated_before, &c.replications);
+    ptoc_lay_out_workspace(module, NULL, NULL);
 
     find_predecessors(&c);
     const ptoc_extent *groups = groups_for(module);
@@ -193,7 +185,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
 
 const ptoc_pass ptoc_pass_compose = {
     .name = "compose",
-    .summary = "Make one launch of all, if that was asked for",
+    .summary = "Make one launch of all, or with fusion of a short nest and the matmul after it",
     .level = PTOC_LEVEL_TILE,
     .run = run,
 };

@@ -1,14 +1,14 @@
-/* A kernel that has work for only one group, such as the norm of one token, takes no longer if every group runs it.
+/* A short kernel, such as the norm of a few tokens, takes hardly longer if every group runs all of it.
  *
  * Each group then keeps a copy of its own of the results that the next kernel reads, and only the first group stores
  * the others. A kernel is right on any number of groups, so each runs it as if it were the only one. */
 #include "passes/tile/replicate.h"
 
 #include "ir/expr/sizes.h"
-#include "ir/loop/query.h"
 #include "ir/tile/host.h"
+#include "passes/tile/workspace.h"
 
-enum { MAX_COPIED_BYTES = 64 << 10, COPY_ALIGNMENT = 512 };
+enum { MAX_COPIED_BYTES = 128 << 10, COPY_ALIGNMENT = 512 };
 
 typedef PTOC_ARRAY(ptoc_tensor *) tensor_list;
 typedef PTOC_ARRAY(ptoc_kernel *) kernel_list;
@@ -21,6 +21,8 @@ typedef struct {
 typedef struct {
     ptoc_module *module;
     ptoc_context *context;
+    bool is_single_launch;
+    ptoc_map reads;    /* by tensor: the programs that read it */
     ptoc_map writes;   /* by tensor: the kernels that write it, and the calls that pass it */
     ptoc_map launches; /* by kernel */
     ptoc_map found;
@@ -81,19 +83,22 @@ static void count_in_host(replicator *r, const ptoc_steps *host)
             accesses own = accesses_of_program(r->context, ptoc_program_run_by(step, on_cube));
             ptoc_foreach (tensor, &own.written)
                 ++*count_of(r, &r->writes, *tensor);
+            ptoc_foreach (tensor, &own.read)
+                ++*count_of(r, &r->reads, *tensor);
         }
     }
 }
 
-/* The kernels that the step may launch first. */
-static void find_first_kernels(const replicator *r, const ptoc_step *step, kernel_list *found)
+/* Finds the kernels that the step may launch first. Returns whether it always launches one of them. */
+static bool find_first_kernels(const replicator *r, const ptoc_step *step, kernel_list *found)
 {
-    if (step && step->kind == PTOC_STEP_LAUNCH) {
-        ptoc_push(r->context, found, step->kernel);
-    } else if (step && step->kind == PTOC_STEP_IF) {
-        find_first_kernels(r, step->body.first, found);
-        find_first_kernels(r, step->otherwise.first, found);
+    if (step && step->kind == PTOC_STEP_IF) {
+        bool does = find_first_kernels(r, step->body.first, found);
+        return find_first_kernels(r, step->otherwise.first, found) && does;
     }
+    if (step && step->kind == PTOC_STEP_LAUNCH)
+        ptoc_push(r->context, found, step->kernel);
+    return step && step->kind == PTOC_STEP_LAUNCH;
 }
 
 /* Whether the kernel needs nothing of the producer but results that can be copied, and only on its cube. */
@@ -135,8 +140,8 @@ static void copy_for_each_group(const replicator *r, ptoc_tensor *tensor, const 
     ptoc_context *context = r->module->context;
     const ptoc_program *program = r->module->program;
     const ptoc_extent *bytes = ptoc_byte_count(context, tensor->type);
-    int64_t room = align_up(min64(bytes->max, MAX_COPIED_BYTES), COPY_ALIGNMENT);
-    const ptoc_extent *stride = ptoc_mul_int(is_replicated, room);
+    const ptoc_extent *stride =
+        ptoc_mul(is_replicated, ptoc_round_up(ptoc_min_int(bytes, MAX_COPIED_BYTES), COPY_ALIGNMENT));
     ptoc_foreach (kernel, &program->kernels) {
         shift_windows(&(*kernel)->cube, tensor, ptoc_mul(stride, ptoc_of(context, program->group)));
         shift_windows(&(*kernel)->vector, tensor, ptoc_mul(stride, ptoc_of(context, program->group)));
@@ -224,7 +229,22 @@ static void store_from_first_group(const replicator *r, ptoc_steps *block, const
     }
 }
 
-static void try_replicating(replicator *r, const ptoc_step *launch, const ptoc_step *next)
+/* A later launch may have more groups than there are copies. */
+static bool are_only_read_by(replicator *r, const tensor_list *copied, const kernel_list *followers)
+{
+    bool are = true;
+    ptoc_foreach (tensor, copied) {
+        int readers = 0;
+        ptoc_foreach (kernel, followers) {
+            accesses cube = accesses_of_program(r->context, &(*kernel)->cube);
+            readers += holds(&cube.read, *tensor);
+        }
+        are &= readers == *count_of(r, &r->reads, *tensor);
+    }
+    return are;
+}
+
+static void try_replicating(replicator *r, ptoc_step *launch, const ptoc_step *next)
 {
     ptoc_kernel *producer = launch->kernel;
     if (producer->cube.first || !producer->vector.first || *count_of(r, &r->launches, producer) > 1 ||
@@ -233,9 +253,10 @@ static void try_replicating(replicator *r, const ptoc_step *launch, const ptoc_s
     accesses own = accesses_of_program(r->context, &producer->vector);
     kernel_list first = {0}, followers = {0};
     tensor_list copied = {0};
-    if (own.is_plain && !intersect(&own.read, &own.written))
-        find_first_kernels(r, next, &first);
+    bool always_follows = own.is_plain && !intersect(&own.read, &own.written) && find_first_kernels(r, next, &first);
     const ptoc_extent *is_replicated = one_if_at_most(producer->groups, 1);
+    if (producer->is_short)
+        is_replicated = ptoc_max(is_replicated, producer->is_short);
     ptoc_foreach (kernel, &first) {
         if (!can_follow(r, &own, *kernel))
             continue;
@@ -251,12 +272,15 @@ static void try_replicating(replicator *r, const ptoc_step *launch, const ptoc_s
     }
     if (!followers.count || is_replicated->max < 1)
         return;
+    if (!r->is_single_launch &&
+        (!always_follows || followers.count < first.count || !are_only_read_by(r, &copied, &followers)))
+        return;
     run_as_only_group(r, &producer->vector, is_replicated);
     store_from_first_group(r, &producer->vector, &copied, is_replicated);
     ptoc_foreach (tensor, &copied)
         copy_for_each_group(r, *tensor, is_replicated);
     replication *made = ptoc_new(r->context, replication);
-    *made = (replication){producer, is_replicated};
+    *made = (replication){producer, is_replicated, launch, launch->block};
     ptoc_foreach (kernel, &followers)
         *ptoc_map_slot(r->context, &r->found, (const void *)kernel, sizeof(void *)) = made;
 }
@@ -268,10 +292,16 @@ static void replicate_in_host(replicator *r, const ptoc_steps *host)
             try_replicating(r, step, step->next);
 }
 
-ptoc_map replicate_small_kernels(ptoc_module *module)
+static ptoc_kernel *replicated_before(const ptoc_kernel *kernel, const void *all)
+{
+    const replication *found = replication_before(kernel, all);
+    return found ? found->producer : NULL;
+}
+
+ptoc_map replicate_small_kernels(ptoc_module *module, bool is_single_launch)
 {
     const ptoc_program *program = module->program;
-    replicator r = {module, module->scratch};
+    replicator r = {module, module->scratch, is_single_launch};
     if (program->workspace_bytes)
         return r.found;
     count_in_host(&r, &program->host);
@@ -280,5 +310,7 @@ ptoc_map replicate_small_kernels(ptoc_module *module)
     replicate_in_host(&r, &program->host);
     ptoc_foreach (function, &program->functions)
         replicate_in_host(&r, &(*function)->host);
+    if (r.found.count)
+        ptoc_lay_out_workspace(module, replicated_before, &r.found);
     return r.found;
 }

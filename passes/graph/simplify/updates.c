@@ -112,6 +112,9 @@ ptoc_value *ptoc_fold_updates(ptoc_builder *b, const ptoc_op *last)
         if (!unwritten || !op || op->block != last->block || partial_axis(op) != axis || puts_back(op) ||
             end_of(op, ptoc_operand(op, 1)->type, axis) != unwritten || count == MAX_LOOKBACK)
             return NULL;
+        /* An inout that is read between its updates, such as the states of all layers, would be copied for each. */
+        if (!last->block->owner && op != last && !ptoc_has_one_use(ptoc_result(op)) && is_made_in_place(op))
+            return NULL;
         unwritten = op->starts[axis];
         written = ptoc_add(written, ptoc_operand(op, 1)->type->shape[axis]);
         op = ptoc_defined_by(ptoc_operand(op, 0), PTOC_OP_UPDATE);

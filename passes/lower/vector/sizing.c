@@ -1,5 +1,7 @@
 /* Measures what a vector nest needs of UB, and writes it in each of the tile sizes that this allows. */
+#include "ir/expr/sizes.h"
 #include "ir/schedule/schedule.h"
+#include "passes/analysis/loop_work.h"
 #include "passes/lower/vector/resident.h"
 #include "passes/tile/footprint.h"
 
@@ -171,6 +173,21 @@ static void launch_split(tiler *t, ptoc_emitter *host, const ptoc_task *task, co
     }
 }
 
+/* 1 where one group would take no longer over the nest than a launch of its own does, or the meeting of all cores that
+ * stands for one. NULL if that is never so, or nothing would come of it. */
+static extent shortness_of(tiler *t, const ptoc_nest *n)
+{
+    const ptoc_chip *chip = t->chip;
+    extent size = size_of(t->context, &n->space, ~0U);
+    if (!(t->options->single_launch || t->options->fuse_all) || !ptoc_is_over_dims(t->module, size))
+        return NULL;
+    double spared = t->options->single_launch ? chip->sync.all_core_cycles - 2 * chip->sync.cross_core_cycles
+                                              : ptoc_queued_launch_ns(chip) * ptoc_cycles_per_ns(chip);
+    double each = cycles_as_laid_out(&t->facts, n) * chip->groups / (double)max64(typical(&t->facts, size), 1);
+    extent margin = ptoc_sub(tiler_int(t, (int64_t)fmin(spared / each, INT32_MAX) + 1), size);
+    return margin->max > 0 ? ptoc_min_int(ptoc_max_int(margin, 0), 1) : NULL;
+}
+
 static void launch_variants(tiler *t, ptoc_emitter *host, const ptoc_task *task, const team *cores)
 {
     const ptoc_nest *n = task->nest;
@@ -189,6 +206,7 @@ static void launch_variants(tiler *t, ptoc_emitter *host, const ptoc_task *task,
         extent busy =
             ptoc_ceil_div_int(resolve(t, parallel_units(n, columns_worth_a_core(n))), t->chip->vectors_per_group);
         kernel->groups = ptoc_min(kernel->groups, ptoc_max_int(busy, 1));
+        kernel->is_short = shortness_of(t, n);
         note_dealt(t, kernel, tiler_int(t, 0)); /* the nest counts its own items */
         write_unsplit(t, &(ptoc_emitter){.module = t->module, .block = &kernel->vector}, task, cores);
     }

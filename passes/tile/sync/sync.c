@@ -3,6 +3,7 @@
  * Each dependence gets a flag of its own (dependences.c, flags.c), or a barrier within one pipe. Those that the others
  * imply are dropped (ordering.c), and the rest are fitted to the event ids (events.c). */
 #include "passes/passes.h"
+#include "passes/tile/barriers.h"
 #include "passes/tile/phases.h"
 #include "passes/tile/sync/region.h"
 
@@ -213,6 +214,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
         if (is_mixed && module->program->chip.arch == PTOC_ARCH_A2A3)
             separate_siblings(module, &kernel->vector);
     }
+    spell_out_sync_all(module);
     return true;
 }
 
