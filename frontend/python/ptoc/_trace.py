@@ -26,7 +26,7 @@ def build_for(text: str, tensors: Sequence[Any], **options: Any) -> Path:
 
 def guards_for(captured: Capture, program: Program, dims: Container[str]) -> Guards:
     """A symbol that became a fixed dim has its example's size, at which every guard holds."""
-    symbols = {symbol: dim.name for symbol, dim in program.symbols.items() if dim.name in dims}
+    symbols = {symbol: dim.name for symbol, dim in program.symbols.items() if symbol.is_Symbol and dim.name in dims}
     texts = [PythonPrinter().doprint(guard) for guard in captured.guards if guard.free_symbols <= symbols.keys()]
     return Guards(texts, {symbol.name: dim for symbol, dim in symbols.items()})
 
