@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from ._capture import TRACING, Capture, in_own_thread
 from ._decompositions import decompositions
+from ._direct import DirectLaunch
 from ._errors import Error, LaunchFailed, warn
 from ._memory import check_addressable
 from ._program import Program, write_program
@@ -95,6 +96,16 @@ class Build:
     solve: Callable[..., Any]
     trace: Trace | None = None  # none where PyTorch runs the part
     dims: Sequence[str] = ()
+    direct: DirectLaunch | None = None
+
+    def run(self, trace: Trace, arguments: Sequence[Any], sizes: Sequence[int], state: State) -> list[torch.Tensor]:
+        dims = dict(zip(self.dims, sizes, strict=True))
+        self.direct = self.direct or DirectLaunch(trace, arguments, state)
+        if (results := self.direct(arguments, dims)) is not None:
+            return results
+        for each in filter(torch.is_tensor, arguments):
+            check_addressable("an input", each)
+        return trace.run(*trace.bind(arguments, state), dims=dims)
 
 
 class Part(torch.nn.Module):
@@ -115,8 +126,8 @@ class Part(torch.nn.Module):
             )
         tensors = [*self.unknowns.traced, *(result.meta["val"] for result in captured.results)]
         trace = Trace(build_for(program.text, tensors, **self.options), captured, program, self.state)
-        in_manifest = {dim["name"] for dim in trace.kernel.manifest["dims"]}
-        dims = {dim.name: formula for formula, dim in program.symbols.items() if dim.name in in_manifest}
+        formulas = {dim.name: formula for formula, dim in program.symbols.items()}
+        dims = {dim["name"]: formulas[dim["name"]] for dim in trace.kernel.manifest["dims"] if dim["name"] in formulas}
         solve = assumed.solver([*dims.values()], [(strides, offset) for _, strides, offset, _, _ in layouts])
         return Build(solve, trace, [*dims])
 
@@ -161,11 +172,9 @@ class Part(torch.nn.Module):
 
     def forward(self, *arguments: Any) -> Any:
         try:
-            for each in filter(torch.is_tensor, arguments):
-                check_addressable("an input", each)
             built, (sizes, layouts) = self.find(self.unknowns.read(arguments))
             if trace := built.trace:
-                results = trace.run(*trace.bind(arguments, self.state), dims=dict(zip(built.dims, sizes, strict=True)))
+                results = built.run(trace, arguments, sizes, self.state)
                 return [with_layout(result, *layout) for result, layout in zip(results, layouts, strict=True)]
         except Error as error:
             # After a failed launch, PyTorch would start from what is half written.

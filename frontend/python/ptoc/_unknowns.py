@@ -148,10 +148,12 @@ class Assumptions:
         """With many symbols the ranges have to be shorter. Each then reaches equally many times its example."""
         values = pytree.tree_leaves([node.meta.get("val") for node in graph.nodes]) if self.bounds else []
         shapes = {tuple(map(formula_of, each.shape)) for each in values if torch.is_tensor(each)}
-        counts = [count for shape in shapes if (count := sympy.Mul(*shape)).free_symbols <= self.bounds.keys()]
+        limits = {sympy.Mul(*shape): MOST_ELEMENTS for shape in shapes}
+        limits |= {size: LARGEST_DIM for shape in shapes for size in shape}  # sorts and scatters index with 32 bits
+        limits = {count: limit for count, limit in limits.items() if set() < count.free_symbols <= self.bounds.keys()}
         for growth in (2**power for power in range(31, -1, -1)):
             highs = {symbol: min(high, growth * self.examples[symbol]) for symbol, (_, high) in self.bounds.items()}
-            if all(count.xreplace(highs) <= MOST_ELEMENTS for count in counts):
+            if all(count.xreplace(highs) <= limit for count, limit in limits.items()):
                 break
         self.bounds = {symbol: (low, highs[symbol]) for symbol, (low, _) in self.bounds.items()}
 

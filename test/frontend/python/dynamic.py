@@ -66,7 +66,7 @@ class Dynamic(unittest.TestCase):
 
     def test_five_open_axes(self):
         calls = [(randn(2, 3, 4, 5, 6),), (randn(7, 2, 9, 3, 20),)]
-        self.check(lambda x: x.amax(1, keepdim=True) - x, calls, builds=1)
+        self.check(lambda x: (x.amax(1, keepdim=True) - x).flatten(2).sort().values, calls, builds=1)
 
     def test_integers_of_any_size(self):
         calls = [(torch.arange(4), n) for n in (5, 6, 1, -3, 2**20, 2**40, 7)]
@@ -88,6 +88,15 @@ class Dynamic(unittest.TestCase):
             x = randn(rows, width)[:, start : start + 8]
             assert_close(compiled(x), x.t() * 2, check_stride=True)
         self.assertEqual(self.builds.call_count, 1)
+
+    def test_parameters_that_move_between_calls(self):
+        layer = nn.Linear(8, 8, bias=False).requires_grad_(False)
+        compiled = torch.compile(layer, backend="ptoc", dynamic=True)
+        with mock.patch.object(ptoc.Kernel, "_run", autospec=True, side_effect=ptoc.Kernel._run) as with_care:
+            for rows, offset, count in (3, 0, 0), (4, 0, 0), (5, 1, 1), (6, 0, 1):  # an odd offset needs a copy
+                x, layer.weight.data = randn(rows, 8), randn(65)[offset : offset + 64].view(8, 8)
+                assert_close(compiled(x), layer(x), rtol=1e-4, atol=1e-4)
+                self.assertEqual(with_care.call_count, count)
 
     def test_a_float_is_a_constant_until_it_changes(self):
         calls = [(randn(5), factor) for factor in (0.5, 0.5, 0.25, 3.0, -1.5)]
