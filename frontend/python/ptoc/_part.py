@@ -21,7 +21,7 @@ from ._program import Program, write_program
 from ._progress import progress
 from ._state import State
 from ._trace import Trace, build_for
-from ._unknowns import Assumptions, Layout, Unknowns, fixes_a_symbol, layout_of
+from ._unknowns import Assumptions, Layout, Opening, Unknowns, fixes_a_symbol, layout_of
 
 
 def allocate(layout: Layout) -> torch.Tensor:
@@ -117,7 +117,7 @@ class Part(torch.nn.Module):
         self.unknowns = Unknowns([node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")])
         self.builds: list[Build] = []
         self.built_for: list[tuple[Any, ...]] = []  # the unknowns of each
-        self.state, self.is_strict, self.is_general = State(None), False, True
+        self.state, self.is_strict, self.opening = State(None), False, Opening.ALL
 
     def build_under(self, assumed: Assumptions) -> Build:
         with progress("ptoc: translating a graph"):
@@ -133,27 +133,27 @@ class Part(torch.nn.Module):
 
     def build(self, values: tuple[Any, ...]) -> Build:
         self.built_for.append(values)
-        general, fixed = (Assumptions(self.unknowns, self.built_for, each) for each in (self.is_general, False))
-        obstacle = None
+        opening, obstacle = self.opening, None
+        while (assumed := Assumptions(self.unknowns, self.built_for, opening)).bounds:
+            try:
+                built = self.build_under(assumed)
+            except Exception as error:  # a translation that needs a fixed size may fail in any way
+                opening, obstacle = Opening(opening + 1), error
+                continue
+            if self.builds and fixes_a_symbol(assumed.environment):
+                warn("ptoc compiles a part of the graph anew for each size, since an operator in it fixes one")
+            self.opening = opening
+            return built
         try:
-            if general.bounds:
-                try:
-                    built = self.build_under(general)
-                except Exception as error:  # a translation that needs a fixed size may fail in any way
-                    obstacle = error
-                else:
-                    if self.builds and fixes_a_symbol(general.environment):
-                        warn("ptoc compiles a part of the graph anew for each size, since an operator in it fixes one")
-                    return built
-            built = self.build_under(fixed)
+            built = self.build_under(assumed)
         except Error as error:
             if self.is_strict:
                 raise
             warn(f"ptoc leaves a part of the graph to PyTorch: {error}")
-            return Build(fixed.solver([], []))
-        if obstacle:
-            self.is_general = False
+            return Build(assumed.solver([], []))
+        if obstacle and opening == Opening.NONE:
             warn(f"ptoc compiles a part of the graph anew for each size, since it cannot for all at once: {obstacle}")
+        self.opening = opening
         return built
 
     def prepare(self) -> str:

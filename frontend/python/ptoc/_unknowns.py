@@ -1,5 +1,6 @@
 """The sizes and numbers that differ between the calls of a part, and the calls for which one trace of it is right."""
 
+import enum
 import math
 from collections.abc import Callable, Hashable, Sequence, Set
 from typing import Any
@@ -90,15 +91,22 @@ class Unknowns:
         return tuple(each.node.hint for each in self.symbolic)
 
 
+class Opening(enum.IntEnum):
+    """Which unknowns a trace takes for symbols. Where a build fails, the next is tried."""
+
+    ALL = 0
+    CHANGED = 1  # leaves out a kernel's size, say, which PyTorch opens too under dynamic=True
+    NONE = 2
+
+
 class Assumptions:
     """What one trace takes the unknowns for. `calls` has their values at each build so far, and last at this one.
 
     Unknowns that have always been equal get one symbol, since PyTorch leaves many equalities unchecked that ptoc has
-    to prove. PyTorch traces as if a symbol were at least 2, so smaller values are constants, as are all unless
-    `is_general`.
+    to prove. PyTorch traces as if a symbol were at least 2, so smaller values are constants.
     """
 
-    def __init__(self, unknowns: Unknowns, calls: Sequence[tuple[Any, ...]], is_general: bool) -> None:
+    def __init__(self, unknowns: Unknowns, calls: Sequence[tuple[Any, ...]], opening: Opening) -> None:
         self.unknowns, self.values, self.environment = unknowns, calls[-1], ShapeEnv()
         self.bounds: dict[sympy.Symbol, tuple[int, int]] = {}
         self.examples: dict[sympy.Symbol, int] = {}
@@ -106,7 +114,8 @@ class Assumptions:
         symbols: dict[Hashable, sympy.Symbol] = {}
         for at, (symbolic, history) in enumerate(zip(unknowns.symbolic, zip(*calls, strict=True), strict=True)):
             value = history[-1]
-            if not (is_general and type(value) is int and 2 <= value <= LARGEST_DIM):
+            is_wanted = opening == Opening.ALL or (opening == Opening.CHANGED and len({*history}) > 1)
+            if not (is_wanted and type(value) is int and 2 <= value <= LARGEST_DIM):
                 self.taken_for.append(value)
                 continue
             if history not in symbols:

@@ -106,6 +106,10 @@ class Dynamic(unittest.TestCase):
         # It doubles a step until that reaches the size.
         self.check(lambda x: x.logcumsumexp(0), [(randn(n),) for n in (6, 7, 11, 12, 6)], builds=2)
 
+    def test_a_size_that_must_be_fixed_leaves_the_others_open(self):
+        # The first build fails, the second is for the first sizes, and the third serves the rest.
+        self.check(F.conv_transpose1d, [(randn(2, 4, n), randn(4, 5, 3)) for n in (9, 12, 20, 7)], builds=3)
+
     def test_what_needs_fixed_sizes(self):
         real = self.builds.side_effect
 
@@ -116,7 +120,7 @@ class Dynamic(unittest.TestCase):
 
         self.builds.side_effect = only_fixed
         with self.assertWarnsRegex(UserWarning, "anew for each size.*no dims today"):
-            self.check(torch.exp, [(randn(n),) for n in (3, 4, 3)], builds=3)
+            self.check(torch.exp, [(randn(n),) for n in (3, 4, 5, 3)], builds=5)
 
     def test_both_passes(self):
         model = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.LayerNorm(16), nn.Linear(16, 4))
