@@ -142,7 +142,7 @@ class Breakdown(unittest.TestCase):
     def test_the_lines_of_a_program(self):
         Path("two.pto").write_text(
             "input x: f32[4096, 1024]\ninput z: f32[64]\noutput y: f32[4096, 1024]\noutput s: f32[64]\n"
-            "# Note: this names no source.\ny = softmax(x, dim=0)\ns = z + 1\n"
+            "# Mixed 2:1: this names no source.\ny = softmax(x, dim=0)\ns = z + 1\n"
         )
         for compose in "stream", "single":
             point, _ = bench("two.pto", "--compose", compose)

@@ -49,6 +49,8 @@ static bool read_comment(origin_reader *r, char *text, line_origin *origin)
             return false;
         line = strtol(colon + 1, &rest, 10);
         *colon = 0;
+        if (!strpbrk(text, ".<")) /* a file's name, or Python's <stdin> */
+            return false;
     }
     if (*rest && strncmp(rest, " in ", strlen(" in ")) != 0)
         return false;
