@@ -10,6 +10,7 @@ from pathlib import Path
 from advice import advice
 from calibration import calibration
 from cost import cost
+from decode import decode
 from defaults import defaults
 from folders import quantised, ragged, vision
 from fusion import attention, fusion
@@ -53,6 +54,7 @@ SECTIONS: list[Callable[[Ptoc], str]] = [
     attention,
     serving,
     ragged,
+    decode,
     quantised,
     vision,
     invariance,
