@@ -52,7 +52,8 @@ static const struct {
     {"validate", OF_PROGRAM "at ",
      "Check every stage and the chain against float64. The simulator also finds races and deadlocks."},
     {"bench", OF_PROGRAM "at explain ",
-     "Time each stage, and say what bounds it and what to try. Times are modelled unless they say device."},
+     "Time each stage, source line and layer, and say what bounds each stage and what to try. Times are modelled "
+     "unless they say device."},
     {"search_reference", " query ",
      "Search the reference of the stage language's functions and of the PTO instructions."},
 };
