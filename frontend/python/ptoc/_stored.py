@@ -285,5 +285,5 @@ def load_folder(folder: Path) -> StoredModel:
     try:
         with torch.inference_mode(False):
             return StoredModel(folder, stored)
-    except (LookupError, TypeError, ValueError, AttributeError, SyntaxError, StopIteration) as error:
-        raise Error(f"{folder / DESCRIPTION} is damaged: {error!r}") from error
+    except (LookupError, TypeError, ValueError, AttributeError, SyntaxError, StopIteration, RuntimeError) as error:
+        raise Error(f"cannot load what {folder / DESCRIPTION} describes: {error!r}") from error

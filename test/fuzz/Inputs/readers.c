@@ -4,6 +4,7 @@
 #include "ir/schedule/schedule_file.h"
 #include "ir/target/chip_reader.h"
 #include "ptoc/frontend.h"
+#include "tools/lib/bench/origins.h"
 #include "tools/lib/tensors/tensor_files.h"
 
 #include <stdlib.h>
@@ -28,6 +29,19 @@ static bool print(const ptoc_module *module)
     if (module)
         ptoc_print_module(&(ptoc_text){.context = module->context}, module);
     return module != NULL;
+}
+
+static bool read_program(ptoc_context *context, const ptoc_source *source, size_t size)
+{
+    const ptoc_module *module = ptoc_parse_program(context, source, size, 0, NULL);
+    if (!print(module))
+        return false;
+    const program_origins *origins = read_origins(source, module);
+    for (int line = 1; line <= origins->lines.count; line++)
+        for (const model_layer *layer = origin_of(origins, source->path, line).layer; layer && layer->parent;
+             layer = layer->parent)
+            layer_label(context, layer);
+    return true;
 }
 
 static bool read_chip(ptoc_context *context, const input *in)
@@ -68,7 +82,7 @@ static bool read_input(ptoc_context *context, void *user)
     const input *in = user;
     ptoc_source source = {"input", ptoc_copy_string(context, (const char *)in->data, in->size)};
     if (strcmp(in->reader, "pto") == 0)
-        return print(ptoc_parse_program(context, &source, in->size, 0, NULL));
+        return read_program(context, &source, in->size);
     if (strcmp(in->reader, "ir") == 0) {
         const ptoc_module *module = ptoc_parse_module(context, &source);
         return module && ptoc_verify(module) && print(module);

@@ -36,6 +36,12 @@ for path in sorted(ROOT.glob("examples/**/*.pto")):
     save("pto", path.name, path.read_bytes())
     save("ir", path.name, emitted(path, "graph"))
     save("ir", f"{path.name}.loops", emitted(path, "loops"))
+LAYERS = [f"# model.py:7 in layers.{i}.mlp: x @ x\nx{i + 1} = x{i} @ x{i}\n" for i in range(3)]
+save(
+    "pto",
+    "origins",
+    f"input x0: f32[4, 4]\noutput y: f32[4, 4]\n{''.join(LAYERS)}# ONNX in head: Neg\ny = -x3\n".encode(),
+)
 save("schedule", "mlp", emitted(ROOT / "examples/gated_mlp.pto", "schedule"))
 for path in sorted(ROOT.glob("test/compatibility/Inputs/*/*schedule.txt")):
     save("schedule", f"{path.parent.name}_{path.name}", path.read_bytes())
