@@ -8,20 +8,15 @@ static pto_item *as_factor(pto_lowering *l, pto_item *x, const char *what)
     return pto_dtype_of(pto_expect_tensor(l, x, what)) == PTOC_I4 ? pto_convert(l, x, PTOC_I8) : x;
 }
 
-static bool is_wide_float(ptoc_dtype dtype)
-{
-    return ptoc_is_float(dtype) && !ptoc_is_small_float(dtype);
-}
-
 static void check_factor_types(pto_lowering *l, ptoc_dtype left, ptoc_dtype right)
 {
     if (ptoc_is_fp8(left) && ptoc_is_fp8(right))
         return;
-    ptoc_dtype better = !is_wide_float(right) || (is_wide_float(left) && right == PTOC_F32) ? left : right;
-    if (left != right && (is_wide_float(better) || better == PTOC_I8))
+    ptoc_dtype better = !ptoc_is_wide_float(right) || (ptoc_is_wide_float(left) && right == PTOC_F32) ? left : right;
+    if (left != right && (ptoc_is_wide_float(better) || better == PTOC_I8))
         pto_fail(l, "a matrix product needs operands of one type, but has %s and %s; convert one with .to(%s)",
                  ptoc_dtype_name(left), ptoc_dtype_name(right), ptoc_dtype_name(better));
-    if (!is_wide_float(better) && better != PTOC_I8)
+    if (!ptoc_is_wide_float(better) && better != PTOC_I8)
         pto_fail(l, "a matrix product takes two of f16, bf16, f32, i8 or fp8, but has %s and %s; cast them with .to()",
                  ptoc_dtype_name(left), ptoc_dtype_name(right));
 }

@@ -94,10 +94,20 @@ static inline bool ptoc_is_small_float(ptoc_dtype dtype)
     return ptoc_is_float(dtype) && ptoc_dtype_bytes(dtype) == 1;
 }
 
+static inline bool ptoc_is_wide_float(ptoc_dtype dtype)
+{
+    return ptoc_is_float(dtype) && !ptoc_is_small_float(dtype);
+}
+
+static inline bool ptoc_is_integer(ptoc_dtype dtype)
+{
+    return !ptoc_is_float(dtype) && dtype != PTOC_BOOL;
+}
+
 /* Of a byte or less, and no bool. */
 static inline bool ptoc_is_small_integer(ptoc_dtype dtype)
 {
-    return !ptoc_is_float(dtype) && ptoc_dtype_bytes(dtype) == 1 && dtype != PTOC_BOOL;
+    return ptoc_is_integer(dtype) && ptoc_dtype_bytes(dtype) == 1;
 }
 
 static inline bool ptoc_is_fp8(ptoc_dtype dtype)

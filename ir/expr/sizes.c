@@ -89,6 +89,15 @@ const ptoc_extent *ptoc_usual_value(const ptoc_extent *extent)
     return ptoc_substitute_all(extent, usual_of, NULL);
 }
 
+ptoc_symbol *ptoc_new_ragged_size(const ptoc_module *module, const char *name, const ptoc_extent *most,
+                                  const ptoc_extent *usual)
+{
+    ptoc_symbol *symbol = ptoc_new_symbol(module->context, name, 0, most->max, 1);
+    symbol->at_most = ptoc_bound_over_dims(module, most);
+    symbol->usual = ptoc_bound_over_dims(module, ptoc_usual_value(usual));
+    return symbol;
+}
+
 ptoc_symbol *ptoc_symbol_like(ptoc_context *context, const ptoc_symbol *model)
 {
     ptoc_symbol *symbol = ptoc_new_symbol(context, model->name, model->min, model->max, model->step);

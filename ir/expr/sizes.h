@@ -11,6 +11,9 @@ bool ptoc_is_ragged(const ptoc_extent *extent);
 const ptoc_extent *ptoc_bound_over_dims(const ptoc_module *module, const ptoc_extent *extent);
 /* With each ragged size at its usual value. */
 const ptoc_extent *ptoc_usual_value(const ptoc_extent *extent);
+/* A size from 0 to `most` that only the cores will know. */
+ptoc_symbol *ptoc_new_ragged_size(const ptoc_module *module, const char *name, const ptoc_extent *most,
+                                  const ptoc_extent *usual);
 ptoc_symbol *ptoc_symbol_like(ptoc_context *context, const ptoc_symbol *model);
 
 /* The bytes of `ptoc_tensor_span`. */

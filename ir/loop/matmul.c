@@ -194,11 +194,6 @@ static bool is_op(const ptoc_node *each, ptoc_node_kind kind, ptoc_opcode opcode
     return each->is.kind == kind && each->is.opcode == opcode;
 }
 
-static bool is_wide_float(ptoc_dtype dtype)
-{
-    return ptoc_is_float(dtype) && !ptoc_is_small_float(dtype);
-}
-
 static bool is_plain_load(const ptoc_node *each)
 {
     return each->is.kind == PTOC_NODE_LOAD && !each->is.lookup;
@@ -294,7 +289,7 @@ static bool match_factor(const ptoc_nest *n, const ptoc_node *factor, int row, i
     }
     ptoc_dtype dtype = m->first.buffer->dtype;
     return !(m->block_stride && m->pages) &&
-           (is_converted ? dtype == PTOC_I8 : ptoc_is_fp8(dtype) || is_wide_float(dtype));
+           (is_converted ? dtype == PTOC_I8 : ptoc_is_fp8(dtype) || ptoc_is_wide_float(dtype));
 }
 
 static const ptoc_node *match_epilogue(const ptoc_nest *n, const ptoc_node *value, matmul *found)
@@ -304,7 +299,7 @@ static const ptoc_node *match_epilogue(const ptoc_nest *n, const ptoc_node *valu
                   operands[1]->is.constant == 0;
     value = found->relu ? operands[0] : value;
     const ptoc_node *bias = is_op(value, PTOC_NODE_BINARY, PTOC_TADD) ? value->is.operands[1] : NULL;
-    if (!bias || !is_plain_load(bias) || bias->is.pages || !is_wide_float(bias->is.from.buffer->dtype))
+    if (!bias || !is_plain_load(bias) || bias->is.pages || !ptoc_is_wide_float(bias->is.from.buffer->dtype))
         return value;
     found->bias = bias->is.from;
     found->bias.offset = ptoc_sub(found->bias.offset, ptoc_of(n->context, n->space.symbols[n->column]));
@@ -329,7 +324,7 @@ bool match_matmul(const ptoc_nest *n, matmul *found)
     ptoc_dtype stored = found->result.first.buffer->dtype;
     return ptoc_are_factors_alike(found->dtype, found->right.first.buffer->dtype) &&
            has_scales(&found->left) == has_scales(&found->right) && !found->result.block_stride &&
-           (found->dtype == PTOC_I8 ? stored == PTOC_I32 && !found->relu : is_wide_float(stored));
+           (found->dtype == PTOC_I8 ? stored == PTOC_I32 && !found->relu : ptoc_is_wide_float(stored));
 }
 
 matmul matmul_of(const ptoc_task *cube_task)

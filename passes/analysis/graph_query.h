@@ -27,6 +27,11 @@ static inline ptoc_value *ptoc_without_widening(ptoc_value *value)
     return value;
 }
 
+static inline bool ptoc_are_beside(const ptoc_op *a, const ptoc_op *b)
+{
+    return a->block == b->block && a->stage == b->stage;
+}
+
 static inline bool ptoc_may_be_zero(const ptoc_extent *length)
 {
     return length->min < 1 && !ptoc_always_le(ptoc_int(length->context, 1), length);

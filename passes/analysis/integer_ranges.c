@@ -222,11 +222,6 @@ static interval of_result(const ptoc_ranges *ranges, const ptoc_op *op)
 
 static void visit_block(ptoc_ranges *ranges, const ptoc_block *block);
 
-static bool is_integer(const ptoc_value *value)
-{
-    return !ptoc_is_float(value->type->dtype) && value->type->dtype != PTOC_BOOL;
-}
-
 /* Carried values grow until the body stays within them: once to what it gave, and after that to their whole type. */
 static void visit_loop(ptoc_ranges *ranges, const ptoc_op *loop)
 {
@@ -238,7 +233,7 @@ static void visit_loop(ptoc_ranges *ranges, const ptoc_op *loop)
         for (int i = 0; i < loop->operand_count; i++) {
             interval assumed = interval_of(ranges, &loop->carried[i]);
             interval found = hull(assumed, interval_of(ranges, ptoc_operand(loop->body->last, i)));
-            if (is_integer(&loop->carried[i]) && (found.min < assumed.min || found.max > assumed.max)) {
+            if (ptoc_is_integer(loop->carried[i].type->dtype) && (found.min < assumed.min || found.max > assumed.max)) {
                 set_range(ranges, &loop->carried[i], is_first ? found : UNBOUNDED);
                 has_grown = true;
             }
@@ -255,7 +250,7 @@ static void visit_block(ptoc_ranges *ranges, const ptoc_block *block)
             visit_loop(ranges, op);
             continue;
         }
-        if (op->result_count && is_integer(ptoc_result(op)))
+        if (op->result_count && ptoc_is_integer(ptoc_result(op)->type->dtype))
             set_range(ranges, ptoc_result(op), of_result(ranges, op));
         if (op->kind == PTOC_OP_SORT) {
             const ptoc_type *rows = ptoc_operand(op, 0)->type;

@@ -35,6 +35,11 @@ static inline ptoc_value *ptoc_build_move_axis(ptoc_builder *b, ptoc_value *x, i
     return ptoc_build_permute(b, x, order);
 }
 
+static inline ptoc_value *ptoc_build_transpose(ptoc_builder *b, ptoc_value *x)
+{
+    return ptoc_build_move_axis(b, x, x->type->rank - 1, x->type->rank - 2);
+}
+
 /* Makes `outer` the major part of the later axis `inner`. */
 static inline ptoc_value *ptoc_build_merge_axes(ptoc_builder *b, ptoc_value *x, int outer, int inner)
 {

@@ -220,11 +220,7 @@ static ptoc_value *build_groups_of_segments(ptoc_builder *b, const ptoc_op *op, 
 static ptoc_symbol *new_row_count(const expander *e, const char *name, extent usual, int64_t chunk)
 {
     extent rows = ptoc_result(e->seed)->type->shape[0];
-    rows = chunk ? ptoc_min_int(rows, chunk) : rows;
-    ptoc_symbol *symbol = ptoc_new_symbol(e->module->context, name, 0, rows->max, 1);
-    symbol->at_most = ptoc_bound_over_dims(e->module, rows);
-    symbol->usual = ptoc_bound_over_dims(e->module, ptoc_usual_value(usual));
-    return symbol;
+    return ptoc_new_ragged_size(e->module, name, chunk ? ptoc_min_int(rows, chunk) : rows, usual);
 }
 
 static extent read_boundary(expander *e, ptoc_value *boundaries, extent position, const char *name, extent usual)

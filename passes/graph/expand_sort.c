@@ -3,6 +3,7 @@
  * A scatter sorts its indices within the tiler. Only its sums of bytes are rewritten here, since the chips add none. */
 #include "passes/analysis/graph_query.h"
 #include "passes/analysis/integer_ranges.h"
+#include "passes/graph/axes.h"
 #include "passes/passes.h"
 
 #include <math.h>
@@ -57,11 +58,6 @@ static ptoc_value *in_groups(ptoc_builder *b, ptoc_value *x, extent groups, int6
     return ptoc_build_reshape(b, x, type.rank + 1, type.shape);
 }
 
-static ptoc_value *reshaped(ptoc_builder *b, ptoc_value *x, const ptoc_type *like)
-{
-    return ptoc_build_reshape(b, x, like->rank, like->shape);
-}
-
 /* The element of each group that a sort puts first. NaN is above every number, so it is the least only of NaNs. */
 static ptoc_value *first_of_groups(ptoc_builder *b, ptoc_value *groups, bool descending)
 {
@@ -96,7 +92,8 @@ static sorted sort_floats(ptoc_builder *b, ptoc_value *x, extent kept, bool desc
     extent length = x->type->shape[axis], count = ptoc_div_int(ptoc_add_int(length, -1), size);
     extent grouped = ptoc_mul_int(count, size), picked = ptoc_mul_int(kept, size);
     ptoc_value *groups = in_groups(b, columns_of(b, x, ptoc_int(b->module->context, 0), grouped), count, size);
-    ptoc_value *firsts = reshaped(b, first_of_groups(b, groups, descending), with_length(b, x, x->type->dtype, count));
+    ptoc_value *firsts =
+        ptoc_build_reshape_as(b, first_of_groups(b, groups, descending), with_length(b, x, x->type->dtype, count));
     ptoc_value *best = ptoc_build_cast(b, build_sort(b, firsts, kept, descending).indices, PTOC_F32);
     ptoc_value *chosen = ptoc_build_cast(b, build_sort(b, best, kept, false).values, PTOC_I64);
 
@@ -104,7 +101,7 @@ static sorted sort_floats(ptoc_builder *b, ptoc_value *x, extent kept, bool desc
     spread.shape[axis] = kept;
     ptoc_value *members =
         ptoc_build_gather(b, groups, axis, ptoc_build_expand(b, in_groups(b, chosen, kept, 1), spread.shape));
-    ptoc_value *pieces[] = {reshaped(b, members, with_length(b, x, x->type->dtype, picked)),
+    ptoc_value *pieces[] = {ptoc_build_reshape_as(b, members, with_length(b, x, x->type->dtype, picked)),
                             columns_of(b, x, grouped, ptoc_sub(length, grouped))};
     sorted found = build_sort(b, ptoc_build_concat(b, 2, pieces, axis), kept, descending);
 

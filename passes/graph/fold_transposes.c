@@ -198,11 +198,6 @@ static void decide(const folder *f, node *root)
     root->is_decided = true;
 }
 
-static ptoc_value *build_transpose(ptoc_builder *b, ptoc_value *x)
-{
-    return ptoc_build_move_axis(b, x, x->type->rank - 1, x->type->rank - 2);
-}
-
 /* Computes the transpose of the result from those of the operands. `simplify` cancels the pairs that this leaves. */
 static ptoc_value *compute_transposed(ptoc_builder *b, ptoc_op *op, void *user)
 {
@@ -214,11 +209,11 @@ static ptoc_value *compute_transposed(ptoc_builder *b, ptoc_op *op, void *user)
     swapped.shape[last - 1] = ptoc_result(op)->type->shape[last];
     ptoc_value *operands[3];
     for (int i = 0; i < op->operand_count; i++)
-        operands[i] = build_transpose(b, ptoc_operand(op, op->kind == PTOC_OP_MATMUL ? 1 - i : i));
+        operands[i] = ptoc_build_transpose(b, ptoc_operand(op, op->kind == PTOC_OP_MATMUL ? 1 - i : i));
     ptoc_value *result = ptoc_build_in_shape(b, op, operands, swapped.rank, swapped.shape);
     if ((op->axes >> last & 1) != (op->axes >> (last - 1) & 1))
         result->op->axes ^= 3U << (last - 1);
-    return build_transpose(b, result);
+    return ptoc_build_transpose(b, result);
 }
 
 /* Marks the values that are in the order in which a matmul gave them. */

@@ -18,7 +18,7 @@ typedef struct {
 
 static bool is_beside(const ptoc_value *value, const ptoc_op *op)
 {
-    return !value->is_carried && value->op->block == op->block && value->op->stage == op->stage;
+    return !value->is_carried && ptoc_are_beside(value->op, op);
 }
 
 static bool is_movable(const pusher *p, const ptoc_value *value)

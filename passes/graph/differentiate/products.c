@@ -30,9 +30,7 @@ void through_matmul(sweep *s, ptoc_op *op, ptoc_value *g)
 
 static extent row_number(ptoc_builder *b, const char *name, extent rows, extent usual, ptoc_value *read, extent value)
 {
-    ptoc_symbol *symbol = ptoc_new_symbol(b->module->context, name, 0, rows->max, 1);
-    symbol->at_most = ptoc_bound_over_dims(b->module, rows);
-    symbol->usual = ptoc_bound_over_dims(b->module, ptoc_usual_value(usual));
+    ptoc_symbol *symbol = ptoc_new_ragged_size(b->module, name, rows, usual);
     if (read)
         ptoc_build_op(b, PTOC_OP_READ, 1, &read, 0, NULL)->symbol = symbol;
     else

@@ -15,17 +15,12 @@ typedef struct {
     int width;
 } field;
 
-static bool is_integer(ptoc_dtype dtype)
-{
-    return !ptoc_is_float(dtype) && dtype != PTOC_BOOL;
-}
-
 static bool keeps_integer(const ptoc_op *op)
 {
     if (op->kind != PTOC_OP_PROMOTE && op->kind != PTOC_OP_CAST)
         return false;
     ptoc_dtype from = ptoc_operand(op, 0)->type->dtype, to = ptoc_result(op)->type->dtype;
-    return is_integer(from) && is_integer(to) && ptoc_dtype_bits(from) < ptoc_dtype_bits(to);
+    return ptoc_is_integer(from) && ptoc_is_integer(to) && ptoc_dtype_bits(from) < ptoc_dtype_bits(to);
 }
 
 /* The value's element at `position` along its last axis, if that is a constant that no other axis changes. */
@@ -33,7 +28,7 @@ static bool constant_at(const ptoc_value *value, int64_t position, int depth, in
 {
     const ptoc_op *op = ptoc_defining_op(value);
     int last = value->type->rank - 1;
-    if (!op || depth > DEEPEST || !is_integer(value->type->dtype))
+    if (!op || depth > DEEPEST || !ptoc_is_integer(value->type->dtype))
         return false;
     if (op->kind == PTOC_OP_CONSTANT || op->kind == PTOC_OP_IOTA) {
         *found = op->kind == PTOC_OP_IOTA ? position : (int64_t)op->constant;
@@ -74,7 +69,7 @@ static ptoc_value *same_bits(ptoc_value *x)
 static ptoc_value *same_low_bits(ptoc_value *x, int count)
 {
     x = same_bits(x);
-    bool wraps = ptoc_defined_by(x, PTOC_OP_CAST) && is_integer(ptoc_operand(x->op, 0)->type->dtype) &&
+    bool wraps = ptoc_defined_by(x, PTOC_OP_CAST) && ptoc_is_integer(ptoc_operand(x->op, 0)->type->dtype) &&
                  ptoc_dtype_bits(x->type->dtype) >= count;
     return wraps ? same_low_bits(ptoc_operand(x->op, 0), count) : x;
 }
@@ -118,8 +113,8 @@ ptoc_value *ptoc_fields_as_view(ptoc_builder *b, const ptoc_op *op)
     ptoc_context *context = b->module->context;
     const ptoc_type *type = ptoc_result(op)->type;
     int last = type->rank - 1;
-    if (last < 0 || !is_integer(type->dtype) || !ptoc_is_constant(type->shape[last]) || type->shape[last]->min < 2 ||
-        type->shape[last]->min > 16)
+    if (last < 0 || !ptoc_is_integer(type->dtype) || !ptoc_is_constant(type->shape[last]) ||
+        type->shape[last]->min < 2 || type->shape[last]->min > 16)
         return NULL;
     int count = (int)type->shape[last]->min;
     const ptoc_type *single = ptoc_with_length(type, last, ptoc_int(context, 1));
@@ -130,7 +125,8 @@ ptoc_value *ptoc_fields_as_view(ptoc_builder *b, const ptoc_op *op)
         return NULL;
 
     field first = field_of_op(op, 0);
-    bool is_view = first.source && (first.width == 4 || first.width == 8) && is_integer(first.source->type->dtype) &&
+    bool is_view = first.source && (first.width == 4 || first.width == 8) &&
+                   ptoc_is_integer(first.source->type->dtype) &&
                    first.width * count == ptoc_dtype_bits(first.source->type->dtype) &&
                    ptoc_element_count(context, first.source->type) == ptoc_element_count(context, single) &&
                    (is_stack || ptoc_equals_int(first.source->type->shape[last], 1));

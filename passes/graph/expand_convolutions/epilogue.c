@@ -15,11 +15,6 @@ static void note(ptoc_module *module, ptoc_map *views, const ptoc_value *value)
     *ptoc_map_slot(module->scratch, views, &value->id, sizeof value->id) = views;
 }
 
-static bool is_beside(const ptoc_op *a, const ptoc_op *b)
-{
-    return a->block == b->block && a->stage == b->stage;
-}
-
 void ptoc_note_views(ptoc_module *module, const ptoc_value *last, ptoc_map *views)
 {
     for (; ptoc_class_of(last->op) == PTOC_CLASS_VIEW; last = ptoc_operand(last->op, 0))
@@ -116,7 +111,7 @@ static const ptoc_op *view_to_pass(const mover *m, ptoc_value *const *operands, 
 {
     for (int i = 0; i < m->op->operand_count; i++) {
         const ptoc_op *view = operands[i]->op;
-        if (!is_noted(m->views, operands[i]) || !is_beside(view, m->op))
+        if (!is_noted(m->views, operands[i]) || !ptoc_are_beside(view, m->op))
             continue;
         bool splits = view->kind == PTOC_OP_RESHAPE && operands[i]->type->rank > ptoc_operand(view, 0)->type->rank;
         return splits && is_permuted && !splits_only_pixels(view) ? NULL : view;
@@ -147,7 +142,7 @@ ptoc_value *ptoc_follow_matmul(ptoc_builder *b, const ptoc_op *op, ptoc_map *vie
 {
     for (int i = 0; i < op->operand_count; i++) {
         const ptoc_value *x = ptoc_operand(op, i);
-        ptoc_value *moved = is_noted(views, x) && is_beside(x->op, op) ? ptoc_keep_channels_last(b, op, i) : NULL;
+        ptoc_value *moved = is_noted(views, x) && ptoc_are_beside(x->op, op) ? ptoc_keep_channels_last(b, op, i) : NULL;
         if (moved && ptoc_defined_by(moved, PTOC_OP_PERMUTE))
             note(b->module, views, moved);
         if (moved)

@@ -172,11 +172,6 @@ static ptoc_value *build_weights(ptoc_builder *b, const convolution *c, form f, 
     return ptoc_build_expand(b, w, all->shape);
 }
 
-static ptoc_value *build_transpose(ptoc_builder *b, ptoc_value *x)
-{
-    return ptoc_build_move_axis(b, x, x->type->rank - 1, x->type->rank - 2);
-}
-
 /* Whatever the image's layout, the cube can give the channels last. A pool wants that, if they fill a line of L2, and
  * so may the next convolution. */
 static bool is_wanted_with_channels_last(const ptoc_op *op, const ptoc_chip *chip, ptoc_sweep_point point)
@@ -212,8 +207,8 @@ ptoc_value *ptoc_expand_to_matmul(ptoc_builder *b, const ptoc_op *op, const ptoc
     ptoc_value *image = build_image(b, &c, f, chip->gm.l2_line_bytes),
                *w = build_weights(b, &c, f, image->type, chip, point);
     bool gives_pixel_rows = (f.has_pixel_rows && !c.is_output) || is_wanted_with_channels_last(op, chip, point);
-    ptoc_value *y = gives_pixel_rows ? ptoc_build_matmul(b, image, build_transpose(b, w))
-                                     : ptoc_build_matmul(b, w, build_transpose(b, image));
+    ptoc_value *y = gives_pixel_rows ? ptoc_build_matmul(b, image, ptoc_build_transpose(b, w))
+                                     : ptoc_build_matmul(b, w, ptoc_build_transpose(b, image));
     int has_groups = !ptoc_equals_int(c.groups, 1);
     if (gives_pixel_rows && !has_groups) {
         const ptoc_type *result = ptoc_result(op)->type;

@@ -1,5 +1,6 @@
 #include "tools/lib/bench/origins.h"
 
+#include "internal/hash_table.h"
 #include "ptoc/graph.h"
 #include "tools/lib/support/files.h"
 
@@ -77,12 +78,6 @@ static void read_lines(origin_reader *r, const char *text)
     }
 }
 
-static uint64_t mixed(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
 static void hash_work(const program_origins *origins, const ptoc_block *block)
 {
     ptoc_foreach_op (op, block) {
@@ -90,9 +85,9 @@ static void hash_work(const program_origins *origins, const ptoc_block *block)
             hash_work(origins, op->body);
         if (!op->location.source || !op->result_count)
             continue;
-        uint64_t hash = mixed(mixed(1, op->kind), (uintptr_t)op->results[0].type);
+        uint64_t hash = hash_mix(hash_mix(1, op->kind), (uintptr_t)op->results[0].type);
         for (int i = 0; i < op->operand_count; i++)
-            hash = mixed(hash, (uintptr_t)ptoc_operand(op, i)->type);
+            hash = hash_mix(hash, (uintptr_t)ptoc_operand(op, i)->type);
         model_layer *layer = origin_of(origins, op->location.source->path, op->location.line).layer;
         for (; layer; layer = layer->parent)
             *(op->kind == PTOC_OP_MATMUL ? &layer->heavy_work : &layer->light_work) += hash;
