@@ -164,7 +164,7 @@ class Meta(unittest.TestCase):
             model = Placed().eval()
             kernel = ptoc.compile(model, [torch.ones(3, 4)])
         closure = ptoc.compile(lambda x: model(x), [x])
-        self.assertIn("input first_bias: f32[4]\n", ptoc.export(model, [x]))
+        self.assertIn("input first_bias: f32[4] ~ normal(0, 0.02)\n", ptoc.export(model, [x]))
         self.assertTrue(model.first.bias.is_meta)
         with counting_traces() as traces:
             with self.assertRaisesRegex(ptoc.Error, r"the weight \w+ is on meta.*load the model's weights"):
