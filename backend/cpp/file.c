@@ -25,8 +25,9 @@ static void name_arguments(ptoc_cpp_writer *w)
 static bool needs_entry(const ptoc_cpp_writer *w, const ptoc_uses *host, const ptoc_kernel *kernel)
 {
     const ptoc_host_function *function = kernel->function;
-    bool is_launched = function ? ptoc_is_used(host, function) && ptoc_is_used(ptoc_uses_of_function(w, function), kernel)
-                                : ptoc_is_used(host, kernel);
+    bool is_launched = function
+                           ? ptoc_is_used(host, function) && ptoc_is_used(ptoc_uses_of_function(w, function), kernel)
+                           : ptoc_is_used(host, kernel);
     return is_launched || !ptoc_is_used(&w->run_by_cores, kernel);
 }
 

@@ -126,7 +126,10 @@ static void write_cross_core(ptoc_cpp_writer *w, const ptoc_step *step)
     if (means == PTOC_BY_SHARED_COUNTER && is_signal) {
         w->needs.signal = true;
         ptoc_cpp_line(w, "ffts_cross_core_sync(PIPE_%s, signal_message(%s, %s));", pipe,
-                      step->route == PTOC_AMONG_ALL ? "kAmongAll" : step->route == PTOC_AMONG_VECTORS ? "kAmongVectors" : "kCubeAndVectors", id);
+                      step->route == PTOC_AMONG_ALL       ? "kAmongAll"
+                      : step->route == PTOC_AMONG_VECTORS ? "kAmongVectors"
+                                                          : "kCubeAndVectors",
+                      id);
     } else if (means == PTOC_BY_SHARED_COUNTER && w->arch == PTOC_ARCH_A2A3) {
         ptoc_cpp_line(w, "wait_flag_dev(%s);", id);
     } else if (means == PTOC_BY_SHARED_COUNTER) {

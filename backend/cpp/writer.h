@@ -35,7 +35,7 @@ typedef struct {
     const ptoc_host_function *function; /* whose parameters are in scope instead of the module's tensors, or NULL */
     const ptoc_kernel *kernel;          /* NULL on the host */
     bool is_cube;
-    const ptoc_uses *uses;              /* of the function being written */
+    const ptoc_uses *uses; /* of the function being written */
 
     /* What the top of the file has to declare. */
     struct {

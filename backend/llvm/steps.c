@@ -104,7 +104,9 @@ static void generate_cross_core(ptoc_generator *g, const ptoc_step *step)
     LLVMValueRef pipe = ptoc_llvm_i32(g, (int)(is_signal || arch == PTOC_ARCH_A5 ? step->pipe : PTOC_PIPE_S));
 
     if (means == PTOC_BY_SHARED_COUNTER && is_signal) {
-        int mode = step->route == PTOC_AMONG_ALL ? PTOC_SIM_ALL_OF_A_KIND : step->route == PTOC_AMONG_VECTORS ? PTOC_SIM_BOTH_VECTORS : PTOC_SIM_CUBE_AND_VECTORS;
+        int mode = step->route == PTOC_AMONG_ALL       ? PTOC_SIM_ALL_OF_A_KIND
+                   : step->route == PTOC_AMONG_VECTORS ? PTOC_SIM_BOTH_VECTORS
+                                                       : PTOC_SIM_CUBE_AND_VECTORS;
         ptoc_llvm_call(g, g->none, "ptoc_sim_signal", PTOC_VALUES(site, pipe, ptoc_llvm_i32(g, mode), id));
     } else if (means == PTOC_BY_SHARED_COUNTER) {
         ptoc_llvm_call(g, g->none, "ptoc_sim_await", PTOC_VALUES(site, pipe, id));

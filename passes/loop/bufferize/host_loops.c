@@ -24,8 +24,7 @@ bool can_carry_in(const ptoc_value *carried, ptoc_dtype dtype)
 
 bool can_pass_directly(const ptoc_value *value, const ptoc_view *at)
 {
-    return at->buffer->dtype == at->buffer->tensor->type->dtype &&
-           is_dense_view(at, value->type);
+    return at->buffer->dtype == at->buffer->tensor->type->dtype && is_dense_view(at, value->type);
 }
 
 host_state *host_state_of(bufferizer *t, ptoc_value *carried, ptoc_dtype wanted)
