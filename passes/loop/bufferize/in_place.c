@@ -422,6 +422,8 @@ static void tie_output_over(bufferizer *t, ptoc_op *output, const version_list *
         if (!alike || (*each)->value->type->dtype == ptoc_result(output)->type->dtype)
             alike = *each;
     tie_output(t, output, alike);
+    if (!alike)
+        return;
     ptoc_foreach (each, on_entry)
         (*each)->next = alike->next;
 }
