@@ -23,11 +23,14 @@ typedef struct {
     int first, last;
 } interval;
 
+/* Extents over the dims, each 1 where a branch is taken and else 0. */
+typedef PTOC_ARRAY(const ptoc_extent *) guard_list;
+
 typedef struct {
     ptoc_tensor *tensor;
     PTOC_ARRAY(interval) lives;
     const struct frame *frame; /* of its latest life */
-    const ptoc_steps *branch;  /* the innermost block of the host that holds all of its launches */
+    guard_list guards;         /* those that all of its uses share; it takes no room where one is 0 */
     int bin;
 } tenant;
 
@@ -39,7 +42,12 @@ typedef struct frame {
     PTOC_ARRAY(tenant *) in_loop; /* those that this loop uses */
 } frame;
 
-typedef PTOC_ARRAY(ptoc_tensor *) tensor_list;
+typedef struct {
+    ptoc_tensor *tensor;
+    const ptoc_steps *block; /* the innermost of one core's program that holds all of its uses there */
+} tensor_use;
+
+typedef PTOC_ARRAY(tensor_use *) use_list;
 
 typedef struct {
     const ptoc_module *module;
@@ -47,7 +55,7 @@ typedef struct {
     ptoc_overlapped_kernel *overlapped;
     const void *user;
     PTOC_ARRAY(tenant *) tenants; /* in order of first use */
-    ptoc_map tenant_of, tensors_of_kernel;
+    ptoc_map tenant_of, uses_of_kernel;
     PTOC_ARRAY(bin) bins;
     int launches;
 } planner;
@@ -59,19 +67,78 @@ static bool encloses(const ptoc_steps *outer, const ptoc_steps *inner)
     return inner == outer;
 }
 
-static void note_use(planner *p, frame *f, ptoc_tensor *tensor, const ptoc_steps *branch)
+static const ptoc_extent *one_if_positive(const ptoc_extent *value)
 {
+    return ptoc_min_int(ptoc_max_int(value, 0), 1);
+}
+
+/* 1 where the host takes this branch of its `if`, else 0. */
+static const ptoc_extent *one_if_taken(const ptoc_steps *branch)
+{
+    ptoc_condition condition = branch->owner->condition;
+    const ptoc_extent *above = ptoc_sub(condition.right, condition.left);
+    const ptoc_extent *below = ptoc_sub(condition.left, condition.right);
+    bool holds = branch == &branch->owner->body;
+    if (condition.relation == PTOC_IS_LESS)
+        return one_if_positive(holds ? above : ptoc_add_int(below, 1));
+    if (condition.relation == PTOC_IS_LESS_EQUAL)
+        return one_if_positive(holds ? ptoc_add_int(above, 1) : below);
+
+    const ptoc_extent *distance = ptoc_max(above, below);
+    bool differs = holds == (condition.relation == PTOC_IS_NOT_EQUAL);
+    return one_if_positive(differs ? distance : ptoc_add_int(ptoc_mul_int(distance, -1), 1));
+}
+
+static bool is_decided_by_dims(const planner *p, const ptoc_step *step)
+{
+    return step->kind == PTOC_STEP_IF && ptoc_is_over_dims(p->module, step->condition.left) &&
+           ptoc_is_over_dims(p->module, step->condition.right);
+}
+
+static bool has_guard(const guard_list *guards, const ptoc_extent *guard)
+{
+    ptoc_foreach (each, guards)
+        if (*each == guard)
+            return true;
+    return false;
+}
+
+static void add_guards(const planner *p, guard_list *guards, const ptoc_steps *branch)
+{
+    for (; branch && branch->owner; branch = branch->owner->block) {
+        const ptoc_extent *guard = is_decided_by_dims(p, branch->owner) ? one_if_taken(branch) : NULL;
+        if (guard && !has_guard(guards, guard))
+            ptoc_push(p->context, guards, guard);
+    }
+}
+
+static void keep_shared_guards(guard_list *guards, const guard_list *others)
+{
+    int kept = 0;
+    ptoc_foreach (guard, guards)
+        if (has_guard(others, *guard))
+            guards->items[kept++] = *guard;
+    guards->count = kept;
+}
+
+/* `branch` is a block of the host. */
+static void note_use(planner *p, frame *f, tensor_use use, const ptoc_steps *branch)
+{
+    ptoc_tensor *tensor = use.tensor;
     int parameter = f->call ? ptoc_parameter_index(f->call->function, tensor) : -1;
     if (parameter >= 0)
-        note_use(p, f->caller, f->call->bindings[parameter].tensor, f->call->block);
+        note_use(p, f->caller, (tensor_use){f->call->bindings[parameter].tensor}, f->call->block);
     if (tensor->role != PTOC_WORKSPACE)
         return;
 
+    guard_list guards = {0};
+    add_guards(p, &guards, branch);
+    add_guards(p, &guards, use.block);
     void **slot = ptoc_map_slot(p->context, &p->tenant_of, (const void *)&tensor, sizeof(void *));
     tenant *t = *slot;
     if (!t) {
         *slot = t = ptoc_new(p->context, tenant);
-        *t = (tenant){.tensor = tensor, .branch = branch};
+        *t = (tenant){.tensor = tensor, .guards = guards};
         ptoc_push(p->context, &p->tenants, t);
     }
     if (t->frame != f)
@@ -80,21 +147,36 @@ static void note_use(planner *p, frame *f, ptoc_tensor *tensor, const ptoc_steps
     t->lives.items[t->lives.count - 1].last = p->launches;
     if (f->loop_start >= 0)
         ptoc_push(p->context, &f->in_loop, t);
-    while (!encloses(t->branch, branch))
-        t->branch = t->branch->owner->block;
+    keep_shared_guards(&t->guards, &guards);
 }
 
-static void list_tensors(planner *p, tensor_list *list, ptoc_map *listed, const ptoc_steps *program)
+static void list_tensors(planner *p, ptoc_map *listed, const ptoc_steps *program)
 {
+    ptoc_walk_steps (step, program)
+        for (int i = 0; i < step->argument_count && step->kind != PTOC_STEP_PROMISE; i++)
+            if (step->arguments[i].kind == PTOC_ARGUMENT_WINDOW) {
+                ptoc_tensor *tensor = step->arguments[i].window.tensor;
+                *ptoc_map_slot(p->context, listed, (const void *)&tensor, sizeof(void *)) = tensor;
+            }
+}
+
+static void list_uses(planner *p, use_list *list, const ptoc_steps *program)
+{
+    ptoc_map use_of = {0};
     ptoc_walk_steps (step, program) {
         for (int i = 0; i < step->argument_count; i++) {
-            if (step->arguments[i].kind != PTOC_ARGUMENT_WINDOW || step->kind == PTOC_STEP_PROMISE)
+            if (step->arguments[i].kind != PTOC_ARGUMENT_WINDOW)
                 continue;
             ptoc_tensor *tensor = step->arguments[i].window.tensor;
-            void **slot = ptoc_map_slot(p->context, listed, (const void *)&tensor, sizeof(void *));
-            if (!*slot)
-                ptoc_push(p->context, list, tensor);
-            *slot = tensor;
+            void **slot = ptoc_map_slot(p->context, &use_of, (const void *)&tensor, sizeof(void *));
+            tensor_use *use = *slot;
+            if (!use) {
+                *slot = use = ptoc_new(p->context, tensor_use);
+                *use = (tensor_use){tensor, step->block};
+                ptoc_push(p->context, list, use);
+            }
+            while (!encloses(use->block, step->block))
+                use->block = use->block->owner->block;
         }
     }
 }
@@ -111,25 +193,27 @@ static void drop_idle_promises(const ptoc_map *listed, ptoc_steps *block)
     }
 }
 
-static const tensor_list *tensors_of(planner *p, ptoc_kernel *kernel)
+static const use_list *uses_of(planner *p, ptoc_kernel *kernel)
 {
-    void **slot = ptoc_map_slot(p->context, &p->tensors_of_kernel, (const void *)&kernel, sizeof(void *));
+    void **slot = ptoc_map_slot(p->context, &p->uses_of_kernel, (const void *)&kernel, sizeof(void *));
     if (!*slot) {
         ptoc_map listed = {0};
-        *slot = ptoc_new(p->context, tensor_list);
-        list_tensors(p, *slot, &listed, &kernel->cube);
-        list_tensors(p, *slot, &listed, &kernel->vector);
+        list_tensors(p, &listed, &kernel->cube);
+        list_tensors(p, &listed, &kernel->vector);
         drop_idle_promises(&listed, &kernel->cube);
         drop_idle_promises(&listed, &kernel->vector);
+        *slot = ptoc_new(p->context, use_list);
+        list_uses(p, *slot, &kernel->cube);
+        list_uses(p, *slot, &kernel->vector);
     }
     return *slot;
 }
 
 static void note_uses_of_kernel(planner *p, frame *f, ptoc_kernel *kernel, const ptoc_steps *branch)
 {
-    const tensor_list *tensors = kernel ? tensors_of(p, kernel) : &(tensor_list){0};
-    ptoc_foreach (tensor, tensors)
-        note_use(p, f, *tensor, branch);
+    const use_list *uses = kernel ? uses_of(p, kernel) : &(use_list){0};
+    ptoc_foreach (use, uses)
+        note_use(p, f, **use, branch);
 }
 
 static void note_uses(planner *p, frame *f, const ptoc_steps *block);
@@ -162,34 +246,6 @@ static void note_uses(planner *p, frame *f, const ptoc_steps *block)
             note_uses(p, f, &step->otherwise);
         }
     }
-}
-
-static const ptoc_extent *one_if_positive(const ptoc_extent *value)
-{
-    return ptoc_min_int(ptoc_max_int(value, 0), 1);
-}
-
-/* 1 where the host takes this branch of its `if`, else 0. */
-static const ptoc_extent *one_if_taken(const ptoc_steps *branch)
-{
-    ptoc_condition condition = branch->owner->condition;
-    const ptoc_extent *above = ptoc_sub(condition.right, condition.left);
-    const ptoc_extent *below = ptoc_sub(condition.left, condition.right);
-    bool holds = branch == &branch->owner->body;
-    if (condition.relation == PTOC_IS_LESS)
-        return one_if_positive(holds ? above : ptoc_add_int(below, 1));
-    if (condition.relation == PTOC_IS_LESS_EQUAL)
-        return one_if_positive(holds ? ptoc_add_int(above, 1) : below);
-
-    const ptoc_extent *distance = ptoc_max(above, below);
-    bool differs = holds == (condition.relation == PTOC_IS_NOT_EQUAL);
-    return one_if_positive(differs ? distance : ptoc_add_int(ptoc_mul_int(distance, -1), 1));
-}
-
-static bool is_decided_by_dims(const planner *p, const ptoc_step *step)
-{
-    return step->kind == PTOC_STEP_IF && ptoc_is_over_dims(p->module, step->condition.left) &&
-           ptoc_is_over_dims(p->module, step->condition.right);
 }
 
 static bool is_free_for(const bin *candidate, const tenant *t)
@@ -241,9 +297,8 @@ static void house(planner *p, tenant *t)
 {
     const ptoc_extent *bytes = ptoc_byte_count(p->context, t->tensor->type);
     int64_t typical_bytes = bytes->max;
-    for (const ptoc_steps *branch = t->branch; branch->owner; branch = branch->owner->block)
-        if (is_decided_by_dims(p, branch->owner))
-            bytes = ptoc_mul(bytes, one_if_taken(branch));
+    ptoc_foreach (guard, &t->guards)
+        bytes = ptoc_mul(bytes, *guard);
 
     t->bin = choose_bin(p, t, typical_bytes);
     if (t->bin < 0) {
