@@ -417,13 +417,15 @@ typedef PTOC_ARRAY(version *) version_list;
 
 static void tie_output_over(bufferizer *t, ptoc_op *output, const version_list *on_entry)
 {
-    version *alike = NULL;
+    if (!on_entry->count) {
+        tie_output(t, output, NULL);
+        return;
+    }
+    version *alike = on_entry->items[0];
     ptoc_foreach (each, on_entry)
-        if (!alike || (*each)->value->type->dtype == ptoc_result(output)->type->dtype)
+        if ((*each)->value->type->dtype == ptoc_result(output)->type->dtype)
             alike = *each;
     tie_output(t, output, alike);
-    if (!alike)
-        return;
     ptoc_foreach (each, on_entry)
         (*each)->next = alike->next;
 }
