@@ -20,6 +20,11 @@ ptoc_symbol *ptoc_symbol_like(ptoc_context *context, const ptoc_symbol *model);
 const ptoc_extent *ptoc_span_bytes(ptoc_context *context, const ptoc_tensor *tensor);
 const ptoc_extent *ptoc_bytes_of_elements(const ptoc_extent *count, ptoc_dtype dtype);
 
+static inline const ptoc_extent *ptoc_one_if_positive(const ptoc_extent *value)
+{
+    return ptoc_min_int(ptoc_max_int(value, 0), 1);
+}
+
 static inline int ptoc_elements_per_block(ptoc_dtype dtype)
 {
     return PTOC_BLOCK_BYTES * 8 / ptoc_dtype_bits(dtype);

@@ -1,5 +1,7 @@
 #include "ir/loop/joining.h"
 
+#include "ir/expr/sizes.h"
+
 static bool is_plain(const matrix *m)
 {
     return !m->pages && !m->later_count && !m->block_stride && !has_scales(m);
@@ -33,7 +35,7 @@ extent run_length(const joining *j, const matrix *m, bool is_result)
             break;
         if (continues == PTOC_SOMETIMES) {
             extent distance = ptoc_max(ptoc_sub(stride, wanted), ptoc_sub(wanted, stride));
-            extent is_equal = ptoc_min_int(ptoc_max_int(ptoc_sub(one, distance), 0), 1);
+            extent is_equal = ptoc_one_if_positive(ptoc_sub(one, distance));
             return ptoc_mul(run, ptoc_max_int(ptoc_mul(in->lengths[axis], is_equal), 1));
         }
         run = ptoc_mul(run, in->lengths[axis]);

@@ -1,5 +1,6 @@
 #include "passes/loop/reads.h"
 
+#include "ir/expr/sizes.h"
 #include "ir/loop/matmul.h"
 #include "ptoc/graph.h"
 
@@ -142,7 +143,7 @@ static void count_branches(read_counter *c, const ptoc_task *choice)
     c->reads = outer;
     ptoc_condition holds = choice->condition;
     extent margin = ptoc_add_int(ptoc_sub(holds.right, holds.left), holds.relation == PTOC_IS_LESS_EQUAL);
-    extent is_taken = ptoc_min_int(ptoc_max_int(ptoc_mapped_extent(&c->first_iteration, margin), 0), 1);
+    extent is_taken = ptoc_one_if_positive(ptoc_mapped_extent(&c->first_iteration, margin));
     bool is_order = holds.relation == PTOC_IS_LESS || holds.relation == PTOC_IS_LESS_EQUAL;
     ptoc_map seen = {0};
     for (int side = 0; side < 2; side++) {

@@ -120,7 +120,7 @@ static bool can_follow(replicator *r, const accesses *producer, const ptoc_kerne
 
 static const ptoc_extent *one_if_at_most(const ptoc_extent *value, int64_t limit)
 {
-    return ptoc_min_int(ptoc_max_int(ptoc_add_int(ptoc_mul_int(value, -1), limit + 1), 0), 1);
+    return ptoc_one_if_positive(ptoc_add_int(ptoc_mul_int(value, -1), limit + 1));
 }
 
 static void shift_windows(const ptoc_steps *program, const ptoc_tensor *tensor, const ptoc_extent *bytes)

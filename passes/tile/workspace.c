@@ -67,12 +67,7 @@ static bool encloses(const ptoc_steps *outer, const ptoc_steps *inner)
     return inner == outer;
 }
 
-static const ptoc_extent *one_if_positive(const ptoc_extent *value)
-{
-    return ptoc_min_int(ptoc_max_int(value, 0), 1);
-}
-
-/* 1 where the host takes this branch of its `if`, else 0. */
+/* 1 where this branch of its `if` is taken, else 0. */
 static const ptoc_extent *one_if_taken(const ptoc_steps *branch)
 {
     ptoc_condition condition = branch->owner->condition;
@@ -80,13 +75,13 @@ static const ptoc_extent *one_if_taken(const ptoc_steps *branch)
     const ptoc_extent *below = ptoc_sub(condition.left, condition.right);
     bool holds = branch == &branch->owner->body;
     if (condition.relation == PTOC_IS_LESS)
-        return one_if_positive(holds ? above : ptoc_add_int(below, 1));
+        return ptoc_one_if_positive(holds ? above : ptoc_add_int(below, 1));
     if (condition.relation == PTOC_IS_LESS_EQUAL)
-        return one_if_positive(holds ? ptoc_add_int(above, 1) : below);
+        return ptoc_one_if_positive(holds ? ptoc_add_int(above, 1) : below);
 
     const ptoc_extent *distance = ptoc_max(above, below);
     bool differs = holds == (condition.relation == PTOC_IS_NOT_EQUAL);
-    return one_if_positive(differs ? distance : ptoc_add_int(ptoc_mul_int(distance, -1), 1));
+    return ptoc_one_if_positive(differs ? distance : ptoc_add_int(ptoc_mul_int(distance, -1), 1));
 }
 
 static bool is_decided_by_dims(const planner *p, const ptoc_step *step)

@@ -3,6 +3,8 @@
  * end of the row before it. */
 #include "passes/lower/vector/bounds.h"
 
+#include "ir/expr/sizes.h"
+
 /* The part of a tile's side that is within bounds. `first` may exceed `end`. */
 typedef struct {
     extent first, end;
@@ -108,7 +110,7 @@ ptoc_tile load_within_bounds(writer *w, const ptoc_node *load, purpose use, cons
     /* Nothing may be read before the tensor's start. There the rows are loaded late, and put right on chip. */
     if (columns.first->max > 0) {
         extent start = ptoc_add(ptoc_add_int(resolve(w->t, load->is.from.offset), -skipped), moved);
-        extent is_before = ptoc_min_int(ptoc_max_int(ptoc_mul_int(start, -1), 0), 1);
+        extent is_before = ptoc_one_if_positive(ptoc_mul_int(start, -1));
         late = ptoc_emit_let(w->e, "late", ptoc_mul(columns.first, is_before));
     }
 

@@ -185,7 +185,7 @@ static extent shortness_of(tiler *t, const ptoc_nest *n)
                                               : ptoc_queued_launch_ns(chip) * ptoc_cycles_per_ns(chip);
     double each = cycles_as_laid_out(&t->facts, n) * chip->groups / (double)max64(typical(&t->facts, size), 1);
     extent margin = ptoc_sub(tiler_int(t, (int64_t)fmin(spared / each, INT32_MAX) + 1), size);
-    return margin->max > 0 ? ptoc_min_int(ptoc_max_int(margin, 0), 1) : NULL;
+    return margin->max > 0 ? ptoc_one_if_positive(margin) : NULL;
 }
 
 static void launch_variants(tiler *t, ptoc_emitter *host, const ptoc_task *task, const team *cores)

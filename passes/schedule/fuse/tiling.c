@@ -146,7 +146,7 @@ static extent back_and_forth(const region *r, const tiling *c, extent iteration)
 {
     int groups = r->chip->groups;
     extent round = ptoc_div_int(iteration, groups);
-    extent is_whole = ptoc_min_int(ptoc_max_int(ptoc_sub(ptoc_div_int(c->iterations, groups), round), 0), 1);
+    extent is_whole = ptoc_one_if_positive(ptoc_sub(ptoc_div_int(c->iterations, groups), round));
     extent mirrored = ptoc_add_int(ptoc_mul_int(ptoc_mod_int(iteration, groups), -2), groups - 1);
     return ptoc_add(iteration, ptoc_mul(ptoc_mul(ptoc_mod_int(round, 2), is_whole), mirrored));
 }
