@@ -272,6 +272,13 @@ ptoc_outcome ptoc_run_command(ptoc_context *context, const ptoc_command *command
     return outcome;
 }
 
+ptoc_outcome ptoc_run_word_list(ptoc_context *context, int timeout_seconds, const char *const *words)
+{
+    ptoc_command command = {0};
+    ptoc_add_word_list(context, &command, words);
+    return ptoc_run_command(context, &command, timeout_seconds);
+}
+
 static bool is_program(const char *path)
 {
     struct stat status;

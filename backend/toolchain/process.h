@@ -40,6 +40,9 @@ void ptoc_run_batch(ptoc_context *context, const ptoc_batch *batch, int count, c
 void ptoc_run_commands(ptoc_context *context, int count, const ptoc_command *commands, int timeout_seconds,
                        ptoc_outcome *outcomes);
 ptoc_outcome ptoc_run_command(ptoc_context *context, const ptoc_command *command, int timeout_seconds);
+ptoc_outcome ptoc_run_word_list(ptoc_context *context, int timeout_seconds, const char *const *words);
+#define ptoc_run_words(context, timeout_seconds, ...)                                                                  \
+    ptoc_run_word_list(context, timeout_seconds, (const char *const[]){__VA_ARGS__, NULL})
 
 /* Searches PATH, unless the name has a slash. NULL if there is no such executable file. */
 const char *ptoc_find_program(ptoc_context *context, const char *name);

@@ -99,13 +99,7 @@ const char *ptoc_pto_isa_remedy(ptoc_context *context, const ptoc_toolchain *too
                        ptoc_has_pto_isa(context, PTOC_PTO_ISA_CLONE) ? "remove " PTOC_PTO_ISA_CLONE " and " : "");
 }
 
-#define run_git(context, ...) run_words(context, (const char *const[]){"git", __VA_ARGS__, NULL})
-static ptoc_outcome run_words(ptoc_context *context, const char *const *words)
-{
-    ptoc_command command = {0};
-    ptoc_add_word_list(context, &command, words);
-    return ptoc_run_command(context, &command, CLONE_TIMEOUT_SECONDS);
-}
+#define run_git(context, ...) ptoc_run_words(context, CLONE_TIMEOUT_SECONDS, "git", __VA_ARGS__)
 
 /* Returns NULL, or what went wrong. */
 static const char *clone_into(ptoc_context *context, const char *repository, const char *folder)

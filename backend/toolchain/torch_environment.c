@@ -89,30 +89,24 @@ bool ptoc_choose_torch(ptoc_context *context, const ptoc_toolchain *toolchain, p
     return true;
 }
 
-#define run(context, timeout, ...) run_words(context, timeout, (const char *const[]){__VA_ARGS__, NULL})
-static ptoc_outcome run_words(ptoc_context *context, int timeout_seconds, const char *const *words)
-{
-    ptoc_command command = {0};
-    ptoc_add_word_list(context, &command, words);
-    return ptoc_run_command(context, &command, timeout_seconds);
-}
-
 /* These two return NULL, or what went wrong. */
 static const char *install(ptoc_context *context, const char *base_python, ptoc_torch_versions versions,
                            const char *folder, const char *python)
 {
     /* Under -I, a torch on PYTHONPATH does not pass for an installed one. */
-    ptoc_outcome outcome = run(context, INSTALL_TIMEOUT_SECONDS, base_python, "-I", "-m", "venv", "--", folder);
+    ptoc_outcome outcome =
+        ptoc_run_words(context, INSTALL_TIMEOUT_SECONDS, base_python, "-I", "-m", "venv", "--", folder);
     if (outcome.failure)
         return ptoc_format(context,
                            "`%s -m venv` %s: install its venv module, or name another Python with --python\n%s",
                            base_python, outcome.failure, outcome.output);
     /* torch_npu is built on torch's build for the CPU, which pip prefers once it is offered. It imports the last three
      * without asking for them. */
-    outcome = run(context, INSTALL_TIMEOUT_SECONDS, python, "-I", "-m", "pip", "install", "--quiet", "--no-input",
-                  "--disable-pip-version-check", "--extra-index-url=https://download.pytorch.org/whl/cpu",
-                  ptoc_format(context, "torch==%s", versions.torch),
-                  ptoc_format(context, "torch-npu==%s", versions.torch_npu), "numpy", "pyyaml", "setuptools");
+    outcome =
+        ptoc_run_words(context, INSTALL_TIMEOUT_SECONDS, python, "-I", "-m", "pip", "install", "--quiet", "--no-input",
+                       "--disable-pip-version-check", "--extra-index-url=https://download.pytorch.org/whl/cpu",
+                       ptoc_format(context, "torch==%s", versions.torch),
+                       ptoc_format(context, "torch-npu==%s", versions.torch_npu), "numpy", "pyyaml", "setuptools");
     if (outcome.failure)
         return ptoc_format(context,
                            "pip %s installing torch %s and torch_npu %s: check its index, and that they exist for "
@@ -136,8 +130,9 @@ static const char *check(ptoc_context *context, const ptoc_toolchain *toolchain,
         "if not torch.npu.is_available():\n"
         "    sys.exit('torch.npu.is_available() is False')\n"
         "torch.npu.get_device_name(0)\n";
-    ptoc_outcome outcome = run(context, CHECK_TIMEOUT_SECONDS, python, "-B", "-c",
-                               ptoc_format(context, script, OTHER_VERSION), versions.torch, versions.torch_npu);
+    ptoc_outcome outcome =
+        ptoc_run_words(context, CHECK_TIMEOUT_SECONDS, python, "-B", "-c", ptoc_format(context, script, OTHER_VERSION),
+                       versions.torch, versions.torch_npu);
     if (outcome.exit_status == OTHER_VERSION)
         return ptoc_format(context, "its Python does not have torch %s and torch_npu %s\n%s", versions.torch,
                            versions.torch_npu, outcome.output);

@@ -1,4 +1,6 @@
 /* Running passes, with the verifier after each. */
+#include "passes/manager/pass_manager.h"
+
 #include "ir/target/chip_reader.h"
 #include "passes/passes.h"
 
@@ -98,21 +100,29 @@ bool ptoc_run_pass(const ptoc_pass *pass, ptoc_module *module, const ptoc_option
     return false;
 }
 
-bool ptoc_run_pipeline(ptoc_module *module, const ptoc_options *options, const char *after, const char *through)
+static bool is_named(const ptoc_pass *pass, const char *name)
 {
-    ptoc_passes passes = ptoc_default_pipeline(module->context, options);
-    ptoc_push(module->context, &passes, NULL);
-    const ptoc_pass *const *next = passes.items;
-    if (after) {
-        next = find_in(next, after);
-        assert(*next);
-        next++;
-    }
-    for (; *next; next++) {
-        if (!ptoc_run_pass(*next, module, options))
+    return name && strcmp(pass->name, name) == 0;
+}
+
+bool ptoc_run_pipeline_part(ptoc_module *module, const ptoc_options *options, const ptoc_pipeline_part *part)
+{
+    const ptoc_passes passes = ptoc_default_pipeline(module->context, options);
+    int at = 0;
+    while (part->after && !is_named(passes.items[at++], part->after))
+        assert(at < passes.count);
+    for (; at < passes.count && !is_named(passes.items[at], part->before); at++) {
+        if (part->on_pass)
+            part->on_pass(&passes, at, part->user);
+        if (!ptoc_run_pass(passes.items[at], module, options))
             return false;
-        if (through && strcmp((*next)->name, through) == 0)
+        if (is_named(passes.items[at], part->through))
             break;
     }
     return true;
+}
+
+bool ptoc_run_pipeline(ptoc_module *module, const ptoc_options *options, const char *after, const char *through)
+{
+    return ptoc_run_pipeline_part(module, options, &(ptoc_pipeline_part){.after = after, .through = through});
 }

@@ -25,6 +25,7 @@ typedef struct {
     ptoc_map reads;    /* by tensor: the programs that read it */
     ptoc_map writes;   /* by tensor: the kernels that write it, and the calls that pass it */
     ptoc_map launches; /* by kernel */
+    ptoc_map accesses; /* by program. Replicating a kernel changes none of them. */
     ptoc_map found;
 } replicator;
 
@@ -41,7 +42,7 @@ static bool is_written_by(const ptoc_step *step, int argument)
     return step->kind == PTOC_STEP_INSTRUCTION && !argument && step->opcode != PTOC_GET_VALUE;
 }
 
-static accesses accesses_of_program(ptoc_context *context, const ptoc_steps *program)
+static accesses find_accesses(ptoc_context *context, const ptoc_steps *program)
 {
     accesses found = {.is_plain = true};
     ptoc_walk_steps (step, program) {
@@ -55,6 +56,16 @@ static accesses accesses_of_program(ptoc_context *context, const ptoc_steps *pro
         }
     }
     return found;
+}
+
+static accesses accesses_of(replicator *r, const ptoc_steps *program)
+{
+    void **slot = ptoc_map_slot(r->context, &r->accesses, (const void *)&program, sizeof(void *));
+    if (!*slot) {
+        accesses *found = *slot = ptoc_new(r->context, accesses);
+        *found = find_accesses(r->context, program);
+    }
+    return *(const accesses *)*slot;
 }
 
 static bool intersect(const tensor_list *a, const tensor_list *b)
@@ -80,7 +91,7 @@ static void count_in_host(replicator *r, const ptoc_steps *host)
             continue;
         ++*count_of(r, &r->launches, step->kernel);
         for (int on_cube = 0; on_cube < 2; on_cube++) {
-            accesses own = accesses_of_program(r->context, ptoc_program_run_by(step, on_cube));
+            accesses own = accesses_of(r, ptoc_program_run_by(step, on_cube));
             ptoc_foreach (tensor, &own.written)
                 ++*count_of(r, &r->writes, *tensor);
             ptoc_foreach (tensor, &own.read)
@@ -104,8 +115,8 @@ static bool find_first_kernels(const replicator *r, const ptoc_step *step, kerne
 /* Whether the kernel needs nothing of the producer but results that can be copied, and only on its cube. */
 static bool can_follow(replicator *r, const accesses *producer, const ptoc_kernel *kernel)
 {
-    accesses cube = accesses_of_program(r->context, &kernel->cube);
-    accesses vector = accesses_of_program(r->context, &kernel->vector);
+    accesses cube = accesses_of(r, &kernel->cube);
+    accesses vector = accesses_of(r, &kernel->vector);
     bool can = *count_of(r, &r->launches, kernel) == 1 && intersect(&cube.read, &producer->written) &&
                !intersect(&vector.read, &producer->written);
     for (int on_cube = 0; on_cube < 2; on_cube++) {
@@ -236,7 +247,7 @@ static bool are_only_read_by(replicator *r, const tensor_list *copied, const ker
     ptoc_foreach (tensor, copied) {
         int readers = 0;
         ptoc_foreach (kernel, followers) {
-            accesses cube = accesses_of_program(r->context, &(*kernel)->cube);
+            accesses cube = accesses_of(r, &(*kernel)->cube);
             readers += holds(&cube.read, *tensor);
         }
         are &= readers == *count_of(r, &r->reads, *tensor);
@@ -250,7 +261,7 @@ static void try_replicating(replicator *r, ptoc_step *launch, const ptoc_step *n
     if (producer->cube.first || !producer->vector.first || *count_of(r, &r->launches, producer) > 1 ||
         !ptoc_is_over_dims(r->module, producer->groups))
         return;
-    accesses own = accesses_of_program(r->context, &producer->vector);
+    accesses own = accesses_of(r, &producer->vector);
     kernel_list first = {0}, followers = {0};
     tensor_list copied = {0};
     bool always_follows = own.is_plain && !intersect(&own.read, &own.written) && find_first_kernels(r, next, &first);
@@ -261,7 +272,7 @@ static void try_replicating(replicator *r, ptoc_step *launch, const ptoc_step *n
         if (!can_follow(r, &own, *kernel))
             continue;
         ptoc_push(r->context, &followers, *kernel);
-        accesses cube = accesses_of_program(r->context, &(*kernel)->cube);
+        accesses cube = accesses_of(r, &(*kernel)->cube);
         ptoc_foreach (tensor, &own.written) {
             if (!holds(&cube.read, *tensor) || holds(&copied, *tensor))
                 continue;

@@ -105,18 +105,13 @@ static void print_finding(const finding *found)
     printf("%s%s\n", found->detail ? ", " : "", found->detail ? found->detail : "");
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text ? json_text(text) : json_null();
-}
-
 static json_t *finding_json(const finding *found)
 {
     const ptoc_setting *setting = &found->setting;
     return json_pack("{s:b, s:o, s:s, s:o, s:o, s:o, s:o*}", "found", !setting->problem, "value",
-                     text_or_null(setting->value), "origin", origin_names[setting->origin], "source",
-                     text_or_null(setting->source), "detail", text_or_null(found->detail), "problem",
-                     text_or_null(setting->problem), "lacks", found->lacks ? json_text(found->lacks) : NULL);
+                     json_text_or_null(setting->value), "origin", origin_names[setting->origin], "source",
+                     json_text_or_null(setting->source), "detail", json_text_or_null(found->detail), "problem",
+                     json_text_or_null(setting->problem), "lacks", found->lacks ? json_text(found->lacks) : NULL);
 }
 
 /* The simulator needs nothing installed, and building for an NPU needs no device. */

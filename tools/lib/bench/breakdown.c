@@ -152,11 +152,6 @@ void print_breakdown(const bench_report *report, const point_time *time)
     }
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text ? json_text(text) : json_null();
-}
-
 json_t *breakdown_json(const bench_report *report, const point_time *time)
 {
     const breakdown b = break_down(report, time);
@@ -167,9 +162,9 @@ json_t *breakdown_json(const bench_report *report, const point_time *time)
                                         rounded_json(row->time_us), "own_us", rounded_json(row->own_us)));
     ptoc_foreach (each, &b.lines) {
         const line_origin *origin = &(*each)->origin;
-        json_array_append_new(lines,
-                              json_pack("{so si so so}", "file", text_or_null(origin->file), "line", origin->line,
-                                        "code", text_or_null(origin->code), "time_us", rounded_json((*each)->time_us)));
+        json_array_append_new(lines, json_pack("{so si so so}", "file", json_text_or_null(origin->file), "line",
+                                               origin->line, "code", json_text_or_null(origin->code), "time_us",
+                                               rounded_json((*each)->time_us)));
     }
     return json_pack("{so so so}", "start_us", rounded_json(time->start_us), "layers", layers, "lines", lines);
 }

@@ -162,11 +162,11 @@ static json_t *lines_json(const bench_report *report, const point_time *time, co
     for (int i = 0; i < stage->line_count && i < LINES_IN_JSON; i++) {
         const ptoc_line_time *line = &stage->lines[i];
         const line_origin place = place_of(report, line);
-        json_array_append_new(
-            lines, json_pack("{so si ss ss ss sI so}", "file", place.file ? json_text(place.file) : json_null(), "line",
-                             place.line, "instruction", ptoc_operation_name(line->opcode), "core",
-                             core_kind_name(line->core_kind), "pipe", ptoc_pipe_words[line->pipe], "count",
-                             (json_int_t)line->count, "busy", rounded_json(line_share(time, stage, line))));
+        json_array_append_new(lines,
+                              json_pack("{so si ss ss ss sI so}", "file", json_text_or_null(place.file), "line",
+                                        place.line, "instruction", ptoc_operation_name(line->opcode), "core",
+                                        core_kind_name(line->core_kind), "pipe", ptoc_pipe_words[line->pipe], "count",
+                                        (json_int_t)line->count, "busy", rounded_json(line_share(time, stage, line))));
     }
     return lines;
 }

@@ -6,6 +6,7 @@
 #include "ir/support/plain_text.h"
 #include "ir/target/chip_reader.h"
 #include "passes/graph/extract.h"
+#include "passes/manager/pass_manager.h"
 #include "ptoc/frontend.h"
 #include "runtime/device/device.h"
 #include "tools/lib/driver/import.h"
@@ -221,22 +222,22 @@ typedef struct {
     const char *after, *before; /* names of passes, or NULL for the ends of the pipeline */
 } pass_run;
 
-static bool run_each_pass(ptoc_context *context, void *user)
+static void announce_pass(const ptoc_passes *pipeline, int index, void *user)
 {
     const pass_run *run = user;
-    const ptoc_passes passes = ptoc_default_pipeline(context, run->options);
-    int at = 0;
-    while (run->after && passes.items[at++] != ptoc_find_pass(run->after))
-        ;
-    for (; at < passes.count && !(run->before && passes.items[at] == ptoc_find_pass(run->before)); at++) {
-        set_activity("compiling %.24s: pass %d of %d, %s", run->module->name, at + 1, passes.count,
-                     passes.items[at]->name);
-        if (run->settings->before_pass)
-            run->settings->before_pass(run->settings->pass_user, passes.items[at], run->module);
-        if (!ptoc_run_pass(passes.items[at], run->module, run->options))
-            return false;
-    }
-    return true;
+    const ptoc_pass *pass = pipeline->items[index];
+    set_activity("compiling %.24s: pass %d of %d, %s", run->module->name, index + 1, pipeline->count, pass->name);
+    if (run->settings->before_pass)
+        run->settings->before_pass(run->settings->pass_user, pass, run->module);
+}
+
+static bool run_each_pass(ptoc_context *context, void *user)
+{
+    (void)context;
+    const pass_run *run = user;
+    const ptoc_pipeline_part part = {
+        .after = run->after, .before = run->before, .on_pass = announce_pass, .user = user};
+    return ptoc_run_pipeline_part(run->module, run->options, &part);
 }
 
 static bool run_passes(const build_settings *settings, ptoc_module *module, const ptoc_options *options,

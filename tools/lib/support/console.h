@@ -28,5 +28,6 @@ void append_json(ptoc_text *text, const json_t *value); /* laid out as print_jso
 
 /* A JSON string for any bytes: what is not UTF-8 becomes '?'. */
 json_t *json_text(const char *text);
+json_t *json_text_or_null(const char *text);
 
 #endif
