@@ -6,13 +6,14 @@
 
 #include <stdlib.h>
 
-enum { SEVERAL_CORES = -1 };
+enum { SEVERAL_CORES = -1, LONG_LIST = 32, WORD_BITS = 64 };
 
 /* The reads of a page, or its writes. While they come from one core, `latest` often spares a look at each. */
 typedef struct {
     SIM_ARRAY(uint32_t) accesses;
     int core;
     sim_epochs latest;
+    uint64_t *touched; /* of a long list: a bit for each byte of the page, so that a new byte needs no search */
 } access_list;
 
 struct sim_page {
@@ -67,6 +68,25 @@ static int64_t next_page(const sim_history *history, sim_footprint footprint, in
     return first < 0 ? -1 : first >> history->page_shift;
 }
 
+/* Whether any of the footprint's bytes in this page was marked before. */
+static bool test_bytes(const sim_history *history, int64_t page, uint64_t *touched, sim_footprint footprint, bool marks)
+{
+    const int64_t base = page << history->page_shift, size = INT64_C(1) << history->page_shift;
+    int64_t row = footprint.rows > 1 ? sim_max(0, (base - footprint.start) / footprint.stride) : 0;
+    uint64_t hits = 0;
+    for (int64_t start; row < footprint.rows && (start = footprint.start + row * footprint.stride - base) < size;
+         row++) {
+        const int64_t end = sim_min(start + footprint.bytes, size);
+        for (int64_t at = sim_max(start, 0), count; at < end; at += count) {
+            count = sim_min(end - at, WORD_BITS - at % WORD_BITS);
+            const uint64_t bits = UINT64_MAX >> (WORD_BITS - count) << at % WORD_BITS;
+            hits |= touched[at / WORD_BITS] & bits;
+            touched[at / WORD_BITS] |= marks ? bits : 0;
+        }
+    }
+    return hits != 0;
+}
+
 static const struct sim_page *find_page(const sim_history *history, int64_t page)
 {
     uint64_t number = sim_table_get(&history->page_numbers, (uint64_t)page);
@@ -101,10 +121,11 @@ static bool is_trusted(const sim_access *earlier, const sim_access *access, sim_
     return earlier->pipe == access->pipe && knowledge.trusted_from && earlier->sequence >= knowledge.trusted_from;
 }
 
-static const sim_access *find_race_in(const sim_history *history, const access_list *list, const sim_access *access,
-                                      sim_knowledge knowledge)
+static const sim_access *find_race_in(const sim_history *history, int64_t page, const access_list *list,
+                                      const sim_access *access, sim_knowledge knowledge)
 {
-    if (!list->accesses.count || all_complete(list, access, knowledge))
+    if (!list->accesses.count || all_complete(list, access, knowledge) ||
+        (list->touched && !test_bytes(history, page, list->touched, access->footprint, false)))
         return NULL;
     for (uint32_t i = 0; i < list->accesses.count; i++) {
         const sim_access *earlier = &history->accesses.items[list->accesses.items[i]];
@@ -125,9 +146,9 @@ const sim_access *sim_find_race(const sim_history *history, const sim_access *ac
             continue;
         const sim_access *earlier = NULL;
         if (access->mode != SIM_READ)
-            earlier = find_race_in(history, &page->reads, access, knowledge);
+            earlier = find_race_in(history, at, &page->reads, access, knowledge);
         if (!earlier)
-            earlier = find_race_in(history, &page->writes, access, knowledge);
+            earlier = find_race_in(history, at, &page->writes, access, knowledge);
         if (earlier)
             return earlier;
     }
@@ -177,6 +198,16 @@ static access_list *list_for(sim_history *history, int64_t at, sim_mode mode)
     return mode == SIM_READ ? &page->reads : &page->writes;
 }
 
+static void append(const sim_history *history, int64_t page, access_list *list, uint32_t index)
+{
+    uint32_t marked = list->touched ? list->accesses.count : 0;
+    sim_push(&list->accesses, index);
+    if (list->accesses.count == LONG_LIST)
+        list->touched = sim_allocate(((size_t)1 << history->page_shift) / 8 + sizeof *list->touched);
+    for (; list->touched && marked < list->accesses.count; marked++)
+        test_bytes(history, page, list->touched, history->accesses.items[list->accesses.items[marked]].footprint, true);
+}
+
 void sim_remember(sim_history *history, const sim_access *access)
 {
     uint64_t *number = sim_table_slot(&history->access_numbers, hash_access(access));
@@ -193,15 +224,21 @@ void sim_remember(sim_history *history, const sim_access *access)
         list->core = !list->accesses.count || list->core == access->core ? access->core : SEVERAL_CORES;
         list->latest.of[access->pipe] = access->epoch;
         if (is_new)
-            sim_push(&list->accesses, index);
+            append(history, at, list, index);
     }
+}
+
+static void free_list(const access_list *list)
+{
+    free(list->accesses.items);
+    free(list->touched);
 }
 
 void sim_forget(sim_history *history)
 {
     for (uint32_t i = 0; i < history->pages.count; i++) {
-        free(history->pages.items[i].reads.accesses.items);
-        free(history->pages.items[i].writes.accesses.items);
+        free_list(&history->pages.items[i].reads);
+        free_list(&history->pages.items[i].writes);
     }
     free(history->pages.items);
     free(history->accesses.items);

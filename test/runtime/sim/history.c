@@ -1,4 +1,5 @@
-// The overlap of two strided footprints is exact: it agrees with a comparison byte by byte.
+// The overlap of two strided footprints is exact: it agrees with a comparison byte by byte. So does the search
+// of a page that has had many accesses.
 // RUN: sim-history
 #include "runtime/sim/check/history.h"
 
@@ -38,9 +39,38 @@ static bool races(sim_footprint a, sim_footprint b)
     return found;
 }
 
+/* Each write comes from a core of its own, so it races exactly when one of its bytes has been written. */
+static bool is_right_when_crowded(uint64_t *state, int page_shift)
+{
+    enum { BYTES = 4096, WRITES = 300 };
+    bool is_written[BYTES] = {0}, is_right = true;
+    sim_history history = {.page_shift = page_shift};
+    static const sim_clock beginning;
+    for (int core = 0; core < WRITES; core++) {
+        sim_footprint at = {below(state, BYTES - 512), 1 + below(state, core % 50 ? 3 : 150), 1 + below(state, 3)};
+        at.stride = at.bytes + below(state, 20);
+        bool overlaps = false;
+        for (int64_t byte = at.start; byte < sim_footprint_end(at); byte++) {
+            overlaps |= holds(at, byte) && is_written[byte];
+            is_written[byte] |= holds(at, byte);
+        }
+        const sim_access write = {at, .core = core, .epoch = 1, .mode = SIM_WRITE};
+        is_right &= (sim_find_race(&history, &write, (sim_knowledge){.clock = &beginning}) != NULL) == overlaps;
+        sim_remember(&history, &write);
+    }
+    sim_forget(&history);
+    return is_right;
+}
+
 int main(void)
 {
     uint64_t state = 0;
+    for (int trial = 0; trial < 400; trial++) {
+        if (!is_right_when_crowded(&state, 9 + trial % 4)) {
+            fprintf(stderr, "crowded trial %d is wrong\n", trial);
+            return 1;
+        }
+    }
     for (int trial = 0; trial < 100000; trial++) {
         sim_footprint a = draw(&state), b = draw(&state);
         int64_t first = -1;
