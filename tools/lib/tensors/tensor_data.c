@@ -5,10 +5,11 @@
 
 int64_t symbol_at(const ptoc_module *module, const int64_t *dims, const ptoc_symbol *symbol)
 {
+    int index = 0;
     ptoc_foreach (dim, &module->dims) {
         if ((*dim)->symbol == symbol)
-            return *dims;
-        dims += (*dim)->symbol != NULL;
+            return dims[index];
+        index += (*dim)->symbol != NULL;
     }
     return symbol->usual ? extent_at(module, dims, symbol->usual) : symbol->max;
 }
