@@ -466,7 +466,8 @@ static void check_kernel(verifier *v, const ptoc_kernel *kernel)
         ptoc_error(v->module->context, (ptoc_location){0}, "the kernel '%s' has no count of groups", kernel->name);
     check_over_dims(v, kernel->groups, (ptoc_location){0}, "the groups of", kernel->name);
     check_over_dims(v, kernel->is_short, (ptoc_location){0}, "the shortness of", kernel->name);
-    if (kernel->is_short && (kernel->is_short->min < 0 || kernel->is_short->max > 1))
+    if (kernel->is_short && !(ptoc_always_le(ptoc_int(v->module->context, 0), kernel->is_short) &&
+                              ptoc_always_le(kernel->is_short, ptoc_int(v->module->context, 1))))
         ptoc_error(v->module->context, (ptoc_location){0}, "the shortness of '%s' must be 0 or 1", kernel->name);
 
     int depth = v->scope.count;
