@@ -75,6 +75,7 @@ def python_text(program: Program) -> str:
         line = re.sub(r"^( *)(\w+): (\w+).*? = (.*)", r"\1\2 = rounded(\4, \3)", line)
         line = re.sub(r"^( *)(\w+) = (\w+|\([^()]*\))\.to\((\w+)\)$", r"\1\2 = rounded(\3, \4)", line)
         line = re.sub(r"\.to\(b?f\d+\)|\.float\(\)", ".double()", line).replace(".view(", ".reshape(")
+        line = re.sub(r"\.sort\((-1)?\)", ".sort(stable=True, dim=-1)", line)  # ties decide where a gradient goes
         line = re.sub(r"^( *)((\w+)\[.*\] \+?= )(.*)", r"\1piece = \4; \3 = \3.clone(); \2piece", line)
         lines += [] if line.strip() == "}" else [line]
     return "\n".join(lines)
