@@ -197,6 +197,16 @@ static ptoc_blocking block_whole(const blocking_request *r, bool joins)
     return b;
 }
 
+/* A share of K may be empty, and then cannot be kept. The usual slots fitted before the operand was kept. */
+ptoc_blocking blocking_of_shares(const matmul *shares, ptoc_blocking b)
+{
+    if (b.keeps_left && !can_keep_left(shares, &b, NULL)) {
+        b.keeps_left = 0;
+        b.left_slots = b.right_slots = SLOTS;
+    }
+    return b;
+}
+
 bool block_for_preloading(const blocking_request *r, int64_t columns, ptoc_blocking *b)
 {
     const matmul *p = r->p;

@@ -29,6 +29,8 @@ typedef struct {
 
 joining joining_that_pays(const loop_facts *facts, const matmul *p);
 ptoc_blocking choose_blocking(const blocking_request *r);
+/* Adapts the blocking of a whole matmul to its shares of K. */
+ptoc_blocking blocking_of_shares(const matmul *shares, ptoc_blocking b);
 /* Blocks of so many columns, with all of K in one panel. In a single launch a core then loads its weights while it
  * waits for its left operand. False, and `b` is left alone, unless that fits. */
 bool block_for_preloading(const blocking_request *r, int64_t columns, ptoc_blocking *b);

@@ -262,7 +262,8 @@ static void add_variants(const matmul_tiler *t, ptoc_tasks *to, const ptoc_task 
     branches splits = branch_on(t, to, task, task->within ? NULL : split_margin(t, &p, b));
     if (splits.then) {
         const matmul split = with_shares(t, &p, b, block_count(t, &p, b));
-        add_variant(t, splits.then, task, has_few_rows ? "_few_rows_split" : "_split", &split)->blocking = b;
+        add_variant(t, splits.then, task, has_few_rows ? "_few_rows_split" : "_split", &split)->blocking =
+            blocking_of_shares(&split, b);
         ptoc_task *sum = add_variant(t, splits.then, task, "_sum", NULL);
         sum->kind = PTOC_TASK_VECTOR;
         sum->nest = sum_of_shares(t, &p, &split, task->location);
