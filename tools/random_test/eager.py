@@ -31,6 +31,9 @@ def rounded(x: torch.Tensor, dtype: Any) -> torch.Tensor:
     return x.double() + (x.to(FLOATS[dtype]).double() - x.double()).detach()
 
 
+torch.Tensor.rounded = rounded  # type: ignore[attr-defined]
+
+
 def with_type_last(make: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
     return lambda *arguments: make(*arguments[:-1], dtype=torch.float64 if arguments[-1] in FLOATS else arguments[-1])
 
@@ -73,8 +76,7 @@ def python_text(program: Program) -> str:
     for line in nested(program.nodes):
         line = re.sub(r"^( *)parallel ", r"\1for ", re.sub(r" \{$", ":", line))
         line = re.sub(r"^( *)(\w+): (\w+).*? = (.*)", r"\1\2 = rounded(\4, \3)", line)
-        line = re.sub(r"^( *)(\w+) = (\w+|\([^()]*\))\.to\((\w+)\)$", r"\1\2 = rounded(\3, \4)", line)
-        line = re.sub(r"\.to\(b?f\d+\)|\.float\(\)", ".double()", line).replace(".view(", ".reshape(")
+        line = line.replace(".to(", ".rounded(").replace(".float()", ".double()").replace(".view(", ".reshape(")
         line = re.sub(r"\.sort\((-1)?\)", ".sort(stable=True, dim=-1)", line)  # ties decide where a gradient goes
         line = re.sub(r"^( *)((\w+)\[.*\] \+?= )(.*)", r"\1piece = \4; \3 = \3.clone(); \2piece", line)
         lines += [] if line.strip() == "}" else [line]

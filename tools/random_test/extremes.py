@@ -32,6 +32,8 @@ def far_from_one(b: Builder) -> None:
     dtype = b.pick(b.floats)
     scale = min(b.pick([1e-30, 1e-6, 30, 100, 1e4, 1e9, 1e20, 1e37]), LARGEST[dtype])
     x = b.input(dtype, b.fresh_shape(), f"normal(0, {scale})")
+    if scale > 1e6:  # other moves may take its sine, which is only accurate up to 2 ** 24
+        b.hidden.add(x.name)
     axis, small = some_axis(b, x), f"/ {max(scale, 1)}"
     forms = ["tanh({0})", "sigmoid({0})", "erf({0})", "log1p(abs({0})) / 32", "{0} / (abs({0}) + 1)", "sign({0})"]
     forms += [f"{name}({{0}}) {small}" for name in ("silu", "gelu", "softplus", "logsigmoid", "mish", "elu", "round")]

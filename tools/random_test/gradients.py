@@ -1,5 +1,7 @@
 """Ends a program with the gradients of what it has computed."""
 
+import re
+
 from builder import MOST_ELEMENTS, Builder
 from program import Value, elements, listed
 
@@ -8,7 +10,9 @@ def add_gradients(b: Builder) -> None:
     results = [value for value in b.unused() if value.is_float]
     inputs = [node.values[0] for node in b.nodes if node.role == "input" and node.values[0].is_float]
     inputs = [x for x in inputs if elements(x.shape) <= MOST_ELEMENTS]
-    if not results or not inputs:
+    # A view of bits as a float has no derivative.
+    views_as_float = any(re.search(r"\.view\((b?f|e8)\w+\)", node.statement) for node in b.nodes)
+    if not results or not inputs or views_as_float:
         return
     inputs = [x for x in inputs if b.chance(0.8)] or inputs
     given = [b.input(y.dtype, y.shape) for y in results]

@@ -58,7 +58,8 @@ def variable(b: Builder, start: str, dtype: str, shape: Shape) -> Value:
 
 
 def first_value(b: Builder, dtype: str, shape: Shape) -> str:
-    if b.chance(0.5):
+    # An input that has to be cut from a larger one would be cut inside the loops.
+    if b.chance(0.5) or (b.loops and not Value("", dtype, shape).can_be_argument):
         return f"{b.pick(['empty', 'zeros', 'ones'])}({listed(shape)}, {dtype})"
     return b.input(dtype, shape).name
 
