@@ -55,7 +55,7 @@ const pto_write_plan *pto_plan_writes(const ptoc_module *module)
         for (int i = 0; op->is_parallel && i < op->operand_count; i++)
             if (pto_writes_only_parts(op, i))
                 mark_writes(plans, ptoc_operand(op->body->last, i));
-        if (op->kind != PTOC_OP_OUTPUT || op->tensor->role != PTOC_OUTPUT)
+        if (op->kind != PTOC_OP_OUTPUT || op->tensor->role != PTOC_OUTPUT || op->is_in_words)
             continue;
         const ptoc_value *stored = ptoc_operand(op, 0);
         const ptoc_op *empty = ptoc_defined_by(start_of_writes(stored), PTOC_OP_EMPTY);

@@ -2,6 +2,8 @@
  * back. */
 #include "frontend/writer/phrases.h"
 
+#include "ir/expr/sizes.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -113,6 +115,11 @@ static infix_form infix_form_of(ptoc_op_kind kind)
         [PTOC_OP_LE] = {"<=", PTO_BINDS_COMPARISON},
         [PTOC_OP_AND] = {"&", PTO_BINDS_AND},
         [PTOC_OP_OR] = {"|", PTO_BINDS_OR},
+        [PTOC_OP_BIT_AND] = {"&", PTO_BINDS_AND},
+        [PTOC_OP_BIT_OR] = {"|", PTO_BINDS_OR},
+        [PTOC_OP_BIT_XOR] = {"^", PTO_BINDS_XOR},
+        [PTOC_OP_SHIFT_LEFT] = {"<<", PTO_BINDS_SHIFT},
+        [PTOC_OP_SHIFT_RIGHT] = {">>", PTO_BINDS_SHIFT},
     };
     return (int)kind < PTOC_COUNT(forms) ? forms[kind] : (infix_form){0};
 }
@@ -139,13 +146,20 @@ const char *pto_number_text(pto_phrasebook *book, const ptoc_number *number)
     return formula_phrase(book, number).text;
 }
 
+pto_phrase pto_view_as(const pto_phrasebook *book, pto_phrase phrase, ptoc_dtype dtype)
+{
+    return PRIMARY(book, "%s.view(%s)", at_least(book, phrase, PTO_BINDS_PRIMARY), ptoc_dtype_name(dtype));
+}
+
 pto_phrase pto_phrase_of(const pto_phrasebook *book, const ptoc_value *value)
 {
-    if (value->op->kind == PTOC_OP_INPUT)
-        return (pto_phrase){pto_name_of(book, value->op->tensor), PTO_BINDS_PRIMARY};
-    if (book->variables[value->id])
-        return (pto_phrase){book->variables[value->id], PTO_BINDS_PRIMARY};
-    return book->phrases[value->id];
+    const ptoc_op *op = value->op;
+    const char *name = op->kind == PTOC_OP_INPUT ? pto_name_of(book, op->tensor) : book->variables[value->id];
+    if (!name)
+        return book->phrases[value->id];
+    const pto_phrase named = {name, PTO_BINDS_PRIMARY};
+    bool is_in_words = (op->kind == PTOC_OP_INPUT || op->kind == PTOC_OP_OUTPUT) && op->is_in_words;
+    return is_in_words ? pto_view_as(book, named, value->type->dtype) : named;
 }
 
 static const char *receiver(const pto_phrasebook *book, const ptoc_op *op)
@@ -217,6 +231,8 @@ static bool widens(const ptoc_op *promote)
 {
     ptoc_dtype from = ptoc_operand(promote, 0)->type->dtype;
     ptoc_dtype to = ptoc_result(promote)->type->dtype;
+    if (ptoc_is_small_float(from) || ptoc_is_packed(from))
+        return false;
     if (ptoc_is_float(from) || ptoc_is_float(to))
         return to == PTOC_F32 || !ptoc_is_float(from);
     return to != PTOC_BOOL && ptoc_dtype_bytes(to) >= ptoc_dtype_bytes(from);
@@ -280,6 +296,8 @@ static pto_phrase elementwise(pto_phrasebook *book, const ptoc_op *op)
     ptoc_dtype dtype = ptoc_result(op)->type->dtype;
     if (op->operand_count > 1)
         return broadcasting(book, op);
+    if (op->kind == PTOC_OP_BITCAST)
+        return pto_view_as(book, pto_phrase_of(book, ptoc_operand(op, 0)), dtype);
     if (op->kind == PTOC_OP_PROMOTE && ptoc_is_float(dtype) && dtype != PTOC_F32)
         return PRIMARY(book, "promote(%s, %s)", argument(book, op, 0), ptoc_dtype_name(dtype));
     if (op->kind == PTOC_OP_CAST || op->kind == PTOC_OP_PROMOTE)
@@ -477,6 +495,19 @@ static pto_phrase sort(pto_phrasebook *book, const ptoc_op *op)
                    op->is_descending ? "" : ", largest=False");
 }
 
+/* `unfold` has no dilation, so each window is taken whole and then thinned. */
+static pto_phrase windows(pto_phrasebook *book, const ptoc_op *op)
+{
+    const ptoc_type *type = ptoc_result(op)->type;
+    const ptoc_extent *size = type->shape[type->rank - 1], *count = type->shape[op->axis];
+    int64_t step = op->steps[op->axis], dilation = op->steps[type->rank - 1];
+    pto_phrase all = PRIMARY(book, "%s.unfold(%d, %s, %lld)", receiver(book, op), op->axis,
+                             pto_extent_text(book, ptoc_window_span(size, dilation)), (long long)step);
+    if (count != ptoc_window_count(ptoc_operand(op, 0)->type->shape[op->axis], size, step, dilation))
+        all = PRIMARY(book, "%s.narrow(%d, 0, %s)", all.text, op->axis, pto_extent_text(book, count));
+    return dilation == 1 ? all : PRIMARY(book, "%s[..., ::%lld]", all.text, (long long)dilation);
+}
+
 static pto_phrase spread_scalar(pto_phrasebook *book, const ptoc_op *op)
 {
     const ptoc_type *type = ptoc_result(op)->type;
@@ -536,6 +567,12 @@ pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op)
                        op->axis, argument(book, op, 1), argument(book, op, 2));
     case PTOC_OP_SORT:
         return sort(book, op);
+    case PTOC_OP_REINTERPRET:
+        return pto_view_as(book, pto_phrase_of(book, ptoc_operand(op, 0)), type->dtype);
+    case PTOC_OP_WINDOW:
+        return windows(book, op);
+    case PTOC_OP_COPY: /* the language has no word for a layout, so only the rounding is left */
+        return PRIMARY(book, "%s.to(%s)", receiver(book, op), ptoc_dtype_name(type->dtype));
     default:
         return (pto_phrase){0};
     }

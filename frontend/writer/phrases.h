@@ -8,7 +8,9 @@
 typedef enum {
     PTO_BINDS_COMPARISON,
     PTO_BINDS_OR,
+    PTO_BINDS_XOR,
     PTO_BINDS_AND,
+    PTO_BINDS_SHIFT,
     PTO_BINDS_SUM,
     PTO_BINDS_PRODUCT,
     PTO_BINDS_SIGN,
@@ -47,6 +49,7 @@ const char *pto_read_text(pto_phrasebook *book, const ptoc_op *read);
 const char *pto_scatter_text(pto_phrasebook *book, const ptoc_op *scatter);
 const char *pto_rows_text(pto_phrasebook *book, const ptoc_op *scatter);
 
+pto_phrase pto_view_as(const pto_phrasebook *book, pto_phrase phrase, ptoc_dtype dtype);
 pto_phrase pto_phrase_of(const pto_phrasebook *book, const ptoc_value *value);
 /* The op as an expression over its operands' phrases. The text is NULL for one that is a statement. */
 pto_phrase pto_compose_phrase(pto_phrasebook *book, const ptoc_op *op);

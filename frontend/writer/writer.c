@@ -1,10 +1,12 @@
 /* The declarations and statements of a written program. A value gets a variable if the user named it, if it is used
  * twice, or if its expression grows long. */
 #include "frontend/writer/writer.h"
+#include "frontend/pto/lowering.h"
 #include "frontend/writer/identifiers.h"
 #include "frontend/writer/in_place.h"
 #include "frontend/writer/phrases.h"
 
+#include <limits.h>
 #include <string.h>
 
 typedef struct {
@@ -123,6 +125,8 @@ static void write_seam(writer *w, const ptoc_op *op)
 static const char *stored_text(const writer *w, const ptoc_op *output)
 {
     const ptoc_value *value = ptoc_operand(output, 0);
+    if (output->is_in_words)
+        return pto_view_as(&w->book, pto_phrase_of(&w->book, value), output->tensor->type->dtype).text;
     bool converts = value->op->kind == PTOC_OP_PROMOTE && !w->book.variables[value->id];
     return text_of(w, converts ? ptoc_operand(value->op, 0) : value);
 }
@@ -367,6 +371,15 @@ static void write_dim(writer *w, const ptoc_dim *dim)
     ptoc_print(w->text, "\n");
 }
 
+/* The bounds of integers must be integers however large, and the largest i64 is kept rounded up. */
+static const char *draw_argument_text(writer *w, const ptoc_tensor *tensor, int index)
+{
+    const ptoc_number *number = tensor->draw_arguments[index];
+    if (number->kind != PTOC_NUMBER_CONSTANT || tensor->draw == PTOC_DRAW_NORMAL || tensor->draw == PTOC_DRAW_UNIFORM)
+        return pto_number_text(&w->book, number);
+    return ptoc_format(w->book.context, "%lld", number->constant >= 0x1p63 ? LLONG_MAX : (long long)number->constant);
+}
+
 static void write_tensor(writer *w, const ptoc_tensor *tensor)
 {
     static const char *const roles[] = {[PTOC_INPUT] = "input", [PTOC_INOUT] = "inout", [PTOC_OUTPUT] = "output"};
@@ -380,11 +393,11 @@ static void write_tensor(writer *w, const ptoc_tensor *tensor)
         ptoc_print(w->text, " stride [%s]",
                    pto_shape_text(&w->book, ptoc_tensor_type(w->book.context, tensor->type->dtype, tensor->type->rank,
                                                              tensor->strides)));
-    ptoc_print(w->text, "%s", tensor->is_unique ? " unique" : "");
+    ptoc_print(w->text, "%s%s", tensor->is_nz ? " layout nz" : "", tensor->is_unique ? " unique" : "");
     if (tensor->draw != PTOC_DRAW_DEFAULT) {
-        ptoc_print(w->text, " ~ %s(%s", draws[tensor->draw], pto_number_text(&w->book, tensor->draw_arguments[0]));
+        ptoc_print(w->text, " ~ %s(%s", draws[tensor->draw], draw_argument_text(w, tensor, 0));
         if (tensor->draw != PTOC_DRAW_OFFSETS && tensor->draw != PTOC_DRAW_BOUNDARIES)
-            ptoc_print(w->text, ", %s", pto_number_text(&w->book, tensor->draw_arguments[1]));
+            ptoc_print(w->text, ", %s", draw_argument_text(w, tensor, 1));
         ptoc_print(w->text, ")");
     }
     ptoc_print(w->text, "\n");
@@ -478,4 +491,19 @@ pto_written_program pto_write_program(const ptoc_module *module)
     const char **stage_texts = ptoc_new_array(context, const char *, graph->stages.count);
     write_stages(&w, &program, stage_texts);
     return (pto_written_program){program.data, stage_texts, w.book.variables};
+}
+
+bool pto_check_can_be_written(const ptoc_module *module)
+{
+    ptoc_walk_ops (op, &module->graph->body) {
+        if (op->result_count && ptoc_result(op)->type->rank > PTO_MAX_RANK) {
+            ptoc_error(
+                module->context, op->location,
+                "the stages cannot be written as a program: this is computed in %d axes, and the language has %d; "
+                "--emit graph has no such limit",
+                ptoc_result(op)->type->rank, PTO_MAX_RANK);
+            return false;
+        }
+    }
+    return true;
 }

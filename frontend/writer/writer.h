@@ -13,5 +13,7 @@ typedef struct {
 /* The graph must be cut into stages. The text compiles to the same results, with its fixed dims and built-in functions
  * written out. Abandons at an op that only later passes make. */
 pto_written_program pto_write_program(const ptoc_module *module);
+/* Reports it if that text would have more axes than the language allows. */
+bool pto_check_can_be_written(const ptoc_module *module);
 
 #endif

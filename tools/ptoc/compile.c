@@ -1,6 +1,7 @@
 /* `ptoc FILE`: a kernel.so, or with --emit one of the texts on the way to it. */
 #include "backend/backend.h"
 #include "backend/toolchain/output.h"
+#include "frontend/writer/writer.h"
 #include "ir/schedule/schedule_file.h"
 #include "runtime/sim/findings.h"
 #include "tools/lib/driver/driver.h"
@@ -59,9 +60,10 @@ static bool emit_llvm(const build_settings *settings, ptoc_module *module, ptoc_
 static bool emit_stages(const build_settings *settings, ptoc_module *module, ptoc_text *text)
 {
     const stage_plan *plan = plan_stages(module, &settings->options);
-    if (plan)
-        ptoc_print(text, "%s", plan->program);
-    return plan != NULL;
+    if (!plan || !pto_check_can_be_written(module))
+        return false;
+    ptoc_print(text, "%s", plan->program);
+    return true;
 }
 
 static bool emit_plan(const build_settings *settings, ptoc_module *module, ptoc_text *text)
