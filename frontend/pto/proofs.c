@@ -74,9 +74,27 @@ static bool holds_by_cases(const ptoc_extent *margin)
     return dim != NULL;
 }
 
+static void count_from_least(const ptoc_symbol *symbol, void *user)
+{
+    const ptoc_extent **extent = (const ptoc_extent **)user;
+    ptoc_context *context = (*extent)->context;
+    if (symbol->min <= 0)
+        return;
+    const ptoc_symbol *excess = ptoc_new_symbol(context, symbol->name, 0, symbol->max - symbol->min, 1);
+    *extent = ptoc_substitute(*extent, symbol, ptoc_add_int(ptoc_of(context, excess), symbol->min));
+}
+
+/* A product such as `M * N * (2 * N - 1)` has a negative term, but none once each dim counts from its least size. */
+static bool holds_when_shifted(const ptoc_extent *margin)
+{
+    const ptoc_extent *shifted = margin;
+    ptoc_visit_symbols(margin, count_from_least, (void *)&shifted);
+    return shifted->min >= 0;
+}
+
 bool pto_is_never_negative(const ptoc_extent *extent)
 {
-    return ptoc_always_le(ptoc_int(extent->context, 0), extent) || holds_by_cases(extent);
+    return ptoc_always_le(ptoc_int(extent->context, 0), extent) || holds_by_cases(extent) || holds_when_shifted(extent);
 }
 
 bool pto_shown_le(pto_lowering *l, const ptoc_extent *a, const ptoc_extent *b)
