@@ -14,7 +14,7 @@ from program import Program
 from schedules import Action, draw_schedule, schedule_text
 
 VALIDATE = ("validate", "--target=sim", "--chain-only", "--set-aside", "--limit=1")
-TIMEOUT_SECONDS = 120
+TIMEOUT_SECONDS = 900  # a bad schedule of a large program takes minutes to simulate
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy
 import torch
 import torch.nn.functional as F
 from check import TIMEOUT_SECONDS, Outcome
@@ -53,6 +54,21 @@ def grouped_matmul(x: torch.Tensor, w: torch.Tensor, ends: torch.Tensor) -> torc
     return torch.cat([*products, x.new_zeros(len(x) - starts[-1], w.shape[-1])])
 
 
+def written(x: torch.Tensor, index: Any, piece: Any) -> torch.Tensor:
+    """PyTorch's own write passes a gradient to every one of equal indices, though only the last has any effect."""
+    positions = torch.arange(x.numel()).reshape(x.shape)[index]
+    values = x.new_zeros(positions.shape)
+    values[...] = piece
+    turns = torch.arange(x.numel() + positions.numel())
+    latest = turns[: x.numel()].scatter_reduce(0, positions.flatten(), turns[x.numel() :], "amax")
+    return torch.cat([x.flatten(), values.flatten()])[latest].reshape(x.shape)
+
+
+def interpolate(x: torch.Tensor, **options: Any) -> Any:
+    """The language finds the places of its samples in f32, as PyTorch does for all but float64."""
+    return F.interpolate(x.float(), **options).double()
+
+
 def grad(outputs: list[torch.Tensor], inputs: list[torch.Tensor], given: list[torch.Tensor], **_: bool) -> Any:
     total = sum(x.sum() * 0 for x in inputs) + sum(
         (y * dy.detach()).sum() for y, dy in zip(outputs, given, strict=True)
@@ -66,6 +82,7 @@ SCOPE |= {name: with_numbers(getattr(torch, name)) for name in ("maximum", "mini
 SCOPE |= {name: name for name in FLOATS} | TYPES | {"empty": SCOPE["zeros"], "torch": torch, "F": F}
 SCOPE |= {"range": range, "min": min, "max": max, "grad": grad, "rounded": rounded, "grouped_matmul": grouped_matmul}
 SCOPE |= {"sort": partial(torch.sort, stable=True), "topk": stable_topk}
+SCOPE |= {"written": written, "index_of": numpy.s_, "interpolate": interpolate}
 SCOPE["promote"] = lambda x, dtype: x.to(torch.float64 if dtype in FLOATS else dtype)
 SCOPE["scatter_reduce"] = lambda *arguments: torch.scatter_reduce(*arguments[:5], include_self=arguments[5])
 SCOPE["inverse_unit_lower"] = lambda a: torch.linalg.inv(a.tril(-1) + torch.eye(a.shape[-1]))
@@ -78,7 +95,8 @@ def python_text(program: Program) -> str:
         line = re.sub(r"^( *)(\w+): (\w+).*? = (.*)", r"\1\2 = rounded(\4, \3)", line)
         line = line.replace(".to(", ".rounded(").replace(".float()", ".double()").replace(".view(", ".reshape(")
         line = re.sub(r"\.sort\((-1)?\)", ".sort(stable=True, dim=-1)", line)  # ties decide where a gradient goes
-        line = re.sub(r"^( *)((\w+)\[.*\] \+?= )(.*)", r"\1piece = \4; \3 = \3.clone(); \2piece", line)
+        line = re.sub(r"^( *)(\w+)(\[.*\]) \+= (.*)", r"\1\2\3 = \2\3 + (\4)", line)
+        line = re.sub(r"^( *)(\w+)(\[.*\]) = (.*)", r"\1\2 = written(\2, index_of\3, \4)", line)
         lines += [] if line.strip() == "}" else [line]
     return "\n".join(lines)
 
