@@ -154,6 +154,47 @@ static bool has_quotient(const ptoc_term *term)
     return false;
 }
 
+/* The product of the divisors of a term's exact quotients: 2 for `M * (N // 2)` with an even N. */
+static int64_t exact_denominator(const ptoc_term *term)
+{
+    int64_t denominator = 1;
+    for (int i = 0; i < term->factor_count; i++) {
+        const ptoc_atom *atom = term->factors[i];
+        if (atom->kind == PTOC_ATOM_DIV && ptoc_is_constant(atom->right) &&
+            ptoc_always_multiple(atom->left, atom->right->min))
+            denominator = ptoc_saturating_mul(denominator, atom->right->min);
+    }
+    return denominator;
+}
+
+/* `N - N // 2` is `N // 2` for an even N. Takes two such terms out and returns their sum, or NULL if there are none. */
+static const ptoc_extent *take_like_fractions(ptoc_context *context, ptoc_term *terms, int *count)
+{
+    for (int i = 0; i < *count; i++) {
+        const int64_t finer = exact_denominator(&terms[i]);
+        for (int j = 0; finer > 1 && finer < INT32_MAX && j < *count; j++) {
+            const int64_t coarser = exact_denominator(&terms[j]);
+            if (coarser >= finer || finer % coarser || terms[j].factor_count != terms[i].factor_count)
+                continue;
+            ptoc_term sum = {finer / coarser, terms[i].factor_count, terms[i].factors};
+            const ptoc_extent *whole = ptoc_from_term(context, sum);
+            if (whole != ptoc_from_term(context, (ptoc_term){1, terms[j].factor_count, terms[j].factors}))
+                continue;
+            sum.coefficient =
+                ptoc_unless_saturated(context, ptoc_saturating_mul(sum.coefficient, terms[j].coefficient));
+            sum.coefficient =
+                ptoc_unless_saturated(context, ptoc_saturating_add(sum.coefficient, terms[i].coefficient));
+            int kept = 0;
+            for (int k = 0; k < *count; k++)
+                if (k != i && k != j)
+                    terms[kept++] = terms[k];
+            *count = kept;
+            return ptoc_from_term(context, sum);
+        }
+    }
+    return NULL;
+}
+
 static const ptoc_extent *add(const ptoc_extent *a, const ptoc_extent *b)
 {
     ptoc_context *context = a->context;
@@ -177,6 +218,9 @@ static const ptoc_extent *add(const ptoc_extent *a, const ptoc_extent *b)
         else
             refolded = refolded ? ptoc_add(refolded, folded) : folded;
     }
+    const ptoc_extent *joined = take_like_fractions(context, terms, &count);
+    if (joined)
+        refolded = refolded ? ptoc_add(refolded, joined) : joined;
     if (count > MAX_TERMS)
         ptoc_abandon(context, (ptoc_location){0}, "an expression over dims has more than %d terms", MAX_TERMS);
     const ptoc_extent *sum = ptoc_intern_terms(context, terms, count);
