@@ -54,7 +54,8 @@ typedef struct {
     bool quiet;         /* keep faults off standard error */
     int granted_groups; /* 0 for all of the chip's */
     const ptoc_sim_observer *observer;
-    /* Without values, this is asked for each integer that GET_VALUE reads from global memory. False means unknown. */
+    /* Without values, this is asked for each integer that GET_VALUE reads from global memory. False means unknown.
+     * With it, tensors need no memory, so a launch is cut short where C++ follows a pointer into one. */
     bool (*read_integer)(void *reader, uint64_t address, ptoc_dtype dtype, int64_t *value);
     void *reader;
 } ptoc_sim_options;

@@ -297,8 +297,12 @@ void ptoc_sim_scalar_access(const ptoc_sim_site *site, const void *address, int6
     const sim_thread *thread = sim_this_thread();
     if (!thread->core || bytes <= 0)
         return;
-    if (!is_store && thread->options.observer)
+    /* The access would crash. It counts as a read that got no answer, so the caller runs again with values. */
+    const bool lacks_memory = thread->options.without_values && thread->options.read_integer;
+    if ((!is_store || lacks_memory) && thread->options.observer)
         report_scalar_load(thread, site, address);
+    if (lacks_memory)
+        sim_leave_launch();
     if (thread->options.without_values)
         return;
     sim_execution x = {thread->core, site, is_store ? "a scalar store" : "a scalar load", .pipe = PTOC_PIPE_S};

@@ -114,6 +114,7 @@ typedef struct sim_launch {
     SIM_ARRAY(sim_block *) blocks; /* begun and not finished, in order */
     SIM_ARRAY(uint8_t *) spare_storage;
     ucontext_t scheduler, escape;
+    bool was_left; /* through `escape` */
 
     sim_history global, scalar_lines;
     SIM_ARRAY(struct sim_promise *) promises;
@@ -222,6 +223,7 @@ _Noreturn void sim_abandon_launch(void); /* ends the report too */
 /* --- scheduler.c --- */
 
 void sim_run_launch(sim_launch *launch);
+_Noreturn void sim_leave_launch(void); /* returns from sim_run_launch */
 void sim_yield(sim_core *core, sim_core_state state);
 void sim_map_ub(sim_core *core);
 

@@ -132,8 +132,7 @@ void sim_end_report(void)
 void sim_abandon_launch(void)
 {
     sim_end_report();
-    setcontext(&sim_this_thread()->launch->escape);
-    abort();
+    sim_leave_launch();
 }
 
 void sim_out_of_memory(void)

@@ -269,12 +269,20 @@ static void free_launch(sim_launch *launch)
     sim_table_clear(&launch->reported);
 }
 
+void sim_leave_launch(void)
+{
+    sim_launch *launch = sim_this_thread()->launch;
+    launch->was_left = true;
+    setcontext(&launch->escape);
+    abort();
+}
+
 void sim_run_launch(sim_launch *launch)
 {
     sim_this_thread()->launch = launch;
     getcontext(&launch->escape); /* returns again after a fault */
     sim_thread *thread = sim_this_thread();
-    if (!thread->is_halted)
+    if (!thread->is_halted && !launch->was_left)
         (thread->options.without_values ? run_without_values : run_checked)(launch);
     sim_forget_stores(thread);
     thread->core = NULL;
