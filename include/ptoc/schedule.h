@@ -23,6 +23,7 @@ typedef struct {
     ptoc_map by_name;
     const char *kernel; /* the one that a file says it is for, or NULL */
     ptoc_location kernel_location;
+    int64_t version; /* of the file that it was read from, or 0 */
 } ptoc_schedule;
 
 /* The given value, or else `preferred`. A given value that is not among the options is reported, and `preferred` is

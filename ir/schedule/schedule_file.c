@@ -11,7 +11,6 @@ typedef struct {
     ptoc_context *context;
     ptoc_schedule *schedule;
     ptoc_location where;
-    int64_t version;  /* 0 before the heading */
     const char *nest; /* in version 1, the one that the next choices belong to */
 } reader;
 
@@ -64,8 +63,8 @@ static bool read_heading(reader *r, char *line)
         ptoc_error(r->context, r->where, "this schedule is of version %s, but this ptoc reads versions 1 to %d",
                    version, VERSION);
     else
-        r->version = number;
-    return r->version != 0;
+        r->schedule->version = number;
+    return r->schedule->version != 0;
 }
 
 /* `what` names the choice as the file does. */
@@ -159,11 +158,11 @@ static bool read_action(const reader *r, char *line)
 
 static bool read_line(reader *r, char *line)
 {
-    if (!r->version)
+    if (!r->schedule->version)
         return read_heading(r, line);
     const char *kernel = after_word(line, "kernel");
     if (!kernel)
-        return r->version == 1 ? read_version_1_line(r, line) : read_action(r, line);
+        return r->schedule->version == 1 ? read_version_1_line(r, line) : read_action(r, line);
     r->schedule->kernel = kernel;
     r->schedule->kernel_location = r->where;
     return true;
@@ -183,7 +182,7 @@ bool ptoc_read_schedule(ptoc_context *context, const ptoc_source *source, ptoc_s
         next += *next == '\n';
     }
     r.where = (ptoc_location){source, 1, 1};
-    return r.version || read_heading(&r, (char[]){""});
+    return schedule->version || read_heading(&r, (char[]){""});
 }
 
 /* Should two choices of one op be spelt alike, the later one is written as the generic action. */

@@ -129,6 +129,7 @@ static bool run(ptoc_module *module, const ptoc_options *options)
     module->loops = ptoc_new(module->context, ptoc_loops);
     module->loops->chip = ptoc_intern_string(module->context, options->chip->name);
     module->loops->tasks = publish(&t, &tasks, &(ptoc_map){0});
+    migrate_schedule(t.context, options->schedule, &module->loops->tasks);
     share_homes(&t, &module->loops->tasks);
     link_shared_tasks(&module->loops->tasks, NULL);
     module->level = PTOC_LEVEL_LOOP;

@@ -240,6 +240,9 @@ ptoc_task *begin_host_function(bufferizer *t, ptoc_op *loop);
 /* Adds the function and its calls. Gives the place for what must be done if there is no iteration, or NULL. */
 ptoc_tasks *call_host_function(bufferizer *t, ptoc_tasks *tasks, ptoc_task *function);
 
+/* old_schedules.c */
+void migrate_schedule(ptoc_context *context, ptoc_schedule *schedule, const ptoc_tasks *tasks);
+
 /* plan.c */
 bool is_done_by_storing(const ptoc_op *op, ptoc_dtype dtype);
 ptoc_tasks plan_tasks(bufferizer *t);
