@@ -25,6 +25,13 @@ void ptoc_add_word_list(ptoc_context *context, ptoc_command *command, const char
         ptoc_push(context, command, *words);
 }
 
+ptoc_command ptoc_command_of(ptoc_context *context, const char *const *words)
+{
+    ptoc_command command = {0};
+    ptoc_add_word_list(context, &command, words);
+    return command;
+}
+
 static void quote_word(ptoc_text *text, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:=@_";
@@ -274,8 +281,7 @@ ptoc_outcome ptoc_run_command(ptoc_context *context, const ptoc_command *command
 
 ptoc_outcome ptoc_run_word_list(ptoc_context *context, int timeout_seconds, const char *const *words)
 {
-    ptoc_command command = {0};
-    ptoc_add_word_list(context, &command, words);
+    const ptoc_command command = ptoc_command_of(context, words);
     return ptoc_run_command(context, &command, timeout_seconds);
 }
 

@@ -8,6 +8,7 @@
 typedef PTOC_ARRAY(const char *) ptoc_command;
 
 void ptoc_add_word_list(ptoc_context *context, ptoc_command *command, const char *const *words); /* up to a NULL */
+ptoc_command ptoc_command_of(ptoc_context *context, const char *const *words);                   /* up to a NULL */
 #define ptoc_add_words(context, command, ...)                                                                          \
     ptoc_add_word_list(context, command, (const char *const[]){__VA_ARGS__, NULL})
 

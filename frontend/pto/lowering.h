@@ -7,24 +7,11 @@
 #ifndef PTOC_FRONTEND_PTO_LOWERING_H
 #define PTOC_FRONTEND_PTO_LOWERING_H
 
+#include "frontend/pto/limits.h"
 #include "frontend/pto/syntax.h"
 #include "ptoc/frontend.h"
 
 #include <setjmp.h>
-
-/* The limits in docs/language.md. */
-enum {
-    PTO_MAX_RANK = 8,
-    PTO_MAX_DEPTH = 2000,
-    PTO_MAX_LOOP_DEPTH = 8,
-    PTO_MAX_STEPS = 2000000,
-    PTO_MAX_VALUES = 250000,
-    PTO_MAX_LIST = 4096,
-    PTO_MAX_FORMULA = 256,
-    PTO_MAX_DIM_BITS = 40,
-    PTO_MAX_TENSOR_BITS = 56,
-    PTO_MAX_INTEGER_BITS = 62,
-};
 
 /* An integer, and how the user wrote it: extents hold only dynamic dims, but messages should name the fixed ones. */
 typedef struct {

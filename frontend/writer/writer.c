@@ -1,7 +1,7 @@
 /* The declarations and statements of a written program. A value gets a variable if the user named it, if it is used
  * twice, or if its expression grows long. */
 #include "frontend/writer/writer.h"
-#include "frontend/pto/lowering.h"
+#include "frontend/pto/limits.h"
 #include "frontend/writer/identifiers.h"
 #include "frontend/writer/in_place.h"
 #include "frontend/writer/phrases.h"

@@ -7,13 +7,6 @@
 #include <time.h>
 #include <unistd.h>
 
-ptoc_command line_of(ptoc_context *context, const char *const *words)
-{
-    ptoc_command line = {0};
-    ptoc_add_word_list(context, &line, words);
-    return line;
-}
-
 void append_words(ptoc_context *context, ptoc_command *line, ptoc_command more)
 {
     ptoc_foreach (word, &more)

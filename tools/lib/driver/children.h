@@ -5,8 +5,7 @@
 #include "tools/lib/driver/driver.h"
 
 /* A command line as a person would type it. Its first word, "ptoc", stands for this very program. */
-#define ptoc_line(context, ...) line_of(context, (const char *const[]){"ptoc", __VA_ARGS__, NULL})
-ptoc_command line_of(ptoc_context *context, const char *const *words);
+#define ptoc_line(context, ...) ptoc_command_of(context, (const char *const[]){"ptoc", __VA_ARGS__, NULL})
 void append_words(ptoc_context *context, ptoc_command *line, ptoc_command more);
 
 /* As ptoc_run_batch, with the results kept apart. A line may also name another program. */

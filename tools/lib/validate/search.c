@@ -225,7 +225,7 @@ static bool find_point(search *s, const char *chain, point_list points)
 
 static ptoc_command part_options(const search *s, const char *option, const ptoc_stage *stage)
 {
-    return line_of(s->context, (const char *const[]){option, stage->name, NULL});
+    return ptoc_command_of(s->context, (const char *const[]){option, stage->name, NULL});
 }
 
 /* Sets the guilty stage and the least part that fails, and returns that part's kernel. */

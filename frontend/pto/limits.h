@@ -1,0 +1,18 @@
+/* The limits in docs/language.md. */
+#ifndef PTOC_FRONTEND_PTO_LIMITS_H
+#define PTOC_FRONTEND_PTO_LIMITS_H
+
+enum {
+    PTO_MAX_RANK = 8,
+    PTO_MAX_DEPTH = 2000,
+    PTO_MAX_LOOP_DEPTH = 8,
+    PTO_MAX_STEPS = 2000000,
+    PTO_MAX_VALUES = 250000,
+    PTO_MAX_LIST = 4096,
+    PTO_MAX_FORMULA = 256,
+    PTO_MAX_DIM_BITS = 40,
+    PTO_MAX_TENSOR_BITS = 56,
+    PTO_MAX_INTEGER_BITS = 62,
+};
+
+#endif
