@@ -20,20 +20,25 @@ PACKAGE = Path(__file__).resolve().parent
 SEAL, SEAL_BYTES = b"\nptoc crc32 ", 21
 
 
+def own_program(name: str) -> Path | None:
+    """In the wheel, or in the tree whose share/ptoc/python holds this package."""
+    paths = (prefix / "bin" / name for prefix in (PACKAGE / "native", *PACKAGE.parents[3:4]))
+    return next(filter(Path.is_file, paths), None)
+
+
 def find_compiler() -> Path:
-    """In the wheel, or in the tree whose share/ptoc/python holds this package, or on PATH."""
-    for prefix in (PACKAGE / "native", *PACKAGE.parents[3:4]):
-        if (prefix / "bin" / "ptoc").is_file():
-            return prefix / "bin" / "ptoc"
-    if found := shutil.which("ptoc"):
+    if found := own_program("ptoc") or shutil.which("ptoc"):
         return Path(found)
     raise Error("the ptoc program is neither beside this package nor on PATH")
 
 
-def become(program: str) -> None:
-    """Runs one of the wheel's programs. Its default Python is the one that it was installed into."""
-    os.environ.setdefault("PTO_PYTHON", sys.executable)
-    os.execv(PACKAGE / "native" / "bin" / program, [program, *sys.argv[1:]])
+def become(program: str) -> int:
+    """Runs one of the package's programs. Its default Python is the one that it was installed into."""
+    if path := own_program(program):  # not from PATH, which would give this script again
+        os.environ.setdefault("PTO_PYTHON", sys.executable)
+        os.execv(path, [program, *sys.argv[1:]])
+    print(f"{program}: error: {PACKAGE} has no programs; does PYTHONPATH hide the installed package?", file=sys.stderr)
+    return 3
 
 
 main, opt, check_pass = (partial(become, program) for program in ("ptoc", "ptoc-opt", "ptoc-check-pass"))
