@@ -1,11 +1,9 @@
-"""How much `ptoc tune` gains over each example's default schedule."""
+"""How much `ptoc tune` gains over each example's default schedule, within its default budget."""
 
 from statistics import geometric_mean
 
 from harness import EXAMPLES, Ptoc, examples, table
 
-# Every search should end by itself, well within this.
-BUDGET_SECONDS = 1800
 SHRUNK = {
     # A winner must be validated, and with all its experts this layer is too large for that.
     "moe_experts": ["-D", "E=4"],
@@ -18,7 +16,7 @@ SHRUNK = {
 def tuning(ptoc: Ptoc) -> str:
     rows = []
     for path in examples():
-        result = ptoc.run("tune", path, {}, "--budget", str(BUDGET_SECONDS), *SHRUNK.get(path.stem, []))
+        result = ptoc.run("tune", path, {}, *SHRUNK.get(path.stem, []))
         ratios = [point["default_us"] / point["tuned_us"] for point in result["points"]]
         tried = f"{result['tried']}{'' if result['complete'] else ', cut short'}"
         name = path.relative_to(EXAMPLES).with_suffix("")
