@@ -5,6 +5,8 @@
 #include "ptoc/dtype.h"
 
 enum { PTOC_BLOCK_BYTES = 32, PTOC_REPEAT_BYTES = 256, PTOC_FRACTAL_ROWS = 16 };
+/* On A2/A3, pto-isa's TFILLPAD pads the rows' last blocks with two instructions, each of up to 255 repeats. */
+enum { PTOC_MOST_PADDED_ROWS = 2 * 255 };
 
 typedef enum { PTOC_ARCH_A2A3, PTOC_ARCH_A5 } ptoc_arch;
 

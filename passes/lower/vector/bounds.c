@@ -80,12 +80,29 @@ static void shift_right(writer *w, ptoc_tile tile, extent distance)
     ptoc_emit_end(w->e);
 }
 
+/* Sets what follows the first `kept` columns to the tile's pad value, in as many rows at a time as pto-isa takes. */
+static void pad_rows(writer *w, ptoc_tile tile, extent kept)
+{
+    for (int first = 0; first < tile.valid_rows->max; first += PTOC_MOST_PADDED_ROWS) {
+        extent start = tiler_int(w->t, first);
+        int rows = (int)min64(tile.rows - first, PTOC_MOST_PADDED_ROWS);
+        bool opened = first > 0 && begin_if(w->e, start, PTOC_IS_LESS, tile.valid_rows);
+        extent left = first > 0 ? ptoc_max_int(ptoc_sub(tile.valid_rows, start), 1) : tile.valid_rows;
+        ptoc_tile whole = tile_part(tile, start, 0, rows, ptoc_min_int(left, rows), tiler_int(w->t, tile.columns));
+        ptoc_tile part = whole;
+        part.valid_columns = kept;
+        part.pad = PTOC_PAD_NULL;
+        ptoc_emit(w->e, PTOC_TFILLPAD_INPLACE, ptoc_tile_argument(whole), ptoc_tile_argument(part));
+        end_if(w->e, opened);
+    }
+}
+
 static void fill_sides(writer *w, const ptoc_node *load, ptoc_tile tile, stretch columns)
 {
     extent zero = tiler_int(w->t, 0);
-    ptoc_tile part = tile;
     if (columns.first->max > 0) {
         bool opened = begin_if(w->e, zero, PTOC_IS_LESS, columns.first);
+        ptoc_tile part = tile;
         part.valid_columns = ptoc_min_int(ptoc_max_int(columns.first, 1), tile.columns);
         ptoc_emit(w->e, PTOC_TEXPANDS, ptoc_tile_argument(part), ptoc_constant_argument(load->is.constant));
         end_if(w->e, opened);
@@ -93,10 +110,8 @@ static void fill_sides(writer *w, const ptoc_node *load, ptoc_tile tile, stretch
     if (ptoc_always_le(tile.valid_columns, columns.end))
         return;
     bool opened = begin_if(w->e, columns.end, PTOC_IS_LESS, tile.valid_columns);
-    part.valid_columns = ptoc_min_int(ptoc_max_int(columns.end, 1), tile.columns);
-    tile.valid_columns = tiler_int(w->t, tile.columns);
     tile.pad = load->is.constant == 0 ? PTOC_PAD_ZERO : load->is.constant < 0 ? PTOC_PAD_MIN : PTOC_PAD_MAX;
-    ptoc_emit(w->e, PTOC_TFILLPAD_INPLACE, ptoc_tile_argument(tile), ptoc_tile_argument(part));
+    pad_rows(w, tile, ptoc_min_int(ptoc_max_int(columns.end, 1), tile.columns));
     end_if(w->e, opened);
 }
 

@@ -69,6 +69,9 @@ void sim_fill_padding(sim_execution *x)
         sim_pad_bits(to) == sim_pad_bits(from))
         kept = sim_round_up(kept, PTOC_BLOCK_BYTES / size);
     int64_t pitch = sim_pitch(to), used_rows = from->valid_rows;
+    bool pads_by_repeats = x->arch == PTOC_ARCH_A2A3 && size > 1 && kept * size % PTOC_BLOCK_BYTES;
+    sim_require(x, !pads_by_repeats || used_rows <= PTOC_MOST_PADDED_ROWS,
+                "pads the last blocks of at most %d rows, and has %" PRId64, PTOC_MOST_PADDED_ROWS, used_rows);
     if (x->opcode != PTOC_TFILLPAD_INPLACE) {
         sim_view source = sim_access_rows(x, 1, SIM_READ, used_rows, kept * size);
         sim_view result = sim_access_rows(x, 0, SIM_WRITE, used_rows, kept * size);

@@ -126,6 +126,13 @@ PROGRAM(padding_without_barrier)
     DO(TABS, row(5), row(1));
 }
 
+PROGRAM(too_many_padded_rows)
+{
+    ptoc_isa_operand whole = ub(PTOC_F32, repaired ? 510 : 511, 8, 0), loaded = valid(whole, whole.rows, 3);
+    whole.pad = PTOC_PAD_ZERO;
+    DO(TFILLPAD_INPLACE, whole, loaded);
+}
+
 /* A barrier between two steps frees the source, but not the result. */
 PROGRAM(second_step_without_barrier)
 {
@@ -557,6 +564,7 @@ static const scenario scenarios[] = {
     ON_VECTOR(short_iota_scratch, "*needs 2560 bytes of scratch*"),
     ON_VECTOR(rows_beyond_repeats, "*at most 255 rows*"),
     ON_VECTOR(dynamic_rows_beyond_repeats, "*at most 255 rows*"),
+    ON_VECTOR(too_many_padded_rows, "*at most 510 rows, and has 511*"),
     ON_VECTOR(wide_row_vector, "*declared one block wide*"),
     ON_VECTOR(narrow_scratch, "*needs scratch of 1 rows of 256 bytes*"),
     ON_VECTOR(reciprocal_in_place, "*TRECIP cannot work in place*"),
