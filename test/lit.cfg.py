@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 config.environment["PYTHONPATH"] = str(build / "share" / "ptoc" / "python")
 config.environment["PTO_PYTHON"] = sys.executable
 config.environment["PTOC_CACHE"] = str(build / "test" / "cache")
+# Kernels from an earlier run would let the tests skip the compiler.
+shutil.rmtree(config.environment["PTOC_CACHE"], ignore_errors=True)
 config.environment["OMP_NUM_THREADS"] = "1"
 # The sanitizers misjudge the thread-local data of a library that was loaded late, and then crash at exit.
 config.environment["ASAN_OPTIONS"] = "intercept_tls_get_addr=0"
